@@ -1,0 +1,160 @@
+// Package message is what a sender hands to the broker: typed properties and an opaque body.
+//
+// It also defines their stored form, which is the properties followed by the
+// body, so that the properties can be read from a prefix. Whatever the broker
+// adds (sequence number, times, delivery count) is not stored here: package fsm
+// keeps that.
+package message
+
+import (
+	"slices"
+	"strings"
+
+	"raftbus/fsm/codec"
+)
+
+// Property is one application property, or one parameter of a rule.
+type Property struct {
+	Name  string
+	Value Value
+}
+
+// Properties is everything about a message except its body. A null Value is a
+// property that is not set, which differs from an empty string.
+type Properties struct {
+	// MessageID and CorrelationID may be a String, UUID, Uint64 or Binary. The other Values are Strings.
+	MessageID        Value
+	SessionID        Value
+	CorrelationID    Value
+	To               Value
+	ReplyTo          Value
+	ReplyToSessionID Value
+	Subject          Value
+	ContentType      Value
+	PartitionKey     Value
+	ViaPartitionKey  Value
+	// DeadLetterSource is set by the broker when it forwards a dead letter.
+	DeadLetterSource Value
+
+	// TimeToLive is zero when the sender gave none.
+	TimeToLive Duration
+	// ScheduledAt is zero for a message that is available at once.
+	ScheduledAt Time
+
+	// User holds the application properties in the order sent.
+	User []Property
+	// Passthrough holds protocol fields that mean nothing to the broker, in a form of the transport's choosing.
+	Passthrough []byte
+}
+
+// BodyFormat says how to read Message.Body.
+type BodyFormat uint8
+
+const (
+	// Bytes is a plain byte string: an HTTP body, or the content of a single AMQP data section.
+	Bytes BodyFormat = iota
+	// Sections is any other AMQP body, as the encoded sections that the sender wrote.
+	Sections
+)
+
+// Message is one message as sent.
+type Message struct {
+	Properties
+	Format BodyFormat
+	Body   []byte
+}
+
+// Get finds an application property. Names ignore case.
+func (p *Properties) Get(name string) (Value, bool) {
+	if i := p.index(name); i >= 0 {
+		return p.User[i].Value, true
+	}
+	return Value{}, false
+}
+
+// Set adds or replaces an application property. A replaced one keeps its first spelling.
+func (p *Properties) Set(name string, value Value) {
+	if i := p.index(name); i >= 0 {
+		p.User[i].Value = value
+		return
+	}
+	p.User = append(p.User, Property{Name: name, Value: value})
+}
+
+// Remove deletes an application property, if present.
+func (p *Properties) Remove(name string) {
+	p.User = slices.DeleteFunc(p.User, func(property Property) bool { return strings.EqualFold(property.Name, name) })
+}
+
+func (p *Properties) index(name string) int {
+	return slices.IndexFunc(p.User, func(property Property) bool { return strings.EqualFold(property.Name, name) })
+}
+
+// Clone returns a copy that Set and Remove can change without touching p.
+func (p *Properties) Clone() *Properties {
+	clone := *p
+	clone.User = slices.Clone(p.User)
+	return &clone
+}
+
+// CodeProperty is the stored form of a Property.
+func CodeProperty(c *codec.Coder, p *Property) {
+	codec.String(c, &p.Name)
+	CodeValue(c, &p.Value)
+}
+
+// codeHead covers the fields that every enqueue needs. They come first so that the rest can stay unread.
+func (p *Properties) codeHead(c *codec.Coder) {
+	codec.Int(c, &p.TimeToLive)
+	codec.Int(c, &p.ScheduledAt)
+	CodeValue(c, &p.SessionID)
+	CodeValue(c, &p.MessageID)
+}
+
+func (p *Properties) code(c *codec.Coder) {
+	p.codeHead(c)
+	for _, value := range [...]*Value{
+		&p.CorrelationID, &p.To, &p.ReplyTo, &p.ReplyToSessionID, &p.Subject,
+		&p.ContentType, &p.PartitionKey, &p.ViaPartitionKey, &p.DeadLetterSource,
+	} {
+		CodeValue(c, value)
+	}
+	codec.List(c, &p.User, CodeProperty)
+	codec.Bytes(c, &p.Passthrough)
+}
+
+// AppendProperties appends the stored form of the properties alone.
+func AppendProperties(buffer []byte, p *Properties) []byte {
+	c := codec.Encoder(buffer)
+	p.code(c)
+	return c.Buffer()
+}
+
+// Append appends the stored form of a whole message.
+func Append(buffer []byte, m *Message) []byte {
+	return append(append(AppendProperties(buffer, &m.Properties), byte(m.Format)), m.Body...)
+}
+
+// DecodeHead reads only TimeToLive, ScheduledAt, SessionID and MessageID from the start of a stored form.
+func DecodeHead(stored []byte, into *Properties) error {
+	c := codec.Decoder(stored)
+	into.codeHead(c)
+	return c.Err()
+}
+
+// DecodeProperties reads the properties from the start of a stored form. Passthrough shares stored.
+func DecodeProperties(stored []byte) (*Properties, error) {
+	p, c := new(Properties), codec.Decoder(stored)
+	p.code(c)
+	return p, c.Err()
+}
+
+// Decode reads a whole stored message. Body and Passthrough share stored.
+func Decode(stored []byte, into *Message) error {
+	c := codec.Decoder(stored)
+	*into = Message{}
+	into.code(c)
+	codec.Enum(c, &into.Format, Sections)
+	into.Body = c.Buffer()
+	return c.Err()
+}
