@@ -1,0 +1,169 @@
+package cluster
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"regexp"
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// Defaults of Config.
+const (
+	DefaultListen           = "127.0.0.1:7672"
+	DefaultElectionTimeout  = 300 * time.Millisecond
+	DefaultSnapshotLogBytes = 64 << 20
+	DefaultPendingTimeout   = 20 * time.Second
+
+	// MinSecretLength is the shortest cluster secret accepted.
+	MinSecretLength = 32
+)
+
+// Config describes one node. Only DataDir is required.
+type Config struct {
+	// DataDir is the node's own folder, made if missing.
+	DataDir string
+	// Name identifies the node to operators. The default is the name stored in DataDir, or else the host name.
+	Name string
+	// Listen is the TCP and UDP address for everything between nodes.
+	Listen string
+	// Advertise is the address that peers dial, an IP or a DNS name. The default is Listen,
+	// with this machine's private address in place of an unspecified host.
+	Advertise string
+	// Join lists cluster addresses. It may include this node, and nodes that are not up yet.
+	Join []string
+	// Expect is the number of voters that form a new cluster: by default 3 with Join, and 1 without it on loopback.
+	Expect int
+	// Region names where the node runs.
+	Region string
+	// Replica makes a new member a copy that neither votes nor serves clients.
+	Replica bool
+	// Secrets authenticate and encrypt traffic between nodes: the first is used, and all are accepted.
+	// A lone node may have none, and then opens no cluster port.
+	Secrets []string
+	// ElectionTimeout is how long a silent leader is trusted.
+	ElectionTimeout time.Duration
+	// LogStore is "bolt" or "wal". It matters only for a new DataDir, where the default is bolt.
+	LogStore string
+	// SnapshotLogBytes is the least that the log grows between two snapshots. A quarter of it is kept behind each.
+	SnapshotLogBytes int64
+	// PendingTimeout is how long commands wait without progress before they fail with ErrUnavailable.
+	PendingTimeout time.Duration
+	// Version is the build's version, shown in Status.
+	Version string
+	// Logger defaults to slog.Default.
+	Logger *slog.Logger
+	// Registerer, if set, receives the node's metrics until Close.
+	Registerer prometheus.Registerer
+}
+
+// ErrConfig is wrapped by every error that a different Config would cure without touching the data folder.
+var ErrConfig = errors.New("invalid cluster settings")
+
+var labelPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
+
+// Validate reports what Open would refuse in the settings themselves.
+func (c Config) Validate() error {
+	_, err := c.withDefaults()
+	return err
+}
+
+func (c Config) withDefaults() (Config, error) {
+	c.Listen = cmp.Or(c.Listen, DefaultListen)
+	c.ElectionTimeout = cmp.Or(c.ElectionTimeout, DefaultElectionTimeout)
+	c.SnapshotLogBytes = cmp.Or(c.SnapshotLogBytes, DefaultSnapshotLogBytes)
+	c.PendingTimeout = cmp.Or(c.PendingTimeout, DefaultPendingTimeout)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.Expect == 0 && len(c.Join) > 0 {
+		c.Expect = 3
+	} else if c.Expect == 0 && isLoopback(c.Listen) {
+		c.Expect = 1
+	}
+	if err := errors.Join(c.checkValues(), c.checkAddresses(), c.checkSecrets()); err != nil {
+		return c, fmt.Errorf("%w: %w", ErrConfig, err)
+	}
+	return c, nil
+}
+
+func (c Config) checkValues() error {
+	const labelRule = "use up to 63 letters, digits, dots, hyphens and underscores, starting with a letter or digit"
+	switch {
+	case c.DataDir == "":
+		return errors.New("--data is required")
+	case c.Name != "" && !labelPattern.MatchString(c.Name):
+		return fmt.Errorf("--name %q: %s", c.Name, labelRule)
+	case c.Region != "" && !labelPattern.MatchString(c.Region):
+		return fmt.Errorf("--region %q: %s", c.Region, labelRule)
+	case c.Expect == 0:
+		return fmt.Errorf("--cluster-listen %s is not loopback: give --join to be part of a cluster, or --expect 1 to run alone", c.Listen)
+	case c.Expect < 0:
+		return fmt.Errorf("--expect %d: a cluster needs at least one voter", c.Expect)
+	case c.Replica && len(c.Join) == 0:
+		return errors.New("--replica needs --join, since a replica never forms a cluster")
+	case c.ElectionTimeout < 20*time.Millisecond || c.ElectionTimeout > time.Minute:
+		return fmt.Errorf("--election-timeout %s: use 20ms to 1m", c.ElectionTimeout)
+	case c.LogStore != "" && c.LogStore != "bolt" && c.LogStore != "wal":
+		return fmt.Errorf("--log-store %q: use bolt or wal", c.LogStore)
+	case c.SnapshotLogBytes < 0 || c.PendingTimeout < 0:
+		return errors.New("the snapshot size and the pending timeout cannot be negative")
+	}
+	return nil
+}
+
+func (c Config) checkAddresses() error {
+	problems := []error{checkAddress("--cluster-listen", c.Listen, false)}
+	if c.Advertise != "" {
+		problems = append(problems, checkAddress("--cluster-advertise", c.Advertise, true))
+	}
+	for _, address := range c.Join {
+		problems = append(problems, checkAddress("--join", address, true))
+	}
+	return errors.Join(problems...)
+}
+
+func checkAddress(flag, address string, dialled bool) error {
+	host, portText, splitErr := net.SplitHostPort(address)
+	port, portErr := strconv.ParseUint(portText, 10, 16)
+	if splitErr != nil || portErr != nil {
+		return fmt.Errorf("%s %q: write HOST:PORT, such as 10.0.0.1:7672", flag, address)
+	}
+	if dialled && (host == "" || port == 0 || net.ParseIP(host).IsUnspecified()) {
+		return fmt.Errorf("%s %q: name a host and port that other nodes can reach", flag, address)
+	}
+	return nil
+}
+
+func (c Config) checkSecrets() error {
+	if len(c.Secrets) == 0 && (len(c.Join) > 0 || c.Expect > 1) {
+		return fmt.Errorf("set RAFTBUS_CLUSTER_SECRET to the same %d or more characters on every node", MinSecretLength)
+	}
+	for i, secret := range c.Secrets {
+		if len(secret) < MinSecretLength {
+			return fmt.Errorf("RAFTBUS_CLUSTER_SECRET: secret %d has %d characters, and needs %d or more", i+1, len(secret), MinSecretLength)
+		}
+	}
+	return nil
+}
+
+func isLoopback(address string) bool {
+	host, _, _ := net.SplitHostPort(address)
+	return host == "localhost" || net.ParseIP(host).IsLoopback()
+}
+
+// nodeName picks the configured name, the stored one, or the host's.
+func (c Config) nodeName(stored string) (string, error) {
+	if name := cmp.Or(c.Name, stored); name != "" {
+		return name, nil
+	}
+	host, err := os.Hostname()
+	if err != nil || !labelPattern.MatchString(host) {
+		return "", fmt.Errorf("%w: the host name %q cannot name this node: give --name", ErrConfig, host)
+	}
+	return host, nil
+}
