@@ -1,0 +1,103 @@
+version: "2"
+
+run:
+  timeout: 15m
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - forbidigo
+    - makezero
+    - misspell
+    - nolintlint
+    - unconvert
+    - usestdlibvars
+    - wastedassign
+  settings:
+    errorlint:
+      # %v is how an error is quoted without becoming part of the new one's identity.
+      errorf: false
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    staticcheck:
+      # The defaults, less ST1005: SDKs match the wording of Service Bus's error messages.
+      checks: [all, -ST1000, -ST1003, -ST1005, -ST1016, -ST1020, -ST1021, -ST1022, -QF1008]
+    forbidigo:
+      analyze-types: true
+      # fsm needs package time for its types and arithmetic, so the clock is barred by name.
+      forbid:
+        - pattern: ^time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker|Local|LoadLocation)$
+          msg: time reaches fsm only as the stamp on a log entry
+        - pattern: ^fmt\.(Print|Scan).*$
+          msg: fsm does no I/O
+    depguard:
+      # Imports point down: cmd/raftbus, transport, broker, cluster, snapshots, fsm.
+      rules:
+        product:
+          files: ["$all", "!$test", "!${base-path}/test/**"]
+          deny:
+            - { pkg: raftbus/test, desc: the product does not import its tests }
+        transport:
+          files: ["${base-path}/transport/**"]
+          deny:
+            - { pkg: raftbus/cmd, desc: imports point down }
+        amqp:
+          files: ["${base-path}/transport/amqp/**"]
+          deny:
+            - { pkg: raftbus/broker, desc: the AMQP server knows nothing of Service Bus }
+            - { pkg: raftbus/transport/servicebus, desc: the AMQP server knows nothing of Service Bus }
+        broker:
+          files: ["${base-path}/broker/**"]
+          deny:
+            - { pkg: raftbus/cmd, desc: imports point down }
+            - { pkg: raftbus/transport, desc: imports point down }
+        cluster:
+          files: ["${base-path}/cluster/**"]
+          deny:
+            - { pkg: raftbus/cmd, desc: imports point down }
+            - { pkg: raftbus/transport, desc: imports point down }
+            - { pkg: raftbus/broker, desc: imports point down }
+        snapshots:
+          files: ["${base-path}/snapshots/**"]
+          deny:
+            - { pkg: raftbus/cmd, desc: imports point down }
+            - { pkg: raftbus/transport, desc: imports point down }
+            - { pkg: raftbus/broker, desc: imports point down }
+            - { pkg: raftbus/cluster, desc: imports point down }
+        fsm:
+          files: ["${base-path}/fsm/**", "!$test"]
+          list-mode: lax
+          allow: [raftbus/fsm, net/netip, net/url]
+          deny:
+            - { pkg: raftbus/, desc: imports point down }
+            - { pkg: math/rand, desc: fsm has no random source }
+            - { pkg: crypto/rand, desc: fsm has no random source }
+            - { pkg: hash/maphash, desc: its seeds differ between processes }
+            - { pkg: context, desc: fsm has no clock and never waits }
+            - { pkg: os, desc: fsm does no I/O }
+            - { pkg: net, desc: fsm does no I/O }
+            - { pkg: log, desc: fsm does no I/O }
+            - { pkg: syscall, desc: fsm does no I/O }
+            - { pkg: io/fs, desc: fsm does no I/O }
+            - { pkg: io/ioutil, desc: fsm does no I/O }
+            - { pkg: path/filepath, desc: fsm does no I/O }
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      - linters: [forbidigo]
+        path-except: ^fsm/
+      - linters: [forbidigo]
+        path: _test\.go$
+
+formatters:
+  enable: [gofmt]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,222 @@
+// Package client is how the client commands reach a cluster: it reads the connection string and
+// the CA file, signs tokens, calls the JSON API and opens AMQP connections.
+//
+// It never retries. A key never appears in its errors.
+package client
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/Azure/go-amqp"
+
+	"raftbus/transport/api"
+)
+
+const (
+	dialTimeout   = 10 * time.Second
+	tokenLifetime = time.Hour
+	maxErrorBytes = 64 << 10
+)
+
+// Config says which cluster to reach.
+type Config struct {
+	// ConnectionString defaults to that of `raftbus dev`.
+	ConnectionString string
+	// CAFile holds PEM certificates to trust instead of the system's.
+	CAFile string
+	// Node is a host:port to dial instead of the endpoint. Its certificate is still checked
+	// against the endpoint's host.
+	Node string
+}
+
+// Client reaches one cluster. It is safe for concurrent use.
+type Client struct {
+	ConnectionString
+	// Node is the host:port that is dialled.
+	Node string
+	// TLS is nil for a plain connection.
+	TLS  *tls.Config
+	HTTP *http.Client
+}
+
+// New checks config and returns a client. It does not connect.
+func New(config Config) (*Client, error) {
+	parsed, err := ParseConnectionString(cmp.Or(config.ConnectionString, DevConnectionString(DevPort)))
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{ConnectionString: parsed, Node: cmp.Or(config.Node, parsed.Address())}
+	if _, _, err := net.SplitHostPort(c.Node); err != nil {
+		return nil, fmt.Errorf("node address %q is not host:port", c.Node)
+	}
+	if !parsed.Plain {
+		c.TLS = &tls.Config{ServerName: parsed.Host, MinVersion: tls.VersionTLS12}
+		if c.TLS.RootCAs, err = readRoots(config.CAFile); err != nil {
+			return nil, err
+		}
+	}
+	c.HTTP = &http.Client{Transport: &http.Transport{
+		TLSClientConfig:     c.TLS,
+		TLSHandshakeTimeout: dialTimeout,
+		IdleConnTimeout:     30 * time.Second,
+		DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, network, c.Node)
+		},
+	}}
+	return c, nil
+}
+
+// readRoots returns nil, which stands for the system's roots, when there is no file.
+func readRoots(file string) (*x509.CertPool, error) {
+	if file == "" {
+		return nil, nil
+	}
+	pem, err := os.ReadFile(file)
+	if err != nil {
+		return nil, fmt.Errorf("reading the CA file: %w", err)
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(pem) {
+		return nil, fmt.Errorf("the CA file %s holds no PEM certificate", file)
+	}
+	return roots, nil
+}
+
+// SignToken returns a shared access signature for resource, a URI.
+func SignToken(resource, keyName, key string, expires time.Time) string {
+	sr, se := url.QueryEscape(resource), strconv.FormatInt(expires.Unix(), 10)
+	mac := hmac.New(sha256.New, []byte(key))
+	mac.Write([]byte(sr + "\n" + se))
+	sig := url.QueryEscape(base64.StdEncoding.EncodeToString(mac.Sum(nil)))
+	return fmt.Sprintf("SharedAccessSignature sr=%s&sig=%s&se=%s&skn=%s", sr, sig, se, url.QueryEscape(keyName))
+}
+
+// Token returns a fresh token for everything that the connection string covers.
+func (c *Client) Token() string {
+	if c.Signature != "" {
+		return c.Signature
+	}
+	return SignToken("sb://"+c.Address()+"/"+c.EntityPath, c.KeyName, c.Key, time.Now().Add(tokenLifetime))
+}
+
+// URL returns the address of path, which starts with a slash and may have a query.
+func (c *Client) URL(path string) string {
+	if c.Plain {
+		return "http://" + c.Address() + path
+	}
+	return "https://" + c.Address() + path
+}
+
+// Error is an answer other than success.
+type Error struct {
+	StatusCode int
+	Message    string
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Do sends a request with a token and returns a successful response, whose body the caller
+// closes. Any other status is an *Error.
+func (c *Client) Do(request *http.Request) (*http.Response, error) {
+	request.Header.Set("Authorization", c.Token())
+	response, err := c.HTTP.Do(request)
+	if err != nil {
+		return nil, c.Unreachable(err)
+	}
+	if response.StatusCode/100 == 2 {
+		return response, nil
+	}
+	defer response.Body.Close()
+	text, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes))
+	var body api.ErrorBody
+	if json.Unmarshal(text, &body) != nil || body.Error == "" {
+		body.Error = strings.TrimSpace(response.Status + " " + string(text))
+	}
+	return nil, &Error{StatusCode: response.StatusCode, Message: body.Error}
+}
+
+// Unreachable explains a failure to connect and names the likely remedy.
+func (c *Client) Unreachable(err error) error {
+	if cause, ok := errors.AsType[*url.Error](err); ok {
+		err = cause.Err
+	}
+	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+		return fmt.Errorf("cannot trust %s: %w (set RAFTBUS_CA_FILE to what `raftbus ca` prints)", c.Node, err)
+	}
+	if c.Key == DevKey {
+		return fmt.Errorf("cannot reach %s: %w (start `raftbus dev`, or set RAFTBUS_CONNECTION_STRING)", c.Node, err)
+	}
+	return fmt.Errorf("cannot reach %s: %w", c.Node, err)
+}
+
+// Call invokes an endpoint of the JSON API, such as "status". in and out may be nil.
+func (c *Client) Call(ctx context.Context, method, endpoint string, in, out any) error {
+	var body bytes.Buffer
+	if in != nil {
+		if err := json.NewEncoder(&body).Encode(in); err != nil {
+			return err
+		}
+	}
+	request, err := http.NewRequestWithContext(ctx, method, c.URL(api.Prefix+endpoint), &body)
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := c.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if out == nil {
+		return nil
+	}
+	if err := json.NewDecoder(response.Body).Decode(out); err != nil {
+		return fmt.Errorf("reading the answer of %s: %w", c.Node, err)
+	}
+	return nil
+}
+
+// Status returns the cluster as the node that answers sees it.
+func (c *Client) Status(ctx context.Context) (api.Status, error) {
+	var status api.Status
+	err := c.Call(ctx, http.MethodGet, "status", nil, &status)
+	return status, err
+}
+
+// DialAMQP opens an AMQP connection, signed in with SASL PLAIN.
+func (c *Client) DialAMQP(ctx context.Context) (*amqp.Conn, error) {
+	if c.Key == "" {
+		return nil, errors.New("this command needs a connection string with SharedAccessKeyName and SharedAccessKey")
+	}
+	scheme := "amqps://"
+	if c.Plain {
+		scheme = "amqp://"
+	}
+	conn, err := amqp.Dial(ctx, scheme+c.Node, &amqp.ConnOptions{
+		HostName:  c.Host,
+		SASLType:  amqp.SASLTypePlain(c.KeyName, c.Key),
+		TLSConfig: c.TLS,
+	})
+	if err != nil {
+		return nil, c.Unreachable(err)
+	}
+	return conn, nil
+}

@@ -1,0 +1,73 @@
+package client
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"strings"
+)
+
+// The emulator's well-known rule and key, which `raftbus dev` uses too.
+const (
+	RootRule = "RootManageSharedAccessKey"
+	DevKey   = "SAS_KEY_VALUE"
+	DevPort  = 5672
+)
+
+// ConnectionString is a parsed Service Bus connection string.
+type ConnectionString struct {
+	Host string
+	Port string
+	// Plain is UseDevelopmentEmulator=true: no TLS.
+	Plain bool
+	// Either KeyName and Key or a ready-made Signature are set.
+	KeyName, Key string
+	Signature    string
+	EntityPath   string
+}
+
+// DevConnectionString returns the connection string of a `raftbus dev` cluster on port.
+func DevConnectionString(port int) string {
+	return fmt.Sprintf("Endpoint=sb://localhost:%d;SharedAccessKeyName=%s;SharedAccessKey=%s;UseDevelopmentEmulator=true",
+		port, RootRule, DevKey)
+}
+
+// ParseConnectionString reads text. Its errors never quote text, which holds a secret.
+func ParseConnectionString(text string) (ConnectionString, error) {
+	fields := map[string]string{}
+	for part := range strings.SplitSeq(text, ";") {
+		if strings.TrimSpace(part) == "" {
+			continue
+		}
+		name, value, ok := strings.Cut(part, "=")
+		if !ok {
+			return ConnectionString{}, errors.New("the connection string has a part that is not Name=value")
+		}
+		fields[strings.ToLower(strings.TrimSpace(name))] = strings.TrimSpace(value)
+	}
+	endpoint, err := url.Parse(fields["endpoint"])
+	if err != nil || endpoint.Hostname() == "" {
+		return ConnectionString{}, errors.New("the connection string needs Endpoint=sb://host[:port]")
+	}
+	s := ConnectionString{
+		Host:       endpoint.Hostname(),
+		Port:       cmp.Or(endpoint.Port(), "5671"),
+		Plain:      strings.EqualFold(fields["usedevelopmentemulator"], "true"),
+		KeyName:    fields["sharedaccesskeyname"],
+		Key:        fields["sharedaccesskey"],
+		Signature:  fields["sharedaccesssignature"],
+		EntityPath: fields["entitypath"],
+	}
+	if s.Plain {
+		s.Port = cmp.Or(endpoint.Port(), "5672")
+	}
+	if s.Signature == "" && (s.KeyName == "" || s.Key == "") {
+		return ConnectionString{}, errors.New("the connection string needs SharedAccessKeyName and SharedAccessKey, or SharedAccessSignature")
+	}
+	return s, nil
+}
+
+// Address returns the endpoint as host:port.
+func (s ConnectionString) Address() string { return net.JoinHostPort(s.Host, s.Port) }
