@@ -1,0 +1,145 @@
+package filter
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"raftbus/fsm/message"
+)
+
+// CorrelationFilter selects messages that equal it in every field that is not null and in every property.
+type CorrelationFilter struct {
+	CorrelationID, MessageID, To, ReplyTo, Subject, SessionID, ReplyToSessionID, ContentType message.Value
+
+	Properties []message.Property
+}
+
+const correlationFields = 8
+
+func (f *CorrelationFilter) fields() [correlationFields]*message.Value {
+	return [...]*message.Value{&f.CorrelationID, &f.MessageID, &f.To, &f.ReplyTo, &f.Subject, &f.SessionID, &f.ReplyToSessionID, &f.ContentType}
+}
+
+// term is one "name equals value" in a form that == compares and a map can hold.
+type term struct {
+	// field is a position in CorrelationFilter.fields, or correlationFields for an application property.
+	field int
+	name  string
+	value message.Value
+}
+
+func compareNames(a, b term) int {
+	return cmp.Or(cmp.Compare(a.field, b.field), strings.Compare(a.name, b.name))
+}
+
+// terms is sorted by name and has no repeats.
+func (f *CorrelationFilter) terms() []term {
+	return slices.Compact(f.appendTerms(nil))
+}
+
+func (f *CorrelationFilter) appendTerms(terms []term) []term {
+	for i, field := range f.fields() {
+		if !field.IsNull() {
+			terms = append(terms, term{field: i, value: message.StringValue(field.String())})
+		}
+	}
+	for _, property := range f.Properties {
+		terms = append(terms, term{field: correlationFields, name: foldCase(property.Name), value: canonical(property.Value)})
+	}
+	slices.SortStableFunc(terms, compareNames)
+	return terms
+}
+
+// messageTerms is sorted by name. Of two properties that differ only in case the first counts, as in Properties.Get.
+func messageTerms(p *message.Properties, buffer []term) []term {
+	if p == nil {
+		return buffer
+	}
+	all := CorrelationFilter{
+		CorrelationID: p.CorrelationID, MessageID: p.MessageID, To: p.To, ReplyTo: p.ReplyTo, Subject: p.Subject,
+		SessionID: p.SessionID, ReplyToSessionID: p.ReplyToSessionID, ContentType: p.ContentType, Properties: p.User,
+	}
+	return slices.CompactFunc(all.appendTerms(buffer), func(a, b term) bool { return compareNames(a, b) == 0 })
+}
+
+func containsAll(have, wanted []term) bool {
+	for _, want := range wanted {
+		if i, found := slices.BinarySearchFunc(have, want, compareNames); !found || have[i] != want {
+			return false
+		}
+	}
+	return true
+}
+
+// foldCase gives two names the same form exactly when strings.EqualFold holds for them.
+func foldCase(name string) string {
+	return strings.Map(func(r rune) rune {
+		least := r
+		if r >= utf8.RuneSelf {
+			for other := unicode.SimpleFold(r); other != r; other = unicode.SimpleFold(other) {
+				least = min(least, other)
+			}
+		}
+		if 'A' <= least && least <= 'Z' {
+			return least + 'a' - 'A'
+		}
+		return least
+	}, name)
+}
+
+// canonical makes equal values identical. Numbers are equal across widths, since
+// SDKs disagree on the type of a plain 2: JavaScript writes a double.
+func canonical(v message.Value) message.Value {
+	switch v.Kind {
+	case message.Symbol:
+		v.Kind = message.String
+	case message.Int8, message.Int16, message.Int32, message.Uint8, message.Uint16, message.Uint32:
+		v.Kind = message.Int64
+	case message.Uint64:
+		if v.Bits <= math.MaxInt64 {
+			v.Kind = message.Int64
+		}
+	case message.Float32, message.Float64:
+		number, _ := v.Float()
+		return canonicalFloat(number)
+	case message.Decimal:
+		if exact, err := decodeDecimal(v); err == nil {
+			if exact.IsInt() && exact.Num().IsInt64() {
+				return message.IntValue(message.Int64, exact.Num().Int64())
+			}
+			number, _ := exact.Float64()
+			return canonicalFloat(number)
+		}
+	case message.Timestamp:
+		if ticks, err := ticksOf(v); err == nil {
+			return message.IntValue(message.DateTimeOffset, ticks)
+		}
+	default:
+	}
+	return v
+}
+
+func canonicalFloat(number float64) message.Value {
+	if number == math.Trunc(number) {
+		if whole, fits := wholeValue(number); fits {
+			return whole
+		}
+	}
+	return floatValue(message.Float64, number)
+}
+
+// wholeValue converts a whole number. Go leaves a conversion out of range to the platform, so none is attempted.
+func wholeValue(number float64) (message.Value, bool) {
+	switch {
+	case number >= -(1<<63) && number < 1<<63:
+		return message.IntValue(message.Int64, int64(number)), true
+	case number > 0 && number < 1<<64:
+		return message.Value{Kind: message.Uint64, Bits: uint64(number)}, true
+	default:
+		return message.Value{}, false
+	}
+}

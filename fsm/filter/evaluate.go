@@ -1,0 +1,261 @@
+package filter
+
+import (
+	"fmt"
+
+	"raftbus/fsm/message"
+)
+
+// Kinds of value that exist only during an evaluation.
+const (
+	// unknownKind is an application property that the message lacks.
+	unknownKind = message.Opaque + 1 + iota
+	// stateKind is sys.State, an enumeration that compares only with itself.
+	stateKind
+)
+
+var unknown = message.Value{Kind: unknownKind}
+
+// failure is an error in .NET's words, which users read in a dead letter's description.
+type failure string
+
+func (f failure) Error() string { return string(f) }
+
+func failuref(format string, arguments ...any) error {
+	return failure(fmt.Sprintf(format, arguments...))
+}
+
+const (
+	errDivideByZero failure = "Attempted to divide by zero."
+	errOverflow     failure = "Arithmetic operation resulted in an overflow."
+	errFormat       failure = "Input string was not in a correct format."
+	errDateRange    failure = "The added or subtracted value results in an un-representable DateTime."
+	errTooMuchWork  failure = "The expression is too costly to evaluate for this message."
+	errTextTooLong  failure = "The expression produces more text than the properties of a message can hold."
+)
+
+const (
+	// maxWork bounds one filter or action, in steps of LIKE and bytes of joined text.
+	maxWork = 1 << 22
+	// maxText bounds one joined string, and what an action adds to a message.
+	maxText = 64 << 10
+)
+
+type evaluation struct {
+	*Subject
+	work int
+}
+
+func (e *evaluation) spend(work int) error {
+	if e.work += work; e.work > maxWork {
+		return errTooMuchWork
+	}
+	return nil
+}
+
+func (e *evaluation) properties() *message.Properties {
+	if e.Properties == nil {
+		return &message.Properties{}
+	}
+	return e.Properties
+}
+
+func (e *evaluation) user(name string) message.Value {
+	if value, found := e.properties().Get(name); found {
+		return plain(value)
+	}
+	return unknown
+}
+
+// plain turns a symbol into the string that .NET sees.
+func plain(v message.Value) message.Value {
+	if v.Kind == message.Symbol {
+		v.Kind = message.String
+	}
+	return v
+}
+
+// truth is SQL's three-valued logic.
+type truth int8
+
+const (
+	no truth = iota - 1
+	maybe
+	yes
+)
+
+func truthOf(holds bool) truth {
+	if holds {
+		return yes
+	}
+	return no
+}
+
+type test interface {
+	decide(*evaluation) (truth, error)
+}
+
+type expression interface {
+	compute(*evaluation) (message.Value, error)
+}
+
+// junction is AND when decisive is no, and OR when it is yes.
+type junction struct {
+	decisive truth
+	tests    []test
+}
+
+func (j junction) decide(e *evaluation) (truth, error) {
+	result := -j.decisive
+	for _, operand := range j.tests {
+		outcome, err := operand.decide(e)
+		if err != nil || outcome == j.decisive {
+			return outcome, err
+		}
+		if outcome == maybe {
+			result = maybe
+		}
+	}
+	return result, nil
+}
+
+type negation struct{ operand test }
+
+func (n negation) decide(e *evaluation) (truth, error) {
+	outcome, err := n.operand.decide(e)
+	return -outcome, err
+}
+
+type exists struct{ target property }
+
+func (x exists) decide(e *evaluation) (truth, error) {
+	return truthOf(x.target.read(e).Kind != unknownKind), nil
+}
+
+type isNull struct{ target property }
+
+func (n isNull) decide(e *evaluation) (truth, error) {
+	kind := n.target.read(e).Kind
+	return truthOf(kind == message.Null || kind == unknownKind), nil
+}
+
+type comparison struct {
+	operator    comparator
+	left, right expression
+}
+
+func (c comparison) decide(e *evaluation) (truth, error) {
+	left, right, err := computeBoth(e, c.left, c.right)
+	if err != nil {
+		return maybe, err
+	}
+	return c.operator.apply(left, right)
+}
+
+func computeBoth(e *evaluation, first, second expression) (left, right message.Value, err error) {
+	if left, err = first.compute(e); err == nil {
+		right, err = second.compute(e)
+	}
+	return left, right, err
+}
+
+type membership struct {
+	subject expression
+	items   []expression
+}
+
+func (m membership) decide(e *evaluation) (truth, error) {
+	subject, err := m.subject.compute(e)
+	if err != nil {
+		return maybe, err
+	}
+	result := no
+	for _, item := range m.items {
+		value, err := item.compute(e)
+		if err != nil {
+			return maybe, err
+		}
+		outcome, err := equals.apply(subject, value)
+		if err != nil || outcome == yes {
+			return outcome, err
+		}
+		result = max(result, outcome)
+	}
+	return result, nil
+}
+
+type constant message.Value
+
+func (c constant) compute(*evaluation) (message.Value, error) { return message.Value(c), nil }
+
+// property is an application property unless system is set.
+type property struct {
+	name   string
+	system *systemProperty
+}
+
+func (p property) read(e *evaluation) message.Value {
+	if p.system != nil {
+		return p.system.read(e)
+	}
+	return e.user(p.name)
+}
+
+func (p property) compute(e *evaluation) (message.Value, error) { return p.read(e), nil }
+
+// lookup is property(name).
+type lookup struct{ name expression }
+
+func (l lookup) compute(e *evaluation) (message.Value, error) {
+	name, err := l.name.compute(e)
+	switch {
+	case err != nil || name.Kind == unknownKind:
+		return unknown, err
+	case name.Kind != message.String:
+		return unknown, failuref("The name of a property must be a string, but is of type '%s'.", typeName(name.Kind))
+	default:
+		return e.user(name.Text), nil
+	}
+}
+
+type newID struct{}
+
+func (newID) compute(e *evaluation) (message.Value, error) {
+	if e.NewID == nil {
+		return unknown, failure("newid() cannot be used here.")
+	}
+	return message.UUIDValue(e.NewID()), nil
+}
+
+type arithmetic struct {
+	operator    byte
+	left, right expression
+}
+
+func (a arithmetic) compute(e *evaluation) (message.Value, error) {
+	left, right, err := computeBoth(e, a.left, a.right)
+	if err != nil || left.Kind == unknownKind || right.Kind == unknownKind {
+		return unknown, err
+	}
+	if a.operator != '+' || (left.Kind != message.String && right.Kind != message.String) {
+		return calculate(a.operator, left, right)
+	}
+	head, tail := textOf(left), textOf(right)
+	if len(head)+len(tail) > maxText {
+		return unknown, errTextTooLong
+	}
+	return message.StringValue(head + tail), e.spend(len(head) + len(tail))
+}
+
+type signed struct {
+	operator byte
+	operand  expression
+}
+
+func (s signed) compute(e *evaluation) (message.Value, error) {
+	operand, err := s.operand.compute(e)
+	if err != nil || operand.Kind == unknownKind || operand.IsNull() {
+		return operand, err
+	}
+	return applySign(s.operator, operand)
+}

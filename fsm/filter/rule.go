@@ -1,0 +1,159 @@
+// Package filter decides which subscription rules select a message, and runs their actions.
+//
+// It implements Service Bus's SQL filter and action language, with the typing
+// rules and error texts of .NET, and its correlation filters. A result depends
+// only on the rule and the Subject, on every platform. No input makes it panic,
+// and the work and the text that one evaluation may produce are bounded.
+package filter
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"raftbus/fsm/codec"
+	"raftbus/fsm/message"
+)
+
+// Kind is the sort of filter that a rule has.
+type Kind uint8
+
+// The numbers are stored.
+const (
+	True Kind = iota
+	False
+	SQL
+	Correlation
+)
+
+const (
+	// DefaultRuleName names the true filter that a new subscription starts with.
+	DefaultRuleName = "$Default"
+	// RuleNameProperty is the application property that tells which rule's action made a copy.
+	RuleNameProperty = "RuleName"
+	// MaxExpressionLength is the most characters in a filter or an action.
+	MaxExpressionLength = 1024
+	// MaxStatements is the most statements in an action.
+	MaxStatements = 32
+
+	// maxRuleData bounds the parameters and correlation values of a rule, which every replica keeps in memory.
+	maxRuleData = 64 << 10
+)
+
+// Rule is a subscription's rule as its author wrote it.
+type Rule struct {
+	Name string
+	Kind Kind
+	// Expression and Parameters belong to an SQL filter. A parameter's name includes its "@".
+	Expression  string
+	Parameters  []message.Property
+	Correlation CorrelationFilter
+	// Action is empty for a rule without one.
+	Action           string
+	ActionParameters []message.Property
+	CreatedAt        message.Time
+}
+
+// CodeRule is the stored form of a Rule.
+func CodeRule(c *codec.Coder, r *Rule) {
+	codec.String(c, &r.Name)
+	codec.Enum(c, &r.Kind, Correlation)
+	codec.String(c, &r.Expression)
+	codec.List(c, &r.Parameters, message.CodeProperty)
+	for _, field := range r.Correlation.fields() {
+		message.CodeValue(c, field)
+	}
+	codec.List(c, &r.Correlation.Properties, message.CodeProperty)
+	codec.String(c, &r.Action)
+	codec.List(c, &r.ActionParameters, message.CodeProperty)
+	codec.Int(c, &r.CreatedAt)
+}
+
+// Subject is the message that a rule looks at.
+type Subject struct {
+	Properties            *message.Properties
+	Sequence              int64
+	EnqueuedAt, ExpiresAt message.Time
+	DeliveryCount         int
+	Size                  int
+	// NewID supplies newid().
+	NewID func() [16]byte
+}
+
+// Compiled is a checked rule. It never changes, so goroutines may share it.
+type Compiled struct {
+	Rule Rule
+
+	lowerName  string
+	condition  test
+	terms      []term
+	statements []statement
+}
+
+// Compile checks a rule's filter and action, but not its name. A fault in an
+// expression is a *SyntaxError.
+func Compile(rule Rule) (*Compiled, error) {
+	if size := dataSize(&rule); size > maxRuleData {
+		return nil, fmt.Errorf("the rule's parameters and correlation values take %d bytes, and the limit is %d", size, maxRuleData)
+	}
+	c := &Compiled{Rule: rule, lowerName: strings.ToLower(rule.Name)}
+	var err error
+	switch rule.Kind {
+	case True, False:
+	case SQL:
+		c.condition, err = parseFilter(rule.Expression, rule.Parameters)
+	case Correlation:
+		if c.terms = rule.Correlation.terms(); len(c.terms) == 0 {
+			err = errors.New("a correlation filter needs at least one system or user property")
+		}
+	default:
+		err = fmt.Errorf("unknown kind of filter %d", rule.Kind)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if c.statements, err = parseAction(rule.Action, rule.ActionParameters); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func dataSize(rule *Rule) int {
+	size := propertiesSize(rule.Parameters) + propertiesSize(rule.ActionParameters) + propertiesSize(rule.Correlation.Properties)
+	for _, field := range rule.Correlation.fields() {
+		size += len(field.Text)
+	}
+	return size
+}
+
+func propertiesSize(properties []message.Property) int {
+	const overhead = 8
+	size := 0
+	for _, property := range properties {
+		size += len(property.Name) + len(property.Value.Text) + overhead
+	}
+	return size
+}
+
+// Match reports whether the filter selects the message. An error has Service Bus's wording.
+func (c *Compiled) Match(s *Subject) (bool, error) {
+	switch c.Rule.Kind {
+	case SQL:
+		return c.matchSQL(&evaluation{Subject: s})
+	case Correlation:
+		return containsAll(messageTerms(s.Properties, nil), c.terms), nil
+	default:
+		return c.Rule.Kind == True, nil
+	}
+}
+
+func (c *Compiled) matchSQL(e *evaluation) (bool, error) {
+	e.work = 0
+	result, err := c.condition.decide(e)
+	return err == nil && result == yes, err
+}
+
+// HasAction reports whether a match makes a copy of its own.
+func (c *Compiled) HasAction() bool { return len(c.statements) > 0 }
+
+func (c *Compiled) readsProperties() bool { return c.Rule.Kind >= SQL || c.HasAction() }
