@@ -1,0 +1,23 @@
+// Package amqp is the server side of AMQP 1.0. It knows frames, sessions, links,
+// credit and settlement, and leaves what addresses and messages mean to a Handler.
+//
+// # One thing at a time
+//
+// Each connection has one lock. Every handler method, and every function given
+// to Conn.Post, runs under it, so a handler needs no locks of its own and must
+// never wait: slow work goes to another goroutine and posts its result back.
+// Methods that say "from any goroutine" only add to a queue, and never wait for
+// that lock or for the network. All others are for handler code alone.
+//
+// # Memory
+//
+// Outgoing messages are pulled from a Producer only when there is credit,
+// session window and room in the write buffer. Incoming messages hold link
+// credit and a share of a byte budget until they are settled. While that budget
+// or the write buffer is full, the connection is not read. Limits has every bound.
+//
+// # Encoding
+//
+// Performatives are written with all their fields, trailing nulls included,
+// and with one-byte descriptors, because some clients find fields by position.
+package amqp

@@ -1,0 +1,125 @@
+package amqp
+
+import (
+	"math"
+	"strings"
+	"time"
+
+	"raftbus/transport/amqp/wire"
+)
+
+const (
+	headerAMQP = "AMQP\x00\x01\x00\x00"
+	headerSASL = "AMQP\x03\x01\x00\x00"
+)
+
+// MSSBCBS is ANONYMOUS under another name, and the only one that .NET's client takes.
+var mechanisms = []string{"MSSBCBS", "PLAIN", "ANONYMOUS"}
+
+func (c *Conn) handleHeader(header []byte) {
+	switch {
+	case string(header) == headerAMQP:
+		c.writeBytes(headerAMQP)
+		c.phase = awaitingOpen
+	case string(header) == headerSASL && c.phase == awaitingHeader:
+		c.writeBytes(headerSASL)
+		frame := c.beginFrame(0, wire.SASLMechanisms)
+		c.out.Symbols(mechanisms)
+		c.endFrame(frame)
+		c.phase = awaitingSASLInit
+	default:
+		// The specification's way to refuse a protocol is to name one that is spoken.
+		if c.phase == awaitingHeader {
+			c.writeBytes(headerSASL)
+		} else {
+			c.writeBytes(headerAMQP)
+		}
+		c.Close(Errorf(FramingError, "The protocol header %q is not AMQP 1.0.", header))
+	}
+}
+
+func (c *Conn) handleSASL(performative wire.Descriptor, fields *wire.Items) *Error {
+	mechanism := "PLAIN"
+	switch {
+	case performative == wire.SASLInit && c.phase == awaitingSASLInit:
+		mechanism = fields.Text()
+	case performative != wire.SASLResponse || c.phase != awaitingSASLResponse:
+		return Errorf(IllegalState, "The SASL frame 0x%x is out of place.", uint64(performative))
+	}
+	response := fields.Next().Bytes()
+	if err := fields.Err(); err != nil {
+		return malformed("SASL frame", err)
+	}
+	switch parts := strings.SplitN(string(response), "\x00", 3); {
+	case mechanism != "PLAIN":
+		c.finishSASL(mechanism == "ANONYMOUS" || mechanism == "MSSBCBS")
+	case len(response) == 0 && c.phase == awaitingSASLInit:
+		frame := c.beginFrame(0, wire.SASLChallenge)
+		c.out.Binary(nil)
+		c.endFrame(frame)
+		c.phase = awaitingSASLResponse
+	case len(parts) != 3:
+		c.finishSASL(false)
+	default:
+		c.phase = signingIn
+		c.handler.SignIn(parts[1], parts[2], c.finishSASL)
+	}
+	return nil
+}
+
+func (c *Conn) finishSASL(ok bool) {
+	if c.phase == closed {
+		return
+	}
+	const codeOK, codeAuth = 0, 1
+	frame := c.beginFrame(0, wire.SASLOutcome)
+	if ok {
+		c.out.Ubyte(codeOK)
+	} else {
+		c.out.Ubyte(codeAuth)
+	}
+	c.out.Null()
+	c.endFrame(frame)
+	c.phase = awaitingHeaderAfterSASL
+	signal(c.wakeReader)
+	if !ok {
+		c.Close(Errorf(UnauthorizedAccess, "SASL authentication failed."))
+	}
+}
+
+func (c *Conn) handleOpen(fields *wire.Items) *Error {
+	const maxContainerIDSize = 256
+	id := fields.Typed(wire.String).Bytes()
+	fields.Skip(1) // hostname
+	frameSize := fields.UintOr(math.MaxUint32)
+	fields.Skip(1) // channel-max: sessions answer on the channel that the peer chose
+	idleTimeout := time.Duration(fields.UintOr(0)) * time.Millisecond
+	switch {
+	case fields.Err() != nil:
+		return malformed("open frame", fields.Err())
+	case frameSize < minFrameSize:
+		return Errorf(InvalidField, "A max-frame-size of %d is under the minimum of %d.", frameSize, minFrameSize)
+	case c.surplus:
+		return Errorf(ResourceLimitExceeded, "The limit of %d connections to one node is reached.", c.server.limits.Connections)
+	}
+	c.containerID = string(id[:min(len(id), maxContainerIDSize)])
+	c.frameSize = int(min(frameSize, MaxFrameSize))
+	if idleTimeout > 0 {
+		// A heartbeat follows one whole quiet interval, so the longest gap is two: half the timeout.
+		c.heartbeatInterval = max(idleTimeout/4, minHeartbeatInterval)
+	}
+	c.writeOpen()
+	c.phase = opened
+	return nil
+}
+
+func (c *Conn) writeOpen() {
+	frame, e := c.beginFrame(0, wire.Open), &c.out
+	e.String(c.server.containerID)
+	e.Null()
+	e.Uint(MaxFrameSize)
+	e.Ushort(math.MaxUint16)
+	e.Uint(uint32(c.server.limits.IdleTimeout.Milliseconds()))
+	e.Nulls(5)
+	c.endFrame(frame)
+}

@@ -1,0 +1,187 @@
+package amqp
+
+import (
+	"bytes"
+	"errors"
+
+	"raftbus/transport/amqp/wire"
+)
+
+// Consumer takes the messages that a peer sends on one link.
+type Consumer interface {
+	// Deliver must lead to exactly one Delivery.Settle, now or later, also if the peer sent the message settled.
+	// payload is valid only during the call, unless Delivery.OwnsPayload.
+	Deliver(delivery *Delivery, payload []byte)
+}
+
+// Delivery is one message from the peer.
+type Delivery struct {
+	// Format is the transfer's message-format.
+	Format uint32
+	// Settled marks a delivery whose outcome the peer will not hear.
+	Settled bool
+	// OwnsPayload marks a payload that was put together from several frames, and is the consumer's to keep.
+	OwnsPayload bool
+	// Transactional makes the delivery part of the transaction TransactionID.
+	Transactional bool
+	TransactionID string
+	// Refusal is set if the payload was thrown away: MessageSizeExceeded, or ResourceLimitExceeded while memory is short.
+	Refusal *Error
+
+	link      *Link
+	id        uint32
+	size      int
+	heldBytes int
+	parts     [][]byte
+}
+
+// Consume accepts a link on which the peer sends messages of up to maxMessageSize bytes, and gives it credit.
+// It does nothing if the link has ended.
+func (l *Link) Consume(consumer Consumer, maxMessageSize int, answer Answer) {
+	if l.state != attaching {
+		return
+	}
+	l.state, l.consumer, l.maxMessageSize = attached, consumer, maxMessageSize
+	l.writeAttach(&answer)
+	l.topUpCredit()
+}
+
+// topUpCredit hands back the credit of settled deliveries, a quarter of the whole at a time.
+func (l *Link) topUpCredit() {
+	whole := l.session.conn.server.limits.LinkCredit
+	if free := whole - l.unsettledCount; l.state == attached && free > l.credit && free-l.credit >= whole/4 {
+		l.credit = free
+		l.session.writeFlow(l, false)
+	}
+}
+
+func (s *Session) handleTransfer(fields *wire.Items, payload []byte) *Error {
+	handle := fields.Uint("handle")
+	id, hasID := fields.OptionalUint()
+	fields.Skip(1) // delivery-tag
+	format, settled, more := fields.UintOr(0), fields.Bool(), fields.Bool()
+	fields.Skip(1) // rcv-settle-mode: the server always settles first
+	var state State
+	state.decode(fields)
+	fields.Skip(1) // resume
+	aborted := fields.Bool()
+	if err := fields.Err(); err != nil {
+		return malformed("transfer frame", err)
+	}
+	s.nextIncomingID++
+	if s.framesSinceFlow++; s.framesSinceFlow >= sessionWindow/2 {
+		s.writeFlow(nil, false)
+	}
+	link := s.links[handle]
+	switch {
+	case link == nil || link.Ended():
+		return nil
+	case link.PeerReceives:
+		return Errorf(IllegalState, "A transfer came from the receiving end of a link.")
+	case link.arriving != nil:
+		if hasID && id != link.arriving.id {
+			return Errorf(IllegalState, "Delivery %d began before delivery %d had ended.", id, link.arriving.id)
+		}
+	case !hasID:
+		return malformed("transfer frame", errors.New("the first frame of a delivery has no delivery-id"))
+	case link.credit == 0:
+		link.Detach(Errorf(TransferLimitExceeded, "A message was sent without link credit."))
+		return nil
+	default:
+		link.credit--
+		link.deliveryCount++
+		link.unsettledCount++
+		link.arriving = &Delivery{link: link, id: id, Format: format}
+	}
+	if aborted {
+		link.dropArriving()
+		link.topUpCredit()
+		return nil
+	}
+	delivery := link.arriving
+	delivery.Settled = delivery.Settled || settled
+	if state.Transactional {
+		delivery.Transactional, delivery.TransactionID = true, state.TransactionID
+	}
+	link.receivePart(payload, more)
+	return nil
+}
+
+func (l *Link) receivePart(payload []byte, more bool) {
+	c, delivery := l.session.conn, l.arriving
+	delivery.size += len(payload)
+	switch {
+	case delivery.Refusal != nil:
+	case delivery.size > l.maxMessageSize:
+		delivery.discard(Errorf(MessageSizeExceeded, "The message is over the limit of %d bytes on this link.", l.maxMessageSize))
+	case more || delivery.parts != nil:
+		if err := c.Hold(len(payload) + bookkeepingBytes); err != nil {
+			delivery.discard(err)
+			break
+		}
+		delivery.heldBytes += len(payload) + bookkeepingBytes
+		delivery.parts = append(delivery.parts, bytes.Clone(payload))
+	}
+	if more {
+		return
+	}
+	switch {
+	case delivery.Refusal != nil:
+		if delivery.Refusal.Condition == MessageSizeExceeded {
+			delivery.Refusal = Errorf(MessageSizeExceeded,
+				"The received message (delivery-id:%d, size:%d bytes) exceeds the limit (%d bytes) currently allowed on the link.",
+				delivery.id, delivery.size, l.maxMessageSize)
+		}
+		payload, delivery.size = nil, 0
+	case delivery.parts != nil:
+		payload, delivery.parts, delivery.OwnsPayload = bytes.Join(delivery.parts, nil), nil, true
+	}
+	l.arriving = nil
+	c.chargeUnsettled(delivery.size + bookkeepingBytes)
+	l.consumer.Deliver(delivery, payload)
+}
+
+func (d *Delivery) discard(refusal *Error) {
+	d.link.session.conn.Unhold(d.heldBytes)
+	d.Refusal, d.heldBytes, d.parts = refusal, 0, nil
+}
+
+func (l *Link) dropArriving() {
+	if l.arriving != nil {
+		l.arriving.discard(nil)
+		l.arriving = nil
+		l.unsettledCount--
+	}
+}
+
+func (c *Conn) chargeUnsettled(bytes int) {
+	c.unsettledBytes.Add(int64(bytes))
+	c.server.unsettledBytes.Add(int64(bytes))
+}
+
+// Settle tells the peer the outcome, if it is still there to hear it, and frees the delivery's credit.
+// It may be called from any goroutine.
+func (d *Delivery) Settle(state State) {
+	c := d.link.session.conn
+	c.post(&event{kind: eventSettle, link: d.link, deliveryID: d.id, silent: d.Settled, heldBytes: d.heldBytes, state: state})
+	c.chargeUnsettled(-d.size - bookkeepingBytes)
+	signal(c.wakeReader)
+}
+
+func (l *Link) settleIncoming(e *event) {
+	c := l.session.conn
+	if e.heldBytes > 0 {
+		c.Unhold(e.heldBytes)
+	}
+	l.unsettledCount--
+	switch {
+	case l.state != attached:
+		// go-amqp ends its session over a disposition that follows the link's detach.
+	case !e.silent:
+		c.writeDisposition(l.session, roleReceiver, e.deliveryID, &e.state)
+	case e.state.Error != nil:
+		// Ending the link is the only way to tell this peer that its messages are not being taken.
+		l.Detach(Errorf(DetachForced, "A message that was sent settled was refused: %v", e.state.Error))
+	}
+	l.topUpCredit()
+}

@@ -1,0 +1,74 @@
+package amqp
+
+import "time"
+
+// Limits bounds what peers can make a server hold. Nesting is bounded by wire.MaxNesting.
+type Limits struct {
+	// Connections is per server.
+	Connections int
+	// Guest applies to a connection until its handler calls Conn.Trust, and Trusted from then on.
+	Guest, Trusted ConnLimits
+	// TimeToAuthenticate is how long a connection may stay a guest.
+	TimeToAuthenticate time.Duration
+	// IdleTimeout is advertised to peers. One that is silent for two to three times as long is dropped.
+	IdleTimeout time.Duration
+	// HeldBytes is ConnLimits.HeldBytes for all trusted connections together.
+	HeldBytes int64
+	// UnsettledBytes is ConnLimits.UnsettledBytes for all connections together.
+	// Beyond it a connection is read only while it has nothing unsettled.
+	UnsettledBytes int64
+	// LinkCredit is how many messages a peer may have unsettled on one link.
+	LinkCredit uint32
+	// UnsettledOutgoing is how many deliveries a peer may leave unsettled on one connection.
+	UnsettledOutgoing int
+}
+
+// ConnLimits bounds one connection.
+type ConnLimits struct {
+	Sessions int
+	Links    int
+	// HeldBytes bounds messages of several frames, from their first frame until they are settled,
+	// together with what the handler keeps through Conn.Hold. A message beyond it is refused.
+	HeldBytes int64
+	// UnsettledBytes bounds messages that wait for the handler to settle them. Reading pauses beyond it.
+	UnsettledBytes int64
+	// UnwrittenBytes bounds answers that the peer has not read. Reading pauses beyond it.
+	UnwrittenBytes int
+}
+
+// DefaultLimits are above what real clients need.
+func DefaultLimits() Limits {
+	return Limits{
+		Connections:        20_000,
+		Guest:              ConnLimits{Sessions: 1024, Links: 32, HeldBytes: 128 << 10, UnsettledBytes: 64 << 10, UnwrittenBytes: 32 << 10},
+		Trusted:            ConnLimits{Sessions: 65_535, Links: 65_535, HeldBytes: 512 << 20, UnsettledBytes: 16 << 20, UnwrittenBytes: 1 << 20},
+		TimeToAuthenticate: 30 * time.Second,
+		IdleTimeout:        4 * time.Minute,
+		HeldBytes:          1 << 30,
+		UnsettledBytes:     128 << 20,
+		LinkCredit:         2048,
+		UnsettledOutgoing:  500_000,
+	}
+}
+
+const (
+	// MaxFrameSize is the largest frame read or written.
+	MaxFrameSize = 64 << 10
+	// MaxAttachSize bounds an attach frame, whose names and addresses live as long as the link.
+	MaxAttachSize = 8 << 10
+
+	// minFrameSize is the least that the specification lets a peer ask for.
+	minFrameSize = 512
+	// sessionWindow is reopened as it is used: credit and the byte budgets do the holding back.
+	sessionWindow = 8192
+	// writeBatchSize is how many bytes of messages are gathered for one write.
+	writeBatchSize = 192 << 10
+	// bookkeepingBytes is charged for each delivery and each part of one, so that empty ones are not free.
+	bookkeepingBytes = 256
+	// maxDispositionRange is small because go-amqp's work on a range grows with its square.
+	maxDispositionRange = 32
+	// minHeartbeatInterval keeps a peer from asking for a busy loop.
+	minHeartbeatInterval = 10 * time.Millisecond
+	// lingerTime lets a peer read why it was closed before the socket goes.
+	lingerTime = 2 * time.Second
+)

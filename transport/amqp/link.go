@@ -1,0 +1,290 @@
+package amqp
+
+import (
+	"errors"
+	"sync/atomic"
+
+	"raftbus/transport/amqp/wire"
+)
+
+type linkState uint8
+
+const (
+	// attaching waits for the handler's answer.
+	attaching linkState = iota
+	attached
+	// detachSent waits for the peer's detach, and ignores frames that crossed ours.
+	detachSent
+	// detachHeld has the peer's detach, and waits for the handler to let it be answered.
+	detachHeld
+	gone
+)
+
+const (
+	senderModeSettled = 1
+	senderModeMixed   = 2
+)
+
+// Link is one link. Its exported fields are what the peer asked for.
+type Link struct {
+	Name string
+	// PeerReceives tells a link for Produce from a link for Consume.
+	PeerReceives bool
+	// Settled asks that messages be sent settled.
+	Settled bool
+	// Source and Target are the addresses, which the answer repeats unchanged.
+	Source, Target string
+	// Coordinator marks a link whose target is the transaction coordinator.
+	Coordinator bool
+	// Filter and Properties are maps or null. They are dropped when the attach is answered.
+	Filter, Properties wire.Value
+	// OnDetach, if set, is called once when the link ends, for whatever reason, answered or not.
+	OnDetach func()
+
+	session                  *Session
+	handle                   uint32
+	state                    linkState
+	senderMode, receiverMode uint8
+	holdingDetach            bool
+	deliveryCount, credit    uint32
+
+	consumer       Consumer
+	maxMessageSize int
+	unsettledCount uint32
+	arriving       *Delivery
+
+	producer  Producer
+	draining  bool
+	sending   sending
+	unsettled map[uint32]struct{}
+	queued    bool
+	nextReady *Link
+	waking    atomic.Bool
+}
+
+// Answer is what the server adds to an attach. Filter and Properties are encoded maps, or nil.
+type Answer struct {
+	Filter, Properties []byte
+}
+
+// Session is the session that the link belongs to.
+func (l *Link) Session() *Session { return l.session }
+
+// Ended reports whether either side has detached the link.
+func (l *Link) Ended() bool { return l.state > attached }
+
+func (s *Session) handleAttach(fields *wire.Items) *Error {
+	link := &Link{session: s, Name: fields.Text(), handle: fields.Uint("handle"), PeerReceives: fields.Bool()}
+	senderMode, receiverMode := fields.UintOr(senderModeMixed), fields.UintOr(0)
+	if senderMode > senderModeMixed || receiverMode > 1 {
+		fields.Fail(errors.New("a settle mode is unknown"))
+	}
+	link.senderMode, link.receiverMode, link.Settled = uint8(senderMode), uint8(receiverMode), senderMode == senderModeSettled
+	link.decodeTermini(fields)
+	fields.Skip(2) // unsettled, incomplete-unsettled: links are never resumed
+	if count := fields.UintOr(0); !link.PeerReceives {
+		link.deliveryCount = count
+	}
+	fields.Skip(3) // max-message-size, capabilities
+	link.Properties = keepMap(fields)
+	if err := fields.Err(); err != nil {
+		return malformed("attach frame", err)
+	}
+	c := s.conn
+	if earlier := s.links[link.handle]; earlier != nil {
+		if earlier.state != detachHeld {
+			return Errorf(HandleInUse, "Handle %d has a link already.", link.handle)
+		}
+		earlier.answerDetach()
+	}
+	s.links[link.handle] = link
+	if c.linkCount++; c.linkCount <= c.limits.Links {
+		c.handler.Attach(link)
+		return nil
+	}
+	err := Errorf(ResourceLimitExceeded, "The limit of %d links on one %s is reached.", c.limits.Links, c.kind())
+	if c.linkCount > 2*c.limits.Links {
+		// A refused link keeps its handle until the peer detaches it, and this peer does not.
+		return err
+	}
+	link.Detach(err)
+	return nil
+}
+
+func (l *Link) decodeTermini(fields *wire.Items) {
+	_, list := fields.Typed(wire.Described).Composite()
+	source := list.Items()
+	l.Source = decodeAddress(&source)
+	source.Skip(6)
+	l.Filter = keepMap(&source)
+	fields.Fail(source.Err())
+
+	descriptor, list := fields.Typed(wire.Described).Composite()
+	if l.Coordinator = descriptor == wire.Coordinator; !l.Coordinator {
+		target := list.Items()
+		l.Target = decodeAddress(&target)
+		fields.Fail(target.Err())
+	}
+}
+
+// decodeAddress takes binary too, which some clients write for an address held as bytes.
+func decodeAddress(terminus *wire.Items) string {
+	address := terminus.Next()
+	if address.Type() == wire.Binary {
+		return string(address.Bytes())
+	}
+	return address.Text()
+}
+
+// keepMap reads a map into memory of its own, since the read buffer is reused.
+func keepMap(fields *wire.Items) wire.Value {
+	value := fields.Typed(wire.Map)
+	if value.IsNull() {
+		return value
+	}
+	fields.Fail(value.Validate())
+	var e wire.Encoder
+	e.Value(value)
+	kept, _, _ := wire.Cut(e.Buffer)
+	return kept
+}
+
+// writeAttach refuses the link if answer is nil.
+func (l *Link) writeAttach(answer *Answer) {
+	c := l.session.conn
+	frame, e := c.beginFrame(l.session.channel, wire.Attach), &c.out
+	e.String(l.Name)
+	e.Uint(l.handle)
+	e.Bool(!l.PeerReceives)
+	e.Ubyte(l.senderMode)
+	e.Ubyte(l.receiverMode)
+	if answer != nil {
+		l.encodeTermini(e, answer.Filter)
+	} else {
+		e.Nulls(2)
+		answer = &Answer{}
+	}
+	e.Null()
+	e.Bool(false)
+	if l.PeerReceives {
+		e.Uint(0)
+	} else {
+		e.Null()
+	}
+	if l.maxMessageSize > 0 {
+		e.Ulong(uint64(l.maxMessageSize))
+	} else {
+		e.Null()
+	}
+	e.Nulls(2)
+	e.Raw(answer.Properties)
+	c.endFrame(frame)
+	l.Filter, l.Properties = wire.Value{}, wire.Value{}
+}
+
+func (l *Link) encodeTermini(e *wire.Encoder, filter []byte) {
+	source := e.Composite(wire.Source)
+	encodeAddress(e, l.Source)
+	e.Nulls(6)
+	e.Raw(filter)
+	e.Nulls(3)
+	e.End(source)
+	if l.Coordinator {
+		coordinator := e.Composite(wire.Coordinator)
+		e.Symbols([]string{"amqp:local-transactions", "amqp:multi-txns-per-ssn", "amqp:multi-ssns-per-txn"})
+		e.End(coordinator)
+		return
+	}
+	target := e.Composite(wire.Target)
+	encodeAddress(e, l.Target)
+	e.Nulls(6)
+	e.End(target)
+}
+
+func encodeAddress(e *wire.Encoder, address string) {
+	if address == "" {
+		e.Null()
+	} else {
+		e.String(address)
+	}
+}
+
+func (l *Link) writeDetach(err *Error) {
+	c := l.session.conn
+	frame := c.beginFrame(l.session.channel, wire.Detach)
+	c.out.Uint(l.handle)
+	c.out.Bool(true)
+	encodeError(&c.out, err, c.frameSize)
+	c.endFrame(frame)
+}
+
+// Detach ends the link, or refuses it if it was not answered yet. It does nothing to a link that has ended.
+func (l *Link) Detach(err *Error) {
+	if l.Ended() {
+		return
+	}
+	if l.state == attaching {
+		l.writeAttach(nil)
+	}
+	l.writeDetach(err)
+	l.state = detachSent
+	l.release()
+}
+
+func (s *Session) handleDetach(fields *wire.Items) *Error {
+	link := s.links[fields.Uint("handle")]
+	switch {
+	case fields.Err() != nil:
+		return malformed("detach frame", fields.Err())
+	case link == nil || link.state == detachHeld:
+	case link.state == detachSent:
+		link.forget()
+	default:
+		if link.state == attaching {
+			link.writeAttach(nil)
+		}
+		link.state = detachHeld
+		if link.release(); !link.holdingDetach {
+			link.answerDetach()
+		}
+	}
+	return nil
+}
+
+// HoldDetach, called from OnDetach, keeps back the answer to the peer's detach until done is called from any goroutine.
+func (l *Link) HoldDetach() (done func()) {
+	l.holdingDetach = true
+	return func() { l.session.conn.Post(l.answerDetach) }
+}
+
+func (l *Link) answerDetach() {
+	if l.state == detachHeld {
+		l.writeDetach(nil)
+		l.forget()
+	}
+}
+
+// forget frees the link's handle.
+func (l *Link) forget() {
+	l.state = gone
+	delete(l.session.links, l.handle)
+	l.session.conn.linkCount--
+}
+
+// release drops what the link holds and tells the handler.
+func (l *Link) release() {
+	s := l.session
+	l.dropArriving()
+	l.sending = sending{}
+	delete(s.stalled, l)
+	if s.unsettled != nil {
+		for id := range l.unsettled {
+			delete(s.unsettled, id)
+		}
+		s.conn.unsettledOutgoing -= len(l.unsettled)
+	}
+	l.unsettled = nil
+	if l.OnDetach != nil {
+		l.OnDetach()
+	}
+}

@@ -1,0 +1,47 @@
+package amqp
+
+import (
+	"log/slog"
+	"net"
+	"sync/atomic"
+)
+
+// Handler gives one connection its meaning.
+type Handler interface {
+	// SignIn checks SASL PLAIN credentials, and leads to one call of done, now or later, from handler code.
+	SignIn(user, password string, done func(ok bool))
+	// Attach is told of a new link, and leads to Link.Consume, Link.Produce or Link.Detach, now or later.
+	Attach(link *Link)
+	// Closed is called once, after every link has been detached.
+	Closed()
+}
+
+// Server holds what connections share.
+type Server struct {
+	containerID string
+	limits      Limits
+	log         *slog.Logger
+
+	connections    atomic.Int64
+	heldBytes      atomic.Int64
+	unsettledBytes atomic.Int64
+}
+
+// NewServer makes a server that calls itself containerID.
+func NewServer(containerID string, limits Limits, log *slog.Logger) *Server {
+	return &Server{containerID: containerID, limits: limits, log: log}
+}
+
+// Serve speaks AMQP on socket until the connection ends, and closes it.
+// newHandler is called once, as handler code, unless the socket is turned away unread.
+func (s *Server) Serve(socket net.Conn, newHandler func(*Conn) Handler) {
+	count := int(s.connections.Add(1))
+	defer s.connections.Add(-1)
+	// Telling a peer why it is refused takes a handshake, and those need a bound too.
+	const maxBeingRefused = 1000
+	if count > s.limits.Connections+maxBeingRefused {
+		_ = socket.Close()
+		return
+	}
+	newConn(s, socket, count > s.limits.Connections).serve(newHandler)
+}

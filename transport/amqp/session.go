@@ -1,0 +1,146 @@
+package amqp
+
+import (
+	"math"
+
+	"raftbus/transport/amqp/wire"
+)
+
+// Session is one AMQP session. Handlers use it only to tell which links belong together.
+// The server never starts a session or a link, so it answers on the peer's own channel and handle numbers.
+type Session struct {
+	conn    *Conn
+	channel uint16
+	links   map[uint32]*Link
+
+	nextIncomingID uint32
+	// framesSinceFlow is how much of the incoming window has been used.
+	framesSinceFlow uint32
+
+	nextOutgoingID uint32
+	peerWindow     uint32
+	nextDeliveryID uint32
+	unsettled      map[uint32]sent
+	// stalled holds the links that wait for peerWindow to open.
+	stalled map[*Link]struct{}
+}
+
+func (c *Conn) handleBegin(channel uint16, fields *wire.Items) *Error {
+	_, isAnswer := fields.OptionalUint()
+	session := &Session{conn: c, channel: channel, links: map[uint32]*Link{}}
+	session.nextIncomingID, session.peerWindow = fields.Uint("next-outgoing-id"), fields.Uint("incoming-window")
+	switch {
+	case fields.Err() != nil:
+		return malformed("begin frame", fields.Err())
+	case isAnswer:
+		return Errorf(IllegalState, "A begin frame answers a session that the server did not start.")
+	case c.sessions[channel] != nil:
+		return Errorf(IllegalState, "Channel %d has a session already.", channel)
+	case len(c.sessions) >= c.limits.Sessions:
+		return Errorf(ResourceLimitExceeded, "The limit of %d sessions on one %s is reached.", c.limits.Sessions, c.kind())
+	}
+	c.sessions[channel] = session
+	frame, e := c.beginFrame(channel, wire.Begin), &c.out
+	e.Ushort(channel)
+	e.Uint(session.nextOutgoingID)
+	e.Uint(sessionWindow)
+	e.Uint(math.MaxInt32)
+	// Some clients size a table by handle-max, or read it as signed.
+	e.Uint(math.MaxUint16)
+	e.Nulls(3)
+	c.endFrame(frame)
+	return nil
+}
+
+func (s *Session) handleEnd() {
+	s.release()
+	frame := s.conn.beginFrame(s.channel, wire.End)
+	s.conn.out.Null()
+	s.conn.endFrame(frame)
+}
+
+func (s *Session) release() {
+	delete(s.conn.sessions, s.channel)
+	s.conn.unsettledOutgoing -= len(s.unsettled)
+	s.unsettled = nil
+	links := make([]*Link, 0, len(s.links))
+	// All are marked first, so that the handler of one can write nothing on another.
+	for _, link := range s.links {
+		if link.state <= attached {
+			links = append(links, link)
+		}
+		link.forget()
+	}
+	for _, link := range links {
+		link.release()
+	}
+}
+
+func (s *Session) handleFlow(fields *wire.Items) *Error {
+	peerNextIncomingID, window := fields.UintOr(0), fields.Uint("incoming-window")
+	fields.Skip(2) // next-outgoing-id, outgoing-window
+	handle, forLink := fields.OptionalUint()
+	deliveryCount, hasCount := fields.OptionalUint()
+	credit, hasCredit := fields.OptionalUint()
+	fields.Skip(1) // available
+	drain, echo := fields.Bool(), fields.Bool()
+	if err := fields.Err(); err != nil {
+		return malformed("flow frame", err)
+	}
+	s.peerWindow = remaining(window, peerNextIncomingID, s.nextOutgoingID)
+	if s.peerWindow > 0 {
+		for link := range s.stalled {
+			link.schedule()
+		}
+		s.stalled = nil
+	}
+	if !forLink {
+		if echo {
+			s.writeFlow(nil, false)
+		}
+		return nil
+	}
+	link := s.links[handle]
+	switch {
+	case link == nil || link.state > attached:
+		return nil
+	case link.PeerReceives && hasCredit:
+		link.grant(remaining(credit, deliveryCount, link.deliveryCount), drain)
+	case !link.PeerReceives && hasCount:
+		// A sender may use up credit without sending.
+		link.credit = remaining(link.credit, link.deliveryCount, deliveryCount)
+		link.deliveryCount = deliveryCount
+		link.topUpCredit()
+	}
+	if echo && link.state == attached && !link.draining {
+		s.writeFlow(link, false)
+	}
+	return nil
+}
+
+// remaining is what is left of an allowance, made when a serial number stood at then, now that it stands at now.
+func remaining(allowance, then, now uint32) uint32 {
+	return uint32(min(max(int64(allowance)-int64(int32(now-then)), 0), math.MaxUint32))
+}
+
+// writeFlow reopens the session's window, and states the credit of link unless that is nil.
+func (s *Session) writeFlow(link *Link, drained bool) {
+	s.framesSinceFlow = 0
+	frame, e := s.conn.beginFrame(s.channel, wire.Flow), &s.conn.out
+	e.Uint(s.nextIncomingID)
+	e.Uint(sessionWindow)
+	e.Uint(s.nextOutgoingID)
+	e.Uint(math.MaxInt32)
+	if link != nil {
+		e.Uint(link.handle)
+		e.Uint(link.deliveryCount)
+		e.Uint(link.credit)
+	} else {
+		e.Nulls(3)
+	}
+	e.Null()
+	e.Bool(drained)
+	e.Bool(false)
+	e.Null()
+	s.conn.endFrame(frame)
+}
