@@ -1,0 +1,146 @@
+package transport
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+)
+
+const tlsHandshakeRecord = 0x16
+
+var (
+	errTooMany   = errors.New("this node has as many connections as --max-connections allows")
+	errPlaintext = errors.New("plain traffic is refused off loopback: connect with TLS (no UseDevelopmentEmulator=true), " +
+		"or start the node with --allow-plaintext")
+	errNoProxyHeader = errors.New("this address is a --trusted-proxy, so it must name its client in a PROXY protocol header")
+)
+
+// visitor is what the door has learnt about a connection.
+type visitor struct {
+	// refusal, if set, is why the connection gets nothing but health checks.
+	refusal error
+	tls     *tls.ConnectionState
+	// scraper marks a connection to the metrics address.
+	scraper bool
+}
+
+type visitorKey struct{}
+
+// admit gives a new connection a slot, or else closes it. Addresses outside the allowed
+// networks get only spare slots, so that they cannot crowd clients out.
+func (s *Server) admit(raw net.Conn, onLoopback bool) {
+	var refusal error
+	if peer := ipOf(raw.RemoteAddr()); !contains(s.config.TrustedProxies, peer) {
+		refusal = s.checkNetwork(peer)
+	}
+	if refusal == nil {
+		if conn := occupy(s.slots, raw); conn != nil {
+			go s.serve(conn, onLoopback, visitor{})
+			return
+		}
+		refusal = errTooMany
+	}
+	if conn := occupy(s.spare, raw); conn != nil {
+		go s.serve(conn, onLoopback, visitor{refusal: refusal})
+		return
+	}
+	s.logRefusal(raw.RemoteAddr(), refusal)
+	_ = raw.Close()
+}
+
+func (s *Server) admitScraper(raw net.Conn) {
+	if conn := occupy(s.spare, raw); conn != nil {
+		s.webConns.put(&webConn{Conn: conn, visitor: visitor{scraper: true}})
+	} else {
+		_ = raw.Close()
+	}
+}
+
+func (s *Server) checkNetwork(client netip.Addr) error {
+	if len(s.config.AllowedNetworks) == 0 || contains(s.config.AllowedNetworks, client) {
+		return nil
+	}
+	return fmt.Errorf("the address %s is outside the networks that --allow-network admits", client)
+}
+
+// serve peels off the PROXY header and TLS, and hands the connection to its protocol.
+func (s *Server) serve(socket *slotConn, onLoopback bool, v visitor) {
+	_ = socket.SetDeadline(time.Now().Add(handshakeTimeout))
+	conn, err := s.unwrap(socket, onLoopback, &v)
+	switch {
+	case err != nil:
+		// Port checks connect and say nothing, which is not worth a line.
+		if !errors.Is(err, io.EOF) {
+			s.logRefusal(socket.RemoteAddr(), err)
+		}
+		_ = socket.Close()
+	case string(conn.unread) != "AMQP":
+		_ = socket.SetDeadline(time.Time{})
+		s.webConns.put(&webConn{Conn: conn, visitor: v})
+	case v.refusal != nil:
+		s.logRefusal(conn.RemoteAddr(), v.refusal)
+		s.refuseAMQP(conn, v.refusal)
+	default:
+		_ = socket.SetDeadline(time.Time{})
+		s.serveAMQP(conn)
+	}
+}
+
+func (s *Server) unwrap(socket *slotConn, onLoopback bool, v *visitor) (*peekedConn, error) {
+	conn, err := peek(socket)
+	if err != nil {
+		return nil, err
+	}
+	if contains(s.config.TrustedProxies, ipOf(socket.RemoteAddr())) {
+		var client netip.AddrPort
+		if startsProxyHeader(conn.unread) {
+			if client, err = readProxyHeader(conn); err != nil {
+				return nil, err
+			}
+			if conn, err = peek(socket); err != nil {
+				return nil, err
+			}
+		}
+		if client.IsValid() {
+			socket.client = net.TCPAddrFromAddrPort(client)
+			v.refusal = cmp.Or(s.checkNetwork(client.Addr()), v.refusal)
+		} else {
+			v.refusal = errNoProxyHeader
+		}
+	}
+	if conn.unread[0] != tlsHandshakeRecord {
+		local := onLoopback && ipOf(socket.RemoteAddr()).IsLoopback()
+		if !local && !s.config.AllowPlaintext {
+			v.refusal = cmp.Or(v.refusal, errPlaintext)
+		}
+		return conn, nil
+	}
+	secure := tls.Server(conn, s.tls)
+	if err := secure.Handshake(); err != nil {
+		return nil, fmt.Errorf("TLS handshake: %w", err)
+	}
+	v.tls = new(secure.ConnectionState())
+	return peek(secure)
+}
+
+func (s *Server) serveAMQP(conn net.Conn) {
+	defer conn.Close()
+	if !s.draining.Load() {
+		s.handlers.AMQP(conn)
+	}
+}
+
+func contains(networks []netip.Prefix, ip netip.Addr) bool {
+	return slices.ContainsFunc(networks, func(network netip.Prefix) bool { return network.Contains(ip) })
+}
+
+// ipOf returns the address in the form that netip.Prefix can match.
+func ipOf(addr net.Addr) netip.Addr {
+	return addr.(*net.TCPAddr).AddrPort().Addr().Unmap().WithZone("")
+}

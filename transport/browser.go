@@ -1,0 +1,59 @@
+package transport
+
+import (
+	"errors"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+var (
+	errForeignOrigin = errors.New("requests from the pages of other sites are refused")
+	errForeignHost   = errors.New("this cluster has the well-known development key, so it answers only to local host names: " +
+		"use localhost, or add the name with --tls-name")
+)
+
+// checkBrowser keeps web pages from using the visitor's browser to reach the broker.
+//
+// A secret key does most of that by itself, so then a page may open an AMQP WebSocket, as it may
+// to Azure. With the well-known key no foreign page may. Nor may a page make itself the broker's
+// own origin by pointing its DNS name here, which shows in the Host header.
+func (s *Server) checkBrowser(r *http.Request, v visitor) error {
+	if v.scraper {
+		return nil
+	}
+	if origin := r.Header.Get("Origin"); origin != "" && !sameOrigin(origin, r.Host) {
+		if !isWebSocket(r) || s.handlers.WellKnownKey() {
+			return errForeignOrigin
+		}
+	}
+	if !s.isOwnName(r.Host) && s.handlers.WellKnownKey() {
+		return errForeignHost
+	}
+	return nil
+}
+
+func sameOrigin(origin, host string) bool {
+	page, err := url.Parse(origin)
+	return err == nil && page.Host != "" && strings.EqualFold(withoutWebPort(page.Host), withoutWebPort(host))
+}
+
+// withoutWebPort drops a default port, which clients write in one header and not in the other.
+func withoutWebPort(host string) string {
+	return strings.TrimSuffix(strings.TrimSuffix(host, ":443"), ":80")
+}
+
+// isOwnName accepts the configured names and those that nobody can register in the public DNS:
+// addresses, single labels such as a container's alias, and the reserved local suffixes.
+func (s *Server) isOwnName(hostPort string) bool {
+	host := strings.ToLower((&url.URL{Host: hostPort}).Hostname())
+	if _, err := netip.ParseAddr(host); err == nil || !strings.Contains(host, ".") {
+		return true
+	}
+	host = strings.TrimSuffix(host, ".")
+	hasSuffix := func(suffix string) bool { return strings.HasSuffix("."+host, suffix) }
+	return slices.ContainsFunc([]string{".localhost", ".internal", ".local", ".svc"}, hasSuffix) ||
+		slices.ContainsFunc(s.config.HostNames, func(name string) bool { return strings.EqualFold(name, host) })
+}

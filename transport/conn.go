@@ -1,0 +1,105 @@
+package transport
+
+import (
+	"io"
+	"net"
+	"sync"
+	"time"
+)
+
+// slotConn is a socket that holds one place in a pool until it is closed.
+type slotConn struct {
+	net.Conn
+	// client is the peer, or the client that a trusted proxy has named.
+	client  net.Addr
+	release func()
+}
+
+// occupy returns nil if the pool is full.
+func occupy(pool chan struct{}, conn net.Conn) *slotConn {
+	select {
+	case pool <- struct{}{}:
+		return &slotConn{Conn: conn, client: conn.RemoteAddr(), release: sync.OnceFunc(func() { <-pool })}
+	default:
+		return nil
+	}
+}
+
+func (c *slotConn) RemoteAddr() net.Addr { return c.client }
+
+func (c *slotConn) Close() error {
+	c.release()
+	return c.Conn.Close()
+}
+
+// peekedConn gives back the bytes that were read to recognise its protocol.
+type peekedConn struct {
+	net.Conn
+	unread []byte
+}
+
+// peek reads four bytes, fewer than any protocol's first message has.
+func peek(conn net.Conn) (*peekedConn, error) {
+	first := make([]byte, 4)
+	if _, err := io.ReadFull(conn, first); err != nil {
+		return nil, err
+	}
+	return &peekedConn{Conn: conn, unread: first}, nil
+}
+
+func (c *peekedConn) Read(p []byte) (int, error) {
+	if len(c.unread) == 0 {
+		return c.Conn.Read(p)
+	}
+	n := copy(p, c.unread)
+	c.unread = c.unread[n:]
+	return n, nil
+}
+
+// webConn is a connection that speaks HTTP.
+type webConn struct {
+	net.Conn
+	visitor visitor
+}
+
+// Write has a deadline of its own. One for the whole response would cut off long polls and
+// downloads, and none would let a client that stops reading stay for ever.
+func (c *webConn) Write(p []byte) (int, error) {
+	_ = c.SetWriteDeadline(time.Now().Add(writeTimeout))
+	return c.Conn.Write(p)
+}
+
+// connQueue is the listener from which the HTTP server takes its connections.
+type connQueue struct {
+	conns  chan net.Conn
+	closed chan struct{}
+	once   sync.Once
+}
+
+func newConnQueue() *connQueue {
+	return &connQueue{conns: make(chan net.Conn), closed: make(chan struct{})}
+}
+
+func (q *connQueue) put(conn *webConn) {
+	select {
+	case q.conns <- conn:
+	case <-q.closed:
+		_ = conn.Close()
+	}
+}
+
+func (q *connQueue) Accept() (net.Conn, error) {
+	select {
+	case conn := <-q.conns:
+		return conn, nil
+	case <-q.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (q *connQueue) Close() error {
+	q.once.Do(func() { close(q.closed) })
+	return nil
+}
+
+func (q *connQueue) Addr() net.Addr { return &net.TCPAddr{} }

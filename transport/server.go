@@ -1,0 +1,212 @@
+// Package transport is a node's front door. Each of its listeners serves AMQP, HTTP and AMQP
+// over WebSockets, plain or inside TLS, and tells them apart by a connection's first bytes.
+//
+// It decides who may connect at all (client networks, plain text, web pages, the number of
+// connections) and answers health and metrics requests. A connection that it turns away is told
+// why, and can still ask for /health. Keys and rights are the business of the handlers in the
+// packages below this one.
+package transport
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"raftbus/transport/amqp"
+)
+
+// DefaultMaxConnections is the default of Config.MaxConnections.
+const DefaultMaxConnections = 20000
+
+const (
+	// spareConnections are for health checks and for telling a client why it is refused.
+	spareConnections = 256
+	handshakeTimeout = 15 * time.Second
+	requestTimeout   = 2 * time.Minute
+	idleTimeout      = 2 * time.Minute
+	writeTimeout     = time.Minute
+	maxHeaderBytes   = 128 << 10
+	// requestGrace is how long a shutdown lets HTTP requests run before it cancels those that wait.
+	requestGrace = time.Second
+)
+
+// Config says where to listen and whom to let in.
+type Config struct {
+	// Listen holds the client addresses.
+	Listen []string
+	// MetricsListen, if set, serves /metrics without a key, and /health.
+	MetricsListen string
+	// AllowPlaintext admits plain traffic off loopback.
+	AllowPlaintext bool
+	// AllowedNetworks, unless empty, are the only networks that clients may come from.
+	AllowedNetworks []netip.Prefix
+	// TrustedProxies are load balancers, which name each client in a PROXY protocol header.
+	TrustedProxies []netip.Prefix
+	// HostNames are names of this node besides the local ones that need no mention.
+	HostNames      []string
+	MaxConnections int
+	Certificates   *Certificates
+	Logger         *slog.Logger
+}
+
+// Handlers are what stands behind the door. A nil http.Handler answers 404.
+type Handlers struct {
+	// AMQP serves one connection, from its protocol header on, and returns when it has ended.
+	AMQP func(net.Conn)
+	// API serves /$api/, Console /$console/, and ServiceBus every path that nothing else claims.
+	API, Console, ServiceBus http.Handler
+
+	Metrics http.Handler
+	// CheckKey returns nil if key belongs to the named rule.
+	CheckKey func(ctx context.Context, rule, key string) error
+	// WellKnownKey reports whether a key that everybody knows opens this cluster.
+	WellKnownKey func() bool
+
+	// Serving, Ready and Live return nil, or the reason to fail /health, /health/ready and /health/live.
+	Serving, Ready, Live func() error
+}
+
+// Server accepts clients.
+type Server struct {
+	config   Config
+	handlers Handlers
+	tls      *tls.Config
+	refuser  *amqp.Server
+
+	listeners       []net.Listener
+	metricsListener net.Listener
+	accepting       sync.WaitGroup
+	// slots and spare hold one element for each open connection.
+	slots, spare chan struct{}
+	draining     atomic.Bool
+	// lastRefusalLog is in Unix seconds.
+	lastRefusalLog atomic.Int64
+
+	web            *http.Server
+	webConns       *connQueue
+	cancelRequests context.CancelFunc
+}
+
+// Listen binds every address. Connections wait until Serve is called.
+func Listen(config Config) (*Server, error) {
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	s := &Server{
+		config:   config,
+		tls:      &tls.Config{GetCertificate: config.Certificates.forHandshake, MinVersion: tls.VersionTLS12},
+		slots:    make(chan struct{}, cmp.Or(config.MaxConnections, DefaultMaxConnections)),
+		spare:    make(chan struct{}, spareConnections),
+		webConns: newConnQueue(),
+		refuser:  newRefuser(config.Logger),
+	}
+	requests, cancel := context.WithCancel(context.Background())
+	s.cancelRequests = cancel
+	s.web = &http.Server{
+		Handler:           http.HandlerFunc(s.route),
+		ReadHeaderTimeout: handshakeTimeout,
+		ReadTimeout:       requestTimeout,
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ErrorLog:          slog.NewLogLogger(config.Logger.Handler(), slog.LevelWarn),
+		BaseContext:       func(net.Listener) context.Context { return requests },
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, visitorKey{}, conn.(*webConn).visitor)
+		},
+	}
+	if err := s.bind(); err != nil {
+		s.Shutdown(requests)
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Server) bind() (err error) {
+	for _, address := range s.config.Listen {
+		listener, err := net.Listen("tcp", address)
+		if err != nil {
+			return fmt.Errorf("--listen %s: %w", address, err)
+		}
+		s.listeners = append(s.listeners, listener)
+	}
+	if s.config.MetricsListen != "" {
+		if s.metricsListener, err = net.Listen("tcp", s.config.MetricsListen); err != nil {
+			return fmt.Errorf("--metrics-listen %s: %w", s.config.MetricsListen, err)
+		}
+	}
+	return nil
+}
+
+// Addrs returns the bound client addresses, in the order of Config.Listen.
+func (s *Server) Addrs() []string {
+	addrs := make([]string, len(s.listeners))
+	for i, listener := range s.listeners {
+		addrs[i] = listener.Addr().String()
+	}
+	return addrs
+}
+
+// Serve starts serving in the background. Call it once.
+func (s *Server) Serve(handlers Handlers) {
+	s.handlers = handlers
+	s.accepting.Go(func() { _ = s.web.Serve(s.webConns) }) // It ends only at Shutdown.
+	for _, listener := range s.listeners {
+		onLoopback := ipOf(listener.Addr()).IsLoopback()
+		s.accepting.Go(func() { s.accept(listener, func(conn net.Conn) { s.admit(conn, onLoopback) }) })
+	}
+	if s.metricsListener != nil {
+		s.accepting.Go(func() { s.accept(s.metricsListener, s.admitScraper) })
+	}
+}
+
+func (s *Server) accept(listener net.Listener, admit func(net.Conn)) {
+	for {
+		conn, err := listener.Accept()
+		switch {
+		case err == nil:
+			admit(conn)
+		case errors.Is(err, net.ErrClosed):
+			return
+		default:
+			// Usually the process is out of file descriptors, which passes as clients leave.
+			s.logRefusal(listener.Addr(), err)
+			time.Sleep(50 * time.Millisecond)
+		}
+	}
+}
+
+// Drain turns /health to 503 and takes no new AMQP connections. Open ones are left alone.
+func (s *Server) Drain() { s.draining.Store(true) }
+
+// Shutdown closes the listeners and ends the HTTP requests, waiting for them until ctx ends.
+// AMQP connections belong to their handler.
+func (s *Server) Shutdown(ctx context.Context) {
+	s.Drain()
+	for _, listener := range s.listeners {
+		_ = listener.Close()
+	}
+	if s.metricsListener != nil {
+		_ = s.metricsListener.Close()
+	}
+	_ = s.webConns.Close()
+	defer s.cancelRequests()
+	defer time.AfterFunc(requestGrace, s.cancelRequests).Stop()
+	if s.web.Shutdown(ctx) != nil {
+		_ = s.web.Close()
+	}
+	s.accepting.Wait()
+}
+
+// logRefusal writes at most one line a second, so that strangers cannot fill the log.
+func (s *Server) logRefusal(client net.Addr, reason error) {
+	if now := time.Now().Unix(); s.lastRefusalLog.Swap(now) != now {
+		s.config.Logger.Warn("refused a connection", "address", client.String(), "reason", reason)
+	}
+}
