@@ -20,7 +20,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -28,6 +27,7 @@ import (
 	"github.com/Azure/go-amqp"
 
 	"raftbus/transport/api"
+	"raftbus/transport/textfile"
 )
 
 const (
@@ -89,7 +89,7 @@ func readRoots(file string) (*x509.CertPool, error) {
 	if file == "" {
 		return nil, nil
 	}
-	pem, err := os.ReadFile(file)
+	pem, err := textfile.Read(file)
 	if err != nil {
 		return nil, fmt.Errorf("reading the CA file: %w", err)
 	}
@@ -219,4 +219,10 @@ func (c *Client) DialAMQP(ctx context.Context) (*amqp.Conn, error) {
 		return nil, c.Unreachable(err)
 	}
 	return conn, nil
+}
+
+// OnLoopback reports whether the node that is dialled is on this machine.
+func (c *Client) OnLoopback() bool {
+	host, _, _ := net.SplitHostPort(c.Node)
+	return host == "localhost" || net.ParseIP(host).IsLoopback()
 }

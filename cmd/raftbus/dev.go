@@ -1,0 +1,35 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"raftbus/cmd/raftbus/client"
+	"raftbus/cmd/raftbus/dev"
+)
+
+func newDevCommand() *cobra.Command {
+	config := dev.Config{Output: os.Stdout}
+	command := &cobra.Command{
+		Use:   "dev",
+		Short: "Run a cluster on this machine, for development",
+		Long: "Run a cluster on this machine, for development. Its nodes are child processes behind one\n" +
+			"loopback port, and take the connection string of the Service Bus emulator.\n\n" +
+			"Every flag is also an environment variable: --port is RAFTBUS_PORT.",
+		Args:    cobra.NoArgs,
+		PreRunE: flagsFromEnvironment,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if err := config.Validate(); err != nil {
+				return wrongCall{err}
+			}
+			return dev.Run(command.Context(), config)
+		},
+	}
+	flags := command.Flags()
+	flags.IntVar(&config.Nodes, "nodes", 3, "number of nodes")
+	flags.IntVar(&config.Port, "port", client.DevPort, "the port that clients connect to; 0 picks a free one")
+	flags.StringVar(&config.Dir, "data", "", "keep the data in `DIR` (default raftbus/dev-PORT-NODES in the user's cache folder)")
+	flags.StringVar(&config.Entities, "entities", "", "create the queues and topics of this `FILE`, the emulator's Config.json (default one queue, orders)")
+	return command
+}

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"raftbus/transport/textfile"
+)
+
+// flagsFromEnvironment is a PreRunE that fills each flag that was not given from its variable.
+func flagsFromEnvironment(command *cobra.Command, _ []string) (err error) {
+	flags := command.Flags()
+	flags.VisitAll(func(flag *pflag.Flag) {
+		variable := "RAFTBUS_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		if value := strings.TrimSpace(os.Getenv(variable)); value != "" && !flag.Changed {
+			if setErr := flags.Set(flag.Name, value); setErr != nil {
+				err = errors.Join(err, fmt.Errorf("%s: %w", variable, setErr))
+			}
+		}
+	})
+	return err
+}
+
+// secret returns the value of a variable, or the content of the file that its _FILE form names,
+// without the white space around it. It is empty if neither is set.
+func secret(variable string) (string, error) {
+	value, file := strings.TrimSpace(os.Getenv(variable)), os.Getenv(variable+"_FILE")
+	if file == "" {
+		return value, nil
+	}
+	if value != "" {
+		return "", wrongCallf("both %s and %s_FILE are set: keep one", variable, variable)
+	}
+	text, err := textfile.Read(file)
+	if err != nil {
+		// The path is left out, in case the secret itself was put in this variable.
+		if failure, ok := errors.AsType[*os.PathError](err); ok {
+			err = failure.Err
+		}
+		return "", wrongCallf("cannot read the file that %s_FILE names: %w", variable, err)
+	}
+	if value = strings.TrimSpace(string(text)); value == "" {
+		return "", wrongCallf("%s_FILE: %s is empty", variable, file)
+	}
+	return value, nil
+}
+
+// list is a flag that may be repeated, and whose values may be separated by commas.
+type list []string
+
+func (l *list) String() string { return strings.Join(*l, ",") }
+func (l *list) Type() string   { return "list" }
+
+func (l *list) Set(text string) error {
+	for item := range strings.SplitSeq(text, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			*l = append(*l, item)
+		}
+	}
+	return nil
+}

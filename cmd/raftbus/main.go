@@ -1,0 +1,103 @@
+// Command raftbus runs a node of a raftbus cluster, and is the client that operates one.
+//
+// Its exit status is 0 when it is done, 1 when it failed and 2 when it was called wrongly.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+const (
+	exitFailed    = 1
+	exitWrongCall = 2
+)
+
+// Groups of commands in the help text.
+const (
+	groupRun     = "run"
+	groupOperate = "operate"
+)
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "raftbus",
+		Short: "A replicated message broker that the Azure Service Bus SDKs connect to",
+		Long: "raftbus is a replicated message broker that the Azure Service Bus SDKs connect to.\n\n" +
+			"Start with `raftbus dev`. The client commands reach that cluster unless\n" +
+			"RAFTBUS_CONNECTION_STRING (and RAFTBUS_CA_FILE) name another.",
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	addGroup(root, groupRun, "Run nodes:",
+		newDevCommand(),
+	)
+	addGroup(root, groupOperate, "Operate a cluster:",
+		newStatusCommand(),
+		newHealthCommand(),
+		newBenchCommand(),
+		newCACommand(),
+	)
+	root.AddCommand(newVersionCommand())
+	return root
+}
+
+func addGroup(root *cobra.Command, id, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: id, Title: title})
+	for _, command := range commands {
+		command.GroupID = id
+		root.AddCommand(command)
+	}
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The first signal asks the command to finish. A second one ends the process.
+	context.AfterFunc(ctx, stop)
+
+	root := newRootCommand()
+	var began bool
+	prepare(root, &began)
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return
+	}
+	fmt.Fprintln(os.Stderr, "raftbus:", printableLines(err.Error()))
+	if _, wrong := errors.AsType[wrongCall](err); wrong || !began {
+		fmt.Fprintf(os.Stderr, "See '%s --help'.\n", command.CommandPath())
+		os.Exit(exitWrongCall)
+	}
+	os.Exit(exitFailed)
+}
+
+// wrongCall marks an error that a command finds in its own arguments, flags or environment.
+type wrongCall struct{ error }
+
+func (w wrongCall) Unwrap() error { return w.error }
+
+func wrongCallf(format string, values ...any) error { return wrongCall{fmt.Errorf(format, values...)} }
+
+// prepare makes every command note that it began, since any error before that is a wrong call.
+// It also makes an unknown subcommand an error, which cobra does only at the root.
+func prepare(parent *cobra.Command, began *bool) {
+	for _, command := range parent.Commands() {
+		prepare(command, began)
+		if !command.Runnable() {
+			command.Args = cobra.NoArgs
+			command.RunE = func(command *cobra.Command, _ []string) error { return command.Help() }
+		}
+		if run := command.RunE; run != nil {
+			command.RunE = func(command *cobra.Command, args []string) error {
+				*began = true
+				return run(command, args)
+			}
+		}
+	}
+}

@@ -1,0 +1,125 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"raftbus/cmd/raftbus/client"
+	"raftbus/transport"
+	"raftbus/transport/api"
+)
+
+func newStatusCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "status",
+		Short: "Show the leader and the state of each node",
+		Args:  cobra.NoArgs,
+	}
+	flags := addClientFlags(command)
+	command.RunE = flags.quickCall(func(ctx context.Context, c *client.Client) error {
+		status, err := c.Status(ctx)
+		if err != nil {
+			return err
+		}
+		if flags.json {
+			return printJSON(status)
+		}
+		return printStatus(status)
+	})
+	return command
+}
+
+func printStatus(status api.Status) error {
+	summary := [][]string{
+		{"Cluster", cmp.Or(status.ClusterID, "not formed yet")},
+		{"Leader", cmp.Or(status.Leader, "none")},
+		{"Can lose", fmt.Sprintf("%d more of its voters", status.FailureTolerance)},
+		{"As seen by", status.Node},
+	}
+	if status.Problem != "" {
+		summary = append(summary, []string{"Problem", status.Problem})
+	}
+	if err := printTable(summary); err != nil {
+		return err
+	}
+	fmt.Println()
+	rows := [][]string{{"NAME", "ROLE", "STATE", "REGION", "ADDRESS", "APPLIED", "LAG", "VERSION"}}
+	for _, node := range status.Nodes {
+		state, applied, lag := "unreachable", "-", "-"
+		if node.Reachable {
+			state, applied, lag = "behind", strconv.FormatUint(node.AppliedIndex, 10), strconv.FormatUint(node.Lag, 10)
+		}
+		if node.Healthy {
+			state = "healthy"
+		}
+		rows = append(rows, []string{node.Name, node.Role, state, cmp.Or(node.Region, "-"), node.Address, applied, lag, cmp.Or(node.Version, "-")})
+	}
+	return printTable(rows)
+}
+
+func newHealthCommand() *cobra.Command {
+	var live, ready bool
+	command := &cobra.Command{
+		Use:   "health",
+		Short: "Exit with 0 if a node can serve clients, and with 1 if not",
+		Args:  cobra.NoArgs,
+	}
+	flags := addClientFlags(command)
+	command.Flags().BoolVar(&live, "live", false, "ask only whether the process works")
+	command.Flags().BoolVar(&ready, "ready", false, "ask whether the node is a caught-up member, in any role")
+	command.MarkFlagsMutuallyExclusive("live", "ready")
+	command.RunE = flags.quickCall(func(ctx context.Context, c *client.Client) error {
+		path := "/health"
+		if live {
+			path += "/live"
+		} else if ready {
+			path += "/ready"
+		}
+		var health transport.Health
+		if err := getWithoutKey(ctx, c, path, &health); err != nil {
+			return err
+		}
+		if flags.json {
+			if err := printJSON(health); err != nil {
+				return err
+			}
+		}
+		if health.Status != "healthy" {
+			return fmt.Errorf("%s is not healthy: %s", c.Node, health.Message)
+		}
+		if !flags.json {
+			fmt.Println("healthy")
+		}
+		return nil
+	})
+	return command
+}
+
+// getWithoutKey reads a JSON answer into out, also one with status 503.
+func getWithoutKey(ctx context.Context, c *client.Client, path string, out any) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.URL(path), nil)
+	if err != nil {
+		return err
+	}
+	response, err := c.HTTP.Do(request)
+	if err != nil {
+		return c.Unreachable(err)
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, 64<<10))
+	if err != nil {
+		return c.Unreachable(err)
+	}
+	expected := response.StatusCode == http.StatusOK || response.StatusCode == http.StatusServiceUnavailable
+	if !expected || json.Unmarshal(body, out) != nil {
+		return fmt.Errorf("%s answered %s: %.300s", c.Node, response.Status, body)
+	}
+	return nil
+}
