@@ -158,3 +158,27 @@ func Decode(stored []byte, into *Message) error {
 	into.Body = c.Buffer()
 	return c.Err()
 }
+
+// WellFormed reports whether Decode would accept stored, which may be cut short inside the body. It does not allocate.
+func WellFormed(stored []byte) bool {
+	const valuesAfterTimes = 11
+	c := codec.Decoder(stored)
+	var (
+		number int64
+		count  uint64
+		format BodyFormat
+		raw    []byte
+	)
+	codec.Int(c, &number)
+	codec.Int(c, &number)
+	for range valuesAfterTimes {
+		skipValue(c)
+	}
+	for codec.Uint(c, &count); count > 0 && c.Err() == nil; count-- {
+		codec.Bytes(c, &raw)
+		skipValue(c)
+	}
+	codec.Bytes(c, &raw)
+	codec.Enum(c, &format, Sections)
+	return c.Err() == nil
+}

@@ -133,3 +133,18 @@ func CodeValue(c *codec.Coder, v *Value) {
 		codec.String(c, &v.Text)
 	}
 }
+
+func skipValue(c *codec.Coder) {
+	var (
+		v    Value
+		text []byte
+	)
+	codec.Enum(c, &v.Kind, Opaque)
+	switch {
+	case v.Kind == Null:
+	case v.Kind < String:
+		codec.Uint(c, &v.Bits)
+	default:
+		codec.Bytes(c, &text)
+	}
+}

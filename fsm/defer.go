@@ -1,0 +1,74 @@
+package fsm
+
+import (
+	"raftbus/fsm/codec"
+	"raftbus/fsm/table"
+)
+
+// ReceiveDeferred locks deferred messages by sequence number, all or none.
+// Result.Value is their []Envelope, in the order asked for.
+type ReceiveDeferred struct {
+	Queue     QueueID
+	Sequences []int64
+	// Receiver must hold the messages' session, if the queue has sessions.
+	Receiver ReceiverID
+	// Deleting is as in Attach.
+	Deleting bool
+}
+
+func (fetch *ReceiveDeferred) code(c *codec.Coder) {
+	fetch.Queue.code(c)
+	codec.List(c, &fetch.Sequences, codec.Int)
+	codec.Uint(c, &fetch.Receiver)
+	codec.Bool(c, &fetch.Deleting)
+}
+
+func (fetch *ReceiveDeferred) apply(m *Machine, from *lease) Result {
+	q, err := m.liveQueue(fetch.Queue)
+	if err != nil {
+		return refuse(err)
+	}
+	if from == nil {
+		return refuse(errNoLease)
+	}
+	// Receivers' own grants count up from zero, so these never meet them and no Recall takes them.
+	const deferredGrants = 1 << 63
+	var holder receiverFacts
+	if q.hasSessions() {
+		r, err := m.sessionHolder(from, fetch.Receiver)
+		if err != nil || r.queue != q {
+			return refuse(ErrSessionLockLost)
+		}
+		holder = r.receiverFacts
+	}
+	if err := firstError(q.checkReceivable(), m.checkDeferred(q, fetch.Sequences, holder.session)); err != nil {
+		return refuse(err)
+	}
+	envelopes := make([]Envelope, len(fetch.Sequences))
+	for i, sequence := range fetch.Sequences {
+		envelopes[i] = m.lock(q, sequence, heldRecord{
+			record: m.takeHeld(q, sequence).record, epoch: from.Epoch, unseen: fetch.Deleting,
+			grant: table.Key{Run: holder.handle, Number: deferredGrants | uint64(sequence)},
+		})
+	}
+	m.touch(q.entity)
+	return Result{Value: envelopes}
+}
+
+// checkDeferred also applies expiry, which for a deferred message happens only when it is asked for.
+func (m *Machine) checkDeferred(q *queue, sequences []int64, session sessionID) *Error {
+	asked := make(map[int64]bool, len(sequences))
+	for _, sequence := range sequences {
+		held, found := m.held.Get(q.key(sequence))
+		found = found && held.hold == holdDeferred && held.session == session && !asked[sequence]
+		if found && m.isExpired(q, sequence, &held.record) {
+			m.expire(q, sequence, m.takeHeld(q, sequence).record)
+			found = false
+		}
+		if !found {
+			return Errorf(MessageNotFound, "Failed to lock one or more specified messages. The message %d does not exist, is not deferred, or is locked.", sequence)
+		}
+		asked[sequence] = true
+	}
+	return nil
+}

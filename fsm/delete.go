@@ -1,0 +1,133 @@
+package fsm
+
+import (
+	"raftbus/fsm/codec"
+	"raftbus/fsm/message"
+	"raftbus/fsm/table"
+)
+
+// deleteEntity hides an entity at once. Its messages go in steps, by reap.
+func (m *Machine) deleteEntity(e *entity) {
+	var subscriptions []*entity
+	m.eachNamed(e.id, Subscription, func(s *entity) bool {
+		subscriptions = append(subscriptions, s)
+		return true
+	})
+	for _, s := range subscriptions {
+		m.deleteEntity(s)
+	}
+	e.deleted = true
+	for _, r := range sortedValues(e.receivers) {
+		m.closeReceiver(r, EntityNotFound(e.path().String()))
+	}
+	for _, row := range m.ruleRows(e.id, 0, maxSQLFilters+maxCorrelationFilters) {
+		m.removeRule(e, row)
+	}
+	m.names.Delete(e.nameRow())
+	m.countEntity(e, -1)
+	m.stampAccessRules(nil, e.settings.AccessRules)
+	m.effects.Changed = append(m.effects.Changed, e.id)
+	m.addTimer(e, timer{kind: reapTimer, due: m.now})
+}
+
+// reap removes a slice of what a deleted entity held, and at last the entity. It returns the steps taken.
+func (m *Machine) reap(e *entity) int {
+	steps := 0
+	for steps < reapStepsPerTimer && m.reapOne(e) {
+		steps++
+	}
+	switch {
+	case steps == reapStepsPerTimer:
+		m.addTimer(e, timer{kind: reapTimer, due: m.now})
+	case e.children == 0:
+		delete(m.entities, e.id)
+		if e.parent != nil {
+			// A deleted topic stays until its last subscription has given back its share of the size.
+			if e.parent.children--; e.parent.deleted {
+				m.addTimer(e.parent, timer{kind: reapTimer, due: m.now})
+			}
+		}
+	}
+	return steps
+}
+
+func (m *Machine) reapOne(e *entity) bool {
+	for sub := range e.queues {
+		q := &e.queues[sub]
+		if row, found := m.ready.First(q.key(0)); found {
+			m.destroy(q, m.takeReady(q, int64(row.Key.Number)))
+			return true
+		}
+		if row, found := m.held.First(q.key(0)); found {
+			m.destroy(q, m.takeHeld(q, int64(row.Key.Number)).record)
+			return true
+		}
+	}
+	if row, found := m.sessions.First(table.Key{Run: uint64(e.id)}); found {
+		s := m.editSession(e, row.Value.id)
+		m.clearState(e, s)
+		m.removeSession(e, s)
+		return true
+	}
+	if key, found := m.firstSeenID(e); found {
+		m.seenIDs.Delete(key)
+		return true
+	}
+	for _, pausable := range [...]bool{false, true} {
+		if t, found := m.firstTimer(e, pausable); found {
+			m.timers.Delete(t)
+			return true
+		}
+	}
+	return false
+}
+
+// touch notes activity, which keeps an entity and its topic from being deleted as idle.
+func (m *Machine) touch(e *entity) { e.accessedAt, e.top().accessedAt = m.now, m.now }
+
+// Touch notes activity that needs no other command, such as a peek.
+type Touch struct{ Entity EntityID }
+
+func (t *Touch) code(c *codec.Coder) { codec.Uint(c, &t.Entity) }
+
+func (t *Touch) apply(m *Machine, _ *lease) Result {
+	if e := m.live(t.Entity); e != nil {
+		m.touch(e)
+	}
+	return Result{}
+}
+
+func (e *entity) idleAt() message.Time {
+	return max(e.accessedAt, e.updatedAt).Add(e.settings.AutoDeleteOnIdle)
+}
+
+func (m *Machine) armIdleCheck(e *entity) {
+	m.removeTimer(e, timer{kind: idleTimer, due: e.idleCheckAt})
+	e.idleCheckAt = 0
+	if due := e.idleAt(); due < message.EndOfTime {
+		e.idleCheckAt = due
+		m.addTimer(e, timer{kind: idleTimer, due: due})
+	}
+}
+
+func (m *Machine) checkIdle(e *entity) {
+	if m.inUse(e) {
+		m.touch(e)
+	}
+	if e.idleAt() <= m.now {
+		m.deleteEntity(e)
+		return
+	}
+	m.armIdleCheck(e)
+}
+
+// inUse covers the activity that lasts: a waiting receiver, a scheduled message, being part of a forwarding chain.
+func (m *Machine) inUse(e *entity) bool {
+	used := len(e.receivers) > 0 || e.counts[schedule].Scheduled > 0 || e.settings.ForwardTo != "" ||
+		e.parent == nil && m.forwardTargets[ForwardTarget(e.name)] > 0
+	m.eachNamed(e.id, Subscription, func(s *entity) bool {
+		used = used || m.inUse(s)
+		return !used
+	})
+	return used
+}

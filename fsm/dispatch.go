@@ -1,0 +1,83 @@
+package fsm
+
+import "raftbus/fsm/table"
+
+// markQueue has dispatch look at a queue before the entry ends.
+func (m *Machine) markQueue(q *queue) {
+	if !q.dirty {
+		q.dirty = true
+		m.dirtyQueues = append(m.dirtyQueues, q)
+	}
+}
+
+// dispatch hands ready messages to receivers and forwarding targets, so that the
+// entry that makes a message available also delivers it. Sessions go first, since
+// a queue picks from the sessions that they leave free.
+func (m *Machine) dispatch() {
+	budget := dispatchStepsPerEntry
+	for queueAt, sessionAt := 0, 0; ; {
+		share := min(max(budget, 0), dispatchStepsPerQueue)
+		if sessionAt < len(m.dirtySessions) {
+			budget -= m.dispatchSession(m.dirtySessions[sessionAt], share)
+			sessionAt++
+		} else if queueAt < len(m.dirtyQueues) {
+			budget -= m.dispatchQueue(m.dirtyQueues[queueAt], share)
+			queueAt++
+		} else {
+			break
+		}
+	}
+	clear(m.dirtyQueues)
+	clear(m.dirtySessions)
+}
+
+func (m *Machine) dispatchQueue(q *queue, budget int) (steps int) {
+	defer func() { q.dirty = false }()
+	switch {
+	case q.entity.deleted || q.counts.Ready == 0:
+		return 0
+	case q.forwardSetting() != "":
+		steps = m.forward(q, budget)
+	case len(q.line) == 0:
+		return 0
+	case q.hasSessions():
+		steps = m.assignSessions(q, budget)
+	default:
+		steps = m.serveLine(q, budget)
+	}
+	if steps >= budget {
+		m.addTimer(q.entity, timer{kind: queueTimer, sub: q.sub, due: m.now})
+	}
+	return steps
+}
+
+// serveLine grants one message at a time, in turn, so that receivers share the work.
+func (m *Machine) serveLine(q *queue, budget int) (steps int) {
+	for ; steps < budget; steps++ {
+		row, found := m.ready.First(q.key(0))
+		if !found {
+			break
+		}
+		sequence := int64(row.Key.Number)
+		if m.isExpired(q, sequence, &row.Value) {
+			m.expire(q, sequence, m.takeReady(q, sequence))
+			continue
+		}
+		r := q.nextInLine()
+		if r == nil {
+			break
+		}
+		if m.grant(r, sequence); r.wants() {
+			m.joinLine(r)
+		}
+	}
+	return steps
+}
+
+func (m *Machine) grant(r *receiver, sequence int64) {
+	held := heldRecord{
+		record: m.takeReady(r.queue, sequence), grant: table.Key{Run: r.handle, Number: r.granted}, epoch: r.epoch, unseen: r.deleting,
+	}
+	r.granted++
+	m.effects.Grants = append(m.effects.Grants, Grant{r.epoch, r.id, r.round, m.lock(r.queue, sequence, held)})
+}

@@ -1,0 +1,22 @@
+// Package fsm decides what happens to every message.
+//
+// A Machine applies log entries. Replicas that apply the same entries reach the
+// same state, so nothing here reads a clock, a file or a random source, or
+// depends on map order. Time is the stamp on the entry. The one exception is
+// Reader, through which rules read the properties of a message, and those never
+// change once stored.
+//
+// The caller must:
+//   - apply entries in log order, from one goroutine, and run no query meanwhile;
+//   - carry out Effects.Stored and then Effects.Freed before the next entry;
+//   - apply an entry, even an empty one, when NextDeadline has come;
+//   - stop the node if Apply fails. A refused command is no failure: it is a
+//     Result, and every replica gives the same one.
+//
+// A restart repeats effects and a snapshot install skips them, so effects for
+// clients are addressed to an Epoch, which outlives neither.
+//
+// Work that has no natural bound (mass expiry, forwarding a backlog, removing a
+// deleted entity) is done a slice at a time, and the rest is left as a deadline
+// that is already due.
+package fsm

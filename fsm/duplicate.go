@@ -1,0 +1,112 @@
+package fsm
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+
+	"raftbus/fsm/message"
+	"raftbus/fsm/table"
+)
+
+// historyKey is the entity and 96 bits of a hash of the id, so that a row takes 24 bytes
+// whatever the id. With a billion ids in one window, two collide with a chance of 1 in 10^11.
+func historyKey(e *entity, p *parcel) table.Key {
+	identity := p.head.MessageID.String()
+	if e.settings.EnablePartitioning {
+		identity += "\x00" + p.properties().PartitionKey.Text
+	}
+	digest := sha256.Sum256([]byte(identity))
+	return table.Key{
+		Run:    historyStart(e).Run | uint64(binary.BigEndian.Uint32(digest[:])),
+		Number: binary.BigEndian.Uint64(digest[4:]),
+	}
+}
+
+func historyStart(e *entity) table.Key    { return table.Key{Run: uint64(e.id) << 32} }
+func historyOwner(key table.Key) EntityID { return EntityID(key.Run >> 32) }
+
+func (m *Machine) inWindow(e *entity, seenAt message.Time) bool {
+	return m.now < seenAt.Add(e.settings.DuplicateDetectionHistoryTimeWindow)
+}
+
+func (e *entity) detectsDuplicatesOf(p *parcel) bool {
+	// An empty id names nothing: treating all of them as one message would lose the rest.
+	return e.settings.RequiresDuplicateDetection && p.head.MessageID.String() != ""
+}
+
+func (m *Machine) isRepeat(e *entity, p *parcel) bool {
+	if !e.detectsDuplicatesOf(p) {
+		return false
+	}
+	seenAt, seen := m.seenIDs.Get(historyKey(e, p))
+	return seen && m.inWindow(e, seenAt)
+}
+
+// dropIfRepeat reports a duplicate, or else remembers the id. A duplicate does not extend the window.
+func (m *Machine) dropIfRepeat(e *entity, p *parcel) bool {
+	if !e.detectsDuplicatesOf(p) {
+		return false
+	}
+	key := historyKey(e, p)
+	if seenAt, seen := m.seenIDs.Get(key); seen && m.inWindow(e, seenAt) {
+		e.totals.Count[DropDuplicate]++
+		return true
+	}
+	m.seenIDs.Set(key, m.now)
+	if e.historySweepAt == 0 {
+		m.armHistorySweep(e, m.now.Add(e.historySweepInterval()))
+	}
+	return false
+}
+
+// historySweepInterval trades memory for work: ids outstay their window by at most this, and need no index by time.
+func (e *entity) historySweepInterval() message.Duration {
+	return max(e.settings.DuplicateDetectionHistoryTimeWindow/4, message.Second)
+}
+
+func (m *Machine) armHistorySweep(e *entity, due message.Time) {
+	e.historySweepAt = due
+	m.addTimer(e, timer{kind: historyTimer, due: due})
+}
+
+// sweepHistory forgets the old ids in the next stretch of the history, and returns the steps taken.
+func (m *Machine) sweepHistory(e *entity) int {
+	// Looking at a row costs far less than a step.
+	const rowsPerSweep, rowsPerStep = 4096, 8
+	if historyOwner(e.historyCursor) != e.id {
+		e.historyCursor = historyStart(e)
+	}
+	var old []table.Key
+	visited, finished := 0, true
+	for row := range m.seenIDs.From(e.historyCursor) {
+		if historyOwner(row.Key) != e.id {
+			break
+		}
+		if visited++; visited > rowsPerSweep {
+			e.historyCursor, finished = row.Key, false
+			break
+		}
+		if !m.inWindow(e, row.Value) {
+			old = append(old, row.Key)
+		}
+	}
+	for _, key := range old {
+		m.seenIDs.Delete(key)
+	}
+	if !finished {
+		m.armHistorySweep(e, m.now)
+		return visited / rowsPerStep
+	}
+	e.historyCursor, e.historySweepAt = table.Key{}, 0
+	if _, remains := m.firstSeenID(e); remains {
+		m.armHistorySweep(e, m.now.Add(e.historySweepInterval()))
+	}
+	return visited / rowsPerStep
+}
+
+func (m *Machine) firstSeenID(e *entity) (table.Key, bool) {
+	for row := range m.seenIDs.From(historyStart(e)) {
+		return row.Key, historyOwner(row.Key) == e.id
+	}
+	return table.Key{}, false
+}

@@ -1,0 +1,73 @@
+package fsm
+
+import "raftbus/fsm/message"
+
+// Effects is what the caller has to do after one entry, in the order of the fields.
+type Effects struct {
+	Stored []StoredPart
+	Freed  []FreedBlob
+
+	Registered []Registration
+	Outcomes   []Outcome
+
+	Accepted []AcceptedSession
+	Grants   []Grant
+	Closed   []ClosedReceiver
+	// Ended lists epochs that are over. Their receivers are gone, and not listed in Closed.
+	Ended []Epoch
+
+	// Changed lists entities that were updated or deleted.
+	Changed []EntityID
+	// AccessChanged is set when a key or right may have been taken away.
+	AccessChanged bool
+}
+
+// StoredPart is data to keep until its blob is freed. Data may share the entry's bytes.
+type StoredPart struct {
+	Blob BlobID
+	Part uint32
+	Data []byte
+}
+
+// FreedBlob is a blob that nothing refers to any more.
+type FreedBlob struct {
+	Blob  BlobID
+	Parts int
+}
+
+// Registration tells the node that chose Nonce its epoch.
+type Registration struct {
+	Nonce [16]byte
+	Epoch Epoch
+}
+
+// Outcome is the result of one command of a stream.
+type Outcome struct {
+	Epoch  Epoch
+	Number uint64
+	Result Result
+}
+
+// AcceptedSession tells a receiver that it now holds a session.
+type AcceptedSession struct {
+	Epoch     Epoch
+	Receiver  ReceiverID
+	SessionID string
+	Until     message.Time
+}
+
+// Grant is a message locked for a receiver.
+type Grant struct {
+	Epoch    Epoch
+	Receiver ReceiverID
+	// Round is the number of Recalls before this grant. A later Recall may have taken it back.
+	Round    uint64
+	Envelope Envelope
+}
+
+// ClosedReceiver is a receiver that the machine closed, and why.
+type ClosedReceiver struct {
+	Epoch    Epoch
+	Receiver ReceiverID
+	Err      *Error
+}

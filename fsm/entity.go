@@ -1,0 +1,203 @@
+package fsm
+
+import (
+	"strings"
+
+	"raftbus/fsm/codec"
+	"raftbus/fsm/filter"
+	"raftbus/fsm/message"
+	"raftbus/fsm/table"
+)
+
+// EntityID names an entity for as long as it exists. It is never used again. Zero is none.
+type EntityID uint32
+
+// QueueID names a sub-queue of an entity.
+type QueueID struct {
+	Entity EntityID
+	Sub    SubQueue
+}
+
+func (id *QueueID) code(c *codec.Coder) {
+	codec.Uint(c, &id.Entity)
+	codec.Enum(c, &id.Sub, TransferDeadLetterQueue)
+}
+
+// entity is a queue, topic or subscription.
+type entity struct {
+	entityFacts
+	queues [schedule + 1]queue
+
+	// parent is a subscription's topic.
+	parent *entity
+	// subscriptions counts a topic's live subscriptions, and children also those still being removed.
+	subscriptions, children int
+	index                   filter.Index
+	receivers               map[uint64]*receiver
+}
+
+// entityFacts is what a snapshot holds of an entity.
+type entityFacts struct {
+	id       EntityID
+	kind     Kind
+	name     string
+	parentID EntityID
+	settings Settings
+	revision uint64
+	// deleted is set while the entity's messages are being removed. No command can reach it.
+	deleted bool
+
+	createdAt, updatedAt, accessedAt message.Time
+	// These are the times of the entity's place in wakes, and of its idle and history timers. Zero is none.
+	wakeAt, idleCheckAt, historySweepAt message.Time
+	historyCursor                       table.Key
+
+	lastSequence int64
+	// size counts each body of a queue or topic once, with those in its subscriptions.
+	size     int64
+	sessions int64
+	counts   [schedule + 1]Counts
+	totals   Totals
+}
+
+// queue is one sub-queue of an entity.
+type queue struct {
+	entity *entity
+	sub    SubQueue
+	counts *Counts
+	// line holds the receivers that wait for a message, or for a session, in the order of their turns.
+	line  []*receiver
+	dirty bool
+}
+
+func (q *queue) run() uint64 { return uint64(q.entity.id)<<2 | uint64(q.sub) }
+
+func (q *queue) key(sequence int64) table.Key {
+	return table.Key{Run: q.run(), Number: uint64(sequence)}
+}
+
+func (m *Machine) queueOfRun(run uint64) *queue { return &m.entities[EntityID(run>>2)].queues[run&3] }
+
+func (q *queue) hasSessions() bool { return q.sub == Main && q.entity.settings.RequiresSession }
+
+func (q *queue) path() Path {
+	path := q.entity.path()
+	path.Sub = q.sub
+	return path
+}
+
+func (e *entity) path() Path {
+	if e.parent != nil {
+		return Path{Name: e.parent.name, Subscription: e.name}
+	}
+	return Path{Name: e.name}
+}
+
+// top is the queue or topic whose quota e's messages use.
+func (e *entity) top() *entity {
+	if e.parent != nil {
+		return e.parent
+	}
+	return e
+}
+
+func (m *Machine) quotaMegabytes(e *entity) int64 {
+	const standardPartitions = 16
+	if e.settings.EnablePartitioning && m.namespace.Tier == Standard {
+		return standardPartitions * e.settings.MaxSizeInMegabytes
+	}
+	return e.settings.MaxSizeInMegabytes
+}
+
+// nameRow orders entities for look-up and listing.
+type nameRow struct {
+	parent EntityID
+	kind   Kind
+	lower  string
+	entity *entity
+}
+
+func nameLess(a, b nameRow) bool {
+	switch {
+	case a.parent != b.parent:
+		return a.parent < b.parent
+	case a.kind != b.kind:
+		return a.kind < b.kind
+	default:
+		return a.lower < b.lower
+	}
+}
+
+func (e *entity) nameRow() nameRow { return nameRow{e.parentID, e.kind, strings.ToLower(e.name), e} }
+
+func (m *Machine) named(parent EntityID, kind Kind, name string) *entity {
+	row, _ := m.names.Get(nameRow{parent: parent, kind: kind, lower: strings.ToLower(name)})
+	return row.entity
+}
+
+func (m *Machine) lookup(path Path) *entity {
+	topic := m.named(0, Topic, path.Name)
+	switch {
+	case path.Subscription == "" && topic == nil:
+		return m.named(0, Queue, path.Name)
+	case path.Subscription == "" || topic == nil:
+		return topic
+	default:
+		return m.named(topic.id, Subscription, path.Subscription)
+	}
+}
+
+// eachNamed visits the entities of one kind under parent, by name, until visit returns false.
+func (m *Machine) eachNamed(parent EntityID, kind Kind, visit func(*entity) bool) {
+	m.names.Ascend(nameRow{parent: parent, kind: kind}, func(row nameRow) bool {
+		return row.parent == parent && row.kind == kind && visit(row.entity)
+	})
+}
+
+func (m *Machine) live(id EntityID) *entity {
+	if e := m.entities[id]; e != nil && !e.deleted {
+		return e
+	}
+	return nil
+}
+
+func (m *Machine) liveQueue(id QueueID) (*queue, *Error) {
+	e := m.live(id.Entity)
+	if e == nil || id.Sub > TransferDeadLetterQueue {
+		return nil, ErrEntityDeleted
+	}
+	return &e.queues[id.Sub], nil
+}
+
+// install builds an entity around its facts and links it to the rest of the state.
+func (m *Machine) install(facts entityFacts) *entity {
+	e := &entity{entityFacts: facts, parent: m.entities[facts.parentID], receivers: map[uint64]*receiver{}}
+	for sub := range e.queues {
+		e.queues[sub] = queue{entity: e, sub: SubQueue(sub), counts: &e.counts[sub]}
+	}
+	m.entities[e.id] = e
+	if e.parent != nil {
+		e.parent.children++
+	}
+	if !e.deleted {
+		m.names.Set(e.nameRow())
+		m.countEntity(e, 1)
+	}
+	return e
+}
+
+// countEntity adds e to the counts of live entities, or with -1 takes it out.
+func (m *Machine) countEntity(e *entity, change int) {
+	if e.parent != nil {
+		e.parent.subscriptions += change
+	} else {
+		m.topLevelCount += change
+	}
+	for _, setting := range [...]string{e.settings.ForwardTo, e.settings.ForwardDeadLetteredMessagesTo} {
+		if target := ForwardTarget(setting); target != "" {
+			if m.forwardTargets[target] += change; m.forwardTargets[target] == 0 {
+				delete(m.forwardTargets, target)
+			}
+		}
+	}
+}

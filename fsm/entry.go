@@ -1,0 +1,88 @@
+package fsm
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+
+	"raftbus/fsm/codec"
+	"raftbus/fsm/message"
+)
+
+// An entry is a checksum of the rest, a format version, a stamp, and any number of batches.
+const (
+	entryFormat     = 1
+	entryHeaderSize = 4 + 1 + 8
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// ErrChecksum reports an entry or snapshot whose bytes have changed since they were written.
+var ErrChecksum = errors.New("checksum mismatch")
+
+// ErrNewerFormat reports an entry or snapshot that a later release wrote.
+var ErrNewerFormat = errors.New("written by a newer release of raftbus")
+
+// batch is a run of consecutive commands from one node's stream.
+type batch struct {
+	epoch        Epoch
+	first, count uint64
+	commands     []byte
+}
+
+func (b *batch) code(c *codec.Coder) {
+	codec.Uint(c, &b.epoch)
+	codec.Uint(c, &b.first)
+	codec.Uint(c, &b.count)
+	codec.Bytes(c, &b.commands)
+	c.Require(b.count <= uint64(len(b.commands)))
+}
+
+// AppendBatch frames count commands made by AppendCommand. A stream is numbered
+// from 1. Epoch 0 carries commands that belong to no stream and get no Outcome.
+func AppendBatch(buffer []byte, epoch Epoch, first uint64, count int, commands []byte) []byte {
+	c := codec.Encoder(buffer)
+	(&batch{epoch, first, uint64(count), commands}).code(c)
+	return c.Buffer()
+}
+
+// VerifyBatches checks the framing of what AppendBatch made.
+func VerifyBatches(batches []byte) error {
+	c := codec.Decoder(batches)
+	for len(c.Buffer()) > 0 {
+		new(batch).code(c)
+	}
+	return c.Err()
+}
+
+// SealEntry makes a log entry. Without batches it only moves time on.
+func SealEntry(stamp message.Time, batches ...[]byte) []byte {
+	size := entryHeaderSize
+	for _, part := range batches {
+		size += len(part)
+	}
+	entry := append(make([]byte, 4, size), entryFormat)
+	entry = binary.BigEndian.AppendUint64(entry, uint64(stamp))
+	for _, part := range batches {
+		entry = append(entry, part...)
+	}
+	binary.BigEndian.PutUint32(entry, crc32.Checksum(entry[4:], castagnoli))
+	return entry
+}
+
+// VerifyEntry checks an entry's checksum and format version.
+func VerifyEntry(entry []byte) error {
+	_, _, err := openEntry(entry)
+	return err
+}
+
+func openEntry(entry []byte) (stamp message.Time, batches []byte, err error) {
+	if len(entry) < entryHeaderSize || binary.BigEndian.Uint32(entry) != crc32.Checksum(entry[4:], castagnoli) {
+		return 0, nil, ErrChecksum
+	}
+	if entry[4] != entryFormat {
+		return 0, nil, fmt.Errorf("entry format %d: %w", entry[4], ErrNewerFormat)
+	}
+	return message.Time(binary.BigEndian.Uint64(entry[5:])), entry[entryHeaderSize:], nil
+}

@@ -1,0 +1,74 @@
+package fsm
+
+import "raftbus/fsm/message"
+
+// forwardSetting is where the queue's messages go by themselves, or "".
+func (q *queue) forwardSetting() string {
+	switch q.sub {
+	case Main:
+		return q.entity.settings.ForwardTo
+	case DeadLetterQueue:
+		return q.entity.settings.ForwardDeadLetteredMessagesTo
+	default:
+		return ""
+	}
+}
+
+// forward moves ready messages on, oldest first, and returns the steps taken. What
+// cannot be forwarded is dead-lettered, and a dead letter then goes to the transfer dead-letter queue.
+func (m *Machine) forward(q *queue, budget int) (steps int) {
+	if !q.entity.settings.Status.allowsReceive() {
+		return 0
+	}
+	target := m.lookup(Path{Name: ForwardTarget(q.forwardSetting())})
+	for steps < budget {
+		row, found := m.ready.First(q.key(0))
+		if !found {
+			break
+		}
+		steps++
+		sequence := int64(row.Key.Number)
+		r := m.takeReady(q, sequence)
+		if m.isExpired(q, sequence, &r) {
+			m.expire(q, sequence, r)
+		} else if cause := m.checkForward(target, &r); cause != NoCause {
+			m.deadLetter(q, sequence, r, cause)
+		} else {
+			steps += m.transfer(q, sequence, r, target)
+		}
+	}
+	return steps
+}
+
+func (m *Machine) checkForward(target *entity, r *record) Cause {
+	switch {
+	case r.hops >= maxHops:
+		return HopLimitExceeded
+	case target == nil:
+		return TargetMissing
+	case target.settings.RequiresSession && m.readProperties(r).SessionID.IsNull():
+		return TargetNeedsSession
+	default:
+		cause, _ := m.checkRoom(target, int64(r.size))
+		return cause
+	}
+}
+
+func (m *Machine) transfer(q *queue, sequence int64, r record, target *entity) (steps int) {
+	p := m.repack(q, r)
+	p.hops++
+	if q.sub == DeadLetterQueue {
+		envelope := r.envelope(sequence)
+		envelope.Explain(p.all)
+		p.all.DeadLetterSource, p.patched = message.StringValue(q.entity.path().String()), true
+	}
+	// A dead letter is no repeat, though its id may have passed the target on the way here: dropping it would lose the only copy.
+	if q.sub == DeadLetterQueue || !m.dropIfRepeat(target, p) {
+		steps = m.arrive(target, p)
+	}
+	m.finish(p)
+	q.entity.totals.Count[Forward]++
+	m.touch(q.entity)
+	m.touch(target)
+	return steps
+}

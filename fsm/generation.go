@@ -1,0 +1,74 @@
+package fsm
+
+import (
+	"raftbus/fsm/codec"
+	"raftbus/fsm/table"
+)
+
+// A lost tail of the log may have used numbers beyond ours. These steps jump clear of them.
+const (
+	sequenceJump = 1 << 40
+	lockJump     = 1 << 48
+)
+
+// NewGeneration continues from a state that may lack acknowledged entries, as after
+// a forced promotion or a restore from backup. It ends every lease, voids every lock
+// and moves sequence numbers ahead. It has no effect unless it raises the generation.
+type NewGeneration struct {
+	Generation uint32
+	// Hold stops expiry, schedules and auto-delete until ReleaseHold.
+	Hold bool
+}
+
+func (g *NewGeneration) code(c *codec.Coder) {
+	codec.Uint(c, &g.Generation)
+	codec.Bool(c, &g.Hold)
+}
+
+func (g *NewGeneration) apply(m *Machine, _ *lease) Result {
+	if g.Generation <= m.generation {
+		return Result{}
+	}
+	m.generation, m.onHold = g.Generation, m.onHold || g.Hold
+	for _, l := range sortedValues(m.leases) {
+		m.endLease(l)
+	}
+	var locked []table.Key
+	for row := range m.held.From(table.Key{}) {
+		if row.Value.hold == holdLocked {
+			locked = append(locked, row.Key)
+		}
+	}
+	for _, key := range locked {
+		q := m.queueOfRun(key.Run)
+		m.giveBack(q, int64(key.Number), m.takeHeld(q, int64(key.Number)).record)
+	}
+	m.lastLock += lockJump
+	for _, e := range sortedValues(m.entities) {
+		e.lastSequence += sequenceJump
+	}
+	return Result{}
+}
+
+// Generation is the last one that NewGeneration set.
+func (m *Machine) Generation() uint32 { return m.generation }
+
+// OnHold reports whether expiry, schedules and auto-delete wait for ReleaseHold.
+func (m *Machine) OnHold() bool { return m.onHold }
+
+// ReleaseHold lets expiry, schedules and auto-delete run again. Idle time starts anew.
+type ReleaseHold struct{}
+
+func (*ReleaseHold) code(*codec.Coder) {}
+
+func (*ReleaseHold) apply(m *Machine, _ *lease) Result {
+	if !m.onHold {
+		return Result{}
+	}
+	m.onHold = false
+	for _, e := range sortedValues(m.entities) {
+		e.accessedAt = m.now
+		m.rewake(e)
+	}
+	return Result{}
+}

@@ -1,0 +1,133 @@
+package fsm
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"raftbus/fsm/codec"
+)
+
+// Epoch names one stream of commands from one run of a node.
+type Epoch uint64
+
+// lease is a node's presence in the state. What the node's clients hold ends with it.
+type lease struct {
+	Lease
+	nonce     [16]byte
+	applied   uint64
+	receivers map[ReceiverID]*receiver
+	uploads   map[UploadID]upload
+}
+
+// Lease describes a registered node.
+type Lease struct {
+	Epoch Epoch
+	Node  string
+	// Suspended is set while the node is out of touch with the leader. Its receivers get nothing meanwhile.
+	Suspended bool
+}
+
+// Leases lists the registered nodes, oldest first.
+func (m *Machine) Leases() []Lease {
+	var list []Lease
+	for _, l := range sortedValues(m.leases) {
+		list = append(list, l.Lease)
+	}
+	return list
+}
+
+// sortedValues is the one way to range over a map here, since map order must not reach the state.
+func sortedValues[K cmp.Ordered, V any](table map[K]V) []V {
+	values := make([]V, 0, len(table))
+	for _, key := range slices.Sorted(maps.Keys(table)) {
+		values = append(values, table[key])
+	}
+	return values
+}
+
+// Register starts an epoch for a node and ends its earlier one. A repeat changes nothing.
+type Register struct {
+	Node  string
+	Nonce [16]byte
+}
+
+func (r *Register) code(c *codec.Coder) {
+	codec.String(c, &r.Node)
+	codec.Fixed(c, r.Nonce[:])
+}
+
+func (r *Register) apply(m *Machine, _ *lease) Result {
+	for _, earlier := range sortedValues(m.leases) {
+		if earlier.Node != r.Node {
+			continue
+		}
+		if earlier.nonce == r.Nonce {
+			return Result{}
+		}
+		m.endLease(earlier)
+	}
+	// The log index alone would not do: two nodes can register in one entry.
+	m.lastEpoch = max(m.lastEpoch+1, Epoch(m.index))
+	m.leases[m.lastEpoch] = newLease(Lease{Epoch: m.lastEpoch, Node: r.Node}, r.Nonce)
+	m.effects.Registered = append(m.effects.Registered, Registration{r.Nonce, m.lastEpoch})
+	return Result{}
+}
+
+func newLease(description Lease, nonce [16]byte) *lease {
+	return &lease{Lease: description, nonce: nonce, receivers: map[ReceiverID]*receiver{}, uploads: map[UploadID]upload{}}
+}
+
+// Suspend stops grants to a node until its next batch.
+type Suspend struct{ Epoch Epoch }
+
+func (s *Suspend) code(c *codec.Coder) { codec.Uint(c, &s.Epoch) }
+
+func (s *Suspend) apply(m *Machine, _ *lease) Result {
+	if l := m.leases[s.Epoch]; l != nil {
+		l.Suspended = true
+	}
+	return Result{}
+}
+
+func (m *Machine) resume(l *lease) {
+	if !l.Suspended {
+		return
+	}
+	l.Suspended = false
+	for _, r := range sortedValues(l.receivers) {
+		m.offer(r)
+	}
+}
+
+// beginTerm suspends every node, since the old leader is probably dead and any message granted to it would wait out a lock.
+func (m *Machine) beginTerm(term uint64) {
+	m.term, m.graceUntil = term, m.now.Add(electionGrace)
+	for _, l := range sortedValues(m.leases) {
+		l.Suspended = true
+	}
+}
+
+// EndLease ends an epoch. Its sessions are freed. Its message locks can still be
+// settled by token from another node, and count no delivery if they run out.
+type EndLease struct{ Epoch Epoch }
+
+func (e *EndLease) code(c *codec.Coder) { codec.Uint(c, &e.Epoch) }
+
+func (e *EndLease) apply(m *Machine, _ *lease) Result {
+	if l := m.leases[e.Epoch]; l != nil {
+		m.endLease(l)
+	}
+	return Result{}
+}
+
+func (m *Machine) endLease(l *lease) {
+	for _, r := range sortedValues(l.receivers) {
+		m.closeReceiver(r, nil)
+	}
+	for _, staged := range sortedValues(l.uploads) {
+		m.freeBlob(staged.blob, staged.size)
+	}
+	delete(m.leases, l.Epoch)
+	m.effects.Ended = append(m.effects.Ended, l.Epoch)
+}

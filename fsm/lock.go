@@ -1,0 +1,131 @@
+package fsm
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"raftbus/fsm/codec"
+	"raftbus/fsm/message"
+)
+
+// LockToken names one lock on one message, wherever it is presented. It holds the
+// number of the lock, which no other lock in any generation has, and the sequence number.
+type LockToken [16]byte
+
+func newLockToken(lock uint64, sequence int64) (token LockToken) {
+	binary.LittleEndian.PutUint64(token[:], lock)
+	binary.BigEndian.PutUint64(token[8:], uint64(sequence))
+	return token
+}
+
+// Sequence is the sequence number of the locked message.
+func (t LockToken) Sequence() int64 { return int64(binary.BigEndian.Uint64(t[8:])) }
+
+func (t LockToken) String() string { return message.UUIDValue(t).String() }
+
+func codeLockToken(c *codec.Coder, t *LockToken) { codec.Fixed(c, t[:]) }
+
+// lock holds a record that was taken from q. A message in a session is covered by the session's lock.
+func (m *Machine) lock(q *queue, sequence int64, held heldRecord) Envelope {
+	m.lastLock++
+	held.hold, held.lock = holdLocked, m.lastLock
+	if held.session == 0 {
+		held.until = m.now.Add(q.entity.settings.LockDuration)
+	}
+	m.putLocked(q, sequence, held)
+	q.entity.totals.Count[Deliver]++
+	envelope := held.envelope(sequence)
+	envelope.Token, envelope.LockedUntil = newLockToken(held.lock, sequence), m.lockedUntil(q, &held)
+	return envelope
+}
+
+func (m *Machine) putLocked(q *queue, sequence int64, held heldRecord) {
+	m.putHeld(q, sequence, held)
+	if q.entity.receivers[held.grant.Run] != nil {
+		m.grants.Set(held.grant, sequence)
+	}
+}
+
+func (m *Machine) lockedUntil(q *queue, held *heldRecord) message.Time {
+	if held.session != 0 {
+		return m.session(q.entity, held.session).until
+	}
+	return held.until
+}
+
+// lapsed reports whether a lock that ran to until is over. An election expires nothing.
+func (m *Machine) lapsed(until message.Time) bool { return m.now >= max(until, m.graceUntil) }
+
+func (m *Machine) findLock(q *queue, token LockToken) (heldRecord, *Error) {
+	held, found := m.held.Get(q.key(token.Sequence()))
+	if found && held.hold == holdLocked && token == newLockToken(held.lock, token.Sequence()) && !m.lapsed(m.lockedUntil(q, &held)) {
+		return held, nil
+	}
+	if q.hasSessions() {
+		return held, ErrSessionLockLost
+	}
+	return held, ErrMessageLockLost
+}
+
+// LockedUntil says when a lock ends, if it still stands.
+func (m *Machine) LockedUntil(id QueueID, token LockToken) (message.Time, bool) {
+	q, err := m.liveQueue(id)
+	if err != nil {
+		return 0, false
+	}
+	held, err := m.findLock(q, token)
+	if err != nil {
+		return 0, false
+	}
+	return max(m.lockedUntil(q, &held), m.graceUntil), true
+}
+
+// endHold ends a lock or a retry wait whose time has come.
+func (m *Machine) endHold(q *queue, sequence int64) {
+	held := m.takeHeld(q, sequence)
+	switch {
+	case held.hold == holdRetry:
+		m.giveBack(q, sequence, held.record)
+	case !m.lapsed(held.until):
+		held.until = m.graceUntil
+		m.putLocked(q, sequence, held)
+	case held.unseen || m.leases[held.epoch] == nil:
+		// The node died or stalled, which is no fault of the message.
+		m.giveBack(q, sequence, held.record)
+	default:
+		q.entity.totals.Count[ExpireLock]++
+		m.failDelivery(q, sequence, held.record, policyWait)
+	}
+}
+
+// RenewLocks extends message locks to a full lock duration from now, all or none.
+// Result.Value is the message.Time at which they end.
+type RenewLocks struct {
+	Queue  QueueID
+	Tokens []LockToken
+}
+
+func (renew *RenewLocks) code(c *codec.Coder) {
+	renew.Queue.code(c)
+	codec.List(c, &renew.Tokens, codeLockToken)
+}
+
+func (renew *RenewLocks) apply(m *Machine, _ *lease) Result {
+	q, err := m.liveQueue(renew.Queue)
+	if err != nil {
+		return refuse(err)
+	}
+	if q.hasSessions() {
+		return refuse(Errorf(NotAllowed, "A message in a session has no lock of its own. Renew the session lock instead."))
+	}
+	if slices.ContainsFunc(renew.Tokens, func(token LockToken) bool { _, err = m.findLock(q, token); return err != nil }) {
+		return refuse(err)
+	}
+	until := m.now.Add(q.entity.settings.LockDuration)
+	for _, token := range renew.Tokens {
+		held := m.takeHeld(q, token.Sequence())
+		held.until = until
+		m.putLocked(q, token.Sequence(), held)
+	}
+	return Result{Value: until}
+}

@@ -1,0 +1,181 @@
+package fsm
+
+import (
+	"fmt"
+
+	"github.com/tidwall/btree"
+
+	"raftbus/fsm/codec"
+	"raftbus/fsm/message"
+	"raftbus/fsm/table"
+)
+
+// Machine is the state of one namespace.
+type Machine struct {
+	scalars
+	tables
+
+	values   map[string][]byte
+	entities map[EntityID]*entity
+	leases   map[Epoch]*lease
+
+	// These follow from the rest, and are rebuilt by Restore.
+	names          *btree.BTreeG[nameRow]
+	sessionNames   *btree.BTreeG[sessionName]
+	wakes          *btree.BTreeG[wake]
+	forwardTargets map[string]int
+	topLevelCount  int
+
+	// snapshots counts calls to Snapshot: a session last copied before the latest is shared with it.
+	snapshots uint64
+	reader    Reader
+	progress
+}
+
+// scalars is the part of the state that a plain assignment copies.
+type scalars struct {
+	index, term uint64
+	now         message.Time
+	graceUntil  message.Time
+	version     uint32
+	generation  uint32
+	onHold      bool
+	namespace   Namespace
+	seed        uint64
+	liveBytes   int64
+
+	lastEntity    EntityID
+	lastSession   sessionID
+	lastBlob      BlobID
+	lastLock      uint64
+	lastEpoch     Epoch
+	lastReceiver  uint64
+	lastTurn      uint64
+	lastGenerated uint64
+}
+
+// tables is the part of the state that grows with the messages. It is copy-on-write.
+type tables struct {
+	// ready holds the messages that a receiver could get now, and held all others. Key: queue, sequence.
+	ready table.Table[record]
+	held  table.Table[heldRecord]
+	// copies counts the records of one queue or topic that share a body. Key: blob, entity.
+	copies table.Table[uint32]
+	// grants finds a receiver's locked sequence numbers. Key: receiver, grant number.
+	grants table.Table[int64]
+	// sessions key: entity, session. sessionOrder key: see orderKey.
+	sessions     table.Table[*session]
+	sessionOrder table.Table[struct{}]
+	// freeSessions lists the sessions that can be accepted. Key: entity, oldest sequence.
+	freeSessions table.Table[sessionID]
+	// seenIDs is the duplicate history. Key: see historyKey.
+	seenIDs table.Table[message.Time]
+	timers  *btree.BTreeG[timer]
+	rules   *btree.BTreeG[ruleRow]
+}
+
+// progress lives only while one entry is applied.
+type progress struct {
+	effects       *Effects
+	fault         error
+	dirtyQueues   []*queue
+	dirtySessions []*session
+	// fresh indexes the first freshCount of effects.Stored, which the Reader does not have yet.
+	fresh      map[BlobID][]byte
+	freshCount int
+}
+
+func newTree[T any](less func(a, b T) bool) *btree.BTreeG[T] {
+	return btree.NewBTreeGOptions(less, btree.Options{NoLocks: true})
+}
+
+// New returns the machine as it is before the first entry.
+func New(reader Reader) *Machine {
+	return &Machine{
+		scalars:        scalars{version: 1},
+		tables:         tables{timers: newTree(timerLess), rules: newTree(ruleLess)},
+		values:         map[string][]byte{},
+		entities:       map[EntityID]*entity{},
+		leases:         map[Epoch]*lease{},
+		names:          newTree(nameLess),
+		sessionNames:   newTree(sessionNameLess),
+		wakes:          newTree(wakeLess),
+		forwardTargets: map[string]int{},
+		reader:         reader,
+	}
+}
+
+// Apply applies one log entry. After an error the machine must not be used again.
+func (m *Machine) Apply(index, term uint64, entry []byte) (*Effects, error) {
+	stamp, batches, err := openEntry(entry)
+	if err != nil {
+		return nil, fmt.Errorf("log entry %d: %w", index, err)
+	}
+	effects := &Effects{}
+	m.progress = progress{effects: effects, dirtyQueues: m.dirtyQueues[:0], dirtySessions: m.dirtySessions[:0]}
+	m.index, m.now = index, max(m.now, min(stamp, message.EndOfTime))
+	if term != m.term {
+		m.beginTerm(term)
+	}
+	m.runTimers()
+	for c := codec.Decoder(batches); len(c.Buffer()) > 0 && m.fault == nil; {
+		var next batch
+		if next.code(c); c.Err() != nil {
+			m.fail(c.Err())
+			break
+		}
+		m.applyBatch(&next)
+	}
+	m.dispatch()
+	m.effects, m.fresh = nil, nil
+	if m.fault != nil {
+		return nil, fmt.Errorf("log entry %d: %w", index, m.fault)
+	}
+	return effects, nil
+}
+
+func (m *Machine) fail(err error) {
+	if m.fault == nil {
+		m.fault = err
+	}
+}
+
+// applyBatch applies those commands that come next in their node's stream.
+func (m *Machine) applyBatch(b *batch) {
+	var from *lease
+	if b.epoch != 0 {
+		if from = m.leases[b.epoch]; from == nil {
+			return
+		}
+		m.resume(from)
+		if b.first > from.applied+1 {
+			return
+		}
+	}
+	c := codec.Decoder(b.commands)
+	for i := uint64(0); i < b.count; i++ {
+		command, err := decodeCommand(c)
+		if err != nil {
+			// Skipping it would split this replica from one that understands it.
+			m.fail(err)
+			return
+		}
+		switch number := b.first + i; {
+		case from == nil:
+			command.apply(m, nil)
+		case number == from.applied+1 && m.leases[b.epoch] == from:
+			from.applied = number
+			result := command.apply(m, from)
+			m.effects.Outcomes = append(m.effects.Outcomes, Outcome{b.epoch, number, result})
+		}
+	}
+}
+
+// Index is that of the last entry applied.
+func (m *Machine) Index() uint64 { return m.index }
+
+// Now is the latest stamp applied.
+func (m *Machine) Now() message.Time { return m.now }
+
+// LiveBytes is the size of all message bodies and session states that are still needed.
+func (m *Machine) LiveBytes() int64 { return m.liveBytes }

@@ -1,0 +1,107 @@
+package fsm
+
+import (
+	"strings"
+
+	"raftbus/fsm/filter"
+)
+
+// SubQueue is one of the places in an entity that receivers read.
+type SubQueue uint8
+
+// The sub-queues of an entity.
+const (
+	Main SubQueue = iota
+	DeadLetterQueue
+	TransferDeadLetterQueue
+	// schedule holds messages until their time. No path names it; it is peeked as part of Main.
+	schedule
+)
+
+// Path names an entity or one of its sub-queues. Names ignore case.
+type Path struct {
+	// Name is the queue or topic.
+	Name string
+	// Subscription is empty unless the path is below a topic.
+	Subscription string
+	Sub          SubQueue
+}
+
+// ParsePath reads "orders" or "events/Subscriptions/audit", either perhaps followed by
+// "/$DeadLetterQueue" or "/$Transfer/$DeadLetterQueue". Outer slashes are dropped.
+func ParsePath(text string) Path {
+	var path Path
+	segments := strings.Split(strings.Trim(text, "/"), "/")
+	endsWith := func(word string) bool {
+		last := len(segments) - 1
+		if last < 1 || !strings.EqualFold(segments[last], word) {
+			return false
+		}
+		segments = segments[:last]
+		return true
+	}
+	if endsWith("$DeadLetterQueue") {
+		path.Sub = DeadLetterQueue
+		if endsWith("$Transfer") {
+			path.Sub = TransferDeadLetterQueue
+		}
+	}
+	if count := len(segments); count >= 3 && strings.EqualFold(segments[count-2], "Subscriptions") {
+		path.Subscription, segments = segments[count-1], segments[:count-2]
+	}
+	path.Name = strings.Join(segments, "/")
+	return path
+}
+
+// Entity is the path without its sub-queue.
+func (p Path) Entity() Path { return Path{Name: p.Name, Subscription: p.Subscription} }
+
+func (p Path) String() string {
+	text := p.Name
+	if p.Subscription != "" {
+		text += "/Subscriptions/" + p.Subscription
+	}
+	return text + [...]string{"", "/$DeadLetterQueue", "/$Transfer/$DeadLetterQueue", ""}[p.Sub]
+}
+
+// Check refuses a path that a new entity of this kind cannot have.
+func (p Path) Check(kind Kind) *Error {
+	if p.Sub != Main || (kind == Subscription) != (p.Subscription != "") {
+		return Errorf(InvalidArgument, "'%s' is not the path of a %s.", p, kind)
+	}
+	if kind == Subscription {
+		return checkName("subscription", p.Subscription, maxShortName, "._-~")
+	}
+	if err := checkName(strings.ToLower(kind.String()), p.Name, maxEntityName, "._-~/"); err != nil {
+		return err
+	}
+	// Such a name could not be told from the path of a subscription or a rule.
+	if lower := strings.ToLower(p.Name) + "/"; strings.Contains(lower, "/subscriptions/") || strings.Contains(lower, "//") {
+		return Errorf(InvalidArgument, "The name '%s' must not contain '/Subscriptions' or '//'.", p.Name)
+	}
+	return nil
+}
+
+// CheckRuleName refuses a name that a rule cannot have.
+func CheckRuleName(name string) *Error {
+	if strings.EqualFold(name, filter.DefaultRuleName) {
+		return nil
+	}
+	// Frameworks name rules after message types, which brings '+' and '`'.
+	return checkName("rule", name, maxShortName, "._-~+`$")
+}
+
+func checkName(what, name string, longest int, punctuation string) *Error {
+	alphanumeric := func(letter byte) bool {
+		return 'a' <= letter && letter <= 'z' || 'A' <= letter && letter <= 'Z' || '0' <= letter && letter <= '9'
+	}
+	valid := 0 < len(name) && len(name) <= longest && alphanumeric(name[0]) && alphanumeric(name[len(name)-1])
+	for i := 0; valid && i < len(name); i++ {
+		valid = alphanumeric(name[i]) || strings.IndexByte(punctuation, name[i]) >= 0
+	}
+	if !valid {
+		return Errorf(InvalidArgument, "The %s name %.300q is not valid: use 1 to %d letters, digits or any of %s, and start and end with a letter or digit.",
+			what, name, longest, punctuation)
+	}
+	return nil
+}

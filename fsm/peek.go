@@ -1,0 +1,72 @@
+package fsm
+
+import (
+	"raftbus/fsm/message"
+)
+
+// position is a message found in a queue, in whatever state. Unless it is ready, its hold says which.
+type position struct {
+	heldRecord
+	queue    *queue
+	sequence int64
+	ready    bool
+}
+
+// seek finds the first message at or after a sequence number. Main includes the scheduled messages.
+func (m *Machine) seek(q *queue, from int64) (at position, found bool) {
+	if row, exists := m.ready.First(q.key(from)); exists {
+		at, found = position{heldRecord{record: row.Value}, q, int64(row.Key.Number), true}, true
+	}
+	places := []*queue{q, &q.entity.queues[schedule]}
+	if q.sub != Main {
+		places = places[:1]
+	}
+	for _, place := range places {
+		if row, exists := m.held.First(place.key(from)); exists && (!found || int64(row.Key.Number) < at.sequence) {
+			at, found = position{row.Value, place, int64(row.Key.Number), false}, true
+		}
+	}
+	return at, found
+}
+
+func (m *Machine) seekInSession(q *queue, s *session, from int64) (position, bool) {
+	var next int64
+	for _, held := range [...]bool{false, true} {
+		if row, exists := m.sessionOrder.First(orderKey(s.id, held, from)); exists && (next == 0 || int64(row.Key.Number) < next) {
+			next = int64(row.Key.Number)
+		}
+	}
+	if next == 0 {
+		return position{}, false
+	}
+	return m.seek(q, next)
+}
+
+// Peek lists up to most messages in any state, from a sequence number on. It changes nothing.
+// A sessionID that is not null narrows a queue with sessions to that session.
+func (m *Machine) Peek(id QueueID, sessionID message.Value, from int64, most int) ([]Envelope, *Error) {
+	q, err := m.liveQueue(id)
+	if err != nil {
+		return nil, err
+	}
+	if q.forwardSetting() != "" {
+		return nil, errForwarding
+	}
+	seek := m.seek
+	if q.hasSessions() && !sessionID.IsNull() {
+		s := m.sessionNamed(q.entity, sessionID.Text)
+		if s == nil {
+			return nil, nil
+		}
+		seek = func(q *queue, from int64) (position, bool) { return m.seekInSession(q, s, from) }
+	}
+	var envelopes []Envelope
+	for from = max(from, 1); len(envelopes) < most; {
+		at, found := seek(q, from)
+		if !found {
+			break
+		}
+		envelopes, from = append(envelopes, at.envelope(at.sequence)), at.sequence+1
+	}
+	return envelopes, nil
+}

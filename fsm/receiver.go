@@ -1,0 +1,269 @@
+package fsm
+
+import (
+	"slices"
+
+	"raftbus/fsm/codec"
+	"raftbus/fsm/table"
+)
+
+// ReceiverID is a node's own name for one of its receivers, unique within the epoch.
+type ReceiverID uint64
+
+// SessionChoice says which session a receiver wants.
+type SessionChoice uint8
+
+// The ways to attach.
+const (
+	NoSession SessionChoice = iota
+	NamedSession
+	NextSession
+)
+
+type receiver struct {
+	receiverFacts
+	lease *lease
+	queue *queue
+}
+
+// receiverFacts is what a snapshot holds of a receiver.
+type receiverFacts struct {
+	// handle is unique across epochs.
+	handle   uint64
+	epoch    Epoch
+	id       ReceiverID
+	queueID  QueueID
+	deleting bool
+	session  sessionID
+	// Grants are numbered from zero, and may go on up to limit.
+	granted, limit uint64
+	round          uint64
+	// turn orders the queue's line. It is zero outside the line.
+	turn uint64
+}
+
+func (r *receiver) hasCredit() bool { return r.granted < r.limit }
+
+// wants reports whether the receiver belongs in its queue's line.
+func (r *receiver) wants() bool {
+	if r.queue.hasSessions() {
+		return r.session == 0 && !r.lease.Suspended
+	}
+	return r.hasCredit() && !r.lease.Suspended
+}
+
+func (l *lease) receiver(id ReceiverID) *receiver {
+	if l == nil {
+		return nil
+	}
+	return l.receivers[id]
+}
+
+// offer lets dispatch consider a receiver whose credit or standing has changed.
+func (m *Machine) offer(r *receiver) {
+	if r.session != 0 {
+		m.editSession(r.queue.entity, r.session)
+	} else if r.turn == 0 && r.wants() {
+		m.joinLine(r)
+		m.markQueue(r.queue)
+	}
+}
+
+func (m *Machine) joinLine(r *receiver) {
+	m.lastTurn++
+	r.turn = m.lastTurn
+	r.queue.line = append(r.queue.line, r)
+}
+
+// nextInLine takes the first receiver that still wants something out of the line.
+func (q *queue) nextInLine() *receiver {
+	for len(q.line) > 0 {
+		r := q.line[0]
+		q.line[0], q.line, r.turn = nil, q.line[1:], 0
+		if r.wants() {
+			return r
+		}
+	}
+	return nil
+}
+
+func (q *queue) checkReceivable() *Error {
+	switch e := q.entity; {
+	case e.kind == Topic && q.sub != DeadLetterQueue:
+		return Errorf(NotAllowed, "Cannot receive from the topic '%s'. Receive from one of its subscriptions.", e.name)
+	case q.forwardSetting() != "":
+		return errForwarding
+	case !e.settings.Status.allowsReceive() && e.kind != Topic:
+		return Errorf(EntityDisabled, "Messages cannot be received from '%s': the messaging entity is currently disabled (%s).", e.path(), e.settings.Status)
+	default:
+		return nil
+	}
+}
+
+var errForwarding = &Error{NotAllowed, "Cannot create a message receiver on an entity with auto-forwarding enabled."}
+
+// Attach opens a receiver, with no credit. A session is reported in Effects.Accepted:
+// a named one in the same entry, the next available one whenever there is one.
+type Attach struct {
+	Receiver ReceiverID
+	Queue    QueueID
+	// Deleting marks receive-and-delete. Messages are locked all the same, and the node completes each before it hands it over.
+	Deleting  bool
+	Session   SessionChoice
+	SessionID string
+}
+
+func (a *Attach) code(c *codec.Coder) {
+	codec.Uint(c, &a.Receiver)
+	a.Queue.code(c)
+	codec.Bool(c, &a.Deleting)
+	codec.Enum(c, &a.Session, NextSession)
+	codec.String(c, &a.SessionID)
+}
+
+func (a *Attach) check(m *Machine, from *lease, q *queue) *Error {
+	if err := q.checkReceivable(); err != nil {
+		return err
+	}
+	switch {
+	case from == nil:
+		return errNoLease
+	case from.receivers[a.Receiver] != nil:
+		return Errorf(AlreadyExists, "The receiver %d is already open.", a.Receiver)
+	case q.hasSessions() && a.Session == NoSession:
+		return Errorf(NotAllowed, "It is not possible for an entity that requires sessions to create a non-sessionful message receiver.")
+	case !q.hasSessions() && a.Session != NoSession:
+		return Errorf(NotAllowed, "A sessionful message receiver cannot be created on an entity that does not require sessions.")
+	case len(q.entity.receivers) >= maxReceivers && a.Session == NoSession:
+		return Errorf(QuotaExceeded, "'%s' already has the maximum of %d concurrent receivers.", q.entity.path(), maxReceivers)
+	}
+	if s := m.sessionNamed(q.entity, a.SessionID); a.Session == NamedSession && s != nil && s.holder != 0 {
+		return Errorf(SessionCannotBeLocked, "The requested session '%s' cannot be accepted. It may be locked by another receiver.", a.SessionID)
+	}
+	return nil
+}
+
+func (a *Attach) apply(m *Machine, from *lease) Result {
+	q, err := m.liveQueue(a.Queue)
+	if err == nil {
+		err = a.check(m, from, q)
+	}
+	if err != nil {
+		return refuse(err)
+	}
+	m.lastReceiver++
+	r := installReceiver(receiverFacts{handle: m.lastReceiver, epoch: from.Epoch, id: a.Receiver, queueID: a.Queue, deleting: a.Deleting}, from, q)
+	if a.Session == NamedSession {
+		m.acceptSession(r, m.openSession(q.entity, a.SessionID))
+	}
+	m.offer(r)
+	m.touch(q.entity)
+	return Result{}
+}
+
+func installReceiver(facts receiverFacts, l *lease, q *queue) *receiver {
+	r := &receiver{receiverFacts: facts, lease: l, queue: q}
+	l.receivers[r.id], q.entity.receivers[r.handle] = r, r
+	return r
+}
+
+// Credit is a standing request: the receiver is granted messages as they come, until it has had Limit in all.
+type Credit struct {
+	Receiver ReceiverID
+	Limit    uint64
+}
+
+func (credit *Credit) code(c *codec.Coder) {
+	codec.Uint(c, &credit.Receiver)
+	codec.Uint(c, &credit.Limit)
+}
+
+func (credit *Credit) apply(m *Machine, from *lease) Result {
+	r := from.receiver(credit.Receiver)
+	if r == nil {
+		return refuse(errReceiverClosed)
+	}
+	r.limit = max(r.limit, credit.Limit)
+	m.offer(r)
+	m.touch(r.queue.entity)
+	return Result{}
+}
+
+// Recall ends a receiver's credit. Its first Used grants stand, and the rest go back
+// to their places without counting a delivery. Later grants are numbered on from Used.
+type Recall struct {
+	Receiver ReceiverID
+	Used     uint64
+}
+
+func (recall *Recall) code(c *codec.Coder) {
+	codec.Uint(c, &recall.Receiver)
+	codec.Uint(c, &recall.Used)
+}
+
+func (recall *Recall) apply(m *Machine, from *lease) Result {
+	r := from.receiver(recall.Receiver)
+	if r == nil {
+		return refuse(errReceiverClosed)
+	}
+	m.recall(r, recall.Used)
+	return Result{}
+}
+
+func (m *Machine) recall(r *receiver, used uint64) {
+	used = min(used, r.granted)
+	for {
+		row, found := m.grants.First(table.Key{Run: r.handle, Number: used})
+		if !found || row.Key.Number >= r.granted {
+			break
+		}
+		m.giveBack(r.queue, row.Value, m.takeHeld(r.queue, row.Value).record)
+	}
+	r.queue.entity.totals.Count[TakeBack] += r.granted - used
+	r.granted, r.limit = used, used
+	r.round++
+}
+
+// Detach is a Recall that also closes the receiver. Its session is freed with the
+// unsettled messages back in order. Outside a session they stay locked.
+type Detach Recall
+
+func (d *Detach) code(c *codec.Coder) { (*Recall)(d).code(c) }
+
+func (d *Detach) apply(m *Machine, from *lease) Result {
+	if r := from.receiver(d.Receiver); r != nil {
+		m.recall(r, d.Used)
+		m.closeReceiver(r, nil)
+		m.touch(r.queue.entity)
+	}
+	return Result{}
+}
+
+// closeReceiver tells the receiver's node if there is a reason to give.
+func (m *Machine) closeReceiver(r *receiver, reason *Error) {
+	q := r.queue
+	for {
+		row, found := m.grants.First(table.Key{Run: r.handle})
+		if !found {
+			break
+		}
+		if r.session == 0 && !r.deleting {
+			m.grants.Delete(row.Key)
+		} else if held := m.takeHeld(q, row.Value); reason == ErrSessionLockLost && !held.unseen {
+			m.failDelivery(q, row.Value, held.record, policyWait)
+		} else {
+			m.giveBack(q, row.Value, held.record)
+		}
+	}
+	if r.session != 0 {
+		m.releaseSession(r)
+	}
+	if r.turn != 0 {
+		q.line = slices.DeleteFunc(q.line, func(other *receiver) bool { return other == r })
+	}
+	delete(r.lease.receivers, r.id)
+	delete(q.entity.receivers, r.handle)
+	if reason != nil {
+		m.effects.Closed = append(m.effects.Closed, ClosedReceiver{r.epoch, r.id, reason})
+	}
+}

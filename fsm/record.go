@@ -1,0 +1,231 @@
+package fsm
+
+import (
+	"raftbus/fsm/message"
+	"raftbus/fsm/table"
+)
+
+// record is all that memory holds of a message. It has no pointers, so the collector skips a backlog.
+//
+// A record is adopted by a queue, which counts its bytes, and is then in ready,
+// in held, or for a moment in the hands of the code that moves it.
+type record struct {
+	blob, patch           BlobID
+	enqueuedAt, expiresAt message.Time
+	topicSequence         int64
+	session               sessionID
+	size, deliveries      uint32
+	hops                  uint8
+	cause                 Cause
+	flags                 recordFlags
+}
+
+type recordFlags uint8
+
+const (
+	// sharesBlob marks a record that is counted in copies.
+	sharesBlob recordFlags = 1 << iota
+	wasScheduled
+	wasDeferred
+)
+
+// hold is why a message is not ready.
+type hold uint8
+
+const (
+	holdLocked hold = iota
+	holdDeferred
+	holdScheduled
+	holdRetry
+)
+
+type heldRecord struct {
+	record
+	hold hold
+	// until ends the hold. It is zero for a deferred message, and for one under its session's lock.
+	until message.Time
+	lock  uint64
+	// grant is the lock's key in grants, and epoch the node that the lock went to.
+	grant table.Key
+	epoch Epoch
+	// unseen marks a lock taken for receive-and-delete, which no client has had yet.
+	unseen bool
+}
+
+// Counts are the messages in one sub-queue, by state.
+type Counts struct {
+	Ready, Locked, Deferred, Scheduled int64
+	// Retrying are waiting out a retry backoff.
+	Retrying int64
+	Bytes    int64
+}
+
+// Messages is the number in any state.
+func (c Counts) Messages() int64 { return c.Ready + c.Locked + c.Deferred + c.Scheduled + c.Retrying }
+
+func (c *Counts) of(h hold) *int64 {
+	return [...]*int64{&c.Locked, &c.Deferred, &c.Scheduled, &c.Retrying}[h]
+}
+
+func (m *Machine) adopt(q *queue, r *record) {
+	q.counts.Bytes += int64(r.size)
+	if r.session != 0 {
+		m.editSession(q.entity, r.session).messages++
+	}
+	top := q.entity.top()
+	if r.flags&sharesBlob != 0 {
+		key := table.Key{Run: uint64(r.blob), Number: uint64(top.id)}
+		others, _ := m.copies.Get(key)
+		if m.copies.Set(key, others+1); others > 0 {
+			return
+		}
+	}
+	top.size += int64(r.size)
+}
+
+// disown undoes adopt. The blobs stay, so that the record can move elsewhere.
+func (m *Machine) disown(q *queue, r *record) {
+	q.counts.Bytes -= int64(r.size)
+	if r.session != 0 {
+		m.editSession(q.entity, r.session).messages--
+		r.session = 0
+	}
+	top := q.entity.top()
+	if r.flags&sharesBlob != 0 {
+		key := table.Key{Run: uint64(r.blob), Number: uint64(top.id)}
+		if count, _ := m.copies.Get(key); count > 1 {
+			m.copies.Set(key, count-1)
+			return
+		}
+		m.copies.Delete(key)
+	}
+	top.size -= int64(r.size)
+}
+
+func (m *Machine) hasCopies(blob BlobID) bool {
+	_, found := m.copies.First(table.Key{Run: uint64(blob)})
+	return found
+}
+
+// destroy ends a record that has been taken.
+func (m *Machine) destroy(q *queue, r record) {
+	m.disown(q, &r)
+	m.freePatch(r.patch)
+	if r.flags&sharesBlob == 0 || !m.hasCopies(r.blob) {
+		m.freeBlob(r.blob, r.size)
+	}
+}
+
+func (q *queue) expiryTimer(sequence int64, r *record) (timer, bool) {
+	return timer{kind: expiryTimer, due: r.expiresAt, id: uint64(sequence)}, q.sub == Main && r.expiresAt != 0
+}
+
+func (m *Machine) putReady(q *queue, sequence int64, r record) {
+	m.ready.Set(q.key(sequence), r)
+	q.counts.Ready++
+	if t, expires := q.expiryTimer(sequence, &r); expires {
+		m.addTimer(q.entity, t)
+	}
+	if r.session == 0 {
+		m.markQueue(q)
+		return
+	}
+	m.sessionOrder.Set(orderKey(r.session, false, sequence), struct{}{})
+	m.editSession(q.entity, r.session)
+}
+
+func (m *Machine) takeReady(q *queue, sequence int64) record {
+	r, _ := m.ready.Delete(q.key(sequence))
+	q.counts.Ready--
+	if t, expires := q.expiryTimer(sequence, &r); expires {
+		m.removeTimer(q.entity, t)
+	}
+	if r.session != 0 {
+		m.sessionOrder.Delete(orderKey(r.session, false, sequence))
+		m.editSession(q.entity, r.session)
+	}
+	return r
+}
+
+func (q *queue) holdTimer(sequence int64, h *heldRecord) timer {
+	t := timer{kind: holdTimer, sub: q.sub, due: h.until, id: uint64(sequence)}
+	if h.hold == holdScheduled {
+		t.kind = scheduleTimer
+	}
+	return t
+}
+
+func (m *Machine) putHeld(q *queue, sequence int64, h heldRecord) {
+	m.held.Set(q.key(sequence), h)
+	*q.counts.of(h.hold)++
+	if h.until != 0 {
+		m.addTimer(q.entity, q.holdTimer(sequence, &h))
+	}
+	if h.session != 0 {
+		m.sessionOrder.Set(orderKey(h.session, true, sequence), struct{}{})
+		if h.hold == holdRetry {
+			m.editSession(q.entity, h.session).retrying++
+		}
+	}
+}
+
+func (m *Machine) takeHeld(q *queue, sequence int64) heldRecord {
+	h, _ := m.held.Delete(q.key(sequence))
+	*q.counts.of(h.hold)--
+	if h.until != 0 {
+		m.removeTimer(q.entity, q.holdTimer(sequence, &h))
+	}
+	if h.grant.Run != 0 {
+		m.grants.Delete(h.grant)
+	}
+	if h.session != 0 {
+		m.sessionOrder.Delete(orderKey(h.session, true, sequence))
+		if h.hold == holdRetry {
+			m.editSession(q.entity, h.session).retrying--
+		}
+	}
+	return h
+}
+
+// State is how a message is reported to clients, in Service Bus's numbering.
+type State uint8
+
+// A message keeps StateScheduled after its time has come, as it does on Service Bus.
+const (
+	StateActive State = iota
+	StateDeferred
+	StateScheduled
+)
+
+// Envelope is what the broker knows of a message. The sender's part is in Blob;
+// if Patch is set, its properties replace those in Blob. Then call Explain.
+type Envelope struct {
+	Sequence int64
+	// TopicSequence is the number that the first topic on the way gave the message, or zero.
+	TopicSequence int64
+	Blob, Patch   BlobID
+	Size          uint32
+	// Deliveries counts the earlier deliveries, so it is zero at first.
+	Deliveries uint32
+	EnqueuedAt message.Time
+	// ExpiresAt is zero for a message that never expires.
+	ExpiresAt message.Time
+	State     State
+	Cause     Cause
+	// Token and LockedUntil are set when the message is handed out under a lock.
+	Token       LockToken
+	LockedUntil message.Time
+}
+
+func (r *record) envelope(sequence int64) Envelope {
+	e := Envelope{
+		Sequence: sequence, TopicSequence: r.topicSequence, Blob: r.blob, Patch: r.patch, Size: r.size,
+		Deliveries: r.deliveries, EnqueuedAt: r.enqueuedAt, ExpiresAt: r.expiresAt, Cause: r.cause,
+	}
+	if r.flags&wasDeferred != 0 {
+		e.State = StateDeferred
+	} else if r.flags&wasScheduled != 0 {
+		e.State = StateScheduled
+	}
+	return e
+}

@@ -1,0 +1,78 @@
+package fsm
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+
+	"raftbus/fsm/codec"
+	"raftbus/fsm/table"
+)
+
+// Restore reads what Snapshot.WriteTo wrote, and not a byte more. It reads no blob.
+func Restore(r io.Reader, reader Reader) (*Machine, error) {
+	m := New(reader)
+	s, stream := &Snapshot{tables: m.tables}, &snapshotStream{reader: r}
+	if s.code(stream); stream.err != nil {
+		return nil, fmt.Errorf("read snapshot: %w", stream.err)
+	}
+	if s.version > SupportedVersion {
+		return nil, fmt.Errorf("snapshot at machine version %d: %w", s.version, ErrNewerFormat)
+	}
+	m.scalars, m.tables = s.scalars, s.tables
+	for _, v := range s.values {
+		m.values[v.key] = v.value
+	}
+	if !m.restoreEntities(s.entities) || !m.restoreLeases(s.leases, s.receivers) {
+		return nil, fmt.Errorf("read snapshot: a row refers to something that is missing: %w", codec.ErrMalformed)
+	}
+	for row := range m.sessions.From(table.Key{}) {
+		m.sessionNames.Set(sessionName{row.Value.entity, row.Value.name, row.Value.id})
+	}
+	return m, nil
+}
+
+func (m *Machine) restoreEntities(entities []entityFacts) (consistent bool) {
+	// A topic has a lower id than its subscriptions, so it comes first.
+	for _, facts := range entities {
+		e := m.install(facts)
+		if (e.parent != nil) != (e.kind == Subscription) {
+			return false
+		}
+		if e.wakeAt != 0 {
+			m.wakes.Set(wake{e.wakeAt, e.id})
+		}
+	}
+	consistent = true
+	m.rules.Scan(func(row ruleRow) bool {
+		e := m.entities[row.subscription]
+		if consistent = e != nil && e.parent != nil; consistent {
+			e.parent.index.Add(uint32(e.id), row.rule)
+		}
+		return consistent
+	})
+	return consistent
+}
+
+func (m *Machine) restoreLeases(leases []leaseFacts, receivers []receiverFacts) (consistent bool) {
+	for _, facts := range leases {
+		l := newLease(facts.Lease, facts.nonce)
+		l.applied = facts.applied
+		for _, staged := range facts.uploads {
+			l.uploads[staged.id] = staged
+		}
+		m.leases[l.Epoch] = l
+	}
+	slices.SortFunc(receivers, func(a, b receiverFacts) int { return cmp.Compare(a.turn, b.turn) })
+	for _, facts := range receivers {
+		q, err := m.liveQueue(facts.queueID)
+		if err != nil || m.leases[facts.epoch] == nil {
+			return false
+		}
+		if r := installReceiver(facts, m.leases[facts.epoch], q); r.turn != 0 {
+			q.line = append(q.line, r)
+		}
+	}
+	return true
+}

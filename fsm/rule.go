@@ -1,0 +1,191 @@
+package fsm
+
+import (
+	"strings"
+
+	"raftbus/fsm/codec"
+	"raftbus/fsm/filter"
+)
+
+type ruleRow struct {
+	subscription EntityID
+	lower        string
+	rule         *filter.Compiled
+}
+
+func ruleLess(a, b ruleRow) bool {
+	return a.subscription < b.subscription || a.subscription == b.subscription && a.lower < b.lower
+}
+
+func ruleKey(subscription EntityID, name string) ruleRow {
+	return ruleRow{subscription: subscription, lower: strings.ToLower(name)}
+}
+
+func compileRules(rules []filter.Rule) ([]*filter.Compiled, *Error) {
+	var all []*filter.Compiled
+	names := map[string]bool{}
+	for _, rule := range rules {
+		if err := CheckRuleName(rule.Name); err != nil {
+			return nil, err
+		}
+		if names[strings.ToLower(rule.Name)] {
+			return nil, Errorf(InvalidArgument, "The rule '%s' is given twice.", rule.Name)
+		}
+		names[strings.ToLower(rule.Name)] = true
+		compiled, err := filter.Compile(rule)
+		if err != nil {
+			return nil, Errorf(InvalidArgument, "%s (rule '%s')", err, rule.Name)
+		}
+		all = append(all, compiled)
+	}
+	return all, nil
+}
+
+func checkRoomForRules(topic *entity, added []*filter.Compiled, replaced *filter.Compiled) *Error {
+	sql, correlation := topic.index.Counts()
+	count := func(rule *filter.Compiled, change int) {
+		if rule.Rule.Kind == filter.Correlation {
+			correlation += change
+		} else {
+			sql += change
+		}
+	}
+	for _, rule := range added {
+		count(rule, 1)
+	}
+	if replaced != nil {
+		count(replaced, -1)
+	}
+	if sql > maxSQLFilters || correlation > maxCorrelationFilters {
+		return Errorf(QuotaExceeded, "The topic '%s' can have at most %d SQL filters and %d correlation filters.",
+			topic.name, maxSQLFilters, maxCorrelationFilters)
+	}
+	return nil
+}
+
+func (m *Machine) addRule(subscription *entity, rule *filter.Compiled) {
+	row := ruleKey(subscription.id, rule.Rule.Name)
+	row.rule = rule
+	m.rules.Set(row)
+	subscription.parent.index.Add(uint32(subscription.id), rule)
+}
+
+func (m *Machine) removeRule(subscription *entity, row ruleRow) {
+	m.rules.Delete(row)
+	subscription.parent.index.Remove(uint32(subscription.id), row.rule)
+}
+
+func (m *Machine) ruleRows(subscription EntityID, skip, most int) []ruleRow {
+	var rows []ruleRow
+	m.rules.Ascend(ruleRow{subscription: subscription}, func(row ruleRow) bool {
+		if row.subscription != subscription || len(rows) >= most {
+			return false
+		}
+		if skip--; skip < 0 {
+			rows = append(rows, row)
+		}
+		return true
+	})
+	return rows
+}
+
+// Rules lists a page of a subscription's rules, by name.
+func (m *Machine) Rules(subscription EntityID, skip, most int) []filter.Rule {
+	var rules []filter.Rule
+	for _, row := range m.ruleRows(subscription, skip, most) {
+		rules = append(rules, row.rule.Rule)
+	}
+	return rules
+}
+
+// Rule finds one rule of a subscription.
+func (m *Machine) Rule(subscription EntityID, name string) (filter.Rule, bool) {
+	if row, found := m.rules.Get(ruleKey(subscription, name)); found {
+		return row.rule.Rule, true
+	}
+	return filter.Rule{}, false
+}
+
+func (m *Machine) liveSubscription(id EntityID) (*entity, *Error) {
+	switch e := m.live(id); {
+	case e == nil:
+		return nil, ErrEntityDeleted
+	case e.kind != Subscription:
+		return nil, Errorf(NotAllowed, "'%s' is not a subscription, so it has no rules.", e.path())
+	default:
+		return e, nil
+	}
+}
+
+// RuleNotFound is the refusal for a rule that a subscription does not have.
+func RuleNotFound(subscription Path, name string) *Error {
+	return EntityNotFound(subscription.String() + "/Rules/" + name)
+}
+
+// PutRule adds a rule, or with Replace changes one that exists. Result.Value is the filter.Rule as stored.
+type PutRule struct {
+	Subscription EntityID
+	Rule         filter.Rule
+	Replace      bool
+}
+
+func (p *PutRule) code(c *codec.Coder) {
+	codec.Uint(c, &p.Subscription)
+	filter.CodeRule(c, &p.Rule)
+	codec.Bool(c, &p.Replace)
+}
+
+func (p *PutRule) apply(m *Machine, _ *lease) Result {
+	e, err := m.liveSubscription(p.Subscription)
+	if err != nil {
+		return refuse(err)
+	}
+	old, exists := m.rules.Get(ruleKey(e.id, p.Rule.Name))
+	switch {
+	case exists && !p.Replace:
+		return refuse(Errorf(AlreadyExists, "The messaging entity '%s/Rules/%s' already exists.", e.path(), p.Rule.Name))
+	case !exists && p.Replace:
+		return refuse(RuleNotFound(e.path(), p.Rule.Name))
+	case exists:
+		p.Rule.CreatedAt = old.rule.Rule.CreatedAt
+	default:
+		p.Rule.CreatedAt = m.now
+	}
+	compiled, err := compileRules([]filter.Rule{p.Rule})
+	if err == nil {
+		err = checkRoomForRules(e.parent, compiled, old.rule)
+	}
+	if err != nil {
+		return refuse(err)
+	}
+	if exists {
+		m.removeRule(e, old)
+	}
+	m.addRule(e, compiled[0])
+	m.touch(e)
+	return Result{Value: compiled[0].Rule}
+}
+
+// DeleteRule removes a rule. A subscription with no rules gets no messages.
+type DeleteRule struct {
+	Subscription EntityID
+	Name         string
+}
+
+func (d *DeleteRule) code(c *codec.Coder) {
+	codec.Uint(c, &d.Subscription)
+	codec.String(c, &d.Name)
+}
+
+func (d *DeleteRule) apply(m *Machine, _ *lease) Result {
+	e, err := m.liveSubscription(d.Subscription)
+	if err != nil {
+		return refuse(err)
+	}
+	row, exists := m.rules.Get(ruleKey(e.id, d.Name))
+	if !exists {
+		return refuse(RuleNotFound(e.path(), d.Name))
+	}
+	m.removeRule(e, row)
+	return Result{}
+}

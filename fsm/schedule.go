@@ -1,0 +1,68 @@
+package fsm
+
+import (
+	"raftbus/fsm/codec"
+	"raftbus/fsm/message"
+)
+
+// schedule keeps a message in its queue or topic until its time. A topic's rules run only then.
+func (m *Machine) schedule(e *entity, p *parcel) {
+	p.flags |= wasScheduled
+	due := min(p.head.ScheduledAt, message.EndOfTime)
+	q, r := &e.queues[schedule], m.newRecord(e, p)
+	r.expiresAt = expiry(e, p, due)
+	m.adopt(q, &r)
+	e.lastSequence++
+	m.putHeld(q, e.lastSequence, heldRecord{record: r, hold: holdScheduled, until: due})
+}
+
+// activate sends a scheduled message anew: it gets a new sequence number, and its time to live starts.
+func (m *Machine) activate(e *entity, sequence int64) int {
+	q := &e.queues[schedule]
+	p := m.repack(q, m.takeHeld(q, sequence).record)
+	steps := m.arrive(e, p)
+	m.finish(p)
+	m.touch(e)
+	return steps
+}
+
+// CancelScheduled deletes scheduled messages. One that was already cancelled or activated is no error.
+type CancelScheduled struct {
+	Entity    EntityID
+	Sequences []int64
+}
+
+func (cancel *CancelScheduled) code(c *codec.Coder) {
+	codec.Uint(c, &cancel.Entity)
+	codec.List(c, &cancel.Sequences, codec.Int)
+}
+
+func (cancel *CancelScheduled) check(m *Machine) *Error {
+	e := m.live(cancel.Entity)
+	if e == nil {
+		return ErrEntityDeleted
+	}
+	// Nothing remembers the numbers that were once scheduled, so only those that cannot have been are refused.
+	for _, sequence := range cancel.Sequences {
+		if sequence < 1 || sequence > e.lastSequence {
+			return Errorf(NotAllowed, "The sequence number %d was never scheduled in '%s'.", sequence, e.path())
+		}
+	}
+	return nil
+}
+
+func (cancel *CancelScheduled) apply(m *Machine, _ *lease) Result {
+	if err := cancel.check(m); err != nil {
+		return refuse(err)
+	}
+	e := m.live(cancel.Entity)
+	q := &e.queues[schedule]
+	for _, sequence := range cancel.Sequences {
+		if _, found := m.held.Get(q.key(sequence)); found {
+			m.destroy(q, m.takeHeld(q, sequence).record)
+			e.totals.Count[Cancel]++
+		}
+	}
+	m.touch(e)
+	return Result{}
+}

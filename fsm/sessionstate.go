@@ -1,0 +1,104 @@
+package fsm
+
+import (
+	"raftbus/fsm/codec"
+	"raftbus/fsm/message"
+)
+
+// SetSessionState replaces the state of the receiver's session. An empty state differs from none.
+type SetSessionState struct {
+	Receiver ReceiverID
+	State    Payload
+	Clear    bool
+}
+
+func (set *SetSessionState) code(c *codec.Coder) {
+	codec.Uint(c, &set.Receiver)
+	codePayload(c, &set.State)
+	codec.Bool(c, &set.Clear)
+}
+
+func (set *SetSessionState) apply(m *Machine, from *lease) Result {
+	state, holder, err := m.prepareState(set, from, nil)
+	if err != nil {
+		m.drop(state)
+		return refuse(err)
+	}
+	m.setState(holder, state, set.Clear)
+	return Result{}
+}
+
+// prepareState checks a change of state that is to follow the shipments. The caller must set or drop the content.
+func (m *Machine) prepareState(set *SetSessionState, from *lease, earlier []shipment) (content, *receiver, *Error) {
+	state, err := m.claim(from, set.State)
+	if err != nil {
+		return state, nil, err
+	}
+	r, err := m.sessionHolder(from, set.Receiver)
+	if err != nil {
+		return state, nil, err
+	}
+	top := r.queue.entity.top()
+	if growth := int64(state.size) - int64(m.session(r.queue.entity, r.session).stateSize); growth > 0 && !set.Clear {
+		err = m.checkQuota(top, growth+bytesFor(top, earlier))
+	}
+	return state, r, err
+}
+
+func (m *Machine) setState(holder *receiver, state content, clear bool) {
+	e := holder.queue.entity
+	s := m.editSession(e, holder.session)
+	m.clearState(e, s)
+	s.stateAt = m.now
+	if clear {
+		m.drop(state)
+		return
+	}
+	s.state, s.stateSize = m.keep(&state), state.size
+	e.top().size += int64(state.size)
+}
+
+func (m *Machine) clearState(e *entity, s *session) {
+	m.drop(content{blob: s.state, size: s.stateSize})
+	e.top().size -= int64(s.stateSize)
+	s.state, s.stateSize = 0, 0
+}
+
+// SessionInfo describes a session that has messages, a state or a holder.
+type SessionInfo struct {
+	ID       string
+	Messages int64
+	// HolderNode is the node of the receiver that holds the session, or "".
+	HolderNode  string
+	LockedUntil message.Time
+	// State is zero if there is none.
+	State     BlobID
+	StateSize uint32
+	StateAt   message.Time
+}
+
+func describeSession(e *entity, s *session) SessionInfo {
+	info := SessionInfo{ID: s.name, Messages: s.messages, LockedUntil: s.until, State: s.state, StateSize: s.stateSize, StateAt: s.stateAt}
+	if holder := e.receivers[s.holder]; holder != nil {
+		info.HolderNode = holder.lease.Node
+	}
+	return info
+}
+
+// HeldSession describes the session that a receiver holds.
+func (m *Machine) HeldSession(epoch Epoch, id ReceiverID) (SessionInfo, *Error) {
+	r, err := m.sessionHolder(m.leases[epoch], id)
+	if err != nil {
+		return SessionInfo{}, err
+	}
+	return describeSession(r.queue.entity, m.session(r.queue.entity, r.session)), nil
+}
+
+// Sessions visits an entity's sessions in the order of their ids, starting at from, until visit returns false.
+func (m *Machine) Sessions(id EntityID, from string, visit func(SessionInfo) bool) {
+	if e := m.live(id); e != nil {
+		m.sessionNames.Ascend(sessionName{entity: id, name: from}, func(row sessionName) bool {
+			return row.entity == id && visit(describeSession(e, m.session(e, row.id)))
+		})
+	}
+}

@@ -1,0 +1,98 @@
+package fsm
+
+import (
+	"crypto/sha256"
+	"io"
+	"maps"
+	"slices"
+
+	"raftbus/fsm/table"
+)
+
+// Snapshot is the state at one index. It is frozen, and can be read from any goroutine while the machine goes on.
+type Snapshot struct {
+	scalars
+	tables
+	values    []clusterValue
+	entities  []entityFacts
+	leases    []leaseFacts
+	receivers []receiverFacts
+}
+
+type clusterValue struct {
+	key   string
+	value []byte
+}
+
+type leaseFacts struct {
+	Lease
+	nonce   [16]byte
+	applied uint64
+	uploads []upload
+}
+
+// Snapshot captures the state. It copies the entities and receivers, and shares the messages.
+// Like Apply, it must not run beside any other call.
+func (m *Machine) Snapshot() *Snapshot {
+	m.snapshots++
+	s := &Snapshot{scalars: m.scalars, entities: make([]entityFacts, 0, len(m.entities)), tables: tables{
+		ready: m.ready.Clone(), held: m.held.Clone(), copies: m.copies.Clone(), grants: m.grants.Clone(),
+		sessions: m.sessions.Clone(), sessionOrder: m.sessionOrder.Clone(), freeSessions: m.freeSessions.Clone(),
+		seenIDs: m.seenIDs.Clone(), timers: m.timers.Copy(), rules: m.rules.Copy(),
+	}}
+	for _, key := range slices.Sorted(maps.Keys(m.values)) {
+		s.values = append(s.values, clusterValue{key, m.values[key]})
+	}
+	for _, e := range sortedValues(m.entities) {
+		s.entities = append(s.entities, e.entityFacts)
+	}
+	for _, l := range sortedValues(m.leases) {
+		s.leases = append(s.leases, leaseFacts{l.Lease, l.nonce, l.applied, sortedValues(l.uploads)})
+		for _, r := range sortedValues(l.receivers) {
+			s.receivers = append(s.receivers, r.receiverFacts)
+		}
+	}
+	return s
+}
+
+// Index is that of the last entry in the snapshot.
+func (s *Snapshot) Index() uint64 { return s.index }
+
+// WriteTo writes the form that Restore reads. Equal states give equal bytes.
+func (s *Snapshot) WriteTo(w io.Writer) (int64, error) {
+	stream := &snapshotStream{writer: w}
+	s.code(stream)
+	return stream.written, stream.err
+}
+
+// Hash is equal on all replicas at one index.
+func (s *Snapshot) Hash() [sha256.Size]byte {
+	hash := sha256.New()
+	_, _ = s.WriteTo(hash) // a hash never fails to write
+	return [sha256.Size]byte(hash.Sum(nil))
+}
+
+// Blobs visits every blob that the state refers to. A shared one is visited more than once.
+func (s *Snapshot) Blobs(visit func(blob BlobID, parts int)) {
+	visitRecord := func(r *record) {
+		if visit(r.blob, PartCount(r.size)); r.patch != 0 {
+			visit(r.patch, 1)
+		}
+	}
+	for row := range s.ready.From(table.Key{}) {
+		visitRecord(&row.Value)
+	}
+	for row := range s.held.From(table.Key{}) {
+		visitRecord(&row.Value.record)
+	}
+	for row := range s.sessions.From(table.Key{}) {
+		if row.Value.state != 0 {
+			visit(row.Value.state, PartCount(row.Value.stateSize))
+		}
+	}
+	for _, l := range s.leases {
+		for _, staged := range l.uploads {
+			visit(staged.blob, PartCount(staged.size))
+		}
+	}
+}

@@ -1,0 +1,167 @@
+package fsm
+
+import (
+	"bytes"
+	"fmt"
+
+	"raftbus/fsm/codec"
+	"raftbus/fsm/filter"
+)
+
+const snapshotFormat = 1
+
+// code is the layout of a snapshot. Whatever can change a later entry's outcome must be in it.
+func (s *Snapshot) code(stream *snapshotStream) {
+	format := uint32(snapshotFormat)
+	if valueSection(stream, &format, codec.Uint); stream.err == nil && format != snapshotFormat {
+		stream.err = fmt.Errorf("snapshot format %d: %w", format, ErrNewerFormat)
+	}
+	valueSection(stream, &s.scalars, codeScalars)
+	listSection(stream, &s.values, codeClusterValue)
+	listSection(stream, &s.entities, codeEntity)
+	listSection(stream, &s.leases, codeLease)
+	listSection(stream, &s.receivers, codeReceiver)
+	treeSection(stream, s.rules, codeRuleRow)
+	tableSection(stream, &s.ready, codeRecord)
+	tableSection(stream, &s.held, codeHeldRecord)
+	tableSection(stream, &s.copies, codec.Uint)
+	tableSection(stream, &s.grants, codec.Int)
+	tableSection(stream, &s.sessions, codeSession)
+	tableSection(stream, &s.sessionOrder, func(*codec.Coder, *struct{}) {})
+	tableSection(stream, &s.freeSessions, codec.Uint)
+	tableSection(stream, &s.seenIDs, codec.Int)
+	treeSection(stream, s.timers, codeTimer)
+}
+
+func codeInts[T ~int64](c *codec.Coder, values ...*T) {
+	for _, value := range values {
+		codec.Int(c, value)
+	}
+}
+
+func codeUints[T ~uint32 | ~uint64](c *codec.Coder, values ...*T) {
+	for _, value := range values {
+		codec.Uint(c, value)
+	}
+}
+
+func codeScalars(c *codec.Coder, s *scalars) {
+	codeUints(c, &s.index, &s.term, &s.seed, &s.lastLock, &s.lastReceiver, &s.lastTurn, &s.lastGenerated)
+	codeUints(c, &s.version, &s.generation)
+	codeInts(c, &s.now, &s.graceUntil)
+	codec.Bool(c, &s.onHold)
+	s.namespace.code(c)
+	codec.Int(c, &s.liveBytes)
+	codec.Uint(c, &s.lastEntity)
+	codec.Uint(c, &s.lastSession)
+	codec.Uint(c, &s.lastBlob)
+	codec.Uint(c, &s.lastEpoch)
+}
+
+func codeClusterValue(c *codec.Coder, v *clusterValue) {
+	codec.String(c, &v.key)
+	if codec.Bytes(c, &v.value); c.Decoding() {
+		v.value = bytes.Clone(v.value)
+	}
+}
+
+func codeEntity(c *codec.Coder, e *entityFacts) {
+	codeUints(c, &e.id, &e.parentID)
+	codec.Enum(c, &e.kind, Subscription)
+	codec.String(c, &e.name)
+	e.settings.code(c)
+	codec.Uint(c, &e.revision)
+	codec.Bool(c, &e.deleted)
+	codeInts(c, &e.createdAt, &e.updatedAt, &e.accessedAt, &e.wakeAt, &e.idleCheckAt, &e.historySweepAt)
+	codeKey(c, &e.historyCursor)
+	codeInts(c, &e.lastSequence, &e.size, &e.sessions)
+	for sub := range e.counts {
+		n := &e.counts[sub]
+		codeInts(c, &n.Ready, &n.Locked, &n.Deferred, &n.Scheduled, &n.Retrying, &n.Bytes)
+	}
+	for _, totals := range [...][]uint64{e.totals.Count[:], e.totals.Settlements[:], e.totals.DeadLetters[:]} {
+		for i := range totals {
+			codec.Uint(c, &totals[i])
+		}
+	}
+}
+
+func codeLease(c *codec.Coder, l *leaseFacts) {
+	codec.Uint(c, &l.Epoch)
+	codec.String(c, &l.Node)
+	codec.Bool(c, &l.Suspended)
+	codec.Fixed(c, l.nonce[:])
+	codec.Uint(c, &l.applied)
+	codec.List(c, &l.uploads, func(c *codec.Coder, u *upload) {
+		codec.Uint(c, &u.id)
+		codec.Uint(c, &u.blob)
+		codec.Uint(c, &u.size)
+	})
+}
+
+func codeReceiver(c *codec.Coder, r *receiverFacts) {
+	codeUints(c, &r.handle, &r.granted, &r.limit, &r.round, &r.turn)
+	codec.Uint(c, &r.epoch)
+	codec.Uint(c, &r.id)
+	r.queueID.code(c)
+	codec.Bool(c, &r.deleting)
+	codec.Uint(c, &r.session)
+}
+
+func codeRuleRow(c *codec.Coder, row *ruleRow) {
+	codec.Uint(c, &row.subscription)
+	if !c.Decoding() {
+		filter.CodeRule(c, &row.rule.Rule)
+		return
+	}
+	var rule filter.Rule
+	filter.CodeRule(c, &rule)
+	compiled, err := filter.Compile(rule)
+	c.Require(err == nil)
+	*row = ruleKey(row.subscription, rule.Name)
+	row.rule = compiled
+}
+
+func codeRecord(c *codec.Coder, r *record) {
+	codeUints(c, &r.blob, &r.patch)
+	codeInts(c, &r.enqueuedAt, &r.expiresAt)
+	codec.Int(c, &r.topicSequence)
+	codec.Uint(c, &r.session)
+	codeUints(c, &r.size, &r.deliveries)
+	codec.Uint(c, &r.hops)
+	codec.Enum(c, &r.cause, CauseCount-1)
+	codec.Uint(c, &r.flags)
+}
+
+func codeHeldRecord(c *codec.Coder, h *heldRecord) {
+	codeRecord(c, &h.record)
+	codec.Enum(c, &h.hold, holdRetry)
+	codec.Int(c, &h.until)
+	codec.Uint(c, &h.lock)
+	codeKey(c, &h.grant)
+	codec.Uint(c, &h.epoch)
+	codec.Bool(c, &h.unseen)
+}
+
+func codeSession(c *codec.Coder, row **session) {
+	if c.Decoding() {
+		*row = new(session)
+	}
+	s := *row
+	codec.Uint(c, &s.entity)
+	codec.Uint(c, &s.id)
+	codec.String(c, &s.name)
+	codec.Uint(c, &s.holder)
+	codeInts(c, &s.until, &s.stateAt)
+	codeInts(c, &s.messages, &s.retrying, &s.listedAs, &s.expiredThrough)
+	codec.Uint(c, &s.state)
+	codec.Uint(c, &s.stateSize)
+}
+
+func codeTimer(c *codec.Coder, t *timer) {
+	codec.Uint(c, &t.entity)
+	codec.Enum(c, &t.kind, idleTimer)
+	codec.Enum(c, &t.sub, schedule)
+	codec.Int(c, &t.due)
+	codec.Uint(c, &t.id)
+}

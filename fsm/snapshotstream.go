@@ -1,0 +1,131 @@
+package fsm
+
+import (
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"io"
+	"iter"
+	"slices"
+
+	"github.com/tidwall/btree"
+
+	"raftbus/fsm/codec"
+	"raftbus/fsm/table"
+)
+
+// A snapshot is a series of sections. A section is chunks of whole rows, closed by an
+// empty chunk. A chunk is its length, a checksum that covers all chunks so far, and the rows.
+const (
+	chunkHeaderSize = 8
+	chunkTarget     = 64 << 10
+	// largestChunk is far above chunkTarget plus any one row.
+	largestChunk = 16 << 20
+)
+
+// snapshotStream has either a writer or a reader. After the first error it does nothing.
+type snapshotStream struct {
+	writer   io.Writer
+	reader   io.Reader
+	checksum uint32
+	written  int64
+	err      error
+}
+
+func (s *snapshotStream) writeChunk(rows []byte) {
+	s.checksum = crc32.Update(s.checksum, castagnoli, rows)
+	header := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(nil, uint32(len(rows))), s.checksum)
+	for _, part := range [...][]byte{header, rows} {
+		if s.err == nil && len(part) > 0 {
+			var count int
+			count, s.err = s.writer.Write(part)
+			s.written += int64(count)
+		}
+	}
+}
+
+func (s *snapshotStream) read(size uint32) []byte {
+	data := make([]byte, size)
+	if _, s.err = io.ReadFull(s.reader, data); errors.Is(s.err, io.EOF) {
+		s.err = io.ErrUnexpectedEOF
+	}
+	return data
+}
+
+// readChunk returns nothing at the end of a section or after an error.
+func (s *snapshotStream) readChunk() []byte {
+	if s.err != nil {
+		return nil
+	}
+	header := s.read(chunkHeaderSize)
+	size := binary.BigEndian.Uint32(header)
+	if s.err == nil && size > largestChunk {
+		s.err = ErrChecksum
+	}
+	if s.err != nil {
+		return nil
+	}
+	rows := s.read(size)
+	if s.checksum = crc32.Update(s.checksum, castagnoli, rows); s.err == nil && s.checksum != binary.BigEndian.Uint32(header[4:]) {
+		s.err = ErrChecksum
+	}
+	if s.err != nil {
+		return nil
+	}
+	return rows
+}
+
+// section writes the rows that all yields, or reads rows and passes each to add.
+func section[T any](s *snapshotStream, all iter.Seq[T], add func(T), code func(*codec.Coder, *T)) {
+	var row, zero T
+	if s.reader != nil {
+		for rows := s.readChunk(); len(rows) > 0; rows = s.readChunk() {
+			for c := codec.Decoder(rows); len(c.Buffer()) > 0 && s.err == nil; {
+				row = zero
+				code(c, &row)
+				if s.err = c.Err(); s.err == nil {
+					add(row)
+				}
+			}
+		}
+		return
+	}
+	c := codec.Encoder(nil)
+	for row = range all {
+		if code(c, &row); len(c.Buffer()) >= chunkTarget {
+			s.writeChunk(c.Buffer())
+			c = codec.Encoder(c.Buffer()[:0])
+		}
+		if s.err != nil {
+			return
+		}
+	}
+	if len(c.Buffer()) > 0 {
+		s.writeChunk(c.Buffer())
+	}
+	s.writeChunk(nil)
+}
+
+func valueSection[T any](s *snapshotStream, value *T, code func(*codec.Coder, *T)) {
+	section(s, slices.Values([]T{*value}), func(read T) { *value = read }, code)
+}
+
+func listSection[T any](s *snapshotStream, list *[]T, code func(*codec.Coder, *T)) {
+	section(s, slices.Values(*list), func(row T) { *list = append(*list, row) }, code)
+}
+
+func treeSection[T any](s *snapshotStream, tree *btree.BTreeG[T], code func(*codec.Coder, *T)) {
+	section(s, tree.Scan, func(row T) { tree.Load(row) }, code)
+}
+
+func tableSection[V any](s *snapshotStream, t *table.Table[V], code func(*codec.Coder, *V)) {
+	section(s, t.From(table.Key{}), func(row table.Row[V]) { t.Set(row.Key, row.Value) }, func(c *codec.Coder, row *table.Row[V]) {
+		codeKey(c, &row.Key)
+		code(c, &row.Value)
+	})
+}
+
+func codeKey(c *codec.Coder, key *table.Key) {
+	codec.Uint(c, &key.Run)
+	codec.Uint(c, &key.Number)
+}

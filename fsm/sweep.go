@@ -1,0 +1,191 @@
+package fsm
+
+import (
+	"raftbus/fsm/codec"
+	"raftbus/fsm/filter"
+	"raftbus/fsm/message"
+)
+
+// SweepAction is what a Sweep does with each message that it selects.
+type SweepAction uint8
+
+// The actions of a sweep.
+const (
+	// Purge deletes messages in any state but locked.
+	Purge SweepAction = iota
+	// Redrive moves dead letters to the tail of their own queue or subscription, as if newly sent there.
+	Redrive
+	// BatchDelete is Service Bus's operation: it deletes only messages that a receiver could get.
+	BatchDelete
+)
+
+// Sweep does one bounded step of a purge, a redrive or a batch delete, in order of
+// sequence number. Result.Value is a SweepResult, which says how to go on.
+type Sweep struct {
+	Queue  QueueID
+	Action SweepAction
+	DryRun bool
+	// From and Through bound the sequence numbers. A Through of zero means the last one so far.
+	// A redriven message gets a later number, so a redrive ends even if its messages fail again.
+	From, Through int64
+	// Most limits the messages selected in this step. Zero is no limit but the step's own.
+	Most int
+
+	// These narrow the selection when set. Where is a SQL filter.
+	Where          string
+	Reason         message.Value
+	SessionID      message.Value
+	EnqueuedBefore message.Time
+}
+
+// SweepResult is the outcome of one step.
+type SweepResult struct {
+	// Selected were acted on, or in a dry run would have been. Skipped matched, but are locked or have nowhere to go.
+	Examined, Selected, Skipped int
+	// Next and Through are the bounds for the following step, unless Done.
+	Next, Through int64
+	Done          bool
+}
+
+func (s *Sweep) code(c *codec.Coder) {
+	s.Queue.code(c)
+	codec.Enum(c, &s.Action, BatchDelete)
+	codec.Bool(c, &s.DryRun)
+	codec.Int(c, &s.From)
+	codec.Int(c, &s.Through)
+	codec.Int(c, &s.Most)
+	codec.String(c, &s.Where)
+	message.CodeValue(c, &s.Reason)
+	message.CodeValue(c, &s.SessionID)
+	codec.Int(c, &s.EnqueuedBefore)
+}
+
+func (s *Sweep) check(q *queue) (where *filter.Compiled, refusal *Error) {
+	if s.Action == Redrive && q.sub != DeadLetterQueue {
+		return nil, Errorf(NotAllowed, "Only a dead-letter queue can be redriven, and '%s' is not one.", q.path())
+	}
+	if err := q.checkReceivable(); err != nil && s.Action == BatchDelete {
+		return nil, err
+	}
+	if s.Where == "" {
+		return nil, nil
+	}
+	where, err := filter.Compile(filter.Rule{Kind: filter.SQL, Expression: s.Where})
+	if err != nil {
+		return nil, Errorf(InvalidArgument, "%s", err)
+	}
+	return where, nil
+}
+
+func (s *Sweep) apply(m *Machine, _ *lease) Result {
+	q, err := m.liveQueue(s.Queue)
+	if err != nil {
+		return refuse(err)
+	}
+	where, err := s.check(q)
+	if err != nil {
+		return refuse(err)
+	}
+	result := SweepResult{Next: max(s.From, 1), Through: q.entity.lastSequence}
+	if s.Through > 0 {
+		result.Through = min(s.Through, result.Through)
+	}
+	for result.Examined < sweepStepsPerCommand && (s.Most <= 0 || result.Selected < s.Most) {
+		at, found := m.seek(q, result.Next)
+		if result.Done = !found || at.sequence > result.Through; result.Done {
+			break
+		}
+		result.Examined++
+		result.Next = at.sequence + 1
+		switch {
+		case !s.selects(m, &at, where):
+		case s.act(m, &at):
+			result.Selected++
+		default:
+			result.Skipped++
+		}
+	}
+	m.touch(q.entity)
+	return Result{Value: result}
+}
+
+func (s *Sweep) selects(m *Machine, at *position, where *filter.Compiled) bool {
+	if s.Action == BatchDelete && !at.ready || s.EnqueuedBefore != 0 && at.enqueuedAt >= s.EnqueuedBefore {
+		return false
+	}
+	if where == nil && s.Reason.IsNull() && s.SessionID.IsNull() {
+		return true
+	}
+	envelope, properties := at.envelope(at.sequence), m.readProperties(&at.record)
+	envelope.Explain(properties)
+	reason, _ := properties.Get(DeadLetterReason)
+	if !s.Reason.IsNull() && reason.String() != s.Reason.Text || !s.SessionID.IsNull() && properties.SessionID != s.SessionID {
+		return false
+	}
+	if where == nil {
+		return true
+	}
+	subject := envelope.Subject(properties)
+	subject.NewID = m.newID
+	// A message on which the filter fails is left alone.
+	matches, err := where.Match(&subject)
+	return matches && err == nil
+}
+
+// Subject is the stored message as a filter sees it. The caller sets NewID.
+func (e *Envelope) Subject(properties *message.Properties) filter.Subject {
+	subject := filter.Subject{
+		Properties: properties, Sequence: e.Sequence, EnqueuedAt: e.EnqueuedAt, ExpiresAt: e.ExpiresAt,
+		DeliveryCount: int(e.Deliveries) + 1, Size: int(e.Size),
+	}
+	if e.ExpiresAt == 0 {
+		subject.ExpiresAt = message.EndOfTime
+	}
+	return subject
+}
+
+func (s *Sweep) act(m *Machine, at *position) bool {
+	if !at.ready && at.hold == holdLocked || s.Action == Redrive && !m.canRedrive(at) {
+		return false
+	}
+	if s.DryRun {
+		return true
+	}
+	q := at.queue
+	if at.ready {
+		m.takeReady(q, at.sequence)
+	} else {
+		m.takeHeld(q, at.sequence)
+	}
+	if s.Action != Redrive {
+		q.entity.totals.Count[Delete]++
+		m.destroy(q, at.record)
+		return true
+	}
+	p := m.repack(q, at.record)
+	properties := len(p.all.User)
+	p.all.Remove(DeadLetterReason)
+	p.all.Remove(DeadLetterErrorDescription)
+	if at.cause == FilterFailed || at.cause == ActionFailed {
+		p.all.Remove("DeadLetterSource")
+	}
+	p.patched, p.hops = p.patched || len(p.all.User) != properties, 0
+	q.entity.totals.Count[Revive]++
+	m.arrive(q.entity, p)
+	m.finish(p)
+	return true
+}
+
+// canRedrive is false for a message that would only come straight back. A topic's own
+// dead letters matched no subscription, so publishing them again repeats nothing.
+func (m *Machine) canRedrive(at *position) bool {
+	switch e := at.queue.entity; {
+	case e.settings.RequiresSession:
+		return !m.readProperties(&at.record).SessionID.IsNull()
+	case e.kind == Topic:
+		all := m.readProperties(&at.record)
+		return len(m.match(e, &parcel{content: content{size: at.size}, head: *all, all: all}, e.lastSequence+1)) > 0
+	default:
+		return true
+	}
+}

@@ -1,0 +1,172 @@
+package fsm
+
+import "raftbus/fsm/message"
+
+type timerKind uint8
+
+const (
+	holdTimer        timerKind = iota // id is a sequence number
+	sessionLockTimer                  // id is a session
+	sessionWorkTimer                  // id is a session that dispatch did not finish
+	queueTimer                        // sub is a queue that dispatch did not finish
+	historyTimer
+	reapTimer
+	// The kinds from here on stop while the machine is on hold.
+	expiryTimer   // id is a sequence number
+	scheduleTimer // id is a sequence number
+	idleTimer
+)
+
+// timer is a deadline of one entity. Each entity has its own run of timers and one
+// place in wakes, so that a million deadlines in one do not hold up the others.
+type timer struct {
+	entity EntityID
+	kind   timerKind
+	sub    SubQueue
+	due    message.Time
+	id     uint64
+}
+
+func (t timer) pausable() bool { return t.kind >= expiryTimer }
+
+func timerLess(a, b timer) bool {
+	switch {
+	case a.entity != b.entity:
+		return a.entity < b.entity
+	case a.pausable() != b.pausable():
+		return b.pausable()
+	case a.due != b.due:
+		return a.due < b.due
+	case a.id != b.id:
+		return a.id < b.id
+	case a.kind != b.kind:
+		return a.kind < b.kind
+	default:
+		return a.sub < b.sub
+	}
+}
+
+// wake is no later than an entity's first timer. Removing a timer leaves it, since waking for nothing is cheap.
+type wake struct {
+	due    message.Time
+	entity EntityID
+}
+
+func wakeLess(a, b wake) bool { return a.due < b.due || a.due == b.due && a.entity < b.entity }
+
+// NextDeadline is when the machine next needs an entry. It may have passed already.
+func (m *Machine) NextDeadline() (message.Time, bool) {
+	first, found := m.wakes.Min()
+	return first.due, found
+}
+
+func (m *Machine) addTimer(e *entity, t timer) {
+	t.entity = e.id
+	m.timers.Set(t)
+	// A timer that is already due must not put its entity ahead of those that have waited.
+	if due := max(t.due, m.now); e.wakeAt == 0 || due < e.wakeAt {
+		m.setWake(e, due)
+	}
+}
+
+func (m *Machine) removeTimer(e *entity, t timer) {
+	t.entity = e.id
+	m.timers.Delete(t)
+}
+
+func (m *Machine) setWake(e *entity, due message.Time) {
+	m.wakes.Delete(wake{e.wakeAt, e.id})
+	if e.wakeAt = due; due != 0 {
+		m.wakes.Set(wake{due, e.id})
+	}
+}
+
+func (m *Machine) firstTimer(e *entity, pausable bool) (first timer, found bool) {
+	from := timer{entity: e.id}
+	if pausable {
+		from.kind = expiryTimer
+	}
+	m.timers.Ascend(from, func(t timer) bool {
+		first, found = t, t.entity == e.id && t.pausable() == pausable
+		return false
+	})
+	return first, found
+}
+
+// nextTimer puts a due lock ahead of due messages, of which there may be a million.
+func (m *Machine) nextTimer(e *entity) (timer, bool) {
+	first, found := m.firstTimer(e, false)
+	if m.onHold || found && first.due <= m.now {
+		return first, found
+	}
+	if other, exists := m.firstTimer(e, true); exists && (!found || other.due < first.due) {
+		return other, true
+	}
+	return first, found
+}
+
+func (m *Machine) rewake(e *entity) {
+	var due message.Time
+	if t, found := m.nextTimer(e); found {
+		due = max(t.due, m.now)
+	}
+	m.setWake(e, due)
+}
+
+// runTimers gives each entity that has deadlines due a share of the entry's steps.
+func (m *Machine) runTimers() {
+	var due []*entity
+	m.wakes.Scan(func(w wake) bool {
+		if w.due <= m.now {
+			due = append(due, m.entities[w.entity])
+		}
+		return w.due <= m.now && len(due) < timerStepsPerEntry
+	})
+	budget := timerStepsPerEntry
+	for _, e := range due {
+		if budget <= 0 {
+			return
+		}
+		steps, share := 0, max(timerStepsPerEntry/len(due), leastTimerSteps)
+		for steps < share {
+			t, found := m.nextTimer(e)
+			if !found || t.due > m.now {
+				break
+			}
+			m.timers.Delete(t)
+			steps += max(1, m.fire(e, t))
+		}
+		budget -= steps
+		m.rewake(e)
+	}
+}
+
+// fire returns the steps taken, if they may be more than one.
+func (m *Machine) fire(e *entity, t timer) int {
+	if e.deleted && t.kind != reapTimer {
+		return 0
+	}
+	switch sequence := int64(t.id); t.kind {
+	case holdTimer:
+		m.endHold(&e.queues[t.sub], sequence)
+	case sessionLockTimer:
+		m.endSessionLock(e, sessionID(t.id))
+	case sessionWorkTimer:
+		if m.session(e, sessionID(t.id)) != nil {
+			m.editSession(e, sessionID(t.id))
+		}
+	case queueTimer:
+		m.markQueue(&e.queues[t.sub])
+	case historyTimer:
+		return m.sweepHistory(e)
+	case reapTimer:
+		return m.reap(e)
+	case expiryTimer:
+		m.expire(&e.queues[Main], sequence, m.takeReady(&e.queues[Main], sequence))
+	case scheduleTimer:
+		return m.activate(e, sequence)
+	case idleTimer:
+		m.checkIdle(e)
+	}
+	return 0
+}

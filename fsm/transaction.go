@@ -1,0 +1,80 @@
+package fsm
+
+import (
+	"raftbus/fsm/codec"
+)
+
+// Transaction applies its operations, on any entities, all or none.
+type Transaction struct {
+	Sends   []Send
+	Settles []Settle
+	States  []SetSessionState
+	Cancels []CancelScheduled
+}
+
+func (t *Transaction) code(c *codec.Coder) {
+	codec.List(c, &t.Sends, func(c *codec.Coder, s *Send) { s.code(c) })
+	codec.List(c, &t.Settles, func(c *codec.Coder, s *Settle) { s.code(c) })
+	codec.List(c, &t.States, func(c *codec.Coder, s *SetSessionState) { s.code(c) })
+	codec.List(c, &t.Cancels, func(c *codec.Coder, s *CancelScheduled) { s.code(c) })
+}
+
+func (t *Transaction) apply(m *Machine, from *lease) Result {
+	// Every payload is claimed even after a refusal, so that no upload is left behind.
+	var refusal *Error
+	shipments := make([]shipment, len(t.Sends))
+	for i := range t.Sends {
+		var err *Error
+		shipments[i], err = m.prepare(&t.Sends[i], from, shipments[:i])
+		refusal = firstError(refusal, err)
+	}
+	states, holders := make([]content, len(t.States)), make([]*receiver, len(t.States))
+	for i := range t.States {
+		var err *Error
+		states[i], holders[i], err = m.prepareState(&t.States[i], from, shipments)
+		refusal = firstError(refusal, err)
+	}
+	for i := range t.Cancels {
+		refusal = firstError(refusal, t.Cancels[i].check(m))
+	}
+	settlements, err := m.checkSettles(t.Settles)
+	if refusal = firstError(refusal, err); refusal != nil {
+		for i := range shipments {
+			m.abort(&shipments[i])
+		}
+		for _, state := range states {
+			m.drop(state)
+		}
+		return refuse(refusal)
+	}
+	// Settlements come first: one that expires its session must not take the new messages along.
+	for i := range settlements {
+		m.settle(&settlements[i])
+	}
+	for i := range t.Cancels {
+		t.Cancels[i].apply(m, from)
+	}
+	for i := range shipments {
+		m.ship(&shipments[i])
+	}
+	for i, state := range states {
+		m.setState(holders[i], state, t.States[i].Clear)
+	}
+	return Result{}
+}
+
+func (m *Machine) checkSettles(settles []Settle) ([]settlement, *Error) {
+	settlements := make([]settlement, len(settles))
+	used := make(map[LockToken]bool, len(settles))
+	for i := range settles {
+		var err *Error
+		if settlements[i], err = m.checkSettle(&settles[i]); err != nil {
+			return nil, err
+		}
+		if used[settles[i].Token] {
+			return nil, ErrMessageLockLost
+		}
+		used[settles[i].Token] = true
+	}
+	return settlements, nil
+}
