@@ -1,0 +1,184 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"raftbus/cluster/peer"
+)
+
+// A control call is one JSON request and one reply on a connection of its own. It needs no quorum.
+const (
+	callDescribe   = "describe"
+	callAdmit      = "admit"
+	callLeaderLost = "leader-lost"
+	callTransfer   = "transfer-leadership"
+
+	controlTimeout = 30 * time.Second
+)
+
+type controlRequest struct {
+	Call     string          `json:"call"`
+	Argument json.RawMessage `json:"argument"`
+}
+
+type controlReply struct {
+	Error  string          `json:"error,omitempty"`
+	Result json.RawMessage `json:"result,omitempty"`
+}
+
+// nothing is the argument or result of a call that has none.
+type nothing struct{}
+
+func (c *Cluster) serveControl(conn *peer.Conn) {
+	defer conn.Close()
+	conn.SetPatience(c.leaseLimit())
+	var request controlRequest
+	if conn.ReceiveJSON(&request) != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(c.running, controlTimeout)
+	defer cancel()
+	result, err := c.answer(ctx, conn.Remote, request)
+	reply := controlReply{Result: result}
+	if err != nil {
+		reply = controlReply{Error: err.Error()}
+	}
+	_ = conn.SendJSON(reply)
+}
+
+func (c *Cluster) answer(ctx context.Context, caller peer.Identity, request controlRequest) (json.RawMessage, error) {
+	if request.Call == callDescribe {
+		return json.Marshal(c.describe())
+	}
+	if c.raft.Load() == nil || caller.Cluster != c.ID() || caller.Generation != c.Generation() {
+		return nil, errors.New("the two nodes are not in one cluster and generation")
+	}
+	switch request.Call {
+	case callAdmit:
+		return handle(ctx, request.Argument, c.admit)
+	case callLeaderLost:
+		return handle(ctx, request.Argument, c.witness)
+	case callTransfer:
+		return handle(ctx, request.Argument, c.handOver)
+	}
+	return nil, fmt.Errorf("this release has no call %q", request.Call)
+}
+
+func handle[Argument, Result any](ctx context.Context, encoded json.RawMessage,
+	handler func(context.Context, Argument) (Result, error),
+) (json.RawMessage, error) {
+	var argument Argument
+	if err := json.Unmarshal(encoded, &argument); err != nil {
+		return nil, err
+	}
+	result, err := handler(ctx, argument)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(result)
+}
+
+// callNode makes a control call to the node with that id.
+func callNode[Result any](ctx context.Context, c *Cluster, node, call string, argument any) (result Result, err error) {
+	conn, err := c.dialNode(ctx, node, peer.Control)
+	if err != nil {
+		return result, err
+	}
+	return exchange[Result](ctx, conn, call, argument)
+}
+
+func exchange[Result any](ctx context.Context, conn *peer.Conn, call string, argument any) (result Result, err error) {
+	defer conn.Close()
+	defer context.AfterFunc(ctx, conn.Close)()
+	conn.SetPatience(controlTimeout)
+	request := controlRequest{Call: call}
+	var reply controlReply
+	if request.Argument, err = json.Marshal(argument); err != nil {
+		return result, err
+	}
+	if err = conn.SendJSON(request); err == nil {
+		err = conn.ReceiveJSON(&reply)
+	}
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return result, fmt.Errorf("%s did not answer: %w", conn.Remote.Address, ctx.Err())
+	case err != nil:
+		return result, err
+	case reply.Error != "":
+		return result, errors.New(reply.Error)
+	}
+	err = json.Unmarshal(reply.Result, &result)
+	return result, err
+}
+
+// outcome is what one of several calls came to.
+type outcome[Result any] struct {
+	result Result
+	err    error
+}
+
+// askAll makes a call for each target at once, and waits for all of them or the timeout.
+func askAll[Target, Result any](ctx context.Context, timeout time.Duration, targets []Target,
+	ask func(context.Context, Target) (Result, error),
+) []outcome[Result] {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	outcomes := make([]outcome[Result], len(targets))
+	var calls sync.WaitGroup
+	for i, target := range targets {
+		calls.Go(func() { outcomes[i].result, outcomes[i].err = ask(ctx, target) })
+	}
+	calls.Wait()
+	return outcomes
+}
+
+// description is a node's account of itself.
+type description struct {
+	Member     member   `json:"member"`
+	Version    string   `json:"version"`
+	Cluster    string   `json:"cluster"`
+	Generation uint64   `json:"generation"`
+	Founders   []member `json:"founders,omitempty"`
+	// MayForm, Expect and Proposal matter until the cluster forms. Proposal is the ids that the node would form it with.
+	MayForm  bool     `json:"mayForm,omitempty"`
+	Expect   int      `json:"expect"`
+	Proposal []string `json:"proposal,omitempty"`
+	// Leader is an id, and LeaderAddress where to find it.
+	Leader        string `json:"leader"`
+	LeaderAddress string `json:"leaderAddress"`
+	Applied       uint64 `json:"applied"`
+	Healthy       bool   `json:"healthy"`
+}
+
+func (c *Cluster) describe() description {
+	own, leader := c.folder.identity(), c.leader().id
+	described := description{
+		Member: c.self(), Version: c.config.Version, Cluster: own.Cluster, Generation: own.Generation, Founders: own.Founders,
+		MayForm: own.Cluster == "" && !own.JoinOnly && !c.config.Replica, Expect: c.config.Expect, Proposal: c.standing.proposed(),
+		Leader: leader, Applied: c.applied.Load(), Healthy: leader != "" && c.Ready() == nil,
+	}
+	if addresses := c.addressesOf(leader); len(addresses) > 0 {
+		described.LeaderAddress = addresses[0]
+	}
+	return described
+}
+
+func (c *Cluster) describeMember(ctx context.Context, node member) (description, error) {
+	if node.ID == c.NodeID() {
+		return c.describe(), nil
+	}
+	return callNode[description](ctx, c, node.ID, callDescribe, nothing{})
+}
+
+func (c *Cluster) describeAddress(ctx context.Context, address string) (description, error) {
+	conn, err := c.dial(ctx, address, "", peer.Control)
+	if err != nil {
+		return description{}, err
+	}
+	return exchange[description](ctx, conn, callDescribe, nothing{})
+}

@@ -1,0 +1,144 @@
+package cluster
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"raftbus/cluster/logstore"
+	"raftbus/snapshots"
+)
+
+// What a data folder holds.
+const (
+	identityName  = "node.json"
+	lockName      = "lock"
+	logName       = "log"
+	snapshotsName = "snapshots"
+	bodiesName    = "bodies"
+)
+
+// identity is what a data folder knows about itself. Its file also carries the folder's format version.
+type identity struct {
+	Node     string `json:"node"`
+	Name     string `json:"name"`
+	LogStore string `json:"logStore"`
+	// Cluster is empty until the node forms or joins one. Until then it has never voted, and its log means nothing.
+	Cluster    string `json:"cluster"`
+	Generation uint64 `json:"generation"`
+	// Founders is the first membership, kept by those in it.
+	Founders []member `json:"founders,omitempty"`
+	// JoinOnly marks a node that knows a cluster exists, such as one that set its data aside. It never forms another.
+	JoinOnly bool `json:"joinOnly,omitempty"`
+}
+
+// folder is a data folder that this process holds.
+type folder struct {
+	path    string
+	lock    io.Closer
+	current atomic.Pointer[identity]
+}
+
+func newID() string { return strings.ToLower(rand.Text()[:16]) }
+
+func openFolder(config Config) (*folder, error) {
+	f := &folder{path: config.DataDir}
+	// Even the lock file is a change, and a newer release's folder is left exactly as it is.
+	if err := snapshots.ReadRecord(f.file(identityName), new(identity)); errors.Is(err, snapshots.ErrNewerFormat) {
+		return nil, err
+	}
+	if err := os.MkdirAll(f.path, 0o700); err != nil {
+		return nil, fmt.Errorf("making the data folder: %w", err)
+	}
+	var err error
+	if f.lock, err = vfs.Default.Lock(f.file(lockName)); err != nil {
+		if _, cannotOpen := errors.AsType[*os.PathError](err); cannotOpen {
+			return nil, fmt.Errorf("opening the data folder: %w", err)
+		}
+		return nil, fmt.Errorf("another process is using the data folder %s: stop it, or give this node its own --data (%w)", f.path, err)
+	}
+	if err := f.load(config); err != nil {
+		return nil, errors.Join(err, f.lock.Close())
+	}
+	return f, nil
+}
+
+func (f *folder) load(config Config) error {
+	var stored identity
+	err := snapshots.ReadRecord(f.file(identityName), &stored)
+	fresh := errors.Is(err, os.ErrNotExist)
+	if fresh {
+		err = f.checkUnused()
+		stored = identity{Node: newID(), LogStore: cmp.Or(config.LogStore, logstore.Bolt)}
+	}
+	if err != nil {
+		return err
+	}
+	name, err := config.nodeName(stored.Name)
+	if err != nil {
+		return err
+	}
+	if config.LogStore != "" && config.LogStore != stored.LogStore {
+		config.Logger.Warn("--log-store applies only to a new data folder", "kept", stored.LogStore)
+	}
+	if stored.Cluster == "" {
+		stored.Name = name
+		if err := f.save(stored); err != nil {
+			return err
+		}
+		return snapshots.SyncFolder(filepath.Join(f.path, ".."))
+	}
+	if name != stored.Name {
+		return fmt.Errorf("%w: %s belongs to node %s, not %s: correct --name or --data", ErrConfig, f.path, stored.Name, name)
+	}
+	f.current.Store(&stored)
+	return nil
+}
+
+// checkUnused refuses to start afresh over what may be a node's data, or someone else's files.
+func (f *folder) checkUnused() error {
+	for _, name := range []string{logName, snapshotsName, bodiesName} {
+		if _, err := os.Lstat(f.file(name)); err == nil {
+			return &snapshots.DamageError{Path: f.file(identityName), Cause: fmt.Errorf("it is missing, yet %s exists", f.file(name))}
+		}
+	}
+	return nil
+}
+
+func (f *folder) file(name string) string { return filepath.Join(f.path, name) }
+
+func (f *folder) identity() *identity { return f.current.Load() }
+
+func (f *folder) save(next identity) error {
+	if err := snapshots.WriteRecord(f.file(identityName), next); err != nil {
+		return err
+	}
+	f.current.Store(&next)
+	return nil
+}
+
+// openStorage verifies the log and loads the newest snapshot. The entries after it are applied once a leader confirms them.
+func (c *Cluster) openStorage() (err error) {
+	own := c.folder.identity()
+	options := snapshots.Options{Logger: c.logger, OnFailure: c.fail}
+	if c.snapshots, err = snapshots.OpenStore(c.folder.file(snapshotsName), options); err != nil {
+		return err
+	}
+	c.log, err = logstore.Open(c.folder.file(logName), logstore.Options{
+		Kind: own.LogStore, Owner: own.Node, Create: own.Cluster == "",
+		Logger: c.throttle.library("raft-wal"), Synced: c.metrics.observeSync,
+	})
+	if err != nil {
+		return err
+	}
+	c.bodies = snapshots.NewBodies(c.folder.file(bodiesName), options)
+	return c.loadSnapshot()
+}

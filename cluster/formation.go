@@ -1,0 +1,139 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/raft"
+
+	"raftbus/cluster/peer"
+)
+
+// waitingError says what a node still needs before it can form or join a cluster.
+type waitingError struct{ error }
+
+func waiting(format string, values ...any) error { return waitingError{fmt.Errorf(format, values...)} }
+
+// survey asks every known address who is there. It returns the nodes found, this one included,
+// sorted by id, and an error for each --join address that did not answer.
+func (c *Cluster) survey(ctx context.Context) (found []description, silent []error) {
+	addresses := c.seeds()
+	if c.port.gossip != nil {
+		addresses = append(addresses, c.port.gossip.Addresses()...)
+	}
+	slices.Sort(addresses)
+	addresses = slices.DeleteFunc(slices.Compact(addresses), func(address string) bool { return address == c.port.address })
+	found = []description{c.describe()}
+	for i, answer := range askAll(ctx, 2*c.silenceLimit(), addresses, c.describeAddress) {
+		if answer.err == nil {
+			found = append(found, answer.result)
+			continue
+		}
+		if errors.Is(answer.err, peer.ErrWrongSecret) || errors.Is(answer.err, peer.ErrRefused) {
+			c.throttle.warn("cannot talk to the node at "+addresses[i], "error", answer.err)
+		}
+		if slices.Contains(c.config.Join, addresses[i]) {
+			silent = append(silent, answer.err)
+		}
+	}
+	slices.SortStableFunc(found, func(a, b description) int { return cmp.Compare(a.Member.ID, b.Member.ID) })
+	return slices.CompactFunc(found, func(a, b description) bool { return a.Member.ID == b.Member.ID }), silent
+}
+
+// form makes one attempt to join a cluster that exists, or to found one. It returns a waitingError if it is too early for either.
+//
+// The node with the lowest id founds the cluster, once all the others propose the same members as
+// it does. They then find a formed cluster with themselves among its founders. Each node takes one
+// cluster id for good, so no node is ever a founder of two.
+func (c *Cluster) form(ctx context.Context) error {
+	found, silent := c.survey(ctx)
+	formed := slices.DeleteFunc(slices.Clone(found), func(node description) bool { return node.Cluster == "" })
+	if len(formed) > 0 {
+		return c.joinFormed(formed)
+	}
+	candidates, err := c.candidates(found, silent)
+	var proposal []string
+	var founders []member
+	for _, node := range candidates {
+		node.Member.Voter = true
+		proposal, founders = append(proposal, node.Member.ID), append(founders, node.Member)
+	}
+	c.standing.propose(proposal)
+	if err != nil {
+		return err
+	}
+	if founders[0].ID != c.NodeID() {
+		return waiting("waiting for %s to form the cluster", founders[0].Name)
+	}
+	for _, node := range candidates[1:] {
+		if !slices.Equal(node.Proposal, proposal) {
+			return waiting("waiting for %s to find the same nodes", node.Member.Name)
+		}
+	}
+	return c.enter(newID(), 1, founders)
+}
+
+// candidates are the nodes to found a cluster with, if they are exactly as expected.
+func (c *Cluster) candidates(found []description, silent []error) ([]description, error) {
+	if !c.describe().MayForm {
+		return nil, waiting("waiting for a formed cluster at a --join address, since this node never forms one")
+	}
+	if len(silent) > 0 {
+		return nil, waiting("waiting for every --join address to answer: %w", silent[0])
+	}
+	candidates := slices.DeleteFunc(found, func(node description) bool { return !node.MayForm })
+	var names []string
+	for _, node := range candidates {
+		if node.Expect != c.config.Expect {
+			return nil, waiting("%s has --expect %d and this node has %d: make them equal", node.Member.Name, node.Expect, c.config.Expect)
+		}
+		if slices.Contains(names, node.Member.Name) {
+			return nil, waiting("two nodes are named %s: give each its own --name", node.Member.Name)
+		}
+		names = append(names, node.Member.Name)
+	}
+	if slices.Sort(names); len(names) != c.config.Expect {
+		return nil, waiting("waiting for exactly %d empty nodes (--expect), and found %d: %s", c.config.Expect, len(names), strings.Join(names, ", "))
+	}
+	return candidates, nil
+}
+
+func (c *Cluster) joinFormed(formed []description) error {
+	newest := slices.MaxFunc(formed, func(a, b description) int { return cmp.Compare(a.Generation, b.Generation) })
+	var founders []member
+	for _, node := range formed {
+		if node.Cluster != newest.Cluster {
+			return waiting("%s is in cluster %s, but %s is in cluster %s: correct --join",
+				node.Member.Address, node.Cluster, newest.Member.Address, newest.Cluster)
+		}
+		if _, isFounder := findMember(node.Founders, c.NodeID()); isFounder {
+			founders = node.Founders
+		}
+	}
+	return c.enter(newest.Cluster, newest.Generation, founders)
+}
+
+// enter binds the data folder to a cluster for good. A founder starts its log with the first membership; any other node is sent it.
+func (c *Cluster) enter(cluster string, generation uint64, founders []member) error {
+	if len(founders) > 0 {
+		var first raft.Configuration
+		for _, founder := range founders {
+			first.Servers = append(first.Servers, raft.Server{ID: raft.ServerID(founder.ID), Address: founder.record()})
+		}
+		if err := raft.BootstrapCluster(c.raftConfig(), c.log, c.log, c.snapshots, c.transport, first); err != nil {
+			return err
+		}
+	}
+	next := *c.folder.identity()
+	next.Cluster, next.Generation, next.Founders = cluster, generation, founders
+	if err := c.folder.save(next); err != nil {
+		return err
+	}
+	c.standing.propose(nil)
+	c.logger.Info("entered the cluster", "cluster", cluster, "founder", len(founders) > 0)
+	return c.startRaft()
+}

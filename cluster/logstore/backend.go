@@ -1,0 +1,99 @@
+package logstore
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	wal "github.com/hashicorp/raft-wal"
+	"go.etcd.io/bbolt"
+
+	"raftbus/snapshots"
+)
+
+// The kinds of store.
+const (
+	Bolt = "bolt"
+	WAL  = "wal"
+)
+
+// segmentBytes is small because removing a large file stalls the syncs of the others.
+const segmentBytes = 16 << 20
+
+type backend interface {
+	raft.LogStore
+	raft.StableStore
+	io.Closer
+}
+
+// locate names the file or folder that a kind of store keeps in folder.
+func locate(folder, kind string) string {
+	if kind == Bolt {
+		return filepath.Join(folder, "raft.db")
+	}
+	return folder
+}
+
+func openBackend(path, kind string, logger hclog.Logger) (backend, error) {
+	switch kind {
+	case Bolt:
+		return raftboltdb.New(raftboltdb.Options{Path: path, MsgpackUseNewTimeFormat: true, BoltOptions: &bbolt.Options{
+			Timeout: time.Second,
+			// The free list is rebuilt at each start, instead of being written with every append.
+			NoFreelistSync: true,
+			FreelistType:   bbolt.FreelistMapType,
+			// Growing the map would make an append wait for every reader.
+			InitialMmapSize: 1 << 30,
+		}})
+	case WAL:
+		return wal.Open(path, wal.WithLogger(logger), wal.WithSegmentSize(segmentBytes))
+	}
+	return nil, fmt.Errorf("unknown log store %q", kind)
+}
+
+// guard runs a call into the backend. bbolt trusts its pages, so damage to them surfaces as a panic or a fault.
+func (s *Store) guard(call func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = s.damage(fmt.Errorf("%v", cause))
+		}
+	}()
+	return call()
+}
+
+// read is guard for a call that fails only on damage, or for want of a resource or a right.
+func (s *Store) read(call func() error) error {
+	err := s.guard(call)
+	_, damaged := errors.AsType[*snapshots.DamageError](err)
+	errno, fromSystem := errors.AsType[syscall.Errno](err)
+	switch {
+	case err == nil || damaged:
+		return err
+	case errors.Is(err, raft.ErrLogNotFound):
+		return raft.ErrLogNotFound
+	case fromSystem && errno != syscall.EIO && !errors.Is(err, os.ErrNotExist):
+		return fmt.Errorf("reading %s: %w", s.path, err)
+	}
+	return s.damage(err)
+}
+
+// write is guard for a call that syncs.
+func (s *Store) write(call func() error) error {
+	s.writes.Add(1)
+	defer s.writes.Add(1)
+	if err := s.guard(call); err != nil {
+		return fmt.Errorf("writing %s: %w", s.path, err)
+	}
+	return nil
+}
+
+func (s *Store) damage(cause error) error { return &snapshots.DamageError{Path: s.path, Cause: cause} }

@@ -1,0 +1,327 @@
+// Package logstore keeps the Raft log and this node's votes, in raft-boltdb or raft-wal.
+//
+// Every write is synced before it returns. Every entry and vote carries a checksum, which is
+// verified whenever it is read from disk, and Open reads them all; a failure is a
+// *snapshots.DamageError. The log never has a gap. The store knows its size in bytes, caches the
+// newest entries within a byte limit, and gives up old ones in steps that keep appends moving.
+package logstore
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+
+	"raftbus/snapshots"
+)
+
+const (
+	// entryOverhead makes many small entries count for what they cost to keep and replay.
+	entryOverhead = 256
+	cacheBytes    = 8 << 20
+	// stepBytes and stepEntries bound one deletion, during which appends wait.
+	stepBytes   = 16 << 20
+	stepEntries = 4096
+)
+
+var (
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+	ownerKey   = []byte("Owner")
+)
+
+// Options describe a store.
+type Options struct {
+	// Kind is Bolt or WAL.
+	Kind string
+	// Owner is the node's id. A store that has lost it, or has another's, is damaged.
+	Owner string
+	// Create discards whatever is in the folder and starts an empty store.
+	Create bool
+	Logger hclog.Logger
+	// Synced hears how long each append took.
+	Synced func(time.Duration)
+}
+
+// Store implements raft.LogStore and raft.StableStore. It is safe for concurrent use.
+type Store struct {
+	path    string
+	backend backend
+	synced  func(time.Duration)
+	// writing allows one write at a time, and writes is odd during each.
+	writing sync.Mutex
+	writes  atomic.Uint64
+
+	mutex sync.RWMutex
+	first uint64
+	// offsets[i] is the size of all entries before first+i, from an arbitrary origin. Its last item ends the log.
+	offsets []int64
+	// cache holds the last entries of the log.
+	cache []raft.Log
+}
+
+// Open opens and verifies the store in folder.
+func Open(folder string, options Options) (*Store, error) {
+	s := &Store{path: locate(folder, options.Kind), synced: options.Synced, offsets: []int64{0}}
+	if options.Create {
+		if err := errors.Join(os.RemoveAll(folder), os.MkdirAll(folder, 0o700)); err != nil {
+			return nil, err
+		}
+	} else if _, err := os.Stat(s.path); errors.Is(err, os.ErrNotExist) {
+		return nil, s.damage(os.ErrNotExist)
+	}
+	err := s.read(func() (err error) {
+		s.backend, err = openBackend(s.path, options.Kind, options.Logger)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if options.Create {
+		err = errors.Join(s.Set(ownerKey, []byte(options.Owner)), snapshots.SyncFolder(folder))
+	} else {
+		err = s.verify(options.Owner)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (s *Store) verify(owner string) error {
+	if stored, err := s.Get(ownerKey); err != nil {
+		return err
+	} else if string(stored) != owner {
+		return s.damage(fmt.Errorf("it belongs to node %q, not %q", stored, owner))
+	}
+	var last uint64
+	err := s.read(func() (err error) {
+		if s.first, err = s.backend.FirstIndex(); err == nil {
+			last, err = s.backend.LastIndex()
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if last < s.first {
+		return s.damage(fmt.Errorf("it runs from entry %d back to %d", s.first, last))
+	}
+	var entry raft.Log
+	for index := s.first; index <= last && last > 0; index++ {
+		if err := s.load(index, &entry); errors.Is(err, raft.ErrLogNotFound) {
+			return s.damage(fmt.Errorf("entry %d is missing", index))
+		} else if err != nil {
+			return err
+		}
+		s.count(&entry)
+	}
+	return s.verifyVotes(entry.Term)
+}
+
+func entryChecksum(entry *raft.Log) []byte {
+	var header [17]byte
+	binary.BigEndian.PutUint64(header[:], entry.Index)
+	binary.BigEndian.PutUint64(header[8:], entry.Term)
+	header[16] = byte(entry.Type)
+	return binary.BigEndian.AppendUint32(nil, valueChecksum(header[:], entry.Data))
+}
+
+func (s *Store) load(index uint64, entry *raft.Log) error {
+	*entry = raft.Log{}
+	if err := s.read(func() error { return s.backend.GetLog(index, entry) }); err != nil {
+		return err
+	}
+	if entry.Index != index || !bytes.Equal(entry.Extensions, entryChecksum(entry)) {
+		return s.damage(fmt.Errorf("entry %d fails its checksum", index))
+	}
+	entry.Extensions = nil
+	return nil
+}
+
+func (s *Store) count(entry *raft.Log) {
+	s.offsets = append(s.offsets, s.offsets[len(s.offsets)-1]+int64(len(entry.Data))+entryOverhead)
+}
+
+func (s *Store) length() uint64 { return uint64(len(s.offsets) - 1) }
+
+func (s *Store) holds(index uint64) bool { return index >= s.first && index-s.first < s.length() }
+
+// Bounds are the first and last index, or zeros for an empty log.
+func (s *Store) Bounds() (first, last uint64) {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
+	if s.length() == 0 {
+		return 0, 0
+	}
+	return s.first, s.first + s.length() - 1
+}
+
+// FirstIndex implements raft.LogStore.
+func (s *Store) FirstIndex() (uint64, error) {
+	first, _ := s.Bounds()
+	return first, nil
+}
+
+// LastIndex implements raft.LogStore.
+func (s *Store) LastIndex() (uint64, error) {
+	_, last := s.Bounds()
+	return last, nil
+}
+
+// GetLog implements raft.LogStore. The entry's data may be shared, and must not be changed.
+func (s *Store) GetLog(index uint64, entry *raft.Log) error {
+	s.mutex.RLock()
+	held := s.holds(index)
+	cached := held && len(s.cache) > 0 && index >= s.cache[0].Index
+	if cached {
+		*entry = s.cache[index-s.cache[0].Index]
+	}
+	s.mutex.RUnlock()
+	if cached {
+		return nil
+	} else if !held {
+		return raft.ErrLogNotFound
+	}
+	if s.load(index, entry) == nil {
+		return nil
+	}
+	// A deletion may have taken the entry meanwhile. Only a failure with no write under way is damage.
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if !s.holds(index) {
+		return raft.ErrLogNotFound
+	}
+	err := s.load(index, entry)
+	if errors.Is(err, raft.ErrLogNotFound) {
+		return s.damage(fmt.Errorf("entry %d is missing", index))
+	}
+	return err
+}
+
+// StoreLog implements raft.LogStore.
+func (s *Store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
+
+// StoreLogs implements raft.LogStore. It keeps the entries' data.
+func (s *Store) StoreLogs(entries []*raft.Log) error {
+	sealed := make([]*raft.Log, len(entries))
+	for i, entry := range entries {
+		sealed[i] = &raft.Log{Index: entry.Index, Term: entry.Term, Type: entry.Type, Data: entry.Data, Extensions: entryChecksum(entry)}
+	}
+	started := time.Now()
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if next := s.first + s.length(); s.length() > 0 && entries[0].Index != next {
+		return fmt.Errorf("writing %s: entry %d cannot follow entry %d", s.path, entries[0].Index, next-1)
+	}
+	if err := s.write(func() error { return s.backend.StoreLogs(sealed) }); err != nil {
+		return err
+	}
+	s.synced(time.Since(started))
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.length() == 0 {
+		s.first = entries[0].Index
+	}
+	for _, entry := range entries {
+		s.count(entry)
+		s.cache = append(s.cache, *entry)
+	}
+	for len(s.cache) > 1 && s.bytesFrom(s.cache[0].Index) > cacheBytes {
+		s.cache[0] = raft.Log{}
+		s.cache = s.cache[1:]
+	}
+	return nil
+}
+
+// DeleteRange implements raft.LogStore, for a range that includes either end of the log.
+func (s *Store) DeleteRange(from, to uint64) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	first, last := s.Bounds()
+	from, to = max(from, first), min(to, last)
+	if last == 0 || from > to {
+		return nil
+	}
+	if from > first && to < last {
+		return fmt.Errorf("writing %s: deleting entries %d to %d would leave a gap", s.path, from, to)
+	}
+	s.mutex.Lock()
+	if from == first {
+		s.first, s.offsets = to+1, s.offsets[to+1-first:]
+	} else {
+		s.offsets = s.offsets[:from-first+1]
+	}
+	s.cache = slices.DeleteFunc(s.cache, func(entry raft.Log) bool { return !s.holds(entry.Index) })
+	s.mutex.Unlock()
+	return s.write(func() error { return s.backend.DeleteRange(from, to) })
+}
+
+func (s *Store) bytesFrom(index uint64) int64 {
+	skipped := min(max(index, s.first)-s.first, s.length())
+	return s.offsets[s.length()] - s.offsets[skipped]
+}
+
+// BytesAfter is the size of the entries that follow index.
+func (s *Store) BytesAfter(index uint64) int64 {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
+	return s.bytesFrom(index + 1)
+}
+
+// Reach is the first index from which the entries up to and including index fit in size bytes.
+func (s *Store) Reach(index uint64, size int64) uint64 {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
+	end := s.offsets[s.length()] - s.bytesFrom(index+1)
+	skipped, _ := slices.BinarySearch(s.offsets, end-size)
+	return s.first + uint64(skipped)
+}
+
+// TrimStep deletes one bounded run of the entries before keep, and reports whether more remain.
+// A snapshot must cover them.
+func (s *Store) TrimStep(keep uint64) (more bool, err error) {
+	s.mutex.RLock()
+	first, empty := s.first, s.length() == 0
+	fitting, _ := slices.BinarySearch(s.offsets, s.offsets[0]+stepBytes)
+	s.mutex.RUnlock()
+	if empty || first >= keep {
+		return false, nil
+	}
+	end := min(keep, first+uint64(min(fitting, stepEntries)))
+	return end < keep, s.DeleteRange(0, end-1)
+}
+
+// Align fits the log to a snapshot that ends at index and term. Unless the log has that very entry,
+// what it holds up to there may differ from what was committed, and must never be sent to a peer.
+// Later entries stay, since the Raft library remembers them and replaces any that conflict.
+func (s *Store) Align(index, term uint64) error {
+	if first, _ := s.Bounds(); first > index+1 {
+		return s.damage(fmt.Errorf("it starts at entry %d, but the snapshot before it ends at %d", first, index))
+	}
+	var entry raft.Log
+	err := s.GetLog(index, &entry)
+	if (err == nil && entry.Term != term) || errors.Is(err, raft.ErrLogNotFound) {
+		return s.DeleteRange(0, index)
+	}
+	return err
+}
+
+// WriteInProgress identifies the write under way, or is zero. The same answer for long means a hung disk.
+func (s *Store) WriteInProgress() uint64 {
+	if writes := s.writes.Load(); writes%2 == 1 {
+		return writes
+	}
+	return 0
+}
+
+// Close releases the files.
+func (s *Store) Close() error { return s.guard(s.backend.Close) }

@@ -1,0 +1,85 @@
+package cluster
+
+import (
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+type metrics struct {
+	commits, syncs, snapshots prometheus.Histogram
+	leaderChanges, installs   prometheus.Counter
+	all, registered           []prometheus.Collector
+}
+
+func newMetrics(c *Cluster) *metrics {
+	m := new(metrics)
+	m.commits = m.histogram("raftbus_commit_seconds", "Time from proposing an entry to applying it, on the leader.")
+	m.syncs = m.histogram("raftbus_log_sync_seconds", "Time to append to the log and sync it.")
+	m.snapshots = m.histogram("raftbus_snapshot_seconds", "Time to take a snapshot, during which traffic goes on.")
+	m.leaderChanges = m.counter("raftbus_leader_changes_total", "Times that this node has learned of a leader.")
+	m.installs = m.counter("raftbus_snapshot_installs_total", "Snapshots received from a leader.")
+	for _, role := range []string{RoleLeader, RoleFollower, RoleReplica} {
+		m.gauge("raftbus_node_role", "1 for this node's role.", prometheus.Labels{"role": role}, func() float64 { return oneIf(c.Role() == role) })
+	}
+	m.gauge("raftbus_node_ready", "1 while this node is a caught-up member.", nil, func() float64 { return oneIf(c.Ready() == nil) })
+	m.gauge("raftbus_has_leader", "1 while this node knows a leader.", nil, func() float64 { return oneIf(c.leader().id != "") })
+	m.gauge("raftbus_voters", "Members with a vote.", nil, func() float64 { return float64(len(votersOf(c.members()))) })
+	m.gauge("raftbus_term", "This node's Raft term.", nil, func() float64 { return float64(c.leader().term) })
+	m.gauge("raftbus_applied_index", "The last log entry applied here.", nil, func() float64 { return float64(c.applied.Load()) })
+	m.gauge("raftbus_lag_entries", "Entries that the leader was last heard to have applied, and this node has not.", nil, func() float64 {
+		return float64(c.standing.lag(c.applied.Load()))
+	})
+	m.gauge("raftbus_log_bytes", "Size of the entries in the log.", nil, func() float64 { return float64(c.log.BytesAfter(0)) })
+	m.gauge("raftbus_bodies_disk_bytes", "Size of the files of message bodies.", nil, func() float64 { return float64(c.bodies.DiskBytes()) })
+	m.gauge("raftbus_disk_free_bytes", "Free space on the data folder's disk.", nil, func() float64 {
+		usage, _ := vfs.Default.GetDiskUsage(c.folder.path)
+		return float64(usage.AvailBytes)
+	})
+	return m
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+func (m *metrics) histogram(name, help string) prometheus.Histogram {
+	histogram := prometheus.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.000125, 2, 17)})
+	m.all = append(m.all, histogram)
+	return histogram
+}
+
+func (m *metrics) counter(name, help string) prometheus.Counter {
+	counter := prometheus.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+	m.all = append(m.all, counter)
+	return counter
+}
+
+func (m *metrics) gauge(name, help string, labels prometheus.Labels, value func() float64) {
+	m.all = append(m.all, prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}, value))
+}
+
+func (m *metrics) observeSync(span time.Duration) { m.syncs.Observe(span.Seconds()) }
+
+func (m *metrics) register(registerer prometheus.Registerer) error {
+	if registerer == nil {
+		return nil
+	}
+	for _, collector := range m.all {
+		if err := registerer.Register(collector); err != nil {
+			return err
+		}
+		m.registered = append(m.registered, collector)
+	}
+	return nil
+}
+
+func (m *metrics) unregister(registerer prometheus.Registerer) {
+	for _, collector := range m.registered {
+		registerer.Unregister(collector)
+	}
+}

@@ -1,0 +1,102 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"slices"
+)
+
+// Roles of a node in Status.
+const (
+	RoleLeader   = "leader"
+	RoleFollower = "follower"
+	RoleReplica  = "replica"
+)
+
+// Status is the cluster as one node sees it.
+type Status struct {
+	// ClusterID is empty until the cluster has formed.
+	ClusterID string `json:"clusterId"`
+	// Node is the name of the node that answered.
+	Node string `json:"node"`
+	// Leader is a node's name, or empty while there is none.
+	Leader     string `json:"leader"`
+	Term       uint64 `json:"term"`
+	Generation uint64 `json:"generation"`
+	// FailureTolerance is how many more voters may fail before the cluster stops.
+	FailureTolerance int `json:"failureTolerance"`
+	// Problem says why the answering node cannot serve clients, if it cannot.
+	Problem string `json:"problem,omitempty"`
+	// Nodes are sorted by name.
+	Nodes []NodeStatus `json:"nodes"`
+}
+
+// NodeStatus is one member of the cluster.
+type NodeStatus struct {
+	Name    string `json:"name"`
+	ID      string `json:"id"`
+	Role    string `json:"role"`
+	Region  string `json:"region"`
+	Address string `json:"address"`
+	Version string `json:"version"`
+	// Voter is false for a replica, and for a new node until it has caught up.
+	Voter bool `json:"voter"`
+	// Reachable means that the node answered just now. If not, its version, index and lag are unknown.
+	Reachable bool `json:"reachable"`
+	// Healthy means in contact with the leader and caught up.
+	Healthy      bool   `json:"healthy"`
+	AppliedIndex uint64 `json:"appliedIndex"`
+	// Lag counts log entries behind the most advanced node.
+	Lag uint64 `json:"lag"`
+}
+
+// Status asks every member about itself, and waits about a second for those that do not answer. It needs no quorum.
+func (c *Cluster) Status(ctx context.Context) Status {
+	members, leader := c.members(), c.leader()
+	if _, isMember := findMember(members, c.NodeID()); !isMember {
+		members = append(members, c.self())
+	}
+	status := Status{ClusterID: c.ID(), Node: c.Name(), Term: leader.term, Generation: c.Generation()}
+	if err := c.Serving(); err != nil {
+		status.Problem = err.Error()
+	}
+	var furthest uint64
+	healthyVoters := 0
+	for i, answer := range askAll(ctx, c.silenceLimit(), members, c.describeMember) {
+		listed, told, reachable := members[i], answer.result, answer.err == nil
+		leads := listed.ID == leader.id && told.Leader == leader.id
+		if leads {
+			status.Leader = listed.Name
+		}
+		if listed.Voter && told.Healthy {
+			healthyVoters++
+		}
+		furthest = max(furthest, told.Applied)
+		status.Nodes = append(status.Nodes, NodeStatus{
+			Name: listed.Name, ID: listed.ID, Role: roleOf(listed, leads), Region: listed.Region,
+			Address: cmp.Or(told.Member.Address, listed.Address), Version: told.Version, Voter: listed.Voter,
+			Reachable: reachable, Healthy: told.Healthy, AppliedIndex: told.Applied,
+		})
+	}
+	for i, node := range status.Nodes {
+		if node.Reachable {
+			status.Nodes[i].Lag = furthest - node.AppliedIndex
+		}
+	}
+	slices.SortStableFunc(status.Nodes, func(a, b NodeStatus) int { return cmp.Compare(a.Name, b.Name) })
+	status.FailureTolerance = max(0, healthyVoters-majorityOf(len(votersOf(members))))
+	return status
+}
+
+// Role is this node's role, from local knowledge alone.
+func (c *Cluster) Role() string { return roleOf(c.self(), c.leader().id == c.NodeID()) }
+
+func roleOf(node member, leads bool) string {
+	switch {
+	case leads:
+		return RoleLeader
+	case node.Replica:
+		return RoleReplica
+	}
+	return RoleFollower
+}

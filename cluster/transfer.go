@@ -1,0 +1,85 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// TransferLeadership moves leadership to the named voter, or with "" to the most advanced one. Any node may be asked.
+func (c *Cluster) TransferLeadership(ctx context.Context, name string) (err error) {
+	switch leader := c.leader().id; leader {
+	case "":
+		err = errors.New("the cluster has no leader")
+	case c.NodeID():
+		_, err = c.handOver(ctx, name)
+	default:
+		_, err = callNode[nothing](ctx, c, leader, callTransfer, name)
+	}
+	return err
+}
+
+// StepDown hands leadership over before a shutdown. It does nothing on a follower, or on the only voter.
+func (c *Cluster) StepDown(ctx context.Context) error {
+	if c.leader().id != c.NodeID() || len(votersOf(c.members())) == 1 {
+		return nil
+	}
+	_, err := c.handOver(ctx, "")
+	return err
+}
+
+// handOver runs on the leader, and returns once it has heard from its successor.
+func (c *Cluster) handOver(ctx context.Context, name string) (nothing, error) {
+	if c.leader().id != c.NodeID() {
+		return nothing{}, errNotLeader
+	}
+	if name == c.Name() {
+		return nothing{}, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*c.leaseLimit())
+	defer cancel()
+	successor, err := c.successor(ctx, name)
+	if err != nil {
+		return nothing{}, err
+	}
+	if err := await(ctx, c.raft.Load().LeadershipTransferToServer(raft.ServerID(successor.ID), successor.record())); err != nil {
+		return nothing{}, fmt.Errorf("handing leadership to %s: %w", successor.Name, err)
+	}
+	// The library reports only that this node has stopped leading.
+	for c.leader().id == "" && pause(ctx, time.Millisecond) {
+	}
+	if leader := c.leader().id; leader != successor.ID && (name != "" || leader == "" || leader == c.NodeID()) {
+		return nothing{}, fmt.Errorf("%s did not win the election: try again", successor.Name)
+	}
+	return nothing{}, nil
+}
+
+// successor checks what the library does not: that the node may vote, and is up and caught up.
+func (c *Cluster) successor(ctx context.Context, name string) (member, error) {
+	members := c.members()
+	if name != "" {
+		if members = namesakes(members, member{Name: name}); len(members) == 0 {
+			return member{}, fmt.Errorf("no node is named %q", name)
+		} else if len(votersOf(members)) == 0 {
+			return member{}, fmt.Errorf("%s has no vote, so it cannot lead", name)
+		}
+	}
+	candidates := slices.DeleteFunc(votersOf(members), func(voter member) bool { return voter.ID == c.NodeID() })
+	var best description
+	for _, answer := range askAll(ctx, c.silenceLimit(), candidates, c.describeMember) {
+		if answer.result.Healthy && answer.result.Applied >= best.Applied {
+			best = answer.result
+		}
+	}
+	switch {
+	case best.Healthy:
+		return best.Member, nil
+	case name != "":
+		return member{}, fmt.Errorf("%s is down or has not caught up, so it cannot lead", name)
+	}
+	return member{}, errors.New("no other voter is up and caught up")
+}

@@ -1,0 +1,125 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"raftbus/fsm"
+	"raftbus/snapshots"
+)
+
+const scrubEvery = time.Hour
+
+// watchProgress ends a stream that is getting nowhere, and stops a node whose disk has hung. A
+// leader with a hung disk would otherwise stay leader, since its heartbeats never touch the disk.
+func (c *Cluster) watchProgress(ctx context.Context) {
+	var write uint64
+	var hung time.Duration
+	for pause(ctx, tick) {
+		if current := c.log.WriteInProgress(); current == 0 || current != write {
+			write, hung = current, 0
+		} else if hung += tick; hung > 4*c.leaseLimit() {
+			c.fail(fmt.Errorf("a write to %s has not finished in %s: check the disk", c.folder.file(logName), hung))
+		}
+		if stream := c.Stream(); stream.stall(tick) > c.config.PendingTimeout {
+			c.endStream(stream, "none of its commands was applied in "+c.config.PendingTimeout.String())
+		}
+	}
+}
+
+// tendLog takes a snapshot when the log has outgrown the state, and deletes the entries behind it.
+func (c *Cluster) tendLog(ctx context.Context) {
+	for pause(ctx, tick) {
+		if c.raft.Load() == nil {
+			continue
+		}
+		if err := c.snapshotIfDue(ctx); err != nil && ctx.Err() == nil {
+			c.throttle.warn("cannot take a snapshot, so the log keeps growing", "error", err)
+			pause(ctx, time.Second)
+		}
+		if err := c.trimLog(ctx); err != nil {
+			c.fail(err)
+			return
+		}
+	}
+}
+
+// latestSnapshot gives zeros if there is none.
+func (c *Cluster) latestSnapshot() (index uint64, stateBytes, allBytes int64) {
+	snapshot := c.snapshots.Latest()
+	if snapshot == nil {
+		return 0, 0, 0
+	}
+	defer snapshot.Release()
+	return snapshot.Meta().Index, snapshot.StateBytes(), snapshot.Meta().Size
+}
+
+func (c *Cluster) snapshotIfDue(ctx context.Context) error {
+	index, stateBytes, _ := c.latestSnapshot()
+	// Bodies are linked and not copied, so only the state's size counts toward a snapshot's cost.
+	grown := c.log.BytesAfter(index) - c.log.BytesAfter(c.applied.Load())
+	if wanted := c.snapshotWanted.Swap(false); !wanted && grown < max(c.config.SnapshotLogBytes, stateBytes) {
+		return nil
+	}
+	started := time.Now()
+	err := await(ctx, c.raft.Load().Snapshot())
+	if err == nil {
+		c.metrics.snapshots.Observe(time.Since(started).Seconds())
+	}
+	return err
+}
+
+// trimLog keeps a short tail behind the snapshot. For a follower that is in contact it keeps more,
+// within a budget: a snapshot that the log has passed by the time it arrives is sent again, without end.
+func (c *Cluster) trimLog(ctx context.Context) error {
+	index, _, snapshotBytes := c.latestSnapshot()
+	if index == 0 {
+		return nil
+	}
+	tail := c.log.Reach(index, c.config.SnapshotLogBytes/4)
+	budget := c.log.Reach(index, 16*c.config.SnapshotLogBytes+snapshotBytes)
+	keep := min(tail, max(c.transport.Needed(), budget), index+1)
+	for {
+		more, err := c.log.TrimStep(keep)
+		if err != nil || !more || !pause(ctx, 5*time.Millisecond) {
+			return err
+		}
+	}
+}
+
+// reclaimBodies gives disk space back once the live bodies have halved. That takes a compaction,
+// and then a snapshot, since the last one pins the old files.
+func (c *Cluster) reclaimBodies(ctx context.Context) {
+	_, _, peak := c.latestSnapshot()
+	worthwhile := c.config.SnapshotLogBytes / 4
+	for pause(ctx, time.Second) {
+		var live int64
+		c.View(func(machine *fsm.Machine) { live = int64(machine.LiveBytes()) })
+		if peak = max(peak, live); live > peak/2 || peak-live < worthwhile || c.Ready() != nil {
+			continue
+		}
+		peak = live
+		err := c.bodies.Compact(ctx)
+		if err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, snapshots.ErrClosed) {
+			c.fail(err)
+		}
+		c.snapshotWanted.Store(true)
+	}
+}
+
+// scrub reads the snapshot through, since a start checks only the sizes of its tables and a quiet node may never read them.
+func (c *Cluster) scrub(ctx context.Context) {
+	for {
+		err := c.snapshots.Scrub(ctx)
+		if _, damaged := errors.AsType[*snapshots.DamageError](err); damaged {
+			c.fail(err)
+		} else if err != nil && ctx.Err() == nil {
+			c.logger.Warn("cannot check the snapshot", "error", err)
+		}
+		if !pause(ctx, scrubEvery) {
+			return
+		}
+	}
+}

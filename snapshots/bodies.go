@@ -1,0 +1,276 @@
+package snapshots
+
+import (
+	"bytes"
+	"container/list"
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"raftbus/fsm"
+)
+
+var (
+	// ErrNoBlob reports a part that was never stored, or has been freed.
+	ErrNoBlob = errors.New("no such message body")
+	// ErrClosed reports use after Close.
+	ErrClosed = errors.New("the body store is closed")
+)
+
+const (
+	defaultCacheBytes = 16 << 20
+	// partOverhead is roughly what the cache's own records cost for each part.
+	partOverhead = 128
+	// maxDeferredDeletes bounds the deletes that wait for a checkpoint.
+	maxDeferredDeletes = 1 << 18
+)
+
+// Options are shared by Bodies and Store.
+type Options struct {
+	Logger *slog.Logger
+	// OnFailure hears of damage and disk errors found in the background. The node must then stop.
+	OnFailure func(error)
+	// CacheBytes bounds the memory of bodies not yet written to Pebble. The default is 16 MiB.
+	CacheBytes int
+}
+
+type partKey struct {
+	blob fsm.BlobID
+	part uint32
+}
+
+// arrival is the parts that came in one log entry. They share its memory, so the cache counts the
+// whole entry until the last of them has gone.
+type arrival struct {
+	keys  []partKey
+	live  int
+	bytes int
+	place *list.Element
+}
+
+type cachedPart struct {
+	data    []byte
+	arrival *arrival
+}
+
+// Bodies holds message bodies. A body freed soon after it arrived never reaches Pebble.
+//
+// One goroutine, the one that applies the log, calls Put, Free, Capture and Restore.
+// The other methods are safe from any goroutine.
+type Bodies struct {
+	folder  string
+	options Options
+
+	// Only the applying goroutine uses these.
+	arrivals    list.List
+	cachedBytes int
+	// checkpointed is open while a checkpoint needs Pebble to stay as it is.
+	checkpointed <-chan struct{}
+
+	mutex    sync.RWMutex
+	database *database
+	closed   bool
+	cache    map[partKey]cachedPart
+	// freed are parts that Pebble still holds, but must not return.
+	freed map[partKey]struct{}
+}
+
+// NewBodies prepares a store in folder, which it owns. Restore must come before any other call.
+func NewBodies(folder string, options Options) *Bodies {
+	if options.CacheBytes == 0 {
+		options.CacheBytes = defaultCacheBytes
+	}
+	return &Bodies{folder: folder, options: options}
+}
+
+// Put stores the parts of one log entry of entryBytes bytes. It keeps their memory, and does no I/O.
+func (b *Bodies) Put(parts []fsm.StoredPart, entryBytes int) {
+	if len(parts) == 0 {
+		return
+	}
+	group := &arrival{keys: make([]partKey, len(parts)), live: len(parts), bytes: entryBytes + len(parts)*partOverhead}
+	group.place = b.arrivals.PushBack(group)
+	b.cachedBytes += group.bytes
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	for i, part := range parts {
+		group.keys[i] = partKey{part.Blob, part.Part}
+		b.cache[group.keys[i]] = cachedPart{part.Data, group}
+	}
+}
+
+// Free forgets blobs, and writes out what no longer fits in the cache. Call it after every entry.
+func (b *Bodies) Free(blobs []fsm.FreedBlob) error {
+	if len(blobs) > 0 {
+		b.mutex.Lock()
+		for _, blob := range blobs {
+			for part := range uint32(blob.Parts) {
+				if key := (partKey{blob.Blob, part}); !b.uncache(key) {
+					b.freed[key] = struct{}{}
+				}
+			}
+		}
+		b.mutex.Unlock()
+	}
+	if b.checkpointed != nil {
+		select {
+		case <-b.checkpointed:
+		default:
+			if b.cachedBytes < 3*b.options.CacheBytes && len(b.freed) < maxDeferredDeletes {
+				return nil
+			}
+		}
+	}
+	return b.writeBack()
+}
+
+func (b *Bodies) uncache(key partKey) bool {
+	part, found := b.cache[key]
+	if !found {
+		return false
+	}
+	delete(b.cache, key)
+	if part.arrival.live--; part.arrival.live == 0 {
+		b.arrivals.Remove(part.arrival.place)
+		b.cachedBytes -= part.arrival.bytes
+	}
+	return true
+}
+
+func (b *Bodies) awaitCheckpoint() {
+	if b.checkpointed != nil {
+		<-b.checkpointed
+		b.checkpointed = nil
+	}
+}
+
+// writeBack brings Pebble up to date with the deletes, and moves the oldest parts there until the cache fits.
+func (b *Bodies) writeBack() error {
+	b.awaitCheckpoint()
+	for len(b.freed) > 0 || b.cachedBytes > b.options.CacheBytes {
+		if err := b.writeBatch(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *Bodies) writeBatch() error {
+	db, err := b.borrow()
+	if err != nil {
+		return err
+	}
+	defer db.users.Done()
+	batch := db.NewBatch()
+	defer func() { _ = batch.Close() }()
+	var encoded [keyBytes]byte
+	for key := range b.freed {
+		if err := batch.Delete(key.encode(&encoded), nil); err != nil {
+			return err
+		}
+	}
+	var evicted []partKey
+	excess := b.cachedBytes - b.options.CacheBytes
+	for place := b.arrivals.Front(); excess > 0 && batch.Len() < batchBytes; place = place.Next() {
+		group := place.Value.(*arrival)
+		excess -= group.bytes
+		for _, key := range group.keys {
+			if part, live := b.cache[key]; live {
+				evicted = append(evicted, key)
+				if err := batch.Set(key.encode(&encoded), part.data, nil); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	if err := batch.Commit(pebble.NoSync); err != nil {
+		return err
+	}
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	if len(b.freed) > 0 {
+		b.freed = map[partKey]struct{}{}
+	}
+	for _, key := range evicted {
+		b.uncache(key)
+	}
+	return nil
+}
+
+// ReadPart returns bytes that the caller may keep, and must not change.
+func (b *Bodies) ReadPart(blob fsm.BlobID, part uint32) ([]byte, error) {
+	key := partKey{blob, part}
+	b.mutex.RLock()
+	defer b.mutex.RUnlock()
+	if b.database == nil {
+		return nil, ErrClosed
+	}
+	if cached, found := b.cache[key]; found {
+		return cached.data, nil
+	}
+	if _, freed := b.freed[key]; freed {
+		return nil, ErrNoBlob
+	}
+	value, closer, err := b.database.Get(key.encode(new([keyBytes]byte)))
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil, ErrNoBlob
+	} else if err != nil {
+		return nil, pebbleError(b.folder, err)
+	}
+	return bytes.Clone(value), closer.Close()
+}
+
+// FirstPart implements fsm.Reader.
+func (b *Bodies) FirstPart(blob fsm.BlobID) ([]byte, error) { return b.ReadPart(blob, 0) }
+
+// borrow keeps Pebble open until the caller's users.Done.
+func (b *Bodies) borrow() (*database, error) {
+	b.mutex.RLock()
+	defer b.mutex.RUnlock()
+	if b.database == nil {
+		return nil, ErrClosed
+	}
+	b.database.users.Add(1)
+	return b.database, nil
+}
+
+// DiskBytes is the size of Pebble's current tables.
+func (b *Bodies) DiskBytes() int64 {
+	db, err := b.borrow()
+	if err != nil {
+		return 0
+	}
+	defer db.users.Done()
+	return db.Metrics().Total().TablesSize
+}
+
+// Compact rewrites Pebble's files without the freed bodies. It takes time in proportion to the live ones.
+func (b *Bodies) Compact(ctx context.Context) error {
+	db, err := b.borrow()
+	if err != nil {
+		return err
+	}
+	defer db.users.Done()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(db.closing, cancel)()
+	return pebbleError(b.folder, db.Compact(ctx, []byte{0}, bytes.Repeat([]byte{0xff}, keyBytes+1), false))
+}
+
+// detach closes Pebble once its borrowers have finished.
+func (b *Bodies) detach(forGood bool) error {
+	b.mutex.Lock()
+	db := b.database
+	b.database, b.closed = nil, b.closed || forGood
+	b.mutex.Unlock()
+	if db == nil {
+		return nil
+	}
+	return db.close()
+}
+
+// Close writes nothing, since the next start discards the live store.
+func (b *Bodies) Close() error { return b.detach(true) }

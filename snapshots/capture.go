@@ -1,0 +1,158 @@
+package snapshots
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/hashicorp/raft"
+
+	"raftbus/fsm"
+)
+
+// The files of a snapshot.
+const (
+	manifestName = "manifest.json"
+	stateName    = "state"
+	recentName   = "recent"
+	tablesName   = "bodies"
+)
+
+// Capture is a snapshot in the making. It implements raft.FSMSnapshot.
+type Capture struct {
+	store  *Store
+	folder string
+	state  *fsm.Snapshot
+	recent []fsm.StoredPart
+	// checkpointErr is set before checkpointed closes.
+	checkpointed  chan struct{}
+	checkpointErr error
+}
+
+// Capture pairs a machine's state with the bodies as they are now. It returns quickly: Pebble is
+// checkpointed in the background, and until then writes to it wait in the cache.
+func (b *Bodies) Capture(state *fsm.Snapshot, store *Store) (*Capture, error) {
+	if err := b.writeBack(); err != nil {
+		return nil, err
+	}
+	db, err := b.borrow()
+	if err != nil {
+		return nil, err
+	}
+	capture := &Capture{store: store, folder: store.unfinishedFolder(), state: state, checkpointed: make(chan struct{})}
+	capture.recent = make([]fsm.StoredPart, 0, len(b.cache))
+	for place := b.arrivals.Front(); place != nil; place = place.Next() {
+		for _, key := range place.Value.(*arrival).keys {
+			if part, live := b.cache[key]; live {
+				capture.recent = append(capture.recent, fsm.StoredPart{Blob: key.blob, Part: key.part, Data: part.data})
+			}
+		}
+	}
+	b.checkpointed = capture.checkpointed
+	capture.checkpointErr = ErrClosed
+	go func() {
+		defer close(capture.checkpointed)
+		defer db.users.Done()
+		capture.checkpointErr = pebbleError(b.folder, db.checkpoint(filepath.Join(capture.folder, tablesName)))
+	}()
+	return capture, nil
+}
+
+// Persist writes the snapshot. The sink must come from the capture's own Store.
+func (c *Capture) Persist(target raft.SnapshotSink) error {
+	own, isOwn := target.(*sink)
+	if !isOwn {
+		return errors.New("a capture can be persisted only to its own store")
+	}
+	files, err := c.write()
+	if err != nil {
+		return c.store.report(err)
+	}
+	own.folder, own.manifest.Files, own.complete = c.folder, files, true
+	return nil
+}
+
+// Release removes whatever did not become a snapshot.
+func (c *Capture) Release() {
+	<-c.checkpointed
+	c.store.remove(c.folder)
+}
+
+func (c *Capture) write() ([]file, error) {
+	<-c.checkpointed
+	if c.checkpointErr != nil {
+		return nil, c.checkpointErr
+	}
+	state, err := writeFile(filepath.Join(c.folder, stateName), func(w io.Writer) error {
+		_, err := c.state.WriteTo(w)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	recent, err := writeFile(filepath.Join(c.folder, recentName), c.writeRecent)
+	if err != nil {
+		return nil, err
+	}
+	tables, err := c.describeCheckpoint()
+	return append([]file{{stateName, state}, {recentName, recent}}, tables...), err
+}
+
+// writeRecent writes each part as its Pebble key, a length and its bytes.
+func (c *Capture) writeRecent(w io.Writer) error {
+	var header [keyBytes + 4]byte
+	for _, part := range c.recent {
+		partKey{part.Blob, part.Part}.encode((*[keyBytes]byte)(header[:]))
+		binary.BigEndian.PutUint32(header[keyBytes:], uint32(len(part.Data)))
+		if _, err := w.Write(header[:]); err != nil {
+			return err
+		}
+		if _, err := w.Write(part.Data); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// describeCheckpoint reads only the files that the previous snapshot does not share.
+func (c *Capture) describeCheckpoint() ([]file, error) {
+	entries, err := os.ReadDir(filepath.Join(c.folder, tablesName))
+	if err != nil {
+		return nil, err
+	}
+	known := map[string]digest{}
+	previous := c.store.Latest()
+	if previous != nil {
+		defer previous.Release()
+		for _, file := range previous.manifest.Files {
+			known[file.Name] = file.digest
+		}
+	}
+	files := make([]file, len(entries))
+	for i, entry := range entries {
+		name := path.Join(tablesName, entry.Name())
+		location := filepath.Join(c.folder, name)
+		sum, listed := known[name]
+		if !listed || !sameFile(location, previous.path(name)) {
+			if sum, err = digestOf(location); err == nil && strings.HasSuffix(name, tableSuffix) {
+				err = checkTable(location)
+			}
+			if err != nil {
+				return nil, fmt.Errorf("checking a new snapshot: %w", err)
+			}
+		}
+		files[i] = file{name, sum}
+	}
+	return files, nil
+}
+
+func sameFile(first, second string) bool {
+	firstInfo, firstErr := os.Stat(first)
+	secondInfo, secondErr := os.Stat(second)
+	return firstErr == nil && secondErr == nil && os.SameFile(firstInfo, secondInfo)
+}

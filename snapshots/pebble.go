@@ -1,0 +1,163 @@
+package snapshots
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+const (
+	keyBytes      = 12
+	batchBytes    = 512 << 10
+	memtableBytes = 16 << 20
+	tableSuffix   = ".sst"
+)
+
+// encode sorts parts by age, so that new tables do not overlap old ones and are rarely rewritten.
+func (k partKey) encode(buffer *[keyBytes]byte) []byte {
+	binary.BigEndian.PutUint64(buffer[:], uint64(k.blob))
+	binary.BigEndian.PutUint32(buffer[8:], k.part)
+	return buffer[:]
+}
+
+// database is an open Pebble and those who are using it.
+type database struct {
+	*pebble.DB
+	users      sync.WaitGroup
+	closing    context.Context
+	startClose context.CancelFunc
+}
+
+func pebbleOptions() *pebble.Options {
+	options := &pebble.Options{
+		// The Raft log is the write-ahead log.
+		DisableWAL:                  true,
+		FormatMajorVersion:          pebble.FormatVirtualSSTables,
+		MemTableSize:                memtableBytes,
+		MemTableStopWritesThreshold: 4,
+		// Pebble takes its memtables out of the block cache's allowance.
+		CacheSize:             4 * memtableBytes,
+		L0CompactionThreshold: 4,
+		// A stall here would pause the whole node, so slower reads are the lesser harm.
+		L0StopWritesThreshold: 200,
+		LBaseMaxBytes:         256 << 20,
+	}
+	options.TargetFileSizes[0] = memtableBytes
+	options.Levels[0].BlockSize = 16 << 10
+	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
+	return options
+}
+
+func openDatabase(folder string, mustExist bool, options Options) (*database, error) {
+	db := &database{}
+	db.closing, db.startClose = context.WithCancel(context.Background())
+	settings := pebbleOptions()
+	settings.ErrorIfNotExists = mustExist
+	settings.Logger = pebbleLogger{options}
+	settings.EventListener = &pebble.EventListener{
+		DataCorruption: func(info pebble.DataCorruptionInfo) {
+			options.OnFailure(&DamageError{Path: info.Path, Cause: info.Details})
+		},
+		BackgroundError: func(err error) {
+			if db.closing.Err() == nil && !errors.Is(err, pebble.ErrCancelledCompaction) {
+				options.OnFailure(pebbleError(folder, err))
+			}
+		},
+	}
+	var err error
+	db.DB, err = pebble.Open(folder, settings)
+	return db, pebbleError(folder, err)
+}
+
+func (db *database) close() error {
+	db.startClose()
+	db.users.Wait()
+	return db.Close()
+}
+
+// checkpoint flushes first, since without a write-ahead log a checkpoint holds only what is in tables.
+func (db *database) checkpoint(folder string) error {
+	flushed, err := db.AsyncFlush()
+	if err != nil {
+		return err
+	}
+	select {
+	case <-flushed:
+		return db.Checkpoint(folder)
+	case <-db.closing.Done():
+		return ErrClosed
+	}
+}
+
+func pebbleError(folder string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if info := pebble.ExtractDataCorruptionInfo(err); info != nil {
+		return &DamageError{Path: info.Path, Cause: info.Details}
+	}
+	if pebble.IsCorruptionError(err) || errors.Is(err, os.ErrNotExist) {
+		return &DamageError{Path: folder, Cause: err}
+	}
+	return fmt.Errorf("message bodies in %s: %w", folder, err)
+}
+
+// digestOf reads a file that Pebble wrote.
+func digestOf(path string) (digest, error) {
+	var sum digest
+	file, err := os.Open(path)
+	if err != nil {
+		return sum, err
+	}
+	_, err = io.Copy(&sum, file)
+	return sum, errors.Join(err, file.Close())
+}
+
+// checkTable verifies Pebble's own block checksums, so that a manifest never vouches for a damaged table.
+func checkTable(path string) error {
+	file, err := vfs.Default.Open(path)
+	if err != nil {
+		return err
+	}
+	readable, err := sstable.NewSimpleReadable(file)
+	if err != nil {
+		return errors.Join(err, file.Close())
+	}
+	options := pebbleOptions()
+	options.EnsureDefaults()
+	table, err := sstable.NewReader(context.Background(), readable, options.MakeReaderOptions())
+	if err != nil {
+		_ = readable.Close()
+		return &DamageError{Path: path, Cause: err}
+	}
+	defer func() { _ = table.Close() }()
+	if err := table.ValidateBlockChecksums(); err != nil {
+		return &DamageError{Path: path, Cause: err}
+	}
+	return nil
+}
+
+type pebbleLogger struct{ options Options }
+
+func (l pebbleLogger) Infof(format string, values ...any) {
+	l.options.Logger.Debug(fmt.Sprintf(format, values...), "library", "pebble")
+}
+
+func (l pebbleLogger) Errorf(format string, values ...any) {
+	l.options.Logger.Warn(fmt.Sprintf(format, values...), "library", "pebble")
+}
+
+// Fatalf must not return. Ending only the goroutine lets the node stop in its one usual way.
+func (l pebbleLogger) Fatalf(format string, values ...any) {
+	l.options.OnFailure(fmt.Errorf("message bodies: %s", fmt.Sprintf(format, values...)))
+	runtime.Goexit()
+}

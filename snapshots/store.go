@@ -1,0 +1,239 @@
+package snapshots
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hashicorp/raft"
+)
+
+// unfinishedSuffix marks what is being written or removed. A start discards it.
+const unfinishedSuffix = ".tmp"
+
+// ErrSuperseded reports a snapshot that finished after a newer one.
+var ErrSuperseded = errors.New("a newer snapshot exists")
+
+type file struct {
+	// Name is relative to the snapshot's folder, with forward slashes.
+	Name string `json:"name"`
+	digest
+}
+
+type manifest struct {
+	Meta  raft.SnapshotMeta `json:"meta"`
+	Files []file            `json:"files"`
+}
+
+// Snapshot is a complete snapshot, whose files stay until Release.
+type Snapshot struct {
+	store    *Store
+	manifest manifest
+	holders  atomic.Int32
+}
+
+// Meta is the snapshot's place in the log. Its Size is that of the stream.
+func (s *Snapshot) Meta() raft.SnapshotMeta { return s.manifest.Meta }
+
+// StateBytes is the size of the machine's state, which every snapshot writes anew.
+func (s *Snapshot) StateBytes() int64 { return s.manifest.Files[0].Size }
+
+// Release ends the caller's use.
+func (s *Snapshot) Release() {
+	if s.holders.Add(-1) == 0 {
+		s.store.retire(s.path(""))
+	}
+}
+
+func (s *Snapshot) path(name string) string {
+	return filepath.Join(s.store.folder, s.manifest.Meta.ID, filepath.FromSlash(name))
+}
+
+// Store keeps the newest snapshot, and any older one while it is being read. It is safe for concurrent use.
+type Store struct {
+	folder  string
+	options Options
+
+	// publishing orders the snapshots that finish at once, without making readers wait for the disk.
+	publishing sync.Mutex
+	mutex      sync.Mutex
+	latest     *Snapshot
+}
+
+// OpenStore opens or makes a store in folder, and removes unfinished and outdated snapshots.
+func OpenStore(folder string, options Options) (*Store, error) {
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(folder)
+	if err != nil {
+		return nil, err
+	}
+	store := &Store{folder: folder, options: options}
+	// Names sort by index. There is no falling back to an older snapshot, since the log after it is gone.
+	for _, entry := range slices.Backward(entries) {
+		location := filepath.Join(folder, entry.Name())
+		switch {
+		case !entry.IsDir():
+		case strings.HasSuffix(location, unfinishedSuffix):
+			store.remove(location)
+		case store.latest != nil:
+			store.retire(location)
+		default:
+			store.latest = &Snapshot{store: store}
+			store.latest.holders.Store(1)
+			location = filepath.Join(location, manifestName)
+			if err := ReadRecord(location, &store.latest.manifest); err != nil {
+				return nil, missingIsDamage(location, err)
+			}
+		}
+	}
+	return store, nil
+}
+
+// Latest returns the newest snapshot, which the caller must Release, or nil.
+func (s *Store) Latest() *Snapshot {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.latest != nil {
+		s.latest.holders.Add(1)
+	}
+	return s.latest
+}
+
+// Index is the last log index in the newest snapshot, or zero.
+func (s *Store) Index() uint64 {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.latest == nil {
+		return 0
+	}
+	return s.latest.manifest.Meta.Index
+}
+
+// List implements raft.SnapshotStore.
+func (s *Store) List() ([]*raft.SnapshotMeta, error) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.latest == nil {
+		return nil, nil
+	}
+	return []*raft.SnapshotMeta{new(s.latest.Meta())}, nil
+}
+
+// Open implements raft.SnapshotStore. It streams the newest snapshot, even if that has replaced the one asked for.
+func (s *Store) Open(string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	snapshot := s.Latest()
+	if snapshot == nil {
+		return nil, nil, errors.New("there is no snapshot")
+	}
+	header, err := streamHeader(snapshot.manifest.Files)
+	if err != nil {
+		snapshot.Release()
+		return nil, nil, err
+	}
+	return new(snapshot.Meta()), &streamReader{snapshot: snapshot, header: header, files: snapshot.manifest.Files}, nil
+}
+
+// Create implements raft.SnapshotStore. The sink takes either Capture.Persist or a stream from Open.
+func (s *Store) Create(version raft.SnapshotVersion, index, term uint64, configuration raft.Configuration,
+	configurationIndex uint64, _ raft.Transport,
+) (raft.SnapshotSink, error) {
+	return &sink{store: s, manifest: manifest{Meta: raft.SnapshotMeta{
+		Version: version, ID: fmt.Sprintf("%020d-%d-%s", index, term, rand.Text()[:8]), Index: index, Term: term,
+		Configuration: configuration, ConfigurationIndex: configurationIndex,
+	}}}, nil
+}
+
+// Scrub reads all of the newest snapshot against its checksums.
+func (s *Store) Scrub(ctx context.Context) error {
+	snapshot := s.Latest()
+	if snapshot == nil {
+		return nil
+	}
+	defer snapshot.Release()
+	if err := ReadRecord(snapshot.path(manifestName), new(manifest)); err != nil {
+		return missingIsDamage(snapshot.path(manifestName), err)
+	}
+	for _, file := range snapshot.manifest.Files {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := snapshot.read(file.Name, func(io.Reader) error { return nil }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// publish turns a folder of synced files into the newest snapshot.
+func (s *Store) publish(folder string, description manifest) error {
+	header, err := streamHeader(description.Files)
+	if err != nil {
+		return err
+	}
+	description.Meta.Size = int64(len(header))
+	for _, file := range description.Files {
+		description.Meta.Size += file.Size
+	}
+	if err := SyncFolder(filepath.Join(folder, tablesName)); err != nil {
+		return err
+	}
+	if err := WriteRecord(filepath.Join(folder, manifestName), description); err != nil {
+		return err
+	}
+	s.publishing.Lock()
+	defer s.publishing.Unlock()
+	if description.Meta.Index < s.Index() {
+		return ErrSuperseded
+	}
+	snapshot := &Snapshot{store: s, manifest: description}
+	snapshot.holders.Store(1)
+	if err := os.Rename(folder, snapshot.path("")); err != nil {
+		return err
+	}
+	if err := SyncFolder(s.folder); err != nil {
+		return err
+	}
+	s.mutex.Lock()
+	previous := s.latest
+	s.latest = snapshot
+	s.mutex.Unlock()
+	if previous != nil {
+		previous.Release()
+	}
+	return nil
+}
+
+func (s *Store) unfinishedFolder() string {
+	return filepath.Join(s.folder, rand.Text()+unfinishedSuffix)
+}
+
+// retire renames first, so that a crash never leaves part of a snapshot under a finished name.
+func (s *Store) retire(folder string) {
+	if os.Rename(folder, folder+unfinishedSuffix) == nil {
+		s.remove(folder + unfinishedSuffix)
+	}
+}
+
+func (s *Store) remove(folder string) {
+	if err := os.RemoveAll(folder); err != nil {
+		s.options.Logger.Warn("cannot remove an old snapshot", "error", err)
+	}
+}
+
+// report passes damage to OnFailure, since the Raft library would only log it.
+func (s *Store) report(err error) error {
+	if _, damaged := errors.AsType[*DamageError](err); damaged {
+		s.options.OnFailure(err)
+	}
+	return err
+}
