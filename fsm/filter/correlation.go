@@ -2,6 +2,7 @@ package filter
 
 import (
 	"cmp"
+	"iter"
 	"math"
 	"slices"
 	"strings"
@@ -22,6 +23,18 @@ const correlationFields = 8
 
 func (f *CorrelationFilter) fields() [correlationFields]*message.Value {
 	return [...]*message.Value{&f.CorrelationID, &f.MessageID, &f.To, &f.ReplyTo, &f.Subject, &f.SessionID, &f.ReplyToSessionID, &f.ContentType}
+}
+
+// Fields yields each system field with the name that Service Bus gives it.
+func (f *CorrelationFilter) Fields() iter.Seq2[string, *message.Value] {
+	names := [correlationFields]string{"CorrelationId", "MessageId", "To", "ReplyTo", "Label", "SessionId", "ReplyToSessionId", "ContentType"}
+	return func(yield func(string, *message.Value) bool) {
+		for i, field := range f.fields() {
+			if !yield(names[i], field) {
+				return
+			}
+		}
+	}
 }
 
 // term is one "name equals value" in a form that == compares and a map can hold.
