@@ -169,7 +169,7 @@ func parseAs(text string, kind message.Kind) (message.Value, error) {
 	case isDate(kind):
 		return parseDate(kind, trimmed)
 	case kind == message.TimeSpan:
-		return parseTimeSpan(trimmed)
+		return ParseTimeSpan(trimmed)
 	case kind == message.UUID:
 		return parseGUID(text)
 	case kind == message.URI:

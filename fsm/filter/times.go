@@ -69,7 +69,8 @@ func parseDate(kind message.Kind, text string) (message.Value, error) {
 // timeSpanSyntax is .NET's: whole days, or [days.]hours:minutes[:seconds[.fraction]].
 var timeSpanSyntax = regexp.MustCompile(`^(-?)(?:(\d{1,8})|(?:(\d{1,8})[.:])??([01]?\d|2[0-3]):([0-5]?\d)(?::([0-5]?\d)(?:\.(\d{1,7}))?)?)$`)
 
-func parseTimeSpan(text string) (message.Value, error) {
+// ParseTimeSpan reads .NET's notation, such as 1.02:03:04, into a TimeSpan value.
+func ParseTimeSpan(text string) (message.Value, error) {
 	parts := timeSpanSyntax.FindStringSubmatch(text)
 	if parts == nil {
 		return unknown, failure("String was not recognized as a valid TimeSpan.")
