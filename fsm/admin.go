@@ -104,7 +104,7 @@ func (create *CreateEntity) apply(m *Machine, _ *lease) Result {
 			return refuse(err)
 		}
 		facts.name, facts.parentID = create.Path.Subscription, topic.id
-	} else if most := m.namespace.Tier.maxQueuesAndTopics(); m.topLevelCount >= most {
+	} else if most := m.namespace.Tier.MaxQueuesAndTopics(); m.topLevelCount >= most {
 		return refuse(Errorf(QuotaExceeded, "The namespace already has the maximum of %d queues and topics.", most))
 	}
 	if err := m.checkTargets(&create.Settings, &Settings{}); err != nil && !create.AnyTarget {
@@ -126,8 +126,8 @@ func checkRoomForSubscription(topic *entity, path Path, rules []*filter.Compiled
 	switch {
 	case topic == nil:
 		return EntityNotFound(path.Name)
-	case topic.subscriptions >= maxSubscriptions:
-		return Errorf(QuotaExceeded, "The topic '%s' already has the maximum of %d subscriptions.", topic.name, maxSubscriptions)
+	case topic.subscriptions >= MaxSubscriptions:
+		return Errorf(QuotaExceeded, "The topic '%s' already has the maximum of %d subscriptions.", topic.name, MaxSubscriptions)
 	default:
 		return checkRoomForRules(topic, rules, nil)
 	}

@@ -20,7 +20,7 @@ func (m *Machine) deleteEntity(e *entity) {
 	for _, r := range sortedValues(e.receivers) {
 		m.closeReceiver(r, EntityNotFound(e.path().String()))
 	}
-	for _, row := range m.ruleRows(e.id, 0, maxSQLFilters+maxCorrelationFilters) {
+	for _, row := range m.ruleRows(e.id, 0, MaxSQLFilters+MaxCorrelationFilters) {
 		m.removeRule(e, row)
 	}
 	m.names.Delete(e.nameRow())

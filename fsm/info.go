@@ -54,7 +54,9 @@ type EntityInfo struct {
 }
 
 // ActiveMessages is Service Bus's count: locked and deferred messages are active, scheduled ones are not.
-func (i *EntityInfo) ActiveMessages() int64 { return i.Counts[Main].Messages() - i.Counts[Main].Scheduled }
+func (i *EntityInfo) ActiveMessages() int64 {
+	return i.Counts[Main].Messages() - i.Counts[Main].Scheduled
+}
 
 // Messages counts every message of the entity, scheduled and dead-lettered too.
 func (i *EntityInfo) Messages() (count int64) {
@@ -148,3 +150,6 @@ func (i *EntityInfo) CheckSendable(sub SubQueue) *Error {
 	}
 	return nil
 }
+
+// QueuesAndTopics counts what Tier.MaxQueuesAndTopics limits.
+func (m *Machine) QueuesAndTopics() int { return m.topLevelCount }

@@ -41,8 +41,8 @@ func (t Tier) maxEntityMegabytes() int64 {
 	return 80 << 10
 }
 
-// maxQueuesAndTopics for Premium is that of its largest size, 16 messaging units.
-func (t Tier) maxQueuesAndTopics() int {
+// MaxQueuesAndTopics for Premium is that of its largest size, 16 messaging units.
+func (t Tier) MaxQueuesAndTopics() int {
 	if t == Standard {
 		return 10_000
 	}
@@ -59,9 +59,9 @@ const (
 	MaxBatchDeleteMessages = 500
 	AzureMaxLockDuration   = 5 * message.Minute
 
-	maxSubscriptions      = 2_000
-	maxSQLFilters         = 2_000
-	maxCorrelationFilters = 100_000
+	MaxSubscriptions      = 2_000
+	MaxSQLFilters         = 2_000
+	MaxCorrelationFilters = 100_000
 	maxReceivers          = 5_000
 	maxHops               = 4
 	maxEntityAccessRules  = 12

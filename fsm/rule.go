@@ -56,9 +56,9 @@ func checkRoomForRules(topic *entity, added []*filter.Compiled, replaced *filter
 	if replaced != nil {
 		count(replaced, -1)
 	}
-	if sql > maxSQLFilters || correlation > maxCorrelationFilters {
+	if sql > MaxSQLFilters || correlation > MaxCorrelationFilters {
 		return Errorf(QuotaExceeded, "The topic '%s' can have at most %d SQL filters and %d correlation filters.",
-			topic.name, maxSQLFilters, maxCorrelationFilters)
+			topic.name, MaxSQLFilters, MaxCorrelationFilters)
 	}
 	return nil
 }
