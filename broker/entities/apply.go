@@ -1,0 +1,155 @@
+package entities
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"raftbus/fsm"
+)
+
+// inFlight is how many changes wait for the log at once, and so can share its entries.
+const inFlight = 256
+
+// Namespace is the replicated state, with no check of rights: that is the caller's duty.
+type Namespace interface {
+	// Read calls view with a machine that has applied every acknowledged change.
+	Read(ctx context.Context, view func(*fsm.Machine)) error
+	// Do returns once the command is applied. A refusal is an *fsm.Error.
+	Do(ctx context.Context, command fsm.Command) (any, error)
+}
+
+// Report is the outcome of Apply or Seed.
+type Report struct {
+	Changes  []Change `json:"changes"`
+	Warnings []string `json:"warnings"`
+}
+
+// Apply makes the namespace match a file, or with dryRun only lists what that would change.
+// A fault in the file, or a change that is not allowed, is an *fsm.Error and changes nothing.
+func Apply(ctx context.Context, namespace Namespace, content []byte, dryRun bool) (Report, error) {
+	file, err := parseFor(ctx, namespace, content)
+	if err != nil {
+		return Report{}, err
+	}
+	var state *survey
+	if err := namespace.Read(ctx, func(m *fsm.Machine) { state = file.survey(m) }); err != nil {
+		return Report{}, err
+	}
+	report := Report{Changes: file.plan(state), Warnings: file.Warnings}
+	if err := refusals(report.Changes); err != nil || dryRun {
+		return report, err
+	}
+	return report, execute(ctx, namespace, report.Changes, false)
+}
+
+// Seed applies a file at start-up: it creates what is missing and warns of all else
+// that differs. It does so once for each content, so that a restart does not bring
+// back what was deleted since. Any number of nodes may seed at the same time.
+func Seed(ctx context.Context, namespace Namespace, content []byte) (Report, error) {
+	file, err := parseFor(ctx, namespace, content)
+	if err != nil {
+		return Report{}, err
+	}
+	var (
+		state  *survey
+		seeded bool
+		marker = file.marker()
+	)
+	if err := namespace.Read(ctx, func(m *fsm.Machine) { state, seeded = file.survey(m), m.ClusterValue(marker) != nil }); err != nil {
+		return Report{}, err
+	}
+	var report Report
+	var skipped reports
+	for _, change := range file.plan(state) {
+		if change.Action != Create || seeded {
+			skipped.add(func() string {
+				return "the cluster differs from the file, and `raftbus apply` would " + change.String()
+			})
+			continue
+		}
+		if create, isCreate := change.command.(*fsm.CreateEntity); isCreate {
+			create.Unless = marker
+		}
+		report.Changes = append(report.Changes, change)
+	}
+	report.Warnings = slices.Concat(file.Warnings, skipped.all())
+	if err := refusals(report.Changes); err != nil || seeded {
+		return report, err
+	}
+	if err := execute(ctx, namespace, report.Changes, true); err != nil {
+		return report, err
+	}
+	_, err = namespace.Do(ctx, &fsm.SetClusterValue{Key: marker, Value: []byte{1}})
+	return report, err
+}
+
+func parseFor(ctx context.Context, namespace Namespace, content []byte) (*File, error) {
+	var tier fsm.Tier
+	if err := namespace.Read(ctx, func(m *fsm.Machine) { tier = m.Namespace().Tier }); err != nil {
+		return nil, err
+	}
+	file, err := Parse(content, tier)
+	if err != nil {
+		return nil, fsm.Errorf(fsm.InvalidArgument, "%s", err)
+	}
+	return file, nil
+}
+
+// marker names the cluster value that records this content. Comments, layout and order do not change it.
+func (f *File) marker() string {
+	lines := make([]string, len(f.entries))
+	for i := range f.entries {
+		d := &f.entries[i].Definition
+		lines[i] = compactJSON([]any{d.Kind, pathKey(d.Path), writeProperties(d), len(d.Rules), writeRules(d.Rules)})
+	}
+	slices.Sort(lines)
+	return fmt.Sprintf("entities/%x", sha256.Sum256([]byte(strings.Join(lines, "\n"))))
+}
+
+func refusals(changes []Change) error {
+	var faults reports
+	for _, change := range changes {
+		if change.refusal != nil {
+			faults.add(func() string {
+				return fmt.Sprintf("cannot %s %s %s: %s", change.Action, change.Kind, change.Path, change.refusal)
+			})
+		}
+	}
+	if err := faults.err(); err != nil {
+		return fsm.Errorf(fsm.InvalidArgument, "%s", err)
+	}
+	return nil
+}
+
+// execute with shared set allows for another node making the same changes.
+func execute(ctx context.Context, namespace Namespace, changes []Change, shared bool) error {
+	for current := range stageCount {
+		group, ctx := errgroup.WithContext(ctx)
+		group.SetLimit(inFlight)
+		for _, change := range changes {
+			if change.stage != current {
+				continue
+			}
+			group.Go(func() error {
+				err := ctx.Err()
+				if err == nil {
+					_, err = namespace.Do(ctx, change.command)
+				}
+				if refusal, refused := errors.AsType[*fsm.Error](err); err == nil || (shared && refused && refusal.Code == fsm.AlreadyExists) {
+					return nil
+				}
+				return fmt.Errorf("%s %s %s: %w (other changes may have been made)", change.Action, change.Kind, change.Path, err)
+			})
+		}
+		if err := group.Wait(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,176 @@
+// Package entities is the entities file: the Service Bus emulator's Config.json, with every other entity setting added.
+//
+// Parse checks all that can be known from the file alone, and Plan all that
+// depends on the namespace, so a fault is found before anything changes. Nothing
+// here deletes a queue, a topic or a subscription. The text forms of settings
+// and of rule values are defined here for every protocol.
+package entities
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"raftbus/fsm"
+)
+
+// MaxFileSize is the size of the largest file that is read, in bytes.
+const MaxFileSize = 64 << 20
+
+const accessRulesKey = "AuthorizationRules"
+
+// File is a checked entities file.
+type File struct {
+	// Warnings name what was ignored, each with its line and path.
+	Warnings []string
+
+	// entries has each topic before its subscriptions.
+	entries []entry
+}
+
+// entry is one entity. Keys that the file leaves to be generated are empty.
+type entry struct {
+	fsm.Definition
+	// given holds the keys that its Properties have.
+	given map[string]bool
+}
+
+// ReadFile returns the content of a file for Parse.
+func ReadFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, MaxFileSize+1))
+}
+
+// Parse reads a file for a namespace of the given tier. Its error has a line for each fault.
+func Parse(content []byte, tier fsm.Tier) (*File, error) {
+	if len(content) > MaxFileSize {
+		return nil, fmt.Errorf("the file is larger than %d MiB", MaxFileSize>>20)
+	}
+	root, err := parseDocument(content)
+	if err != nil {
+		return nil, err
+	}
+	p := parser{tier: tier, paths: map[string]bool{}}
+	p.root(root)
+	if err := root.faults.err(); err != nil {
+		return nil, errors.Join(err, root.warnings.err())
+	}
+	return &File{Warnings: root.warnings.all(), entries: p.entries}, nil
+}
+
+type parser struct {
+	tier    fsm.Tier
+	entries []entry
+	// paths holds the entities read so far, in lower case.
+	paths map[string]bool
+}
+
+func (p *parser) root(root node) {
+	config := root.object("UserConfig")["UserConfig"]
+	if !config.present() {
+		root.fault(`there is no "UserConfig": a file looks like {"UserConfig": {"Namespaces": [{"Queues": [{"Name": "orders"}]}]}}`)
+	}
+	// The namespace's name and the emulator's Logging mean nothing here.
+	namespaces := config.object("Namespaces", "Logging")["Namespaces"].list()
+	if len(namespaces) > 1 {
+		namespaces[1].fault("a cluster is one namespace, so a file can have only one")
+		return
+	}
+	for _, namespace := range namespaces {
+		namespace.path = ""
+		sections := namespace.object("Name", "Queues", "Topics")
+		for _, queue := range sections["Queues"].list() {
+			p.entity(queue, fsm.Queue, "")
+		}
+		for _, topic := range sections["Topics"].list() {
+			p.entity(topic, fsm.Topic, "")
+		}
+	}
+}
+
+var entityKeys = [...][]string{
+	fsm.Queue:        {"Name", "Properties"},
+	fsm.Topic:        {"Name", "Properties", "Subscriptions"},
+	fsm.Subscription: {"Name", "Properties", "Rules"},
+}
+
+func (p *parser) entity(n node, kind fsm.Kind, topic string) {
+	keys := n.object(entityKeys[kind]...)
+	name := keys["Name"].scalar()
+	if name == "" {
+		n.fault("a %s needs a Name", strings.ToLower(kind.String()))
+		return
+	}
+	e := entry{Definition: fsm.Definition{Kind: kind, Path: fsm.Path{Name: name}, Settings: fsm.DefaultSettings(p.tier)}}
+	if kind == fsm.Subscription {
+		e.Path = fsm.Path{Name: topic, Subscription: name}
+	}
+	if p.paths[pathKey(e.Path)] {
+		n.fault("this name is already in use (names ignore case, and queues and topics share them)")
+	}
+	p.paths[pathKey(e.Path)] = true
+
+	faults := n.faults.count()
+	e.readProperties(keys["Properties"])
+	e.Rules = readRules(keys["Rules"])
+	// A value that could not be read would be reported again as out of range.
+	if complete := e.definition(); n.faults.count() == faults {
+		if err := complete.Check(p.tier); err != nil {
+			n.fault("%s", err)
+		}
+	}
+	p.entries = append(p.entries, e)
+	for _, subscription := range keys["Subscriptions"].list() {
+		p.entity(subscription, fsm.Subscription, name)
+	}
+}
+
+func pathKey(path fsm.Path) string { return strings.ToLower(path.String()) }
+
+// definition is what to create.
+func (e *entry) definition() fsm.Definition {
+	complete := e.Definition
+	complete.Settings.AccessRules = FillKeys(e.Settings.AccessRules, nil)
+	return complete
+}
+
+func (e *entry) readProperties(n node) {
+	var names []string
+	for _, setting := range SettingsOf(e.Kind) {
+		names = append(names, setting.Name)
+	}
+	if e.Kind != fsm.Subscription {
+		names = append(names, accessRulesKey)
+	}
+	keys := n.object(names...)
+	e.given = map[string]bool{}
+	for _, setting := range SettingsOf(e.Kind) {
+		if value := keys[setting.Name]; value.present() {
+			e.given[setting.Name] = true
+			value.parse(func(text string) error { return setting.Parse(&e.Settings, text) })
+		}
+	}
+	e.given[accessRulesKey] = keys[accessRulesKey].present()
+	for _, item := range keys[accessRulesKey].list() {
+		e.Settings.AccessRules = append(e.Settings.AccessRules, readAccessRule(item))
+	}
+}
+
+func readAccessRule(n node) fsm.AccessRule {
+	keys := n.object("KeyName", "Rights", "PrimaryKey", "SecondaryKey")
+	rule := fsm.AccessRule{Name: keys["KeyName"].scalar(), PrimaryKey: keys["PrimaryKey"].scalar(), SecondaryKey: keys["SecondaryKey"].scalar()}
+	for _, item := range keys["Rights"].list() {
+		item.parse(func(text string) error {
+			right, err := ParseRight(text)
+			rule.Rights |= right
+			return err
+		})
+	}
+	return rule
+}

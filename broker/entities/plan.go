@@ -1,0 +1,259 @@
+package entities
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"raftbus/fsm"
+	"raftbus/fsm/filter"
+)
+
+// Action is what a Change does.
+type Action string
+
+// Only a rule is ever deleted.
+const (
+	Create Action = "create"
+	Update Action = "update"
+	Delete Action = "delete"
+)
+
+// Change is one way in which a namespace differs from a file. It holds no keys.
+type Change struct {
+	Action Action `json:"action"`
+	// Kind is "queue", "topic", "subscription" or "rule".
+	Kind        string       `json:"kind"`
+	Path        string       `json:"path"`
+	Differences []Difference `json:"differences,omitempty"`
+
+	entity  fsm.Path
+	stage   stage
+	command fsm.Command
+	// refusal says why the change cannot be made.
+	refusal error
+}
+
+// Difference is a setting with its value in the namespace and in the file.
+type Difference struct {
+	Setting string `json:"setting"`
+	From    string `json:"from"`
+	To      string `json:"to"`
+}
+
+func (c Change) String() string {
+	text, separator := fmt.Sprintf("%s %s %s", c.Action, c.Kind, c.Path), ": "
+	for _, d := range c.Differences {
+		text += fmt.Sprintf("%s%s %s -> %s", separator, d.Setting, d.From, d.To)
+		separator = ", "
+	}
+	return text
+}
+
+// stage orders changes so that no message is misrouted in between: targets come
+// before what forwards to them, and new rules before old ones go.
+type stage uint8
+
+const (
+	createTargets stage = iota
+	createForwarders
+	changeEntities
+	putRules
+	deleteRules
+	stageCount
+)
+
+// existing is what the namespace has under an entry's path.
+type existing struct {
+	fsm.EntityInfo
+	rules []filter.Rule
+}
+
+// survey is a copy of what a plan needs of the namespace.
+type survey struct {
+	tier            fsm.Tier
+	queuesAndTopics int
+	// found is keyed by pathKey.
+	found map[string]*existing
+}
+
+func (f *File) survey(m *fsm.Machine) *survey {
+	found := map[string]*existing{}
+	look := func(path fsm.Path) {
+		if info, err := m.Lookup(path); err == nil && found[pathKey(path)] == nil {
+			found[pathKey(path)] = &existing{EntityInfo: info, rules: m.Rules(info.ID, 0, math.MaxInt)}
+		}
+	}
+	for i := range f.entries {
+		look(f.entries[i].Path)
+		for _, target := range f.entries[i].targets() {
+			look(fsm.Path{Name: target.name})
+		}
+	}
+	return &survey{tier: m.Namespace().Tier, queuesAndTopics: m.QueuesAndTopics(), found: found}
+}
+
+type target struct{ setting, name string }
+
+func (e *entry) targets() []target {
+	return slices.DeleteFunc([]target{
+		{"ForwardTo", fsm.ForwardTarget(e.Settings.ForwardTo)},
+		{"ForwardDeadLetteredMessagesTo", fsm.ForwardTarget(e.Settings.ForwardDeadLetteredMessagesTo)},
+	}, func(t target) bool { return t.name == "" })
+}
+
+// plan lists the changes in the order of the file.
+func (f *File) plan(state *survey) []Change {
+	targets := map[string]bool{}
+	for key, current := range state.found {
+		targets[key] = current.Kind != fsm.Subscription
+	}
+	for i := range f.entries {
+		targets[pathKey(f.entries[i].Path)] = f.entries[i].Kind != fsm.Subscription
+	}
+	var changes []Change
+	for i := range f.entries {
+		e := &f.entries[i]
+		current := state.found[pathKey(e.Path)]
+		change := Change{Action: Create, Kind: strings.ToLower(e.Kind.String()), Path: e.Path.String(), entity: e.Path, stage: changeEntities}
+		switch {
+		case current == nil:
+			e.planCreation(&change)
+		case current.Kind != e.Kind:
+			change.refusal = fmt.Errorf("a %s of this name exists", strings.ToLower(current.Kind.String()))
+		default:
+			e.planUpdate(&change, current, state.tier)
+		}
+		for _, t := range e.targets() {
+			if !targets[t.name] {
+				change.refusal = fmt.Errorf("%s names %q, but there is no such queue or topic in the file or the cluster", t.setting, t.name)
+			}
+		}
+		if change.Action == Create || len(change.Differences) > 0 {
+			changes = append(changes, change)
+		}
+		if current != nil && len(e.Rules) > 0 {
+			changes = append(changes, e.planRules(current)...)
+		}
+	}
+	refuseOverQuota(changes, state)
+	return changes
+}
+
+func (e *entry) planCreation(change *Change) {
+	change.command = &fsm.CreateEntity{Definition: e.definition(), AnyTarget: true}
+	switch {
+	case e.Kind == fsm.Subscription:
+	case len(e.targets()) > 0:
+		change.stage = createForwarders
+	default:
+		change.stage = createTargets
+	}
+}
+
+// planUpdate returns omitted settings to their defaults, except for those that
+// the emulator's users cannot be expected to list: access rules and raftbus's own.
+func (e *entry) planUpdate(change *Change, current *existing, tier fsm.Tier) {
+	change.Action = Update
+	wanted := current.Settings
+	for _, setting := range SettingsOf(e.Kind) {
+		from, to := setting.comparable(&current.Settings), setting.comparable(&e.Settings)
+		if from != to && (e.given[setting.Name] || !setting.Extension) {
+			reflect.ValueOf(setting.field(&wanted)).Elem().Set(reflect.ValueOf(setting.field(&e.Settings)).Elem())
+			change.Differences = append(change.Differences, Difference{setting.Name, from, to})
+		}
+	}
+	if e.given[accessRulesKey] {
+		wanted.AccessRules = FillKeys(e.Settings.AccessRules, current.Settings.AccessRules)
+		from, to := describeAccess(current.Settings.AccessRules, nil), describeAccess(wanted.AccessRules, current.Settings.AccessRules)
+		if from != to {
+			change.Differences = append(change.Differences, Difference{accessRulesKey, from, to})
+		}
+	}
+	change.command = &fsm.UpdateEntity{Entity: current.ID, Revision: current.Revision, Settings: wanted}
+	if err := wanted.CheckChange(e.Kind, &current.Settings); err != nil {
+		change.refusal = err
+	} else if err := wanted.Check(e.Kind, tier); err != nil {
+		change.refusal = err
+	}
+}
+
+// comparable is the same for two spellings of one value, and safe to print.
+func (s Setting) comparable(from *fsm.Settings) string {
+	switch text := s.Text(from); s.field(from) {
+	case &from.ForwardTo, &from.ForwardDeadLetteredMessagesTo:
+		return strconv.Quote(fsm.ForwardTarget(text))
+	case &from.UserMetadata:
+		return strconv.Quote(text)
+	default:
+		return text
+	}
+}
+
+func describeAccess(rules, previous []fsm.AccessRule) string {
+	var texts []string
+	for _, rule := range rules {
+		text := rule.Name + ":" + strings.Join(rule.Rights.Names(), "+")
+		if at := fsm.FindAccessRule(previous, rule.Name); at >= 0 && (previous[at].PrimaryKey != rule.PrimaryKey || previous[at].SecondaryKey != rule.SecondaryKey) {
+			text += " (new key)"
+		}
+		texts = append(texts, text)
+	}
+	slices.Sort(texts)
+	return "[" + strings.Join(texts, " ") + "]"
+}
+
+// planRules makes the file's list the subscription's whole list, since a rule left over would widen what it takes.
+func (e *entry) planRules(current *existing) []Change {
+	var changes []Change
+	add := func(action Action, name string, stage stage, command fsm.Command, differences ...Difference) {
+		changes = append(changes, Change{
+			Action: action, Kind: "rule", Path: e.Path.String() + "/Rules/" + name, Differences: differences,
+			entity: e.Path, stage: stage, command: command,
+		})
+	}
+	unlisted := map[string]*filter.Rule{}
+	for i := range current.rules {
+		unlisted[strings.ToLower(current.rules[i].Name)] = &current.rules[i]
+	}
+	for _, rule := range e.Rules {
+		old := unlisted[strings.ToLower(rule.Name)]
+		delete(unlisted, strings.ToLower(rule.Name))
+		put := &fsm.PutRule{Subscription: current.ID, Rule: rule, Replace: old != nil}
+		if old == nil {
+			add(Create, rule.Name, putRules, put)
+		} else if differences := compareRules(old, &rule); len(differences) > 0 {
+			add(Update, rule.Name, putRules, put, differences...)
+		}
+	}
+	for _, rule := range current.rules {
+		if unlisted[strings.ToLower(rule.Name)] != nil {
+			add(Delete, rule.Name, deleteRules, &fsm.DeleteRule{Subscription: current.ID, Name: rule.Name})
+		}
+	}
+	return changes
+}
+
+// compareRules compares what a file would say of each, so the order of parameters does not count.
+func compareRules(old, wanted *filter.Rule) []Difference {
+	var differences []Difference
+	from, to := writeRule(old), writeRule(wanted)
+	for _, key := range []string{"SqlFilter", "CorrelationFilter", "Action"} {
+		if !reflect.DeepEqual(from[key], to[key]) {
+			differences = append(differences, Difference{key, compactJSON(from[key]), compactJSON(to[key])})
+		}
+	}
+	return differences
+}
+
+func compactJSON(value any) string {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // writeRule makes only what JSON can hold
+	return strings.TrimSpace(text.String())
+}

@@ -1,0 +1,136 @@
+package entities
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+
+	"raftbus/fsm"
+	"raftbus/fsm/filter"
+	"raftbus/fsm/message"
+)
+
+// object is a JSON object. Its keys are written in sorted order, which puts Name first.
+type object = map[string]any
+
+// Write writes a file that recreates the entities, each topic given before its subscriptions.
+//
+// Unlike in a Definition to create, a subscription without Rules has none here, and
+// so takes no messages. Settings at their default are left out. Access rules are
+// written with whatever keys they hold: clear those to keep secrets out of the file.
+func Write(w io.Writer, definitions []fsm.Definition) error {
+	queues, topics, topicsByName := []object{}, []object{}, map[string]object{}
+	for i := range definitions {
+		d := &definitions[i]
+		item := object{"Name": d.Path.Name, "Properties": writeProperties(d)}
+		switch topic := topicsByName[strings.ToLower(d.Path.Name)]; {
+		case d.Kind == fsm.Queue:
+			queues = append(queues, item)
+		case d.Kind == fsm.Topic:
+			item["Subscriptions"] = []object{}
+			topics, topicsByName[strings.ToLower(d.Path.Name)] = append(topics, item), item
+		case topic == nil:
+			return fmt.Errorf("the subscription %s comes before its topic", d.Path)
+		default:
+			item["Name"], item["Rules"] = d.Path.Subscription, writeRules(d.Rules)
+			topic["Subscriptions"] = append(topic["Subscriptions"].([]object), item)
+		}
+	}
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	namespace := object{"Name": "sbemulatorns", "Queues": queues, "Topics": topics}
+	return encoder.Encode(object{"UserConfig": object{"Namespaces": []object{namespace}, "Logging": object{"Type": "Console"}}})
+}
+
+// writeProperties leaves out whatever ties the file to its source: the tier's message size and the host of a forwarding target.
+func writeProperties(d *fsm.Definition) object {
+	settings, defaults := d.Settings, fsm.DefaultSettings(fsm.Premium)
+	settings.MaxMessageSizeInKilobytes = max(settings.MaxMessageSizeInKilobytes, defaults.MaxMessageSizeInKilobytes)
+	settings.ForwardTo = fsm.ForwardTarget(settings.ForwardTo)
+	settings.ForwardDeadLetteredMessagesTo = fsm.ForwardTarget(settings.ForwardDeadLetteredMessagesTo)
+	properties := object{}
+	for _, setting := range SettingsOf(d.Kind) {
+		if value := setting.value(&settings); value != setting.value(&defaults) {
+			properties[setting.Name] = value
+		}
+	}
+	var accessRules []object
+	for _, rule := range settings.AccessRules {
+		item := object{"KeyName": rule.Name, "Rights": rule.Rights.Names()}
+		for name, key := range map[string]string{"PrimaryKey": rule.PrimaryKey, "SecondaryKey": rule.SecondaryKey} {
+			if key != "" {
+				item[name] = key
+			}
+		}
+		accessRules = append(accessRules, item)
+	}
+	if accessRules != nil {
+		properties[accessRulesKey] = accessRules
+	}
+	return properties
+}
+
+func writeRules(rules []filter.Rule) []object {
+	if len(rules) == 0 {
+		// A file without rules means "take everything".
+		rules = []filter.Rule{{Name: filter.DefaultRuleName, Kind: filter.False}}
+	}
+	items := make([]object, len(rules))
+	for i := range rules {
+		items[i] = object{"Name": rules[i].Name, "Properties": writeRule(&rules[i])}
+	}
+	return items
+}
+
+func writeRule(rule *filter.Rule) object {
+	properties := object{"FilterType": "Sql"}
+	switch rule.Kind {
+	case filter.True:
+		properties["SqlFilter"] = writeSQL(trueExpression, nil)
+	case filter.False:
+		properties["SqlFilter"] = writeSQL(falseExpression, nil)
+	case filter.SQL:
+		properties["SqlFilter"] = writeSQL(rule.Expression, rule.Parameters)
+	case filter.Correlation:
+		fields := object{}
+		for name, field := range rule.Correlation.Fields() {
+			if !field.IsNull() {
+				fields[name] = field.String()
+			}
+		}
+		properties["FilterType"], properties["CorrelationFilter"] = "Correlation", withValues(fields, "Properties", rule.Correlation.Properties)
+	}
+	if rule.Action != "" {
+		properties["Action"] = writeSQL(rule.Action, rule.ActionParameters)
+	}
+	return properties
+}
+
+func writeSQL(expression string, parameters []message.Property) object {
+	return withValues(object{"SqlExpression": expression}, "Parameters", parameters)
+}
+
+func withValues(parent object, key string, properties []message.Property) object {
+	values := object{}
+	for _, property := range properties {
+		values[property.Name] = writeValue(property.Value)
+		parent[key] = values
+	}
+	return parent
+}
+
+// writeValue uses plain JSON where readValue gets the same type back from it.
+func writeValue(v message.Value) any {
+	switch schemaType, text := FormatValue(v); {
+	case v.IsNull():
+		return nil
+	case schemaType == "string":
+		return text
+	case schemaType == "boolean", schemaType == "int", schemaType == "double" && strings.Contains(text, "."):
+		return json.RawMessage(text)
+	default:
+		return object{"Type": schemaType, "Value": text}
+	}
+}
