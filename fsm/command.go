@@ -62,6 +62,7 @@ var commandMakers = [...]func() Command{
 	28: maker[NewGeneration],
 	29: maker[ReleaseHold],
 	30: maker[RaiseVersion],
+	31: maker[Reserve],
 }
 
 var commandTags = func() map[reflect.Type]byte {

@@ -5,15 +5,41 @@ import (
 	"raftbus/fsm/message"
 )
 
-// schedule keeps a message in its queue or topic until its time. A topic's rules run only then.
-func (m *Machine) schedule(e *entity, p *parcel) {
+// schedule keeps a message in its queue or topic until its time, under a reserved
+// sequence number or else the next one. A topic's rules run only at that time.
+func (m *Machine) schedule(e *entity, p *parcel, sequence int64) {
 	p.flags |= wasScheduled
 	due := min(p.head.ScheduledAt, message.EndOfTime)
 	q, r := &e.queues[schedule], m.newRecord(e, p)
 	r.expiresAt = expiry(e, p, due)
 	m.adopt(q, &r)
-	e.lastSequence++
-	m.putHeld(q, e.lastSequence, heldRecord{record: r, hold: holdScheduled, until: due})
+	if at, found := m.seek(&e.queues[Main], sequence); sequence < 1 || sequence > e.lastSequence || found && at.sequence == sequence {
+		e.lastSequence++
+		sequence = e.lastSequence
+	}
+	m.putHeld(q, sequence, heldRecord{record: r, hold: holdScheduled, until: due})
+}
+
+// Reserve sets sequence numbers aside, since a schedule inside a transaction is
+// answered with its numbers before the commit. Result.Value is the first, an int64.
+type Reserve struct {
+	Entity EntityID
+	Count  uint8
+}
+
+func (r *Reserve) code(c *codec.Coder) {
+	codec.Uint(c, &r.Entity)
+	codec.Uint(c, &r.Count)
+}
+
+func (r *Reserve) apply(m *Machine, _ *lease) Result {
+	e := m.live(r.Entity)
+	if e == nil {
+		return refuse(ErrEntityDeleted)
+	}
+	first := e.lastSequence + 1
+	e.lastSequence += int64(r.Count)
+	return Result{Value: first}
 }
 
 // activate sends a scheduled message anew: it gets a new sequence number, and its time to live starts.

@@ -12,6 +12,8 @@ type Send struct {
 	Messages []Payload
 	// With Numbered, Result.Value is the []int64 of sequence numbers. Then a dropped duplicate uses one up too.
 	Numbered bool
+	// Reserved is the first of the numbers that Reserve set aside for these messages, or zero.
+	Reserved int64
 }
 
 func (s *Send) code(c *codec.Coder) {
@@ -19,6 +21,7 @@ func (s *Send) code(c *codec.Coder) {
 	codec.Uint(c, &s.Via)
 	codec.List(c, &s.Messages, codePayload)
 	codec.Bool(c, &s.Numbered)
+	codec.Int(c, &s.Reserved)
 }
 
 // shipment is a Send that has been unpacked and checked.
@@ -148,8 +151,10 @@ func (m *Machine) ship(ship *shipment) (sequences []int64) {
 			if ship.Numbered {
 				e.lastSequence++
 			}
+		case p.head.ScheduledAt > m.now && ship.Reserved != 0:
+			m.schedule(e, p, ship.Reserved+int64(i))
 		case p.head.ScheduledAt > m.now:
-			m.schedule(e, p)
+			m.schedule(e, p, 0)
 		default:
 			m.arrive(e, p)
 		}

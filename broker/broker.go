@@ -1,0 +1,163 @@
+// Package broker is Service Bus as a Go API, free of any protocol.
+//
+// A transport makes a Client for each connection or request, gives it the
+// credentials that the peer presents, and calls it. The broker checks rights and
+// limits, turns calls into commands and effects into deliveries. What happens to
+// a message is decided in package fsm alone.
+//
+// Every error is an *Error, worded for the user. A call that takes a context
+// sees every write acknowledged before it began, waits through an election, and
+// fails with Timeout when the cluster has no quorum: its outcome is then unknown.
+//
+// Callbacks run on the goroutine that applies the log, or on the caller's. They must not block.
+package broker
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"log/slog"
+	mathrand "math/rand/v2"
+	"sync"
+	"sync/atomic"
+
+	"raftbus/broker/sas"
+	"raftbus/cluster"
+	"raftbus/fsm"
+	"raftbus/fsm/message"
+)
+
+// Options are a node's own settings.
+type Options struct {
+	Logger *slog.Logger
+	// ClusterSecrets let their holder sign as sas.OperatorKeyName, with every right, to reset a lost root key.
+	ClusterSecrets []string
+}
+
+// Broker serves one node's clients.
+type Broker struct {
+	cluster      *cluster.Cluster
+	log          *slog.Logger
+	operatorKeys []string
+
+	// Small sends have a budget of their own, so that large ones cannot hold them up.
+	smallSends, largeSends, transactions *budget
+	lastID                               atomic.Uint64
+	draining                             atomic.Bool
+	// pending counts commands that clients wait for.
+	pending atomic.Int64
+
+	mu        sync.Mutex
+	clients   map[*Client]struct{}
+	receivers map[fsm.ReceiverID]*Receiver
+	senders   map[fsm.EntityID]map[*Sender]struct{}
+	// answered holds receivers whose credit was applied by the entry now being reported.
+	answered []*Receiver
+}
+
+// New makes the broker and has it observe the cluster. Call Initialize before serving clients.
+func New(c *cluster.Cluster, options Options) *Broker {
+	b := &Broker{
+		cluster: c, log: options.Logger,
+		smallSends: newBudget(smallSendBytes), largeSends: newBudget(largeSendBytes), transactions: newBudget(transactionBytes),
+		clients: map[*Client]struct{}{}, receivers: map[fsm.ReceiverID]*Receiver{}, senders: map[fsm.EntityID]map[*Sender]struct{}{},
+	}
+	if b.log == nil {
+		b.log = slog.Default()
+	}
+	for _, secret := range options.ClusterSecrets {
+		b.operatorKeys = append(b.operatorKeys, sas.OperatorKey(secret))
+	}
+	c.Observe(observer{b})
+	return b
+}
+
+// NewKey makes a key for an access rule.
+func NewKey() string {
+	var key [32]byte
+	_, _ = rand.Read(key[:]) // it never fails
+	return base64.StdEncoding.EncodeToString(key[:])
+}
+
+// Initialize gives a new namespace its tier and root key, and waits for a quorum as long as ctx allows.
+// A namespace that exists keeps its own, and a difference is logged.
+func (b *Broker) Initialize(ctx context.Context, tier fsm.Tier, rootKey string) error {
+	command := &fsm.Initialize{Tier: tier, PrimaryKey: rootKey, SecondaryKey: NewKey(), Seed: mathrand.Uint64()}
+	if rootKey == "" {
+		return fsm.Errorf(fsm.InvalidArgument, "The root key must not be empty.")
+	}
+	if _, err := b.persist(ctx, command); err != nil {
+		return err
+	}
+	namespace := b.namespace()
+	if root := namespace.AccessRules[fsm.FindAccessRule(namespace.AccessRules, fsm.RootRuleName)]; rootKey != root.PrimaryKey && rootKey != root.SecondaryKey {
+		b.log.Warn("RAFTBUS_KEY differs from the stored keys of the root rule and is ignored: it is taken only when the cluster first forms", "rule", root.Name)
+	}
+	if namespace.Tier != tier {
+		b.log.Warn("--tier differs from the stored tier and is ignored: it is taken only when the cluster first forms", "tier", namespace.Tier.String())
+	}
+	return nil
+}
+
+// persist repeats a command that is safe to repeat until the cluster answers.
+func (b *Broker) persist(ctx context.Context, command fsm.Command) (any, error) {
+	for {
+		value, err := b.do(ctx, b.cluster.Stream(), command)
+		if !errors.Is(err, errUnavailable) {
+			return value, err
+		}
+		if !pause(ctx) {
+			return nil, errUnavailable
+		}
+	}
+}
+
+// SharedSecret returns the value stored under a name for the whole cluster. If there is none, the first that any node generates is kept.
+func (b *Broker) SharedSecret(ctx context.Context, name string, generate func() ([]byte, error)) ([]byte, error) {
+	key := "secret/" + name
+	var stored []byte
+	if b.cluster.View(func(m *fsm.Machine) { stored = m.ClusterValue(key) }); stored != nil {
+		return stored, nil
+	}
+	proposed, err := generate()
+	if err != nil {
+		return nil, err
+	}
+	value, err := b.persist(ctx, &fsm.SetClusterValue{Key: key, Value: proposed, Conditional: true})
+	if stored, _ = value.([]byte); stored != nil {
+		return stored, nil
+	}
+	return nil, err
+}
+
+func (b *Broker) namespace() (namespace fsm.Namespace) {
+	b.cluster.View(func(m *fsm.Machine) { namespace = m.Namespace() })
+	return namespace
+}
+
+// Tier is the namespace's tier, which never changes after Initialize.
+func (b *Broker) Tier() fsm.Tier { return b.namespace().Tier }
+
+// Now is the cluster's time.
+func (b *Broker) Now() message.Time { return b.cluster.Now() }
+
+// LocalEntities visits every entity as this node has it, without waiting for the cluster. It is for metrics.
+func (b *Broker) LocalEntities(visit func(*fsm.EntityInfo)) {
+	// Taking the state in slices lets the log be applied in between.
+	const slice = 256
+	var ids []fsm.EntityID
+	b.cluster.View(func(m *fsm.Machine) { ids = m.EntityIDs() })
+	for infos := make([]fsm.EntityInfo, 0, slice); len(ids) > 0; ids, infos = ids[min(slice, len(ids)):], infos[:0] {
+		b.cluster.View(func(m *fsm.Machine) {
+			for _, id := range ids[:min(slice, len(ids))] {
+				if info, exists := m.Entity(id); exists {
+					infos = append(infos, info)
+				}
+			}
+		})
+		for i := range infos {
+			visit(&infos[i])
+		}
+	}
+}

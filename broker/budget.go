@@ -1,0 +1,53 @@
+package broker
+
+import "sync"
+
+// What a node holds for its senders, however many there are.
+const (
+	smallSendBytes   = 32 << 20
+	largeSendBytes   = 256 << 20
+	transactionBytes = 256 << 20
+	// messageOverhead is charged for each message besides its bytes, so that empty ones are bounded too.
+	messageOverhead = 256
+)
+
+// budget bounds bytes held. It admits one request beyond its limit, so that any size gets through.
+type budget struct {
+	mu          sync.Mutex
+	room        sync.Cond
+	used, limit int
+}
+
+func newBudget(limit int) *budget {
+	b := &budget{limit: limit}
+	b.room.L = &b.mu
+	return b
+}
+
+// take waits for room. Every holder gives its bytes back within the cluster's time limit for a command.
+func (b *budget) take(bytes int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for b.used >= b.limit {
+		b.room.Wait()
+	}
+	b.used += bytes
+}
+
+func (b *budget) tryTake(bytes int) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.used >= b.limit {
+		return false
+	}
+	b.used += bytes
+	return true
+}
+
+func (b *budget) give(bytes int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.used -= bytes; b.used < b.limit {
+		b.room.Broadcast()
+	}
+}

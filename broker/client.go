@@ -1,0 +1,159 @@
+package broker
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"raftbus/fsm"
+)
+
+// The protocols that a Peer can name.
+const (
+	AMQP = "amqp"
+	HTTP = "http"
+)
+
+// Peer says who is at the other end, for the audit log and the list of connections.
+type Peer struct {
+	Address  string
+	Protocol string
+}
+
+// link is a Sender or a Receiver.
+type link interface {
+	// needs is the right on which the link depends.
+	needs() (fsm.Path, fsm.Rights)
+	// terminate closes the link and tells its owner why.
+	terminate(reason *Error)
+	describe() LinkInfo
+}
+
+// Client is one connection or request, with the credentials that it has shown. It is safe for concurrent use.
+type Client struct {
+	broker  *Broker
+	peer    Peer
+	since   time.Time
+	trusted bool
+
+	mu           sync.Mutex
+	claims       map[claimKey]claim
+	expiry       *time.Timer
+	expiryAt     time.Time
+	links        map[link]struct{}
+	transactions map[*Transaction]struct{}
+	closed       bool
+}
+
+// Connect makes a client with no rights. The caller must Close it.
+func (b *Broker) Connect(peer Peer) *Client {
+	c := b.newClient(peer)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.clients[c] = struct{}{}
+	return c
+}
+
+// Trusted makes a client with every right, for the node's own work, such as applying the entities file.
+func (b *Broker) Trusted() *Client {
+	c := b.newClient(Peer{Address: "this node"})
+	c.trusted = true
+	return c
+}
+
+func (b *Broker) newClient(peer Peer) *Client {
+	return &Client{
+		broker: b, peer: peer, since: time.Now(),
+		claims: map[claimKey]claim{}, links: map[link]struct{}{}, transactions: map[*Transaction]struct{}{},
+	}
+}
+
+// Close ends the client's links and rolls its open transactions back.
+func (c *Client) Close() {
+	c.mu.Lock()
+	c.closed = true
+	if c.expiry != nil {
+		c.expiry.Stop()
+	}
+	links, transactions := slices.Collect(maps.Keys(c.links)), slices.Collect(maps.Keys(c.transactions))
+	c.mu.Unlock()
+	for _, l := range links {
+		l.terminate(errLinkClosed)
+	}
+	for _, t := range transactions {
+		t.Rollback()
+	}
+	c.broker.mu.Lock()
+	defer c.broker.mu.Unlock()
+	delete(c.broker.clients, c)
+}
+
+// addLink checks the link's right once more, since a key revoked while it was opening did not see it.
+func (c *Client) addLink(l link) error {
+	c.mu.Lock()
+	closed := c.closed
+	if !closed {
+		c.links[l] = struct{}{}
+	}
+	c.mu.Unlock()
+	if closed {
+		return errLinkClosed
+	}
+	return c.Authorize(l.needs())
+}
+
+func (c *Client) removeLink(l link) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.links, l)
+}
+
+func (c *Client) allLinks() []link {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Keys(c.links))
+}
+
+// resolve finds the entity of a path, for a client that has one of the rights on it.
+// The right comes first, so that a client without it learns nothing of what exists.
+func (c *Client) resolve(ctx context.Context, path fsm.Path, rights fsm.Rights) (fsm.EntityInfo, error) {
+	if err := c.check(ctx, path, rights); err != nil {
+		return fsm.EntityInfo{}, err
+	}
+	var info fsm.EntityInfo
+	var err *Error
+	c.broker.cluster.View(func(m *fsm.Machine) { info, err = m.Lookup(path) })
+	return info, plain(err)
+}
+
+// check is Authorize on state that has every acknowledged write.
+func (c *Client) check(ctx context.Context, path fsm.Path, rights fsm.Rights) error {
+	if c.trusted || c.Authenticated() {
+		if err := c.broker.barrier(ctx); err != nil {
+			return err
+		}
+	}
+	return c.Authorize(path, rights)
+}
+
+func (c *Client) resolveQueue(ctx context.Context, path fsm.Path, rights fsm.Rights) (fsm.QueueID, error) {
+	info, err := c.resolve(ctx, path, rights)
+	return fsm.QueueID{Entity: info.ID, Sub: path.Sub}, err
+}
+
+func (c *Client) do(ctx context.Context, command fsm.Command) (any, error) {
+	return c.broker.do(ctx, c.broker.cluster.Stream(), command)
+}
+
+// CheckManagement admits a management link: the entity exists, and the client has some right on it.
+func (c *Client) CheckManagement(ctx context.Context, path fsm.Path) error {
+	_, err := c.resolve(ctx, path, fsm.SendRight|fsm.ListenRight)
+	return err
+}
+
+// Audit logs an action that changes the namespace, with who asked for it.
+func (c *Client) Audit(action, target string, details ...any) {
+	c.broker.log.Info("audit", append([]any{"action", action, "target", target, "rule", c.ruleNames(), "address", c.peer.Address}, details...)...)
+}

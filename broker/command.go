@@ -1,0 +1,65 @@
+package broker
+
+import (
+	"context"
+	"time"
+
+	"raftbus/cluster"
+	"raftbus/fsm"
+)
+
+// reply wraps a client's callback for Stream.Submit, and counts the command as pending until then.
+func (b *Broker) reply(done func(value any, err error)) func(fsm.Result, error) {
+	b.pending.Add(1)
+	return func(result fsm.Result, err error) {
+		if err != nil {
+			done(nil, AsError(err))
+		} else {
+			done(result.Value, plain(result.Err))
+		}
+		b.pending.Add(-1)
+	}
+}
+
+// await starts an operation and waits for its callback.
+func await(ctx context.Context, start func(done func(any, error))) (any, error) {
+	type answer struct {
+		value any
+		err   error
+	}
+	answers := make(chan answer, 1)
+	start(func(value any, err error) { answers <- answer{value, err} })
+	select {
+	case a := <-answers:
+		return a.value, a.err
+	case <-ctx.Done():
+		return nil, errTimedOut
+	}
+}
+
+func (b *Broker) do(ctx context.Context, stream *cluster.Stream, command fsm.Command) (any, error) {
+	return await(ctx, func(done func(any, error)) { stream.Submit(command, b.reply(done)) })
+}
+
+// as gives a command's answer the type that the command documents.
+func as[T any](value any, err error) (T, error) {
+	typed, _ := value.(T)
+	return typed, err
+}
+
+func (b *Broker) barrier(ctx context.Context) error {
+	if err := b.cluster.Barrier(ctx); err != nil {
+		return AsError(err)
+	}
+	return nil
+}
+
+// pause waits a moment before another look, and reports false if ctx ends first.
+func pause(ctx context.Context) bool {
+	select {
+	case <-time.After(10 * time.Millisecond):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

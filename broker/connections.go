@@ -1,0 +1,54 @@
+package broker
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"raftbus/fsm"
+)
+
+// ConnectionInfo describes one client of this node.
+type ConnectionInfo struct {
+	Peer
+	Since time.Time
+	// Rules names the access rules that the client signed in with.
+	Rules string
+	Links []LinkInfo
+}
+
+// LinkInfo describes a sender or receiver.
+type LinkInfo struct {
+	Path      string
+	Receiving bool
+	SessionID string
+	// Locks counts the messages that were delivered on the link and not settled on it.
+	Locks int
+}
+
+// LocalConnections lists this node's AMQP clients, oldest first. It checks no right.
+func (b *Broker) LocalConnections() []ConnectionInfo {
+	var list []ConnectionInfo
+	for _, client := range b.allClients() {
+		if client.peer.Protocol != AMQP {
+			continue
+		}
+		info := ConnectionInfo{Peer: client.peer, Since: client.since, Rules: client.ruleNames()}
+		for _, l := range client.allLinks() {
+			info.Links = append(info.Links, l.describe())
+		}
+		slices.SortFunc(info.Links, func(a, b LinkInfo) int { return strings.Compare(a.Path, b.Path) })
+		list = append(list, info)
+	}
+	slices.SortFunc(list, func(a, b ConnectionInfo) int { return a.Since.Compare(b.Since) })
+	return list
+}
+
+// Connections is LocalConnections for a client with the Manage right.
+func (c *Client) Connections(ctx context.Context) ([]ConnectionInfo, error) {
+	if err := c.check(ctx, fsm.Path{}, fsm.ManageRight); err != nil {
+		return nil, err
+	}
+	return c.broker.LocalConnections(), nil
+}

@@ -1,0 +1,118 @@
+package broker
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"math/rand/v2"
+	"unicode/utf8"
+
+	"raftbus/fsm"
+	"raftbus/fsm/message"
+)
+
+const (
+	// maxBatchMessages is more than any SDK fits into a batch of 1 MiB.
+	maxBatchMessages = 25_000
+	// storedSlack is what the stored form may add to a message as sent, the generated id included.
+	storedSlack = 128
+)
+
+// sizeLimits are in bytes.
+type sizeLimits struct{ message, batch int }
+
+func (b *Broker) limitsOf(info *fsm.EntityInfo) sizeLimits {
+	return sizeLimits{message: int(info.Settings.MaxMessageSizeInKilobytes) << 10, batch: b.Tier().MaxBatchBytes()}
+}
+
+func newMessageID() message.Value {
+	var id [16]byte
+	binary.BigEndian.PutUint64(id[:], rand.Uint64())
+	binary.BigEndian.PutUint64(id[8:], rand.Uint64())
+	return message.StringValue(hex.EncodeToString(id[:]))
+}
+
+// encode checks messages and gives each its stored form, in buffer if that has room. It sets a missing MessageID.
+func (l sizeLimits) encode(buffer []byte, messages []*message.Message) ([]fsm.Payload, *Error) {
+	if len(messages) == 0 || len(messages) > maxBatchMessages {
+		return nil, fsm.Errorf(fsm.InvalidArgument, "A batch must hold between 1 and %d messages.", maxBatchMessages)
+	}
+	payloads, total := make([]fsm.Payload, len(messages)), 0
+	for i, m := range messages {
+		if err := checkProperties(&m.Properties); err != nil {
+			return nil, err
+		}
+		if m.MessageID.IsNull() {
+			m.MessageID = newMessageID()
+		}
+		m.DeadLetterSource = message.Value{}
+		stored := message.Append(buffer[len(buffer):], m)
+		if len(stored) <= cap(buffer)-len(buffer) {
+			buffer = buffer[:len(buffer)+len(stored)]
+		}
+		if size := len(stored) - len(m.Body); size > fsm.MaxPropertiesBytes {
+			return nil, fsm.Errorf(fsm.QuotaExceeded, "The message's properties take %d bytes, above the limit of %d.", size, fsm.MaxPropertiesBytes)
+		}
+		size := max(len(stored)-storedSlack, len(m.Body))
+		if size > l.message {
+			return nil, fsm.Errorf(MessageTooLarge, "The message is %d bytes, which exceeds the limit of %d bytes for this entity.", len(stored), l.message)
+		}
+		payloads[i].Inline, total = stored, total+size
+	}
+	if len(messages) > 1 && total > l.batch {
+		return nil, fsm.Errorf(MessageTooLarge, "The batch is %d bytes, which exceeds the limit of %d bytes for a batch.", total, l.batch)
+	}
+	return payloads, nil
+}
+
+func checkProperties(p *message.Properties) *Error {
+	for _, id := range [...]struct {
+		name  string
+		value *message.Value
+	}{
+		{"MessageId", &p.MessageID}, {"SessionId", &p.SessionID}, {"ReplyToSessionId", &p.ReplyToSessionID},
+		{"PartitionKey", &p.PartitionKey}, {"ViaPartitionKey", &p.ViaPartitionKey},
+	} {
+		if err := checkID(id.name, id.value.Text); err != nil {
+			return err
+		}
+	}
+	if p.TimeToLive < 0 {
+		return fsm.Errorf(fsm.OutOfRange, "TimeToLive must be above zero.")
+	}
+	return checkUserProperties(p.User)
+}
+
+func checkID(name, id string) *Error {
+	if len(id) > fsm.MaxIDLength && utf8.RuneCountInString(id) > fsm.MaxIDLength {
+		return fsm.Errorf(fsm.OutOfRange, "%s exceeds the limit of %d characters.", name, fsm.MaxIDLength)
+	}
+	return nil
+}
+
+func checkUserProperties(properties []message.Property) *Error {
+	// Merging properties takes time in the square of their number.
+	const mostProperties = 2_000
+	if len(properties) > mostProperties {
+		return fsm.Errorf(fsm.QuotaExceeded, "A message can have at most %d application properties.", mostProperties)
+	}
+	total := 0
+	for i := range properties {
+		size := len(properties[i].Name) + len(properties[i].Value.Text)
+		if size > fsm.MaxPropertyBytes {
+			return fsm.Errorf(fsm.QuotaExceeded, "The property %.100q takes %d bytes, above the limit of %d.", properties[i].Name, size, fsm.MaxPropertyBytes)
+		}
+		total += size
+	}
+	if total > fsm.MaxPropertiesBytes {
+		return fsm.Errorf(fsm.QuotaExceeded, "The message's properties take %d bytes, above the limit of %d.", total, fsm.MaxPropertiesBytes)
+	}
+	return nil
+}
+
+// cost is what payloads count against a budget.
+func cost(payloads []fsm.Payload) (bytes int) {
+	for i := range payloads {
+		bytes += len(payloads[i].Inline) + messageOverhead
+	}
+	return bytes
+}

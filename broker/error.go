@@ -1,0 +1,61 @@
+package broker
+
+import (
+	"context"
+	"errors"
+
+	"raftbus/cluster"
+	"raftbus/fsm"
+)
+
+// Error is the type of every error that the broker returns. Its Code is one of fsm's or one of those below.
+type Error = fsm.Error
+
+// The refusals that do not come from the state machine.
+const (
+	Unauthorized    fsm.Code = "Unauthorized"
+	MessageTooLarge fsm.Code = "MessageTooLarge"
+	// Timeout means that no quorum answered, or that the caller's time ran out. A write may still take effect.
+	Timeout fsm.Code = "Timeout"
+	// Busy means overload: nothing was done, and a retry may succeed.
+	Busy fsm.Code = "Busy"
+	// Detached ends a link that the client should simply open again.
+	Detached fsm.Code = "Detached"
+	// TransactionEnded refuses work in a transaction that was rolled back or timed out.
+	TransactionEnded fsm.Code = "TransactionEnded"
+	Internal         fsm.Code = "Internal"
+)
+
+var (
+	errUnavailable  = fsm.Errorf(Timeout, "The operation did not complete because this node cannot reach a majority of the cluster. It may still take effect. Try again.")
+	errTimedOut     = fsm.Errorf(Timeout, "The operation did not complete within the allotted time.")
+	errStreamEnded  = fsm.Errorf(Detached, "The link was closed because this node lost touch with the cluster. Open it again.")
+	errLinkClosed   = fsm.Errorf(Detached, "The link is closed.")
+	errShuttingDown = fsm.Errorf(Detached, "This node is shutting down. Connect again.")
+)
+
+// AsError gives any error a Code.
+func AsError(err error) *Error {
+	var known *Error
+	switch {
+	case errors.As(err, &known):
+		return known
+	case errors.Is(err, cluster.ErrUnavailable):
+		return errUnavailable
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
+		return errTimedOut
+	default:
+		return fsm.Errorf(Internal, "The server could not complete the operation: %v", err)
+	}
+}
+
+// HasCode reports whether err is a refusal of that kind.
+func HasCode(err error, code fsm.Code) bool { return err != nil && AsError(err).Code == code }
+
+// plain keeps a nil *Error from becoming an error that is not nil.
+func plain(err *Error) error {
+	if err == nil {
+		return nil
+	}
+	return err
+}

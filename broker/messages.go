@@ -1,0 +1,235 @@
+package broker
+
+import (
+	"context"
+	"errors"
+
+	"raftbus/fsm"
+	"raftbus/fsm/message"
+)
+
+const (
+	// maxTokens bounds the locks that one request names. The SDKs receive at most 5,000 messages at once.
+	maxTokens = 5_000
+	// peekBytes ends a page of peeked messages early. A page always has its first message.
+	peekBytes = 4 << 20
+	// deferredBytes bounds one fetch of several deferred messages.
+	deferredBytes = 128 << 20
+)
+
+func checkTokenCount(count int) error {
+	if count == 0 || count > maxTokens {
+		return fsm.Errorf(fsm.OutOfRange, "A request must name between 1 and %d messages.", maxTokens)
+	}
+	return nil
+}
+
+func (c *Client) settleCommands(ctx context.Context, path fsm.Path, settlements []Settlement) ([]fsm.Settle, error) {
+	queue, err := c.resolveQueue(ctx, path, fsm.ListenRight)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkTokenCount(len(settlements)); err != nil {
+		return nil, err
+	}
+	commands, bytes := make([]fsm.Settle, len(settlements)), 0
+	for i := range settlements {
+		command, err := settlements[i].command(queue)
+		if err != nil {
+			return nil, err
+		}
+		commands[i] = *command
+		if bytes += modifyBytes(command); bytes > maxModifyBytes {
+			return nil, errTooManyModified
+		}
+	}
+	return commands, nil
+}
+
+// maxModifyBytes bounds the properties to modify in one command, since they cannot be staged.
+const maxModifyBytes = 1 << 20
+
+var errTooManyModified = fsm.Errorf(fsm.QuotaExceeded, "The properties to modify exceed %d bytes over all messages of one request or transaction.", maxModifyBytes)
+
+func modifyBytes(command *fsm.Settle) (bytes int) {
+	const perProperty = 12
+	for _, property := range command.Modify {
+		bytes += len(property.Name) + len(property.Value.Text) + perProperty
+	}
+	return bytes
+}
+
+// Settle settles by token alone, all or none. It needs the Listen right.
+func (c *Client) Settle(ctx context.Context, path fsm.Path, settlements ...Settlement) error {
+	commands, err := c.settleCommands(ctx, path, settlements)
+	if err == nil {
+		_, err = c.do(ctx, &fsm.Transaction{Settles: commands})
+	}
+	return err
+}
+
+// RenewLocks extends message locks, all or none, and returns their end. It needs the Listen right.
+func (c *Client) RenewLocks(ctx context.Context, path fsm.Path, tokens ...fsm.LockToken) (message.Time, error) {
+	queue, err := c.resolveQueue(ctx, path, fsm.ListenRight)
+	if err == nil {
+		err = checkTokenCount(len(tokens))
+	}
+	if err != nil {
+		return 0, err
+	}
+	return as[message.Time](c.do(ctx, &fsm.RenewLocks{Queue: queue, Tokens: tokens}))
+}
+
+// PeekQuery picks messages to look at.
+type PeekQuery struct {
+	// From is the first sequence number wanted.
+	From int64
+	// Most is cut to fsm.MaxPeekMessages.
+	Most int
+	// SessionID, unless null, narrows an entity with sessions to that session.
+	SessionID   message.Value
+	WithoutBody bool
+}
+
+// Peek lists messages in any state, in order, and locks nothing. It needs the Listen right.
+func (c *Client) Peek(ctx context.Context, path fsm.Path, query PeekQuery) ([]*Delivery, error) {
+	b := c.broker
+	info, err := c.resolve(ctx, path, fsm.ListenRight)
+	if err != nil {
+		return nil, err
+	}
+	if min(info.Settings.AutoDeleteOnIdle, b.topicIdleLimit(path)) < message.Forever {
+		b.cluster.Stream().Submit(&fsm.Touch{Entity: info.ID}, nil)
+	}
+	var page []*Delivery
+	for bytes := 0; len(page) < min(query.Most, fsm.MaxPeekMessages) && bytes < peekBytes; {
+		var envelopes []fsm.Envelope
+		var refusal *Error
+		b.cluster.View(func(m *fsm.Machine) {
+			envelopes, refusal = m.Peek(fsm.QueueID{Entity: info.ID, Sub: path.Sub}, query.SessionID, query.From, 1)
+		})
+		if len(envelopes) == 0 {
+			return page, plain(refusal)
+		}
+		delivery := new(Delivery)
+		switch err := b.load(&envelopes[0], !query.WithoutBody, delivery); {
+		case err == nil:
+			page, query.From, bytes = append(page, delivery), delivery.Sequence+1, bytes+len(delivery.Body)
+		case !errors.Is(err, errGone):
+			return nil, AsError(err)
+		case !pause(ctx):
+			return nil, errTimedOut
+		}
+	}
+	return page, nil
+}
+
+func (b *Broker) topicIdleLimit(path fsm.Path) message.Duration {
+	limit := message.Forever
+	b.cluster.View(func(m *fsm.Machine) {
+		if top, err := m.Lookup(fsm.Path{Name: path.Name}); err == nil {
+			limit = top.Settings.AutoDeleteOnIdle
+		}
+	})
+	return limit
+}
+
+// ReceiveDeferred fetches deferred messages, all or none, locked or with deleting removed. It needs
+// the Listen right, and in an entity with sessions the receiver that holds theirs; holder is otherwise nil.
+func (c *Client) ReceiveDeferred(ctx context.Context, path fsm.Path, sequences []int64, deleting bool, holder *Receiver) ([]*Delivery, error) {
+	b := c.broker
+	queue, err := c.resolveQueue(ctx, path, fsm.ListenRight)
+	if err == nil {
+		err = checkTokenCount(len(sequences))
+	}
+	if err != nil {
+		return nil, err
+	}
+	command := &fsm.ReceiveDeferred{Queue: queue, Sequences: sequences, Deleting: deleting}
+	if holder != nil {
+		command.Receiver = holder.id
+	}
+	envelopes, err := as[[]fsm.Envelope](c.do(ctx, command))
+	if err != nil {
+		return nil, err
+	}
+	settleAll := func(disposition fsm.Disposition) *fsm.Transaction {
+		all := new(fsm.Transaction)
+		for i := range envelopes {
+			all.Settles = append(all.Settles, fsm.Settle{Queue: queue, Token: envelopes[i].Token, Disposition: disposition})
+		}
+		return all
+	}
+	deliveries, err := b.loadAll(envelopes)
+	if err != nil {
+		b.cluster.Stream().Submit(settleAll(fsm.Release), nil)
+		return nil, err
+	}
+	if deleting {
+		if _, err := c.do(ctx, settleAll(fsm.Complete)); err != nil {
+			return nil, err
+		}
+		for _, delivery := range deliveries {
+			delivery.Token, delivery.LockedUntil = fsm.LockToken{}, 0
+		}
+	}
+	return deliveries, nil
+}
+
+func (b *Broker) loadAll(envelopes []fsm.Envelope) ([]*Delivery, error) {
+	deliveries, bytes := make([]*Delivery, len(envelopes)), 0
+	for i := range envelopes {
+		if bytes += int(envelopes[i].Size); bytes > deferredBytes {
+			return nil, fsm.Errorf(MessageTooLarge, "The messages together exceed the limit of %d bytes for one request. Ask for fewer.", deferredBytes)
+		}
+		deliveries[i] = new(Delivery)
+		if err := b.load(&envelopes[i], true, deliveries[i]); errors.Is(err, errGone) {
+			return nil, fsm.ErrMessageLockLost
+		} else if err != nil {
+			return nil, AsError(err)
+		}
+	}
+	return deliveries, nil
+}
+
+// BatchDelete deletes up to most of the oldest available messages that were enqueued before a time, and
+// returns how many. A sessionID that is not null narrows it to that session. It needs the Listen right.
+func (c *Client) BatchDelete(ctx context.Context, path fsm.Path, most int, before message.Time, sessionID message.Value) (int, error) {
+	queue, err := c.resolveQueue(ctx, path, fsm.ListenRight)
+	if err != nil {
+		return 0, err
+	}
+	if most < 1 {
+		return 0, fsm.Errorf(fsm.OutOfRange, "The number of messages to delete must be at least 1.")
+	}
+	most = min(most, fsm.MaxBatchDeleteMessages)
+	sweep := &fsm.Sweep{Queue: queue, Action: fsm.BatchDelete, Most: most, EnqueuedBefore: before, SessionID: sessionID}
+	for {
+		step, err := as[fsm.SweepResult](c.do(ctx, sweep))
+		sweep.From, sweep.Through, sweep.Most = step.Next, step.Through, sweep.Most-step.Selected
+		if err != nil || step.Done || sweep.Most == 0 {
+			return most - sweep.Most, err
+		}
+	}
+}
+
+// Sweep does one step of a purge or redrive on a path; the sweep's own Queue is ignored.
+// The caller repeats it with the result's bounds, on any node, until Done. It needs the Manage right.
+func (c *Client) Sweep(ctx context.Context, path fsm.Path, sweep fsm.Sweep) (fsm.SweepResult, error) {
+	var err error
+	if sweep.Queue, err = c.resolveQueue(ctx, path, fsm.ManageRight); err != nil {
+		return fsm.SweepResult{}, err
+	}
+	if len(sweep.Where)+len(sweep.Reason.Text)+len(sweep.SessionID.Text) > fsm.MaxPropertiesBytes {
+		return fsm.SweepResult{}, fsm.Errorf(fsm.OutOfRange, "The filter exceeds %d bytes.", fsm.MaxPropertiesBytes)
+	}
+	step, err := as[fsm.SweepResult](c.do(ctx, &sweep))
+	if first := sweep.Through == 0 || sweep.From == sweep.Through; first && err == nil && !sweep.DryRun {
+		action := "purge"
+		if sweep.Action == fsm.Redrive {
+			action = "redrive"
+		}
+		c.Audit(action, path.String(), "where", sweep.Where, "reason", sweep.Reason.Text, "from", sweep.From, "through", step.Through)
+	}
+	return step, err
+}

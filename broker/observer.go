@@ -1,0 +1,126 @@
+package broker
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"raftbus/cluster"
+	"raftbus/fsm"
+)
+
+// observer passes the effects of each entry to the links that they concern.
+type observer struct{ *Broker }
+
+func (b *Broker) receiverOf(s *cluster.Stream, id fsm.ReceiverID) *Receiver {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if r := b.receivers[id]; r != nil && r.stream == s {
+		return r
+	}
+	return nil
+}
+
+// Applied implements cluster.Observer.
+func (b observer) Applied(s *cluster.Stream, effects *fsm.Effects) {
+	epoch := s.Epoch()
+	for _, accepted := range effects.Accepted {
+		if r := b.receiverOf(s, accepted.Receiver); r != nil && accepted.Epoch == epoch {
+			r.accepted(accepted)
+		}
+	}
+	b.passGrants(s, effects.Grants)
+	for _, closed := range effects.Closed {
+		if r := b.receiverOf(s, closed.Receiver); r != nil && closed.Epoch == epoch {
+			r.closedByMachine(closed.Err)
+		}
+	}
+	for _, id := range effects.Changed {
+		b.reviewSenders(id)
+	}
+	if effects.AccessChanged {
+		for _, client := range b.allClients() {
+			client.reviewAccess()
+		}
+	}
+}
+
+// passGrants wakes each receiver once, when it has all its grants, so that they go out in one write.
+func (b *Broker) passGrants(s *cluster.Stream, grants []fsm.Grant) {
+	var woken []*Receiver
+	var r *Receiver
+	for i, epoch := 0, s.Epoch(); i < len(grants); i++ {
+		grant := &grants[i]
+		if grant.Epoch != epoch {
+			continue
+		}
+		if r == nil || r.id != grant.Receiver {
+			r = b.receiverOf(s, grant.Receiver)
+		}
+		if r != nil && r.granted(grant) {
+			woken = append(woken, r)
+		}
+	}
+	b.mu.Lock()
+	answered := b.answered
+	b.answered = nil
+	b.mu.Unlock()
+	for _, r := range answered {
+		if r.creditAnswered() {
+			woken = append(woken, r)
+		}
+	}
+	for _, r := range woken {
+		r.options.OnReady()
+	}
+}
+
+// StreamEnded implements cluster.Observer.
+func (b observer) StreamEnded(s *cluster.Stream) {
+	for _, r := range b.allReceivers() {
+		if r.stream == s {
+			r.terminate(errStreamEnded)
+		}
+	}
+	// A snapshot install skips effects, so whatever they would have said is read from the state.
+	b.mu.Lock()
+	entities := slices.Collect(maps.Keys(b.senders))
+	b.mu.Unlock()
+	for _, id := range entities {
+		b.reviewSenders(id)
+	}
+	for _, client := range b.allClients() {
+		client.reviewAccess()
+	}
+}
+
+func (b *Broker) allReceivers() []*Receiver {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Collect(maps.Values(b.receivers))
+}
+
+func (b *Broker) allClients() []*Client {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Collect(maps.Keys(b.clients))
+}
+
+// Drain stops new deliveries on this node for good. It returns when clients have settled
+// what they hold and no command is pending, or when ctx ends. Links stay open, and sends go on.
+func (b *Broker) Drain(ctx context.Context) {
+	b.draining.Store(true)
+	for _, r := range b.allReceivers() {
+		r.stopDelivering()
+	}
+	for slices.ContainsFunc(b.allReceivers(), (*Receiver).busy) && pause(ctx) {
+	}
+	b.Flush(ctx)
+}
+
+// Flush waits until no client's command is pending, or ctx ends. Call it once the links are closed, so that their sessions are free.
+func (b *Broker) Flush(ctx context.Context) {
+	if b.pending.Load() > 0 {
+		_ = b.barrier(ctx) // without a quorum there is nothing more to wait for
+	}
+}

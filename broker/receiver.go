@@ -1,0 +1,234 @@
+package broker
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"raftbus/cluster"
+	"raftbus/fsm"
+	"raftbus/fsm/message"
+)
+
+// ReceiverOptions shape a Receiver.
+type ReceiverOptions struct {
+	// Deleting is receive-and-delete: a message is gone before it is handed over.
+	Deleting  bool
+	Session   fsm.SessionChoice
+	SessionID string
+	// OnReady says that Next or Drain may now succeed. It must be set.
+	OnReady func()
+	// OnClosed is called once if the broker closes the receiver after OpenReceiver has returned it, and not after Close. It may be nil.
+	OnClosed func(*Error)
+}
+
+// Receiver takes messages from one sub-queue, as far as its credit goes. It is safe for concurrent use.
+type Receiver struct {
+	client  *Client
+	stream  *cluster.Stream
+	id      fsm.ReceiverID
+	path    fsm.Path
+	queue   fsm.QueueID
+	options ReceiverOptions
+	// opened is closed when a session is accepted, or the receiver ends first.
+	opened     chan struct{}
+	markOpened func()
+
+	mu      sync.Mutex
+	session *fsm.AcceptedSession
+	handed  bool
+	closed  *Error
+
+	// credit is how many more messages the client will take. The machine grants up to limit,
+	// and used of its grants have left the grants queue.
+	credit      int
+	limit, used uint64
+	round       uint64
+	grants      []fsm.Envelope
+	// asking counts Credit commands whose grants have not arrived yet.
+	asking     int
+	drainUntil time.Time
+	large      *largeRead
+	// deleted holds the messages of receive-and-delete between their grant and Next.
+	deleted      []*deletion
+	deletedBytes int
+	unsettled    int
+}
+
+// OpenReceiver needs the Listen right. For the next available session it waits until there is one,
+// and fails with Timeout if ctx ends first. The caller must Close the receiver.
+func (c *Client) OpenReceiver(ctx context.Context, path fsm.Path, options ReceiverOptions) (*Receiver, error) {
+	b := c.broker
+	if err := checkID("SessionId", options.SessionID); err != nil {
+		return nil, err
+	}
+	queue, err := c.resolveQueue(ctx, path, fsm.ListenRight)
+	if err != nil {
+		return nil, err
+	}
+	if b.draining.Load() {
+		return nil, errShuttingDown
+	}
+	r := &Receiver{
+		client: c, stream: b.cluster.Stream(), id: fsm.ReceiverID(b.lastID.Add(1)),
+		path: path, queue: queue, options: options, opened: make(chan struct{}),
+	}
+	r.markOpened = sync.OnceFunc(func() { close(r.opened) })
+	b.mu.Lock()
+	b.receivers[r.id] = r
+	b.mu.Unlock()
+	if err := r.attach(ctx); err != nil {
+		r.Close(nil)
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *Receiver) attach(ctx context.Context) error {
+	_, err := r.client.broker.do(ctx, r.stream, &fsm.Attach{
+		Receiver: r.id, Queue: r.queue, Deleting: r.options.Deleting, Session: r.options.Session, SessionID: r.options.SessionID,
+	})
+	if err != nil {
+		return err
+	}
+	if err := r.client.addLink(r); err != nil {
+		return err
+	}
+	if r.options.Session != fsm.NoSession {
+		select {
+		case <-r.opened:
+		case <-ctx.Done():
+			return fsm.Errorf(Timeout, "The operation did not complete within the allotted time: no session of '%s' became available.", r.path)
+		}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.handed = r.closed == nil
+	return plain(r.closed)
+}
+
+func (r *Receiver) accepted(session fsm.AcceptedSession) {
+	r.mu.Lock()
+	r.session = &session
+	r.mu.Unlock()
+	r.markOpened()
+}
+
+// Session is the session that the receiver holds, and the end of its first lock. ok is false for a plain receiver.
+func (r *Receiver) Session() (id string, lockedUntil message.Time, ok bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.session == nil {
+		return "", 0, false
+	}
+	return r.session.SessionID, r.session.Until, true
+}
+
+// Path is what the receiver was opened on.
+func (r *Receiver) Path() fsm.Path { return r.path }
+
+// Settlement is a receiver's word on one locked message.
+type Settlement struct {
+	Token       fsm.LockToken
+	Disposition fsm.Disposition
+	// Modify is merged into the application properties. For fsm.DeadLetter it
+	// carries fsm.DeadLetterReason and fsm.DeadLetterErrorDescription, if given.
+	Modify []message.Property
+}
+
+func (s *Settlement) command(queue fsm.QueueID) (*fsm.Settle, *Error) {
+	return &fsm.Settle{Queue: queue, Token: s.Token, Disposition: s.Disposition, Modify: s.Modify}, checkUserProperties(s.Modify)
+}
+
+// Settle never blocks, and keeps no reference to the settlement. done may be nil.
+// Settlements made before Close take effect before it.
+func (r *Receiver) Settle(settlement Settlement, done func(error)) {
+	if done == nil {
+		done = func(error) {}
+	}
+	command, err := settlement.command(r.queue)
+	if err != nil {
+		done(err)
+		return
+	}
+	if err := r.settled(); err != nil {
+		done(err)
+		return
+	}
+	b := r.client.broker
+	b.cluster.Stream().Submit(command, b.reply(func(_ any, err error) { done(err) }))
+}
+
+// settled counts a settlement, and refuses it if the receiver's right is gone.
+func (r *Receiver) settled() *Error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.unsettled = max(r.unsettled-1, 0)
+	if r.closed != nil && r.closed.Code == Unauthorized {
+		return r.closed
+	}
+	return nil
+}
+
+// Close gives back the messages that Next has not handed over, and frees the session.
+// Locks on delivered messages outside a session go on. done, if set, is called when that has taken effect or failed.
+func (r *Receiver) Close(done func()) { r.close(errLinkClosed, done) }
+
+func (r *Receiver) close(reason *Error, done func()) (tellOwner bool) {
+	if done == nil {
+		done = func() {}
+	}
+	b := r.client.broker
+	r.mu.Lock()
+	first := r.closed == nil
+	if first {
+		r.closed, r.grants, r.large, r.deleted = reason, nil, nil, nil
+		r.stream.Submit(&fsm.Detach{Receiver: r.id, Used: r.used}, b.reply(func(any, error) { done() }))
+	}
+	tellOwner = first && r.handed
+	r.mu.Unlock()
+	if !first {
+		done()
+	}
+	r.markOpened()
+	r.client.removeLink(r)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.receivers, r.id)
+	return tellOwner
+}
+
+func (r *Receiver) terminate(reason *Error) {
+	if r.close(reason, nil) && r.options.OnClosed != nil {
+		r.options.OnClosed(reason)
+	}
+}
+
+// closedByMachine gives the unsent grants back one by one, since the machine no longer has the receiver to take them from.
+func (r *Receiver) closedByMachine(reason *Error) {
+	r.mu.Lock()
+	if r.session == nil && !r.options.Deleting {
+		for i := range r.grants {
+			r.stream.Submit(&fsm.Settle{Queue: r.queue, Token: r.grants[i].Token, Disposition: fsm.Release}, nil)
+		}
+	}
+	r.grants = nil
+	r.mu.Unlock()
+	r.terminate(reason)
+}
+
+func (r *Receiver) needs() (fsm.Path, fsm.Rights) { return r.path, fsm.ListenRight }
+
+func (r *Receiver) describe() LinkInfo {
+	sessionID, _, _ := r.Session()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return LinkInfo{Path: r.path.String(), Receiving: true, SessionID: sessionID, Locks: r.unsettled}
+}
+
+// busy reports whether the client still has work in hand.
+func (r *Receiver) busy() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.unsettled > 0 || len(r.deleted) > 0
+}

@@ -1,0 +1,231 @@
+package broker
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"raftbus/fsm"
+	"raftbus/fsm/message"
+)
+
+// SenderOptions shape a Sender.
+type SenderOptions struct {
+	// Via is the entity that a send-via link goes through. The client needs the Send right on both.
+	Via *fsm.Path
+	// OnClosed is called once if the broker closes the sender, and not after Close. It may be nil.
+	OnClosed func(*Error)
+}
+
+// Sender sends to one queue or topic, in the order of the calls.
+type Sender struct {
+	client      *Client
+	path        fsm.Path
+	entity, via fsm.EntityID
+	limits      sizeLimits
+	onClosed    func(*Error)
+
+	mu     sync.Mutex
+	closed *Error
+	// backlog holds sends behind a large one that is being staged, and that one first.
+	backlog []queuedSend
+}
+
+type queuedSend struct {
+	command *fsm.Send
+	done    func(any, error)
+}
+
+// OpenSender needs the Send right. The caller must Close the sender.
+func (c *Client) OpenSender(ctx context.Context, path fsm.Path, options SenderOptions) (*Sender, error) {
+	b := c.broker
+	info, err := c.resolve(ctx, path, fsm.SendRight)
+	if err != nil {
+		return nil, err
+	}
+	if err := info.CheckSendable(path.Sub); err != nil {
+		return nil, err
+	}
+	s := &Sender{client: c, path: path, entity: info.ID, limits: b.limitsOf(&info), onClosed: options.OnClosed}
+	if options.Via != nil {
+		via, err := c.resolve(ctx, *options.Via, fsm.SendRight)
+		if err != nil {
+			return nil, err
+		}
+		s.via = via.ID
+	}
+	b.mu.Lock()
+	if b.senders[s.entity] == nil {
+		b.senders[s.entity] = map[*Sender]struct{}{}
+	}
+	b.senders[s.entity][s] = struct{}{}
+	b.mu.Unlock()
+	if err := c.addLink(s); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// MaxMessageSize is in bytes. The sender is closed if it changes, so that the client asks again.
+func (s *Sender) MaxMessageSize() int { return s.limits.message }
+
+// MaxBatchSize is in bytes.
+func (s *Sender) MaxBatchSize() int { return s.limits.batch }
+
+// encodeBuffers hold the stored form of a small send until the stream has copied it.
+var encodeBuffers = sync.Pool{New: func() any { return new([128 << 10]byte) }}
+
+// Send enqueues the messages, all or none, and calls done once a majority has them on disk.
+// It keeps no reference to them. It waits only while this node holds too many bytes of
+// unfinished sends, which is how a sender that ignores its credit is slowed down.
+func (s *Sender) Send(messages []*message.Message, done func(error)) {
+	s.send(messages, false, func(_ any, err error) { done(err) })
+}
+
+func (s *Sender) send(messages []*message.Message, numbered bool, done func(any, error)) {
+	buffer := encodeBuffers.Get().(*[128 << 10]byte)
+	defer encodeBuffers.Put(buffer)
+	command, err := s.command(buffer[:0], messages)
+	if err != nil {
+		done(nil, err)
+		return
+	}
+	command.Numbered = numbered
+	b := s.client.broker
+	large, allowance, size := slices.ContainsFunc(command.Messages, needsStaging), b.smallSends, cost(command.Messages)
+	if large {
+		allowance = b.largeSends
+	}
+	allowance.take(size)
+	finished := func(value any, err error) {
+		allowance.give(size)
+		done(value, err)
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !large && len(s.backlog) == 0 {
+		b.cluster.Stream().SubmitBulk(command, b.reply(finished))
+		return
+	}
+	for i := range command.Messages {
+		if payload := &command.Messages[i]; len(payload.Inline) <= len(buffer) {
+			payload.Inline = bytes.Clone(payload.Inline)
+		}
+	}
+	if s.backlog = append(s.backlog, queuedSend{command, finished}); len(s.backlog) == 1 {
+		go s.workOffBacklog(s.backlog[0])
+	}
+}
+
+func (s *Sender) command(buffer []byte, messages []*message.Message) (*fsm.Send, *Error) {
+	s.mu.Lock()
+	closed := s.closed
+	s.mu.Unlock()
+	if closed != nil {
+		return nil, closed
+	}
+	payloads, err := s.limits.encode(buffer, messages)
+	return &fsm.Send{Entity: s.entity, Via: s.via, Messages: payloads}, err
+}
+
+func (s *Sender) workOffBacklog(next queuedSend) {
+	b := s.client.broker
+	for more := true; more; {
+		b.submitStaged(b.cluster.Stream(), next.command, pointersTo(next.command.Messages), next.done)
+		s.mu.Lock()
+		s.backlog[0], s.backlog = queuedSend{}, s.backlog[1:]
+		if more = len(s.backlog) > 0; more {
+			next = s.backlog[0]
+		}
+		s.mu.Unlock()
+	}
+}
+
+// Close lets sends that are under way finish.
+func (s *Sender) Close() { s.close(errLinkClosed) }
+
+func (s *Sender) close(reason *Error) (first bool) {
+	s.mu.Lock()
+	if first = s.closed == nil; first {
+		s.closed = reason
+	}
+	s.mu.Unlock()
+	s.client.removeLink(s)
+	b := s.client.broker
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if delete(b.senders[s.entity], s); len(b.senders[s.entity]) == 0 {
+		delete(b.senders, s.entity)
+	}
+	return first
+}
+
+func (s *Sender) terminate(reason *Error) {
+	if s.close(reason) && s.onClosed != nil {
+		s.onClosed(reason)
+	}
+}
+
+func (s *Sender) needs() (fsm.Path, fsm.Rights) { return s.path, fsm.SendRight }
+
+func (s *Sender) describe() LinkInfo { return LinkInfo{Path: s.path.String()} }
+
+// reviewSenders closes the senders that an entity's change has outdated. Their clients attach
+// again, and then find the new limit, the new entity of that name, or that there is none.
+func (b *Broker) reviewSenders(id fsm.EntityID) {
+	b.mu.Lock()
+	senders := slices.Collect(maps.Keys(b.senders[id]))
+	b.mu.Unlock()
+	if len(senders) == 0 {
+		return
+	}
+	var info fsm.EntityInfo
+	var exists bool
+	b.cluster.View(func(m *fsm.Machine) { info, exists = m.Entity(id) })
+	for _, s := range senders {
+		if !exists || s.limits != b.limitsOf(&info) {
+			s.terminate(fsm.Errorf(Detached, "The link was closed because '%s' was changed or deleted.", s.path))
+		}
+	}
+}
+
+// Send is one Sender.Send on a sender of its own.
+func (c *Client) Send(ctx context.Context, path fsm.Path, messages []*message.Message) error {
+	_, err := c.sendOnce(ctx, path, messages, false)
+	return err
+}
+
+// Schedule is Send that returns the sequence numbers, by which scheduled messages can be cancelled.
+func (c *Client) Schedule(ctx context.Context, path fsm.Path, messages []*message.Message) ([]int64, error) {
+	return as[[]int64](c.sendOnce(ctx, path, messages, true))
+}
+
+func (c *Client) sendOnce(ctx context.Context, path fsm.Path, messages []*message.Message, numbered bool) (any, error) {
+	s, err := c.OpenSender(ctx, path, SenderOptions{})
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	return await(ctx, func(done func(any, error)) { s.send(messages, numbered, done) })
+}
+
+// CancelScheduled needs the Send right.
+func (c *Client) CancelScheduled(ctx context.Context, path fsm.Path, sequences []int64) error {
+	command, err := c.cancellation(ctx, path, sequences)
+	if err == nil {
+		_, err = c.do(ctx, command)
+	}
+	return err
+}
+
+func (c *Client) cancellation(ctx context.Context, path fsm.Path, sequences []int64) (*fsm.CancelScheduled, error) {
+	if len(sequences) > maxBatchMessages {
+		return nil, fsm.Errorf(fsm.OutOfRange, "At most %d messages can be cancelled in one request.", maxBatchMessages)
+	}
+	info, err := c.resolve(ctx, path, fsm.SendRight)
+	return &fsm.CancelScheduled{Entity: info.ID, Sequences: sequences}, err
+}

@@ -1,0 +1,64 @@
+package broker
+
+import (
+	"slices"
+
+	"raftbus/cluster"
+	"raftbus/fsm"
+)
+
+func needsStaging(payload fsm.Payload) bool { return len(payload.Inline) > fsm.PartSize }
+
+// stage moves the payloads that would make a command large into uploads. It waits for them.
+// Only a few parts are under way at once, so other sends pass between them.
+func (b *Broker) stage(stream *cluster.Stream, payloads []*fsm.Payload) (err error) {
+	const partsInFlight, mostInline = 4, 2 << 20
+	results := make(chan error, partsInFlight)
+	inFlight, inline := 0, 0
+	awaitParts := func(leave int) {
+		for ; inFlight > leave; inFlight-- {
+			if result := <-results; err == nil {
+				err = result
+			}
+		}
+	}
+	for _, payload := range payloads {
+		if size := len(payload.Inline); size == 0 || !needsStaging(*payload) && inline+size <= mostInline {
+			inline += size
+			continue
+		}
+		payload.Upload = fsm.UploadID(b.lastID.Add(1))
+		for part := range slices.Chunk(payload.Inline, fsm.PartSize) {
+			if awaitParts(partsInFlight - 1); err == nil {
+				inFlight++
+				stream.SubmitBulk(&fsm.Stage{Upload: payload.Upload, Data: part}, b.reply(func(_ any, err error) { results <- err }))
+			}
+		}
+		payload.Inline = nil
+	}
+	if awaitParts(0); err != nil {
+		for _, payload := range payloads {
+			if payload.Upload != 0 {
+				stream.Submit(&fsm.Unstage{Upload: payload.Upload}, nil)
+			}
+		}
+	}
+	return err
+}
+
+// submitStaged stages what a command's payloads need, and then submits it. It returns before the answer.
+func (b *Broker) submitStaged(stream *cluster.Stream, command fsm.Command, payloads []*fsm.Payload, done func(any, error)) {
+	if err := b.stage(stream, payloads); err != nil {
+		done(nil, err)
+		return
+	}
+	stream.SubmitBulk(command, b.reply(done))
+}
+
+func pointersTo(payloads []fsm.Payload) []*fsm.Payload {
+	pointers := make([]*fsm.Payload, len(payloads))
+	for i := range payloads {
+		pointers[i] = &payloads[i]
+	}
+	return pointers
+}

@@ -1,0 +1,240 @@
+package broker
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"raftbus/cluster"
+	"raftbus/fsm"
+	"raftbus/fsm/message"
+)
+
+const (
+	transactionTimeout = 2 * time.Minute
+	// maxTransactions is for one connection.
+	maxTransactions = 1_000
+	// maxTransactionOperations is for all but sends, which Service Bus limits to 100 messages.
+	maxTransactionOperations = 5_000
+)
+
+var (
+	errTransactionOver    = fsm.Errorf(TransactionEnded, "The transaction has already been committed or rolled back.")
+	errTransactionTimeout = fsm.Errorf(TransactionEnded, "The transaction timed out: it must end within 2 minutes.")
+)
+
+// Transaction gathers operations on any entities, on this node alone, and commits them as one command.
+// An operation that is refused dooms it, so that a commit never applies only some. It is safe for concurrent use.
+type Transaction struct {
+	client *Client
+	timer  *time.Timer
+
+	mu      sync.Mutex
+	command fsm.Transaction
+	// stream is that of a receiver whose session state is set: its id means nothing on another.
+	stream *cluster.Stream
+	// rights are checked again at the commit.
+	rights                                map[fsm.Path]fsm.Rights
+	messages, operations, bytes, modified int
+	// ended is why nothing more can be done.
+	ended *Error
+}
+
+// Begin starts a transaction. It needs no right: each operation checks its own.
+func (c *Client) Begin() (*Transaction, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed || len(c.transactions) >= maxTransactions {
+		return nil, fsm.Errorf(fsm.QuotaExceeded, "A connection can have at most %d open transactions.", maxTransactions)
+	}
+	t := &Transaction{client: c, rights: map[fsm.Path]fsm.Rights{}}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.timer = time.AfterFunc(transactionTimeout, func() { t.abort(errTransactionTimeout) })
+	c.transactions[t] = struct{}{}
+	return t, nil
+}
+
+// add records an operation of so many bytes, unless it or the transaction has failed.
+func (t *Transaction) add(refusal error, path fsm.Path, right fsm.Rights, bytes int, record func() *Error) error {
+	t.mu.Lock()
+	switch {
+	case t.ended != nil:
+		refusal = t.ended
+	case refusal != nil:
+	case t.operations >= maxTransactionOperations:
+		refusal = fsm.Errorf(fsm.QuotaExceeded, "A transaction can hold at most %d operations.", maxTransactionOperations)
+	case !t.client.broker.transactions.tryTake(bytes):
+		refusal = fsm.Errorf(Busy, "This node's open transactions already hold %d bytes. Try again.", transactionBytes)
+	default:
+		t.operations++
+		t.bytes += bytes
+		t.rights[path] |= right
+		refusal = plain(record())
+	}
+	t.mu.Unlock()
+	if refusal != nil {
+		t.abort(AsError(refusal))
+	}
+	return refusal
+}
+
+// Send adds a send. It keeps no reference to the messages.
+func (t *Transaction) Send(s *Sender, messages []*message.Message) error {
+	return t.send(s, messages, 0)
+}
+
+func (t *Transaction) send(s *Sender, messages []*message.Message, reserved int64) error {
+	command, refusal := s.command(nil, messages)
+	if refusal != nil {
+		return t.add(refusal, s.path, 0, 0, nil)
+	}
+	command.Reserved = reserved
+	return t.add(nil, s.path, fsm.SendRight, cost(command.Messages), func() *Error {
+		if t.messages += len(messages); t.messages > fsm.MaxTransactionMessages {
+			return fsm.Errorf(fsm.QuotaExceeded, "Can't send more than %d messages in a single transaction.", fsm.MaxTransactionMessages)
+		}
+		t.command.Sends = append(t.command.Sends, *command)
+		return nil
+	})
+}
+
+// Schedule is Client.Schedule inside the transaction. The numbers are used up even if it is rolled back.
+func (t *Transaction) Schedule(ctx context.Context, path fsm.Path, messages []*message.Message) ([]int64, error) {
+	s, err := t.client.OpenSender(ctx, path, SenderOptions{})
+	if err != nil {
+		return nil, t.add(err, path, 0, 0, nil)
+	}
+	defer s.Close()
+	first, err := as[int64](t.client.do(ctx, &fsm.Reserve{Entity: s.entity, Count: uint8(min(len(messages), fsm.MaxTransactionMessages))}))
+	if err != nil {
+		return nil, t.add(err, path, 0, 0, nil)
+	}
+	if err := t.send(s, messages, first); err != nil {
+		return nil, err
+	}
+	sequences := make([]int64, len(messages))
+	for i := range sequences {
+		sequences[i] = first + int64(i)
+	}
+	return sequences, nil
+}
+
+// CancelScheduled is Client.CancelScheduled inside the transaction.
+func (t *Transaction) CancelScheduled(ctx context.Context, path fsm.Path, sequences []int64) error {
+	command, err := t.client.cancellation(ctx, path, slices.Clone(sequences))
+	return t.add(err, path, fsm.SendRight, 8*len(sequences)+messageOverhead, func() *Error {
+		t.operations += len(sequences)
+		t.command.Cancels = append(t.command.Cancels, *command)
+		return nil
+	})
+}
+
+// Settle adds a settlement on a receiver's link. It does not wait: the lock is checked by this node's own state now, and again at the commit.
+func (t *Transaction) Settle(r *Receiver, settlement Settlement) error {
+	command, refusal := settlement.command(r.queue)
+	if refusal == nil {
+		refusal = r.settled()
+	}
+	stands := false
+	t.client.broker.cluster.View(func(m *fsm.Machine) { _, stands = m.LockedUntil(r.queue, settlement.Token) })
+	if refusal == nil && !stands {
+		if refusal = fsm.ErrMessageLockLost; r.options.Session != fsm.NoSession {
+			refusal = fsm.ErrSessionLockLost
+		}
+	}
+	return t.addSettle(plain(refusal), r.path, command)
+}
+
+// SettleByToken is Client.Settle inside the transaction.
+func (t *Transaction) SettleByToken(ctx context.Context, path fsm.Path, settlements ...Settlement) error {
+	commands, err := t.client.settleCommands(ctx, path, settlements)
+	if err != nil {
+		return t.add(err, path, 0, 0, nil)
+	}
+	for i := 0; i < len(commands) && err == nil; i++ {
+		err = t.addSettle(nil, path, &commands[i])
+	}
+	return err
+}
+
+func (t *Transaction) addSettle(refusal error, path fsm.Path, command *fsm.Settle) error {
+	command.Modify = slices.Clone(command.Modify)
+	modified := modifyBytes(command)
+	return t.add(refusal, path, fsm.ListenRight, modified+messageOverhead, func() *Error {
+		if t.modified += modified; t.modified > maxModifyBytes {
+			return errTooManyModified
+		}
+		t.command.Settles = append(t.command.Settles, *command)
+		return nil
+	})
+}
+
+// SetSessionState is Receiver.SetSessionState inside the transaction.
+func (t *Transaction) SetSessionState(r *Receiver, state []byte) error {
+	command, err := r.stateCommand(state)
+	return t.add(err, r.path, fsm.ListenRight, len(state)+messageOverhead, func() *Error {
+		t.stream = r.stream
+		t.command.States = append(t.command.States, *command)
+		return nil
+	})
+}
+
+// end takes the operations out of the transaction. refusal is why it had ended already.
+func (t *Transaction) end(reason *Error) (command fsm.Transaction, bytes int, refusal *Error) {
+	t.mu.Lock()
+	if refusal = t.ended; refusal == nil {
+		t.timer.Stop()
+		t.ended = reason
+		command, bytes, t.command = t.command, t.bytes, fsm.Transaction{}
+	}
+	t.mu.Unlock()
+	t.client.mu.Lock()
+	defer t.client.mu.Unlock()
+	delete(t.client.transactions, t)
+	return command, bytes, refusal
+}
+
+func (t *Transaction) abort(reason *Error) {
+	_, bytes, _ := t.end(reason)
+	t.client.broker.transactions.give(bytes)
+}
+
+// Rollback forgets the operations. Messages that they would have settled stay locked.
+func (t *Transaction) Rollback() { t.abort(errTransactionOver) }
+
+// Commit applies every operation or none. After a Timeout it is unknown which.
+func (t *Transaction) Commit(ctx context.Context) error {
+	command, bytes, refusal := t.end(errTransactionOver)
+	if refusal != nil {
+		return refusal
+	}
+	b := t.client.broker
+	for path, rights := range t.rights {
+		for _, right := range [...]fsm.Rights{rights & fsm.SendRight, rights & fsm.ListenRight} {
+			if err := t.client.Authorize(path, right); right != 0 && err != nil {
+				b.transactions.give(bytes)
+				return err
+			}
+		}
+	}
+	var payloads []*fsm.Payload
+	for i := range command.Sends {
+		payloads = append(payloads, pointersTo(command.Sends[i].Messages)...)
+	}
+	for i := range command.States {
+		payloads = append(payloads, &command.States[i].State)
+	}
+	stream := t.stream
+	if stream == nil {
+		stream = b.cluster.Stream()
+	}
+	_, err := await(ctx, func(done func(any, error)) {
+		b.submitStaged(stream, &command, payloads, func(_ any, err error) {
+			b.transactions.give(bytes)
+			done(nil, err)
+		})
+	})
+	return err
+}
