@@ -50,6 +50,7 @@ func (a applier) apply(entry *raft.Log) error {
 		a.bodies.Put(effects.Stored, len(entry.Data))
 		a.clock.set(a.machine.Now())
 		a.applied.Store(entry.Index)
+		a.peakBytes.Store(max(a.peakBytes.Load(), a.machine.LiveBytes()))
 	}
 	a.state.Unlock()
 	if err != nil {
@@ -137,5 +138,6 @@ func (c *Cluster) loadSnapshot() error {
 	c.machine = machine
 	c.clock.set(machine.Now())
 	c.applied.Store(meta.Index)
+	c.peakBytes.Store(meta.Size)
 	return nil
 }

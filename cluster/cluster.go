@@ -56,6 +56,8 @@ type Cluster struct {
 	machine *fsm.Machine
 	applied atomic.Uint64
 	clock   clock
+	// peakBytes is the most that bodies have come to since their space was last reclaimed.
+	peakBytes atomic.Int64
 	// snapshotWanted asks for a snapshot although the log is short.
 	snapshotWanted atomic.Bool
 

@@ -92,15 +92,18 @@ func (c *Cluster) trimLog(ctx context.Context) error {
 // reclaimBodies gives disk space back once the live bodies have halved. That takes a compaction,
 // and then a snapshot, since the last one pins the old files.
 func (c *Cluster) reclaimBodies(ctx context.Context) {
-	_, _, peak := c.latestSnapshot()
 	worthwhile := c.config.SnapshotLogBytes / 4
 	for pause(ctx, time.Second) {
-		var live int64
-		c.View(func(machine *fsm.Machine) { live = int64(machine.LiveBytes()) })
-		if peak = max(peak, live); live > peak/2 || peak-live < worthwhile || c.Ready() != nil {
+		due := c.Ready() == nil
+		c.View(func(machine *fsm.Machine) {
+			live, peak := machine.LiveBytes(), c.peakBytes.Load()
+			if due = due && live <= peak/2 && peak-live >= worthwhile; due {
+				c.peakBytes.Store(live)
+			}
+		})
+		if !due {
 			continue
 		}
-		peak = live
 		err := c.bodies.Compact(ctx)
 		if err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, snapshots.ErrClosed) {
 			c.fail(err)

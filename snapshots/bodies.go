@@ -91,7 +91,12 @@ func (b *Bodies) Put(parts []fsm.StoredPart, entryBytes int) {
 	if len(parts) == 0 {
 		return
 	}
-	group := &arrival{keys: make([]partKey, len(parts)), live: len(parts), bytes: entryBytes + len(parts)*partOverhead}
+	// The machine makes some parts itself, and those can outweigh the entry.
+	partBytes := 0
+	for _, part := range parts {
+		partBytes += len(part.Data)
+	}
+	group := &arrival{keys: make([]partKey, len(parts)), live: len(parts), bytes: max(entryBytes, partBytes) + len(parts)*partOverhead}
 	group.place = b.arrivals.PushBack(group)
 	b.cachedBytes += group.bytes
 	b.mutex.Lock()

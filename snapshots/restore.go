@@ -2,6 +2,7 @@ package snapshots
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -15,7 +16,6 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"raftbus/fsm"
-	"raftbus/fsm/codec"
 )
 
 // Restore replaces the live bodies with a snapshot's, and returns its machine. With a nil snapshot
@@ -124,21 +124,19 @@ func (db *database) loadRecent(r io.Reader) error {
 	batch := db.NewBatch()
 	defer func() { _ = batch.Close() }()
 	var header [keyBytes + 4]byte
-	data := make([]byte, fsm.PartSize)
+	var data bytes.Buffer
 	for {
 		if _, err := io.ReadFull(r, header[:]); errors.Is(err, io.EOF) {
 			return batch.Commit(pebble.NoSync)
 		} else if err != nil {
 			return err
 		}
-		size := binary.BigEndian.Uint32(header[keyBytes:])
-		if size > fsm.PartSize {
-			return codec.ErrMalformed
-		}
-		if _, err := io.ReadFull(r, data[:size]); err != nil {
+		// The length is not trusted until the file's checksum is, so memory grows only with what is read.
+		data.Reset()
+		if _, err := io.CopyN(&data, r, int64(binary.BigEndian.Uint32(header[keyBytes:]))); err != nil {
 			return err
 		}
-		if err := batch.Set(header[:keyBytes], data[:size], nil); err != nil {
+		if err := batch.Set(header[:keyBytes], data.Bytes(), nil); err != nil {
 			return err
 		}
 	}

@@ -1,0 +1,170 @@
+package cluster
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"raftbus/fsm"
+	"raftbus/snapshots"
+)
+
+func filesIn(t *testing.T, folder string) map[string]string {
+	files := map[string]string{}
+	must(t, filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			var content []byte
+			content, err = os.ReadFile(path)
+			files[path] = string(content)
+		}
+		return err
+	}))
+	return files
+}
+
+func replaceIn(t *testing.T, path, old, replacement string) {
+	content, err := os.ReadFile(path)
+	must(t, err)
+	if !bytes.Contains(content, []byte(old)) {
+		t.Fatalf("%s does not hold %q", path, old)
+	}
+	must(t, os.WriteFile(path, bytes.ReplaceAll(content, []byte(old), []byte(replacement)), 0o600))
+}
+
+func TestLoneNode(t *testing.T) {
+	t.Parallel()
+	registry := prometheus.NewRegistry()
+	n := launch(t, 1, alone, func(config *Config) { config.Registerer = registry })[0]
+	queue, bodies := n.createQueue(), numbered("a", 10)
+	must(t, n.send(queue, bodies))
+	if _, err := Open(n.config); err == nil || !strings.Contains(err.Error(), "another process is using") {
+		t.Fatalf("a folder in use gave %v", err)
+	}
+	n.halt()
+	renamed := n.config
+	renamed.Name = "n2"
+	if _, err := Open(renamed); !errors.Is(err, ErrConfig) {
+		t.Fatalf("another node's folder gave %v", err)
+	}
+	n.config.Name, n.config.LogStore = "", "wal"
+	startAll(n)
+	expectContents(queue, bodies, n)
+	if status := n.Status(t.Context()); status.Leader != "n1" || !status.Nodes[0].Healthy || status.Nodes[0].Version != "test" {
+		t.Fatalf("%+v", status)
+	}
+	families, err := registry.Gather()
+	if err != nil || len(families) == 0 {
+		t.Fatalf("%d metrics, %v", len(families), err)
+	}
+	for _, family := range families {
+		if !strings.HasPrefix(family.GetName(), "raftbus_") {
+			t.Error(family.GetName())
+		}
+	}
+}
+
+func TestNewerFormatIsRefusedUntouched(t *testing.T) {
+	t.Parallel()
+	n := launch(t, 1, alone)[0]
+	n.halt()
+	must(t, os.Remove(n.folder.file(lockName)))
+	replaceIn(t, n.folder.file(identityName), `"format":1`, `"format":2`)
+	before := filesIn(t, n.config.DataDir)
+	if _, err := Open(n.config); !errors.Is(err, snapshots.ErrNewerFormat) {
+		t.Fatalf("got %v", err)
+	}
+	if !maps.Equal(before, filesIn(t, n.config.DataDir)) {
+		t.Fatal("the folder was changed")
+	}
+}
+
+func TestDamageNamesTheFile(t *testing.T) {
+	t.Parallel()
+	remove := func(t *testing.T, path string) { must(t, os.RemoveAll(path)) }
+	for _, damage := range []struct {
+		name, path, reported string
+		inflict              func(*testing.T, string)
+	}{
+		{"changed identity", "node.json", "node.json", func(t *testing.T, path string) { replaceIn(t, path, "n1", "n7") }},
+		{"missing identity", "node.json", "node.json", remove},
+		{"changed entry", "log/raft.db", "raft.db", func(t *testing.T, path string) { replaceIn(t, path, "the last one", "the lost one") }},
+		{"emptied log", "log/raft.db", "raft.db", func(t *testing.T, path string) { must(t, os.Truncate(path, 0)) }},
+		{"shortened log", "log/raft.db", "raft.db", func(t *testing.T, path string) { must(t, os.Truncate(path, 16<<10)) }},
+		{"missing log", "log", "raft.db", remove},
+		{"missing snapshot", "snapshots", "raft.db", remove},
+	} {
+		t.Run(damage.name, func(t *testing.T) {
+			t.Parallel()
+			n := launch(t, 1, alone, smallLog)[0]
+			queue := n.createQueue()
+			sendUntilCompacted(queue, 2, n)
+			must(t, n.send(queue, numbered("the last one", 30)))
+			n.halt()
+			damage.inflict(t, n.folder.file(damage.path))
+			_, err := Open(n.config)
+			if found, isDamage := errors.AsType[*snapshots.DamageError](err); !isDamage || filepath.Base(found.Path) != damage.reported {
+				t.Fatalf("got %v", err)
+			}
+		})
+	}
+}
+
+func TestFailedWriteStopsTheNode(t *testing.T) {
+	t.Parallel()
+	n := launch(t, 1, alone)[0]
+	must(t, n.log.Close())
+	if _, err := n.try(&fsm.Noop{}); !errors.Is(err, ErrUnavailable) {
+		t.Fatalf("a command that was not stored gave %v", err)
+	}
+	<-n.Failed()
+	if err := n.Live(); err == nil || !strings.Contains(err.Error(), "raft.db") {
+		t.Fatalf("got %v", err)
+	}
+	must(t, n.Close())
+}
+
+func TestDiskFollowsTheBacklog(t *testing.T) {
+	t.Parallel()
+	n := launch(t, 1, alone, func(config *Config) { config.SnapshotLogBytes = 4 << 20 })[0]
+	queue := n.createQueue()
+	const backlog = 160
+	must(t, n.send(queue, []string{"kept"}))
+	for range backlog {
+		n.Stream().SubmitBulk(sendOf(queue, strings.Repeat("x", 200<<10)), nil)
+	}
+	onDisk := func() int64 { _, _, all := n.latestSnapshot(); return max(all, n.bodies.DiskBytes()) }
+	must(t, n.send(queue, []string{"last"}))
+	until(t, "the backlog to reach a snapshot", func() bool { return onDisk() > backlog*150<<10 })
+	until(t, "the disk to be freed", func() bool {
+		n.do(&fsm.Sweep{Queue: fsm.QueueID{Entity: queue}, Action: fsm.Purge, From: 2})
+		return onDisk() < 1<<20
+	})
+	n.halt()
+	startAll(n)
+	expectContents(queue, []string{"kept"}, n)
+}
+
+func TestInvalidSettings(t *testing.T) {
+	for want, config := range map[string]Config{
+		"--data":                 {},
+		"--name":                 {DataDir: "d", Name: "a b"},
+		"--expect 1":             {DataDir: "d", Listen: "0.0.0.0:7672"},
+		"HOST:PORT":              {DataDir: "d", Join: []string{"n1"}, Secrets: []string{secret}},
+		"--cluster-advertise":    {DataDir: "d", Advertise: "0.0.0.0:7672"},
+		"RAFTBUS_CLUSTER_SECRET": {DataDir: "d", Join: []string{"n1:7672"}},
+		"secret 2 has 5":         {DataDir: "d", Secrets: []string{secret, "short"}},
+		"--replica needs --join": {DataDir: "d", Replica: true},
+		"bolt or wal":            {DataDir: "d", LogStore: "tape"},
+	} {
+		if err := config.Validate(); !errors.Is(err, ErrConfig) || !strings.Contains(err.Error(), want) {
+			t.Errorf("want an error about %s, got %v", want, err)
+		}
+	}
+}
