@@ -25,7 +25,7 @@ import (
 )
 
 // DefaultMaxConnections is the default of Config.MaxConnections.
-const DefaultMaxConnections = 20000
+const DefaultMaxConnections = 10000
 
 const (
 	// spareConnections are for health checks and for telling a client why it is refused.
@@ -67,7 +67,7 @@ type Handlers struct {
 
 	Metrics http.Handler
 	// CheckKey returns nil if key belongs to the named rule.
-	CheckKey func(ctx context.Context, rule, key string) error
+	CheckKey func(r *http.Request, rule, key string) error
 	// WellKnownKey reports whether a key that everybody knows opens this cluster.
 	WellKnownKey func() bool
 

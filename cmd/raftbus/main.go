@@ -38,6 +38,7 @@ func newRootCommand() *cobra.Command {
 	}
 	addGroup(root, groupRun, "Run nodes:",
 		newDevCommand(),
+		newServeCommand(),
 	)
 	addGroup(root, groupOperate, "Operate a cluster:",
 		newStatusCommand(),

@@ -1,0 +1,42 @@
+package node
+
+import (
+	"context"
+	"fmt"
+
+	"raftbus/broker/entities"
+	"raftbus/fsm"
+)
+
+// readEntities returns the content of the entities file, or nil if there is none. The tier in
+// force is not known yet, so a file is refused here only if no tier would take it.
+func (n *Node) readEntities() ([]byte, error) {
+	if n.config.EntitiesFile == "" {
+		return nil, nil
+	}
+	content, err := entities.ReadFile(n.config.EntitiesFile)
+	if err != nil {
+		return nil, fmt.Errorf("--entities: %w", err)
+	}
+	for _, tier := range []fsm.Tier{fsm.Standard, fsm.Premium} {
+		if _, err = entities.Parse(content, tier); err == nil {
+			return content, nil
+		}
+	}
+	return nil, fmt.Errorf("%s: %w", n.config.EntitiesFile, err)
+}
+
+func (n *Node) applyEntities(ctx context.Context, content []byte) error {
+	report, err := entities.Seed(ctx, n.broker.Unchecked(), content)
+	if err != nil {
+		return fmt.Errorf("%s: %w", n.config.EntitiesFile, err)
+	}
+	for _, warning := range report.Warnings {
+		// `raftbus dev` looks for these lines, to show them to its user.
+		n.log.Warn("entities file", "warning", warning)
+	}
+	if len(report.Changes) > 0 {
+		n.log.Info("applied the entities file", "file", n.config.EntitiesFile, "created", len(report.Changes))
+	}
+	return nil
+}

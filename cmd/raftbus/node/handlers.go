@@ -1,0 +1,108 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"raftbus/broker"
+	"raftbus/cluster"
+	"raftbus/fsm"
+	"raftbus/transport"
+	"raftbus/transport/api"
+)
+
+const (
+	// startupWait is how long a client that comes early waits for the node to start.
+	startupWait = 20 * time.Second
+	maxScrapes  = 8
+)
+
+var errStarting = errors.New("this node is setting up its namespace and entities")
+
+// handlers puts each protocol behind the door.
+func (n *Node) handlers(metrics prometheus.Gatherer) transport.Handlers {
+	return transport.Handlers{
+		AMQP: func(conn net.Conn) {
+			if n.admitClient(n.life) == nil {
+				n.log.Error("no AMQP server is mounted", "address", conn.RemoteAddr())
+			}
+		},
+		ServiceBus: n.forClients(http.NotFoundHandler()),
+		API:        api.NewHandler(api.Node{Broker: n.broker, Cluster: n.cluster, CertificatePEM: n.authorityPEM}),
+
+		Metrics: promhttp.HandlerFor(metrics, promhttp.HandlerOpts{
+			MaxRequestsInFlight: maxScrapes,
+			ErrorLog:            slog.NewLogLogger(n.log.Handler(), slog.LevelWarn),
+		}),
+		CheckKey:     n.checkKey,
+		WellKnownKey: n.wellKnownKey.Load,
+
+		Serving: n.onceStarted(n.cluster.Serving),
+		Ready:   n.onceStarted(n.cluster.Ready),
+		Live:    n.cluster.Live,
+	}
+}
+
+func (n *Node) onceStarted(check func() error) func() error {
+	return func() error {
+		if err := check(); err != nil {
+			return err
+		}
+		select {
+		case <-n.started:
+			return nil
+		default:
+			return errStarting
+		}
+	}
+}
+
+// admitClient holds a client until the entities file is applied, so that it is never told that
+// its queue does not exist. A replica admits none.
+func (n *Node) admitClient(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, startupWait)
+	defer cancel()
+	select {
+	case <-n.started:
+	case <-ctx.Done():
+		return n.onceStarted(n.cluster.Serving)()
+	}
+	if n.cluster.Role() == cluster.RoleReplica {
+		return n.cluster.Serving()
+	}
+	return nil
+}
+
+func (n *Node) forClients(handler http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := n.admitClient(r.Context()); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		handler.ServeHTTP(w, r)
+	})
+}
+
+// checkKey accepts any rule of the namespace. One entity's rule must not see the others' figures.
+func (n *Node) checkKey(r *http.Request, rule, key string) error {
+	caller := n.broker.Connect(broker.Peer{Address: r.RemoteAddr, Protocol: broker.HTTP})
+	defer caller.Close()
+	if err := caller.SignIn(r.Context(), rule, key); err != nil {
+		return err
+	}
+	return caller.Authorize(fsm.Path{}, fsm.AllRights)
+}
+
+func (n *Node) authorityPEM() []byte {
+	if authority := n.certificates.Authority(); authority != nil {
+		return authority.CertificatePEM()
+	}
+	return nil
+}

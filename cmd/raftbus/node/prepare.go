@@ -1,0 +1,77 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"raftbus/broker"
+	"raftbus/cmd/raftbus/client"
+	"raftbus/fsm"
+	"raftbus/transport"
+)
+
+const (
+	authoritySecret = "certificate-authority"
+	retryPause      = 100 * time.Millisecond
+)
+
+// prepare does what must happen before the node serves clients. Every step is safe to repeat,
+// and to run on several nodes at once, so it starts over until the cluster answers.
+func (n *Node) prepare(ctx context.Context, entitiesFile []byte) error {
+	// A node that has the CA on its disk can explain itself over TLS even without a quorum.
+	_ = n.loadAuthority(ctx, func() ([]byte, error) { return nil, errors.ErrUnsupported })
+	for {
+		err := n.tryToPrepare(ctx, entitiesFile)
+		if err == nil {
+			break
+		}
+		if !slices.ContainsFunc([]fsm.Code{broker.Timeout, broker.Busy, broker.Detached}, func(code fsm.Code) bool { return broker.HasCode(err, code) }) {
+			return err
+		}
+		select {
+		case <-time.After(retryPause):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	close(n.started)
+	n.log.Info("ready", "node", n.cluster.Name(), "cluster", n.cluster.ID(), "ca_fingerprint", n.certificates.Authority().Fingerprint())
+	return nil
+}
+
+func (n *Node) tryToPrepare(ctx context.Context, entitiesFile []byte) error {
+	tier, _ := n.config.tier()
+	if err := n.broker.Initialize(ctx, tier, n.config.Key); err != nil {
+		return err
+	}
+	if err := n.loadAuthority(ctx, transport.GenerateAuthority); err != nil {
+		return err
+	}
+	self := n.broker.Trusted()
+	defer self.Close()
+	namespace, err := self.Namespace(ctx)
+	if err != nil {
+		return err
+	}
+	n.wellKnownKey.Store(slices.ContainsFunc(namespace.AccessRules, func(rule fsm.AccessRule) bool {
+		return rule.PrimaryKey == client.DevKey || rule.SecondaryKey == client.DevKey
+	}))
+	if entitiesFile == nil {
+		return nil
+	}
+	return n.applyEntities(ctx, entitiesFile)
+}
+
+func (n *Node) loadAuthority(ctx context.Context, generate func() ([]byte, error)) error {
+	stored, err := n.broker.SharedSecret(ctx, authoritySecret, generate)
+	if err != nil {
+		return err
+	}
+	authority, err := transport.ParseAuthority(stored)
+	if err == nil {
+		n.certificates.SetAuthority(authority)
+	}
+	return err
+}

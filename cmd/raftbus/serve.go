@@ -1,0 +1,153 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"raftbus/cluster"
+	"raftbus/cmd/raftbus/child"
+	"raftbus/cmd/raftbus/node"
+	"raftbus/transport"
+)
+
+const defaultDrainTimeout = 10 * time.Second
+
+// serveFlags are the flags of serve: those that go straight into the node's settings, and the rest.
+type serveFlags struct {
+	config              node.Config
+	networks, proxies   list
+	logFormat, logLevel string
+	drainTimeout        time.Duration
+	supervised          bool
+}
+
+func newServeCommand() *cobra.Command {
+	var f serveFlags
+	command := &cobra.Command{
+		Use:   "serve",
+		Short: "Run one node",
+		Long: "Run one node, alone or as part of a cluster.\n\n" +
+			"Every flag is also an environment variable: --log-format is RAFTBUS_LOG_FORMAT.\n" +
+			"Secrets are only variables, and each has a _FILE form:\n" +
+			"  RAFTBUS_KEY             key of RootManageSharedAccessKey, taken when the cluster first forms\n" +
+			"  RAFTBUS_CLUSTER_SECRET  32 or more characters that the nodes share; a lone node needs none",
+		Args:    cobra.NoArgs,
+		PreRunE: flagsFromEnvironment,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if err := f.complete(); err != nil {
+				return wrongCall{err}
+			}
+			return f.serve(command.Context())
+		},
+	}
+	flags, member, door := command.Flags(), &f.config.Cluster, &f.config.Transport
+	flags.SortFlags = false
+	flags.StringVar(&member.DataDir, "data", "", "keep this node's data in `DIR` (required)")
+	flags.StringVar(&member.Name, "name", "", "this node's `NAME` (default the stored name, or the host's)")
+	flags.Var((*list)(&door.Listen), "listen", "serve clients on `HOST:PORT`; repeatable (default "+node.DefaultListen+")")
+	flags.StringVar(&member.Listen, "cluster-listen", cluster.DefaultListen, "`HOST:PORT` for everything between nodes, TCP and UDP")
+	flags.StringVar(&member.Advertise, "cluster-advertise", "", "the `HOST:PORT` that other nodes dial (default --cluster-listen)")
+	flags.Var((*list)(&member.Join), "join", "cluster addresses `HOST:PORT,...` of the nodes, which may include this one")
+	flags.IntVar(&member.Expect, "expect", 0, "voters needed to form a new cluster (default 3 with --join, else 1)")
+	flags.StringVar(&member.Region, "region", "", "`NAME` of the region that this node runs in")
+	flags.BoolVar(&member.Replica, "replica", false, "join as a copy that neither votes nor serves clients")
+	flags.StringVar(&f.config.EntitiesFile, "entities", "", "create the queues and topics of this `FILE`, the emulator's Config.json")
+	flags.StringVar(&f.config.Tier, "tier", "premium", "whose limits a new cluster takes: premium or standard")
+	flags.StringVar(&f.config.TLSCert, "tls-cert", "", "certificate chain `FILE`, reloaded when it changes (default one from the cluster's CA)")
+	flags.StringVar(&f.config.TLSKey, "tls-key", "", "private key `FILE` of --tls-cert")
+	flags.Var((*list)(&door.HostNames), "tls-name", "a `HOST` name or address that clients use; repeatable (default the host's name)")
+	flags.BoolVar(&door.AllowPlaintext, "allow-plaintext", false, "admit traffic without TLS off loopback")
+	flags.Var(&f.networks, "allow-network", "admit only clients in this `CIDR`; repeatable (default all)")
+	flags.Var(&f.proxies, "trusted-proxy", "load balancers in this `CIDR` name their clients with the PROXY protocol; repeatable")
+	flags.IntVar(&door.MaxConnections, "max-connections", transport.DefaultMaxConnections, "most client connections")
+	flags.StringVar(&door.MetricsListen, "metrics-listen", "", "serve /metrics without a key on `HOST:PORT`")
+	flags.DurationVar(&member.ElectionTimeout, "election-timeout", cluster.DefaultElectionTimeout, "how long a silent leader is trusted")
+	flags.DurationVar(&member.PendingTimeout, "pending-timeout", cluster.DefaultPendingTimeout, "how long an operation waits for a quorum")
+	flags.DurationVar(&f.drainTimeout, "drain-timeout", defaultDrainTimeout, "how long a shutdown waits for work in progress")
+	flags.StringVar(&member.LogStore, "log-store", "", "Raft log of a new data folder: bolt or wal (default bolt)")
+	flags.Int64Var(&member.SnapshotLogBytes, "snapshot-log-bytes", cluster.DefaultSnapshotLogBytes, "least growth of the log between two snapshots")
+	flags.StringVar(&f.logFormat, "log-format", "text", "text or json")
+	flags.StringVar(&f.logLevel, "log-level", "info", "debug, info, warn or error")
+	flags.BoolVar(&f.supervised, "supervised", false, "shut down when standard input closes")
+	flags.Lookup("supervised").Hidden = true
+	return command
+}
+
+// complete fills in the settings that are not plain flags, and checks them all.
+func (f *serveFlags) complete() error {
+	config := &f.config
+	config.Cluster.Version = version()
+	var keyErr, logErr, networksErr, proxiesErr, drainErr error
+	config.Key, keyErr = secret("RAFTBUS_KEY")
+	secrets, secretsErr := secret("RAFTBUS_CLUSTER_SECRET")
+	config.Logger, logErr = newLogger(f.logFormat, f.logLevel)
+	config.Transport.AllowedNetworks, networksErr = parseNetworks("--allow-network", f.networks)
+	config.Transport.TrustedProxies, proxiesErr = parseNetworks("--trusted-proxy", f.proxies)
+	if f.drainTimeout <= 0 {
+		drainErr = errors.New("--drain-timeout must be above 0")
+	}
+	err := errors.Join(keyErr, secretsErr, logErr, networksErr, proxiesErr, drainErr, (*list)(&config.Cluster.Secrets).Set(secrets))
+	if err != nil {
+		return err
+	}
+	return config.Validate()
+}
+
+func (f *serveFlags) serve(ctx context.Context) error {
+	// Libraries that use package log then follow --log-format too.
+	slog.SetDefault(f.config.Logger)
+	var orphaned <-chan struct{}
+	if f.supervised {
+		orphaned = child.Orphaned()
+	}
+	n, err := node.Start(f.config)
+	if errors.Is(err, cluster.ErrConfig) {
+		return wrongCall{err}
+	} else if err != nil {
+		return err
+	}
+	select {
+	case <-ctx.Done():
+	case <-orphaned:
+	case <-n.Failed():
+	}
+	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), f.drainTimeout)
+	defer cancel()
+	return n.Shutdown(drain)
+}
+
+func newLogger(format, levelName string) (*slog.Logger, error) {
+	var level slog.Level
+	if level.UnmarshalText([]byte(levelName)) != nil {
+		return nil, fmt.Errorf("--log-level %q: use debug, info, warn or error", levelName)
+	}
+	options := &slog.HandlerOptions{Level: level}
+	switch format {
+	case "text":
+		return slog.New(slog.NewTextHandler(os.Stderr, options)), nil
+	case "json":
+		return slog.New(slog.NewJSONHandler(os.Stderr, options)), nil
+	}
+	return nil, fmt.Errorf("--log-format %q: use text or json", format)
+}
+
+// parseNetworks takes a single address as a network of one.
+func parseNetworks(flag string, texts []string) (networks []netip.Prefix, err error) {
+	for _, text := range texts {
+		if ip, err := netip.ParseAddr(text); err == nil {
+			networks = append(networks, netip.PrefixFrom(ip.Unmap(), ip.Unmap().BitLen()))
+		} else if network, err := netip.ParsePrefix(text); err == nil {
+			networks = append(networks, network)
+		} else {
+			return nil, fmt.Errorf("%s %q: write a network such as 10.0.0.0/8, or one address", flag, text)
+		}
+	}
+	return networks, nil
+}

@@ -1,0 +1,97 @@
+package api
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/http"
+
+	"raftbus/broker"
+	"raftbus/cluster"
+	"raftbus/fsm"
+)
+
+// Node is what the API acts on.
+type Node struct {
+	Broker  *broker.Broker
+	Cluster *cluster.Cluster
+	// CertificatePEM returns the certificate of the cluster's CA, or nil before it has one.
+	CertificatePEM func() []byte
+}
+
+type server struct {
+	Node
+	mux *http.ServeMux
+}
+
+// An endpoint returns the body of its answer. caller holds the request's token, and the broker
+// checks its rights in every call. What an endpoint does past the broker, it authorizes itself.
+type endpoint func(caller *broker.Client, r *http.Request) (any, error)
+
+// NewHandler returns the handler for every path that starts with Prefix.
+func NewHandler(node Node) http.Handler {
+	s := &server{Node: node, mux: http.NewServeMux()}
+	s.handle(http.MethodGet, "status", s.status)
+	s.mux.HandleFunc("GET "+Prefix+"ca", s.authority)
+	s.mux.HandleFunc(Prefix, func(w http.ResponseWriter, r *http.Request) {
+		writeError(w, fsm.Errorf(fsm.NotFound, "This node has no endpoint %s %.200q.", r.Method, r.URL.Path))
+	})
+	return s.mux
+}
+
+// handle serves Prefix+pattern, a pattern of http.ServeMux, to callers with a token for the namespace.
+func (s *server) handle(method, pattern string, serve endpoint) {
+	s.mux.HandleFunc(method+" "+Prefix+pattern, func(w http.ResponseWriter, r *http.Request) {
+		caller := s.Broker.Connect(broker.Peer{Address: r.RemoteAddr, Protocol: broker.HTTP})
+		defer caller.Close()
+		if err := caller.AuthenticateRequest(r.Context(), "", r.Header.Get("Authorization")); err != nil {
+			writeError(w, err)
+		} else if body, err := serve(caller, r); err != nil {
+			writeError(w, err)
+		} else {
+			writeJSON(w, http.StatusOK, body)
+		}
+	})
+}
+
+// status is open to any right, since a client that cannot send wants to know why.
+func (s *server) status(caller *broker.Client, r *http.Request) (any, error) {
+	if err := caller.Authorize(fsm.Path{}, fsm.AllRights); err != nil {
+		return nil, err
+	}
+	return s.Cluster.Status(r.Context()), nil
+}
+
+func (s *server) authority(w http.ResponseWriter, _ *http.Request) {
+	certificate := s.CertificatePEM()
+	if certificate == nil {
+		writeError(w, fsm.Errorf(broker.Timeout, "This node has no CA until its cluster has formed."))
+		return
+	}
+	writeJSON(w, http.StatusOK, Authority{Certificate: string(certificate)})
+}
+
+var statusOfCode = map[fsm.Code]int{
+	broker.Unauthorized:    http.StatusUnauthorized,
+	broker.MessageTooLarge: http.StatusRequestEntityTooLarge,
+	broker.Timeout:         http.StatusServiceUnavailable,
+	broker.Busy:            http.StatusServiceUnavailable,
+	broker.Detached:        http.StatusServiceUnavailable,
+	broker.Internal:        http.StatusInternalServerError,
+	fsm.NotFound:           http.StatusNotFound,
+	fsm.MessageNotFound:    http.StatusNotFound,
+	fsm.AlreadyExists:      http.StatusConflict,
+	fsm.Conflict:           http.StatusConflict,
+	fsm.QuotaExceeded:      http.StatusForbidden,
+}
+
+func writeError(w http.ResponseWriter, err error) {
+	refusal := broker.AsError(err)
+	writeJSON(w, cmp.Or(statusOfCode[refusal.Code], http.StatusBadRequest), ErrorBody{Error: refusal.Text})
+}
+
+func writeJSON(w http.ResponseWriter, status int, body any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // A failure means that the client has gone.
+}
