@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// maxPage bounds one page of any listing.
-	maxPage = 1_000
+	// MaxPage bounds one page of any listing.
+	MaxPage = 1_000
 	// maxDefinitionBytes bounds a management command, since it cannot be staged.
 	maxDefinitionBytes = 1 << 20
 	// maxConflicts is how often a change starts again because another got in first.
@@ -131,7 +131,7 @@ func (c *Client) Entities(ctx context.Context, kind fsm.Kind, topic string, skip
 		err = fsm.EntityNotFound(topic)
 	}
 	if err == nil {
-		c.broker.cluster.View(func(m *fsm.Machine) { page = m.Entities(kind, parent.ID, skip, min(most, maxPage)) })
+		c.broker.cluster.View(func(m *fsm.Machine) { page = m.Entities(kind, parent.ID, skip, min(most, MaxPage)) })
 	}
 	return page, err
 }
@@ -188,7 +188,7 @@ func (c *Client) Rule(ctx context.Context, subscription fsm.Path, name string) (
 func (c *Client) Rules(ctx context.Context, subscription fsm.Path, skip, most int) (page []filter.Rule, err error) {
 	id, err := c.resolveRules(ctx, subscription)
 	if err == nil {
-		c.broker.cluster.View(func(m *fsm.Machine) { page = m.Rules(id, skip, min(most, maxPage)) })
+		c.broker.cluster.View(func(m *fsm.Machine) { page = m.Rules(id, skip, min(most, MaxPage)) })
 	}
 	return page, err
 }

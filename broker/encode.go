@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// maxBatchMessages is more than any SDK fits into a batch of 1 MiB.
-	maxBatchMessages = 25_000
+	// MaxBatchMessages is more than any SDK fits into a batch of 1 MiB.
+	MaxBatchMessages = 25_000
 	// storedSlack is what the stored form may add to a message as sent, the generated id included.
 	storedSlack = 128
 )
@@ -33,8 +33,8 @@ func newMessageID() message.Value {
 
 // encode checks messages and gives each its stored form, in buffer if that has room. It sets a missing MessageID.
 func (l sizeLimits) encode(buffer []byte, messages []*message.Message) ([]fsm.Payload, *Error) {
-	if len(messages) == 0 || len(messages) > maxBatchMessages {
-		return nil, fsm.Errorf(fsm.InvalidArgument, "A batch must hold between 1 and %d messages.", maxBatchMessages)
+	if len(messages) == 0 || len(messages) > MaxBatchMessages {
+		return nil, fsm.Errorf(fsm.InvalidArgument, "A batch must hold between 1 and %d messages.", MaxBatchMessages)
 	}
 	payloads, total := make([]fsm.Payload, len(messages)), 0
 	for i, m := range messages {

@@ -223,8 +223,8 @@ func (c *Client) CancelScheduled(ctx context.Context, path fsm.Path, sequences [
 }
 
 func (c *Client) cancellation(ctx context.Context, path fsm.Path, sequences []int64) (*fsm.CancelScheduled, error) {
-	if len(sequences) > maxBatchMessages {
-		return nil, fsm.Errorf(fsm.OutOfRange, "At most %d messages can be cancelled in one request.", maxBatchMessages)
+	if len(sequences) > MaxBatchMessages {
+		return nil, fsm.Errorf(fsm.OutOfRange, "At most %d messages can be cancelled in one request.", MaxBatchMessages)
 	}
 	info, err := c.resolve(ctx, path, fsm.SendRight)
 	return &fsm.CancelScheduled{Entity: info.ID, Sequences: sequences}, err

@@ -114,7 +114,7 @@ func (c *Client) Sessions(ctx context.Context, path fsm.Path, query SessionQuery
 		return nil, fsm.Errorf(fsm.NotAllowed, "'%s' does not require sessions.", path)
 	}
 	var page []fsm.SessionInfo
-	most := min(query.Most, maxPage)
+	most := min(query.Most, MaxPage)
 	// The state is read in slices, so that a long search does not hold up the log.
 	const slice = 4096
 	for from, more := "", true; more && len(page) < most; {
