@@ -1,0 +1,157 @@
+package atom
+
+import (
+	"fmt"
+	"strings"
+
+	"raftbus/broker/entities"
+	"raftbus/fsm"
+)
+
+// layouts are the elements of each description, in the order that Service Bus writes them.
+var layouts = [...][]string{
+	fsm.Queue: strings.Fields(`LockDuration MaxSizeInMegabytes RequiresDuplicateDetection RequiresSession DefaultMessageTimeToLive
+		DeadLetteringOnMessageExpiration DuplicateDetectionHistoryTimeWindow MaxDeliveryCount EnableBatchedOperations SizeInBytes
+		MessageCount IsAnonymousAccessible AuthorizationRules Status ForwardTo CreatedAt UpdatedAt AccessedAt UserMetadata SupportOrdering
+		CountDetails AutoDeleteOnIdle EnablePartitioning EntityAvailabilityStatus ForwardDeadLetteredMessagesTo EnableExpress
+		MaxMessageSizeInKilobytes`),
+	fsm.Topic: strings.Fields(`DefaultMessageTimeToLive MaxSizeInMegabytes RequiresDuplicateDetection DuplicateDetectionHistoryTimeWindow
+		EnableBatchedOperations SizeInBytes FilteringMessagesBeforePublishing IsAnonymousAccessible AuthorizationRules Status CreatedAt
+		UpdatedAt AccessedAt UserMetadata SupportOrdering CountDetails SubscriptionCount AutoDeleteOnIdle EnablePartitioning
+		EntityAvailabilityStatus EnableSubscriptionPartitioning EnableExpress MaxMessageSizeInKilobytes SqlFilterCount CorrelationFilterCount`),
+	fsm.Subscription: strings.Fields(`LockDuration RequiresSession DefaultMessageTimeToLive DeadLetteringOnMessageExpiration
+		DeadLetteringOnFilterEvaluationExceptions MessageCount MaxDeliveryCount EnableBatchedOperations Status ForwardTo CreatedAt UpdatedAt
+		AccessedAt CountDetails UserMetadata ForwardDeadLetteredMessagesTo AutoDeleteOnIdle EntityAvailabilityStatus IsClientAffine`),
+}
+
+// firstVersion is the api-version that introduced an element. Older clients are not sent it.
+var firstVersion = map[string]string{"MaxMessageSizeInKilobytes": "2021-05", "SqlFilterCount": "2024-05", "CorrelationFilterCount": "2024-05"}
+
+func descriptionName(kind fsm.Kind) string { return kind.String() + "Description" }
+
+// readSettings lays a description over settings. Elements that are empty, read-only or unknown change nothing.
+func readSettings(description *element, kind fsm.Kind, settings *fsm.Settings) error {
+	for _, setting := range entities.SettingsOf(kind) {
+		if text := description.child(setting.Name).text(); text != "" && !setting.Extension {
+			if err := setting.Parse(settings, text); err != nil {
+				return fmt.Errorf("The value of %s is not valid: %w.", setting.Name, err)
+			}
+		}
+	}
+	for _, item := range description.child("AuthorizationRules").children() {
+		rule := fsm.AccessRule{
+			Name: item.child("KeyName").text(), PrimaryKey: item.child("PrimaryKey").text(), SecondaryKey: item.child("SecondaryKey").text(),
+		}
+		for _, name := range item.child("Rights").children() {
+			right, err := entities.ParseRight(name.Text)
+			if err != nil {
+				return fmt.Errorf("The rights of '%s' are not valid: %w.", rule.Name, err)
+			}
+			rule.Rights |= right
+		}
+		settings.AccessRules = append(settings.AccessRules, rule)
+	}
+	return nil
+}
+
+// updatedSettings replaces all that the description can express, and keeps the rest.
+func updatedSettings(description *element, current *fsm.EntityInfo, tier fsm.Tier) (fsm.Settings, error) {
+	before := &current.Settings
+	settings := fsm.DefaultSettings(tier)
+	settings.Extensions = before.Extensions
+	// Settings that are fixed at creation cannot return to a default, and an older client does not know the message size.
+	settings.RequiresSession, settings.RequiresDuplicateDetection = before.RequiresSession, before.RequiresDuplicateDetection
+	settings.EnablePartitioning, settings.MaxMessageSizeInKilobytes = before.EnablePartitioning, before.MaxMessageSizeInKilobytes
+	if err := readSettings(description, current.Kind, &settings); err != nil {
+		return settings, err
+	}
+	// A partitioned entity reports the size of all its partitions, and clients write that back.
+	if current.Kind != fsm.Subscription && settings.MaxSizeInMegabytes == current.QuotaMegabytes {
+		settings.MaxSizeInMegabytes = before.MaxSizeInMegabytes
+	}
+	settings.AccessRules = entities.FillKeys(settings.AccessRules, before.AccessRules)
+	if err := settings.CheckAzureLimits(before); err != nil {
+		return settings, err
+	}
+	return settings, nil
+}
+
+func (w *writer) entity(info *fsm.EntityInfo, version string) {
+	texts := map[string]string{
+		"IsAnonymousAccessible": "false", "FilteringMessagesBeforePublishing": "false", "EnableSubscriptionPartitioning": "false",
+		"IsClientAffine": "false", "EntityAvailabilityStatus": "Available",
+		"CreatedAt": formatTime(info.CreatedAt), "UpdatedAt": formatTime(info.UpdatedAt), "AccessedAt": formatTime(info.AccessedAt),
+	}
+	if info.Kind == fsm.Subscription {
+		// In Service Bus, making a subscription counts as access.
+		texts["AccessedAt"] = formatTime(max(info.AccessedAt, info.CreatedAt))
+	}
+	for _, setting := range entities.SettingsOf(info.Kind) {
+		texts[setting.Name] = setting.Text(&info.Settings)
+	}
+	numbers := map[string]int64{
+		"MaxSizeInMegabytes": info.QuotaMegabytes, "SizeInBytes": info.SizeInBytes, "MessageCount": info.Messages(),
+		"SubscriptionCount": int64(info.Subscriptions), "SqlFilterCount": int64(info.SQLFilters), "CorrelationFilterCount": int64(info.CorrelationFilters),
+	}
+	w.description(descriptionName(info.Kind), func() {
+		for _, name := range layouts[info.Kind] {
+			switch number, isNumber := numbers[name]; {
+			case version < firstVersion[name]:
+			case isNumber:
+				w.number(name, number)
+			case name == "AuthorizationRules":
+				w.accessRules(info.Settings.AccessRules)
+			case name == "CountDetails":
+				w.counts(info)
+			case texts[name] != "":
+				w.text(name, texts[name])
+			}
+		}
+	})
+}
+
+func (w *writer) counts(info *fsm.EntityInfo) {
+	w.nest("CountDetails", func() {
+		w.number("d2p1:ActiveMessageCount", info.ActiveMessages())
+		w.number("d2p1:DeadLetterMessageCount", info.Counts[fsm.DeadLetterQueue].Messages())
+		w.number("d2p1:ScheduledMessageCount", info.Counts[fsm.Main].Scheduled)
+		// A message that waits to be forwarded is counted as active.
+		w.number("d2p1:TransferMessageCount", 0)
+		w.number("d2p1:TransferDeadLetterMessageCount", info.Counts[fsm.TransferDeadLetterQueue].Messages())
+	}, "xmlns:d2p1", countsNamespace)
+}
+
+func (w *writer) accessRules(rules []fsm.AccessRule) {
+	w.nest("AuthorizationRules", func() {
+		for _, rule := range rules {
+			w.nest("AuthorizationRule", func() {
+				w.text("ClaimType", "SharedAccessKey")
+				w.text("ClaimValue", "None")
+				w.nest("Rights", func() {
+					for _, right := range rule.Rights.Names() {
+						w.text("AccessRights", right)
+					}
+				})
+				w.time("CreatedTime", rule.CreatedAt)
+				w.time("ModifiedTime", rule.ModifiedAt)
+				w.text("KeyName", rule.Name)
+				w.text("PrimaryKey", rule.PrimaryKey)
+				w.text("SecondaryKey", rule.SecondaryKey)
+			}, "i:type", "SharedAccessAuthorizationRule")
+		}
+	})
+}
+
+func (w *writer) namespace(name string, namespace fsm.Namespace) {
+	w.description("NamespaceInfo", func() {
+		w.time("CreatedTime", namespace.CreatedAt)
+		w.text("MessagingSKU", namespace.Tier.String())
+		if namespace.Tier == fsm.Premium {
+			// The size whose limits apply.
+			w.number("MessagingUnits", 16)
+		}
+		w.time("ModifiedTime", namespace.UpdatedAt)
+		w.text("Name", name)
+		w.text("NamespaceType", "Messaging")
+	})
+}

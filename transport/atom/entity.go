@@ -1,0 +1,121 @@
+package atom
+
+import (
+	"net/http"
+	"strings"
+
+	"raftbus/broker"
+	"raftbus/broker/entities"
+	"raftbus/fsm"
+	"raftbus/fsm/filter"
+)
+
+// entityEntry spells the name as path does.
+func (c *call) entityEntry(info *fsm.EntityInfo, path fsm.Path) entry {
+	e := entry{
+		path: path.String(), title: path.Subscription, created: info.CreatedAt, updated: info.UpdatedAt,
+		content: func(w *writer) { w.entity(info, apiVersion(c.request)) },
+	}
+	if info.Kind != fsm.Subscription {
+		e.title, e.author = path.Name, c.namespaceName()
+	}
+	return e
+}
+
+func (c *call) listEntities(kind fsm.Kind) error {
+	return list(c, kind.String()+"s", func(skip, most int) ([]fsm.EntityInfo, error) {
+		return c.client.Entities(c.request.Context(), kind, c.path.Name, skip, most)
+	}, func(info *fsm.EntityInfo) entry {
+		if kind == fsm.Subscription {
+			return c.entityEntry(info, fsm.Path{Name: c.path.Name, Subscription: info.Path.Subscription})
+		}
+		// Service Bus lists queues and topics in lower case.
+		return c.entityEntry(info, fsm.Path{Name: strings.ToLower(info.Path.Name)})
+	})
+}
+
+func (c *call) getEntity() error {
+	ctx := c.request.Context()
+	info, err := c.client.Entity(ctx, c.path)
+	if err == nil {
+		sendEntry(c.response, c.request, http.StatusOK, c.entityEntry(&info, c.path))
+		return nil
+	}
+	// Whoever may send or listen there can learn that there is no such entity, as they would by trying.
+	if c.resource == queueOrTopic && (broker.HasCode(err, fsm.NotFound) ||
+		broker.HasCode(err, broker.Unauthorized) && broker.HasCode(c.client.CheckManagement(ctx, c.path), fsm.NotFound)) {
+		sendFeed(c.response, c.request, missingTitle, page{top: defaultPageSize}, nil)
+		return nil
+	}
+	return err
+}
+
+func (c *call) deleteEntity() error { return c.client.DeleteEntity(c.request.Context(), c.path) }
+
+func (c *call) putEntity() error {
+	expected, kind := []string{descriptionName(fsm.Subscription)}, fsm.Subscription
+	if c.resource == queueOrTopic {
+		expected, kind = []string{descriptionName(fsm.Queue), descriptionName(fsm.Topic)}, fsm.Queue
+	}
+	description, err := c.readBody(expected...)
+	if err != nil {
+		return err
+	}
+	if description.name() == descriptionName(fsm.Topic) {
+		kind = fsm.Topic
+	}
+	c.authenticateTargets(description)
+	store := c.create
+	if c.updates() {
+		store = c.update
+	}
+	info, err := store(kind, description)
+	if err == nil {
+		c.sendStored(c.entityEntry(&info, c.path))
+	}
+	return err
+}
+
+// authenticateTargets takes the tokens that SDKs add for forwarding targets.
+func (c *call) authenticateTargets(description *element) {
+	for _, pair := range [...]struct{ setting, header string }{
+		{"ForwardTo", "ServiceBusSupplementaryAuthorization"},
+		{"ForwardDeadLetteredMessagesTo", "ServiceBusDlqSupplementaryAuthorization"},
+	} {
+		if target, token := description.child(pair.setting).text(), c.request.Header.Get(pair.header); target != "" && token != "" {
+			// A bad token adds no right, and the broker refuses the change if that right is needed.
+			_ = c.client.PutToken(c.request.Context(), "/"+fsm.ForwardTarget(target), token)
+		}
+	}
+}
+
+func (c *call) create(kind fsm.Kind, description *element) (fsm.EntityInfo, error) {
+	definition := fsm.Definition{Kind: kind, Path: c.path, Settings: fsm.DefaultSettings(c.tier)}
+	if err := readSettings(description, kind, &definition.Settings); err != nil {
+		return fsm.EntityInfo{}, BadRequest(err)
+	}
+	if err := definition.Settings.CheckAzureLimits(nil); err != nil {
+		return fsm.EntityInfo{}, err
+	}
+	definition.Settings.AccessRules = entities.FillKeys(definition.Settings.AccessRules, nil)
+	if first := description.child("DefaultRuleDescription"); first != nil {
+		rule, err := readRule(first)
+		if err != nil {
+			return fsm.EntityInfo{}, BadRequest(err)
+		}
+		definition.Rules = []filter.Rule{rule}
+	}
+	return c.client.CreateEntity(c.request.Context(), fsm.CreateEntity{Definition: definition})
+}
+
+func (c *call) update(kind fsm.Kind, description *element) (fsm.EntityInfo, error) {
+	return c.client.UpdateEntity(c.request.Context(), c.path, func(current *fsm.EntityInfo) (err error) {
+		if current.Kind != kind {
+			return fsm.Errorf(fsm.InvalidArgument, "'%s' is a %s, so it cannot be updated as a %s.", c.path, current.Kind, kind)
+		}
+		if current.Settings, err = updatedSettings(description, current, c.tier); err != nil {
+			return BadRequest(err)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,140 @@
+package atom
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"raftbus/broker/entities"
+	"raftbus/fsm/filter"
+	"raftbus/fsm/message"
+)
+
+var filterTypes = [...]string{
+	filter.True: "TrueFilter", filter.False: "FalseFilter", filter.SQL: "SqlFilter", filter.Correlation: "CorrelationFilter",
+}
+
+// readRule reads a RuleDescription or a DefaultRuleDescription.
+func readRule(description *element) (filter.Rule, error) {
+	rule := filter.Rule{Name: description.child("Name").text()}
+	if rule.Name == "" {
+		rule.Name = filter.DefaultRuleName
+	}
+	var err error
+	switch condition := description.child("Filter"); condition.schemaType() {
+	case filterTypes[filter.True]:
+	case filterTypes[filter.False]:
+		rule.Kind = filter.False
+	case filterTypes[filter.SQL]:
+		rule.Kind, rule.Expression = filter.SQL, condition.child("SqlExpression").text()
+		rule.Parameters, err = readValues(condition.child("Parameters"))
+	case filterTypes[filter.Correlation]:
+		rule.Kind = filter.Correlation
+		for name, field := range rule.Correlation.Fields() {
+			if text := condition.child(name).text(); text != "" {
+				*field = message.StringValue(text)
+			}
+		}
+		rule.Correlation.Properties, err = readValues(condition.child("Properties"))
+	default:
+		if condition.schemaType() != "" || len(condition.children()) > 0 {
+			err = fmt.Errorf("The filter type '%s' is not one of %s.", condition.schemaType(), strings.Join(filterTypes[:], ", "))
+		}
+	}
+	if err != nil {
+		return rule, err
+	}
+	switch action := description.child("Action"); {
+	case action.schemaType() == "SqlRuleAction":
+		rule.Action = action.child("SqlExpression").text()
+		rule.ActionParameters, err = readValues(action.child("Parameters"))
+	case action.schemaType() != "EmptyRuleAction" && len(action.children()) > 0:
+		err = fmt.Errorf("The action type '%s' is not SqlRuleAction or EmptyRuleAction.", action.schemaType())
+	}
+	return rule, err
+}
+
+func readValues(list *element) ([]message.Property, error) {
+	var properties []message.Property
+	for _, pair := range list.children() {
+		name := pair.child("Key").text()
+		value, err := readValue(pair.child("Value"))
+		if err != nil {
+			return nil, fmt.Errorf("The value of '%s' is not valid: %w", name, err)
+		}
+		properties = append(properties, message.Property{Name: name, Value: value})
+	}
+	return properties, nil
+}
+
+func readValue(value *element) (message.Value, error) {
+	if value == nil {
+		return message.Value{}, nil
+	}
+	return entities.ParseValue(cmp.Or(value.schemaType(), "string"), value.Text)
+}
+
+func (w *writer) rule(rule *filter.Rule) {
+	w.description("RuleDescription", func() {
+		w.nest("Filter", func() { w.filter(rule) }, "i:type", filterTypes[rule.Kind])
+		if rule.Action == "" {
+			w.nest("Action", nil, "i:type", "EmptyRuleAction")
+		} else {
+			w.nest("Action", func() { w.sql(rule.Action, rule.ActionParameters) }, "i:type", "SqlRuleAction")
+		}
+		w.time("CreatedAt", rule.CreatedAt)
+		w.text("Name", rule.Name)
+	})
+}
+
+func (w *writer) filter(rule *filter.Rule) {
+	switch rule.Kind {
+	case filter.True:
+		w.sql("1=1", nil)
+	case filter.False:
+		w.sql("1=0", nil)
+	case filter.SQL:
+		w.sql(rule.Expression, rule.Parameters)
+	case filter.Correlation:
+		for name, field := range rule.Correlation.Fields() {
+			if !field.IsNull() {
+				w.text(name, field.String())
+			}
+		}
+		w.values("Properties", rule.Correlation.Properties)
+	}
+}
+
+func (w *writer) sql(expression string, parameters []message.Property) {
+	w.text("SqlExpression", expression)
+	w.number("CompatibilityLevel", 20)
+	w.values("Parameters", parameters)
+}
+
+func (w *writer) values(name string, properties []message.Property) {
+	if len(properties) == 0 {
+		return
+	}
+	w.nest(name, func() {
+		for _, property := range properties {
+			w.nest("KeyValueOfstringanyType", func() {
+				w.text("Key", property.Name)
+				w.value(property.Value)
+			})
+		}
+	})
+}
+
+// value names its type with a prefix of four characters, as the JavaScript SDK needs.
+func (w *writer) value(v message.Value) {
+	if v.IsNull() {
+		w.nest("Value", nil, "i:nil", "true")
+		return
+	}
+	schemaType, text := entities.FormatValue(v)
+	namespace := schemaNamespace
+	if v.Kind == message.TimeSpan {
+		namespace = dotNetNamespace
+	}
+	w.text("Value", text, "i:type", "d6p1:"+schemaType, "xmlns:d6p1", namespace)
+}

@@ -1,0 +1,137 @@
+package atom
+
+import (
+	"bytes"
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"raftbus/fsm/message"
+)
+
+const (
+	atomNamespace     = "http://www.w3.org/2005/Atom"
+	busNamespace      = "http://schemas.microsoft.com/netservices/2010/10/servicebus/connect"
+	countsNamespace   = "http://schemas.microsoft.com/netservices/2011/06/servicebus"
+	instanceNamespace = "http://www.w3.org/2001/XMLSchema-instance"
+	schemaNamespace   = "http://www.w3.org/2001/XMLSchema"
+	dotNetNamespace   = "http://schemas.microsoft.com/2003/10/Serialization/"
+)
+
+// element is any element of a request. SDKs differ in prefixes and order, so only local names count.
+type element struct {
+	XMLName    xml.Name
+	Attributes []xml.Attr `xml:",any,attr"`
+	Text       string     `xml:",chardata"`
+	Children   []*element `xml:",any"`
+}
+
+// readDescription returns the element inside an entry's content.
+func readDescription(body io.Reader) (*element, error) {
+	var entry element
+	if err := xml.NewDecoder(body).Decode(&entry); err != nil {
+		return nil, fmt.Errorf("The request body is not an ATOM entry: %w", err)
+	}
+	content := entry.child("content").children()
+	if entry.name() != "entry" || len(content) != 1 {
+		return nil, errors.New("The request body must be an ATOM entry whose content is one description.")
+	}
+	return content[0], nil
+}
+
+func (e *element) name() string { return e.XMLName.Local }
+
+func (e *element) children() []*element {
+	if e == nil {
+		return nil
+	}
+	return e.Children
+}
+
+// child is nil if the element is absent or marked nil. All readers but name accept a nil element.
+func (e *element) child(name string) *element {
+	for _, child := range e.children() {
+		if child.name() == name && child.attribute("nil") != "true" {
+			return child
+		}
+	}
+	return nil
+}
+
+func (e *element) text() string {
+	if e == nil {
+		return ""
+	}
+	return e.Text
+}
+
+func (e *element) attribute(name string) string {
+	if e != nil {
+		for _, attribute := range e.Attributes {
+			if attribute.Name.Local == name && attribute.Name.Space != "xmlns" {
+				return attribute.Value
+			}
+		}
+	}
+	return ""
+}
+
+// schemaType is the type attribute without its prefix.
+func (e *element) schemaType() string {
+	name := e.attribute("type")
+	return name[strings.LastIndexByte(name, ':')+1:]
+}
+
+// writer builds a response. encoding/xml cannot choose prefixes, and the JavaScript SDK depends on them.
+type writer struct{ bytes.Buffer }
+
+// nest writes an element around whatever content writes. Attributes are pairs of name and value.
+func (w *writer) nest(name string, content func(), attributes ...string) {
+	w.WriteString("<" + name)
+	for i := 0; i < len(attributes); i += 2 {
+		w.WriteString(" " + attributes[i] + `="`)
+		w.escape(attributes[i+1])
+		w.WriteByte('"')
+	}
+	if content == nil {
+		w.WriteString("/>")
+		return
+	}
+	w.WriteByte('>')
+	content()
+	w.WriteString("</" + name + ">")
+}
+
+// escape leaves apostrophes as they are, since callers search the raw body for Service Bus's wording.
+func (w *writer) escape(text string) {
+	for i, part := range strings.Split(text, "'") {
+		if i > 0 {
+			w.WriteByte('\'')
+		}
+		_ = xml.EscapeText(w, []byte(part)) // writing to memory cannot fail
+	}
+}
+
+func (w *writer) text(name, text string, attributes ...string) {
+	w.nest(name, func() { w.escape(text) }, attributes...)
+}
+
+func (w *writer) number(name string, number int64) { w.text(name, strconv.FormatInt(number, 10)) }
+
+func (w *writer) time(name string, moment message.Time) { w.text(name, formatTime(moment)) }
+
+func (w *writer) description(name string, content func()) {
+	w.nest(name, content, "xmlns", busNamespace, "xmlns:i", instanceNamespace)
+}
+
+const timeLayout = "2006-01-02T15:04:05.999Z"
+
+func formatTime(moment message.Time) string {
+	if moment == 0 {
+		return "0001-01-01T00:00:00Z"
+	}
+	return moment.Std().Format(timeLayout)
+}

@@ -1,0 +1,118 @@
+// Package rest serves Service Bus's HTTP runtime API: send, receive and settle, one request at a time.
+//
+// A send is answered once a majority has the messages on disk. A lock taken
+// through one node is settled through any. Receive-and-delete locks first and
+// deletes just before it answers, so a request that times out takes nothing.
+package rest
+
+import (
+	"context"
+	"encoding/hex"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"raftbus/broker"
+	"raftbus/fsm"
+	"raftbus/transport/atom"
+)
+
+// New returns a handler for the runtime API that passes every other request to next.
+func New(b *broker.Broker, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(response http.ResponseWriter, r *http.Request) {
+		c := call{response: response, request: r, tier: b.Tier()}
+		operation := c.route()
+		if operation == nil {
+			next.ServeHTTP(response, r)
+			return
+		}
+		c.client = b.Connect(broker.Peer{Address: r.RemoteAddr, Protocol: broker.HTTP})
+		defer c.client.Close()
+		err := c.client.AuthenticateRequest(r.Context(), r.URL.Path, r.Header.Get("Authorization"))
+		if err == nil {
+			err = operation(r.Context())
+		}
+		if broker.HasCode(err, fsm.NotFound) {
+			atom.SendStatus(response, http.StatusGone, err.Error())
+		} else if err != nil {
+			atom.SendError(response, err)
+		}
+	})
+}
+
+// call is one request. Its operations either answer it or return an error.
+type call struct {
+	response http.ResponseWriter
+	request  *http.Request
+	client   *broker.Client
+	tier     fsm.Tier
+	path     fsm.Path
+	token    fsm.LockToken
+}
+
+// route returns nil for a request that is not of this API.
+func (c *call) route() func(context.Context) error {
+	// The escaped path keeps a message id that contains a slash in one segment.
+	segments := strings.Split(strings.Trim(c.request.URL.EscapedPath(), "/"), "/")
+	last := segments[len(segments)-1]
+	// below reports whether the path is an entity's, then "messages", then that many more segments.
+	below := func(more int) bool {
+		at := len(segments) - 1 - more
+		if at < 1 || !strings.EqualFold(segments[at], "messages") || at > 1 && strings.EqualFold(segments[at-1], "subscriptions") {
+			return false
+		}
+		entity, err := url.PathUnescape(strings.Join(segments[:at], "/"))
+		c.path = fsm.ParsePath(entity)
+		return err == nil
+	}
+	var byMethod map[string]func(context.Context) error
+	switch {
+	case below(0):
+		byMethod = map[string]func(context.Context) error{http.MethodPost: c.send}
+	case strings.EqualFold(last, "head") && below(1):
+		byMethod = map[string]func(context.Context) error{http.MethodPost: c.peekLock, http.MethodDelete: c.receiveAndDelete}
+	case c.readToken(last) && below(2):
+		byMethod = map[string]func(context.Context) error{http.MethodPost: c.renew, http.MethodPut: c.unlock, http.MethodDelete: c.complete}
+	}
+	return byMethod[c.request.Method]
+}
+
+func (c *call) readToken(text string) bool {
+	raw, err := hex.DecodeString(strings.ReplaceAll(text, "-", ""))
+	copy(c.token[:], raw)
+	return err == nil && len(raw) == len(c.token)
+}
+
+func (c *call) send(ctx context.Context) error {
+	// As in Service Bus, an entity that allows larger messages takes them only over AMQP.
+	body, err := io.ReadAll(http.MaxBytesReader(c.response, c.request.Body, int64(c.tier.MaxBatchBytes())))
+	if err != nil {
+		return atom.BadRequest(err)
+	}
+	messages, err := readMessages(c.request.Header, body)
+	if err != nil {
+		return atom.BadRequest(err)
+	}
+	if err := c.client.Send(ctx, c.path, messages); err != nil {
+		return err
+	}
+	c.response.WriteHeader(http.StatusCreated)
+	return nil
+}
+
+func (c *call) complete(ctx context.Context) error {
+	return c.client.Settle(ctx, c.path, broker.Settlement{Token: c.token, Disposition: fsm.Complete})
+}
+
+func (c *call) unlock(ctx context.Context) error {
+	return c.client.Settle(ctx, c.path, broker.Settlement{Token: c.token, Disposition: fsm.Abandon})
+}
+
+func (c *call) renew(ctx context.Context) error {
+	until, err := c.client.RenewLocks(ctx, c.path, c.token)
+	if err == nil {
+		c.response.Header()[brokerPropertiesHeader] = []string{headerJSON(map[string]string{"LockedUntilUtc": formatDate(until)})}
+	}
+	return err
+}
