@@ -5,7 +5,8 @@
 //
 // Each connection has one lock. Every handler method, and every function given
 // to Conn.Post, runs under it, so a handler needs no locks of its own and must
-// never wait: slow work goes to another goroutine and posts its result back.
+// never wait: slow work goes to another goroutine and posts its result back, or
+// runs in Delivery.Aside.
 // Methods that say "from any goroutine" only add to a queue, and never wait for
 // that lock or for the network. All others are for handler code alone.
 //

@@ -159,6 +159,16 @@ func (c *Conn) chargeUnsettled(bytes int) {
 	c.server.unsettledBytes.Add(int64(bytes))
 }
 
+// Aside, called from Deliver, runs work without the connection's lock, so work is not handler code and may wait.
+// Meanwhile the connection is written but not read, and the payload stays valid.
+func (d *Delivery) Aside(work func()) {
+	c := d.link.session.conn
+	c.wakeWriterIfNeeded()
+	c.mutex.Unlock()
+	defer c.mutex.Lock()
+	work()
+}
+
 // Settle tells the peer the outcome, if it is still there to hear it, and frees the delivery's credit.
 // It may be called from any goroutine.
 func (d *Delivery) Settle(state State) {

@@ -50,17 +50,14 @@ func (c *Conn) readLoop() {
 // consume handles every whole frame in input, and waits whenever the connection is paused.
 func (c *Conn) consume(input []byte) (rest []byte, open bool) {
 	for {
-		var paused, hasWork bool
+		var paused bool
 		open = false
 		c.locked(func() {
 			c.silentPeriods = 0
 			input = c.handleInput(input)
 			open, paused = c.phase != closed, c.paused()
-			hasWork = !open || len(c.out.Buffer) > 0 || c.dispositions.session != nil || c.ready.head != nil
+			c.wakeWriterIfNeeded()
 		})
-		if hasWork {
-			signal(c.wakeWriter)
-		}
 		if !open || !paused {
 			return input, open
 		}

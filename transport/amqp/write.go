@@ -49,6 +49,15 @@ func (c *Conn) writeLoop() {
 	}
 }
 
+func (c *Conn) wakeWriterIfNeeded() {
+	if c.phase == closed || len(c.out.Buffer) > 0 || c.dispositions.session != nil || c.ready.head != nil {
+		signal(c.wakeWriter)
+	}
+}
+
+// Sending reports whether a link may have a message that has yet to be put into frames.
+func (c *Conn) Sending() bool { return c.ready.head != nil }
+
 // gather takes everything that can be written now, or nil.
 func (c *Conn) gather(heartbeat bool) *[]byte {
 	c.runInbox()

@@ -1,0 +1,195 @@
+package servicebus
+
+import (
+	"context"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"raftbus/broker"
+	"raftbus/fsm"
+	"raftbus/fsm/message"
+	"raftbus/transport/amqp"
+)
+
+// connection is the amqp.Handler of one client.
+type connection struct {
+	server *Server
+	amqp   *amqp.Conn
+	client *broker.Client
+	// ctx ends with the connection.
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	links map[*amqp.Link]struct{}
+	// sessionReceivers is by link name, which is how a request says what link it belongs to.
+	sessionReceivers map[string]*broker.Receiver
+	replyLinks       map[replyKey][]*replyLink
+	tokenLink        *amqp.Link
+	transactions     map[string]*transaction
+
+	// pending counts what the broker has been asked and has not answered. Any goroutine may change it.
+	pending atomic.Int64
+	// closing leaves new sends and requests undone. They wait in ignored, and fail with their link.
+	closing  bool
+	ignored  []*amqp.Delivery
+	detached bool
+
+	// incoming, which only the goroutine that reads may use, and outgoing save an allocation for each message.
+	incoming message.Message
+	outgoing broker.Delivery
+}
+
+func newConnection(s *Server, conn *amqp.Conn) *connection {
+	ctx, cancel := context.WithCancel(context.Background())
+	return &connection{
+		server: s, amqp: conn, ctx: ctx, cancel: cancel,
+		client: s.broker.Connect(broker.Peer{Address: conn.RemoteAddr().String(), Protocol: broker.AMQP}),
+		links:  map[*amqp.Link]struct{}{}, sessionReceivers: map[string]*broker.Receiver{},
+		replyLinks: map[replyKey][]*replyLink{}, transactions: map[string]*transaction{},
+	}
+}
+
+// call runs work, which may wait, on a goroutine of its own, and then runs done as handler code.
+func (c *connection) call(parent context.Context, timeout time.Duration, work func(context.Context) error, done func(error)) {
+	go func() {
+		ctx, cancel := context.WithTimeout(parent, timeout)
+		defer cancel()
+		err := work(ctx)
+		c.amqp.Post(func() { done(err) })
+	}()
+}
+
+// SignIn implements amqp.Handler.
+func (c *connection) SignIn(rule, key string, done func(bool)) {
+	c.call(c.ctx, operationTimeout, func(ctx context.Context) error { return c.client.SignIn(ctx, rule, key) }, func(err error) {
+		switch {
+		case err == nil:
+			c.amqp.Trust()
+			done(true)
+		case broker.HasCode(err, broker.Unauthorized):
+			done(false)
+		default:
+			// The key may well be right, and a client that is told otherwise gives up.
+			c.amqp.Close(refusal(err))
+		}
+	})
+}
+
+// Attach implements amqp.Handler.
+func (c *connection) Attach(link *amqp.Link) {
+	c.links[link] = struct{}{}
+	link.OnDetach = func() { delete(c.links, link) }
+	address := link.Target
+	if link.PeerReceives {
+		address = link.Source
+	}
+	path := pathOf(address)
+	switch entity, isManagement := cutManagement(path); {
+	case c.detached:
+		link.Detach(errShuttingDown)
+	case link.Coordinator && !link.PeerReceives:
+		c.attachCoordinator(link)
+	case strings.EqualFold(path, tokenNode):
+		c.attachTokenNode(link)
+	case isManagement:
+		c.attachManagementNode(link, fsm.ParsePath(entity))
+	case path == "":
+		link.Detach(amqp.Errorf(amqp.NotAllowed, "A link needs the path of a queue, topic or subscription as its address."))
+	case link.PeerReceives:
+		c.attachReceiver(link, fsm.ParsePath(path))
+	default:
+		c.attachSender(link, fsm.ParsePath(path))
+	}
+}
+
+// onDetach adds to what is done when a link ends.
+func onDetach(link *amqp.Link, work func()) {
+	earlier := link.OnDetach
+	link.OnDetach = func() {
+		earlier()
+		work()
+	}
+}
+
+// openLink asks the broker for what a link needs, and gives up if the link ends first.
+// It refuses the link if open fails, and otherwise calls opened, even if the link has ended.
+func (c *connection) openLink(link *amqp.Link, timeout time.Duration, open func(context.Context) error, opened func()) {
+	ctx, cancel := context.WithCancel(c.ctx)
+	onDetach(link, cancel)
+	c.call(ctx, timeout, open, func(err error) {
+		cancel()
+		if err != nil {
+			link.Detach(refusal(err))
+		} else {
+			opened()
+		}
+	})
+}
+
+// detacher makes the callback by which the broker ends a link, from any goroutine.
+func (c *connection) detacher(link *amqp.Link) func(*broker.Error) {
+	return func(reason *broker.Error) { c.amqp.Post(func() { link.Detach(detachment(reason)) }) }
+}
+
+// Closed implements amqp.Handler.
+func (c *connection) Closed() {
+	c.cancel()
+	c.dropIgnored()
+	c.client.Close()
+	c.server.remove(c)
+}
+
+// ignores reports whether a delivery came too late to be worked on. Refusing it would
+// make an SDK drop the link, and with it the answers to earlier sends, which it would repeat.
+func (c *connection) ignores(delivery *amqp.Delivery) bool {
+	if c.closing {
+		c.ignored = append(c.ignored, delivery)
+	}
+	return c.closing
+}
+
+func (c *connection) dropIgnored() {
+	for _, delivery := range c.ignored {
+		delivery.Settle(amqp.Rejection(errShuttingDown))
+	}
+	c.ignored = nil
+}
+
+const shutdownPoll = 5 * time.Millisecond
+
+// windDown waits until every answer has been put into frames, or ctx ends, and then detaches.
+func (c *connection) windDown(ctx context.Context) {
+	c.closing = true
+	answered := c.pending.Load() == 0
+	// Posting puts this behind the answers that have been given.
+	c.amqp.Post(func() {
+		if answered && !c.amqp.Sending() || ctx.Err() != nil {
+			c.detachAll()
+		} else {
+			c.amqp.After(shutdownPoll, func() { c.windDown(ctx) })
+		}
+	})
+}
+
+// detachAll ends the links before the connection, since only then does Go's SDK settle their messages through another node.
+func (c *connection) detachAll() {
+	if c.detached {
+		return
+	}
+	c.closing, c.detached = true, true
+	for link := range c.links {
+		link.Detach(errShuttingDown)
+	}
+	c.dropIgnored()
+	const patience = 500 * time.Millisecond
+	c.closeWhenDetached(time.Now().Add(patience))
+}
+
+func (c *connection) closeWhenDetached(deadline time.Time) {
+	if c.amqp.LinkCount() > 0 && time.Now().Before(deadline) {
+		c.amqp.After(shutdownPoll, func() { c.closeWhenDetached(deadline) })
+		return
+	}
+	c.amqp.Close(&amqp.Error{Condition: amqp.ConnectionForced, Description: errShuttingDown.Description})
+}

@@ -1,0 +1,229 @@
+package servicebus
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"raftbus/fsm/message"
+	"raftbus/transport/amqp/wire"
+)
+
+const (
+	batchFormat = 0x80013700
+	// maxBatchMessages is more than an SDK fits in a batch of the largest size.
+	maxBatchMessages = 25_000
+)
+
+const (
+	annotationSequenceNumber        = "x-opt-sequence-number"
+	annotationEnqueueSequenceNumber = "x-opt-enqueue-sequence-number"
+	annotationEnqueuedTime          = "x-opt-enqueued-time"
+	annotationLockedUntil           = "x-opt-locked-until"
+	annotationLockToken             = "x-opt-lock-token"
+	annotationScheduledTime         = "x-opt-scheduled-enqueue-time"
+	annotationState                 = "x-opt-message-state"
+	annotationPartitionKey          = "x-opt-partition-key"
+	annotationViaPartitionKey       = "x-opt-via-partition-key"
+	annotationPartitionID           = "x-opt-partition-id"
+	annotationDeadLetterSource      = "x-opt-deadletter-source"
+)
+
+var errZeroTimeToLive = errors.New("its time to live is zero, and must be positive")
+
+// sections is a view of an encoded message. Absent sections are null.
+type sections struct {
+	header, deliveryAnnotations, annotations, properties, applicationProperties wire.Value
+	// body is all body sections, as encoded. The first one has bodyType and holds firstBody.
+	body      []byte
+	bodyCount int
+	bodyType  wire.Descriptor
+	firstBody wire.Value
+	// footer is the whole section, as encoded.
+	footer []byte
+}
+
+// split validates the whole message, so that what one client sends cannot break the decoder of another.
+func (s *sections) split(encoded []byte) error {
+	var bodyOnwards []byte
+	for len(encoded) > 0 {
+		section, rest, err := wire.Cut(encoded)
+		if err != nil {
+			return err
+		}
+		descriptor, content := section.Composite()
+		if err := content.Validate(); err != nil {
+			return err
+		}
+		size, want := len(encoded)-len(rest), wire.Map
+		switch descriptor {
+		case wire.Header:
+			s.header, want = content, wire.List
+		case wire.DeliveryAnnotations:
+			s.deliveryAnnotations = content
+		case wire.MessageAnnotations:
+			s.annotations = content
+		case wire.Properties:
+			s.properties, want = content, wire.List
+		case wire.ApplicationProperties:
+			s.applicationProperties = content
+		case wire.Footer:
+			s.footer = encoded[:size]
+		case wire.Data, wire.AMQPSequence, wire.AMQPValue:
+			if s.bodyCount == 0 {
+				bodyOnwards, s.bodyType, s.firstBody = encoded, descriptor, content
+			} else if descriptor != s.bodyType || len(s.body)+len(encoded) != len(bodyOnwards) {
+				return errors.New("its body sections are not of one kind and in a row")
+			}
+			s.body, want = bodyOnwards[:len(s.body)+size], bodyContentType(descriptor, content)
+			s.bodyCount++
+		default:
+			return fmt.Errorf("it has a %s that is no message section", section.Type())
+		}
+		if content.Type() != want && !content.IsNull() {
+			return fmt.Errorf("section 0x%x holds a %s in place of a %s", uint64(descriptor), content.Type(), want)
+		}
+		encoded = rest
+	}
+	return nil
+}
+
+func bodyContentType(section wire.Descriptor, content wire.Value) wire.Type {
+	switch section {
+	case wire.Data:
+		return wire.Binary
+	case wire.AMQPSequence:
+		return wire.List
+	default:
+		return content.Type()
+	}
+}
+
+// decodeBatch reads the messages in a batch's data sections. Their bodies share encoded.
+func decodeBatch(encoded []byte) ([]*message.Message, error) {
+	var envelope sections
+	switch err := envelope.split(encoded); {
+	case err != nil:
+		return nil, err
+	case envelope.bodyType != wire.Data:
+		return nil, errors.New("a batch holds its messages in data sections, and this one has none")
+	case envelope.bodyCount > maxBatchMessages:
+		return nil, fmt.Errorf("the batch has more messages than the limit of %d", maxBatchMessages)
+	}
+	messages, rest := make([]*message.Message, envelope.bodyCount), envelope.body
+	for i := range messages {
+		var section wire.Value
+		section, rest, _ = wire.Cut(rest)
+		_, data := section.Described()
+		messages[i] = new(message.Message)
+		if err := decodeMessage(data.Bytes(), messages[i]); err != nil {
+			return nil, fmt.Errorf("in message %d of the batch, %w", i+1, err)
+		}
+	}
+	return messages, nil
+}
+
+// decodeMessage reads a message as a sender wrote it. Only the body shares encoded.
+func decodeMessage(encoded []byte, m *message.Message) error {
+	var s sections
+	if err := s.split(encoded); err != nil {
+		return err
+	}
+	*m = message.Message{Format: message.Sections, Body: s.body}
+	if s.bodyCount == 1 && s.bodyType == wire.Data {
+		m.Format, m.Body = message.Bytes, s.firstBody.Bytes()
+	}
+	extra := passthrough{footer: s.footer}
+
+	header := s.header.Items()
+	extra.durable, extra.priority = header.Bool(), header.Typed(wire.Ubyte)
+	ttl, hasTTL := header.OptionalUint()
+	if hasTTL && ttl == 0 {
+		return errZeroTimeToLive
+	}
+	m.TimeToLive = message.Duration(ttl)
+
+	fields := s.properties.Items()
+	m.MessageID = decodeID(&fields)
+	extra.userID = fields.Typed(wire.Binary)
+	m.To, m.Subject, m.ReplyTo = decodeText(&fields), decodeText(&fields), decodeText(&fields)
+	m.CorrelationID, m.ContentType = decodeID(&fields), decodeText(&fields)
+	extra.contentEncoding = fields.Typed(wire.Symbol)
+	expiry := fields.Typed(wire.Timestamp)
+	extra.creationTime = fields.Typed(wire.Timestamp)
+	m.SessionID = decodeText(&fields)
+	extra.groupSequence = fields.Typed(wire.Uint)
+	m.ReplyToSessionID = decodeText(&fields)
+	if ttl == math.MaxUint32 && !expiry.IsNull() && !extra.creationTime.IsNull() {
+		// The header cannot hold more than 49 days, so a longer life is told by these two.
+		span := message.Duration(expiry.Bits() - extra.creationTime.Bits())
+		m.TimeToLive = min(max(m.TimeToLive, span), message.Forever)
+	}
+
+	var err error
+	if m.User, err = decodeProperties(s.applicationProperties); err != nil {
+		return err
+	}
+	if extra.annotations, err = decodeAnnotations(s.annotations, &m.Properties); err != nil {
+		return err
+	}
+	if extra.deliveryAnnotations, err = decodeAnnotations(s.deliveryAnnotations, new(message.Properties)); err != nil {
+		return err
+	}
+	m.Passthrough = extra.encode()
+	return errors.Join(header.Err(), fields.Err())
+}
+
+func decodeText(fields *wire.Items) message.Value { return textValue(fields.Typed(wire.String)) }
+
+func decodeID(fields *wire.Items) message.Value {
+	id := fields.Next()
+	switch id.Type() {
+	case wire.Null, wire.String, wire.UUID, wire.Ulong, wire.Binary:
+		return decodeValue(id)
+	case wire.Symbol:
+		return textValue(id)
+	default:
+		if number, ok := id.Int(); ok && number >= 0 {
+			return message.Value{Kind: message.Uint64, Bits: uint64(number)}
+		}
+		fields.Fail(fmt.Errorf("an id is a %s, and must be a string, uuid, ulong or binary", id.Type()))
+		return message.Value{}
+	}
+}
+
+// decodeAnnotations takes those that a sender may set, drops those that are the broker's
+// to set, and returns the others as an encoded map, or nil.
+func decodeAnnotations(annotations wire.Value, p *message.Properties) ([]byte, error) {
+	var others wire.Encoder
+	var mark wire.Mark
+	for entries := annotations.Items(); entries.More(); {
+		key, value := entries.Next(), entries.Next()
+		if !key.IsText() && key.Type() != wire.Ulong && key.Type() != wire.Long {
+			return nil, fmt.Errorf("an annotation's key is a %s", key.Type())
+		}
+		switch string(key.Bytes()) {
+		case annotationPartitionKey:
+			p.PartitionKey = textValue(value)
+		case annotationViaPartitionKey:
+			p.ViaPartitionKey = textValue(value)
+		case annotationScheduledTime:
+			if _, isInteger := value.Int(); !isInteger && value.Type() != wire.Timestamp && !value.IsNull() {
+				return nil, fmt.Errorf("%s is a %s, and must be a timestamp", annotationScheduledTime, value.Type())
+			}
+			p.ScheduledAt = min(max(message.Time(value.Bits()), 0), message.EndOfTime)
+		case annotationSequenceNumber, annotationEnqueueSequenceNumber, annotationEnqueuedTime, annotationLockedUntil,
+			annotationLockToken, annotationState, annotationPartitionID, annotationDeadLetterSource:
+		default:
+			if others.Buffer == nil {
+				mark = others.Map()
+			}
+			others.Value(key)
+			others.Value(value)
+		}
+	}
+	if others.Buffer != nil {
+		others.End(mark)
+	}
+	return others.Buffer, nil
+}

@@ -1,0 +1,273 @@
+package servicebus
+
+import (
+	"context"
+	"net/http"
+	"slices"
+
+	"raftbus/broker"
+	"raftbus/fsm"
+	"raftbus/fsm/message"
+	"raftbus/transport/amqp/wire"
+)
+
+// In replies an array and a list are not interchangeable: each SDK casts to the one that Service Bus sends.
+var managementOperations = map[string]operation{
+	"com.microsoft:renew-lock":                 {run: (*request).renewLocks},
+	"com.microsoft:peek-message":               {run: (*request).peek, bulky: true},
+	"com.microsoft:schedule-message":           {run: (*request).schedule},
+	"com.microsoft:cancel-scheduled-message":   {run: (*request).cancelScheduled},
+	"com.microsoft:receive-by-sequence-number": {run: (*request).receiveDeferred, bulky: true},
+	"com.microsoft:update-disposition":         {run: (*request).settle},
+	"com.microsoft:batch-delete-messages":      {run: (*request).batchDelete},
+	"com.microsoft:renew-session-lock":         {run: (*request).renewSession},
+	"com.microsoft:get-session-state":          {run: (*request).getSessionState, bulky: true},
+	"com.microsoft:set-session-state":          {run: (*request).setSessionState},
+	"com.microsoft:get-message-sessions":       {run: (*request).listSessions},
+	"com.microsoft:add-rule":                   {run: (*request).addRule},
+	"com.microsoft:remove-rule":                {run: (*request).removeRule},
+	"com.microsoft:enumerate-rules":            {run: (*request).listRules},
+}
+
+// dispositions has Service Bus's own spelling of "defered".
+var dispositions = map[string]fsm.Disposition{"completed": fsm.Complete, "abandoned": fsm.Abandon, "suspended": fsm.DeadLetter, "defered": fsm.Defer}
+
+func (r *request) renewLocks(ctx context.Context) error {
+	tokens := r.lockTokens()
+	if r.invalid != nil {
+		return r.invalid
+	}
+	until, err := r.client.RenewLocks(ctx, r.entity, tokens...)
+	r.reply.String("expirations")
+	r.reply.Timestamps(slices.Repeat([]int64{int64(until)}, len(tokens)))
+	return err
+}
+
+func (r *request) peek(ctx context.Context) error {
+	query := broker.PeekQuery{
+		From: r.integer("from-sequence-number"), Most: r.count("message-count"),
+		SessionID: r.sessionID(), WithoutBody: r.body.Get("omit-message-body").Bits() != 0,
+	}
+	if r.invalid != nil {
+		return r.invalid
+	}
+	deliveries, err := r.client.Peek(ctx, r.entity, query)
+	if len(deliveries) == 0 {
+		r.status = http.StatusNoContent
+	}
+	r.replyWithMessages(deliveries)
+	return err
+}
+
+func (r *request) replyWithMessages(deliveries []*broker.Delivery) {
+	e := &r.reply
+	e.String("messages")
+	list := e.List()
+	var head, tail []byte
+	for _, delivery := range deliveries {
+		entry := e.Map()
+		if delivery.LockedUntil != 0 {
+			e.String("lock-token")
+			e.UUID(delivery.Token)
+		}
+		head, tail = encodeMessage(head[:0], &delivery.Message, &delivery.Envelope)
+		e.String("message")
+		e.BinaryHead(len(head) + len(delivery.Body) + len(tail))
+		e.Buffer = append(append(append(e.Buffer, head...), delivery.Body...), tail...)
+		e.End(entry)
+	}
+	e.End(list)
+}
+
+func (r *request) schedule(ctx context.Context) error {
+	messages := listOf(r, "messages", "maps that each hold a message", func(entry wire.Value) (*message.Message, bool) {
+		m, encoded := new(message.Message), entry.Get("message")
+		if encoded.Type() != wire.Binary {
+			return nil, false
+		}
+		r.fail(decodeMessage(encoded.Bytes(), m))
+		return m, true
+	})
+	if r.invalid != nil {
+		return r.invalid
+	}
+	schedule := r.client.Schedule
+	if r.transaction != nil {
+		schedule = r.transaction.Schedule
+	}
+	sequences, err := schedule(ctx, r.entity, messages)
+	r.reply.String("sequence-numbers")
+	r.reply.Longs(sequences)
+	return err
+}
+
+func (r *request) cancelScheduled(ctx context.Context) error {
+	switch sequences := r.sequenceNumbers(); {
+	case r.invalid != nil:
+		return r.invalid
+	case r.transaction != nil:
+		return r.transaction.CancelScheduled(ctx, r.entity, sequences)
+	default:
+		return r.client.CancelScheduled(ctx, r.entity, sequences)
+	}
+}
+
+func (r *request) receiveDeferred(ctx context.Context) (err error) {
+	sequences, deleting := r.sequenceNumbers(), r.integer("receiver-settle-mode") == 0
+	if r.invalid != nil {
+		return r.invalid
+	}
+	var holder *broker.Receiver
+	if !r.sessionID().IsNull() {
+		if holder, err = r.holder(); err != nil {
+			return err
+		}
+	}
+	deliveries, err := r.client.ReceiveDeferred(ctx, r.entity, sequences, deleting, holder)
+	r.replyWithMessages(deliveries)
+	return err
+}
+
+func (r *request) settle(ctx context.Context) error {
+	disposition, known := dispositions[r.text("disposition-status")]
+	if !known {
+		r.expected("disposition-status", "completed, abandoned, suspended or defered")
+	}
+	modify, err := decodeProperties(r.body.Get("properties-to-modify"))
+	r.fail(err)
+	if disposition == fsm.DeadLetter {
+		reasons := deadLetterProperties(textValue(r.body.Get("deadletter-reason")), textValue(r.body.Get("deadletter-description")))
+		modify = dropEmptyReasons(append(modify, reasons...))
+	}
+	var settlements []broker.Settlement
+	for _, token := range r.lockTokens() {
+		settlements = append(settlements, broker.Settlement{Token: token, Disposition: disposition, Modify: modify})
+	}
+	switch {
+	case r.invalid != nil:
+		return r.invalid
+	case r.transaction != nil:
+		return r.transaction.SettleByToken(ctx, r.entity, settlements...)
+	default:
+		return r.client.Settle(ctx, r.entity, settlements...)
+	}
+}
+
+func (r *request) batchDelete(ctx context.Context) error {
+	most, before := r.count("message-count"), r.timestamp("enqueued-time-utc")
+	if r.invalid != nil {
+		return r.invalid
+	}
+	// The broker reads a time of zero as no limit.
+	count, err := r.client.BatchDelete(ctx, r.entity, most, max(before, 1), r.sessionID())
+	if count == 0 {
+		r.status = http.StatusNoContent
+	}
+	r.reply.String("message-count")
+	r.reply.Int(int32(count))
+	return err
+}
+
+func (r *request) renewSession(ctx context.Context) error {
+	holder, err := r.holder()
+	if err != nil {
+		return err
+	}
+	until, err := holder.RenewSession(ctx)
+	r.reply.String("expiration")
+	r.reply.Timestamp(int64(until))
+	return err
+}
+
+func (r *request) getSessionState(ctx context.Context) error {
+	holder, err := r.holder()
+	if err != nil {
+		return err
+	}
+	state, err := holder.SessionState(ctx)
+	if r.reply.String("session-state"); state == nil {
+		r.reply.Null()
+	} else {
+		r.reply.Binary(state)
+	}
+	return err
+}
+
+func (r *request) setSessionState(ctx context.Context) error {
+	state := r.body.Get("session-state")
+	if !state.IsNull() && state.Type() != wire.Binary && !state.IsText() {
+		r.expected("session-state", "binary or null")
+		return r.invalid
+	}
+	switch holder, err := r.holder(); {
+	case err != nil:
+		if r.transaction != nil {
+			r.transaction.Rollback()
+		}
+		return err
+	case r.transaction != nil:
+		return r.transaction.SetSessionState(holder, state.Bytes())
+	default:
+		return holder.SetSessionState(ctx, state.Bytes())
+	}
+}
+
+func (r *request) listSessions(ctx context.Context) error {
+	query := broker.SessionQuery{Skip: r.count("skip"), Most: r.count("top")}
+	// The end of time asks for all sessions.
+	if after := r.timestamp("last-updated-time"); after < message.EndOfTime {
+		query.UpdatedAfter = max(after, 1)
+	}
+	if r.invalid != nil {
+		return r.invalid
+	}
+	sessions, err := r.client.Sessions(ctx, r.entity, query)
+	if len(sessions) == 0 {
+		r.status = http.StatusNoContent
+	}
+	ids := make([]string, len(sessions))
+	for i := range sessions {
+		ids[i] = sessions[i].ID
+	}
+	r.reply.String("skip")
+	r.reply.Int(int32(query.Skip + len(ids)))
+	r.reply.String("sessions-ids")
+	r.reply.Strings(ids)
+	return err
+}
+
+func (r *request) addRule(ctx context.Context) error {
+	rule, err := decodeRule(r.body)
+	if r.fail(err); r.invalid != nil {
+		return r.invalid
+	}
+	_, err = r.client.PutRule(ctx, r.entity, rule, false)
+	return err
+}
+
+func (r *request) removeRule(ctx context.Context) error {
+	name := r.text("rule-name")
+	if r.invalid != nil {
+		return r.invalid
+	}
+	return r.client.DeleteRule(ctx, r.entity, name)
+}
+
+func (r *request) listRules(ctx context.Context) error {
+	skip, most := r.count("skip"), r.count("top")
+	if r.invalid != nil {
+		return r.invalid
+	}
+	rules, err := r.client.Rules(ctx, r.entity, skip, most)
+	e := &r.reply
+	e.String("rules")
+	list := e.List()
+	for i := range rules {
+		entry := e.Map()
+		e.String("rule-description")
+		encodeRule(e, &rules[i])
+		e.End(entry)
+	}
+	e.End(list)
+	return err
+}

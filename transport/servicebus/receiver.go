@@ -1,0 +1,226 @@
+package servicebus
+
+import (
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"raftbus/broker"
+	"raftbus/fsm"
+	"raftbus/fsm/message"
+	"raftbus/transport/amqp"
+	"raftbus/transport/amqp/wire"
+)
+
+const (
+	sessionFilter       = "com.microsoft:session-filter"
+	propertyTimeout     = "com.microsoft:timeout"
+	propertyLockedUntil = "com.microsoft:locked-until-utc"
+
+	nonExclusiveSessionFilter wire.Descriptor = 0x137000000E
+
+	// defaultSessionWait is how long a client that names no timeout waits for the next available session.
+	defaultSessionWait = 58 * time.Second
+)
+
+// receiverLink is a link on which a client receives from an entity.
+type receiverLink struct {
+	*connection
+	link     *amqp.Link
+	receiver *broker.Receiver
+}
+
+func (c *connection) attachReceiver(link *amqp.Link, path fsm.Path) {
+	for filters := link.Filter.Items(); filters.More(); {
+		if descriptor, _ := filters.Next().Composite(); descriptor == nonExclusiveSessionFilter {
+			link.Detach(amqp.Errorf(amqp.NotImplemented, "Non-exclusive sessions are not supported."))
+			return
+		}
+	}
+	options := broker.ReceiverOptions{Deleting: link.Settled, OnReady: link.Wake, OnClosed: c.detacher(link)}
+	timeout := operationTimeout
+	filter, wantsSession := link.Filter.Lookup(sessionFilter)
+	descriptor, wanted := filter.Described()
+	switch id := textValue(wanted); {
+	case !wantsSession:
+	case !id.IsNull():
+		options.Session, options.SessionID = fsm.NamedSession, id.Text
+	case wanted.IsNull():
+		options.Session, timeout = fsm.NextSession, sessionWait(link.Properties)
+	default:
+		link.Detach(amqp.Errorf(conditionArgumentError, "The session filter is a %s, and must be a string or null.", wanted.Type()))
+		return
+	}
+	l := &receiverLink{connection: c, link: link}
+	c.openLink(link, timeout, func(ctx context.Context) (err error) {
+		l.receiver, err = c.client.OpenReceiver(ctx, path, options)
+		return err
+	}, func() { l.opened(descriptor) })
+}
+
+// sessionWait ends a little before the client's own limit, so that it hears why.
+func sessionWait(properties wire.Value) time.Duration {
+	milliseconds, _ := properties.Get(propertyTimeout).Int()
+	if timeout := properties.Get(propertyTimeout); timeout.Type() == wire.Double {
+		// JavaScript's numbers need not be whole.
+		milliseconds = int64(math.Float64frombits(timeout.Bits()))
+	}
+	if milliseconds <= 0 {
+		return defaultSessionWait
+	}
+	wait := message.Duration(milliseconds).Std()
+	return wait - min(wait/10, 200*time.Millisecond)
+}
+
+// opened answers the attach. A session's id goes back under the descriptor that the client used, or under none.
+func (l *receiverLink) opened(descriptor wire.Value) {
+	if l.link.Ended() {
+		l.receiver.Close(nil)
+		return
+	}
+	id, lockedUntil, holdsSession := l.receiver.Session()
+	if !holdsSession {
+		onDetach(l.link, func() { l.receiver.Close(nil) })
+		l.link.Produce(l, amqp.Answer{})
+		return
+	}
+	l.sessionReceivers[l.link.Name] = l.receiver
+	onDetach(l.link, func() {
+		if l.sessionReceivers[l.link.Name] == l.receiver {
+			delete(l.sessionReceivers, l.link.Name)
+		}
+		// Whoever has closed a session expects that it can be accepted again, on any node.
+		l.receiver.Close(l.link.HoldDetach())
+	})
+	var filter, properties wire.Encoder
+	entries := filter.Map()
+	filter.Symbol(sessionFilter)
+	if descriptor.IsText() {
+		filter.DescribeByName(descriptor.Text())
+	} else if !descriptor.IsNull() {
+		filter.Describe(wire.Descriptor(descriptor.Bits()))
+	}
+	filter.String(id)
+	filter.End(entries)
+	entries = properties.Map()
+	properties.Symbol(propertyLockedUntil)
+	properties.Long(lockedUntil.Ticks())
+	properties.End(entries)
+	l.link.Produce(l, amqp.Answer{Filter: filter.Buffer, Properties: properties.Buffer})
+}
+
+// Credit implements amqp.Producer.
+func (l *receiverLink) Credit(credit uint32) { l.receiver.SetCredit(int(min(credit, math.MaxInt32))) }
+
+// Drain implements amqp.Producer.
+func (l *receiverLink) Drain() bool { return l.receiver.Drain() }
+
+// Next implements amqp.Producer.
+func (l *receiverLink) Next(out *amqp.Outgoing) bool {
+	delivery := &l.outgoing
+	found := l.receiver.Next(delivery)
+	if found {
+		out.Tag, out.Settled, out.Body = swapGUID(delivery.Token), l.link.Settled, delivery.Body
+		out.Head, out.Tail = encodeMessage(out.Head, &delivery.Message, &delivery.Envelope)
+	}
+	*delivery = broker.Delivery{}
+	return found
+}
+
+// Settle implements amqp.Producer.
+func (l *receiverLink) Settle(s *amqp.Settlement) {
+	if s.State.Outcome == amqp.NoOutcome {
+		// The client has only forgotten the delivery. Its lock stands, and settles by token.
+		return
+	}
+	// Success is the client's own outcome, less its error: SDKs fail on another outcome, and raise any error.
+	answer := s.State
+	answer.Error, answer.Annotations = nil, wire.Value{}
+	id, wantsAnswer := s.DeliveryID, !s.Settled
+	l.pending.Add(1)
+	done := func(err error) {
+		switch {
+		case !wantsAnswer:
+		case err != nil:
+			l.link.Confirm(id, amqp.Rejection(refusal(err)))
+		default:
+			l.link.Confirm(id, answer)
+		}
+		l.pending.Add(-1)
+	}
+	settlement, err := decodeSettlement(s)
+	switch {
+	case s.State.Transactional:
+		done(l.settleInTransaction(s, settlement, err))
+	case err != nil:
+		done(err)
+	default:
+		l.receiver.Settle(settlement, done)
+	}
+}
+
+func (l *receiverLink) settleInTransaction(s *amqp.Settlement, settlement broker.Settlement, unreadable error) error {
+	t, err := l.findTransaction(s.State.TransactionID)
+	delivery := deliveryKey{l.link, s.DeliveryID}
+	switch {
+	case err != nil:
+		return err
+	case unreadable != nil:
+		t.Rollback()
+		return unreadable
+	case s.Settled && slices.Contains(t.deliveries, delivery):
+		// The client repeats its outcome as it forgets the delivery.
+		return nil
+	}
+	if err = t.Settle(l.receiver, settlement); err == nil {
+		t.deliveries = append(t.deliveries, delivery)
+	}
+	return err
+}
+
+func decodeSettlement(s *amqp.Settlement) (broker.Settlement, error) {
+	settlement := broker.Settlement{Token: swapGUID(s.Tag)}
+	var err error
+	switch state := &s.State; state.Outcome {
+	case amqp.Accepted:
+		settlement.Disposition = fsm.Complete
+	case amqp.Modified:
+		// SDKs disagree on delivery-failed, so it is not read.
+		if settlement.Disposition = fsm.Abandon; state.UndeliverableHere {
+			settlement.Disposition = fsm.Defer
+		}
+		settlement.Modify, err = decodeProperties(state.Annotations)
+	case amqp.Rejected:
+		settlement.Disposition = fsm.DeadLetter
+		settlement.Modify, err = decodeDeadLetterInfo(state.Error)
+	default:
+		settlement.Disposition = fsm.Release
+	}
+	if err != nil {
+		return settlement, malformed("settlement", err)
+	}
+	return settlement, nil
+}
+
+func decodeDeadLetterInfo(reason *amqp.Error) ([]message.Property, error) {
+	if reason == nil {
+		return nil, nil
+	}
+	var properties []message.Property
+	if reason.Condition != conditionDeadLetter {
+		// A generic client says why in the error itself.
+		properties = deadLetterProperties(message.StringValue(reason.Condition), message.StringValue(reason.Description))
+	}
+	info, err := decodeProperties(reason.Info)
+	return dropEmptyReasons(append(properties, info...)), err
+}
+
+func deadLetterProperties(reason, description message.Value) []message.Property {
+	return []message.Property{{Name: fsm.DeadLetterReason, Value: reason}, {Name: fsm.DeadLetterErrorDescription, Value: description}}
+}
+
+// dropEmptyReasons removes the nulls and empty strings that SDKs send when their user gave no reason.
+func dropEmptyReasons(properties []message.Property) []message.Property {
+	return slices.DeleteFunc(properties, func(p message.Property) bool { return isDeadLetterProperty(p.Name) && p.Value.String() == "" })
+}

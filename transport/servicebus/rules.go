@@ -1,0 +1,97 @@
+package servicebus
+
+import (
+	"errors"
+
+	"raftbus/fsm/filter"
+	"raftbus/fsm/message"
+	"raftbus/transport/amqp/wire"
+)
+
+// The filters' descriptors really are one digit shorter than the others.
+const (
+	ruleDescription   wire.Descriptor = 0x13700000004
+	emptyRuleAction   wire.Descriptor = 0x13700000005
+	sqlRuleAction     wire.Descriptor = 0x13700000006
+	sqlFilter         wire.Descriptor = 0x1370000006
+	trueFilter        wire.Descriptor = 0x1370000007
+	falseFilter       wire.Descriptor = 0x1370000008
+	correlationFilter wire.Descriptor = 0x1370000009
+
+	sqlCompatibilityLevel = 20
+)
+
+var correlationKeys = [...]string{"correlation-id", "message-id", "to", "reply-to", "label", "session-id", "reply-to-session-id", "content-type"}
+
+// correlationFields follows correlationKeys, which is also their order in a correlation filter's list.
+func correlationFields(f *filter.CorrelationFilter) [len(correlationKeys)]*message.Value {
+	return [...]*message.Value{&f.CorrelationID, &f.MessageID, &f.To, &f.ReplyTo, &f.Subject, &f.SessionID, &f.ReplyToSessionID, &f.ContentType}
+}
+
+// decodeRule reads the body of an add-rule request.
+func decodeRule(body wire.Value) (filter.Rule, error) {
+	description := body.Get("rule-description")
+	rule := filter.Rule{Name: body.Get("rule-name").Text(), Action: description.Get("sql-rule-action").Get("expression").Text()}
+	sql, correlation := description.Get("sql-filter"), description.Get("correlation-filter")
+	if sql.IsNull() == correlation.IsNull() {
+		return rule, errors.New("rule-description must hold either sql-filter or correlation-filter")
+	}
+	if correlation.IsNull() {
+		// The SDKs have no other way to send their true and false filters than by these two texts.
+		switch expression := sql.Get("expression").Text(); expression {
+		case "1=1":
+			rule.Kind = filter.True
+		case "1=0":
+			rule.Kind = filter.False
+		default:
+			rule.Kind, rule.Expression = filter.SQL, expression
+		}
+		return rule, nil
+	}
+	rule.Kind = filter.Correlation
+	for i, field := range correlationFields(&rule.Correlation) {
+		*field = textValue(correlation.Get(correlationKeys[i]))
+	}
+	var err error
+	rule.Correlation.Properties, err = decodeProperties(correlation.Get("properties"))
+	return rule, err
+}
+
+func encodeRule(e *wire.Encoder, rule *filter.Rule) {
+	description := e.Composite(ruleDescription)
+	switch rule.Kind {
+	case filter.True:
+		e.End(e.Composite(trueFilter))
+	case filter.False:
+		e.End(e.Composite(falseFilter))
+	case filter.SQL:
+		encodeExpression(e, sqlFilter, rule.Expression)
+	case filter.Correlation:
+		fields := e.Composite(correlationFilter)
+		for _, field := range correlationFields(&rule.Correlation) {
+			encodeText(e, *field)
+		}
+		properties := e.Map()
+		for _, property := range rule.Correlation.Properties {
+			e.String(property.Name)
+			encodeValue(e, property.Value)
+		}
+		e.End(properties)
+		e.End(fields)
+	}
+	if rule.Action == "" {
+		e.End(e.Composite(emptyRuleAction))
+	} else {
+		encodeExpression(e, sqlRuleAction, rule.Action)
+	}
+	e.String(rule.Name)
+	e.Timestamp(int64(rule.CreatedAt))
+	e.End(description)
+}
+
+func encodeExpression(e *wire.Encoder, descriptor wire.Descriptor, expression string) {
+	fields := e.Composite(descriptor)
+	e.String(expression)
+	e.Int(sqlCompatibilityLevel)
+	e.End(fields)
+}

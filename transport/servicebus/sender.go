@@ -1,0 +1,114 @@
+package servicebus
+
+import (
+	"context"
+	"fmt"
+
+	"raftbus/broker"
+	"raftbus/fsm"
+	"raftbus/fsm/message"
+	"raftbus/transport/amqp"
+	"raftbus/transport/amqp/wire"
+)
+
+const (
+	propertyMaxBatchSize = "com.microsoft:max-message-batch-size"
+	propertyDestination  = "com.microsoft:transfer-destination-address"
+)
+
+// senderLink is a link on which a client sends to a queue or topic.
+type senderLink struct {
+	*connection
+	sender *broker.Sender
+}
+
+func (c *connection) attachSender(link *amqp.Link, path fsm.Path) {
+	options := broker.SenderOptions{OnClosed: c.detacher(link)}
+	destination := textValue(link.Properties.Get(propertyDestination)).Text
+	if destination != "" {
+		via := path
+		options.Via, path = &via, fsm.ParsePath(pathOf(destination))
+	}
+	var sender *broker.Sender
+	c.openLink(link, operationTimeout, func(ctx context.Context) (err error) {
+		sender, err = c.client.OpenSender(ctx, path, options)
+		return err
+	}, func() {
+		if link.Ended() {
+			sender.Close()
+			return
+		}
+		onDetach(link, sender.Close)
+		var e wire.Encoder
+		properties := e.Map()
+		e.Symbol(propertyMaxBatchSize)
+		e.Ulong(uint64(min(sender.MaxBatchSize(), sender.MaxMessageSize())))
+		if destination != "" {
+			e.Symbol(propertyDestination)
+			e.String(destination)
+		}
+		e.End(properties)
+		link.Consume(&senderLink{connection: c, sender: sender}, sender.MaxMessageSize(), amqp.Answer{Properties: e.Buffer})
+	})
+}
+
+// Deliver implements amqp.Consumer.
+func (l *senderLink) Deliver(delivery *amqp.Delivery, payload []byte) {
+	if l.ignores(delivery) {
+		return
+	}
+	if delivery.Transactional {
+		l.sendInTransaction(delivery, payload)
+		return
+	}
+	l.pending.Add(1)
+	done := func(err error) {
+		delivery.Settle(outcome(err))
+		l.pending.Add(-1)
+	}
+	// Send waits while the node holds too much, and heartbeats and deliveries must go on meanwhile.
+	delivery.Aside(func() {
+		if err := l.withMessages(delivery, payload, func(messages []*message.Message) { l.sender.Send(messages, done) }); err != nil {
+			done(err)
+		}
+	})
+}
+
+func (l *senderLink) sendInTransaction(delivery *amqp.Delivery, payload []byte) {
+	t, err := l.findTransaction(delivery.TransactionID)
+	if err == nil {
+		delivery.Aside(func() {
+			if unreadable := l.withMessages(delivery, payload, func(messages []*message.Message) { err = t.Send(l.sender, messages) }); unreadable != nil {
+				t.Rollback()
+				err = unreadable
+			}
+		})
+	}
+	state := outcome(err)
+	// A failure is a plain rejection, since Java takes any transactional state for success.
+	state.Transactional, state.TransactionID = err == nil, delivery.TransactionID
+	delivery.Settle(state)
+}
+
+// withMessages calls use with the messages of a delivery, unless it returns an error. They are valid during that call only.
+func (l *senderLink) withMessages(delivery *amqp.Delivery, payload []byte, use func([]*message.Message)) error {
+	switch {
+	case delivery.Refusal != nil:
+		return discarded(delivery.Refusal)
+	case delivery.Format == batchFormat:
+		messages, err := decodeBatch(payload)
+		if err != nil {
+			return malformed("batch", err)
+		}
+		use(messages)
+	case delivery.Format == 0:
+		defer func() { l.incoming = message.Message{} }()
+		if err := decodeMessage(payload, &l.incoming); err != nil {
+			return malformed("message", err)
+		}
+		use([]*message.Message{&l.incoming})
+	default:
+		return malformed("message", fmt.Errorf("its format 0x%x is unknown", delivery.Format))
+	}
+	return nil
+}

@@ -1,0 +1,105 @@
+// Package servicebus speaks Service Bus's dialect of AMQP 1.0 on top of package broker:
+// addresses, $cbs, $management, annotations, batches, sessions and transactions.
+//
+// It only translates. The broker checks every right and limit and words every
+// refusal, and this package gives each the condition or status that the SDKs know.
+// A message comes back with the body and the property types that it was sent with.
+//
+// Unless it says otherwise, the code here is handler code in the sense of package
+// amqp: it runs under its connection's lock and does not wait.
+package servicebus
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"raftbus/broker"
+	"raftbus/transport/amqp"
+)
+
+const (
+	// operationTimeout fails an operation before the SDKs' own limit of 60 s does.
+	operationTimeout = 50 * time.Second
+	// maxBulkyRequests bounds the requests, over all connections, that are loading message bodies or session state.
+	maxBulkyRequests = 16
+)
+
+// Server serves the AMQP connections of one node.
+type Server struct {
+	broker *broker.Broker
+	amqp   *amqp.Server
+	bulky  chan struct{}
+
+	mutex       sync.Mutex
+	connections map[*connection]struct{}
+	closing     bool
+	serving     sync.WaitGroup
+}
+
+// NewServer makes a server with no connections.
+func NewServer(b *broker.Broker, log *slog.Logger) *Server {
+	return &Server{
+		broker: b, amqp: amqp.NewServer("raftbus", amqp.DefaultLimits(), log),
+		bulky: make(chan struct{}, maxBulkyRequests), connections: map[*connection]struct{}{},
+	}
+}
+
+// ServeConn serves a connection from its protocol header on, and closes it. It returns when the connection has ended.
+func (s *Server) ServeConn(socket net.Conn) {
+	var admitted bool
+	s.amqp.Serve(socket, func(conn *amqp.Conn) amqp.Handler {
+		c := newConnection(s, conn)
+		if admitted = s.admit(c); !admitted {
+			conn.Abort()
+		}
+		return c
+	})
+	if admitted {
+		s.serving.Done()
+	}
+}
+
+func (s *Server) admit(c *connection) bool {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if !s.closing {
+		s.connections[c] = struct{}{}
+		s.serving.Add(1)
+	}
+	return !s.closing
+}
+
+func (s *Server) remove(c *connection) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	delete(s.connections, c)
+}
+
+// Shutdown stops deliveries, answers what is pending for as long as ctx allows, and then ends every link and
+// connection in the way that SDKs recover from, which takes a few seconds at most. To give receivers
+// time to settle what they hold, call the broker's Drain first.
+func (s *Server) Shutdown(ctx context.Context) {
+	s.mutex.Lock()
+	s.closing = true
+	connections := slices.Collect(maps.Keys(s.connections))
+	s.mutex.Unlock()
+
+	atOnce, cancel := context.WithCancel(ctx)
+	cancel()
+	s.broker.Drain(atOnce)
+	// Messages that receive-and-delete has begun to remove must still go out.
+	s.broker.Flush(ctx)
+	for _, c := range connections {
+		c.amqp.Post(func() { c.windDown(ctx) })
+		// A connection whose peer has stopped reading never gets to what is posted.
+		stop := context.AfterFunc(ctx, func() { c.amqp.After(0, c.detachAll) })
+		defer stop()
+	}
+	s.serving.Wait()
+	s.broker.Flush(ctx)
+}
