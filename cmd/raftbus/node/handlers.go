@@ -16,6 +16,8 @@ import (
 	"raftbus/fsm"
 	"raftbus/transport"
 	"raftbus/transport/api"
+	"raftbus/transport/atom"
+	"raftbus/transport/rest"
 )
 
 const (
@@ -34,7 +36,7 @@ func (n *Node) handlers(metrics prometheus.Gatherer) transport.Handlers {
 				n.log.Error("no AMQP server is mounted", "address", conn.RemoteAddr())
 			}
 		},
-		ServiceBus: n.forClients(http.NotFoundHandler()),
+		ServiceBus: n.forClients(rest.New(n.broker, atom.New(n.broker))),
 		API:        api.NewHandler(api.Node{Broker: n.broker, Cluster: n.cluster, CertificatePEM: n.authorityPEM}),
 
 		Metrics: promhttp.HandlerFor(metrics, promhttp.HandlerOpts{
