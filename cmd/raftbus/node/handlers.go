@@ -33,7 +33,7 @@ func (n *Node) handlers(metrics prometheus.Gatherer) transport.Handlers {
 	return transport.Handlers{
 		AMQP: func(conn net.Conn) {
 			if n.admitClient(n.life) == nil {
-				n.log.Error("no AMQP server is mounted", "address", conn.RemoteAddr())
+				n.amqp.ServeConn(conn)
 			}
 		},
 		ServiceBus: n.forClients(rest.New(n.broker, atom.New(n.broker))),

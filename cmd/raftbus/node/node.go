@@ -17,6 +17,7 @@ import (
 	"raftbus/broker"
 	"raftbus/cluster"
 	"raftbus/transport"
+	"raftbus/transport/servicebus"
 )
 
 const (
@@ -33,6 +34,7 @@ type Node struct {
 	door         *transport.Server
 	cluster      *cluster.Cluster
 	broker       *broker.Broker
+	amqp         *servicebus.Server
 
 	// started is closed once clients can be served.
 	started      chan struct{}
@@ -73,6 +75,7 @@ func Start(config Config) (*Node, error) {
 		return nil, err
 	}
 	n.broker = broker.New(n.cluster, broker.Options{Logger: n.log, ClusterSecrets: config.Cluster.Secrets})
+	n.amqp = servicebus.NewServer(n.broker, n.log)
 	registry.MustRegister(entityCollector{n.broker})
 
 	n.life, n.end = context.WithCancelCause(context.Background())
@@ -125,6 +128,7 @@ func (n *Node) Shutdown(ctx context.Context) error {
 	defer cancel()
 	var closing sync.WaitGroup
 	closing.Go(func() { n.door.Shutdown(goodbye) })
+	n.amqp.Shutdown(goodbye)
 	closing.Wait()
 	n.broker.Flush(goodbye)
 	return errors.Join(failure, n.cluster.Close())
