@@ -144,7 +144,7 @@ func (d *benchDisplay) show(p bench.Progress) {
 		d.rate, d.earlier = float64(carried(p)-carried(d.earlier))/elapsed.Seconds(), p
 	}
 	text := fmt.Sprintf("%.0f/s, %d acknowledged, %d received", d.rate, p.Acknowledged, p.Received)
-	if p.Phase == bench.PhaseSettling {
+	if p.Phase == bench.PhaseSettling && p.Waiting > 0 {
 		text = fmt.Sprintf("waiting for %d messages, which may be locked", p.Waiting)
 	}
 	if d.bar != nil {

@@ -146,6 +146,10 @@ func TestWebPagesCannotUseTheWellKnownKey(t *testing.T) {
 	upgrade := []string{"Connection: Upgrade", "Upgrade: websocket", "Sec-WebSocket-Version: 13", "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA=="}
 	for key, wellKnown := range map[string]bool{client.DevKey: true, "a-secret-key": false} {
 		node := harness.Start(t, harness.Options{Nodes: 1, Key: key, Flags: []string{"--tls-name", "bus.test"}}).Nodes[0]
+		// The stored key is what counts.
+		node.Env = []string{"RAFTBUS_KEY=ignored-after-the-first-start"}
+		node.Restart()
+		node.Process().WaitOutput("RAFTBUS_KEY differs")
 		for _, c := range []struct {
 			host, origin string
 			// These are the outcomes with the well-known key, and with a secret one.

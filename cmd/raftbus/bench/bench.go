@@ -39,6 +39,8 @@ const (
 	pollInterval   = 20 * time.Millisecond
 )
 
+var errNoAnswer = errors.New("the broker stopped answering")
+
 // Config describes a run.
 type Config struct {
 	// Nodes are host:port addresses. Clients are spread over them, and move on when theirs fails.
@@ -164,7 +166,13 @@ func (r *run) load(ctx context.Context) (*Result, error) {
 		close(allSent)
 	}()
 
-	r.watch(ctx, PhaseSending, func() bool { return isClosed(sending.Done()) || isClosed(allSent) })
+	r.watch(ctx, PhaseSending, func() bool {
+		// A count is never reached against a broker that is gone.
+		if silence, _ := r.ledger.silence(); r.Count > 0 && silence > outageLimit {
+			r.abort(fatalError{errNoAnswer})
+		}
+		return isClosed(sending.Done()) || isClosed(allSent)
+	})
 	r.ledger.endSending()
 	verdict := r.awaitRest(ctx, allSent)
 	stopSettling()
@@ -190,7 +198,7 @@ func (r *run) awaitRest(ctx context.Context, allSent <-chan struct{}) (verdict e
 	r.watch(ctx, PhaseSettling, func() bool {
 		sinceMessage, sinceAnything := r.ledger.silence()
 		if !complete() && sinceMessage > 2*patience+outageLimit {
-			verdict = errors.New("the broker stopped answering")
+			verdict = errNoAnswer
 		}
 		return complete() || verdict != nil || sinceAnything > patience && r.listening.Load() > 0 && isClosed(allSent)
 	})

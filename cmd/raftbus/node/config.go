@@ -14,6 +14,7 @@ import (
 	"raftbus/cluster"
 	"raftbus/fsm"
 	"raftbus/transport"
+	"raftbus/transport/amqp"
 )
 
 // DefaultListen is the client address of a node that is given none.
@@ -61,8 +62,8 @@ func (c Config) Validate() error {
 	if (c.TLSCert == "") != (c.TLSKey == "") {
 		problem("give --tls-cert and --tls-key together")
 	}
-	if c.Transport.MaxConnections < 0 {
-		problem("--max-connections cannot be negative")
+	if most := amqp.DefaultLimits().Connections; c.Transport.MaxConnections < 0 || c.Transport.MaxConnections > most {
+		problem("--max-connections must be 1 to %d", most)
 	}
 	for _, name := range c.Transport.HostNames {
 		if net.ParseIP(name) == nil && !hostNamePattern.MatchString(name) {

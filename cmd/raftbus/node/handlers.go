@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -13,6 +14,7 @@ import (
 
 	"raftbus/broker"
 	"raftbus/cluster"
+	"raftbus/cmd/raftbus/client"
 	"raftbus/fsm"
 	"raftbus/transport"
 	"raftbus/transport/api"
@@ -44,7 +46,7 @@ func (n *Node) handlers(metrics prometheus.Gatherer) transport.Handlers {
 			ErrorLog:            slog.NewLogLogger(n.log.Handler(), slog.LevelWarn),
 		}),
 		CheckKey:     n.checkKey,
-		WellKnownKey: n.wellKnownKey.Load,
+		WellKnownKey: n.hasWellKnownKey,
 
 		Serving: n.onceStarted(n.cluster.Serving),
 		Ready:   n.onceStarted(n.cluster.Ready),
@@ -100,6 +102,15 @@ func (n *Node) checkKey(r *http.Request, rule, key string) error {
 		return err
 	}
 	return caller.Authorize(fsm.Path{}, fsm.AllRights)
+}
+
+// hasWellKnownKey also counts the configured key, which a new cluster is about to store.
+func (n *Node) hasWellKnownKey() bool {
+	var rules []fsm.AccessRule
+	n.cluster.View(func(m *fsm.Machine) { rules = m.Namespace().AccessRules })
+	return n.config.Key == client.DevKey || slices.ContainsFunc(rules, func(rule fsm.AccessRule) bool {
+		return rule.PrimaryKey == client.DevKey || rule.SecondaryKey == client.DevKey
+	})
 }
 
 func (n *Node) authorityPEM() []byte {

@@ -11,7 +11,6 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"raftbus/broker"
@@ -37,8 +36,7 @@ type Node struct {
 	amqp         *servicebus.Server
 
 	// started is closed once clients can be served.
-	started      chan struct{}
-	wellKnownKey atomic.Bool
+	started chan struct{}
 	// life ends at Shutdown or when the node fails, which its cause tells apart.
 	life       context.Context
 	end        context.CancelCauseFunc
@@ -79,8 +77,6 @@ func Start(config Config) (*Node, error) {
 	registry.MustRegister(entityCollector{n.broker})
 
 	n.life, n.end = context.WithCancelCause(context.Background())
-	// Until the stored keys are known, assume the worst.
-	n.wellKnownKey.Store(true)
 	n.door.Serve(n.handlers(registry))
 	n.log.Info("listening", "node", n.cluster.Name(), "addresses", n.Addrs(), "version", config.Cluster.Version)
 
@@ -120,7 +116,8 @@ func (n *Node) Shutdown(ctx context.Context) error {
 	} else {
 		n.log.Error("stopping after a failure", "error", failure)
 	}
-	if n.cluster.Err() == nil {
+	// Without a quorum nothing that is in progress can finish.
+	if n.cluster.Ready() == nil {
 		n.drain(ctx)
 	}
 	// Even with no time left, clients get a moment to hear why their connections close.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"raftbus/broker"
-	"raftbus/cmd/raftbus/client"
 	"raftbus/fsm"
 	"raftbus/transport"
 )
@@ -27,7 +26,7 @@ func (n *Node) prepare(ctx context.Context, entitiesFile []byte) error {
 		if err == nil {
 			break
 		}
-		if !slices.ContainsFunc([]fsm.Code{broker.Timeout, broker.Busy, broker.Detached}, func(code fsm.Code) bool { return broker.HasCode(err, code) }) {
+		if !slices.Contains([]fsm.Code{broker.Timeout, broker.Busy, broker.Detached}, broker.AsError(err).Code) {
 			return err
 		}
 		select {
@@ -49,15 +48,6 @@ func (n *Node) tryToPrepare(ctx context.Context, entitiesFile []byte) error {
 	if err := n.loadAuthority(ctx, transport.GenerateAuthority); err != nil {
 		return err
 	}
-	self := n.broker.Trusted()
-	defer self.Close()
-	namespace, err := self.Namespace(ctx)
-	if err != nil {
-		return err
-	}
-	n.wellKnownKey.Store(slices.ContainsFunc(namespace.AccessRules, func(rule fsm.AccessRule) bool {
-		return rule.PrimaryKey == client.DevKey || rule.SecondaryKey == client.DevKey
-	}))
 	if entitiesFile == nil {
 		return nil
 	}
