@@ -63,6 +63,7 @@ var commandMakers = [...]func() Command{
 	29: maker[ReleaseHold],
 	30: maker[RaiseVersion],
 	31: maker[Reserve],
+	32: maker[Place],
 }
 
 var commandTags = func() map[reflect.Type]byte {

@@ -1,0 +1,40 @@
+package broker
+
+import (
+	"context"
+
+	"raftbus/fsm"
+	"raftbus/fsm/message"
+)
+
+// Place appends messages to one queue, subscription or dead-letter queue, all or none, past the
+// topic's rules and duplicate detection. It is for moving messages in, and needs the Manage right.
+func (c *Client) Place(ctx context.Context, path fsm.Path, messages []*message.Message) error {
+	b := c.broker
+	info, err := c.resolve(ctx, path, fsm.ManageRight)
+	if err != nil {
+		return err
+	}
+	// A subscription takes messages as large as its topic does.
+	var top fsm.EntityInfo
+	var refusal *Error
+	if b.cluster.View(func(m *fsm.Machine) { top, refusal = m.Lookup(fsm.Path{Name: path.Name}) }); refusal != nil {
+		return refusal
+	}
+	payloads, refusal := b.limitsOf(&top).encode(nil, messages)
+	if refusal != nil {
+		return refusal
+	}
+	command, size := &fsm.Place{Queue: fsm.QueueID{Entity: info.ID, Sub: path.Sub}, Messages: payloads}, cost(payloads)
+	_, err = await(ctx, func(done func(any, error)) {
+		b.largeSends.take(size)
+		b.submitStaged(b.cluster.Stream(), command, pointersTo(payloads), func(_ any, err error) {
+			b.largeSends.give(size)
+			done(nil, err)
+		})
+	})
+	if err == nil {
+		c.Audit("place messages", path.String(), "messages", len(messages))
+	}
+	return err
+}
