@@ -69,6 +69,8 @@ type Cluster struct {
 	observers  []Observer
 	barriers   barriers
 	standing   standing
+	// questions holds the functions given to Answer, by name.
+	questions sync.Map
 
 	running   context.Context
 	stop      context.CancelFunc

@@ -66,7 +66,7 @@ func (c *Cluster) answer(ctx context.Context, caller peer.Identity, request cont
 	case callTransfer:
 		return handle(ctx, request.Argument, c.handOver)
 	}
-	return nil, fmt.Errorf("this release has no call %q", request.Call)
+	return c.answerQuestion(request.Call)
 }
 
 func handle[Argument, Result any](ctx context.Context, encoded json.RawMessage,
