@@ -128,6 +128,14 @@ func (c *Client) resolve(ctx context.Context, path fsm.Path, rights fsm.Rights) 
 	return info, plain(err)
 }
 
+// Check lets a transport refuse a client before it reads a large request. It refuses only on state that has every acknowledged write.
+func (c *Client) Check(ctx context.Context, path fsm.Path, rights fsm.Rights) error {
+	if c.Authorize(path, rights) == nil {
+		return nil
+	}
+	return c.check(ctx, path, rights)
+}
+
 // check is Authorize on state that has every acknowledged write.
 func (c *Client) check(ctx context.Context, path fsm.Path, rights fsm.Rights) error {
 	if c.trusted || c.Authenticated() {

@@ -102,3 +102,10 @@ func (r *Receiver) Drain() bool {
 	r.drainUntil = time.Time{}
 	return true
 }
+
+// Pending reports whether Next may yet have something without a new message arriving. If so, OnReady is called when it does.
+func (r *Receiver) Pending() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.grants) > 0
+}

@@ -224,12 +224,13 @@ func (c *Client) Sweep(ctx context.Context, path fsm.Path, sweep fsm.Sweep) (fsm
 		return fsm.SweepResult{}, fsm.Errorf(fsm.OutOfRange, "The filter exceeds %d bytes.", fsm.MaxPropertiesBytes)
 	}
 	step, err := as[fsm.SweepResult](c.do(ctx, &sweep))
-	if first := sweep.Through == 0 || sweep.From == sweep.Through; first && err == nil && !sweep.DryRun {
+	// The caller chooses the bounds, so no step that changed something can be taken for a part of one already audited.
+	if err == nil && !sweep.DryRun && (step.Selected > 0 || sweep.From == 0) {
 		action := "purge"
 		if sweep.Action == fsm.Redrive {
 			action = "redrive"
 		}
-		c.Audit(action, path.String(), "where", sweep.Where, "reason", sweep.Reason.Text, "from", sweep.From, "through", step.Through)
+		c.Audit(action, path.String(), "where", sweep.Where, "reason", sweep.Reason.Text, "from", sweep.From, "through", step.Through, "messages", step.Selected)
 	}
 	return step, err
 }

@@ -91,10 +91,10 @@ func (s Setting) Parse(into *fsm.Settings, text string) (err error) {
 }
 
 // Text is the setting's value as Parse reads it, with durations in ISO 8601.
-func (s Setting) Text(from *fsm.Settings) string { return fmt.Sprint(s.value(from)) }
+func (s Setting) Text(from *fsm.Settings) string { return fmt.Sprint(s.Value(from)) }
 
-// value is a string, a bool or an integer.
-func (s Setting) value(from *fsm.Settings) any {
+// Value is the setting as JSON holds it: a string, a bool or an integer.
+func (s Setting) Value(from *fsm.Settings) any {
 	switch field := s.field(from).(type) {
 	case *string:
 		return *field

@@ -52,7 +52,7 @@ func writeProperties(d *fsm.Definition) object {
 	settings.ForwardDeadLetteredMessagesTo = fsm.ForwardTarget(settings.ForwardDeadLetteredMessagesTo)
 	properties := object{}
 	for _, setting := range SettingsOf(d.Kind) {
-		if value := setting.value(&settings); value != setting.value(&defaults) {
+		if value := setting.Value(&settings); value != setting.Value(&defaults) {
 			properties[setting.Name] = value
 		}
 	}

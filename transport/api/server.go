@@ -2,8 +2,10 @@ package api
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"net/http"
+	"net/url"
 
 	"raftbus/broker"
 	"raftbus/cluster"
@@ -16,6 +18,8 @@ type Node struct {
 	Cluster *cluster.Cluster
 	// CertificatePEM returns the certificate of the cluster's CA, or nil before it has one.
 	CertificatePEM func() []byte
+	// ClientAddresses are those that this node listens on.
+	ClientAddresses []string
 }
 
 type server struct {
@@ -31,6 +35,7 @@ type endpoint func(caller *broker.Client, r *http.Request) (any, error)
 func NewHandler(node Node) http.Handler {
 	s := &server{Node: node, mux: http.NewServeMux()}
 	s.handle(http.MethodGet, "status", s.status)
+	s.handleNamespace()
 	s.mux.HandleFunc("GET "+Prefix+"ca", s.authority)
 	s.mux.HandleFunc(Prefix, func(w http.ResponseWriter, r *http.Request) {
 		writeError(w, fsm.Errorf(fsm.NotFound, "This node has no endpoint %s %.200q.", r.Method, r.URL.Path))
@@ -38,15 +43,23 @@ func NewHandler(node Node) http.Handler {
 	return s.mux
 }
 
-// handle serves Prefix+pattern, a pattern of http.ServeMux, to callers with a token for the namespace.
+// handle serves Prefix+pattern, a pattern of http.ServeMux, to callers whose token covers the
+// request's path parameter, or without one the namespace. The token counts only within its own
+// scope, since a request's body may name other entities.
 func (s *server) handle(method, pattern string, serve endpoint) {
 	s.mux.HandleFunc(method+" "+Prefix+pattern, func(w http.ResponseWriter, r *http.Request) {
 		caller := s.Broker.Connect(broker.Peer{Address: r.RemoteAddr, Protocol: broker.HTTP})
 		defer caller.Close()
-		if err := caller.AuthenticateRequest(r.Context(), "", r.Header.Get("Authorization")); err != nil {
+		if err := caller.PutToken(r.Context(), "sb://raftbus/"+url.PathEscape(pathOf(r).String()), r.Header.Get("Authorization")); err != nil {
 			writeError(w, err)
 		} else if body, err := serve(caller, r); err != nil {
 			writeError(w, err)
+		} else if answer, isHeld := body.(held); isHeld {
+			writeJSON(w, http.StatusOK, answer.body)
+			_ = http.NewResponseController(w).Flush() // A failure means that the client has gone.
+			ctx, cancel := context.WithDeadline(r.Context(), answer.until)
+			defer cancel()
+			<-ctx.Done()
 		} else {
 			writeJSON(w, http.StatusOK, body)
 		}
@@ -86,7 +99,7 @@ var statusOfCode = map[fsm.Code]int{
 
 func writeError(w http.ResponseWriter, err error) {
 	refusal := broker.AsError(err)
-	writeJSON(w, cmp.Or(statusOfCode[refusal.Code], http.StatusBadRequest), ErrorBody{Error: refusal.Text})
+	writeJSON(w, cmp.Or(statusOfCode[refusal.Code], http.StatusBadRequest), ErrorBody{Error: refusal.Text, Code: refusal.Code})
 }
 
 func writeJSON(w http.ResponseWriter, status int, body any) {

@@ -1,17 +1,22 @@
 // Package api is raftbus's own JSON API under /$api/, for the client commands and the console.
 //
 // A request carries a shared access signature in Authorization, as for the ATOM API. Success is
-// a 2xx status with a JSON body; any other status has an ErrorBody.
+// a 2xx status with a JSON body; any other status has an ErrorBody. The parameter path names
+// the entity that a request is about. routes.go lists the endpoints for entities and messages.
 package api
 
-import "raftbus/cluster"
+import (
+	"raftbus/cluster"
+	"raftbus/fsm"
+)
 
 // Prefix starts the path of every endpoint.
 const Prefix = "/$api/"
 
 // ErrorBody is the answer to a request that failed.
 type ErrorBody struct {
-	Error string `json:"error"`
+	Error string   `json:"error"`
+	Code  fsm.Code `json:"code"`
 }
 
 // Status is the answer to GET /$api/status: the cluster as one node sees it.

@@ -39,7 +39,7 @@ func (n *Node) handlers(metrics prometheus.Gatherer) transport.Handlers {
 			}
 		},
 		ServiceBus: n.forClients(rest.New(n.broker, atom.New(n.broker))),
-		API:        api.NewHandler(api.Node{Broker: n.broker, Cluster: n.cluster, CertificatePEM: n.authorityPEM}),
+		API:        api.NewHandler(api.Node{Broker: n.broker, Cluster: n.cluster, CertificatePEM: n.authorityPEM, ClientAddresses: n.Addrs()}),
 
 		Metrics: promhttp.HandlerFor(metrics, promhttp.HandlerOpts{
 			MaxRequestsInFlight: maxScrapes,

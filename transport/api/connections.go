@@ -1,0 +1,104 @@
+package api
+
+import (
+	"net"
+	"net/http"
+	"time"
+
+	"raftbus/broker"
+	"raftbus/cluster"
+	"raftbus/fsm"
+)
+
+// The questions that nodes put to each other.
+const (
+	askConnections     = "connections"
+	askClientAddresses = "client-addresses"
+)
+
+// maxListed bounds the connections and links that one node reports, so that they fit a frame between nodes.
+const maxListed = 10_000
+
+// Connections are the AMQP clients of the whole cluster, by node and then oldest first.
+type Connections struct {
+	Connections []Connection `json:"connections"`
+	// Omitted counts the connections and links that found no room.
+	Omitted int `json:"omitted"`
+	// Silent names the nodes that did not answer.
+	Silent []string `json:"silent"`
+}
+
+// Connection is one client.
+type Connection struct {
+	Node    string    `json:"node"`
+	Address string    `json:"address"`
+	Since   time.Time `json:"since"`
+	// Keys names the access rules that it signed in with, separated by commas.
+	Keys  string `json:"keys"`
+	Links []Link `json:"links"`
+}
+
+// Link is a sender or a receiver.
+type Link struct {
+	Path      string `json:"path"`
+	Receiving bool   `json:"receiving"`
+	SessionID string `json:"sessionId,omitempty"`
+	// Locks counts the messages that were delivered on the link and not settled on it.
+	Locks int `json:"locks"`
+}
+
+func (s *server) localConnections() any {
+	var own Connections
+	room := maxListed
+	for _, info := range s.Broker.LocalConnections() {
+		if room == 0 {
+			own.Omitted += 1 + len(info.Links)
+			continue
+		}
+		links := info.Links[:min(len(info.Links), room-1)]
+		room, own.Omitted = room-1-len(links), own.Omitted+len(info.Links)-len(links)
+		own.Connections = append(own.Connections, Connection{
+			Node: s.Cluster.Name(), Address: info.Address, Since: info.Since.UTC(), Keys: info.Rules,
+			Links: mapped(links, func(link *broker.LinkInfo) Link { return Link(*link) }),
+		})
+	}
+	return own
+}
+
+func (s *server) connections(caller *broker.Client, r *http.Request) (any, error) {
+	if _, err := caller.Namespace(r.Context()); err != nil {
+		return nil, err
+	}
+	all := Connections{Connections: []Connection{}, Silent: []string{}}
+	for _, answer := range cluster.AskAll[Connections](r.Context(), s.Cluster, askConnections) {
+		if answer.Err != nil {
+			all.Silent = append(all.Silent, answer.Node)
+		}
+		all.Connections, all.Omitted = append(all.Connections, answer.Value.Connections...), all.Omitted+answer.Value.Omitted
+	}
+	return all, nil
+}
+
+// Endpoints are where the nodes that answered just now listen for clients. A client may not be able
+// to reach them, or may find another cluster there, so it compares ClusterID before it relies on one.
+type Endpoints struct {
+	ClusterID string   `json:"clusterId"`
+	Addresses []string `json:"addresses"`
+}
+
+func (s *server) endpoints(caller *broker.Client, r *http.Request) (any, error) {
+	if err := caller.Authorize(pathOf(r), fsm.ManageRight); err != nil {
+		return nil, err
+	}
+	all := Endpoints{ClusterID: s.Cluster.ID(), Addresses: []string{}}
+	for _, answer := range cluster.AskAll[[]string](r.Context(), s.Cluster, askClientAddresses) {
+		for _, address := range answer.Value {
+			host, port, _ := net.SplitHostPort(address)
+			if host == "" || net.ParseIP(host).IsUnspecified() {
+				host, _, _ = net.SplitHostPort(answer.Address)
+			}
+			all.Addresses = append(all.Addresses, net.JoinHostPort(host, port))
+		}
+	}
+	return all, nil
+}

@@ -1,0 +1,306 @@
+package api
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"raftbus/broker"
+	"raftbus/broker/entities"
+	"raftbus/fsm"
+	"raftbus/transport/jsonl"
+)
+
+// Entity is a queue, topic or subscription.
+type Entity struct {
+	Path string `json:"path"`
+	// Kind is "queue", "topic" or "subscription".
+	Kind     string   `json:"kind"`
+	Settings Settings `json:"settings"`
+	Counts   Counts   `json:"counts"`
+	Totals   Totals   `json:"totals"`
+	// SizeInBytes and QuotaMegabytes are those of a queue or topic. A topic's size covers its subscriptions.
+	SizeInBytes    int64     `json:"sizeInBytes"`
+	QuotaMegabytes int64     `json:"quotaMegabytes"`
+	Subscriptions  int       `json:"subscriptions"`
+	OldestMessage  time.Time `json:"oldestMessage,omitzero"`
+	CreatedAt      time.Time `json:"createdAt"`
+	UpdatedAt      time.Time `json:"updatedAt"`
+	AccessedAt     time.Time `json:"accessedAt,omitzero"`
+}
+
+// Settings go by the names in the entities file, such as LockDuration. Durations are written as
+// PT30S, and read as 30s too.
+type Settings map[string]any
+
+// Counts are what an entity holds now. Active is Ready, Locked, Deferred and Retrying together.
+type Counts struct {
+	Active               int64 `json:"active"`
+	Ready                int64 `json:"ready"`
+	Locked               int64 `json:"locked"`
+	Deferred             int64 `json:"deferred"`
+	Retrying             int64 `json:"retrying"`
+	Scheduled            int64 `json:"scheduled"`
+	DeadLettered         int64 `json:"deadLettered"`
+	TransferDeadLettered int64 `json:"transferDeadLettered"`
+	Bytes                int64 `json:"bytes"`
+	Sessions             int64 `json:"sessions"`
+	Receivers            int64 `json:"receivers"`
+}
+
+// Totals count what has happened in an entity since it was created.
+type Totals struct {
+	Enqueued     uint64 `json:"enqueued"`
+	Delivered    uint64 `json:"delivered"`
+	Completed    uint64 `json:"completed"`
+	Abandoned    uint64 `json:"abandoned"`
+	DeadLettered uint64 `json:"deadLettered"`
+	LocksExpired uint64 `json:"locksExpired"`
+	Expired      uint64 `json:"expired"`
+	Duplicates   uint64 `json:"duplicates"`
+	Unmatched    uint64 `json:"unmatched"`
+	Purged       uint64 `json:"purged"`
+	Redriven     uint64 `json:"redriven"`
+}
+
+func (c *Counts) add(info *fsm.EntityInfo) {
+	main := &info.Counts[fsm.Main]
+	c.Active += info.ActiveMessages()
+	c.Ready += main.Ready
+	c.Locked += main.Locked
+	c.Deferred += main.Deferred
+	c.Retrying += main.Retrying
+	c.Scheduled += main.Scheduled
+	c.DeadLettered += info.Counts[fsm.DeadLetterQueue].Messages()
+	c.TransferDeadLettered += info.Counts[fsm.TransferDeadLetterQueue].Messages()
+	c.Sessions += info.Sessions
+	c.Receivers += int64(info.Receivers)
+	for _, counts := range info.Counts {
+		c.Bytes += counts.Bytes
+	}
+}
+
+func (t *Totals) add(info *fsm.EntityInfo) {
+	count := &info.Totals.Count
+	t.Enqueued += count[fsm.Enqueue]
+	t.Delivered += count[fsm.Deliver] - count[fsm.TakeBack]
+	t.Completed += info.Totals.Settlements[fsm.Complete]
+	t.Abandoned += info.Totals.Settlements[fsm.Abandon]
+	t.LocksExpired += count[fsm.ExpireLock]
+	t.Expired += count[fsm.Expire]
+	t.Duplicates += count[fsm.DropDuplicate]
+	t.Unmatched += count[fsm.Unmatch]
+	t.Purged += count[fsm.Delete]
+	t.Redriven += count[fsm.Revive]
+	for _, dead := range info.Totals.DeadLetters {
+		t.DeadLettered += dead
+	}
+}
+
+var kinds = []fsm.Kind{fsm.Queue, fsm.Topic, fsm.Subscription}
+
+// KindName is a kind as the API spells it.
+func KindName(kind fsm.Kind) string { return strings.ToLower(kind.String()) }
+
+func parseKind(name string) (fsm.Kind, error) {
+	if at := slices.IndexFunc(kinds, func(kind fsm.Kind) bool { return KindName(kind) == name }); at >= 0 {
+		return kinds[at], nil
+	}
+	return 0, invalid("The kind %.40q is not queue, topic or subscription.", name)
+}
+
+func settingsOf(kind fsm.Kind, stored *fsm.Settings) Settings {
+	settings := Settings{}
+	for _, setting := range entities.SettingsOf(kind) {
+		settings[setting.Name] = setting.Value(stored)
+	}
+	return settings
+}
+
+func (s Settings) storeIn(kind fsm.Kind, stored *fsm.Settings) error {
+	known := entities.SettingsOf(kind)
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		at := slices.IndexFunc(known, func(setting entities.Setting) bool { return strings.EqualFold(setting.Name, name) })
+		if at < 0 {
+			return invalid("A %s has no setting %.100q.", KindName(kind), name)
+		}
+		switch s[name].(type) {
+		case nil, []any, map[string]any:
+			return invalid("%s must be a string, a number, true or false.", known[at].Name)
+		}
+		if err := known[at].Parse(stored, fmt.Sprint(s[name])); err != nil {
+			return invalid("%s: %v.", known[at].Name, err)
+		}
+	}
+	return nil
+}
+
+func describe(info *fsm.EntityInfo) Entity {
+	entity := Entity{
+		Path: info.Path.String(), Kind: KindName(info.Kind), Settings: settingsOf(info.Kind, &info.Settings),
+		SizeInBytes: info.SizeInBytes, QuotaMegabytes: info.QuotaMegabytes, Subscriptions: info.Subscriptions,
+		OldestMessage: jsonl.Time(info.OldestAt[fsm.Main]),
+		CreatedAt:     jsonl.Time(info.CreatedAt), UpdatedAt: jsonl.Time(info.UpdatedAt), AccessedAt: jsonl.Time(info.AccessedAt),
+	}
+	entity.Counts.add(info)
+	entity.Totals.add(info)
+	return entity
+}
+
+// EntityPage is one page of the entities that a search found.
+type EntityPage struct {
+	Entities []Entity `json:"entities"`
+	// Total is the number found. Counts and Totals are their sums, on this page or not.
+	Total  int    `json:"total"`
+	Counts Counts `json:"counts"`
+	Totals Totals `json:"totals"`
+}
+
+// orders put the largest first, and equals by name.
+var orders = map[string]func(*Counts) int64{
+	"name":         func(*Counts) int64 { return 0 },
+	"active":       func(c *Counts) int64 { return c.Active },
+	"deadLettered": func(c *Counts) int64 { return c.DeadLettered },
+	"bytes":        func(c *Counts) int64 { return c.Bytes },
+}
+
+func (s *server) listEntities(caller *broker.Client, r *http.Request) (any, error) {
+	q := queryOf(r)
+	skip, top := q.page()
+	kind, search, weigh := q.Get("kind"), strings.ToLower(q.Get("search")), orders[cmp.Or(q.Get("sort"), "name")]
+	if kind != "" && q.err == nil {
+		_, q.err = parseKind(kind)
+	}
+	if weigh == nil {
+		q.err = invalid("sort must be name, active, deadLettered or bytes.")
+	}
+	if q.err != nil {
+		return nil, q.err
+	}
+	type row struct {
+		key    string
+		weight int64
+		info   fsm.EntityInfo
+	}
+	var rows []*row
+	page := EntityPage{Entities: []Entity{}}
+	err := s.visitEntities(caller, r, func(info *fsm.EntityInfo) {
+		key := strings.ToLower(info.Path.String())
+		if (kind == "" || kind == KindName(info.Kind)) && strings.Contains(key, search) {
+			var own Counts
+			own.add(info)
+			page.Counts.add(info)
+			page.Totals.add(info)
+			// The lowest separator keeps subscriptions right after their topic.
+			rows = append(rows, &row{strings.ReplaceAll(key, "/", "\x00"), weigh(&own), *info})
+		}
+	})
+	slices.SortFunc(rows, func(a, b *row) int { return cmp.Or(cmp.Compare(b.weight, a.weight), strings.Compare(a.key, b.key)) })
+	page.Total, rows = len(rows), rows[min(skip, len(rows)):]
+	for _, found := range rows[:min(top, len(rows))] {
+		page.Entities = append(page.Entities, describe(&found.info))
+	}
+	return page, err
+}
+
+// visitEntities visits the whole namespace, or the subscriptions of the topic that the request names.
+func (s *server) visitEntities(caller *broker.Client, r *http.Request, visit func(*fsm.EntityInfo)) error {
+	topic := pathOf(r).String()
+	if topic == "" {
+		_, err := caller.Namespace(r.Context())
+		if err == nil {
+			s.Broker.LocalEntities(visit)
+		}
+		return err
+	}
+	for skip := 0; ; skip += MaxPage {
+		page, err := caller.Entities(r.Context(), fsm.Subscription, topic, skip, MaxPage)
+		for i := range page {
+			visit(&page[i])
+		}
+		if len(page) < MaxPage {
+			return err
+		}
+	}
+}
+
+func showEntity(caller *broker.Client, r *http.Request) (any, error) {
+	info, err := caller.Entity(r.Context(), pathOf(r))
+	return describe(&info), err
+}
+
+// EntityChange creates an entity, or changes the settings that it names and no others.
+type EntityChange struct {
+	// Kind must be given to create. In an update it is checked if it is given.
+	Kind     string   `json:"kind,omitempty"`
+	Settings Settings `json:"settings,omitempty"`
+	// Rules are a new subscription's first rules. With none it takes every message.
+	Rules []Rule `json:"rules,omitempty"`
+}
+
+func (s *server) createEntity(caller *broker.Client, r *http.Request, change *EntityChange) (any, error) {
+	kind, err := parseKind(change.Kind)
+	if err != nil {
+		return nil, err
+	}
+	definition := fsm.Definition{Kind: kind, Path: pathOf(r), Settings: fsm.DefaultSettings(s.Broker.Tier())}
+	if err := change.Settings.storeIn(kind, &definition.Settings); err != nil {
+		return nil, err
+	}
+	for i := range change.Rules {
+		rule, err := change.Rules[i].stored()
+		if err != nil {
+			return nil, err
+		}
+		definition.Rules = append(definition.Rules, rule)
+	}
+	info, err := caller.CreateEntity(r.Context(), fsm.CreateEntity{Definition: definition})
+	return describe(&info), err
+}
+
+func updateEntity(caller *broker.Client, r *http.Request, change *EntityChange) (any, error) {
+	info, err := caller.UpdateEntity(r.Context(), pathOf(r), func(info *fsm.EntityInfo) error {
+		switch {
+		case change.Kind != "" && change.Kind != KindName(info.Kind):
+			return invalid("'%s' is a %s, not a %.40s.", info.Path, KindName(info.Kind), change.Kind)
+		case pathOf(r).Sub != fsm.Main:
+			return invalid("A dead-letter queue has no settings of its own.")
+		case len(change.Rules) > 0:
+			return invalid("An update changes no rules. Change them one at a time.")
+		}
+		return change.Settings.storeIn(info.Kind, &info.Settings)
+	})
+	return describe(&info), err
+}
+
+func deleteEntity(caller *broker.Client, r *http.Request) (any, error) {
+	return struct{}{}, caller.DeleteEntity(r.Context(), pathOf(r))
+}
+
+func (s *server) apply(caller *broker.Client, r *http.Request) (any, error) {
+	if _, err := caller.Namespace(r.Context()); err != nil {
+		return nil, err
+	}
+	q := queryOf(r)
+	dryRun := q.flag("dryRun")
+	content, err := io.ReadAll(io.LimitReader(r.Body, entities.MaxFileSize+1))
+	if err != nil || len(content) > entities.MaxFileSize {
+		return nil, invalid("The file did not arrive whole, or exceeds %d bytes.", entities.MaxFileSize)
+	}
+	if q.err != nil {
+		return nil, q.err
+	}
+	report, err := entities.Apply(r.Context(), s.Broker.Unchecked(), content, dryRun)
+	if !dryRun {
+		for _, change := range report.Changes {
+			caller.Audit("apply: "+string(change.Action), change.Path, "finished", err == nil)
+		}
+	}
+	report.Changes, report.Warnings = listed(report.Changes), listed(report.Warnings)
+	return report, err
+}

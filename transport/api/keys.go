@@ -1,0 +1,152 @@
+package api
+
+import (
+	"net/http"
+	"slices"
+	"time"
+
+	"raftbus/broker"
+	"raftbus/broker/entities"
+	"raftbus/fsm"
+	"raftbus/transport/jsonl"
+)
+
+// Key is a shared access rule of the namespace, or of the queue or topic in Entity.
+type Key struct {
+	Name   string   `json:"name"`
+	Entity string   `json:"entity,omitempty"`
+	Rights []string `json:"rights"`
+	// A list leaves the keys out.
+	PrimaryKey   string    `json:"primaryKey,omitempty"`
+	SecondaryKey string    `json:"secondaryKey,omitempty"`
+	CreatedAt    time.Time `json:"createdAt"`
+	ModifiedAt   time.Time `json:"modifiedAt"`
+}
+
+// KeyList is all rules of the namespace or of one entity.
+type KeyList struct {
+	Keys []Key `json:"keys"`
+}
+
+// KeyChange creates or changes a rule. What it leaves out stays as it is.
+type KeyChange struct {
+	// Rights are any of Send, Listen and Manage. Manage includes the others.
+	Rights              []string `json:"rights,omitempty"`
+	RegeneratePrimary   bool     `json:"regeneratePrimary,omitempty"`
+	RegenerateSecondary bool     `json:"regenerateSecondary,omitempty"`
+}
+
+func keyOf(r *http.Request, rule *fsm.AccessRule) Key {
+	return Key{
+		Name: rule.Name, Entity: pathOf(r).String(), Rights: rule.Rights.Names(), PrimaryKey: rule.PrimaryKey, SecondaryKey: rule.SecondaryKey,
+		CreatedAt: jsonl.Time(rule.CreatedAt), ModifiedAt: jsonl.Time(rule.ModifiedAt),
+	}
+}
+
+func findKey(r *http.Request, rules []fsm.AccessRule) (int, error) {
+	at := fsm.FindAccessRule(rules, nameOf(r))
+	if at < 0 {
+		return at, fsm.Errorf(fsm.NotFound, "The access rule %.300q could not be found.", nameOf(r))
+	}
+	return at, nil
+}
+
+func listKeys(caller *broker.Client, r *http.Request) (any, error) {
+	rules, err := caller.AccessRules(r.Context(), pathOf(r).String())
+	return KeyList{Keys: mapped(rules, func(rule *fsm.AccessRule) Key {
+		key := keyOf(r, rule)
+		key.PrimaryKey, key.SecondaryKey = "", ""
+		return key
+	})}, err
+}
+
+func showKey(caller *broker.Client, r *http.Request) (any, error) {
+	rules, err := caller.AccessRules(r.Context(), pathOf(r).String())
+	if err != nil {
+		return nil, err
+	}
+	at, err := findKey(r, rules)
+	if err != nil {
+		return nil, err
+	}
+	caller.Audit("show key", pathOf(r).String(), "key", rules[at].Name)
+	return keyOf(r, &rules[at]), nil
+}
+
+func (c *KeyChange) storeIn(rule *fsm.AccessRule) error {
+	if c.Rights != nil {
+		rule.Rights = 0
+	}
+	for _, name := range c.Rights {
+		right, err := entities.ParseRight(name)
+		if err != nil {
+			return invalid("The right %v.", err)
+		}
+		if rule.Rights |= right; right == fsm.ManageRight {
+			rule.Rights = fsm.AllRights
+		}
+	}
+	if c.RegeneratePrimary || rule.PrimaryKey == "" {
+		rule.PrimaryKey = broker.NewKey()
+	}
+	if c.RegenerateSecondary || rule.SecondaryKey == "" {
+		rule.SecondaryKey = broker.NewKey()
+	}
+	return nil
+}
+
+// putKey answers from what it wrote. It cannot read that back, since the caller's own key may be the one that changed.
+func (s *server) putKey(caller *broker.Client, r *http.Request, change *KeyChange) (any, error) {
+	var written fsm.AccessRule
+	action, entity := "update key", pathOf(r).String()
+	err := caller.ChangeAccessRules(r.Context(), entity, func(rules []fsm.AccessRule) ([]fsm.AccessRule, error) {
+		at, err := findKey(r, rules)
+		if r.Method == http.MethodPost {
+			action, at, rules = "create key", len(rules), append(rules, fsm.AccessRule{Name: nameOf(r), CreatedAt: s.Broker.Now()})
+		} else if err != nil {
+			return nil, err
+		}
+		err = change.storeIn(&rules[at])
+		written = rules[at]
+		return rules, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	caller.Audit(action, entity, "key", written.Name, "rights", written.Rights.Names(),
+		"regenerated_primary", change.RegeneratePrimary, "regenerated_secondary", change.RegenerateSecondary)
+	written.ModifiedAt = s.Broker.Now()
+	return keyOf(r, &written), nil
+}
+
+func deleteKey(caller *broker.Client, r *http.Request) (any, error) {
+	err := caller.ChangeAccessRules(r.Context(), pathOf(r).String(), func(rules []fsm.AccessRule) ([]fsm.AccessRule, error) {
+		at, err := findKey(r, rules)
+		if err != nil {
+			return nil, err
+		}
+		return slices.Delete(rules, at, at+1), nil
+	})
+	if err == nil {
+		caller.Audit("delete key", pathOf(r).String(), "key", nameOf(r))
+	}
+	return struct{}{}, err
+}
+
+// Identity says what a request's token may do on its path, and where it has arrived.
+type Identity struct {
+	Rights []string `json:"rights"`
+	Node   string   `json:"node"`
+	Tier   string   `json:"tier"`
+	// Defaults are the settings of a new entity, by kind.
+	Defaults map[string]Settings `json:"defaults"`
+}
+
+func (s *server) whoAmI(caller *broker.Client, r *http.Request) (any, error) {
+	tier := s.Broker.Tier()
+	identity := Identity{Rights: listed(caller.Rights(pathOf(r)).Names()), Node: s.Cluster.Name(), Tier: tier.String(), Defaults: map[string]Settings{}}
+	for _, kind := range kinds {
+		identity.Defaults[KindName(kind)] = settingsOf(kind, new(fsm.DefaultSettings(tier)))
+	}
+	return identity, nil
+}

@@ -1,0 +1,93 @@
+package api
+
+import (
+	"io"
+	"math"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"raftbus/broker"
+	"raftbus/fsm"
+	"raftbus/transport/jsonl"
+)
+
+const (
+	defaultPage = 100
+	// MaxPage is the most that top may be.
+	MaxPage = 1_000
+
+	maxRequestBytes = 2 << 20
+	// maxSendBytes holds the largest message in base64.
+	maxSendBytes = 160 << 20
+)
+
+func invalid(format string, values ...any) error {
+	return fsm.Errorf(fsm.InvalidArgument, format, values...)
+}
+
+func pathOf(r *http.Request) fsm.Path { return fsm.ParsePath(r.URL.Query().Get("path")) }
+func nameOf(r *http.Request) string   { return r.URL.Query().Get("name") }
+
+// query reads parameters, and keeps a fault for one check at the end.
+type query struct {
+	url.Values
+	err error
+}
+
+func queryOf(r *http.Request) *query { return &query{Values: r.URL.Query()} }
+
+func (q *query) number(name string, otherwise, most int64) int64 {
+	if q.Get(name) == "" {
+		return otherwise
+	}
+	number, err := strconv.ParseInt(q.Get(name), 10, 64)
+	if err != nil || number < 0 || number > most {
+		q.err = invalid("%s must be a whole number from 0 to %d.", name, most)
+	}
+	return number
+}
+
+func (q *query) flag(name string) bool {
+	truth, err := strconv.ParseBool(q.Get(name))
+	if err != nil && q.Has(name) {
+		q.err = invalid("%s must be true or false.", name)
+	}
+	return truth
+}
+
+func (q *query) page() (skip, top int) {
+	return int(q.number("skip", 0, math.MaxInt32)), int(q.number("top", defaultPage, MaxPage))
+}
+
+// withBody reads a request's JSON for an endpoint. Only a caller with one of the rights on the path gets that far.
+func withBody[Body any](rights fsm.Rights, most int64, serve func(*broker.Client, *http.Request, *Body) (any, error)) endpoint {
+	return func(caller *broker.Client, r *http.Request) (any, error) {
+		if err := caller.Check(r.Context(), pathOf(r), rights); err != nil {
+			return nil, err
+		}
+		content, err := io.ReadAll(io.LimitReader(r.Body, most+1))
+		if int64(len(content)) > most {
+			return nil, fsm.Errorf(broker.MessageTooLarge, "The request exceeds the limit of %d bytes.", most)
+		}
+		body := new(Body)
+		if err == nil {
+			err = jsonl.Unmarshal(content, body)
+		}
+		if err != nil {
+			return nil, invalid("The request's JSON is not valid: %.300s.", err.Error())
+		}
+		return serve(caller, r, body)
+	}
+}
+
+// mapped never returns nil, which JSON would write as null.
+func mapped[From, To any](items []From, convert func(*From) To) []To {
+	converted := make([]To, len(items))
+	for i := range items {
+		converted[i] = convert(&items[i])
+	}
+	return converted
+}
+
+func listed[T any](items []T) []T { return append([]T{}, items...) }

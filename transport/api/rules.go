@@ -1,0 +1,166 @@
+package api
+
+import (
+	"crypto/rand"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"raftbus/broker"
+	"raftbus/fsm"
+	"raftbus/fsm/filter"
+	"raftbus/fsm/message"
+	"raftbus/transport/jsonl"
+)
+
+// Rule is a subscription's rule. It has either SQL or Correlation.
+type Rule struct {
+	Name string `json:"name"`
+	// SQL is 1=1 for the filter that takes everything, and 1=0 for the one that takes nothing.
+	SQL              string           `json:"sql,omitempty"`
+	Parameters       jsonl.Properties `json:"parameters,omitempty"`
+	Correlation      *Correlation     `json:"correlation,omitempty"`
+	Action           string           `json:"action,omitempty"`
+	ActionParameters jsonl.Properties `json:"actionParameters,omitempty"`
+}
+
+// Correlation is a filter that compares for equality.
+type Correlation struct {
+	// Fields may have CorrelationId, MessageId, To, ReplyTo, Label, SessionId, ReplyToSessionId and ContentType.
+	Fields     map[string]string `json:"fields,omitempty"`
+	Properties jsonl.Properties  `json:"properties,omitempty"`
+}
+
+const (
+	trueSQL  = "1=1"
+	falseSQL = "1=0"
+)
+
+func ruleOf(stored *filter.Rule) Rule {
+	rule := Rule{Name: stored.Name, Action: stored.Action, ActionParameters: stored.ActionParameters}
+	switch stored.Kind {
+	case filter.True:
+		rule.SQL = trueSQL
+	case filter.False:
+		rule.SQL = falseSQL
+	case filter.SQL:
+		rule.SQL, rule.Parameters = stored.Expression, stored.Parameters
+	case filter.Correlation:
+		rule.Correlation = &Correlation{Fields: map[string]string{}, Properties: stored.Correlation.Properties}
+		for name, field := range stored.Correlation.Fields() {
+			if !field.IsNull() {
+				rule.Correlation.Fields[name] = field.String()
+			}
+		}
+	}
+	return rule
+}
+
+func (r *Rule) stored() (filter.Rule, error) {
+	rule := filter.Rule{Name: r.Name, Action: r.Action, ActionParameters: r.ActionParameters}
+	switch {
+	case (r.SQL == "") == (r.Correlation == nil):
+		return rule, invalid("A rule needs either an SQL filter or a correlation filter.")
+	case r.SQL == trueSQL:
+		rule.Kind = filter.True
+	case r.SQL == falseSQL:
+		rule.Kind = filter.False
+	case r.SQL != "":
+		rule.Kind, rule.Expression, rule.Parameters = filter.SQL, r.SQL, r.Parameters
+	default:
+		rule.Kind, rule.Correlation.Properties = filter.Correlation, r.Correlation.Properties
+		fields := maps.Collect(rule.Correlation.Fields())
+		for name, text := range r.Correlation.Fields {
+			if fields[name] == nil {
+				return rule, invalid("%.100q is not one of %s.", name, strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
+			}
+			*fields[name] = message.StringValue(text)
+		}
+	}
+	// The other protocols could not show a rule with a value that has no plain type.
+	if slices.ContainsFunc(slices.Concat(rule.Parameters, rule.ActionParameters, rule.Correlation.Properties),
+		func(p message.Property) bool { return p.Value.Kind == message.Opaque }) {
+		return rule, invalid("A rule cannot hold a value of the type amqp.")
+	}
+	return rule, nil
+}
+
+// RulePage is one page of a subscription's rules, by name.
+type RulePage struct {
+	Rules []Rule `json:"rules"`
+}
+
+func listRules(caller *broker.Client, r *http.Request) (any, error) {
+	q := queryOf(r)
+	skip, top := q.page()
+	if q.err != nil {
+		return nil, q.err
+	}
+	rules, err := caller.Rules(r.Context(), pathOf(r), skip, top)
+	return RulePage{Rules: mapped(rules, ruleOf)}, err
+}
+
+func showRule(caller *broker.Client, r *http.Request) (any, error) {
+	rule, err := caller.Rule(r.Context(), pathOf(r), nameOf(r))
+	return ruleOf(&rule), err
+}
+
+func putRule(caller *broker.Client, r *http.Request, given *Rule) (any, error) {
+	rule, err := given.stored()
+	if err == nil {
+		rule, err = caller.PutRule(r.Context(), pathOf(r), rule, r.Method == http.MethodPut)
+	}
+	return ruleOf(&rule), err
+}
+
+func deleteRule(caller *broker.Client, r *http.Request) (any, error) {
+	return struct{}{}, caller.DeleteRule(r.Context(), pathOf(r), nameOf(r))
+}
+
+// Trial asks what a rule would make of a message. The rule needs no name.
+type Trial struct {
+	Rule    Rule          `json:"rule"`
+	Message jsonl.Message `json:"message"`
+}
+
+// TrialResult is the answer to a Trial. A rule that does not parse is refused instead.
+type TrialResult struct {
+	Matches bool `json:"matches"`
+	// Failure says why the filter or action failed on this message, which a subscription would dead-letter.
+	Failure string `json:"failure,omitempty"`
+	// Message is a matching message after the action, without its body.
+	Message *jsonl.Message `json:"message,omitempty"`
+}
+
+func (s *server) tryRule(_ *broker.Client, _ *http.Request, trial *Trial) (any, error) {
+	rule, err := trial.Rule.stored()
+	if err != nil {
+		return nil, err
+	}
+	compiled, err := filter.Compile(rule)
+	if err != nil {
+		return nil, invalid("%v", err)
+	}
+	sample, err := trial.Message.Sendable()
+	if err != nil {
+		return nil, invalid("The message is not valid: %v.", err)
+	}
+	envelope := fsm.Envelope{Sequence: max(trial.Message.SequenceNumber, 1), EnqueuedAt: s.Broker.Now(), Size: uint32(len(sample.Body))}
+	subject := envelope.Subject(&sample.Properties)
+	subject.NewID = func() (id [16]byte) {
+		_, _ = rand.Read(id[:]) // it never fails
+		return id
+	}
+	var result TrialResult
+	if result.Matches, err = compiled.Match(&subject); result.Matches {
+		if compiled.HasAction() {
+			err = compiled.Act(&subject)
+		}
+		result.Message = new(jsonl.Of(&message.Message{Properties: sample.Properties}))
+	}
+	if err != nil {
+		result.Failure = err.Error()
+	}
+	return result, nil
+}
