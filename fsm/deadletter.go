@@ -103,7 +103,7 @@ func (m *Machine) isExpired(q *queue, sequence int64, r *record) bool {
 func (m *Machine) expire(q *queue, sequence int64, r record) {
 	e := q.entity
 	e.totals.Count[Expire]++
-	if r.session != 0 {
+	if r.session != 0 && r.flags&wasDeferred == 0 {
 		// As on Service Bus, a session does not go on with a step missing: what it holds now expires too.
 		if s := m.editSession(e, r.session); sequence > s.expiredThrough {
 			s.expiredThrough = e.lastSequence

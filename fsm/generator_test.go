@@ -1,0 +1,334 @@
+package fsm
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"raftbus/fsm/filter"
+	"raftbus/fsm/message"
+	"raftbus/fsm/table"
+)
+
+// generator makes entries of plausible commands, by looking at a replica that applies them.
+type generator struct {
+	*rand.Rand
+	r      *replica
+	now    message.Time
+	term   uint64
+	lastID uint64
+	locks  []scenarioLock
+}
+
+func newGenerator(random *rand.Rand, r *replica) *generator {
+	return &generator{Rand: random, r: r, now: start, term: 1}
+}
+
+func pick[T any](g *generator, choices ...T) (choice T) {
+	if len(choices) > 0 {
+		choice = choices[g.IntN(len(choices))]
+	}
+	return choice
+}
+
+func (g *generator) chance(oneIn int) bool { return g.IntN(oneIn) == 0 }
+
+func (g *generator) seconds(most int) message.Duration {
+	return message.Duration(1+g.IntN(most)) * message.Second
+}
+
+func (g *generator) learn(effects *Effects) {
+	for _, grant := range effects.Grants {
+		if r := g.r.leases[grant.Epoch].receiver(grant.Receiver); r != nil {
+			g.locks = append(g.locks, scenarioLock{r.queueID, grant.Envelope.Token})
+		}
+	}
+	for row := range g.r.held.From(table.Key{}) {
+		if row.Value.hold == holdLocked && row.Value.flags&wasDeferred != 0 {
+			q := g.r.queueOfRun(row.Key.Run)
+			g.locks = append(g.locks, scenarioLock{QueueID{q.entity.id, q.sub}, newLockToken(row.Value.lock, int64(row.Key.Number))})
+		}
+	}
+}
+
+// entry also returns the commands that will have an outcome.
+func (g *generator) entry() ([]byte, []Command) {
+	// The leader's clock may go back; the machine's must not.
+	g.now += message.Time(g.IntN(700) - 100)
+	if g.chance(60) {
+		g.term++
+	}
+	from := pick(g, sortedValues(g.r.leases)...)
+	if from == nil || g.chance(25) {
+		return SealEntry(g.now, encodeBatch(0, 0, g.leaderCommand(from))), nil
+	}
+	var commands []Command
+	for range g.IntN(5) {
+		commands = append(commands, g.commands(from)...)
+	}
+	batch := encodeBatch(from.Epoch, from.applied+1, commands...)
+	if g.chance(5) {
+		gap := encodeBatch(from.Epoch, from.applied+2, commands...)
+		return SealEntry(g.now, gap, batch, batch), commands
+	}
+	return SealEntry(g.now, batch), commands
+}
+
+func (g *generator) leaderCommand(of *lease) Command {
+	switch roll := g.IntN(20); {
+	case of == nil || roll < 8:
+		return &Register{Node: pick(g, "n1", "n2", "n3"), Nonce: [16]byte{byte(g.IntN(3))}}
+	case roll < 16:
+		return &Suspend{of.Epoch}
+	case roll < 19:
+		return &EndLease{of.Epoch}
+	default:
+		return &NewGeneration{Generation: g.r.generation + 1, Hold: g.chance(2)}
+	}
+}
+
+func (g *generator) commands(from *lease) []Command {
+	var before []Command
+	if len(g.r.entities) < 6 || g.chance(12) {
+		return []Command{g.management()}
+	}
+	r := pick(g, sortedValues(from.receivers)...)
+	var command Command
+	switch roll := g.IntN(100); {
+	case roll < 30:
+		command = g.send(&before)
+	case roll < 60 && len(g.locks) > 0:
+		command = g.settle()
+	case roll < 65:
+		command = g.transaction(r, &before)
+	case roll < 72:
+		command = g.other()
+	case roll < 75:
+		command = g.fetch(r)
+	case roll < 83 || r == nil:
+		return g.attach()
+	default:
+		command = g.onReceiver(r, &before)
+	}
+	return append(before, command)
+}
+
+func (g *generator) entity(kinds ...Kind) *entity {
+	all := slices.DeleteFunc(sortedValues(g.r.entities), func(e *entity) bool { return len(kinds) > 0 && !slices.Contains(kinds, e.kind) })
+	if len(all) == 0 {
+		return &entity{}
+	}
+	return pick(g, all...)
+}
+
+func (g *generator) queue() QueueID {
+	return QueueID{g.entity().id, pick(g, Main, Main, Main, Main, DeadLetterQueue, DeadLetterQueue, TransferDeadLetterQueue)}
+}
+
+func (g *generator) name() string { return pick(g, "a", "b", "c", "d", "e", "F") }
+
+func (g *generator) vary(kind Kind, s Settings) Settings {
+	s.LockDuration, s.MaxDeliveryCount = g.seconds(20), int32(1+g.IntN(4))
+	s.MaxSizeInMegabytes = pick[int64](g, 1, 1024)
+	s.DefaultMessageTimeToLive = pick(g, message.Forever, message.Forever, g.seconds(60))
+	s.AutoDeleteOnIdle = pick(g, message.Forever, message.Forever, message.Forever, g.seconds(60))
+	s.DuplicateDetectionHistoryTimeWindow = g.seconds(20)
+	s.DeadLetteringOnMessageExpiration, s.DeadLetteringOnFilterEvaluationExceptions = g.chance(2), !g.chance(4)
+	s.RetryBackoffMin = pick(g, 0, g.seconds(2))
+	s.RetryBackoffMax = 3 * s.RetryBackoffMin
+	if s.Status = Active; g.chance(8) {
+		s.Status = pick(g, Disabled, SendDisabled, ReceiveDisabled)
+	}
+	if kind == Topic {
+		s.Unmatched = pick(g, DropUnmatched, DeadLetterUnmatched, RejectUnmatched)
+	} else {
+		s.ForwardTo, s.ForwardDeadLetteredMessagesTo = pick(g, "", "", g.name()), pick(g, "", "", "", g.name())
+	}
+	if kind != Subscription && g.chance(5) {
+		s.AccessRules = []AccessRule{{Name: g.name(), Rights: SendRight, PrimaryKey: "p", SecondaryKey: "s"}}
+	}
+	return s
+}
+
+func (g *generator) rule() filter.Rule {
+	return pick(g, parseRules([]string{
+		"all: 1=1", "red: color = 'red'", "many: qty > 2 => SET qty = 6 / (qty - 3); SET id = newid()", "typo: color > 1",
+		"blue: correlation color=blue", "rehome: qty = 1 => SET sys.SessionId = 'made'; SET sys.TimeToLive = '00:00:05'",
+	})...)
+}
+
+func (g *generator) management() Command {
+	e := g.entity()
+	switch roll := g.IntN(20); {
+	case roll < 9 || e.id == 0:
+		kind := pick(g, Queue, Queue, Topic, Subscription, Subscription)
+		create := &CreateEntity{Definition: Definition{Kind: kind, Path: Path{Name: g.name()}, Settings: DefaultSettings(Premium)}, AnyTarget: true}
+		create.Settings.RequiresSession = kind != Topic && g.chance(3)
+		create.Settings.RequiresDuplicateDetection = kind != Subscription && g.chance(3)
+		create.Settings.EnablePartitioning = g.chance(4)
+		create.Settings = g.vary(kind, create.Settings)
+		if kind == Subscription {
+			create.Path, create.Rules = Path{Name: g.entity(Topic).name, Subscription: g.name()}, pick(g, nil, []filter.Rule{g.rule()})
+		}
+		return create
+	case roll < 13:
+		return &UpdateEntity{e.id, e.revision, g.vary(e.kind, e.settings)}
+	case roll < 14:
+		return &DeleteEntity{e.id}
+	case roll < 17:
+		return &PutRule{g.entity(Subscription).id, g.rule(), g.chance(4)}
+	case roll < 18:
+		return &DeleteRule{g.entity(Subscription).id, pick(g, filter.DefaultRuleName, g.rule().Name)}
+	default:
+		root := AccessRule{Name: RootRuleName, Rights: AllRights, PrimaryKey: g.name(), SecondaryKey: "s"}
+		return pick[Command](g, &Initialize{PrimaryKey: "p", SecondaryKey: "s", Seed: g.Uint64()}, &ReleaseHold{}, &RaiseVersion{1},
+			&SetAccessRules{g.r.namespace.Revision, []AccessRule{root}}, &SetClusterValue{Key: g.name(), Value: []byte(g.name()), Conditional: g.chance(2)})
+	}
+}
+
+var largeBody = make([]byte, 2*PartSize+10)
+
+func (g *generator) payload(data []byte, before *[]Command) Payload {
+	if len(data) <= PartSize {
+		return Payload{Inline: data}
+	}
+	g.lastID++
+	for part := range slices.Chunk(data, PartSize) {
+		*before = append(*before, &Stage{UploadID(g.lastID), part})
+	}
+	if g.chance(6) {
+		*before = append(*before, &Unstage{UploadID(g.lastID)})
+	}
+	return Payload{Upload: UploadID(g.lastID)}
+}
+
+func (g *generator) body() []byte {
+	if g.chance(60) {
+		return largeBody
+	}
+	return largeBody[:g.IntN(20)]
+}
+
+func (g *generator) send(before *[]Command) *Send {
+	send := &Send{Entity: g.entity(Queue, Topic).id, Numbered: g.chance(4)}
+	if g.chance(5) {
+		send.Via = g.entity(Queue).id
+	}
+	if g.chance(10) {
+		send.Reserved = int64(g.IntN(30))
+	}
+	for range 1 + g.IntN(3) {
+		m := message.Message{Body: g.body(), Properties: message.Properties{
+			MessageID: message.StringValue(fmt.Sprint(g.IntN(30))), TimeToLive: pick(g, 0, 0, 0, g.seconds(10)),
+			ScheduledAt: pick(g, 0, 0, 0, g.now.Add(g.seconds(10))),
+			User: []message.Property{
+				{Name: "color", Value: message.StringValue(pick(g, "red", "blue", "green"))},
+				{Name: "qty", Value: message.IntValue(message.Int32, int64(g.IntN(6)))},
+			},
+		}}
+		if !g.chance(6) {
+			m.SessionID = message.StringValue(pick(g, "", "s", "t"))
+		}
+		send.Messages = append(send.Messages, g.payload(message.Append(nil, &m), before))
+	}
+	if g.chance(100) {
+		send.Messages = append(send.Messages, Payload{Inline: []byte{0, 0, 0, 0, 0xff}})
+	}
+	return send
+}
+
+func (g *generator) lock() scenarioLock {
+	if len(g.locks) == 0 {
+		return scenarioLock{}
+	}
+	at := len(g.locks) - 1 - g.IntN(min(len(g.locks), 6))
+	lock := g.locks[at]
+	if !g.chance(8) {
+		g.locks = slices.Delete(g.locks, at, at+1)
+	}
+	return lock
+}
+
+func (g *generator) settle() *Settle {
+	lock := g.lock()
+	settle := &Settle{Queue: lock.queue, Token: lock.token, Disposition: Disposition(g.IntN(int(Release) + 1))}
+	if g.chance(3) {
+		settle.Modify = []message.Property{{Name: pick(g, "qty", RetryAfter, DeadLetterReason), Value: message.IntValue(message.Int32, int64(g.IntN(4)))}}
+	}
+	return settle
+}
+
+func (g *generator) cancel() *CancelScheduled {
+	for row := range g.r.held.From(table.Key{}) {
+		if row.Value.hold == holdScheduled && g.chance(3) {
+			return &CancelScheduled{EntityID(row.Key.Run >> 2), []int64{int64(row.Key.Number)}}
+		}
+	}
+	return &CancelScheduled{g.entity().id, []int64{int64(g.IntN(5))}}
+}
+
+func (g *generator) transaction(r *receiver, before *[]Command) Command {
+	all := new(Transaction)
+	for range g.IntN(3) {
+		all.Sends = append(all.Sends, *g.send(before))
+	}
+	for range g.IntN(3) {
+		all.Settles = append(all.Settles, *g.settle())
+	}
+	if r != nil && r.session != 0 {
+		all.States = append(all.States, SetSessionState{r.id, g.payload(g.body(), before), g.chance(4)})
+	}
+	if g.chance(4) {
+		all.Cancels = append(all.Cancels, *g.cancel())
+	}
+	return all
+}
+
+func (g *generator) other() Command {
+	lock := g.lock()
+	sweep := &Sweep{
+		Queue: g.queue(), Action: pick(g, Purge, Redrive, Redrive, BatchDelete), DryRun: g.chance(5), Most: g.IntN(5),
+		Where: pick(g, "", "color = 'red'", "color > 1"),
+	}
+	return pick[Command](g, sweep, sweep, sweep, g.cancel(), &RenewLocks{lock.queue, []LockToken{lock.token}},
+		&Touch{g.entity().id}, &Reserve{g.entity().id, 2}, &Noop{})
+}
+
+func (g *generator) fetch(r *receiver) Command {
+	fetch := &ReceiveDeferred{Queue: g.queue(), Deleting: g.chance(5)}
+	if r != nil {
+		fetch.Receiver = r.id
+	}
+	for row := range g.r.held.From(table.Key{}) {
+		if row.Value.hold == holdDeferred && (fetch.Sequences == nil || g.chance(3)) {
+			fetch.Queue = QueueID{EntityID(row.Key.Run >> 2), SubQueue(row.Key.Run & 3)}
+			fetch.Sequences = []int64{int64(row.Key.Number)}
+		}
+	}
+	return fetch
+}
+
+func (g *generator) attach() []Command {
+	g.lastID++
+	attach := &Attach{Receiver: ReceiverID(g.lastID), Queue: g.queue(), Deleting: g.chance(6), SessionID: pick(g, "", "s", "t")}
+	if e := g.r.entities[attach.Queue.Entity]; e != nil && e.queues[attach.Queue.Sub].hasSessions() {
+		attach.Session = pick(g, NamedSession, NextSession)
+	}
+	return []Command{attach, &Credit{attach.Receiver, uint64(g.IntN(6))}}
+}
+
+func (g *generator) onReceiver(r *receiver, before *[]Command) Command {
+	used := r.granted - min(r.granted, uint64(g.IntN(3)))
+	switch roll := g.IntN(10); {
+	case roll < 5:
+		return &Credit{r.id, r.granted + uint64(g.IntN(8))}
+	case roll < 6:
+		return &Recall{r.id, used}
+	case roll < 8 && r.session != 0:
+		return &SetSessionState{r.id, g.payload(g.body(), before), g.chance(4)}
+	case roll < 9:
+		return &RenewSession{r.id}
+	default:
+		return &Detach{r.id, used}
+	}
+}

@@ -1,0 +1,77 @@
+package fsm
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"testing"
+)
+
+// replica is a machine with a blob store in memory. It fails its test if the machine misuses the store.
+type replica struct {
+	*Machine
+	t     testing.TB
+	blobs blobStore
+}
+
+type blobStore map[BlobID][][]byte
+
+func (s blobStore) FirstPart(blob BlobID) ([]byte, error) {
+	if parts, found := s[blob]; found {
+		return parts[0], nil
+	}
+	return nil, fmt.Errorf("no blob %d", blob)
+}
+
+func newReplica(t testing.TB) *replica {
+	blobs := blobStore{}
+	return &replica{Machine: New(blobs), t: t, blobs: blobs}
+}
+
+func (r *replica) apply(index, term uint64, entry []byte) *Effects {
+	r.t.Helper()
+	effects, err := r.Apply(index, term, entry)
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	for _, part := range effects.Stored {
+		if int(part.Part) != len(r.blobs[part.Blob]) {
+			r.t.Fatalf("entry %d stores part %d of blob %d out of turn", index, part.Part, part.Blob)
+		}
+		r.blobs[part.Blob] = append(r.blobs[part.Blob][:part.Part:part.Part], part.Data)
+	}
+	for _, freed := range effects.Freed {
+		if len(r.blobs[freed.Blob]) != freed.Parts {
+			r.t.Fatalf("entry %d frees %d parts of blob %d, which has %d", index, freed.Parts, freed.Blob, len(r.blobs[freed.Blob]))
+		}
+		delete(r.blobs, freed.Blob)
+	}
+	return effects
+}
+
+func snapshotBytes(t testing.TB, s *Snapshot) []byte {
+	var buffer bytes.Buffer
+	if written, err := s.WriteTo(&buffer); err != nil || written != int64(buffer.Len()) {
+		t.Fatalf("wrote %d of %d bytes: %v", written, buffer.Len(), err)
+	}
+	return buffer.Bytes()
+}
+
+// restored is a new replica made from a snapshot of r.
+func (r *replica) restored() *replica {
+	r.t.Helper()
+	blobs := maps.Clone(r.blobs)
+	m, err := Restore(bytes.NewReader(snapshotBytes(r.t, r.Snapshot())), blobs)
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	return &replica{Machine: m, t: r.t, blobs: blobs}
+}
+
+func encodeBatch(epoch Epoch, first uint64, commands ...Command) []byte {
+	var encoded []byte
+	for _, command := range commands {
+		encoded = AppendCommand(encoded, command)
+	}
+	return AppendBatch(nil, epoch, first, len(commands), encoded)
+}

@@ -1,0 +1,340 @@
+package fsm
+
+import (
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"raftbus/fsm/filter"
+	"raftbus/fsm/message"
+)
+
+// step is one directive: a verb, plain words, name=value options, and the lines below it.
+type step struct {
+	verb    string
+	words   []string
+	names   []string
+	options map[string]string
+	lines   []string
+}
+
+func parseStep(words []string, input string) step {
+	st := step{verb: words[0], options: map[string]string{}}
+	for _, word := range words[1:] {
+		if name, value, isOption := strings.Cut(word, "="); isOption {
+			st.names, st.options[name] = append(st.names, name), value
+		} else {
+			st.words = append(st.words, word)
+		}
+	}
+	if input != "" {
+		st.lines = strings.Split(input, "\n")
+	}
+	return st
+}
+
+func (st step) has(word string) bool { return slices.Contains(st.words, word) }
+
+func (st step) text(name string) message.Value {
+	if value, given := st.options[name]; given {
+		return message.StringValue(value)
+	}
+	return message.Value{}
+}
+
+func number(text string) int64 {
+	parsed, _ := strconv.ParseInt(text, 10, 64)
+	return parsed
+}
+
+func numbers(words []string) (parsed []int64) {
+	for _, word := range words {
+		parsed = append(parsed, number(word))
+	}
+	return parsed
+}
+
+func span(text string) message.Duration {
+	parsed, _ := time.ParseDuration(text)
+	return message.DurationOf(parsed)
+}
+
+func moment(text string) message.Time {
+	if text == "" {
+		return 0
+	}
+	return start.Add(span(text))
+}
+
+// properties reads the options that are not reserved. Digits give a number.
+func (st step) properties(reserved ...string) (properties []message.Property) {
+	for _, name := range st.names {
+		value := st.text(name)
+		if parsed, err := strconv.ParseInt(value.Text, 10, 64); err == nil {
+			value = message.IntValue(message.Int64, parsed)
+		}
+		if name != "node" && !slices.Contains(reserved, name) {
+			properties = append(properties, message.Property{Name: name, Value: value})
+		}
+	}
+	return properties
+}
+
+func (s *scenario) node(st step) string {
+	if len(st.words) > 0 && s.links[st.words[0]].node != "" {
+		return s.links[st.words[0]].node
+	}
+	if node := st.options["node"]; node != "" {
+		return node
+	}
+	return "n1"
+}
+
+func (s *scenario) queueID(text string) QueueID {
+	path := ParsePath(text)
+	info, _ := s.Lookup(path)
+	return QueueID{info.ID, path.Sub}
+}
+
+func (s *scenario) run(st step) {
+	switch st.verb {
+	case "tick", "elect":
+		if s.clock = moment(st.words[0]); st.verb == "elect" {
+			s.leader++
+		}
+		s.commit()
+		for due, found := s.NextDeadline(); found && due <= s.clock; due, found = s.NextDeadline() {
+			s.commit()
+		}
+	case "register":
+		s.register(st.words[0])
+	case "suspend":
+		s.commit(encodeBatch(0, 0, &Suspend{s.streams[st.words[0]].epoch}))
+	case "end-lease":
+		s.commit(encodeBatch(0, 0, &EndLease{s.streams[st.words[0]].epoch}))
+	case "new-generation":
+		s.commit(encodeBatch(0, 0, &NewGeneration{Generation: s.generation + 1, Hold: st.has("hold")}))
+		s.register("n1")
+	case "attach":
+		s.attach(st)
+	case "fetch":
+		queue := s.queueID(st.words[0])
+		outcomes := s.submit(s.node(st), &ReceiveDeferred{Queue: queue, Sequences: numbers(st.words[1:]), Receiver: s.links[st.options["receiver"]].id})
+		envelopes, _ := outcomes[0].Result.Value.([]Envelope)
+		for _, envelope := range envelopes {
+			s.printf("%s", s.showLocked(queue, envelope))
+		}
+	case "peek", "counts", "sessions", "blobs":
+		s.look(st)
+	default:
+		s.submit(s.node(st), s.command(st))
+	}
+}
+
+func (s *scenario) attach(st step) {
+	s.linkNames = append(s.linkNames, st.words[0])
+	link := scenarioReceiver{s.node(st), ReceiverID(len(s.linkNames)), s.queueID(st.words[1])}
+	s.links[st.words[0]] = link
+	attach := &Attach{Receiver: link.id, Queue: link.queue, Deleting: st.has("deleting"), SessionID: st.options["session"]}
+	if st.has("next-session") {
+		attach.Session = NextSession
+	} else if !st.text("session").IsNull() {
+		attach.Session = NamedSession
+	}
+	commands := []Command{attach}
+	if credit := number(st.options["credit"]); credit > 0 {
+		commands = append(commands, &Credit{link.id, uint64(credit)})
+	}
+	s.submit(link.node, commands...)
+}
+
+func (s *scenario) look(st step) {
+	if st.verb == "blobs" {
+		s.printf("%d stored", len(s.blobs))
+		return
+	}
+	queue := s.queueID(st.words[0])
+	info, exists := s.Entity(queue.Entity)
+	switch {
+	case !exists:
+		s.printf("no such entity")
+	case st.verb == "counts":
+		main := info.Counts[Main]
+		s.printf("ready=%d locked=%d deferred=%d scheduled=%d retrying=%d dead=%d transfer-dead=%d", main.Ready, main.Locked, main.Deferred,
+			main.Scheduled, main.Retrying, info.Counts[DeadLetterQueue].Messages(), info.Counts[TransferDeadLetterQueue].Messages())
+	case st.verb == "sessions":
+		s.Sessions(info.ID, "", func(session SessionInfo) bool {
+			s.printf("%q messages=%d holder=%q state=%q", session.ID, session.Messages, session.HolderNode, slices.Concat(s.blobs[session.State]...))
+			return true
+		})
+	default:
+		envelopes, err := s.Peek(queue, st.text("session"), number(st.options["from"]), MaxPeekMessages)
+		s.printResult(Result{Err: err})
+		for _, envelope := range envelopes {
+			s.printf("%s", s.show(envelope))
+		}
+	}
+	if len(s.output) == 0 {
+		s.printf("none")
+	}
+}
+
+var dispositions = map[string]Disposition{"complete": Complete, "abandon": Abandon, "defer": Defer, "dead-letter": DeadLetter, "release": Release}
+
+func (s *scenario) command(st step) Command {
+	var first string
+	if len(st.words) > 0 {
+		first = st.words[0]
+	}
+	link, queue := s.links[first].id, s.queueID(first)
+	switch st.verb {
+	case "noop":
+		return &Noop{}
+	case "initialize":
+		return &Initialize{Tier: Standard, PrimaryKey: "a", SecondaryKey: "b"}
+	case "release-hold":
+		return &ReleaseHold{}
+	case "create-queue", "create-topic", "create-subscription":
+		kind := Kind(slices.Index([]string{"create-queue", "create-topic", "create-subscription"}, st.verb))
+		settings := s.settings(DefaultSettings(s.namespace.Tier), st)
+		return &CreateEntity{Definition: Definition{kind, ParsePath(first), settings, parseRules(st.lines)}, AnyTarget: st.has("any-target")}
+	case "update":
+		info, _ := s.Entity(queue.Entity)
+		return &UpdateEntity{info.ID, info.Revision, s.settings(info.Settings, st)}
+	case "delete":
+		return &DeleteEntity{queue.Entity}
+	case "add-rule", "replace-rule":
+		return &PutRule{queue.Entity, parseRules(st.lines)[0], st.verb == "replace-rule"}
+	case "remove-rule":
+		return &DeleteRule{queue.Entity, st.words[1]}
+	case "send", "schedule":
+		return s.send(st)
+	case "reserve":
+		return &Reserve{queue.Entity, uint8(number(st.words[1]))}
+	case "cancel":
+		return &CancelScheduled{queue.Entity, numbers(st.words[1:])}
+	case "stage":
+		return &Stage{Upload: 1000, Data: make([]byte, PartSize)}
+	case "credit":
+		return &Credit{link, uint64(number(st.options["limit"]))}
+	case "recall":
+		return &Recall{link, uint64(number(st.options["used"]))}
+	case "detach":
+		return &Detach{link, uint64(number(st.options["used"]))}
+	case "renew-session":
+		return &RenewSession{link}
+	case "set-state":
+		return &SetSessionState{link, Payload{Inline: []byte(st.options["state"])}, st.has("clear")}
+	case "purge", "redrive", "batch-delete":
+		return &Sweep{
+			Queue: queue, Action: SweepAction(slices.Index([]string{"purge", "redrive", "batch-delete"}, st.verb)), DryRun: st.has("dry-run"),
+			From: number(st.options["from"]), Through: number(st.options["through"]), Most: int(number(st.options["most"])),
+			Where: strings.Join(st.lines, " "), Reason: st.text("reason"), SessionID: st.text("session"), EnqueuedBefore: moment(st.options["before"]),
+		}
+	case "transaction":
+		return s.transaction(st)
+	}
+	lock := s.locks[number(strings.TrimPrefix(first, "t"))-1]
+	if st.verb == "renew" {
+		return &RenewLocks{lock.queue, []LockToken{lock.token}}
+	}
+	disposition, known := dispositions[st.verb]
+	if !known {
+		s.t.Fatalf("unknown step %q", st.verb)
+	}
+	return &Settle{lock.queue, lock.token, disposition, st.properties()}
+}
+
+func (s *scenario) transaction(st step) Command {
+	all := new(Transaction)
+	for _, line := range st.lines {
+		switch command := s.command(parseStep(strings.Fields(line), "")).(type) {
+		case *Send:
+			all.Sends = append(all.Sends, *command)
+		case *Settle:
+			all.Settles = append(all.Settles, *command)
+		case *SetSessionState:
+			all.States = append(all.States, *command)
+		case *CancelScheduled:
+			all.Cancels = append(all.Cancels, *command)
+		}
+	}
+	return all
+}
+
+// send makes one message for each body on the directive's line, and one for each line below it.
+func (s *scenario) send(st step) *Send {
+	send := &Send{
+		Entity: s.queueID(st.words[0]).Entity, Via: s.queueID(st.options["via"]).Entity,
+		Numbered: st.verb == "schedule", Reserved: number(st.options["reserved"]),
+	}
+	add := func(body string, st step) {
+		m := message.Message{Body: []byte(body + strings.Repeat(".", int(number(st.options["kilobytes"]))<<10)), Properties: message.Properties{
+			MessageID: st.text("id"), SessionID: st.text("session"), Subject: st.text("subject"),
+			TimeToLive: span(st.options["ttl"]), ScheduledAt: moment(st.options["at"]),
+			User: st.properties("id", "session", "subject", "ttl", "at", "kilobytes", "via", "reserved"),
+		}}
+		payload := Payload{Inline: message.Append(nil, &m)}
+		if len(payload.Inline) > PartSize {
+			s.uploads++
+			for part := range slices.Chunk(payload.Inline, PartSize) {
+				s.submit(s.node(st), &Stage{s.uploads, part})
+			}
+			payload = Payload{Upload: s.uploads}
+		}
+		send.Messages = append(send.Messages, payload)
+	}
+	for _, body := range st.words[1:] {
+		add(body, st)
+	}
+	for _, line := range st.lines {
+		one := parseStep(strings.Fields(line), "")
+		add(one.verb, one)
+	}
+	return send
+}
+
+// settings sets the fields that the options name.
+func (s *scenario) settings(settings Settings, st step) Settings {
+	for name, text := range st.options {
+		switch field := reflect.ValueOf(&settings).Elem().FieldByName(name).Addr().Interface().(type) {
+		case *message.Duration:
+			*field = span(text)
+		case *bool:
+			*field = text == "true"
+		case *string:
+			*field = text
+		case *int32:
+			*field = int32(number(text))
+		case *int64:
+			*field = number(text)
+		case *Status:
+			for *field = Active; field.String() != text; {
+				*field++
+			}
+		case *Unmatched:
+			for *field = DropUnmatched; field.String() != text; {
+				*field++
+			}
+		}
+	}
+	return settings
+}
+
+// parseRules reads lines of "name: filter => action".
+func parseRules(lines []string) (rules []filter.Rule) {
+	for _, line := range lines {
+		name, text, _ := strings.Cut(line, ": ")
+		expression, action, _ := strings.Cut(text, " => ")
+		rule := filter.Rule{Name: name, Kind: filter.SQL, Expression: expression, Action: action}
+		if fields, isCorrelation := strings.CutPrefix(expression, "correlation "); isCorrelation {
+			st := parseStep(strings.Fields("correlation "+fields), "")
+			rule.Kind, rule.Expression = filter.Correlation, ""
+			rule.Correlation = filter.CorrelationFilter{Subject: st.text("subject"), Properties: st.properties("subject")}
+		}
+		rules = append(rules, rule)
+	}
+	return rules
+}
