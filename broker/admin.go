@@ -11,16 +11,16 @@ import (
 const (
 	// MaxPage bounds one page of any listing.
 	MaxPage = 1_000
-	// maxDefinitionBytes bounds a management command, since it cannot be staged.
-	maxDefinitionBytes = 1 << 20
+	// MaxDefinitionBytes bounds a management command, since it cannot be staged.
+	MaxDefinitionBytes = 1 << 20
 	// maxConflicts is how often a change starts again because another got in first.
 	maxConflicts = 100
 )
 
 // manage runs a management command and audits it.
 func (c *Client) manage(ctx context.Context, action, target string, command fsm.Command) (any, error) {
-	if size := len(fsm.AppendCommand(nil, command)); size > maxDefinitionBytes {
-		return nil, fsm.Errorf(fsm.QuotaExceeded, "The request takes %d bytes, above the limit of %d for one change. Add rules one at a time.", size, maxDefinitionBytes)
+	if size := len(fsm.AppendCommand(nil, command)); size > MaxDefinitionBytes {
+		return nil, fsm.Errorf(fsm.QuotaExceeded, "The request takes %d bytes, above the limit of %d for one change. Add rules one at a time.", size, MaxDefinitionBytes)
 	}
 	value, err := c.do(ctx, command)
 	if create, isCreate := command.(*fsm.CreateEntity); err == nil && (!isCreate || create.Unless == "" || value != nil) {
@@ -192,23 +192,3 @@ func (c *Client) Rules(ctx context.Context, subscription fsm.Path, skip, most in
 	}
 	return page, err
 }
-
-// Marked reports whether Mark has been called with this name, by any node. It needs the Manage right on the namespace.
-func (c *Client) Marked(ctx context.Context, name string) (marked bool, err error) {
-	if err = c.check(ctx, fsm.Path{}, fsm.ManageRight); err == nil {
-		c.broker.cluster.View(func(m *fsm.Machine) { marked = m.ClusterValue(MarkKey(name)) != nil })
-	}
-	return marked, err
-}
-
-// Mark records for good that something was done, such as applying a file with some content.
-func (c *Client) Mark(ctx context.Context, name string) error {
-	err := c.check(ctx, fsm.Path{}, fsm.ManageRight)
-	if err == nil {
-		_, err = c.do(ctx, &fsm.SetClusterValue{Key: MarkKey(name), Value: []byte{1}})
-	}
-	return err
-}
-
-// MarkKey is the value for fsm.CreateEntity.Unless that stands for a mark.
-func MarkKey(name string) string { return "mark/" + name }

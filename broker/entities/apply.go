@@ -101,7 +101,7 @@ func parseFor(ctx context.Context, namespace Namespace, content []byte) (*File, 
 	return file, nil
 }
 
-// marker names the cluster value that records this content. Comments, layout and order do not change it.
+// marker names the cluster value that records this content. Comments, layout and the order of entities do not change it.
 func (f *File) marker() string {
 	lines := make([]string, len(f.entries))
 	for i := range f.entries {

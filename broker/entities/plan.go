@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"raftbus/broker"
 	"raftbus/fsm"
 	"raftbus/fsm/filter"
 )
@@ -146,6 +147,10 @@ func (f *File) plan(state *survey) []Change {
 
 func (e *entry) planCreation(change *Change) {
 	change.command = &fsm.CreateEntity{Definition: e.definition(), AnyTarget: true}
+	if size := len(fsm.AppendCommand(nil, change.command)); size > broker.MaxDefinitionBytes {
+		change.refusal = fmt.Errorf("its rules take %d bytes, and one change can hold %d: create it with fewer, then apply the full list",
+			size, broker.MaxDefinitionBytes)
+	}
 	switch {
 	case e.Kind == fsm.Subscription:
 	case len(e.targets()) > 0:

@@ -42,7 +42,7 @@ func readRule(n node) filter.Rule {
 	rule := filter.Rule{Name: keys["Name"].scalar()}
 	rule.Action, rule.ActionParameters = readSQL(properties["Action"])
 	sql, correlation := properties["SqlFilter"], properties["CorrelationFilter"]
-	switch kind := strings.ToLower(properties["FilterType"].scalar()); {
+	switch kind := strings.ToLower(strings.TrimSpace(properties["FilterType"].scalar())); {
 	case kind == "sql", kind == "" && sql.present() && !correlation.present():
 		rule.Kind = filter.SQL
 		if rule.Expression, rule.Parameters = readSQL(sql); rule.Expression == "" {

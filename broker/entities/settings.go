@@ -2,13 +2,12 @@ package entities
 
 import (
 	"cmp"
-	"crypto/rand"
-	"encoding/base64"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
+	"raftbus/broker"
 	"raftbus/broker/duration"
 	"raftbus/fsm"
 	"raftbus/fsm/message"
@@ -160,14 +159,8 @@ func FillKeys(rules, previous []fsm.AccessRule) []fsm.AccessRule {
 		if at := fsm.FindAccessRule(previous, rules[i].Name); at >= 0 {
 			before = previous[at]
 		}
-		rules[i].PrimaryKey = cmp.Or(rules[i].PrimaryKey, before.PrimaryKey, newKey())
-		rules[i].SecondaryKey = cmp.Or(rules[i].SecondaryKey, before.SecondaryKey, newKey())
+		rules[i].PrimaryKey = cmp.Or(rules[i].PrimaryKey, before.PrimaryKey, broker.NewKey())
+		rules[i].SecondaryKey = cmp.Or(rules[i].SecondaryKey, before.SecondaryKey, broker.NewKey())
 	}
 	return rules
-}
-
-func newKey() string {
-	key := make([]byte, 32)
-	rand.Read(key)
-	return base64.StdEncoding.EncodeToString(key)
 }
