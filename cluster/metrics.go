@@ -37,6 +37,10 @@ func newMetrics(c *Cluster) *metrics {
 		usage, _ := vfs.Default.GetDiskUsage(c.folder.path)
 		return float64(usage.AvailBytes)
 	})
+	m.gauge("raftbus_disk_size_bytes", "Size of the data folder's disk.", nil, func() float64 {
+		usage, _ := vfs.Default.GetDiskUsage(c.folder.path)
+		return float64(usage.TotalBytes)
+	})
 	return m
 }
 

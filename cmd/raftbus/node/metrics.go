@@ -1,13 +1,14 @@
 package node
 
 import (
+	"errors"
 	"runtime"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
+	dto "github.com/prometheus/client_model/go"
 
-	"raftbus/broker"
-	"raftbus/fsm"
+	"raftbus/transport/metrics"
 )
 
 // newRegistry returns a registry of the node's own, so that a test can run several nodes.
@@ -24,33 +25,17 @@ func newRegistry(version string) *prometheus.Registry {
 	return registry
 }
 
-var (
-	entityMessages = prometheus.NewDesc("raftbus_entity_messages", "Messages in an entity, by state.", []string{"entity", "state"}, nil)
-	entityBytes    = prometheus.NewDesc("raftbus_entity_bytes", "Size of the messages in an entity.", []string{"entity"}, nil)
-)
-
-// entityCollector reads every entity's figures from this node's replica, at each scrape.
-type entityCollector struct{ broker *broker.Broker }
-
-func (entityCollector) Describe(descriptions chan<- *prometheus.Desc) {
-	descriptions <- entityMessages
-	descriptions <- entityBytes
-}
-
-func (c entityCollector) Collect(metrics chan<- prometheus.Metric) {
-	c.broker.LocalEntities(func(info *fsm.EntityInfo) {
-		entity, main := info.Path.String(), info.Counts[fsm.Main]
-		for state, count := range map[string]int64{
-			"ready": main.Ready, "locked": main.Locked, "deferred": main.Deferred, "scheduled": main.Scheduled, "retrying": main.Retrying,
-			"dead_letter":          info.Counts[fsm.DeadLetterQueue].Messages(),
-			"transfer_dead_letter": info.Counts[fsm.TransferDeadLetterQueue].Messages(),
-		} {
-			metrics <- prometheus.MustNewConstMetric(entityMessages, prometheus.GaugeValue, float64(count), entity, state)
+// withEntities adds the entities' series once the node has started. Until then it replays its
+// log, and Prometheus would take totals that went back for a reset, and count them all again.
+func (n *Node) withEntities(registry prometheus.Gatherer) prometheus.GathererFunc {
+	return func() ([]*dto.MetricFamily, error) {
+		own, err := registry.Gather()
+		select {
+		case <-n.started:
+			entities, entitiesErr := metrics.Entities{Source: n.broker}.Gather()
+			return append(own, entities...), errors.Join(err, entitiesErr)
+		default:
+			return own, err
 		}
-		size := info.SizeInBytes
-		if info.Kind == fsm.Subscription {
-			size = main.Bytes + info.Counts[fsm.DeadLetterQueue].Bytes + info.Counts[fsm.TransferDeadLetterQueue].Bytes
-		}
-		metrics <- prometheus.MustNewConstMetric(entityBytes, prometheus.GaugeValue, float64(size), entity)
-	})
+	}
 }

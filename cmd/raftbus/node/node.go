@@ -74,10 +74,10 @@ func Start(config Config) (*Node, error) {
 	}
 	n.broker = broker.New(n.cluster, broker.Options{Logger: n.log, ClusterSecrets: config.Cluster.Secrets})
 	n.amqp = servicebus.NewServer(n.broker, n.log)
-	registry.MustRegister(entityCollector{n.broker})
+	registry.MustRegister(n.door.Collector())
 
 	n.life, n.end = context.WithCancelCause(context.Background())
-	n.door.Serve(n.handlers(registry))
+	n.door.Serve(n.handlers(n.withEntities(registry)))
 	n.log.Info("listening", "node", n.cluster.Name(), "addresses", n.Addrs(), "version", config.Cluster.Version)
 
 	n.background.Go(func() {

@@ -1,0 +1,114 @@
+# Alerts for raftbus. Scrape each cluster as one job.
+#
+# Every node reports every entity, with the same values. The median over the nodes counts each
+# message once, and ignores one node that is behind or is catching up.
+groups:
+  - name: raftbus-messages
+    rules:
+      - alert: RaftbusDeadLettersGrowing
+        expr: >
+          sum by (job, entity) (quantile by (job, entity, cause) (0.5, increase(raftbus_entity_dead_letters_total[10m]))) >= 10
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.entity }} dead-lettered {{ $value | printf "%.0f" }} messages in 10 minutes'
+          description: The console groups them by reason. Fix the consumer, then run raftbus redrive.
+
+      - alert: RaftbusDeadLettersWaiting
+        expr: >
+          sum by (job, entity) (quantile by (job, entity, state) (0.5, raftbus_entity_messages{state=~".*dead_letter"})) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.entity }} has held dead letters for an hour'
+          description: They count against its quota until they are received, redriven or purged.
+
+      - alert: RaftbusLocksExpiring
+        expr: >
+          quantile by (job, entity) (0.5, increase(raftbus_entity_expired_locks_total[15m]))
+            > clamp(0.05 * quantile by (job, entity) (0.5, increase(raftbus_entity_deliveries_total[15m])), 2, 100)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Receivers of {{ $labels.entity }} let {{ $value | printf "%.0f" }} locks expire in 15 minutes'
+          description: Each such message is handled again. Settle every message, prefetch fewer, or raise the lock duration.
+
+      - alert: RaftbusUnmatchedMessages
+        expr: >
+          quantile by (job, entity) (0.5, increase(raftbus_entity_unmatched_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: 'Messages sent to {{ $labels.entity }} match no subscription'
+          description: Check the filters. To keep such messages, run raftbus topic update with --unmatched dead-letter.
+
+      - alert: RaftbusOldestMessage
+        expr: >
+          quantile by (job, entity) (0.5, raftbus_entity_oldest_message_age_seconds) > 30 * 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The oldest message in {{ $labels.entity }} has waited {{ $value | humanizeDuration }}'
+          description: Its consumers are gone or too slow, or a deferred message was forgotten.
+
+      - alert: RaftbusEntityNearQuota
+        expr: >
+          quantile by (job, entity) (0.5, raftbus_entity_bytes / raftbus_entity_quota_bytes) > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.entity }} is {{ $value | humanizePercentage }} full'
+          description: A full entity refuses sends. Drain it and its dead letters, or raise MaxSizeInMegabytes.
+
+  - name: raftbus-cluster
+    rules:
+      - alert: RaftbusNoQuorum
+        # A job that has lately had nodes, and now has no leader, even if no node answers at all.
+        expr: >
+          max by (job) (max_over_time(raftbus_voters[6h])) unless max by (job) (raftbus_node_role{role="leader"}) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.job }} has no leader'
+          description: Nothing is sent or received until a majority of the voters is back. See raftbus status.
+
+      - alert: RaftbusVoterDown
+        expr: >
+          max by (job) (raftbus_voters)
+            - sum by (job) (raftbus_node_ready unless ignoring (role) raftbus_node_role{role="replica"} == 1) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.job }} lacks {{ $value }} of its voters'
+          description: The cluster tolerates fewer failures than it was built for. See raftbus status.
+
+      - alert: RaftbusNodeLagging
+        expr: raftbus_lag_entries > 1000 or raftbus_node_ready == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.instance }} is not keeping up with its leader'
+          description: Check its disk (raftbus_log_sync_seconds), its network and its log.
+
+      - alert: RaftbusDiskFilling
+        expr: >
+          raftbus_disk_free_bytes / raftbus_disk_size_bytes < 0.15
+            or (raftbus_disk_free_bytes / raftbus_disk_size_bytes < 0.4 and predict_linear(raftbus_disk_free_bytes[1h], 4 * 3600) < 0)
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: 'The disk of {{ $labels.instance }} is filling: {{ $value | humanizePercentage }} is free'
+          description: Drain or purge the largest entities, or grow the disk.
+
+      - alert: RaftbusCertificateExpiring
+        expr: raftbus_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: 'The certificate of {{ $labels.instance }} expires within 14 days'
+          description: Replace the files of --tls-cert and --tls-key. The node loads them without a restart.
+
+      - alert: RaftbusReplicasDisagree
+        expr: max by (job) (raftbus_state_mismatch) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: 'The replicas of {{ $labels.job }} hold different states'
+          description: This is a damaged machine or a fault in raftbus. The nodes' logs name the one that differs.

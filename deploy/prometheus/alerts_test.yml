@@ -1,0 +1,230 @@
+# Run with: promtool test rules alerts_test.yml
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: a bad deploy, with each dead letter counted once
+    interval: 1m
+    input_series:
+      - {series: 'raftbus_entity_dead_letters_total{job="bus", instance="n1", entity="orders", cause="max_delivery_count"}', values: 0x20 550+550x30}
+      - {series: 'raftbus_entity_dead_letters_total{job="bus", instance="n2", entity="orders", cause="max_delivery_count"}', values: 0x20 550+550x30}
+      - {series: 'raftbus_entity_dead_letters_total{job="bus", instance="n3", entity="orders", cause="max_delivery_count"}', values: 0x20 550+550x30}
+      - {series: 'raftbus_entity_dead_letters_total{job="bus", instance="n1", entity="mail", cause="receiver"}', values: 0x30 1x20}
+      - {series: 'raftbus_entity_dead_letters_total{job="bus", instance="n2", entity="mail", cause="receiver"}', values: 0x30 1x20}
+      - {series: 'raftbus_entity_dead_letters_total{job="bus", instance="n3", entity="mail", cause="receiver"}', values: 0x30 1x20}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: RaftbusDeadLettersGrowing, exp_alerts: []}
+      - eval_time: 40m
+        alertname: RaftbusDeadLettersGrowing
+        exp_alerts:
+          - exp_labels: {job: bus, entity: orders, severity: critical}
+            exp_annotations:
+              summary: 'orders dead-lettered 5500 messages in 10 minutes'
+              description: The console groups them by reason. Fix the consumer, then run raftbus redrive.
+
+  - name: one node catching up is no incident
+    interval: 1m
+    input_series:
+      - {series: 'raftbus_entity_dead_letters_total{job="bus", instance="n1", entity="orders", cause="receiver"}', values: 900x30}
+      - {series: 'raftbus_entity_dead_letters_total{job="bus", instance="n2", entity="orders", cause="receiver"}', values: 900x30}
+      - {series: 'raftbus_entity_dead_letters_total{job="bus", instance="n3", entity="orders", cause="receiver"}', values: 0x15 900x14}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: RaftbusDeadLettersGrowing, exp_alerts: []}
+
+  - name: dead letters left alone
+    interval: 1m
+    input_series:
+      - {series: 'raftbus_entity_messages{job="bus", instance="n1", entity="orders", state="dead_letter"}', values: 1x70}
+      - {series: 'raftbus_entity_messages{job="bus", instance="n2", entity="orders", state="dead_letter"}', values: 1x70}
+      - {series: 'raftbus_entity_messages{job="bus", instance="n3", entity="orders", state="dead_letter"}', values: 1x70}
+      - {series: 'raftbus_entity_messages{job="bus", instance="n1", entity="mail", state="ready"}', values: 9x70}
+    alert_rule_test:
+      - {eval_time: 50m, alertname: RaftbusDeadLettersWaiting, exp_alerts: []}
+      - eval_time: 65m
+        alertname: RaftbusDeadLettersWaiting
+        exp_alerts:
+          - exp_labels: {job: bus, entity: orders, severity: warning}
+            exp_annotations:
+              summary: 'orders has held dead letters for an hour'
+              description: They count against its quota until they are received, redriven or purged.
+
+  - name: locks that expire, but not a rare one on a busy queue
+    interval: 1m
+    input_series:
+      - {series: 'raftbus_entity_expired_locks_total{job="bus", instance="n1", entity="orders"}', values: 0+1x30}
+      - {series: 'raftbus_entity_expired_locks_total{job="bus", instance="n2", entity="orders"}', values: 0+1x30}
+      - {series: 'raftbus_entity_expired_locks_total{job="bus", instance="n3", entity="orders"}', values: 0+1x30}
+      - {series: 'raftbus_entity_deliveries_total{job="bus", instance="n1", entity="orders"}', values: 0+1x30}
+      - {series: 'raftbus_entity_deliveries_total{job="bus", instance="n2", entity="orders"}', values: 0+1x30}
+      - {series: 'raftbus_entity_deliveries_total{job="bus", instance="n3", entity="orders"}', values: 0+1x30}
+      - {series: 'raftbus_entity_expired_locks_total{job="bus", instance="n1", entity="busy"}', values: 0+1x30}
+      - {series: 'raftbus_entity_deliveries_total{job="bus", instance="n1", entity="busy"}', values: 0+9000x30}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: RaftbusLocksExpiring, exp_alerts: []}
+      - eval_time: 25m
+        alertname: RaftbusLocksExpiring
+        exp_alerts:
+          - exp_labels: {job: bus, entity: orders, severity: warning}
+            exp_annotations:
+              summary: 'Receivers of orders let 15 locks expire in 15 minutes'
+              description: Each such message is handled again. Settle every message, prefetch fewer, or raise the lock duration.
+
+  - name: one unmatched message
+    interval: 1m
+    input_series:
+      - {series: 'raftbus_entity_unmatched_total{job="bus", instance="n1", entity="events"}', values: 0x9 1x30}
+      - {series: 'raftbus_entity_unmatched_total{job="bus", instance="n2", entity="events"}', values: 0x9 1x30}
+      - {series: 'raftbus_entity_unmatched_total{job="bus", instance="n3", entity="events"}', values: 0x9 1x30}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RaftbusUnmatchedMessages, exp_alerts: []}
+      - eval_time: 11m
+        alertname: RaftbusUnmatchedMessages
+        exp_alerts:
+          - exp_labels: {job: bus, entity: events, severity: warning}
+            exp_annotations:
+              summary: 'Messages sent to events match no subscription'
+              description: Check the filters. To keep such messages, run raftbus topic update with --unmatched dead-letter.
+      - {eval_time: 25m, alertname: RaftbusUnmatchedMessages, exp_alerts: []}
+
+  - name: a queue that nobody reads fills up
+    interval: 1m
+    input_series:
+      - {series: 'raftbus_entity_oldest_message_age_seconds{job="bus", instance="n1", entity="orders"}', values: 0+60x60}
+      - {series: 'raftbus_entity_oldest_message_age_seconds{job="bus", instance="n2", entity="orders"}', values: 0+60x60}
+      - {series: 'raftbus_entity_oldest_message_age_seconds{job="bus", instance="n3", entity="orders"}', values: 0+60x60}
+      - {series: 'raftbus_entity_bytes{job="bus", instance="n1", entity="orders"}', values: 0+20x60}
+      - {series: 'raftbus_entity_bytes{job="bus", instance="n2", entity="orders"}', values: 0+20x60}
+      - {series: 'raftbus_entity_bytes{job="bus", instance="n3", entity="orders"}', values: 0+20x60}
+      - {series: 'raftbus_entity_quota_bytes{job="bus", instance="n1", entity="orders"}', values: 1250x60}
+      - {series: 'raftbus_entity_quota_bytes{job="bus", instance="n2", entity="orders"}', values: 1250x60}
+      - {series: 'raftbus_entity_quota_bytes{job="bus", instance="n3", entity="orders"}', values: 1250x60}
+    alert_rule_test:
+      - {eval_time: 30m, alertname: RaftbusOldestMessage, exp_alerts: []}
+      - eval_time: 40m
+        alertname: RaftbusOldestMessage
+        exp_alerts:
+          - exp_labels: {job: bus, entity: orders, severity: warning}
+            exp_annotations:
+              summary: 'The oldest message in orders has waited 40m 0s'
+              description: Its consumers are gone or too slow, or a deferred message was forgotten.
+      - {eval_time: 50m, alertname: RaftbusEntityNearQuota, exp_alerts: []}
+      - eval_time: 60m
+        alertname: RaftbusEntityNearQuota
+        exp_alerts:
+          - exp_labels: {job: bus, entity: orders, severity: warning}
+            exp_annotations:
+              summary: 'orders is 96% full'
+              description: A full entity refuses sends. Drain it and its dead letters, or raise MaxSizeInMegabytes.
+
+  - name: one voter fails, then a second, then the last
+    interval: 1m
+    input_series:
+      - {series: 'raftbus_voters{job="bus", instance="n3"}', values: 3x9 stale}
+      - {series: 'raftbus_voters{job="bus", instance="n2"}', values: 3x19 stale}
+      - {series: 'raftbus_voters{job="bus", instance="n1"}', values: 3x29 stale}
+      - {series: 'raftbus_node_ready{job="bus", instance="n3"}', values: 1x9 stale}
+      - {series: 'raftbus_node_ready{job="bus", instance="n2"}', values: 1x19 stale}
+      - {series: 'raftbus_node_ready{job="bus", instance="n1"}', values: 1x19 0x9 stale}
+      - {series: 'raftbus_node_role{job="bus", instance="n1", role="leader"}', values: 1x19 0x9 stale}
+      - {series: 'raftbus_node_ready{job="bus", instance="n4"}', values: 1x19 stale}
+      - {series: 'raftbus_node_role{job="bus", instance="n4", role="replica"}', values: 1x19 stale}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RaftbusVoterDown, exp_alerts: []}
+      - eval_time: 16m
+        alertname: RaftbusVoterDown
+        exp_alerts:
+          - exp_labels: {job: bus, severity: warning}
+            exp_annotations:
+              summary: 'bus lacks 1 of its voters'
+              description: The cluster tolerates fewer failures than it was built for. See raftbus status.
+      - {eval_time: 16m, alertname: RaftbusNoQuorum, exp_alerts: []}
+      - eval_time: 22m
+        alertname: RaftbusNoQuorum
+        exp_alerts:
+          - exp_labels: {job: bus, severity: critical}
+            exp_annotations:
+              summary: 'bus has no leader'
+              description: Nothing is sent or received until a majority of the voters is back. See raftbus status.
+      - eval_time: 45m
+        alertname: RaftbusNoQuorum
+        exp_alerts:
+          - exp_labels: {job: bus, severity: critical}
+            exp_annotations:
+              summary: 'bus has no leader'
+              description: Nothing is sent or received until a majority of the voters is back. See raftbus status.
+
+  - name: a node that lags, and one that is cut off
+    interval: 1m
+    input_series:
+      - {series: 'raftbus_lag_entries{job="bus", instance="n1"}', values: 3x10}
+      - {series: 'raftbus_lag_entries{job="bus", instance="n3"}', values: 3x10}
+      - {series: 'raftbus_lag_entries{job="bus", instance="n2"}', values: 5000x10}
+      - {series: 'raftbus_node_ready{job="bus", instance="n1"}', values: 1x10}
+      - {series: 'raftbus_node_ready{job="bus", instance="n2"}', values: 1x10}
+      - {series: 'raftbus_node_ready{job="bus", instance="n3"}', values: 0x10}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: RaftbusNodeLagging, exp_alerts: []}
+      - eval_time: 6m
+        alertname: RaftbusNodeLagging
+        exp_alerts:
+          - exp_labels: {job: bus, instance: n2, severity: warning}
+            exp_annotations:
+              summary: 'n2 is not keeping up with its leader'
+              description: Check its disk (raftbus_log_sync_seconds), its network and its log.
+          - exp_labels: {job: bus, instance: n3, severity: warning}
+            exp_annotations:
+              summary: 'n3 is not keeping up with its leader'
+              description: Check its disk (raftbus_log_sync_seconds), its network and its log.
+
+  - name: a disk that is low, and one that soon will be
+    interval: 1m
+    input_series:
+      - {series: 'raftbus_disk_size_bytes{job="bus", instance="n1"}', values: 1000x60}
+      - {series: 'raftbus_disk_size_bytes{job="bus", instance="n2"}', values: 1000x60}
+      - {series: 'raftbus_disk_size_bytes{job="bus", instance="n3"}', values: 1000x60}
+      - {series: 'raftbus_disk_free_bytes{job="bus", instance="n1"}', values: 300x60}
+      - {series: 'raftbus_disk_free_bytes{job="bus", instance="n2"}', values: 100x60}
+      - {series: 'raftbus_disk_free_bytes{job="bus", instance="n3"}', values: 600-5x60}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: RaftbusDiskFilling, exp_alerts: []}
+      - eval_time: 60m
+        alertname: RaftbusDiskFilling
+        exp_alerts:
+          - exp_labels: {job: bus, instance: n2, severity: critical}
+            exp_annotations:
+              summary: 'The disk of n2 is filling: 10% is free'
+              description: Drain or purge the largest entities, or grow the disk.
+          - exp_labels: {job: bus, instance: n3, severity: critical}
+            exp_annotations:
+              summary: 'The disk of n3 is filling: 30% is free'
+              description: Drain or purge the largest entities, or grow the disk.
+
+  - name: a certificate with 14 days and 10 minutes left
+    interval: 1m
+    input_series:
+      - {series: 'raftbus_certificate_expiry_timestamp_seconds{job="bus", instance="n1"}', values: 1210200x20}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RaftbusCertificateExpiring, exp_alerts: []}
+      - eval_time: 11m
+        alertname: RaftbusCertificateExpiring
+        exp_alerts:
+          - exp_labels: {job: bus, instance: n1, severity: warning}
+            exp_annotations:
+              summary: 'The certificate of n1 expires within 14 days'
+              description: Replace the files of --tls-cert and --tls-key. The node loads them without a restart.
+
+  - name: replicas that disagree
+    interval: 1m
+    input_series:
+      - {series: 'raftbus_state_mismatch{job="bus", instance="n1"}', values: 0x4 1x5}
+      - {series: 'raftbus_state_mismatch{job="bus", instance="n2"}', values: 0x4 1x5}
+      - {series: 'raftbus_state_mismatch{job="bus", instance="n3"}', values: 0x10}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: RaftbusReplicasDisagree, exp_alerts: []}
+      - eval_time: 5m
+        alertname: RaftbusReplicasDisagree
+        exp_alerts:
+          - exp_labels: {job: bus, severity: critical}
+            exp_annotations:
+              summary: 'The replicas of bus hold different states'
+              description: This is a damaged machine or a fault in raftbus. The nodes' logs name the one that differs.
