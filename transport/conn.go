@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"errors"
 	"io"
 	"net"
 	"sync"
@@ -54,6 +55,19 @@ func (c *peekedConn) Read(p []byte) (int, error) {
 	n := copy(p, c.unread)
 	c.unread = c.unread[n:]
 	return n, nil
+}
+
+// CloseWrite lets a protocol end its side and still read the client's last bytes.
+func (c *peekedConn) CloseWrite() error { return closeWrite(c.Conn) }
+
+// CloseWrite passes on that of peekedConn.
+func (c *slotConn) CloseWrite() error { return closeWrite(c.Conn) }
+
+func closeWrite(conn net.Conn) error {
+	if half, ok := conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return errors.ErrUnsupported
 }
 
 // webConn is a connection that speaks HTTP.
