@@ -32,7 +32,9 @@ type Delivery struct {
 	id        uint32
 	size      int
 	heldBytes int
-	parts     [][]byte
+	// charge is what the delivery counts towards UnsettledBytes.
+	charge int64
+	parts  [][]byte
 }
 
 // Consume accepts a link on which the peer sends messages of up to maxMessageSize bytes, and gives it credit.
@@ -122,9 +124,15 @@ func (l *Link) receivePart(payload []byte, more bool) {
 		delivery.heldBytes += len(payload) + bookkeepingBytes
 		delivery.parts = append(delivery.parts, bytes.Clone(payload))
 	}
-	if more {
-		return
+	if !more {
+		l.arriving = nil
+		l.deliver(delivery, payload)
 	}
+}
+
+// deliver takes the payload of the delivery's last frame.
+func (l *Link) deliver(delivery *Delivery, payload []byte) {
+	c := l.session.conn
 	switch {
 	case delivery.Refusal != nil:
 		if delivery.Refusal.Condition == MessageSizeExceeded {
@@ -132,13 +140,19 @@ func (l *Link) receivePart(payload []byte, more bool) {
 				"The received message (delivery-id:%d, size:%d bytes) exceeds the limit (%d bytes) currently allowed on the link.",
 				delivery.id, delivery.size, l.maxMessageSize)
 		}
-		payload, delivery.size = nil, 0
+		payload = nil
 	case delivery.parts != nil:
-		payload, delivery.parts, delivery.OwnsPayload = bytes.Join(delivery.parts, nil), nil, true
+		delivery.Aside(func() { payload = bytes.Join(delivery.parts, nil) })
+		delivery.parts, delivery.OwnsPayload = nil, true
 	}
-	l.arriving = nil
-	c.chargeUnsettled(delivery.size + bookkeepingBytes)
-	l.consumer.Deliver(delivery, payload)
+	// One large message must not pause its connection, whose locks may need renewing meanwhile. HeldBytes covers the rest of it.
+	delivery.charge = min(int64(len(payload)), max(c.limits.UnsettledBytes/2, MaxFrameSize)) + bookkeepingBytes
+	c.chargeUnsettled(delivery.charge)
+	if l.Ended() {
+		delivery.Settle(State{})
+	} else {
+		l.consumer.Deliver(delivery, payload)
+	}
 }
 
 func (d *Delivery) discard(refusal *Error) {
@@ -154,9 +168,9 @@ func (l *Link) dropArriving() {
 	}
 }
 
-func (c *Conn) chargeUnsettled(bytes int) {
-	c.unsettledBytes.Add(int64(bytes))
-	c.server.unsettledBytes.Add(int64(bytes))
+func (c *Conn) chargeUnsettled(bytes int64) {
+	c.unsettledBytes.Add(bytes)
+	c.server.unsettledBytes.Add(bytes)
 }
 
 // Aside, called from Deliver, runs work without the connection's lock, so work is not handler code and may wait.
@@ -174,7 +188,7 @@ func (d *Delivery) Aside(work func()) {
 func (d *Delivery) Settle(state State) {
 	c := d.link.session.conn
 	c.post(&event{kind: eventSettle, link: d.link, deliveryID: d.id, silent: d.Settled, heldBytes: d.heldBytes, state: state})
-	c.chargeUnsettled(-d.size - bookkeepingBytes)
+	c.chargeUnsettled(-d.charge)
 	signal(c.wakeReader)
 }
 

@@ -1,7 +1,9 @@
 package amqp
 
 import (
+	"bufio"
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"io"
 	"log/slog"
@@ -180,6 +182,17 @@ func TestReadingPausesWhileTooMuchIsUnsettled(t *testing.T) {
 	}
 }
 
+func TestOneLargeUnsettledMessageDoesNotPauseReading(t *testing.T) {
+	f := start(t, func(l *Limits) { l.Trusted.UnsettledBytes = 200_000 })
+	peer := f.session(10)
+	peer.AttachSender(0, target("hold"))
+	for i := range 10 {
+		peer.Write(part(0, 0, i < 9, make([]byte, 60_000)))
+	}
+	peer.Sync()
+	(<-f.held).Settle(State{Outcome: Accepted})
+}
+
 func TestPeerThatStopsReadingIsNotRead(t *testing.T) {
 	client, socket := net.Pipe()
 	conns, done := make(chan *Conn, 1), make(chan struct{})
@@ -307,6 +320,38 @@ func (s scriptedSocket) Read(buffer []byte) (int, error) { return s.input.Read(b
 func (scriptedSocket) Write(data []byte) (int, error)    { return len(data), nil }
 func (scriptedSocket) Close() error                      { return nil }
 func (scriptedSocket) RemoteAddr() net.Addr              { return &net.TCPAddr{} }
+
+// BenchmarkTransfers takes a message of 1 KiB in, accepts it, sends it out and settles it, over loopback.
+func BenchmarkTransfers(b *testing.B) {
+	const batch = 32
+	peer := start(b, nil).session(1 << 30)
+	peer.AttachSender(0, target("q"))
+	peer.AttachReceiver(1, "q")
+	peer.Credit(1, 0, math.MaxInt32, false)
+	input, body := bufio.NewReaderSize(peer.Conn, 1<<20), make([]byte, 1024)
+	e := wire.Encoder{}
+	b.ReportAllocs()
+	for id := 0; id < b.N; id += batch {
+		e.Buffer = e.Buffer[:0]
+		for i := range batch {
+			offset := len(e.Buffer)
+			e.Buffer = append(e.Buffer, 0, 0, 0, 0, 2, 0, 0, 0)
+			fields := e.Composite(wire.Transfer)
+			e.Uint(0)
+			e.Uint(uint32(id + i))
+			e.End(fields)
+			e.Buffer = append(e.Buffer, body...)
+			binary.BigEndian.PutUint32(e.Buffer[offset:], uint32(len(e.Buffer)-offset))
+		}
+		peer.Write(e.Buffer)
+		for received := 0; received < batch; {
+			if must(input.Discard(int(binary.BigEndian.Uint32(must(input.Peek(4)))))) > len(body) {
+				received++
+			}
+		}
+		peer.Send(0, wire.Disposition, true, id, id+batch-1, false, amqptest.Composite(wire.Accepted))
+	}
+}
 
 // No input panics, hangs or leaves a budget charged.
 func FuzzConnection(f *testing.F) {

@@ -18,7 +18,6 @@ const (
 	InvalidField          = "amqp:invalid-field"
 	NotImplemented        = "amqp:not-implemented"
 	IllegalState          = "amqp:illegal-state"
-	FrameSizeTooSmall     = "amqp:frame-size-too-small"
 	ConnectionForced      = "amqp:connection:forced"
 	FramingError          = "amqp:connection:framing-error"
 	HandleInUse           = "amqp:session:handle-in-use"
@@ -27,7 +26,6 @@ const (
 	MessageSizeExceeded   = "amqp:link:message-size-exceeded"
 	TransactionUnknownID  = "amqp:transaction:unknown-id"
 	TransactionRollback   = "amqp:transaction:rollback"
-	TransactionTimeout    = "amqp:transaction:timeout"
 )
 
 // Error is an AMQP error.

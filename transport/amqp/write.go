@@ -77,9 +77,7 @@ func (c *Conn) gather(heartbeat bool) *[]byte {
 	if len(c.out.Buffer) == 0 {
 		return nil
 	}
-	if len(c.out.Buffer) > c.limits.UnwrittenBytes {
-		signal(c.wakeReader)
-	}
+	signal(c.wakeReader)
 	buffer := c.outBuffer
 	*buffer = c.out.Buffer
 	c.out, c.outBuffer = wire.Encoder{}, nil
