@@ -8,13 +8,9 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"syscall"
-	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	wal "github.com/hashicorp/raft-wal"
-	"go.etcd.io/bbolt"
 
 	"raftbus/snapshots"
 )
@@ -29,7 +25,11 @@ const (
 const segmentBytes = 16 << 20
 
 type backend interface {
-	raft.LogStore
+	FirstIndex() (uint64, error)
+	LastIndex() (uint64, error)
+	GetLog(index uint64, entry *raft.Log) error
+	StoreLogs(entries []*raft.Log) error
+	DeleteRange(from, to uint64) error
 	raft.StableStore
 	io.Closer
 }
@@ -42,21 +42,14 @@ func locate(folder, kind string) string {
 	return folder
 }
 
-func openBackend(path, kind string, logger hclog.Logger) (backend, error) {
-	switch kind {
+func openBackend(path string, options Options) (backend, error) {
+	switch options.Kind {
 	case Bolt:
-		return raftboltdb.New(raftboltdb.Options{Path: path, MsgpackUseNewTimeFormat: true, BoltOptions: &bbolt.Options{
-			Timeout: time.Second,
-			// The free list is rebuilt at each start, instead of being written with every append.
-			NoFreelistSync: true,
-			FreelistType:   bbolt.FreelistMapType,
-			// Growing the map would make an append wait for every reader.
-			InitialMmapSize: 1 << 30,
-		}})
+		return openBolt(path, options.Create)
 	case WAL:
-		return wal.Open(path, wal.WithLogger(logger), wal.WithSegmentSize(segmentBytes))
+		return wal.Open(path, wal.WithLogger(options.Logger), wal.WithSegmentSize(segmentBytes))
 	}
-	return nil, fmt.Errorf("unknown log store %q", kind)
+	return nil, fmt.Errorf("unknown log store %q", options.Kind)
 }
 
 // guard runs a call into the backend. bbolt trusts its pages, so damage to them surfaces as a panic or a fault.

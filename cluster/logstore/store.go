@@ -79,7 +79,7 @@ func Open(folder string, options Options) (*Store, error) {
 		return nil, s.damage(os.ErrNotExist)
 	}
 	err := s.read(func() (err error) {
-		s.backend, err = openBackend(s.path, options.Kind, options.Logger)
+		s.backend, err = openBackend(s.path, options)
 		return err
 	})
 	if err != nil {
@@ -112,8 +112,8 @@ func (s *Store) verify(owner string) error {
 	if err != nil {
 		return err
 	}
-	if last < s.first {
-		return s.damage(fmt.Errorf("it runs from entry %d back to %d", s.first, last))
+	if last < s.first || (s.first == 0 && last > 0) {
+		return s.damage(fmt.Errorf("it runs from entry %d to %d", s.first, last))
 	}
 	var entry raft.Log
 	for index := s.first; index <= last && last > 0; index++ {

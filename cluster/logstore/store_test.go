@@ -156,3 +156,53 @@ func TestChangedBytesAreDamage(t *testing.T) {
 		})
 	}
 }
+
+func TestBoltWritesALargeEntryOnce(t *testing.T) {
+	store, err := open(filepath.Join(t.TempDir(), "log"), Bolt, true)
+	must(t, err)
+	defer store.Close()
+	const count, size = 20, 100 << 10
+	for _, entry := range entries(1, count, 1, size) {
+		must(t, store.StoreLog(entry))
+	}
+	stats := store.backend.(boltLog).Stats()
+	if written := stats.TxStats.GetPageAlloc(); written > count*size*5/4 {
+		t.Fatalf("%d bytes of entries took %d bytes of pages", count*size, written)
+	}
+}
+
+// A flipped bit is either harmless, since the byte is unused, or reported. The first two pages are
+// left out: bbolt takes a bad one for a torn write, and falls back to the transaction before.
+func TestBoltSurvivesFlippedBits(t *testing.T) {
+	folder := filepath.Join(t.TempDir(), "log")
+	store, err := open(folder, Bolt, true)
+	must(t, err)
+	log := entries(1, 60, 1, 100)
+	must(t, errors.Join(store.SetUint64(termKey, 1), store.StoreLogs(log), store.Close()))
+	sound, err := os.ReadFile(store.path)
+	must(t, err)
+	random, page, reported := rand.New(rand.NewPCG(3, 4)), os.Getpagesize(), 0
+	// bbolt reserves far more of the file than it uses.
+	sound = sound[:(len(bytes.TrimRight(sound, "\x00"))/page+2)*page]
+	for range 150 {
+		at := 2*page + random.IntN(len(sound)-2*page)
+		if random.IntN(2) == 0 {
+			// The structure is at the start of each page.
+			at = at/page*page + random.IntN(64)
+		}
+		flipped := bytes.Clone(sound)
+		flipped[at] ^= 1 << random.IntN(8)
+		must(t, errors.Join(os.Remove(store.path), os.WriteFile(store.path, flipped, 0o600)))
+		reopened, err := open(folder, Bolt, false)
+		if _, damaged := errors.AsType[*snapshots.DamageError](err); damaged {
+			reported++
+			continue
+		}
+		must(t, err)
+		expect(t, reopened, log)
+		must(t, reopened.Close())
+	}
+	if reported == 0 {
+		t.Fatal("no flip was reported")
+	}
+}

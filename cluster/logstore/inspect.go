@@ -1,0 +1,147 @@
+package logstore
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"go.etcd.io/bbolt"
+)
+
+// inspectBolt checks the tree of a bbolt file, read-only. Rebuilding the free list walks it too,
+// but reports a fault by a panic on a goroutine of its own, which nothing can recover.
+func inspectBolt(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	if info.Size() == 0 {
+		return errors.New("it is empty")
+	}
+	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, Timeout: time.Second})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = db.Close() }()
+	return db.View(func(tx *bbolt.Tx) error {
+		if info.Size() < tx.Size() {
+			return fmt.Errorf("it has %d bytes of its %d", info.Size(), tx.Size())
+		}
+		size := uint64(db.Info().PageSize)
+		pages := pageWalk{file: file, size: size, used: make([]bool, uint64(tx.Size())/size)}
+		if err := pages.visit(uint64(tx.Cursor().Bucket().Root()), nil); err != nil {
+			return err
+		}
+		var names []string
+		err := tx.ForEach(func(name []byte, bucket *bbolt.Bucket) error {
+			names = append(names, string(name))
+			// A small bucket has no pages of its own.
+			if root := uint64(bucket.Root()); root != 0 {
+				if err := pages.visit(root, nil); err != nil {
+					return err
+				}
+			}
+			return inspectKeys(bucket)
+		})
+		// raft-boltdb would make a missing bucket anew, and the log would then seem empty.
+		if err == nil && fmt.Sprint(names) != "[conf logs]" {
+			return fmt.Errorf("it has the buckets %q", names)
+		}
+		return err
+	})
+}
+
+func inspectKeys(bucket *bbolt.Bucket) error {
+	var previous []byte
+	return bucket.ForEach(func(key, _ []byte) error {
+		if bytes.Compare(previous, key) >= 0 || bucket.Get(key) == nil {
+			return errors.New("its keys are out of order")
+		}
+		previous = key
+		return nil
+	})
+}
+
+// pageWalk checks that the pages of a tree lie within the file, and that no two overlap.
+type pageWalk struct {
+	file *os.File
+	size uint64
+	used []bool
+}
+
+// A page is a header (id, kind, count, overflow pages) and then count elements of the same size:
+// key offset, key size and child in a branch; flags, key offset, key size and value size in a leaf.
+const (
+	pageHeaderBytes = 16
+	branchPage      = 1
+	leafPage        = 2
+	maxKeyBytes     = 64
+)
+
+// visit checks a page and those below it. Its first key must not sort before floor, the key that its parent has for it.
+func (w *pageWalk) visit(id uint64, floor []byte) error {
+	invalid := fmt.Errorf("page %d is invalid", id)
+	if id >= uint64(len(w.used)) {
+		return invalid
+	}
+	page := make([]byte, w.size)
+	if _, err := w.file.ReadAt(page, int64(id*w.size)); err != nil {
+		return err
+	}
+	word := func(at uint64) uint64 { return uint64(binary.NativeEndian.Uint32(page[at:])) }
+	kind, count, overflow := binary.NativeEndian.Uint16(page[8:]), uint64(binary.NativeEndian.Uint16(page[10:])), word(12)
+	if binary.NativeEndian.Uint64(page) != id || (kind != branchPage && kind != leafPage) || (count+1)*pageHeaderBytes > w.size {
+		return invalid
+	}
+	for covered := id; covered <= id+overflow; covered++ {
+		if covered >= uint64(len(w.used)) || w.used[covered] {
+			return invalid
+		}
+		w.used[covered] = true
+	}
+	for at := uint64(pageHeaderBytes); at <= count*pageHeaderBytes; at += pageHeaderBytes {
+		keyAt, keySize, valueSize := at+word(at), word(at+4), uint64(0)
+		if kind == leafPage {
+			keyAt, keySize, valueSize = at+word(at+4), word(at+8), word(at+12)
+		}
+		if keySize > maxKeyBytes || keyAt+keySize+valueSize > (overflow+1)*w.size {
+			return invalid
+		}
+		if kind == leafPage && word(at) != 0 && !w.validBucket(id*w.size+keyAt+keySize) {
+			return invalid
+		}
+		if kind == leafPage && at > pageHeaderBytes {
+			continue
+		}
+		key := make([]byte, keySize)
+		if _, err := w.file.ReadAt(key, int64(id*w.size+keyAt)); err != nil {
+			return err
+		}
+		if bytes.Compare(key, floor) < 0 {
+			return invalid
+		}
+		if kind == branchPage {
+			if err := w.visit(binary.NativeEndian.Uint64(page[at+8:]), key); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// validBucket checks the value of a bucket: its root page and a counter. A small bucket has no root,
+// and its one page follows. Unless that is a leaf, a cursor would descend into it without end.
+func (w *pageWalk) validBucket(offset uint64) bool {
+	const kindAt = 16 + 8
+	value := make([]byte, kindAt+2)
+	_, err := w.file.ReadAt(value, int64(offset))
+	return err == nil && (binary.NativeEndian.Uint64(value) != 0 || binary.NativeEndian.Uint16(value[kindAt:]) == leafPage)
+}
