@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -30,6 +31,10 @@ func newMetrics(c *Cluster) *metrics {
 	m.gauge("raftbus_applied_index", "The last log entry applied here.", nil, func() float64 { return float64(c.applied.Load()) })
 	m.gauge("raftbus_lag_entries", "Entries that the leader was last heard to have applied, and this node has not.", nil, func() float64 {
 		return float64(c.standing.lag(c.applied.Load()))
+	})
+	m.gauge("raftbus_log_first_index", "The oldest entry that this node can send to a peer.", nil, func() float64 {
+		first, _ := c.log.Bounds()
+		return float64(cmp.Or(first, c.snapshots.Index()+1))
 	})
 	m.gauge("raftbus_log_bytes", "Size of the entries in the log.", nil, func() float64 { return float64(c.log.BytesAfter(0)) })
 	m.gauge("raftbus_bodies_disk_bytes", "Size of the files of message bodies.", nil, func() float64 { return float64(c.bodies.DiskBytes()) })
