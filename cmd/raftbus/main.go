@@ -12,6 +12,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"raftbus/fsm"
 )
 
 const (
@@ -21,8 +23,10 @@ const (
 
 // Groups of commands in the help text.
 const (
-	groupRun     = "run"
-	groupOperate = "operate"
+	groupRun      = "run"
+	groupOperate  = "operate"
+	groupEntities = "entities"
+	groupMessages = "messages"
 )
 
 func newRootCommand() *cobra.Command {
@@ -43,8 +47,17 @@ func newRootCommand() *cobra.Command {
 	addGroup(root, groupOperate, "Operate a cluster:",
 		newStatusCommand(),
 		newHealthCommand(),
+		newConnectionsCommand(),
 		newBenchCommand(),
 		newCACommand(),
+	)
+	addGroup(root, groupEntities, "Manage entities and keys:",
+		newEntityCommand(fsm.Queue),
+		newEntityCommand(fsm.Topic),
+		newEntityCommand(fsm.Subscription),
+		newRuleCommand(),
+		newKeyCommand(),
+		newApplyCommand(),
 	)
 	root.AddCommand(newVersionCommand())
 	return root

@@ -1,20 +1,41 @@
 package main
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 	"unicode"
+	"unicode/utf16"
 )
 
-func printJSON(value any) error {
-	encoder := json.NewEncoder(os.Stdout)
-	encoder.SetIndent("", "  ")
+func printJSON(value any) error { return writeJSON(os.Stdout, value, "  ") }
+
+// writeJSON also escapes what JSON allows and a terminal would act on, such as C1 controls. Without indent it writes one line.
+func writeJSON(w io.Writer, value any, indent string) error {
+	var encoded strings.Builder
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetIndent("", indent)
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	shown := bufio.NewWriter(w)
+	for _, r := range encoded.String() {
+		if r == '\n' || unicode.IsGraphic(r) {
+			_, _ = shown.WriteRune(r) // Flush reports a failure.
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(shown, `\u%04x`, unit)
+		}
+	}
+	return shown.Flush()
 }
 
 // printTable prints aligned rows, the first of which is the heading.
@@ -50,4 +71,28 @@ func printableLines(text string) string {
 		lines[i] = printable(strings.ReplaceAll(line, "\t", "  "))
 	}
 	return strings.Join(lines, "\n")
+}
+
+func showTime(moment time.Time) string {
+	if moment.IsZero() {
+		return "-"
+	}
+	return moment.UTC().Format(time.RFC3339)
+}
+
+// counted is "1 message" or "2 messages".
+func counted[Number int | int64](count Number, noun string) string {
+	if count != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(count, " ", noun)
+}
+
+// cells makes a row of a table.
+func cells(values ...any) []string {
+	row := make([]string, len(values))
+	for i, value := range values {
+		row[i] = fmt.Sprint(value)
+	}
+	return row
 }

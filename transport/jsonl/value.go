@@ -142,9 +142,6 @@ func isBinary(typeName string) bool {
 	return slices.Contains([]string{"binary", "decimal", "amqp"}, strings.ToLower(typeName))
 }
 
-// IsType reports whether ParseValue knows a type.
-func IsType(name string) bool { return slices.Contains(typeNames, strings.ToLower(name)) }
-
 // ParseValue reads the text of a value of the named type. Bytes are written in base64, a char as
 // its code point and a timespan in ticks of 100 ns.
 func ParseValue(typeName, content string) (Value, error) {

@@ -1,7 +1,7 @@
 // Package client is how the client commands reach a cluster: it reads the connection string and
 // the CA file, signs tokens, calls the JSON API and opens AMQP connections.
 //
-// It never retries. A key never appears in its errors.
+// Only a Failover retries. A key never appears in its errors.
 package client
 
 import (
@@ -20,12 +20,14 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/Azure/go-amqp"
 
+	"raftbus/fsm"
 	"raftbus/transport/api"
 	"raftbus/transport/textfile"
 )
@@ -73,15 +75,22 @@ func New(config Config) (*Client, error) {
 			return nil, err
 		}
 	}
-	c.HTTP = &http.Client{Transport: &http.Transport{
+	return c.At(c.Node), nil
+}
+
+// At returns a client with the same settings that dials another host:port.
+func (c *Client) At(node string) *Client {
+	other := *c
+	other.Node = node
+	other.HTTP = &http.Client{Transport: &http.Transport{
 		TLSClientConfig:     c.TLS,
 		TLSHandshakeTimeout: dialTimeout,
 		IdleConnTimeout:     30 * time.Second,
 		DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
-			return (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, network, c.Node)
+			return (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, network, node)
 		},
 	}}
-	return c, nil
+	return &other
 }
 
 // readRoots returns nil, which stands for the system's roots, when there is no file.
@@ -128,7 +137,9 @@ func (c *Client) URL(path string) string {
 // Error is an answer other than success.
 type Error struct {
 	StatusCode int
-	Message    string
+	// Code is empty if the answer did not come from raftbus's JSON API.
+	Code    fsm.Code
+	Message string
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -150,7 +161,7 @@ func (c *Client) Do(request *http.Request) (*http.Response, error) {
 	if json.Unmarshal(text, &body) != nil || body.Error == "" {
 		body.Error = strings.TrimSpace(response.Status + " " + string(text))
 	}
-	return nil, &Error{StatusCode: response.StatusCode, Message: body.Error}
+	return nil, &Error{StatusCode: response.StatusCode, Code: body.Code, Message: body.Error}
 }
 
 // Unreachable explains a failure to connect and names the likely remedy.
@@ -167,28 +178,48 @@ func (c *Client) Unreachable(err error) error {
 	return fmt.Errorf("cannot reach %s: %w", c.Node, err)
 }
 
-// Call invokes an endpoint of the JSON API, such as "status". in and out may be nil.
-func (c *Client) Call(ctx context.Context, method, endpoint string, in, out any) error {
-	var body bytes.Buffer
-	if in != nil {
-		if err := json.NewEncoder(&body).Encode(in); err != nil {
-			return err
-		}
+// Endpoint adds to an endpoint of the JSON API the path that the request is about, and more parameters as names and values.
+func Endpoint(name string, path fsm.Path, parameters ...any) string {
+	query := url.Values{"path": {path.String()}}
+	for pair := range slices.Chunk(parameters, 2) {
+		query.Set(fmt.Sprint(pair[0]), fmt.Sprint(pair[1]))
 	}
-	request, err := http.NewRequestWithContext(ctx, method, c.URL(api.Prefix+endpoint), &body)
+	return name + "?" + query.Encode()
+}
+
+// Open is Call that leaves the response to the caller.
+func (c *Client) Open(ctx context.Context, method, endpoint string, in any) (*http.Response, error) {
+	body, isEncoded := in.([]byte)
+	if in != nil && !isEncoded {
+		var encoded bytes.Buffer
+		encoder := json.NewEncoder(&encoded)
+		encoder.SetEscapeHTML(false)
+		if err := encoder.Encode(in); err != nil {
+			return nil, err
+		}
+		body = encoded.Bytes()
+	}
+	request, err := http.NewRequestWithContext(ctx, method, c.URL(api.Prefix+endpoint), bytes.NewReader(body))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	response, err := c.Do(request)
+	return c.Do(request)
+}
+
+// Call invokes an endpoint of the JSON API, such as "status". in and out may be nil. A []byte is sent as it is.
+func (c *Client) Call(ctx context.Context, method, endpoint string, in, out any) error {
+	response, err := c.Open(ctx, method, endpoint, in)
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
 	if out == nil {
-		return nil
+		out = new(json.RawMessage)
 	}
-	if err := json.NewDecoder(response.Body).Decode(out); err != nil {
+	decoder := json.NewDecoder(response.Body)
+	decoder.UseNumber()
+	if err := decoder.Decode(out); err != nil {
 		return fmt.Errorf("reading the answer of %s: %w", c.Node, err)
 	}
 	return nil

@@ -1,0 +1,161 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"raftbus/broker/duration"
+	"raftbus/cmd/raftbus/client"
+	"raftbus/fsm"
+	"raftbus/fsm/message"
+	"raftbus/transport/api"
+	"raftbus/transport/jsonl"
+)
+
+// transferTimeout bounds a request that may carry the largest message, or a whole entities file.
+const transferTimeout = 5 * time.Minute
+
+// invocation is one run of a client command.
+type invocation struct {
+	ctx     context.Context
+	command *cobra.Command
+	args    []string
+	client  *client.Client
+	json    bool
+}
+
+// run returns a RunE that connects and does work, which may take any time.
+func (f *clientFlags) run(work func(*invocation) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		c, err := f.connect()
+		if err != nil {
+			return err
+		}
+		return work(&invocation{ctx: command.Context(), command: command, args: args, client: c, json: f.json})
+	}
+}
+
+func (v *invocation) call(method, endpoint string, in, out any) error {
+	return v.callWithin(callTimeout, method, endpoint, in, out)
+}
+
+func (v *invocation) callWithin(timeout time.Duration, method, endpoint string, in, out any) error {
+	ctx, cancel := context.WithTimeout(v.ctx, timeout)
+	defer cancel()
+	return v.client.Call(ctx, method, endpoint, in, out)
+}
+
+func (v *invocation) given(flag string) bool { return v.command.Flags().Changed(flag) }
+
+func (v *invocation) entity(path fsm.Path) (entity api.Entity, err error) {
+	err = v.call(http.MethodGet, client.Endpoint("entity", path), nil, &entity)
+	return entity, err
+}
+
+// done reports a change: with --json as value, or else in a sentence.
+func (v *invocation) done(value any, format string, values ...any) error {
+	if v.json {
+		return printJSON(value)
+	}
+	_, err := fmt.Println(printable(fmt.Sprintf(format, values...)))
+	return err
+}
+
+// show prints value with --json, or else the table.
+func (v *invocation) show(value any, rows [][]string) error {
+	if v.json {
+		return printJSON(value)
+	}
+	return printTable(rows)
+}
+
+// allPages gathers a listing, whose Page holds its items in the field that items picks.
+func allPages[Page, Item any](v *invocation, endpoint string, items func(*Page) []Item) ([]Item, error) {
+	all := []Item{}
+	for {
+		var page Page
+		if err := v.call(http.MethodGet, fmt.Sprintf("%s&skip=%d&top=%d", endpoint, len(all), api.MaxPage), nil, &page); err != nil {
+			return nil, err
+		}
+		if all = append(all, items(&page)...); len(items(&page)) < api.MaxPage {
+			return all, nil
+		}
+	}
+}
+
+// entityPath reads an ENTITY argument.
+func entityPath(text string) (fsm.Path, error) {
+	path := fsm.ParsePath(text)
+	if path.Name == "" {
+		return path, wrongCallf("%q is not the name of an entity", text)
+	}
+	return path, nil
+}
+
+// oneEntity is the Args of a command that takes an ENTITY and up to so many more.
+func oneEntity(more int) cobra.PositionalArgs {
+	return cobra.MatchAll(cobra.RangeArgs(1, 1+more), func(_ *cobra.Command, args []string) error {
+		_, err := entityPath(args[0])
+		return err
+	})
+}
+
+// subscriptionPath reads TOPIC NAME, or TOPIC/subscriptions/NAME.
+func subscriptionPath(args []string) (fsm.Path, error) {
+	path := fsm.ParsePath(strings.Join(args, "/Subscriptions/"))
+	if path.Name == "" || path.Subscription == "" || path.Sub != fsm.Main {
+		return path, wrongCallf("name a subscription as TOPIC NAME or TOPIC/subscriptions/NAME, not %q", strings.Join(args, " "))
+	}
+	return path, nil
+}
+
+// span is a flag that reads 30s or PT30S.
+type span message.Duration
+
+func (s *span) String() string     { return duration.Short(message.Duration(*s)) }
+func (s *span) Type() string       { return "duration" }
+func (s *span) std() time.Duration { return message.Duration(*s).Std() }
+
+func (s *span) Set(text string) error {
+	parsed, err := duration.Parse(text)
+	*s = span(parsed)
+	return err
+}
+
+// propertyList is a repeatable flag that reads NAME=TEXT or NAME:TYPE=VALUE.
+type propertyList jsonl.Properties
+
+func (p *propertyList) String() string { return showProperties(jsonl.Properties(*p)) }
+func (p *propertyList) Type() string   { return "NAME[:TYPE]=VALUE" }
+
+func (p *propertyList) Set(text string) error {
+	name, content, found := strings.Cut(text, "=")
+	if !found || name == "" || !utf8.ValidString(text) {
+		return errors.New("write NAME=TEXT, or with a type such as total:int64=250, in UTF-8")
+	}
+	typeName := "string"
+	if colon := strings.LastIndexByte(name, ':'); colon > 0 {
+		name, typeName = name[:colon], name[colon+1:]
+	}
+	value, err := jsonl.ParseValue(typeName, content)
+	if err != nil {
+		return fmt.Errorf("%w (a name that has a colon needs its type too, as in a:b:string=c)", err)
+	}
+	*p = append(*p, message.Property{Name: name, Value: message.Value(value)})
+	return nil
+}
+
+func showProperties(properties jsonl.Properties) string {
+	pairs := make([]string, len(properties))
+	for i, property := range properties {
+		pairs[i] = property.Name + "=" + property.Value.String()
+	}
+	return strings.Join(pairs, " ")
+}

@@ -1,0 +1,233 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"raftbus/broker/entities"
+	"raftbus/broker/sas"
+	"raftbus/cmd/raftbus/client"
+	"raftbus/fsm"
+	"raftbus/transport/api"
+)
+
+type keyCommands struct {
+	flags  *clientFlags
+	entity string
+}
+
+func newKeyCommand() *cobra.Command {
+	parent := &cobra.Command{Use: "key", Short: "Create, list, show, update, regenerate or delete shared access keys"}
+	k := &keyCommands{flags: addClientFlags(parent)}
+	parent.PersistentFlags().StringVar(&k.entity, "entity", "", "the keys of this `QUEUE or TOPIC` instead of the namespace's")
+	completeFlag(parent, "entity", k.flags.completing(func(v *invocation, typed string) []string { return entityNames(v, typed, fsm.Queue, fsm.Topic) }))
+	parent.AddCommand(k.create(), k.list(), k.show(), k.update(), k.regenerate(), k.delete(), k.resetRoot())
+	return parent
+}
+
+// endpoint is that of the key that the first argument names.
+func (k *keyCommands) endpoint(v *invocation) string {
+	return client.Endpoint("key", fsm.ParsePath(k.entity), "name", v.args[0])
+}
+
+func (k *keyCommands) target(v *invocation) string {
+	return fmt.Sprintf("%s of %s on %s", v.args[0], cmp.Or(k.entity, "the namespace"), v.client.Node)
+}
+
+// run refuses an empty --entity, since an unset variable in a script must not make a key for everything.
+func (k *keyCommands) run(work func(*invocation) error) func(*cobra.Command, []string) error {
+	return k.flags.run(func(v *invocation) error {
+		if path := fsm.ParsePath(k.entity); v.given("entity") && (path.Name == "" || path != fsm.Path{Name: path.Name}) {
+			return wrongCallf("--entity must name a queue or a topic, not %q", k.entity)
+		}
+		return work(v)
+	})
+}
+
+func (k *keyCommands) all(v *invocation) ([]api.Key, error) {
+	var found api.KeyList
+	err := v.call(http.MethodGet, client.Endpoint("keys", fsm.ParsePath(k.entity)), nil, &found)
+	return found.Keys, err
+}
+
+func (k *keyCommands) onOne(verb, short string, work func(*invocation) error) *cobra.Command {
+	return &cobra.Command{
+		Use: verb + " NAME", Short: short, Args: cobra.ExactArgs(1), RunE: k.run(work),
+		ValidArgsFunction: k.flags.completing(func(v *invocation, _ string) (names []string) {
+			keys, _ := k.all(v) // No cluster, no names.
+			for _, key := range keys {
+				names = append(names, key.Name)
+			}
+			return names
+		}),
+	}
+}
+
+// callAndShow prints the key that a request answers with, and its connection strings.
+func (k *keyCommands) callAndShow(v *invocation, method string, change any) error {
+	var shown struct {
+		api.Key
+		Primary   string `json:"primaryConnectionString"`
+		Secondary string `json:"secondaryConnectionString"`
+	}
+	if err := v.call(method, k.endpoint(v), change, &shown.Key); err != nil {
+		return err
+	}
+	shown.Primary, shown.Secondary = v.client.With(shown.Name, shown.PrimaryKey, shown.Entity), v.client.With(shown.Name, shown.SecondaryKey, shown.Entity)
+	return v.show(shown, [][]string{
+		{"Name", shown.Name}, {"Valid for", cmp.Or(shown.Entity, "the namespace")}, {"Rights", strings.Join(shown.Rights, ",")},
+		{"Primary key", shown.PrimaryKey}, {"Secondary key", shown.SecondaryKey}, {"Connection string", shown.Primary},
+	})
+}
+
+// rightsFlag is a list that holds only rights.
+type rightsFlag struct{ list }
+
+func (r *rightsFlag) Set(text string) error {
+	for name := range strings.SplitSeq(text, ",") {
+		if _, err := entities.ParseRight(name); err != nil {
+			return err
+		}
+	}
+	return r.list.Set(text)
+}
+
+func addRightsFlag(command *cobra.Command) *rightsFlag {
+	var rights rightsFlag
+	command.Flags().Var(&rights, "rights", "any of `send,listen,manage`; manage includes the others")
+	_ = command.MarkFlagRequired("rights") // The flag exists.
+	completeFlag(command, "rights", completeWords("send", "listen", "send,listen", "manage"))
+	return &rights
+}
+
+func (k *keyCommands) create() *cobra.Command {
+	var rights *rightsFlag
+	command := k.onOne("create", "Create a rule with two new keys", func(v *invocation) error {
+		return k.callAndShow(v, http.MethodPost, api.KeyChange{Rights: rights.list})
+	})
+	command.ValidArgsFunction, rights = cobra.NoFileCompletions, addRightsFlag(command)
+	return command
+}
+
+func (k *keyCommands) show() *cobra.Command {
+	return k.onOne("show", "Show a rule with its keys", func(v *invocation) error { return k.callAndShow(v, http.MethodGet, nil) })
+}
+
+func (k *keyCommands) update() *cobra.Command {
+	var rights *rightsFlag
+	command := k.onOne("update", "Change a rule's rights", func(v *invocation) error {
+		var key api.Key
+		if err := v.call(http.MethodPatch, k.endpoint(v), api.KeyChange{Rights: rights.list}, &key); err != nil {
+			return err
+		}
+		key.PrimaryKey, key.SecondaryKey = "", ""
+		return v.done(key, "The key %s now has the rights %s.", key.Name, strings.Join(key.Rights, ","))
+	})
+	rights = addRightsFlag(command)
+	return command
+}
+
+func (k *keyCommands) regenerate() *cobra.Command {
+	var change api.KeyChange
+	var yes *consent
+	command := k.onOne("regenerate", "Replace a rule's primary key, its secondary key or both", func(v *invocation) error {
+		change.RegeneratePrimary = change.RegeneratePrimary || !change.RegenerateSecondary
+		which := "primary key"
+		if change.RegenerateSecondary {
+			if which = "secondary key"; change.RegeneratePrimary {
+				which = "primary and secondary keys"
+			}
+		}
+		if err := yes.ask(v.ctx, "Replace the %s of %s, and cut off the clients that depend on that?", which, k.target(v)); err != nil {
+			return err
+		}
+		return k.callAndShow(v, http.MethodPatch, change)
+	})
+	command.Flags().BoolVar(&change.RegeneratePrimary, "primary", false, "replace the primary key (the default)")
+	command.Flags().BoolVar(&change.RegenerateSecondary, "secondary", false, "replace the secondary key")
+	yes = addConsent(command)
+	return command
+}
+
+func (k *keyCommands) delete() *cobra.Command {
+	var yes *consent
+	command := k.onOne("delete", "Delete a rule, and end the links that depend on it", func(v *invocation) error {
+		if err := yes.ask(v.ctx, "Delete the key %s, and cut off its clients?", k.target(v)); err != nil {
+			return err
+		}
+		if err := v.call(http.MethodDelete, k.endpoint(v), nil, nil); err != nil {
+			return err
+		}
+		return v.done(map[string]string{"deleted": v.args[0]}, "Deleted the key %s.", v.args[0])
+	})
+	yes = addConsent(command)
+	return command
+}
+
+func (k *keyCommands) list() *cobra.Command {
+	return &cobra.Command{
+		Use: "list", Short: "List the rules, without their keys", Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: k.run(func(v *invocation) error {
+			keys, err := k.all(v)
+			if err != nil {
+				return err
+			}
+			rows := [][]string{{"NAME", "RIGHTS", "CREATED", "MODIFIED"}}
+			for _, key := range keys {
+				rows = append(rows, []string{key.Name, strings.Join(key.Rights, ","), showTime(key.CreatedAt), showTime(key.ModifiedAt)})
+			}
+			return v.show(keys, rows)
+		}),
+	}
+}
+
+func (k *keyCommands) resetRoot() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "reset-root",
+		Short: "Replace lost keys of " + fsm.RootRuleName + ", with the cluster secret",
+		Long: "Replace both keys of " + fsm.RootRuleName + ". It signs with RAFTBUS_CLUSTER_SECRET,\n" +
+			"so RAFTBUS_CONNECTION_STRING needs only its Endpoint.",
+		Args: cobra.NoArgs,
+	}
+	yes := addConsent(command)
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		operator, err := k.connectAsOperator()
+		if err != nil {
+			return err
+		}
+		v := &invocation{ctx: command.Context(), command: command, args: []string{fsm.RootRuleName}, client: operator, json: k.flags.json}
+		if err := yes.ask(v.ctx, "Replace both keys of %s, and cut off their clients?", k.target(v)); err != nil {
+			return err
+		}
+		return k.callAndShow(v, http.MethodPatch, api.KeyChange{RegeneratePrimary: true, RegenerateSecondary: true})
+	}
+	return command
+}
+
+func (k *keyCommands) connectAsOperator() (*client.Client, error) {
+	secrets, err := secret("RAFTBUS_CLUSTER_SECRET")
+	if err != nil {
+		return nil, err
+	}
+	if secrets == "" || k.entity != "" {
+		return nil, wrongCallf("reset-root needs RAFTBUS_CLUSTER_SECRET, and takes no --entity")
+	}
+	connectionString, err := secret("RAFTBUS_CONNECTION_STRING")
+	if err != nil {
+		return nil, err
+	}
+	first, _, _ := strings.Cut(secrets, ",")
+	// A later part of a connection string replaces an earlier one.
+	connectionString = fmt.Sprintf("%s;EntityPath=;SharedAccessSignature=;SharedAccessKeyName=%s;SharedAccessKey=%s",
+		cmp.Or(connectionString, client.DevConnectionString(client.DevPort)), sas.OperatorKeyName, sas.OperatorKey(strings.TrimSpace(first)))
+	operator, err := client.New(client.Config{ConnectionString: connectionString, CAFile: os.Getenv("RAFTBUS_CA_FILE"), Node: k.flags.node})
+	if err != nil {
+		return nil, wrongCall{err}
+	}
+	return operator, nil
+}
