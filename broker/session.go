@@ -43,7 +43,7 @@ func (r *Receiver) RenewSession(ctx context.Context) (message.Time, error) {
 	return as[message.Time](r.client.broker.do(ctx, r.stream, &fsm.RenewSession{Receiver: r.id}))
 }
 
-// SessionState returns nil if the session has no state, which differs from an empty one.
+// SessionState returns nil if the session has no state.
 func (r *Receiver) SessionState(ctx context.Context) ([]byte, error) {
 	b := r.client.broker
 	for {
@@ -71,10 +71,10 @@ func (r *Receiver) stateCommand(state []byte) (*fsm.SetSessionState, error) {
 	if most := r.client.broker.Tier().MaxMessageBytes(); len(state) > most {
 		return nil, fsm.Errorf(MessageTooLarge, "The session state is %d bytes, which exceeds the limit of %d bytes.", len(state), most)
 	}
-	return &fsm.SetSessionState{Receiver: r.id, State: fsm.Payload{Inline: bytes.Clone(state)}, Clear: state == nil}, r.checkOpen()
+	return &fsm.SetSessionState{Receiver: r.id, State: fsm.Payload{Inline: bytes.Clone(state)}, Clear: len(state) == 0}, r.checkOpen()
 }
 
-// SetSessionState stores the state, or with nil clears it.
+// SetSessionState stores the state. An empty one clears it, as on Service Bus: Go's SDK sends nil that way.
 func (r *Receiver) SetSessionState(ctx context.Context, state []byte) error {
 	command, err := r.stateCommand(state)
 	if err != nil {
