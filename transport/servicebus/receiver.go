@@ -142,10 +142,12 @@ func (l *receiverLink) Settle(s *amqp.Settlement) {
 	done := func(err error) {
 		switch {
 		case !wantsAnswer:
-		case err != nil:
+		case err == nil:
+			l.link.Confirm(id, answer)
+		case answer.Transactional:
 			l.link.Confirm(id, amqp.Rejection(refusal(err)))
 		default:
-			l.link.Confirm(id, answer)
+			l.refuseSettlement(id, broker.AsError(err))
 		}
 		l.pending.Add(-1)
 	}
@@ -157,6 +159,20 @@ func (l *receiverLink) Settle(s *amqp.Settlement) {
 		done(err)
 	default:
 		l.receiver.Settle(settlement, done)
+	}
+}
+
+// refuseSettlement never rejects with a condition that Go's SDK retries: its library reports
+// success for a delivery that has had any answer, so the retry would hide the failure.
+// When the link ends instead, SDKs try again by token, through $management.
+func (l *receiverLink) refuseSettlement(deliveryID uint32, err *broker.Error) {
+	switch err.Code {
+	case fsm.InvalidArgument, fsm.OutOfRange:
+		l.link.Confirm(deliveryID, amqp.Rejection(&amqp.Error{Condition: amqp.NotAllowed, Description: err.Text}))
+	case fsm.MessageLockLost, fsm.NotAllowed, fsm.NotFound, fsm.QuotaExceeded, broker.Unauthorized:
+		l.link.Confirm(deliveryID, amqp.Rejection(refusal(err)))
+	default:
+		l.detacher(l.link)(err)
 	}
 }
 
