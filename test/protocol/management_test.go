@@ -96,6 +96,21 @@ func TestManagement(t *testing.T) {
 		expectBodies(t, conn, subscription, "match")
 	})
 
+	t.Run("an empty session state differs from none", func(t *testing.T) {
+		holder := node.AMQP()
+		_, err := newSession(t, holder).NewReceiver(harness.Context(t), "sessions", &amqp.ReceiverOptions{
+			Filters: []amqp.LinkFilter{amqp.NewLinkFilter("com.microsoft:session-filter", 0x137000000C, "stateful")},
+		})
+		harness.Must(t, err)
+		for _, state := range []any{[]byte("state"), []byte{}, nil} {
+			manage(t, holder, "sessions", "set-session-state", map[string]any{"session-id": "stateful", "session-state": state}, 200)
+			got := manage(t, holder, "sessions", "get-session-state", map[string]any{"session-id": "stateful"}, 200)["session-state"]
+			if !reflect.DeepEqual(got, state) {
+				t.Fatalf("set %#v and got %#v", state, got)
+			}
+		}
+	})
+
 	t.Run("sessions", func(t *testing.T) {
 		const filterName = amqptest.Symbol("com.microsoft:session-filter")
 		peer := signIn(t, cluster, node, 100)

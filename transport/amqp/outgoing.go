@@ -202,7 +202,7 @@ func (l *Link) writeTransfer() {
 }
 
 func (s *Session) handleDisposition(fields *wire.Items) *Error {
-	role, first := fields.Bool(), fields.Uint("first")
+	fromReceiver, first := fields.Bool(), fields.Uint("first")
 	span := fields.UintOr(first) - first
 	settlement := &s.conn.settlement
 	*settlement = Settlement{Settled: fields.Bool()}
@@ -210,7 +210,7 @@ func (s *Session) handleDisposition(fields *wire.Items) *Error {
 	if err := fields.Err(); err != nil {
 		return malformed("disposition frame", err)
 	}
-	if role == roleSender || int32(span) < 0 || !settlement.Settled && settlement.State.Outcome == NoOutcome {
+	if !fromReceiver || int32(span) < 0 || !settlement.Settled && settlement.State.Outcome == NoOutcome {
 		return nil
 	}
 	if int(span) < len(s.unsettled) {

@@ -115,7 +115,10 @@ func cut(encoded []byte, depth int) (Value, []byte, error) {
 
 func cutContent(code byte, content []byte) (Value, []byte, error) {
 	kind := typeOfCode[code]
-	if kind == Null && code != codeNull {
+	if code == codeNull {
+		return Value{}, content, nil
+	}
+	if kind == Null {
 		return Value{}, nil, fmt.Errorf("unknown format code 0x%02x", code)
 	}
 	size := uint64(fixedWidth[code>>4])
@@ -151,7 +154,7 @@ func (v Value) Type() Type { return v.kind }
 // IsNull reports whether the value is null or absent.
 func (v Value) IsNull() bool { return v.kind == Null }
 
-// Bytes is the content of a binary, string, symbol, uuid or decimal. It shares the input.
+// Bytes is the content of a binary, string, symbol, uuid or decimal. It shares the input, and is nil only for null.
 func (v Value) Bytes() []byte { return v.data }
 
 // IsText reports whether the value is a string or a symbol.

@@ -100,6 +100,14 @@ func TestMalformedValues(t *testing.T) {
 	}
 }
 
+func TestNullHasNoBytesAndEmptyBinaryHas(t *testing.T) {
+	null, _, _ := Cut(fromHex(t, "40"))
+	empty, _, _ := Cut(fromHex(t, "a000"))
+	if null.Bytes() != nil || empty.Bytes() == nil {
+		t.Errorf("got %#v for null and %#v for an empty binary", null.Bytes(), empty.Bytes())
+	}
+}
+
 func TestSymbolicDescriptor(t *testing.T) {
 	var e Encoder
 	e.DescribeByName("amqp:accepted:list")
