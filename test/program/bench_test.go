@@ -33,8 +33,9 @@ func TestBenchLosesNothingWhenTheLeaderIsKilled(t *testing.T) {
 	result := run.Result()
 	expect(t, result, 0)
 	report := decode[bench.Result](t, result.Stdout)
+	// At most two senders were on the leader, each with a full window and the send that found the link dead.
 	if report.Lost != 0 || report.Refused != 0 || report.Reconnects == 0 || report.Received < report.Acknowledged ||
-		report.Acknowledged+report.Unconfirmed != 8000 || report.Unconfirmed > 2*256 || report.LongestPause <= 0 {
+		report.Acknowledged+report.Unconfirmed != 8000 || report.Unconfirmed > 2*(256+1) || report.LongestPause <= 0 {
 		t.Errorf("report: %s", result.Stdout)
 	}
 	if names := queueNames(t, survivor); len(names) != 1 {
