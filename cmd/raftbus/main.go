@@ -58,6 +58,17 @@ func newRootCommand() *cobra.Command {
 		newRuleCommand(),
 		newKeyCommand(),
 		newApplyCommand(),
+		newEntitiesCommand(),
+	)
+	addGroup(root, groupMessages, "Work with messages:",
+		newSendCommand(),
+		newPeekCommand(),
+		newReceiveCommand(),
+		newSessionsCommand(),
+		newDeadLettersCommand(),
+		newRedriveCommand(),
+		newPurgeCommand(),
+		newMoveCommand(),
 	)
 	root.AddCommand(newVersionCommand())
 	return root

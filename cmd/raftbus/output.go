@@ -16,7 +16,7 @@ import (
 
 func printJSON(value any) error { return writeJSON(os.Stdout, value, "  ") }
 
-// writeJSON also escapes what JSON allows and a terminal would act on, such as C1 controls. Without indent it writes one line.
+// writeJSON writes one line if indent is empty.
 func writeJSON(w io.Writer, value any, indent string) error {
 	var encoded strings.Builder
 	encoder := json.NewEncoder(&encoded)
@@ -25,8 +25,13 @@ func writeJSON(w io.Writer, value any, indent string) error {
 	if err := encoder.Encode(value); err != nil {
 		return err
 	}
+	return writeEscapedJSON(w, encoded.String())
+}
+
+// writeEscapedJSON also escapes what JSON allows and a terminal would act on, such as C1 controls.
+func writeEscapedJSON(w io.Writer, encoded string) error {
 	shown := bufio.NewWriter(w)
-	for _, r := range encoded.String() {
+	for _, r := range encoded {
 		if r == '\n' || unicode.IsGraphic(r) {
 			_, _ = shown.WriteRune(r) // Flush reports a failure.
 			continue

@@ -72,13 +72,16 @@ func ParseConnectionString(text string) (ConnectionString, error) {
 // Address returns the endpoint as host:port.
 func (s ConnectionString) Address() string { return net.JoinHostPort(s.Host, s.Port) }
 
-// With writes the connection string for the same endpoint and another key. entity may be empty.
+// With writes the connection string for the same endpoint and another key. The key and the entity may be empty.
 func (s ConnectionString) With(keyName, key, entity string) string {
 	endpoint := s.Address()
 	if !s.Plain {
 		endpoint = strings.TrimSuffix(endpoint, ":5671")
 	}
-	text := fmt.Sprintf("Endpoint=sb://%s;SharedAccessKeyName=%s;SharedAccessKey=%s", endpoint, keyName, key)
+	text := "Endpoint=sb://" + endpoint
+	if key != "" {
+		text += ";SharedAccessKeyName=" + keyName + ";SharedAccessKey=" + key
+	}
 	if entity != "" {
 		text += ";EntityPath=" + entity
 	}

@@ -1,0 +1,234 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
+	"golang.org/x/sync/errgroup"
+
+	"raftbus/cmd/raftbus/client"
+	"raftbus/fsm"
+	"raftbus/transport/api"
+)
+
+const (
+	// stepTimeout bounds storing and completing one batch, which an interrupt does not cut short.
+	stepTimeout  = 5 * time.Minute
+	closeTimeout = 10 * time.Second
+)
+
+// Move takes the messages of one entity to a raftbus cluster.
+type Move struct {
+	Source   *Namespace
+	Target   *client.Client
+	From, To fsm.Path
+	// Batch is how many messages are locked at once.
+	Batch int
+	// Wait is how long the source may give nothing before the move ends.
+	Wait time.Duration
+	// Progress is told the messages moved so far, and how many were expected.
+	Progress func(moved, expected int64)
+
+	report   Report
+	expected int64
+	// targetSessions is opened for the first session that has a state.
+	targetSessions *Namespace
+}
+
+// Report is the outcome of a Move, also of one that failed.
+type Report struct {
+	Moved         int64 `json:"moved"`
+	Sessions      int64 `json:"sessions"`
+	SessionStates int64 `json:"sessionStates"`
+	// InBoth are in the target, or may be, and were not completed at the source. Another move repeats them.
+	InBoth int64 `json:"inBoth"`
+	// Left is nil if the source would not tell, and Uncounted then says why.
+	Left      *Left  `json:"left"`
+	Uncounted string `json:"uncounted,omitempty"`
+}
+
+// Left is what the source's entity still holds.
+type Left struct {
+	// Active are deferred, locked by another receiver, or new.
+	Active               int64 `json:"active"`
+	Scheduled            int64 `json:"scheduled"`
+	DeadLettered         int64 `json:"deadLettered"`
+	TransferDeadLettered int64 `json:"transferDeadLettered"`
+
+	createdAt time.Time
+}
+
+// receiver is what the SDK's two kinds of receiver share.
+type receiver interface {
+	ReceiveMessages(context.Context, int, *azservicebus.ReceiveMessagesOptions) ([]*azservicebus.ReceivedMessage, error)
+	PeekMessages(context.Context, int, *azservicebus.PeekMessagesOptions) ([]*azservicebus.ReceivedMessage, error)
+	CompleteMessage(context.Context, *azservicebus.ReceivedMessage, *azservicebus.CompleteMessageOptions) error
+	AbandonMessage(context.Context, *azservicebus.ReceivedMessage, *azservicebus.AbandonMessageOptions) error
+}
+
+func closeSoon(open interface{ Close(context.Context) error }) {
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	_ = open.Close(ctx) // What is still locked comes back when its lock runs out.
+}
+
+func (n *Namespace) count(ctx context.Context, path fsm.Path) (*Left, error) {
+	ctx, cancel := context.WithTimeout(ctx, closeTimeout)
+	defer cancel()
+	if path.Subscription != "" {
+		s, err := n.admin.GetSubscriptionRuntimeProperties(ctx, path.Name, path.Subscription, nil)
+		if s == nil {
+			return nil, errors.Join(err, errors.New("the subscription could not be read"))
+		}
+		return &Left{int64(s.ActiveMessageCount), 0, int64(s.DeadLetterMessageCount), int64(s.TransferDeadLetterMessageCount), s.CreatedAt}, nil
+	}
+	q, err := n.admin.GetQueueRuntimeProperties(ctx, path.Name, nil)
+	if q == nil {
+		return nil, errors.Join(err, errors.New("the queue could not be read"))
+	}
+	return &Left{
+		int64(q.ActiveMessageCount), int64(q.ScheduledMessageCount), int64(q.DeadLetterMessageCount), int64(q.TransferDeadLetterMessageCount), q.CreatedAt,
+	}, nil
+}
+
+// Run moves messages until the source has none to give.
+func (m *Move) Run(ctx context.Context) (Report, error) {
+	var target api.Entity
+	lookup, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	if err := m.Target.Call(lookup, http.MethodGet, client.Endpoint("entity", m.To), nil, &target); err != nil {
+		return m.report, fmt.Errorf("the target: %w", err)
+	}
+	if target.Kind == api.KindName(fsm.Topic) {
+		return m.report, fmt.Errorf("%s is a topic: move each of its subscriptions", target.Path)
+	}
+	// A key with only the Listen right cannot count, and can still move.
+	before, _ := m.Source.count(ctx, m.From)
+	if strings.EqualFold(m.From.String(), m.To.String()) && (m.Source.address == m.Target.Node || before != nil && before.createdAt.Equal(target.CreatedAt)) {
+		return m.report, errors.New("the source and the target are the same entity")
+	}
+	if before != nil {
+		m.expected = [...]int64{before.Active, before.DeadLettered, before.TransferDeadLettered}[m.From.Sub]
+	}
+	var err error
+	if target.Settings["RequiresSession"] == true && m.From.Sub == fsm.Main {
+		err = m.moveSessions(ctx)
+	} else {
+		err = m.movePlain(ctx)
+	}
+	var uncounted error
+	if m.report.Left, uncounted = m.Source.count(context.WithoutCancel(ctx), m.From); uncounted != nil {
+		m.report.Uncounted = uncounted.Error()
+	}
+	return m.report, err
+}
+
+func (m *Move) movePlain(ctx context.Context) (err error) {
+	options := azservicebus.ReceiverOptions{SubQueue: [...]azservicebus.SubQueue{0, azservicebus.SubQueueDeadLetter, azservicebus.SubQueueTransfer}[m.From.Sub]}
+	var r *azservicebus.Receiver
+	if m.From.Subscription == "" {
+		r, err = m.Source.messages.NewReceiverForQueue(m.From.Name, &options)
+	} else {
+		r, err = m.Source.messages.NewReceiverForSubscription(m.From.Name, m.From.Subscription, &options)
+	}
+	if err != nil {
+		return err
+	}
+	defer closeSoon(r)
+	return m.drain(ctx, r, func(context.Context) error { return nil })
+}
+
+// drain ends when the source is empty, or gives nothing for Wait. The peek comes first because it
+// fails on a source that cannot be reached, where a receive would only run out of time.
+func (m *Move) drain(ctx context.Context, r receiver, keepAlive func(context.Context) error) error {
+	for full := false; ; {
+		if !full {
+			first, err := r.PeekMessages(ctx, 1, &azservicebus.PeekMessagesOptions{FromSequenceNumber: new(int64(0))})
+			if err != nil || len(first) == 0 {
+				return describe("the source", err)
+			}
+		}
+		if err := keepAlive(ctx); err != nil {
+			return describe("the source", err)
+		}
+		waiting, cancel := context.WithTimeout(ctx, m.Wait)
+		batch, err := r.ReceiveMessages(waiting, m.Batch, nil)
+		cancel()
+		if len(batch) == 0 && errors.Is(err, context.DeadlineExceeded) {
+			return nil
+		}
+		if err != nil {
+			return describe("the source", err)
+		}
+		if err := m.carry(ctx, r, batch); err != nil {
+			return err
+		}
+		full = len(batch) == m.Batch && m.report.Moved < m.expected && m.report.Sessions == 0
+	}
+}
+
+func describe(side string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", side, err)
+}
+
+// carry stores messages in the target, in order, and completes each at the source once it is stored.
+func (m *Move) carry(ctx context.Context, r receiver, received []*azservicebus.ReceivedMessage) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
+	defer cancel()
+	for len(received) > 0 {
+		count, err := m.store(ctx, received)
+		if err != nil {
+			for _, unmoved := range received {
+				_ = r.AbandonMessage(ctx, unmoved, nil) // Otherwise it comes back when its lock runs out.
+			}
+			return err
+		}
+		var completing errgroup.Group
+		var completed atomic.Int64
+		for _, stored := range received[:count] {
+			completing.Go(func() error {
+				err := r.CompleteMessage(ctx, stored, nil)
+				if err == nil {
+					completed.Add(1)
+				}
+				return err
+			})
+		}
+		err = completing.Wait()
+		m.report.Moved += completed.Load()
+		m.report.InBoth += int64(count) - completed.Load()
+		if m.Progress(m.report.Moved, m.expected); err != nil {
+			return describe("completing at the source", err)
+		}
+		received = received[count:]
+	}
+	return nil
+}
+
+// store places as many of the first messages as fit one request.
+func (m *Move) store(ctx context.Context, received []*azservicebus.ReceivedMessage) (int, error) {
+	var batch client.Batch
+	for _, next := range received {
+		converted, err := convert(next, m.From.Sub == fsm.Main)
+		if err != nil && len(batch.Messages) == 0 {
+			return 0, fmt.Errorf("the message %q cannot be moved: %w", next.MessageID, err)
+		}
+		if err != nil || !batch.Add(&converted) {
+			break
+		}
+	}
+	err := m.Target.Call(ctx, http.MethodPost, client.Endpoint("place", m.To), batch, nil)
+	if refusal, answered := errors.AsType[*client.Error](err); err != nil && (!answered || refusal.StatusCode >= http.StatusInternalServerError) {
+		m.report.InBoth += int64(len(batch.Messages))
+	}
+	return len(batch.Messages), describe("the target", err)
+}
