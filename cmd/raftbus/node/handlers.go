@@ -19,6 +19,7 @@ import (
 	"raftbus/transport"
 	"raftbus/transport/api"
 	"raftbus/transport/atom"
+	"raftbus/transport/console"
 	"raftbus/transport/rest"
 )
 
@@ -40,6 +41,7 @@ func (n *Node) handlers(metrics prometheus.Gatherer) transport.Handlers {
 		},
 		ServiceBus: n.forClients(rest.New(n.broker, atom.New(n.broker))),
 		API:        api.NewHandler(api.Node{Broker: n.broker, Cluster: n.cluster, CertificatePEM: n.authorityPEM, ClientAddresses: n.Addrs()}),
+		Console:    console.Handler(),
 
 		Metrics: promhttp.HandlerFor(metrics, promhttp.HandlerOpts{
 			MaxRequestsInFlight: maxScrapes,

@@ -1,0 +1,232 @@
+import assert from "node:assert/strict";
+import { after, before, test } from "node:test";
+import { eventually, newPage, press, rootRule, signIn, startBrowser, startCluster, times, visit } from "./fixture.js";
+
+let cluster, browser;
+before(async () => ([cluster, browser] = await Promise.all([startCluster(), startBrowser()])));
+after(() => Promise.all([cluster.stop(), browser.close()]));
+
+/** Opens the console, and fails the test on a script error, a breach of the policy, or a request that leaves the node or carries the key. */
+async function open(t, { on = cluster, node = on.nodes[0], scheme = "http" } = {}) {
+  const origin = `${scheme}://${node.address}`;
+  const page = await newPage(browser, { ignoreHTTPSErrors: true });
+  const faults = [];
+  page.on("pageerror", (error) => faults.push(error.stack));
+  page.on("dialog", (dialog) => faults.push(`a script said ${dialog.message()}`));
+  page.on("console", (line) => line.type() === "error" && !line.text().startsWith("Failed to load resource") && faults.push(line.text()));
+  page.on("request", (request) => {
+    const all = decodeURIComponent(request.url()) + JSON.stringify(request.headers()) + request.postData();
+    if (!request.url().startsWith(`${origin}/`) || all.includes(on.key)) faults.push(`requested ${request.url()}`);
+  });
+  t.after(async () => {
+    await page.close();
+    assert.deepEqual(faults, []);
+  });
+  await page.goto(`${origin}/`);
+  return page;
+}
+
+async function signedIn(t, options) {
+  const page = await open(t, options);
+  await signIn(page, (options?.on ?? cluster).key);
+  await page.getByRole("heading", { name: "Overview" }).waitFor();
+  return page;
+}
+
+const create = (path, kind = "queue", settings = {}) => cluster.api("POST", "entity", { path }, { kind, settings });
+const counts = async (path) => (await cluster.api("GET", "entity", { path })).counts;
+const see = (scope, text) => scope.getByText(text).first().waitFor();
+
+for (const scheme of ["http", "https"]) {
+  test(`signs in and out over ${scheme}, and keeps no key`, async (t) => {
+    const page = await open(t, { scheme });
+    await signIn(page, "not the key");
+    await see(page, "The key or its name is wrong.");
+    await signIn(page, ` Endpoint=sb://localhost;SharedAccessKeyName=${rootRule};SharedAccessKey=${cluster.key};UseDevelopmentEmulator=true `, "ignored");
+    await see(page.getByLabel("Node n3"), "Healthy");
+    await page.reload();
+    await see(page, "Can lose 1 node");
+    const kept = () => page.evaluate(() => JSON.stringify([sessionStorage, localStorage, document.cookie, location.href]));
+    assert.ok(!(await kept()).includes(cluster.key));
+    assert.ok(!cluster.nodes[0].log.includes(cluster.key));
+    await press(page, "Sign out");
+    await page.getByLabel("Key name").waitFor();
+    assert.doesNotMatch(await kept(), /SharedAccessSignature/);
+  });
+}
+
+test("a key's rights apply, until it is revoked", async (t) => {
+  await Promise.all([create("mine"), create("theirs")]);
+  await cluster.send("mine", [{ body: "for my eyes" }]);
+  const { primaryKey } = await cluster.api("POST", "key", { path: "mine", name: "reader" }, { rights: ["Listen"] });
+  const page = await open(t);
+  await signIn(page, primaryKey, "mine/reader");
+  await press(page, "Open");
+  await see(page.locator("pre"), "for my eyes");
+  assert.equal(await page.getByRole("button", { name: /Send|Purge|Delete/ }).count(), 0);
+  await visit(page, "entity", { path: "theirs" });
+  await page.getByRole("alert").waitFor();
+  await cluster.api("DELETE", "key", { path: "mine", name: "reader" });
+  await press(page, "Refresh");
+  await see(page, "its key was changed");
+});
+
+test("browses by keyboard without locking, and lays JSON out exactly", async (t) => {
+  await create("browse");
+  await cluster.send("browse", [
+    { body: '{"id":12345678901234567890,"lines":[1.10,{}],"say":"a\\",b"}' }, { bodyBase64: "/wBB" }, ...times(28, (i) => ({ body: `plain ${i + 3}` })),
+  ]);
+  const page = await signedIn(t);
+  await page.keyboard.press("/");
+  await page.keyboard.type("brow");
+  await see(page, "1 entity");
+  await page.getByLabel("Search").blur();
+  await page.keyboard.press("j");
+  await page.keyboard.press("Enter");
+  await page.getByRole("link", { name: "Messages" }).click();
+  assert.equal(await page.locator("pre").textContent(), '{\n  "id": 12345678901234567890,\n  "lines": [\n    1.10,\n    {}\n  ],\n  "say": "a\\",b"\n}');
+  await page.keyboard.type("jj");
+  await see(page.locator("pre"), "ff 00 41");
+  await press(page, "Next");
+  await see(page.locator("pre"), "plain 26");
+  const { counts, totals } = await cluster.api("GET", "entity", { path: "browse" });
+  assert.deepEqual([counts.ready, totals.delivered], [30, 0]);
+});
+
+test("a message full of markup stays text", async (t) => {
+  const markup = `"'><img src=x onerror=alert(1)><script>alert(2)</script><b>&amp;</b>`;
+  await create("markup", "queue", { RequiresSession: true, UserMetadata: markup });
+  const message = { subject: markup, messageId: markup, sessionId: markup, contentType: "text/html", properties: { [markup]: markup } };
+  await cluster.send("markup", [{ ...message, body: markup }, { ...message, body: JSON.stringify({ [markup]: markup }) }]);
+  await cluster.placeDead("markup", [{ ...message, properties: { DeadLetterReason: markup, DeadLetterErrorDescription: markup } }]);
+  const page = await signedIn(t);
+  const staysText = async (scope) => {
+    await see(scope, markup);
+    assert.equal(await page.locator("main, dialog").locator("img, script, b").count(), 0);
+  };
+  await visit(page, "entity", { path: "markup", tab: "sessions" });
+  await staysText(page.locator("table"));
+  await page.getByRole("link", { name: markup }).click();
+  assert.equal(await page.locator("pre").textContent(), markup);
+  await staysText(page.locator("dt"));
+  await press(page, "2");
+  assert.equal(await page.locator("pre .key").textContent(), JSON.stringify(markup));
+  await staysText(page.locator("dd"));
+  await page.getByRole("link", { name: "Dead letters" }).click();
+  await press(page.locator("table"), "Purge…");
+  await staysText(page.getByRole("dialog"));
+  await visit(page, "entity", { path: "markup", tab: "settings" });
+  assert.equal(await page.getByLabel("User metadata").inputValue(), markup);
+  await visit(page, "entity", { path: "<b>missing" });
+  await see(page.getByRole("alert"), "<b>missing");
+  // The browser logs this refusal, which is the one that is wanted.
+  page.removeAllListeners("console");
+  await assert.rejects(page.evaluate(() => (document.body.innerHTML = "")), /TrustedHTML/);
+});
+
+test("redrives one reason, purges by filter and deletes one message, each only once confirmed", async (t) => {
+  await create("failing");
+  const dead = (count, DeadLetterReason) => times(count, (n) => ({ body: "x", properties: { DeadLetterReason, n } }));
+  await cluster.placeDead("failing", [...dead(2500, "Timeout"), ...dead(10, "BadSchema")]);
+  const page = await signedIn(t);
+  const dialog = page.getByRole("dialog");
+  await visit(page, "entity", { path: "failing", tab: "dead-letters" });
+  await press(page.getByRole("row", { name: /Timeout.*2,500/ }), "Redrive…");
+  await see(dialog, "2,500 messages will go back");
+  assert.equal((await counts("failing")).deadLettered, 2510);
+  await press(dialog, "Redrive 2,500 messages");
+  await see(dialog, "Redrove 2,500 messages.");
+  await press(dialog, "Close");
+  assert.equal((await counts("failing")).ready, 2500);
+
+  await press(page, "Purge all…");
+  await see(dialog, "10 messages will be deleted");
+  await dialog.getByLabel("Only messages that match").fill("n <");
+  await press(dialog, "Count");
+  await dialog.getByRole("alert").waitFor();
+  await dialog.getByLabel("Only messages that match").fill("n < 4");
+  await press(dialog, "Count");
+  await see(dialog, "4 messages will be deleted");
+  await cluster.placeDead("failing", dead(1, "Later"));
+  await press(dialog, "Purge 4 messages");
+  await see(dialog, "Deleted 4 messages.");
+  await press(dialog, "Close");
+
+  await see(page, "Later");
+  await press(page, "Delete…");
+  await press(dialog, "Delete 1 message");
+  await see(dialog, "Deleted 1 message.");
+  const { messages } = await cluster.api("GET", "messages", { path: "failing/$DeadLetterQueue" });
+  assert.deepEqual(messages.map((message) => message.properties.n), [5, 6, 7, 8, 9, 0]);
+});
+
+test("creates, edits, sends to and deletes entities, and tries a filter", async (t) => {
+  const page = await signedIn(t);
+  const dialog = page.getByRole("dialog");
+  const path = "shop/events/Subscriptions/eu";
+  await visit(page, "entities");
+  await press(page, "New topic");
+  await dialog.getByLabel("Name", { exact: true }).fill("bad name");
+  await press(dialog, "Create");
+  await see(dialog, "is not valid");
+  await dialog.getByLabel("Name", { exact: true }).fill("shop/events");
+  await press(dialog, "Create");
+  await press(page, "New subscription");
+  await dialog.getByLabel("Name", { exact: true }).fill("eu");
+  await dialog.getByLabel("SQL filter").fill("id = 9007199254740993");
+  await press(dialog, "Create");
+
+  await page.getByRole("link", { name: "Rules" }).click();
+  await press(page.locator("table"), "Try");
+  for (const [id, verdict] of [["9007199254740992", "The message does not match."], ["9007199254740993", "The message matches."]]) {
+    await page.getByLabel("Application properties").fill(`{"id": ${id}}`);
+    await press(page.locator("form"), "Try");
+    await see(page, verdict);
+  }
+  await press(page, "Send to the topic");
+  await dialog.getByLabel("Body").fill("grüß dich");
+  await dialog.getByLabel("Application properties").fill('{"id": 9007199254740993}');
+  await press(dialog, "Send");
+  await see(page, "Sent to shop/events.");
+  assert.equal((await cluster.api("GET", "messages", { path })).messages[0].body, "grüß dich");
+
+  await page.getByRole("link", { name: "Settings" }).click();
+  await page.getByLabel("Lock duration").fill("20m");
+  await press(page, "Save");
+  await see(page, "Settings saved.");
+  assert.equal((await cluster.api("GET", "entity", { path })).settings.LockDuration, "PT20M");
+  await press(page, "Delete subscription…");
+  await dialog.getByLabel("to confirm").fill(path);
+  await press(dialog, "Delete subscription");
+  await see(page, `Deleted ${path}.`);
+  await assert.rejects(counts(path));
+});
+
+test("pages through 10,000 entities and finds one", async (t) => {
+  const topic = (i) => ({ Name: `topic-${i}`, Subscriptions: times(999, (j) => ({ Name: `reader-${i}-${j}` })) });
+  const large = await startCluster({ Topics: times(10, topic) });
+  t.after(large.stop);
+  const page = await signedIn(t, { on: large });
+  await visit(page, "entities");
+  await see(page, "1–50 of 10,000");
+  await press(page, "Next");
+  await see(page, "51–100 of 10,000");
+  assert.equal(await page.locator("tbody tr").count(), 50);
+  await page.getByLabel("Search").fill("READER-7-998");
+  await see(page, "1 entity");
+  await see(page.locator("tbody"), "reader-7-998");
+});
+
+test("shows a failover as it happens", async (t) => {
+  const leader = await eventually(async () => {
+    const status = await cluster.api("GET", "status");
+    assert.ok(status.leader);
+    return cluster.nodes.find(({ name }) => name === status.leader);
+  });
+  const page = await signedIn(t, { node: cluster.nodes.find((node) => node !== leader) });
+  await see(page, "Can lose 1 node");
+  leader.process.kill("SIGKILL");
+  await see(page, `${leader.name} is unreachable`);
+  await see(page, new RegExp(`(?!${leader.name})n\\d became leader`));
+  await see(page, "Cannot lose a node");
+});

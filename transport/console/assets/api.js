@@ -1,0 +1,101 @@
+// Signs in and calls the JSON API. The key signs one token here and is then forgotten:
+// it is neither sent nor stored. The token lasts as long as the tab, and 12 hours at most.
+import { encode } from "./dom.js";
+
+/**
+ * @import { Answers } from "./types.js"
+ * @import { Query } from "./dom.js"
+ * @typedef {Answers["whoami"] & {token: string, name: string, scope: string}} User scope is an entity, or "" for the namespace.
+ */
+
+const tokenSeconds = 12 * 3600;
+const patienceMilliseconds = 60_000;
+
+/** @type {User | null} */
+let signedIn = JSON.parse(sessionStorage.getItem("user") ?? "null");
+
+export const isSignedIn = () => signedIn !== null;
+
+export function user() {
+  if (!signedIn) throw new Error("You are signed out.");
+  return signedIn;
+}
+
+/** Only decides what is offered: the node checks every request. @param {"Send" | "Listen" | "Manage"} right */
+export const may = (right) => user().rights.includes(right);
+
+export const managesNamespace = () => may("Manage") && !user().scope;
+
+export class Refusal extends Error {
+  /** @param {string} message @param {number} status 0 if no answer came. */
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
+
+  get passing() {
+    return this.status === 0 || this.status >= 502;
+  }
+}
+
+/** @param {string} token @param {string} method @param {string} endpoint @param {Query} query @param {string} [body] */
+async function request(token, method, endpoint, query, body) {
+  let response, content;
+  try {
+    response = await fetch(`../$api/${endpoint}?${encode(query)}`, {
+      method, body, headers: { Authorization: token }, signal: AbortSignal.timeout(patienceMilliseconds),
+    });
+    content = await response.text();
+  } catch {
+    throw new Refusal("The node does not answer.", 0);
+  }
+  if (response.ok) return JSON.parse(content);
+  const isOurs = response.headers.get("Content-Type") === "application/json";
+  throw new Refusal(isOurs ? JSON.parse(content).error : `${response.status}: ${content.slice(0, 300)}`, response.status);
+}
+
+/**
+ * @param {string} method @param {string} endpoint @param {Query} query
+ * @param {object | string} [body] A string is JSON already.
+ * @returns {Promise<unknown>}
+ */
+export async function call(method, endpoint, query, body) {
+  const { token, scope } = user();
+  try {
+    return await request(token, method, endpoint, query, typeof body === "object" ? JSON.stringify(body) : body);
+  } catch (error) {
+    // A missing right and a dead token look alike, but only the second fails whoami too.
+    if (error instanceof Refusal && error.status === 401) {
+      await request(token, "GET", "whoami", { path: scope }).catch((/** @type {Refusal} */ refusal) => {
+        if (refusal.status === 401 && signedIn?.token === token) signOut("Your sign-in has expired, or its key was changed.");
+      });
+    }
+    throw error;
+  }
+}
+
+/**
+ * @template {keyof Answers} Endpoint
+ * @param {Endpoint} endpoint @param {Query} [query]
+ */
+export const get = (endpoint, query = {}) => /** @type {Promise<Answers[Endpoint]>} */ (call("GET", endpoint, query));
+
+/** @param {string} name @param {string} key @param {string} scope */
+export async function signIn(name, key, scope) {
+  if (!isSecureContext) throw new Error("Browsers sign tokens only over HTTPS or on localhost. Open this page with https://.");
+  const encoder = new TextEncoder();
+  const resource = encodeURIComponent(`sb://${location.host}/${scope}`);
+  const expiry = Math.floor(Date.now() / 1000) + tokenSeconds;
+  const hmac = await crypto.subtle.importKey("raw", encoder.encode(key), { name: "HMAC", hash: "SHA-256" }, false, ["sign"]);
+  const digest = await crypto.subtle.sign("HMAC", hmac, encoder.encode(`${resource}\n${expiry}`));
+  const signature = encodeURIComponent(btoa(String.fromCharCode(...new Uint8Array(digest))));
+  const token = `SharedAccessSignature sr=${resource}&sig=${signature}&se=${expiry}&skn=${encodeURIComponent(name)}`;
+  signedIn = { ...(await request(token, "GET", "whoami", { path: scope })), token, name, scope };
+  sessionStorage.setItem("user", JSON.stringify(signedIn));
+}
+
+export function signOut(reason = "") {
+  signedIn = null;
+  sessionStorage.removeItem("user");
+  dispatchEvent(new CustomEvent("signout", { detail: reason }));
+}

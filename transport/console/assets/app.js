@@ -1,0 +1,100 @@
+// The frame around the pages: navigation, theme and keys.
+import { isSignedIn, managesNamespace, signOut, user } from "./api.js";
+import { watchCluster } from "./cluster.js";
+import { connectionsPage } from "./connections.js";
+import { div, fill, h, route, span } from "./dom.js";
+import { entitiesPage } from "./entities.js";
+import { entityPage } from "./entity.js";
+import { overviewPage } from "./overview.js";
+import { filterPage } from "./rules.js";
+import { signInPage } from "./signin.js";
+import { button } from "./widgets.js";
+
+/** @typedef {(query: URLSearchParams, open: AbortSignal) => import("./dom.js").Child} Page */
+
+/** @type {{name: string, title: string, draw: Page, offered: () => boolean}[]} */
+const pages = [
+  { name: "", title: "Overview", draw: overviewPage, offered: () => !user().scope },
+  { name: "entities", title: "Entities", draw: entitiesPage, offered: () => true },
+  { name: "connections", title: "Connections", draw: connectionsPage, offered: managesNamespace },
+  { name: "filter", title: "Try a filter", draw: filterPage, offered: () => true },
+];
+
+const main = h("main", { tabindex: -1 });
+const links = h("nav", { "aria-label": "Pages" });
+let visit = new AbortController();
+let session = new AbortController();
+
+function leave() {
+  visit.abort();
+  visit = new AbortController();
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+}
+
+function show() {
+  if (!isSignedIn()) return;
+  leave();
+  const [name, ...rest] = location.hash.replace(/^#\/?/, "").split("?");
+  const query = new URLSearchParams(rest.join("?"));
+  const offered = pages.filter((page) => page.offered());
+  const path = name === "entity" && query.get("path");
+  const current = offered.find((page) => page.name === (name === "entity" ? "entities" : name)) ?? offered[0];
+  document.title = `${path || current.title} · raftbus`;
+  fill(links, offered.map((page) => h("a", { href: route(page.name), "aria-current": page === current && "page" }, page.title)));
+  fill(main, (path ? entityPage : current.draw)(query, visit.signal));
+  main.focus({ preventScroll: true });
+  scrollTo(0, 0);
+}
+
+function switchTheme() {
+  const root = document.documentElement;
+  const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  localStorage.setItem("theme", (root.dataset.theme = isDark ? "light" : "dark"));
+}
+
+function start(notice = "") {
+  leave();
+  session.abort();
+  session = new AbortController();
+  if (!isSignedIn()) {
+    document.title = "Sign in · raftbus";
+    fill(document.body, signInPage(notice, () => start()));
+    document.querySelector(/** @type {"input"} */ ("input[type=password]"))?.focus();
+    return;
+  }
+  const { name, rights, scope } = user();
+  fill(document.body,
+    h("header", { class: "top" },
+      h("a", { class: "brand", href: route("") }, h("img", { src: "logo.svg", alt: "" }), "raftbus"),
+      links,
+      div("account", !scope && watchCluster(session.signal),
+        h("span", { class: "muted who", title: `Rights: ${rights.join(", ")}` }, name, !rights.includes("Manage") && span("", ` (${rights.join(", ")})`)),
+        button("Theme", switchTheme, "quiet"), button("Sign out", () => signOut(), "quiet"))),
+    main,
+    h("div", { class: "toasts", role: "status" }));
+  show();
+}
+
+/** "/" leads to the search, and j and k walk the rows of tables. @param {KeyboardEvent} event */
+function onKey(event) {
+  const typing = event.target instanceof Element && event.target.closest("input, textarea, select, dialog");
+  if (typing || event.ctrlKey || event.metaKey || event.altKey || !isSignedIn()) return;
+  if (event.key === "/") {
+    event.preventDefault();
+    if (!main.querySelector("input[type=search]")) {
+      history.pushState(null, "", route("entities"));
+      show();
+    }
+    main.querySelector("input")?.focus();
+  } else if (event.key === "j" || event.key === "k") {
+    const rows = [...main.querySelectorAll("tbody tr")].flatMap((row) => row.querySelector(/** @type {"a"} */ ("a, button")) ?? []);
+    const at = rows.findIndex((row) => row === document.activeElement);
+    rows[Math.max(0, at + (event.key === "j" ? 1 : -1))]?.focus();
+  }
+}
+
+document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";
+addEventListener("hashchange", show);
+addEventListener("keydown", onKey);
+addEventListener("signout", (event) => start(/** @type {CustomEvent<string>} */ (event).detail));
+start();

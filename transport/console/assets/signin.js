@@ -1,0 +1,33 @@
+import { Refusal, signIn } from "./api.js";
+import { div, h } from "./dom.js";
+import { field, form, input } from "./widgets.js";
+
+/** @param {string} connectionString @param {string} name */
+const part = (connectionString, name) => new RegExp(`(?:^|;)\\s*${name}=([^;]*)`, "i").exec(connectionString)?.[1].trim();
+
+/** @param {string} notice @param {() => void} done */
+export function signInPage(notice, done) {
+  // The inputs have no names, so no form submission could put the key into an address.
+  const name = input({ value: "RootManageSharedAccessKey", required: true, autocomplete: "username" });
+  const key = input({ type: "password", required: true, autocomplete: "current-password" });
+
+  async function submit() {
+    const typed = key.value.trim();
+    const [, entity = "", rule] = /^(?:(.*)\/)?(.*)$/.exec(name.value.trim()) ?? [];
+    try {
+      await signIn(part(typed, "SharedAccessKeyName") ?? rule, part(typed, "SharedAccessKey") || typed, part(typed, "EntityPath") ?? entity);
+    } catch (error) {
+      throw error instanceof Refusal && error.message.startsWith("InvalidSignature") ? new Error("The key or its name is wrong.") : error;
+    }
+    done();
+  }
+
+  return h("main", { class: "signin" }, div("card",
+    h("h1", { class: "brand" }, h("img", { src: "logo.svg", alt: "" }), "raftbus"),
+    h("p", { class: "muted" }, "Sign in with a shared access key. Its rights apply here, and it never leaves this browser."),
+    form(submit,
+      notice && div("notice", notice),
+      field("Key name", name, "For a key of one queue or topic, write orders/name."),
+      field("Key or connection string", key, "raftbus dev prints its connection string when it starts."),
+      h("button", { class: "primary" }, "Sign in"))));
+}

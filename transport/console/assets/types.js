@@ -1,0 +1,45 @@
+// The shapes of transport/api, as far as the console reads them.
+
+/**
+ * @typedef {"queue" | "topic" | "subscription"} Kind
+ * @typedef {Record<string, string | number | boolean>} Settings
+ * @typedef {Record<"active" | "ready" | "locked" | "deferred" | "retrying" | "scheduled" | "deadLettered" |
+ *   "transferDeadLettered" | "bytes" | "sessions" | "receivers", number>} Counts
+ * @typedef {Record<"enqueued" | "delivered" | "completed" | "abandoned" | "deadLettered" | "locksExpired" |
+ *   "expired" | "duplicates" | "unmatched" | "purged" | "redriven", number>} Totals
+ * @typedef {{path: string, kind: Kind, settings: Settings, counts: Counts, totals: Totals, sizeInBytes: number,
+ *   quotaMegabytes: number, subscriptions: number, oldestMessage?: string}} Entity
+ * @typedef {{entities: Entity[], total: number, counts: Counts, totals: Totals}} EntityPage
+ *
+ * @typedef {string | number | boolean | null | {type: string, value?: string, base64?: string}} Value
+ * @typedef {"messageId" | "subject" | "sessionId" | "correlationId" | "contentType" | "to" | "replyTo" | "replyToSessionId" |
+ *   "partitionKey" | "deadLetterSource" | "timeToLive" | "scheduledEnqueueTime" | "expiresAt"} Field
+ * @typedef {Partial<Record<Field, Value>> & {sequenceNumber: number, state: string, enqueuedTime?: string,
+ *   deliveryCount?: number, properties?: Record<string, Value>, body?: string, bodyBase64?: string, bodyAmqp?: string,
+ *   bodySize?: number, bodyCut?: boolean}} Message
+ *
+ * @typedef {{name?: string, sql?: string, parameters?: Record<string, Value>, action?: string, actionParameters?: Record<string, Value>,
+ *   correlation?: {fields?: Record<string, string>, properties?: Record<string, Value>}}} Rule
+ * @typedef {{reason: string, count: number, description: string, sequenceNumber: number, enqueuedTime: string}} Reason
+ * @typedef {{examined: number, selected: number, skipped: number, next: number, through: number, done: boolean}} SweepStep
+ * @typedef {{id: string, messages: number, holderNode?: string, lockedUntil?: string, stateBytes: number}} Session
+ * @typedef {{path: string, receiving: boolean, sessionId?: string, locks: number}} Link
+ * @typedef {{node: string, address: string, since: string, keys: string, links: Link[]}} Connection
+ *
+ * @typedef {{name: string, role: string, region: string, address: string, version: string, voter: boolean,
+ *   reachable: boolean, healthy: boolean, appliedIndex: number, lag: number}} Member
+ * @typedef {{clusterId: string, node: string, leader: string, term: number, failureTolerance: number,
+ *   problem?: string, nodes: Member[]}} Status
+ *
+ * @typedef {object} Answers What each endpoint answers to GET.
+ * @property {{rights: string[], defaults: Record<Kind, Settings>}} whoami
+ * @property {Status} status
+ * @property {EntityPage} entities
+ * @property {Entity} entity
+ * @property {{rules: Rule[]}} rules
+ * @property {{messages: Message[]}} messages
+ * @property {{sessions: Session[]}} sessions
+ * @property {{reasons: Reason[], others: number, next: number, done: boolean}} reasons
+ * @property {{connections: Connection[], omitted: number, silent: string[]}} connections
+ */
+export {};
