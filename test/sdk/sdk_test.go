@@ -1,0 +1,152 @@
+//go:build sdk
+
+// Package sdk_test gives the suite of each official SDK a three-node cluster, and kills the leader
+// when the suite asks. Start it with ./run, which installs the SDKs and makes the network namespace.
+package sdk_test
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"raftbus/cmd/raftbus/child"
+	"raftbus/test/harness"
+)
+
+func TestJS(t *testing.T) {
+	s := start(t, "js")
+	s.env = append(s.env, "NODE_EXTRA_CA_CERTS="+s.caFile)
+	// From its own folder the example would not find node_modules.
+	source, err := os.ReadFile(s.example("js/example.mjs"))
+	harness.Must(t, err)
+	s.runExample("node", "--input-type=module", "--eval", string(source))
+	s.run("node", "--test", "--test-concurrency=1", "--test-reporter=spec")
+}
+
+func TestPython(t *testing.T) {
+	s := start(t, "python")
+	s.runExample(".venv/bin/python", s.example("python/example.py"))
+	s.run(".venv/bin/python", "-m", "pytest", "--verbose", "--tb=short")
+}
+
+func TestJava(t *testing.T) {
+	s := start(t, "java")
+	store := filepath.Join(t.TempDir(), "raftbus.p12")
+	s.run("keytool", "-importcert", "-noprompt", "-alias", "raftbus", "-file", s.caFile, "-keystore", store, "-storepass", "changeit")
+	java := []string{
+		"java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=off",
+		"-Djavax.net.ssl.trustStore=" + store, "-Djavax.net.ssl.trustStorePassword=changeit",
+		"-cp", "target/classes:target/lib/*",
+	}
+	s.runExample(append(java, s.example("java/Example.java"))...)
+	s.run(append(java, "org.junit.platform.console.ConsoleLauncher", "execute", "--scan-classpath=target/classes",
+		"--fail-if-no-tests", "--disable-banner", "--disable-ansi-colors", "--details-theme=ascii",
+		"--config=junit.jupiter.execution.timeout.default=3m",
+		"--config=junit.jupiter.execution.parallel.enabled=true",
+		"--config=junit.jupiter.execution.parallel.mode.default=concurrent",
+		"--config=junit.jupiter.execution.parallel.config.strategy=fixed",
+		"--config=junit.jupiter.execution.parallel.config.fixed.parallelism=6")...)
+}
+
+// suite is a cluster and the folder of the tests that use it.
+type suite struct {
+	t           *testing.T
+	cluster     *harness.Cluster
+	dir, caFile string
+	env         []string
+	// errands carries work to the test's own goroutine, where the harness must be called.
+	errands chan func()
+}
+
+func start(t *testing.T, dir string) *suite {
+	cluster := harness.New(t, harness.Options{Entities: harness.Queues("orders")})
+	front := cluster.Nodes[0]
+	front.Flags = append(front.Flags, "--listen", "127.0.0.1:443", "--listen", "127.0.0.1:5671")
+	cluster.StartAll()
+	s := &suite{t: t, cluster: cluster, dir: dir, caFile: harness.WriteFile(t, "ca.pem", front.CA()), errands: make(chan func())}
+
+	control := http.NewServeMux()
+	control.Handle("POST /follower", s.errand(func() string { return cluster.Followers()[0].ConnectionString() }))
+	control.Handle("POST /kill-leader", s.errand(s.killLeader))
+	server := httptest.NewServer(control)
+	t.Cleanup(server.Close)
+
+	s.env = append(os.Environ(),
+		"RAFTBUS_CONNECTION_STRING="+cluster.Followers()[0].ConnectionString(),
+		"RAFTBUS_CA_FILE="+s.caFile,
+		"RAFTBUS_TEST_KEY="+cluster.Key,
+		"RAFTBUS_TEST_CONTROL="+server.URL,
+	)
+	return s
+}
+
+// killLeader returns once another node leads and the old leader has rejoined.
+func (s *suite) killLeader() string {
+	old := s.cluster.Leader()
+	old.Kill()
+	next := s.cluster.Leader()
+	old.Restart()
+	return next.Name
+}
+
+func (s *suite) errand(work func() string) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		answer, ended := make(chan string, 1), s.t.Context().Done()
+		select {
+		case s.errands <- func() { answer <- work() }:
+		case <-ended:
+		}
+		select {
+		case text := <-answer:
+			fmt.Fprint(w, text)
+		case <-ended:
+			http.Error(w, "the cluster has failed", http.StatusInternalServerError)
+		}
+	})
+}
+
+// run runs a command in the suite's folder, does its errands meanwhile, and returns its output.
+func (s *suite) run(argv ...string) string {
+	s.t.Helper()
+	var output strings.Builder
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Dir, cmd.Env = s.dir, s.env
+	cmd.Stdout = io.MultiWriter(&output, os.Stdout)
+	cmd.Stderr = cmd.Stdout
+	process, err := child.Start(cmd)
+	harness.Must(s.t, err)
+	defer process.Kill()
+	for {
+		select {
+		case work := <-s.errands:
+			work()
+		case <-process.Done():
+			if err := process.Wait(); err != nil {
+				s.t.Fatalf("%s: %v", argv[0], err)
+			}
+			return output.String()
+		}
+	}
+}
+
+func (s *suite) example(name string) string {
+	return filepath.Join(harness.Root(s.t), "docs", "examples", name)
+}
+
+func (s *suite) runExample(argv ...string) {
+	s.t.Helper()
+	if output := s.run(argv...); !strings.Contains(output, "received: hello") {
+		s.t.Error("the example did not print the message that it sent")
+	}
+	queue, err := s.cluster.Nodes[0].Admin().GetQueueRuntimeProperties(harness.Context(s.t), "orders", nil)
+	harness.Must(s.t, err)
+	if queue.TotalMessageCount != 0 {
+		s.t.Errorf("the example left %d messages in its queue", queue.TotalMessageCount)
+	}
+}
