@@ -41,6 +41,15 @@ func TestConnection(t *testing.T) {
 	cluster, node := startNode(t, harness.Queues("q", "other"))
 	later := time.Now().Add(time.Hour)
 
+	t.Run("a refused token in the form that lets Python show why", func(t *testing.T) {
+		reply, status := putToken(t, dialAnonymous(t, node), "q", "e30.e30.stub")
+		got := reply.ApplicationProperties
+		if status != 401 || fmt.Sprint(got["errorCondition"]) != "amqp:unauthorized-access" || got["error-condition"] != nil ||
+			!strings.Contains(fmt.Sprint(got["status-description"]), "SharedAccessKey") {
+			t.Fatalf("got %v", got)
+		}
+	})
+
 	for _, mechanism := range []string{"ANONYMOUS", "MSSBCBS", "none"} {
 		t.Run("a token after SASL "+mechanism, func(t *testing.T) {
 			peer := amqptest.Dial(t, node.Addr)

@@ -202,7 +202,7 @@ func (s *Server) serve(ctx context.Context, op operation, r *request) error {
 	return err
 }
 
-// encodeReply spells each key both ways, since SDKs differ, and $cbs differs from $management.
+// encodeReply spells the status both ways, since SDKs differ, and $cbs differs from $management.
 func (r *request) encodeReply(messageID wire.Value, err error) reply {
 	result, description := translation{status: r.status}, http.StatusText(int(r.status))
 	if err != nil {
@@ -219,15 +219,16 @@ func (r *request) encodeReply(messageID wire.Value, err error) reply {
 	e.End(fields)
 	e.Describe(wire.ApplicationProperties)
 	entries := e.Map()
-	for _, keys := range [...][3]string{{"statusCode", "statusDescription", "errorCondition"}, {"status-code", "status-description", "error-condition"}} {
+	for _, keys := range [...][2]string{{"statusCode", "statusDescription"}, {"status-code", "status-description"}} {
 		e.String(keys[0])
 		e.Int(result.status)
 		e.String(keys[1])
 		e.String(strings.ToValidUTF8(description, "?"))
-		if err != nil {
-			e.String(keys[2])
-			e.Symbol(result.condition)
-		}
+	}
+	if err != nil {
+		// Every SDK reads this spelling. Given "error-condition" too, Python's drops the description of a refused token.
+		e.String("errorCondition")
+		e.Symbol(result.condition)
 	}
 	e.End(entries)
 	return reply{head: e.Buffer, body: r.reply.Buffer}
