@@ -73,6 +73,7 @@ func start(t *testing.T, dir string) *suite {
 
 	control := http.NewServeMux()
 	control.Handle("POST /follower", s.errand(func() string { return cluster.Followers()[0].ConnectionString() }))
+	control.Handle("POST /leader", s.errand(func() string { return cluster.Leader().ConnectionString() }))
 	control.Handle("POST /kill-leader", s.errand(s.killLeader))
 	server := httptest.NewServer(control)
 	t.Cleanup(server.Close)

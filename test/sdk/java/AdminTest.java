@@ -84,7 +84,7 @@ class AdminTest extends Fixture {
 
     private static void assertListed(String stem, Consumer<String> create, Supplier<Stream<String>> listing) {
         List<String> names = IntStream.range(100, 205).mapToObj(i -> stem + "-" + i).toList();
-        names.forEach(create);
+        names.parallelStream().forEach(create);
         assertEquals(names, listing.get().filter(name -> name.startsWith(stem)).toList());
     }
 

@@ -2,6 +2,7 @@ import static org.junit.jupiter.api.Assertions.*;
 
 import com.azure.messaging.servicebus.*;
 import com.azure.messaging.servicebus.models.CompleteOptions;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
@@ -53,6 +54,23 @@ class FailoverTest extends Fixture {
         assertEquals(List.of(), errors);
         assertEquals(sent, completed);
         assertEquals(List.of(), peekTexts(receiver(queue)));
+    }
+
+    @Test
+    void reconnectsAfterItsOwnNodeDies() {
+        admin.updateQueue(admin.getQueue(queue).setLockDuration(Duration.ofMinutes(5)));
+        builder = new ServiceBusClientBuilder().connectionString(control("leader").join());
+        ServiceBusSenderClient sender = sender(queue);
+        ServiceBusReceiverClient receiver = receiver(queue);
+        sender.sendMessages(messages("before"));
+        ServiceBusReceivedMessage held = receiveOne(receiver);
+        control("kill-leader").join();
+        sender.sendMessages(messages("after"));
+        ServiceBusReceivedMessage after = receiveOne(receiver);
+        assertEquals("after", after.getBody().toString());
+        receiver.complete(after);
+        receiver.complete(held);
+        assertEquals(List.of(), peekTexts(receiver));
     }
 
     @Test

@@ -209,6 +209,23 @@ class MessagingTest extends Fixture {
     }
 
     @Test
+    void sessionProcessorKeepsEachSessionInOrder() throws Exception {
+        String queue = newQueue(new CreateQueueOptions().setSessionRequired(true));
+        List<String> steps = List.of("1", "2", "3", "4", "5");
+        Map<String, List<String>> handled = Map.of("a", new Vector<>(), "b", new Vector<>(), "c", new Vector<>());
+        List<Throwable> errors = new Vector<>();
+        own(builder.sessionProcessor().queueName(queue).maxConcurrentSessions(3).maxConcurrentCalls(1)
+            .processMessage(context -> handled.get(context.getMessage().getSessionId()).add(context.getMessage().getBody().toString()))
+            .processError(context -> errors.add(context.getException()))
+            .buildProcessorClient()).start();
+        ServiceBusSenderClient sender = sender(queue);
+        steps.forEach(step -> handled.keySet().forEach(session -> sender.sendMessage(new ServiceBusMessage(step).setSessionId(session))));
+        eventually("an empty queue", () -> !errors.isEmpty() || admin.getQueueRuntimeProperties(queue).getTotalMessageCount() == 0);
+        assertEquals(List.of(), errors);
+        assertEquals(Map.of("a", steps, "b", steps, "c", steps), handled);
+    }
+
+    @Test
     void nextSession() {
         String queue = newQueue(new CreateQueueOptions().setSessionRequired(true));
         sender(queue).sendMessage(new ServiceBusMessage("x").setSessionId("s"));

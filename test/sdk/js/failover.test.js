@@ -37,3 +37,17 @@ it("streams through a leader kill with no error, loss or duplicate", async (t) =
   assert.deepEqual(completed.sort((a, b) => a - b), sent);
   assert.deepEqual(await peekAll(receiver), []);
 });
+
+it("reconnects after its own node dies, and settles what it held", async (t) => {
+  const client = connect(t, await control("leader"), { retryOptions: { retryDelayInMs: 500 } });
+  const { sender, receiver } = await openQueue(t, { lockDuration: "PT5M" }, client);
+  await sender.sendMessages({ body: "before" });
+  const [held] = await receive(receiver, 1);
+  await control("kill-leader");
+  await sender.sendMessages({ body: "after" });
+  await receiver.completeMessage(held);
+  const [after] = await receive(receiver, 1);
+  assert.equal(after.body, "after");
+  await receiver.completeMessage(after);
+  assert.deepEqual(await peekAll(receiver), []);
+});

@@ -223,6 +223,14 @@ describe("errors", sideBySide, () => {
     await assert.rejects(receiver.completeMessage(stale), { code: "MessageLockLost" });
   });
 
+  it("reports a lost session lock", async (t) => {
+    const { name, client, sender } = await openQueue(t, { requiresSession: true, lockDuration: "PT1S" });
+    const stale = await client.acceptSession(name, "s", manual);
+    await sender.sendMessages({ sessionId: "s", body: "x" });
+    await client.acceptNextSession(name, manual);
+    await assert.rejects(stale.renewSessionLock(), { code: "SessionLockLost" });
+  });
+
   it("refuses an oversized message", async (t) => {
     const { sender, receiver } = await openQueue(t);
     await assert.rejects(sender.sendMessages({ body: Buffer.alloc(2 << 20) }), { code: "MessageSizeExceeded" });

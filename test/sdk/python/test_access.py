@@ -1,12 +1,13 @@
 """Ways to connect, and the SDK's own exception for each refusal."""
 
+import re
 import time
 from datetime import timedelta
 
 import pytest
 from azure.core.credentials import AccessToken, AzureNamedKeyCredential
 from azure.core.exceptions import ClientAuthenticationError
-from azure.servicebus import ServiceBusClient, ServiceBusMessage, TransportType, exceptions
+from azure.servicebus import NEXT_AVAILABLE_SESSION, ServiceBusClient, ServiceBusMessage, TransportType, exceptions
 from azure.servicebus.management import ServiceBusAdministrationClient
 from support import CA_FILE, KEY, KEY_NAME, PLAIN, SECURE, connect, peek_all, receive, send, texts
 
@@ -42,8 +43,10 @@ class StubEntraCredential:
 
 def test_entra_token_is_refused_with_the_remedy():
     with ServiceBusClient("localhost", StubEntraCredential(), connection_verify=CA_FILE, retry_total=0) as client:
-        with pytest.raises(exceptions.ServiceBusAuthenticationError, match="Entra.*SharedAccessKey"):
+        with pytest.raises(exceptions.ServiceBusAuthenticationError) as refusal:
             send(client, "orders", "x")
+    # The SDK keeps the server's words out of its own message, whatever the server sends.
+    assert re.search("Entra.*SharedAccessKey", str(refusal.value.inner_exception))
     with pytest.raises(ClientAuthenticationError, match="Entra.*SharedAccessKey"):
         ServiceBusAdministrationClient("localhost", StubEntraCredential(), connection_verify=CA_FILE).get_queue("orders")
 
@@ -65,6 +68,16 @@ def test_lost_lock(client, new_queue):
         # Settling would not reach the server: the SDK sees for itself that the lock has run out.
         with pytest.raises(exceptions.MessageLockLostError, match="The lock supplied is invalid"):
             receiver.renew_message_lock(stale)
+
+
+def test_lost_session_lock(client, new_queue):
+    queue = new_queue(requires_session=True, lock_duration=timedelta(seconds=1))
+    with client.get_queue_receiver(queue, session_id="s") as stale:
+        send(client, queue, "x", session_id="s")
+        with client.get_queue_receiver(queue, session_id=NEXT_AVAILABLE_SESSION):
+            pass
+        with pytest.raises(exceptions.SessionLockLostError):
+            stale.session.renew_lock()
 
 
 def test_oversized_message(client, queue):

@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta, timezone
 
 import pytest
@@ -40,9 +41,11 @@ def test_topic_subscription_and_rule(admin, client, topic):
         "text": "a", "whole": 1, "large": 2**40, "fraction": 2.5, "flag": True,
         "when": datetime(2001, 2, 3, tzinfo=timezone.utc), "span": timedelta(minutes=90),
     }
-    admin.update_rule(topic, "s", rule, filter=CorrelationRuleFilter(properties=properties))
+    rule.filter = CorrelationRuleFilter(properties=properties)
+    admin.update_rule(topic, "s", rule)
     assert admin.get_rule(topic, "s", "r").filter.properties == properties
-    admin.update_rule(topic, "s", rule, filter=SqlRuleFilter("n = 2"))
+    rule.filter = SqlRuleFilter("n = 2")
+    admin.update_rule(topic, "s", rule)
     with pytest.raises(HttpResponseError, match="error parsing the SQL expression"):
         admin.create_rule(topic, "s", "bad", filter=SqlRuleFilter("n =="))
 
@@ -82,8 +85,8 @@ def test_lists_past_one_page(admin):
         ("r", lambda name: admin.create_rule(topic, "s-100", name), lambda: admin.list_rules(topic, "s-100")),
     ):
         names = [f"{stem}-{i}" for i in range(100, 205)]
-        for name in names:
-            create(name)
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(create, names))
         assert [item.name for item in listing() if item.name.startswith(stem)] == names
 
 

@@ -1,6 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
-from azure.servicebus import ServiceBusMessage
+from azure.servicebus import ServiceBusClient, ServiceBusMessage
 from support import PATIENCE, connect, control, eventually, peek_all, receive, send
 
 
@@ -39,3 +40,18 @@ def test_streams_through_a_leader_kill_with_no_error_loss_or_duplicate(queue):
             holder.complete_message(held)
             assert consumer.result() == sent
             assert peek_all(holder) == []
+
+
+def test_reconnects_after_its_own_node_dies(new_queue):
+    queue = new_queue(lock_duration=timedelta(minutes=5))
+    with ServiceBusClient.from_connection_string(control("leader")) as client:
+        with client.get_queue_sender(queue) as sender, client.get_queue_receiver(queue) as receiver:
+            sender.send_messages(ServiceBusMessage("before"))
+            [held] = receive(receiver, 1)
+            control("kill-leader")
+            sender.send_messages(ServiceBusMessage("after"))
+            [after] = receive(receiver, 1)
+            assert str(after) == "after"
+            receiver.complete_message(after)
+            receiver.complete_message(held)
+            assert peek_all(receiver) == []

@@ -15,7 +15,7 @@ def test_message_returns_as_sent_and_completes(client, queue):
         content_type="text/plain", time_to_live=timedelta(hours=1),
     )
     identity = uuid.uuid4()
-    properties = {"text": "a", "whole": 42, "large": 2**40, "fraction": 2.5, "flag": True, "id": identity, "nothing": None}
+    properties = {"text": "a", "whole": 42, "negative": -7, "fraction": 2.5, "flag": True, "id": identity, "nothing": None}
     with client.get_queue_sender(queue) as sender, client.get_queue_receiver(queue) as receiver:
         sender.send_messages(ServiceBusMessage("größe ✓", application_properties=properties, **fields))
         [message] = receive(receiver, 1)
