@@ -181,7 +181,10 @@ func (u *UpdateEntity) apply(m *Machine, _ *lease) Result {
 	e.settings, e.updatedAt = u.Settings, m.now
 	m.countEntity(e, 1)
 	e.revision++
-	m.touch(e)
+	// An update is no access: updatedAt keeps the entity from going idle. For a topic, all that its subscriptions do is one.
+	if e.parent != nil {
+		m.touch(e.parent)
+	}
 	m.armIdleCheck(e)
 	for _, r := range sortedValues(e.receivers) {
 		if err := r.queue.checkReceivable(); err != nil {
