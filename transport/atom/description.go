@@ -132,8 +132,6 @@ func (w *writer) accessRules(rules []fsm.AccessRule) {
 						w.text("AccessRights", right)
 					}
 				})
-				w.time("CreatedTime", rule.CreatedAt)
-				w.time("ModifiedTime", rule.ModifiedAt)
 				w.text("KeyName", rule.Name)
 				w.text("PrimaryKey", rule.PrimaryKey)
 				w.text("SecondaryKey", rule.SecondaryKey)
