@@ -128,6 +128,17 @@ func (c *Client) resolve(ctx context.Context, path fsm.Path, rights fsm.Rights) 
 	return info, plain(err)
 }
 
+// CheckExists needs any right. Only a refusal waits for state that has every acknowledged write.
+func (c *Client) CheckExists(ctx context.Context, path fsm.Path) error {
+	var missing *Error
+	c.broker.cluster.View(func(m *fsm.Machine) { _, missing = m.Lookup(path) })
+	if missing == nil {
+		return c.Check(ctx, path, fsm.AllRights)
+	}
+	_, err := c.resolve(ctx, path, fsm.AllRights)
+	return err
+}
+
 // Check lets a transport refuse a client before it reads a large request. It refuses only on state that has every acknowledged write.
 func (c *Client) Check(ctx context.Context, path fsm.Path, rights fsm.Rights) error {
 	if c.Authorize(path, rights) == nil {

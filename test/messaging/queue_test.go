@@ -292,7 +292,9 @@ func competingConsumers(b *bus) {
 }
 
 func updateKeepsLocks(b *bus) {
-	q := b.queue(queueSettings{LockDuration: longLock})
+	q := b.queue(queueSettings{})
+	b.updateQueue(q, queueSettings{LockDuration: longLock})
+	equal(b, "an update counts as an access", !b.counts(q).AccessedAt.IsZero(), false)
 	b.send(q, text("a"), text("b"))
 	receiver := b.receiver(q)
 	m := b.one(receiver, "a")
@@ -328,14 +330,16 @@ func badKeys(b *bus) {
 
 func missingQueue(b *bus) {
 	const wording = "The messaging entity 'missing' could not be found."
-	b.refused(b.trySend("missing", text("a")), "amqp:not-found", wording)
-	b.refused(b.tryReceive("missing"), "amqp:not-found", wording)
+	for _, err := range []error{b.trySend("missing", text("a")), b.tryReceive("missing")} {
+		b.failsAs(err, sb.CodeNotFound)
+		b.refused(err, wording)
+	}
 
 	q := b.queue(queueSettings{})
 	b.send(q, text("a"))
 	_, err := b.admin().DeleteQueue(b.ctx, q, nil)
 	b.must(err)
-	b.refused(b.trySend(q, text("b")), "amqp:not-found")
+	b.refused(b.trySend(q, text("b")), "could not be found")
 	_, err = b.admin().CreateQueue(b.ctx, q, nil)
 	b.must(err)
 	b.holds(q)

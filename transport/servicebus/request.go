@@ -241,5 +241,15 @@ func (r *request) putToken(ctx context.Context) error {
 	if audience.IsNull() {
 		return malformed("request", errors.New("it has no name, which is the resource that the token is for"))
 	}
-	return r.client.PutToken(ctx, audience.Text, textValue(r.body).Text)
+	if err := r.client.PutToken(ctx, audience.Text, textValue(r.body).Text); err != nil {
+		return err
+	}
+	// Go's SDK knows a missing entity only by a 404 here, and always presents a token for $management too.
+	// The entity's own token is taken, so that other SDKs get the more exact refusal of their attach.
+	if entity, isManagement := cutManagement(pathOf(audience.Text)); isManagement && entity != "" {
+		if err := r.client.CheckExists(ctx, fsm.ParsePath(entity)); broker.HasCode(err, fsm.NotFound) {
+			return err
+		}
+	}
+	return nil
 }
