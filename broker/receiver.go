@@ -16,6 +16,8 @@ type ReceiverOptions struct {
 	Deleting  bool
 	Session   fsm.SessionChoice
 	SessionID string
+	// GiveUpAt, unless zero, ends the wait for the next available session. One that is free at once is taken, however long that takes.
+	GiveUpAt time.Time
 	// OnReady says that Next or Drain may now succeed. It must be set.
 	OnReady func()
 	// OnClosed is called once if the broker closes the receiver after OpenReceiver has returned it, and not after Close. It may be nil.
@@ -95,16 +97,33 @@ func (r *Receiver) attach(ctx context.Context) error {
 		return err
 	}
 	if r.options.Session != fsm.NoSession {
-		select {
-		case <-r.opened:
-		case <-ctx.Done():
-			return fsm.Errorf(Timeout, "The operation did not complete within the allotted time: no session of '%s' became available.", r.path)
+		if err := r.awaitSession(ctx); err != nil {
+			return err
 		}
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.handed = r.closed == nil
 	return plain(r.closed)
+}
+
+func (r *Receiver) awaitSession(ctx context.Context) error {
+	var giveUp <-chan time.Time
+	if !r.options.GiveUpAt.IsZero() {
+		giveUp = time.After(time.Until(r.options.GiveUpAt))
+	}
+	select {
+	case <-r.opened:
+		return nil
+	case <-giveUp:
+		// A session that the attach itself took is announced after its result, but before the next entry.
+		err := r.client.broker.barrier(ctx)
+		if _, _, accepted := r.Session(); accepted || err != nil {
+			return err
+		}
+	case <-ctx.Done():
+	}
+	return fsm.Errorf(Timeout, "The operation did not complete within the allotted time: no session of '%s' became available.", r.path)
 }
 
 func (r *Receiver) accepted(session fsm.AcceptedSession) {

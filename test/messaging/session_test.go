@@ -7,6 +7,7 @@ import (
 	"time"
 
 	sb "github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
+	"github.com/Azure/go-amqp"
 
 	"raftbus/test/harness"
 )
@@ -74,10 +75,17 @@ func sessionOrder(b *bus) {
 }
 
 func nextAvailable(b *bus) {
+	const sessionFilter = "com.microsoft:session-filter"
 	q := b.queue(withSessions)
 	b.send(q, inSession("z", "oldest"), inSession("y", "newer"))
 	equal(b, "session", b.nextSession(q).SessionID(), "z")
-	equal(b, "session", b.nextSession(q).SessionID(), "y")
+	// However short the wait, a session that is free is not reported as none.
+	impatient, err := b.node().Session().NewReceiver(b.ctx, q, &amqp.ReceiverOptions{
+		Credit: -1, Filters: []amqp.LinkFilter{amqp.NewLinkFilter(sessionFilter, 0x137000000C, nil)},
+		Properties: map[string]any{"com.microsoft:timeout": uint32(1)},
+	})
+	b.must(err)
+	equal(b, "session", impatient.LinkSourceFilterValue(sessionFilter), "y")
 
 	brief, cancel := context.WithTimeout(b.ctx, 2*time.Second)
 	defer cancel()

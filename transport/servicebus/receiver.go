@@ -47,7 +47,9 @@ func (c *connection) attachReceiver(link *amqp.Link, path fsm.Path) {
 	case !id.IsNull():
 		options.Session, options.SessionID = fsm.NamedSession, id.Text
 	case wanted.IsNull():
-		options.Session, timeout = fsm.NextSession, sessionWait(link.Properties)
+		// SDKs read a timeout as "no session is free", so a short wait must not cut off the attach itself.
+		wait := sessionWait(link.Properties)
+		options.Session, options.GiveUpAt, timeout = fsm.NextSession, time.Now().Add(wait), max(timeout, wait)
 	default:
 		link.Detach(amqp.Errorf(conditionArgumentError, "The session filter is a %s, and must be a string or null.", wanted.Type()))
 		return
