@@ -51,7 +51,7 @@ func (c *clock) now() message.Time {
 	if known := c.logTime(now); known != 0 {
 		return known
 	}
-	return message.TimeOf(now)
+	return wallClock(now)
 }
 
 // stamper chooses the leader's stamps.
@@ -74,7 +74,7 @@ func (s *stamper) next(now time.Time, wall, logTime message.Time, confirmed func
 
 func (o *office) stamp() message.Time {
 	now := time.Now()
-	return o.stamps.next(now, message.TimeOf(now), o.cluster.clock.logTime(now), o.confirmedTime)
+	return o.stamps.next(now, wallClock(now), o.cluster.clock.logTime(now), o.confirmedTime)
 }
 
 // confirmedTime is the latest time that a majority of the voters' clocks have reached, or zero.
@@ -85,7 +85,7 @@ func (o *office) confirmedTime() message.Time {
 	clocks := make([]message.Time, len(voters))
 	for i, voter := range voters {
 		if voter.ID == o.cluster.NodeID() {
-			clocks[i] = message.TimeOf(now)
+			clocks[i] = wallClock(now)
 		} else if place := o.seats[voter.ID]; place != nil {
 			clocks[i] = place.clock.carried(now)
 		}
@@ -107,7 +107,7 @@ func (o *office) setClock() error {
 		}
 	}
 	for giveUp := time.Now().Add(c.config.ElectionTimeout); time.Now().Before(giveUp); {
-		if message.TimeOf(time.Now()).Sub(o.stamp()) <= maxUnconfirmedJump || !pause(o.running, time.Millisecond) {
+		if wallClock(time.Now()).Sub(o.stamp()) <= maxUnconfirmedJump || !pause(o.running, time.Millisecond) {
 			return nil
 		}
 	}

@@ -53,7 +53,7 @@ func (c *Cluster) forward(ctx context.Context, conn *peer.Conn) error {
 	var buffer []byte
 	for pingDue := true; ; {
 		if pingDue {
-			if err := conn.Queue(framePing, binary.AppendVarint(nil, time.Now().UnixMilli())); err != nil {
+			if err := conn.Queue(framePing, binary.AppendVarint(nil, int64(wallClock(time.Now())))); err != nil {
 				return err
 			}
 		}
