@@ -21,6 +21,14 @@ func Binary(t testing.TB) string {
 	return path
 }
 
+// Variant is Binary built with more flags of `go build`, and kept under a name of its own.
+func Variant(t testing.TB, name string, flags ...string) string {
+	t.Helper()
+	path, err := build(name, flags)
+	Must(t, err)
+	return path
+}
+
 // Root returns the top folder of the checkout.
 func Root(t testing.TB) string {
 	t.Helper()
@@ -37,12 +45,16 @@ var root = sync.OnceValues(func() (string, error) {
 	return filepath.Dir(strings.TrimSpace(string(gomod))), nil
 })
 
-// binary builds into one folder per checkout, under a lock. Of several test packages that run
-// at once the first links the program, and the others find it up to date.
 var binary = sync.OnceValues(func() (string, error) {
 	if path := os.Getenv("RAFTBUS_TEST_BINARY"); path != "" {
 		return filepath.Abs(path)
 	}
+	return build("raftbus", nil)
+})
+
+// build builds into one folder per checkout, under a lock. Of several test packages that run
+// at once the first links the program, and the others find it up to date.
+func build(name string, flags []string) (string, error) {
 	source, err := root()
 	if err != nil {
 		return "", err
@@ -68,14 +80,15 @@ var binary = sync.OnceValues(func() (string, error) {
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
 		return "", err
 	}
-	path := filepath.Join(dir, "raftbus")
-	build := exec.Command("go", "build", fmt.Sprintf("-race=%t", race), "-buildvcs=false", "-ldflags=-w", "-o", path, "./cmd/raftbus")
+	path := filepath.Join(dir, name)
+	build := exec.Command("go", "build", fmt.Sprintf("-race=%t", race), "-buildvcs=false", "-ldflags=-w", "-o", path)
+	build.Args = append(append(build.Args, flags...), "./cmd/raftbus")
 	build.Dir = source
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building raftbus: %w\n%s", err, output)
 	}
 	return path, nil
-})
+}
 
 // dependOnSources lists the program's folders. `go test` notes what a test opens, so it will
 // not reuse a cached result after the program has changed.

@@ -1,0 +1,77 @@
+package faults
+
+import (
+	"bytes"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+// damage harms one file of a stopped node, and then favours that node in an election.
+func damage(harm func(r *run, path string)) func(*run) {
+	return func(r *run) {
+		n := r.anyNode()
+		n.kill()
+		// Whatever only this node and one other had stored is now on both others.
+		r.awaitService(r.except(n)...)
+		path := r.chooseFile(n)
+		r.log.Info("damaging", "file", path)
+		harm(r, path)
+		r.must(n.disk.WriteBack())
+		n.damaged = true
+		r.favour(n)
+	}
+}
+
+// favour restarts a node that is quick to stand, while no other leads.
+func (r *run) favour(n *node) {
+	others := r.except(n)
+	killTogether(others...)
+	n.start("--election-timeout", "100ms")
+	pick(r, others...).start()
+	r.hold(500*time.Millisecond, time.Second)
+	n.kill()
+}
+
+// chooseFile gives each kind of file the same chance: the log with the votes, the identity, and a snapshot's parts and bodies.
+func (r *run) chooseFile(n *node) string {
+	sizes := files(n.data())
+	for {
+		pattern := pick(r, "log/*", "log/*", "node.json", "snapshots/*/manifest.json", "snapshots/*/state", "snapshots/*/recent",
+			"snapshots/*/bodies/*.sst", "snapshots/*/bodies/*", "bodies/*")
+		matching := slices.DeleteFunc(slices.Sorted(maps.Keys(sizes)), func(path string) bool {
+			matches, _ := filepath.Match(filepath.Join(n.data(), pattern), path)
+			return !matches || sizes[path] == 0
+		})
+		if len(matching) > 0 {
+			return pick(r, matching...)
+		}
+	}
+}
+
+// used reads a file, less the zeros that were allocated ahead.
+func (r *run) used(path string) []byte {
+	content, err := os.ReadFile(path)
+	r.must(err)
+	return content[:max(1, len(bytes.TrimRight(content, "\x00")))]
+}
+
+func flipBits(r *run, path string) {
+	content := r.used(path)
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	r.must(err)
+	for range pick(r, 1, 1, 20) {
+		at := r.random.IntN(len(content))
+		_, err := file.WriteAt([]byte{content[at] ^ 1<<r.random.IntN(8)}, int64(at))
+		r.must(err)
+	}
+	r.must(file.Close())
+}
+
+func truncate(r *run, path string) {
+	r.must(os.Truncate(path, int64(r.random.IntN(len(r.used(path))))))
+}
+
+func remove(r *run, path string) { r.must(os.Remove(path)) }

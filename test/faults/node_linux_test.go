@@ -1,0 +1,213 @@
+package faults
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"net/netip"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"raftbus/cmd/raftbus/client"
+	"raftbus/test/faults/disk"
+	"raftbus/test/faults/intercept"
+	"raftbus/test/faults/lean"
+	"raftbus/test/harness"
+)
+
+var crashReport = regexp.MustCompile(`(?m)^(WARNING: DATA RACE|panic: |fatal error: ).*`)
+
+// node is one `raftbus serve`. It keeps its addresses, its disk and its clock over restarts.
+type node struct {
+	run *run
+	// name, address and clusterAddress never change.
+	name, address, clusterAddress string
+	// flags come after the usual ones at each start.
+	flags []string
+	disk  *disk.Disk
+	// process is nil before the first start.
+	process atomic.Pointer[intercept.Process]
+	// shunned keeps clients away, as a load balancer would.
+	shunned atomic.Bool
+	// logStart is where the latest start begins in the log.
+	logStart int64
+	// mayStop excuses the present process for ending, and damaged any that names the damage.
+	mayStop, damaged bool
+}
+
+// addNode prepares a node, which the next mending starts.
+func (r *run) addNode(flags ...string) *node {
+	r.named++
+	n := &node{run: r, name: fmt.Sprint("n", r.named), address: harness.FreeAddr(r.t), clusterAddress: harness.FreeAddr(r.t), flags: flags}
+	var err error
+	n.disk, err = disk.New(filepath.Join(r.folder, n.name))
+	r.must(err)
+	r.t.Cleanup(func() {
+		n.kill()
+		r.must(n.disk.Close())
+	})
+	r.members.Store(new(append(r.nodes(), n)))
+	return n
+}
+
+func (n *node) data() string      { return filepath.Join(n.disk.Root, "data") }
+func (n *node) clockLink() string { return filepath.Join(n.run.folder, n.name, "clock") }
+func (n *node) logFile() string   { return filepath.Join(n.run.folder, n.name+".log") }
+
+func (n *node) connectionString() string {
+	return fmt.Sprintf("Endpoint=sb://%s;SharedAccessKeyName=%s;SharedAccessKey=%s;UseDevelopmentEmulator=true", n.address, harness.KeyName, n.run.key)
+}
+
+func (n *node) running() bool { return n.process.Load() != nil && n.process.Load().Running() }
+
+// start starts the node unless it is running, and does not wait for it. The flags are for this start only.
+func (n *node) start(flags ...string) {
+	if n.running() {
+		return
+	}
+	r := n.run
+	n.examineExit()
+	log, err := os.OpenFile(n.logFile(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	r.must(err)
+	defer log.Close()
+	n.logStart, err = log.Seek(0, unix.SEEK_END)
+	r.must(err)
+	cmd := exec.Command(r.program, slices.Concat([]string{
+		"serve", "--name", n.name, "--data", n.data(), "--listen", n.address, "--cluster-listen", n.clusterAddress,
+	}, r.flags, n.flags, flags)...)
+	cmd.Env = []string{"RAFTBUS_KEY=" + r.key, "RAFTBUS_CLUSTER_SECRET=" + r.key + r.key, "FAULTS_CLOCK_LINK=" + n.clockLink()}
+	cmd.Stdout, cmd.Stderr = log, log
+	process, err := intercept.Start(cmd, append(disk.Calls(), unix.SYS_CONNECT, unix.SYS_SENDTO), n.handle)
+	r.must(err)
+	n.process.Store(process)
+	n.mayStop = false
+	r.log.Info("started", "node", n.name)
+}
+
+// output is what the latest process has written.
+func (n *node) output() string {
+	text, err := os.ReadFile(n.logFile())
+	n.run.must(err)
+	return string(text[n.logStart:])
+}
+
+// examineExit judges how the last process ended, and does what an operator would for a damaged node.
+func (n *node) examineExit() {
+	process := n.process.Swap(nil)
+	if process == nil {
+		return
+	}
+	output := strings.TrimSpace(n.output())
+	lastWords := output[strings.LastIndex(output, "\n")+1:]
+	switch {
+	case crashReport.MatchString(output):
+		n.run.abort("I10", "%s crashed: %s", n.name, crashReport.FindString(output))
+	case process.State.Exited() && strings.Contains(output, " is damaged: "):
+		if !n.damaged || !strings.Contains(output, n.data()) {
+			n.run.abort("I10", "%s stopped for damage that was not done, or did not name the file: %s", n.name, lastWords)
+		}
+		n.wipe()
+	case !n.mayStop:
+		n.run.abort("I11", "%s stopped for no reason (%s): %s", n.name, process.State, lastWords)
+	}
+}
+
+func (n *node) signal(signal syscall.Signal) {
+	if n.running() {
+		n.mayStop = n.mayStop || signal == syscall.SIGKILL || signal == syscall.SIGTERM
+		_ = n.process.Load().Signal(signal) // Fails only if it has just ended.
+	}
+}
+
+func (n *node) kill() {
+	if n.signal(syscall.SIGKILL); n.process.Load() != nil {
+		<-n.process.Load().Done
+	}
+}
+
+// wipe gives the node an empty disk.
+func (n *node) wipe() {
+	n.kill()
+	n.damaged = false
+	n.run.log.Info("wiped", "node", n.name)
+	n.run.must(os.RemoveAll(n.data()))
+	n.run.must(n.disk.WriteBack())
+}
+
+// setClock makes the node's wall clock wrong by offset.
+func (n *node) setClock(offset time.Duration) {
+	n.run.must(os.Symlink(offset.String(), n.clockLink()+".next"))
+	n.run.must(os.Rename(n.clockLink()+".next", n.clockLink()))
+}
+
+// call invokes an endpoint of the JSON API. in and out may be nil.
+func (n *node) call(method, endpoint string, in, out any) error {
+	ctx, cancel := context.WithTimeout(context.Background(), lean.Patience)
+	defer cancel()
+	c, err := client.New(client.Config{ConnectionString: n.connectionString()})
+	if err != nil {
+		return err
+	}
+	defer c.HTTP.CloseIdleConnections()
+	return c.Call(ctx, method, endpoint, in, out)
+}
+
+func (n *node) handle(call *intercept.Call) {
+	switch call.Number {
+	case unix.SYS_CONNECT:
+		n.connect(call)
+	case unix.SYS_SENDTO:
+		if other, _ := n.run.addressee(call, 4); other != nil && n.run.network.IsCut(n.name, other.name) {
+			call.Return(int64(call.Args[2]))
+		} else {
+			call.Proceed()
+		}
+	default:
+		n.disk.Handle(call)
+	}
+}
+
+// connect leads a connection to another node through the run's network.
+func (n *node) connect(call *intercept.Call) {
+	network := n.run.network
+	other, socketAddress := n.run.addressee(call, 1)
+	if other == nil {
+		call.Proceed()
+		return
+	}
+	if !other.running() && !network.IsCut(n.name, other.name) && !network.IsCut(other.name, n.name) {
+		call.Fail(unix.ECONNREFUSED)
+		return
+	}
+	port, err := network.Port(n.name, other.name, other.clusterAddress)
+	binary.BigEndian.PutUint16(socketAddress[2:], uint16(port))
+	if err != nil || call.Write(1, socketAddress) != nil {
+		call.Fail(unix.EHOSTUNREACH)
+		return
+	}
+	call.Proceed()
+}
+
+// addressee finds the node whose cluster port is in a call's socket address.
+func (r *run) addressee(call *intercept.Call, argument int) (*node, []byte) {
+	raw := call.Read(argument, unix.SizeofSockaddrInet4)
+	if len(raw) < unix.SizeofSockaddrInet4 || binary.NativeEndian.Uint16(raw) != unix.AF_INET {
+		return nil, nil
+	}
+	address := netip.AddrPortFrom(netip.AddrFrom4([4]byte(raw[4:])), binary.BigEndian.Uint16(raw[2:])).String()
+	for _, n := range r.nodes() {
+		if n.clusterAddress == address {
+			return n, raw
+		}
+	}
+	return nil, nil
+}

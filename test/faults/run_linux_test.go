@@ -1,0 +1,255 @@
+package faults
+
+import (
+	"bufio"
+	"cmp"
+	cryptorand "crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"raftbus/test/faults/history"
+	"raftbus/test/faults/network"
+	"raftbus/test/faults/workload"
+	"raftbus/test/harness"
+	"raftbus/transport/api"
+)
+
+// snapshotBytes makes a node snapshot every few seconds.
+const snapshotBytes = 1 << 20
+
+// plan is one run on one new cluster.
+type plan struct {
+	program, logStore string
+	seed              uint64
+	// schedule is injected in order.
+	schedule []fault
+	// messages is the least to have acknowledged, at up to rate a second.
+	messages, rate, bodyBytes int
+	// endsCut makes the cluster drain with one node cut off for good.
+	endsCut bool
+}
+
+// result is what a run did and found.
+type result struct {
+	// injected counts the faults that took effect, by kind and name.
+	injected             map[string]int
+	messages, deliveries int
+	violations           []history.Violation
+}
+
+// run is a plan being carried out. Faults use it from the test's goroutine.
+type run struct {
+	plan
+	t           *testing.T
+	folder, key string
+	flags       []string
+	log         *slog.Logger
+	network     *network.Network
+	history     *history.History
+	load        *workload.Workload
+	members     atomic.Pointer[[]*node]
+	named       int
+
+	// random is the present fault's own, so that no fault's timing changes the choices of the next.
+	random *rand.Rand
+	// missed is set by a fault that found nothing to act on. It is then not counted.
+	missed bool
+	clocks clocks
+}
+
+// aborted ends a run that cannot go on.
+type aborted struct{}
+
+// execute carries out a plan. If the test fails, the nodes' logs and data stay, with the history.
+func execute(t *testing.T, p plan) result {
+	folder, err := os.MkdirTemp("", "raftbus-faults-")
+	harness.Must(t, err)
+	r := &run{plan: p, t: t, folder: folder, key: cryptorand.Text(), network: network.New(), history: workload.NewHistory()}
+	t.Cleanup(r.keepOrRemove)
+	t.Cleanup(r.network.Close)
+	events, err := os.Create(filepath.Join(folder, "run.log"))
+	r.must(err)
+	defer events.Close()
+	r.log = slog.New(slog.NewTextHandler(events, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	r.log.Info("planned", "seed", p.seed, "logStore", p.logStore)
+	r.members.Store(new([]*node))
+	outcome := result{injected: map[string]int{}}
+	r.perform(outcome.injected)
+	outcome.violations = r.history.Check()
+	outcome.messages, outcome.deliveries = r.history.Size()
+	return outcome
+}
+
+func (r *run) perform(injected map[string]int) {
+	defer func() {
+		if cause := recover(); cause != nil && cause != (aborted{}) {
+			panic(cause)
+		}
+	}()
+	r.form()
+	defer func() {
+		r.load.Stop()
+		for _, n := range r.nodes() {
+			n.kill()
+		}
+	}()
+	r.mend()
+	r.await("I11", "the pinned message to be sent", func() error { return r.load.Pin(r.nodes()[0].address) })
+	for i, next := range r.schedule {
+		r.random, r.missed = rand.New(rand.NewPCG(r.seed, uint64(i))), false
+		r.log.Info("injecting", "fault", next.String(), "at", r.history.Now())
+		next.inject(r)
+		r.log.Info("mending", "missed", r.missed)
+		if r.mend(); !r.missed {
+			injected[next.String()]++
+		}
+		r.hold(0, 200*time.Millisecond)
+	}
+	r.finish()
+}
+
+func (r *run) form() {
+	var peers []string
+	for range 3 {
+		peers = append(peers, r.addNode().clusterAddress)
+	}
+	r.flags = []string{
+		"--join", strings.Join(peers, ","), "--entities", harness.WriteFile(r.t, "Config.json", workload.EntitiesFile),
+		"--log-store", r.logStore, "--snapshot-log-bytes", strconv.Itoa(snapshotBytes),
+	}
+	r.load = workload.Start(workload.Config{
+		History: r.history, Key: r.key, Addresses: r.addresses, SDKConnectionString: r.nodes()[0].connectionString(),
+		Rate: r.rate, BodyBytes: cmp.Or(r.bodyBytes, 128), Logger: r.log,
+	})
+}
+
+func (r *run) keepOrRemove() {
+	if !r.t.Failed() {
+		r.must(os.RemoveAll(r.folder))
+		return
+	}
+	r.t.Logf("seed %d on %s: the history, the logs and the data are in %s", r.seed, r.logStore, r.folder)
+	file, err := os.Create(filepath.Join(r.folder, "history.jsonl"))
+	r.must(err)
+	buffered := bufio.NewWriter(file)
+	r.must(errors.Join(r.history.Write(buffered), buffered.Flush(), file.Close()))
+}
+
+// must is for failures of the harness itself.
+func (r *run) must(err error) {
+	r.t.Helper()
+	harness.Must(r.t, err)
+}
+
+// abort records a violation, and ends the run.
+func (r *run) abort(invariant, format string, values ...any) {
+	r.history.Report(invariant, format, values...)
+	panic(aborted{})
+}
+
+// await calls check until it returns nil. The invariant is broken if that takes longer than harness.Patience.
+func (r *run) await(invariant, what string, check func() error) {
+	for deadline := time.Now().Add(harness.Patience); ; time.Sleep(50 * time.Millisecond) {
+		// One attempt that was itself held up does not use up the wait.
+		late := time.Now().After(deadline)
+		if err := check(); err == nil {
+			return
+		} else if late {
+			r.abort(invariant, "gave up waiting for %s: %v", what, err)
+		}
+	}
+}
+
+// hold lets the fault act for a while.
+func (r *run) hold(least, most time.Duration) {
+	time.Sleep(least + time.Duration(r.random.Int64N(int64(most-least))))
+}
+
+func (r *run) nodes() []*node { return slices.Clone(*r.members.Load()) }
+
+func (r *run) except(left ...*node) []*node {
+	return slices.DeleteFunc(r.nodes(), func(n *node) bool { return slices.Contains(left, n) })
+}
+
+func (r *run) addresses() (addresses []string) {
+	for _, n := range r.nodes() {
+		if !n.shunned.Load() {
+			addresses = append(addresses, n.address)
+		}
+	}
+	return addresses
+}
+
+func pick[T any](r *run, choices ...T) T { return choices[r.random.IntN(len(choices))] }
+
+// leader needs every node to be up and connected.
+func (r *run) leader() (leader *node) {
+	r.await("I11", "a leader", func() error {
+		var status api.Status
+		err := r.nodes()[0].call(http.MethodGet, "status", nil, &status)
+		for _, leader = range r.nodes() {
+			if leader.name == status.Leader {
+				return nil
+			}
+		}
+		return errors.Join(err, errors.New("there is none"))
+	})
+	return leader
+}
+
+func (r *run) follower() *node { return pick(r, r.except(r.leader())...) }
+
+// anyNode is the leader half of the time.
+func (r *run) anyNode() *node { return pick(r, r.leader, r.follower)() }
+
+// awaitService requires a send to succeed through each of the nodes.
+func (r *run) awaitService(nodes ...*node) {
+	for _, n := range nodes {
+		r.await("I11", "a send through "+n.name, func() error {
+			for _, needed := range nodes {
+				needed.start()
+			}
+			return r.load.Probe(n.address)
+		})
+	}
+}
+
+// mend ends every fault, and waits until the cluster is whole and every node serves.
+func (r *run) mend() {
+	r.network.Heal()
+	for _, n := range r.nodes() {
+		n.disk.SetRule(nil)
+		n.signal(syscall.SIGCONT)
+		n.shunned.Store(false)
+	}
+	r.awaitService(r.nodes()...)
+	r.await("I11", "every node to be a healthy member", func() error {
+		for _, n := range r.nodes() {
+			n.start()
+		}
+		var status api.Status
+		if err := r.nodes()[0].call(http.MethodGet, "status", nil, &status); err != nil {
+			return err
+		}
+		whole := len(status.Nodes) == len(r.nodes())
+		for _, member := range status.Nodes {
+			whole = whole && member.Healthy && (member.Voter || member.Role == "replica")
+		}
+		if !whole {
+			return fmt.Errorf("the status is %+v", status)
+		}
+		return nil
+	})
+}

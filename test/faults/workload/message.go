@@ -1,0 +1,108 @@
+package workload
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math/rand/v2"
+	"strconv"
+
+	"raftbus/test/faults/history"
+	"raftbus/transport/amqp/amqptest"
+	"raftbus/transport/amqp/wire"
+)
+
+// largeBytes makes a message that is staged in parts.
+const largeBytes = 300 << 10
+
+// noise is what bodies are cut from.
+var noise = func() []byte {
+	data := make([]byte, 2*largeBytes)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	return data
+}()
+
+// body follows from a message's id and size, and begins with both.
+func body(id, size int) []byte {
+	data := binary.BigEndian.AppendUint32(make([]byte, 0, 8+size), uint32(id))
+	data = binary.BigEndian.AppendUint32(data, uint32(size))
+	return append(data, noise[id%largeBytes:][:size]...)
+}
+
+func isBodyOf(id int, data []byte) bool {
+	size := len(data) - 8
+	return id > 0 && size >= 0 && size <= largeBytes && bytes.Equal(data, body(id, size))
+}
+
+// encode gives the message the application property n, for filters.
+func encode(m *history.Message, size, n int) []byte {
+	e := wire.Encoder{Buffer: make([]byte, 0, size+128)}
+	if m.Due != 0 {
+		e.Describe(wire.MessageAnnotations)
+		annotations := e.Map()
+		e.Symbol("x-opt-scheduled-enqueue-time")
+		e.Timestamp(m.Due)
+		e.End(annotations)
+	}
+	fields := e.Composite(wire.Properties)
+	e.String(strconv.Itoa(m.ID))
+	if m.Session != "" {
+		e.Nulls(9)
+		e.String(m.Session)
+	}
+	e.End(fields)
+	if n != 0 {
+		e.Describe(wire.ApplicationProperties)
+		properties := e.Map()
+		e.String("n")
+		e.Long(int64(n))
+		e.End(properties)
+	}
+	e.Describe(wire.Data)
+	e.Binary(body(m.ID, size))
+	return e.Buffer
+}
+
+// decode reads what the broker says of a delivered message.
+func decode(payload []byte) (d history.Delivery) {
+	d.Changed = true
+	for len(payload) > 0 {
+		section, rest, err := wire.Cut(payload)
+		if err != nil {
+			break
+		}
+		payload = rest
+		descriptor, content := section.Composite()
+		switch items := content.Items(); descriptor {
+		case wire.Header:
+			items.Skip(4)
+			d.Count = uint32(items.Next().Bits())
+		case wire.MessageAnnotations:
+			d.Sequence, _ = content.Get("x-opt-sequence-number").Int()
+			d.EnqueuedAt = int64(content.Get("x-opt-enqueued-time").Bits())
+			d.LockedUntil = int64(content.Get("x-opt-locked-until").Bits())
+		case wire.Properties:
+			d.Message, _ = strconv.Atoi(items.Next().Text())
+		case wire.Data:
+			d.Changed = !isBodyOf(d.Message, content.Bytes())
+		}
+	}
+	return d
+}
+
+// outcomes are the encoded states that ask for each action.
+var outcomes = map[history.Action][]byte{
+	history.Complete:   amqptest.Encode(amqptest.Composite(wire.Accepted)),
+	history.Abandon:    amqptest.Encode(amqptest.Composite(wire.Modified, true, false)),
+	history.DeadLetter: amqptest.Encode(amqptest.Composite(wire.Rejected, amqptest.Composite(wire.Error, amqptest.Symbol("com.microsoft:dead-letter")))),
+}
+
+// outcomeOf takes every error as a promise that nothing was done, except those that say otherwise.
+func outcomeOf(condition string) history.Outcome {
+	switch condition {
+	case "":
+		return history.Acknowledged
+	case "com.microsoft:timeout", "amqp:link:detach-forced", "amqp:internal-error":
+		return history.Unknown
+	}
+	return history.Refused
+}
