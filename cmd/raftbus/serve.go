@@ -103,6 +103,7 @@ func (f *serveFlags) complete() error {
 func (f *serveFlags) serve(ctx context.Context) error {
 	// Libraries that use package log then follow --log-format too.
 	slog.SetDefault(f.config.Logger)
+	go paceCollector(ctx)
 	var orphaned <-chan struct{}
 	if f.supervised {
 		orphaned = child.Orphaned()

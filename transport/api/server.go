@@ -37,6 +37,7 @@ func NewHandler(node Node) http.Handler {
 	s.handle(http.MethodGet, "status", s.status)
 	s.handleNamespace()
 	s.mux.HandleFunc("GET "+Prefix+"ca", s.authority)
+	s.mux.HandleFunc("GET "+Prefix+"pprof/{name}", s.profile)
 	s.mux.HandleFunc(Prefix, func(w http.ResponseWriter, r *http.Request) {
 		writeError(w, fsm.Errorf(fsm.NotFound, "This node has no endpoint %s %.200q.", r.Method, r.URL.Path))
 	})
