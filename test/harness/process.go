@@ -44,6 +44,12 @@ func Spawn(t testing.TB, env []string, args ...string) *Process {
 	return spawn(t, "raftbus "+strings.Join(args, " "), env, append([]string{Binary(t)}, args...))
 }
 
+// SpawnProgram is Spawn for another program.
+func SpawnProgram(t testing.TB, path string, args ...string) *Process {
+	t.Helper()
+	return spawn(t, path, nil, append([]string{path}, args...))
+}
+
 // Run runs raftbus as Spawn does, and waits for it to end.
 func Run(t testing.TB, env []string, args ...string) Result {
 	t.Helper()

@@ -1,0 +1,9 @@
+// Package compare measures raftbus, and RabbitMQ and NATS JetStream at the same durability.
+// It holds only benchmarks, which test/compare/run starts. Each prints a table in Markdown.
+//
+//   - Peers runs the three systems in turn: throughput, CPU, latency and failover. It draws docs/performance.svg.
+//   - Shapes tries the official SDK, body sizes, and many subscriptions, sessions, queues and connections.
+//   - Soak holds full load, and reports the longest pause and any election.
+//   - Backlog fills a queue far beyond memory, restarts, adds a node, and drains it.
+//   - Idle reports start-up time, and the memory and CPU of a cluster with nothing to do.
+package compare
