@@ -19,10 +19,15 @@ type Delivery struct {
 // errGone reports a message that was removed or changed between the look at the state and the read of its bytes.
 var errGone = errors.New("the message is gone")
 
-func (b *Broker) readBlob(blob fsm.BlobID, size uint32, parts int) ([]byte, error) {
+// bodyStore is a running node's, or a stopped one's.
+type bodyStore interface {
+	ReadPart(blob fsm.BlobID, part uint32) ([]byte, error)
+}
+
+func readBlob(store bodyStore, blob fsm.BlobID, size uint32, parts int) ([]byte, error) {
 	var whole []byte
 	for part := range uint32(parts) {
-		data, err := b.cluster.ReadPart(blob, part)
+		data, err := store.ReadPart(blob, part)
 		switch {
 		case errors.Is(err, cluster.ErrNoBlob):
 			return nil, errGone
@@ -40,11 +45,21 @@ func (b *Broker) readBlob(blob fsm.BlobID, size uint32, parts int) ([]byte, erro
 
 // load reads a message. Without its body, only the first part is read.
 func (b *Broker) load(envelope *fsm.Envelope, withBody bool, into *Delivery) error {
+	return loadFrom(b.cluster, envelope, withBody, into)
+}
+
+// ReadStopped reads a message of a stopped node.
+func ReadStopped(node *cluster.Stopped, envelope *fsm.Envelope) (*Delivery, error) {
+	delivery := new(Delivery)
+	return delivery, loadFrom(node, envelope, true, delivery)
+}
+
+func loadFrom(store bodyStore, envelope *fsm.Envelope, withBody bool, into *Delivery) error {
 	parts := 1
 	if withBody {
 		parts = fsm.PartCount(envelope.Size)
 	}
-	stored, err := b.readBlob(envelope.Blob, envelope.Size, parts)
+	stored, err := readBlob(store, envelope.Blob, envelope.Size, parts)
 	if err != nil {
 		return err
 	}
@@ -55,7 +70,7 @@ func (b *Broker) load(envelope *fsm.Envelope, withBody bool, into *Delivery) err
 		into.Format, into.Body = message.Bytes, nil
 	}
 	if envelope.Patch != 0 {
-		if stored, err = b.readBlob(envelope.Patch, 0, 1); err != nil {
+		if stored, err = readBlob(store, envelope.Patch, 0, 1); err != nil {
 			return err
 		}
 		patched, err := message.DecodeProperties(stored)

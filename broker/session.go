@@ -56,7 +56,7 @@ func (r *Receiver) SessionState(ctx context.Context) ([]byte, error) {
 		if lost != nil || session.State == 0 {
 			return nil, plain(lost)
 		}
-		state, err := b.readBlob(session.State, session.StateSize, fsm.PartCount(session.StateSize))
+		state, err := readBlob(b.cluster, session.State, session.StateSize, fsm.PartCount(session.StateSize))
 		if err == nil {
 			return append([]byte{}, state...), nil
 		}

@@ -1,6 +1,8 @@
 package fsm
 
 import (
+	"iter"
+
 	"raftbus/fsm/message"
 )
 
@@ -69,4 +71,21 @@ func (m *Machine) Peek(id QueueID, sessionID message.Value, from int64, most int
 		envelopes, from = append(envelopes, at.envelope(at.sequence)), at.sequence+1
 	}
 	return envelopes, nil
+}
+
+// AllMessages visits every message with the path that holds it, also those that wait to be forwarded.
+func (m *Machine) AllMessages() iter.Seq2[Path, Envelope] {
+	return func(visit func(Path, Envelope) bool) {
+		for _, id := range m.EntityIDs() {
+			e := m.entities[id]
+			for path := e.path(); path.Sub <= TransferDeadLetterQueue; path.Sub++ {
+				q := &e.queues[path.Sub]
+				for at, found := m.seek(q, 1); found; at, found = m.seek(q, at.sequence+1) {
+					if !visit(path, at.envelope(at.sequence)) {
+						return
+					}
+				}
+			}
+		}
+	}
 }

@@ -69,6 +69,7 @@ func newRootCommand() *cobra.Command {
 		newRedriveCommand(),
 		newPurgeCommand(),
 		newMoveCommand(),
+		newExportCommand(),
 	)
 	root.AddCommand(newVersionCommand())
 	return root

@@ -1,0 +1,165 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+
+	"raftbus/cluster/logstore"
+	"raftbus/fsm"
+	"raftbus/snapshots"
+)
+
+// Stopped is the state in the data folder of a node that is not running: its snapshot with its
+// whole log applied. The log's last entries may never have been committed. One goroutine may use it.
+type Stopped struct {
+	Machine *fsm.Machine
+	// Damage is what kept part of the folder from being read. Machine is then the state before it.
+	Damage error
+
+	folder  folder
+	own     identity
+	scratch string
+	bodies  *snapshots.Bodies
+	// reached is the last entry applied, and the membership there.
+	reached raft.SnapshotMeta
+}
+
+// offlineOptions need no OnFailure, since the read or checkpoint that meets a failure reports it too.
+var offlineOptions = snapshots.Options{Logger: slog.New(slog.DiscardHandler), OnFailure: func(error) {}}
+
+// ReadStopped reads a data folder, or one that a node has set aside, and changes nothing in it.
+// Its working files go to the system's temporary folder.
+func ReadStopped(ctx context.Context, dataDir string) (*Stopped, error) {
+	return openStopped(ctx, dataDir, "", lockForReading)
+}
+
+func openStopped(ctx context.Context, dataDir, scratchParent string, lock func(string) (io.Closer, error)) (*Stopped, error) {
+	s := &Stopped{folder: folder{path: dataDir}}
+	if err := s.open(ctx, scratchParent, lock); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (s *Stopped) open(ctx context.Context, scratchParent string, lock func(string) (io.Closer, error)) error {
+	if err := s.readIdentity(); err != nil {
+		return err
+	}
+	// A folder that was set aside has no lock file.
+	if held, err := lock(s.folder.file(lockName)); err == nil {
+		s.folder.lock = held
+	} else if !errors.Is(err, os.ErrNotExist) {
+		return lockFailure(s.folder.path, err)
+	}
+	snapshot, err := snapshots.ReadLatest(s.folder.file(snapshotsName))
+	if err == nil {
+		err = s.load(snapshot, scratchParent)
+	}
+	if s.noteDamage(err) {
+		// The log may still reach back to the first entry.
+		err = s.load(nil, scratchParent)
+	}
+	if err != nil {
+		return err
+	}
+	err = logstore.Salvage(s.folder.file(logName), filepath.Join(s.scratch, logName), s.logOptions(), s.reached, func(entry *raft.Log) error {
+		return errors.Join(ctx.Err(), s.apply(entry))
+	})
+	if err != nil && !s.noteDamage(err) {
+		return err
+	}
+	if s.reached.Index == 0 {
+		return s.Damage
+	}
+	return nil
+}
+
+func lockFailure(dataDir string, err error) error {
+	if _, cannotOpen := errors.AsType[*os.PathError](err); cannotOpen {
+		return fmt.Errorf("opening the data folder: %w", err)
+	}
+	return fmt.Errorf("the data folder %s is in use: stop its node first", dataDir)
+}
+
+func (s *Stopped) noteDamage(err error) bool {
+	_, damaged := errors.AsType[*snapshots.DamageError](err)
+	if damaged {
+		s.Damage = errors.Join(s.Damage, err)
+	}
+	return damaged
+}
+
+// readIdentity carries on without one, since the messages do not depend on it.
+func (s *Stopped) readIdentity() error {
+	err := snapshots.ReadRecord(s.folder.file(identityName), &s.own)
+	if errors.Is(err, os.ErrNotExist) {
+		if err = s.folder.checkUnused(); err == nil {
+			return fmt.Errorf("%s is not a node's data folder: it has no %s", s.folder.path, identityName)
+		}
+	}
+	if _, damaged := errors.AsType[*snapshots.DamageError](err); damaged {
+		s.own = identity{LogStore: logstore.KindIn(s.folder.file(logName))}
+		return nil
+	}
+	return err
+}
+
+func (s *Stopped) logOptions() logstore.Options {
+	return logstore.Options{Kind: s.own.LogStore, Owner: s.own.Node, Logger: hclog.NewNullLogger()}
+}
+
+// load starts from a snapshot, or with nil from nothing.
+func (s *Stopped) load(snapshot *snapshots.Snapshot, scratchParent string) (err error) {
+	if s.bodies == nil {
+		if s.scratch, err = os.MkdirTemp(scratchParent, "raftbus-*.tmp"); err != nil {
+			return err
+		}
+		s.bodies = snapshots.NewBodies(filepath.Join(s.scratch, bodiesName), offlineOptions)
+	}
+	if s.Machine, err = s.bodies.Restore(snapshot); err == nil && snapshot != nil {
+		s.reached = snapshot.Meta()
+	}
+	return err
+}
+
+func (s *Stopped) apply(entry *raft.Log) error {
+	s.reached.Index, s.reached.Term = entry.Index, entry.Term
+	if entry.Type == raft.LogConfiguration {
+		s.reached.Configuration = raft.DecodeConfiguration(entry.Data)
+	}
+	if entry.Type != raft.LogCommand {
+		return nil
+	}
+	effects, err := s.Machine.Apply(entry.Index, entry.Term, entry.Data)
+	if err != nil {
+		// Not wrapped: half an entry has been applied, so this is no damage to carry on after.
+		return fmt.Errorf("replaying %s: %v", s.folder.path, err)
+	}
+	s.bodies.Put(effects.Stored, len(entry.Data))
+	return s.bodies.Free(effects.Freed)
+}
+
+// ReadPart returns a part of a message body.
+func (s *Stopped) ReadPart(blob fsm.BlobID, part uint32) ([]byte, error) {
+	return s.bodies.ReadPart(blob, part)
+}
+
+// Close removes the working files, and lets the node start again.
+func (s *Stopped) Close() error {
+	var problems []error
+	if s.bodies != nil {
+		problems = append(problems, s.bodies.Close(), os.RemoveAll(s.scratch))
+	}
+	if s.folder.lock != nil {
+		problems = append(problems, s.folder.lock.Close())
+	}
+	return errors.Join(problems...)
+}
