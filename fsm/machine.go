@@ -3,8 +3,6 @@ package fsm
 import (
 	"fmt"
 
-	"github.com/tidwall/btree"
-
 	"raftbus/fsm/codec"
 	"raftbus/fsm/message"
 	"raftbus/fsm/table"
@@ -20,9 +18,9 @@ type Machine struct {
 	leases   map[Epoch]*lease
 
 	// These follow from the rest, and are rebuilt by Restore.
-	names          *btree.BTreeG[nameRow]
-	sessionNames   *btree.BTreeG[sessionName]
-	wakes          *btree.BTreeG[wake]
+	names          tree[nameRow]
+	sessionNames   tree[sessionName]
+	wakes          tree[wake]
 	forwardTargets map[string]int
 	topLevelCount  int
 
@@ -70,8 +68,8 @@ type tables struct {
 	freeSessions table.Table[sessionID]
 	// seenIDs is the duplicate history. Key: see historyKey.
 	seenIDs table.Table[message.Time]
-	timers  *btree.BTreeG[timer]
-	rules   *btree.BTreeG[ruleRow]
+	timers  tree[timer]
+	rules   tree[ruleRow]
 }
 
 // progress lives only while one entry is applied.
@@ -83,10 +81,6 @@ type progress struct {
 	// fresh indexes the first freshCount of effects.Stored, which the Reader does not have yet.
 	fresh      map[BlobID][]byte
 	freshCount int
-}
-
-func newTree[T any](less func(a, b T) bool) *btree.BTreeG[T] {
-	return btree.NewBTreeGOptions(less, btree.Options{NoLocks: true})
 }
 
 // New returns the machine as it is before the first entry.

@@ -38,7 +38,7 @@ func (m *Machine) Snapshot() *Snapshot {
 	s := &Snapshot{scalars: m.scalars, entities: make([]entityFacts, 0, len(m.entities)), tables: tables{
 		ready: m.ready.Clone(), held: m.held.Clone(), copies: m.copies.Clone(), grants: m.grants.Clone(),
 		sessions: m.sessions.Clone(), sessionOrder: m.sessionOrder.Clone(), freeSessions: m.freeSessions.Clone(),
-		seenIDs: m.seenIDs.Clone(), timers: m.timers.Copy(), rules: m.rules.Copy(),
+		seenIDs: m.seenIDs.Clone(), timers: copyTree(m.timers), rules: copyTree(m.rules),
 	}}
 	for _, key := range slices.Sorted(maps.Keys(m.values)) {
 		s.values = append(s.values, clusterValue{key, m.values[key]})

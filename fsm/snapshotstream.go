@@ -8,8 +8,6 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/tidwall/btree"
-
 	"raftbus/fsm/codec"
 	"raftbus/fsm/table"
 )
@@ -114,8 +112,8 @@ func listSection[T any](s *snapshotStream, list *[]T, code func(*codec.Coder, *T
 	section(s, slices.Values(*list), func(row T) { *list = append(*list, row) }, code)
 }
 
-func treeSection[T any](s *snapshotStream, tree *btree.BTreeG[T], code func(*codec.Coder, *T)) {
-	section(s, tree.Scan, func(row T) { tree.Load(row) }, code)
+func treeSection[T any](s *snapshotStream, rows tree[T], code func(*codec.Coder, *T)) {
+	section(s, rows.Scan, func(row T) { rows.Load(row) }, code)
 }
 
 func tableSection[V any](s *snapshotStream, t *table.Table[V], code func(*codec.Coder, *V)) {

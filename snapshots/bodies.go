@@ -1,14 +1,11 @@
 package snapshots
 
 import (
-	"bytes"
 	"container/list"
 	"context"
 	"errors"
 	"log/slog"
 	"sync"
-
-	"github.com/cockroachdb/pebble/v2"
 
 	"raftbus/fsm"
 )
@@ -71,7 +68,7 @@ type Bodies struct {
 	checkpointed <-chan struct{}
 
 	mutex    sync.RWMutex
-	database *database
+	database database
 	closed   bool
 	cache    map[partKey]cachedPart
 	// freed are parts that Pebble still holds, but must not return.
@@ -168,30 +165,12 @@ func (b *Bodies) writeBatch() error {
 	if err != nil {
 		return err
 	}
-	defer db.users.Done()
-	batch := db.NewBatch()
-	defer func() { _ = batch.Close() }()
-	var encoded [keyBytes]byte
-	for key := range b.freed {
-		if err := batch.Delete(key.encode(&encoded), nil); err != nil {
-			return err
-		}
-	}
+	defer db.done()
 	var evicted []partKey
-	excess := b.cachedBytes - b.options.CacheBytes
-	for place := b.arrivals.Front(); excess > 0 && batch.Len() < batchBytes; place = place.Next() {
-		group := place.Value.(*arrival)
-		excess -= group.bytes
-		for _, key := range group.keys {
-			if part, live := b.cache[key]; live {
-				evicted = append(evicted, key)
-				if err := batch.Set(key.encode(&encoded), part.data, nil); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	if err := batch.Commit(pebble.NoSync); err != nil {
+	if err := db.write(func(changes batch) (err error) {
+		evicted, err = b.fill(changes)
+		return err
+	}); err != nil {
 		return err
 	}
 	b.mutex.Lock()
@@ -203,6 +182,30 @@ func (b *Bodies) writeBatch() error {
 		b.uncache(key)
 	}
 	return nil
+}
+
+// fill puts the deletes and the oldest parts into a batch, and returns those parts.
+func (b *Bodies) fill(changes batch) (evicted []partKey, err error) {
+	var encoded [keyBytes]byte
+	for key := range b.freed {
+		if err := changes.Delete(key.encode(&encoded), nil); err != nil {
+			return nil, err
+		}
+	}
+	excess := b.cachedBytes - b.options.CacheBytes
+	for place := b.arrivals.Front(); excess > 0 && changes.Len() < batchBytes; place = place.Next() {
+		group := place.Value.(*arrival)
+		excess -= group.bytes
+		for _, key := range group.keys {
+			if part, live := b.cache[key]; live {
+				evicted = append(evicted, key)
+				if err := changes.Set(key.encode(&encoded), part.data, nil); err != nil {
+					return nil, err
+				}
+			}
+		}
+	}
+	return evicted, nil
 }
 
 // ReadPart returns bytes that the caller may keep, and must not change.
@@ -219,26 +222,24 @@ func (b *Bodies) ReadPart(blob fsm.BlobID, part uint32) ([]byte, error) {
 	if _, freed := b.freed[key]; freed {
 		return nil, ErrNoBlob
 	}
-	value, closer, err := b.database.Get(key.encode(new([keyBytes]byte)))
-	if errors.Is(err, pebble.ErrNotFound) {
-		return nil, ErrNoBlob
-	} else if err != nil {
-		return nil, pebbleError(b.folder, err)
+	data, err := b.database.get(key)
+	if errors.Is(err, ErrNoBlob) {
+		return nil, err
 	}
-	return bytes.Clone(value), closer.Close()
+	return data, pebbleError(b.folder, err)
 }
 
 // FirstPart implements fsm.Reader.
 func (b *Bodies) FirstPart(blob fsm.BlobID) ([]byte, error) { return b.ReadPart(blob, 0) }
 
-// borrow keeps Pebble open until the caller's users.Done.
-func (b *Bodies) borrow() (*database, error) {
+// borrow keeps Pebble open until the caller's done.
+func (b *Bodies) borrow() (database, error) {
 	b.mutex.RLock()
 	defer b.mutex.RUnlock()
 	if b.database == nil {
 		return nil, ErrClosed
 	}
-	b.database.users.Add(1)
+	b.database.use()
 	return b.database, nil
 }
 
@@ -248,8 +249,8 @@ func (b *Bodies) DiskBytes() int64 {
 	if err != nil {
 		return 0
 	}
-	defer db.users.Done()
-	return db.Metrics().Total().TablesSize
+	defer db.done()
+	return db.tableBytes()
 }
 
 // Compact rewrites Pebble's files without the freed bodies. It takes time in proportion to the live ones.
@@ -258,11 +259,8 @@ func (b *Bodies) Compact(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer db.users.Done()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(db.closing, cancel)()
-	return pebbleError(b.folder, db.Compact(ctx, []byte{0}, bytes.Repeat([]byte{0xff}, keyBytes+1), false))
+	defer db.done()
+	return pebbleError(b.folder, db.compact(ctx))
 }
 
 // detach closes Pebble once its borrowers have finished.

@@ -57,7 +57,7 @@ func (b *Bodies) Capture(state *fsm.Snapshot, store *Store) (*Capture, error) {
 	capture.checkpointErr = ErrClosed
 	go func() {
 		defer close(capture.checkpointed)
-		defer db.users.Done()
+		defer db.done()
 		capture.checkpointErr = pebbleError(b.folder, db.checkpoint(filepath.Join(capture.folder, tablesName)))
 	}()
 	return capture, nil

@@ -1,6 +1,7 @@
 package snapshots
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -29,8 +30,30 @@ func (k partKey) encode(buffer *[keyBytes]byte) []byte {
 	return buffer[:]
 }
 
-// database is an open Pebble and those who are using it.
-type database struct {
+// database is Pebble as Bodies uses it. It is an interface because the compiler would
+// otherwise build Pebble's generic types again in every package that names a Bodies.
+type database interface {
+	// use keeps the database open until done.
+	use()
+	done()
+	get(key partKey) ([]byte, error)
+	// write commits what fill puts into a batch.
+	write(fill func(batch) error) error
+	loadRecent(r io.Reader) error
+	tableBytes() int64
+	compact(ctx context.Context) error
+	checkpoint(folder string) error
+	close() error
+}
+
+type batch interface {
+	Set(key, value []byte, options *pebble.WriteOptions) error
+	Delete(key []byte, options *pebble.WriteOptions) error
+	Len() int
+}
+
+// pebbleDatabase is an open Pebble and those who are using it.
+type pebbleDatabase struct {
 	*pebble.DB
 	users      sync.WaitGroup
 	closing    context.Context
@@ -57,8 +80,8 @@ func pebbleOptions() *pebble.Options {
 	return options
 }
 
-func openDatabase(folder string, mustExist bool, options Options) (*database, error) {
-	db := &database{}
+func openDatabase(folder string, mustExist bool, options Options) (database, error) {
+	db := &pebbleDatabase{}
 	db.closing, db.startClose = context.WithCancel(context.Background())
 	settings := pebbleOptions()
 	settings.ErrorIfNotExists = mustExist
@@ -78,14 +101,45 @@ func openDatabase(folder string, mustExist bool, options Options) (*database, er
 	return db, pebbleError(folder, err)
 }
 
-func (db *database) close() error {
+func (db *pebbleDatabase) use()  { db.users.Add(1) }
+func (db *pebbleDatabase) done() { db.users.Done() }
+
+func (db *pebbleDatabase) get(key partKey) ([]byte, error) {
+	value, closer, err := db.Get(key.encode(new([keyBytes]byte)))
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil, ErrNoBlob
+	} else if err != nil {
+		return nil, err
+	}
+	return bytes.Clone(value), closer.Close()
+}
+
+func (db *pebbleDatabase) write(fill func(batch) error) error {
+	changes := db.NewBatch()
+	defer func() { _ = changes.Close() }()
+	if err := fill(changes); err != nil {
+		return err
+	}
+	return changes.Commit(pebble.NoSync)
+}
+
+func (db *pebbleDatabase) tableBytes() int64 { return db.Metrics().Total().TablesSize }
+
+func (db *pebbleDatabase) compact(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(db.closing, cancel)()
+	return db.Compact(ctx, []byte{0}, bytes.Repeat([]byte{0xff}, keyBytes+1), false)
+}
+
+func (db *pebbleDatabase) close() error {
 	db.startClose()
 	db.users.Wait()
 	return db.Close()
 }
 
 // checkpoint flushes first, since without a write-ahead log a checkpoint holds only what is in tables.
-func (db *database) checkpoint(folder string) error {
+func (db *pebbleDatabase) checkpoint(folder string) error {
 	flushed, err := db.AsyncFlush()
 	if err != nil {
 		return err

@@ -50,7 +50,7 @@ func (b *Bodies) Restore(snapshot *Snapshot) (*fsm.Machine, error) {
 	return machine, nil
 }
 
-func (b *Bodies) reopen(snapshot *Snapshot) (*database, error) {
+func (b *Bodies) reopen(snapshot *Snapshot) (database, error) {
 	if err := os.RemoveAll(b.folder); err != nil {
 		return nil, err
 	}
@@ -120,7 +120,7 @@ func (s *Snapshot) read(name string, consume func(io.Reader) error) error {
 	return &DamageError{Path: s.path(manifestName), Cause: fmt.Errorf("it lists no %s", name)}
 }
 
-func (db *database) loadRecent(r io.Reader) error {
+func (db *pebbleDatabase) loadRecent(r io.Reader) error {
 	batch := db.NewBatch()
 	defer func() { _ = batch.Close() }()
 	var header [keyBytes + 4]byte
