@@ -96,16 +96,19 @@ func TestManagement(t *testing.T) {
 		expectBodies(t, conn, subscription, "match")
 	})
 
-	t.Run("an empty session state differs from none", func(t *testing.T) {
+	// Go's SDK sends nil as an empty binary, and Microsoft's live tests expect none back.
+	t.Run("an empty session state clears it, as null does", func(t *testing.T) {
 		holder := node.AMQP()
 		_, err := newSession(t, holder).NewReceiver(harness.Context(t), "sessions", &amqp.ReceiverOptions{
 			Filters: []amqp.LinkFilter{amqp.NewLinkFilter("com.microsoft:session-filter", 0x137000000C, "stateful")},
 		})
 		harness.Must(t, err)
-		for _, state := range []any{[]byte("state"), []byte{}, nil} {
+		full := []byte("state")
+		for _, step := range [][2]any{{full, full}, {[]byte{}, nil}, {full, full}, {nil, nil}} {
+			state, want := step[0], step[1]
 			manage(t, holder, "sessions", "set-session-state", map[string]any{"session-id": "stateful", "session-state": state}, 200)
 			got := manage(t, holder, "sessions", "get-session-state", map[string]any{"session-id": "stateful"}, 200)["session-state"]
-			if !reflect.DeepEqual(got, state) {
+			if !reflect.DeepEqual(got, want) {
 				t.Fatalf("set %#v and got %#v", state, got)
 			}
 		}
