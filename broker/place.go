@@ -15,6 +15,9 @@ func (c *Client) Place(ctx context.Context, path fsm.Path, messages []*message.M
 	if err != nil {
 		return err
 	}
+	if full := b.cluster.RoomForSends(); full != nil {
+		return full
+	}
 	// A subscription takes messages as large as its topic does.
 	var top fsm.EntityInfo
 	var refusal *Error

@@ -128,6 +128,9 @@ func (s *Sender) command(buffer []byte, messages []*message.Message) (*fsm.Send,
 	if closed != nil {
 		return nil, closed
 	}
+	if full := s.client.broker.cluster.RoomForSends(); full != nil {
+		return nil, full
+	}
 	payloads, err := s.limits.encode(buffer, messages)
 	return &fsm.Send{Entity: s.entity, Via: s.via, Messages: payloads}, err
 }

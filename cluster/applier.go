@@ -50,6 +50,7 @@ func (a applier) apply(entry *raft.Log) error {
 		a.bodies.Put(effects.Stored, len(entry.Data))
 		a.clock.set(a.machine.Now())
 		a.applied.Store(entry.Index)
+		a.freezeIfAsked()
 		a.peakBytes.Store(max(a.peakBytes.Load(), a.machine.LiveBytes()))
 	}
 	a.state.Unlock()
@@ -135,7 +136,7 @@ func (c *Cluster) loadSnapshot() error {
 	}
 	c.state.Lock()
 	defer c.state.Unlock()
-	c.machine = machine
+	c.machine, c.comparison.requested = machine, machine.ClusterValue(checkKey)
 	c.clock.set(machine.Now())
 	c.applied.Store(meta.Index)
 	c.peakBytes.Store(meta.Size)

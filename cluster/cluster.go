@@ -69,6 +69,9 @@ type Cluster struct {
 	observers  []Observer
 	barriers   barriers
 	standing   standing
+	notebook   notebook
+	comparison comparison
+	disk       disk
 	// questions holds the functions given to Answer, by name.
 	questions sync.Map
 
@@ -88,6 +91,7 @@ func Open(config Config) (*Cluster, error) {
 		return nil, err
 	}
 	c := &Cluster{config: config, logger: config.Logger, unsent: newSignal(), failed: make(chan struct{})}
+	c.comparison.frozen, c.comparison.theirs = make(chan *fsm.Snapshot, 1), map[string]notes{}
 	c.throttle = newThrottle(c.logger)
 	c.metrics = newMetrics(c)
 	c.running, c.stop = context.WithCancel(context.Background())
@@ -113,6 +117,9 @@ func (c *Cluster) start() (err error) {
 	if err := c.openStorage(); err != nil {
 		return err
 	}
+	if err := c.openNotebook(); err != nil {
+		return err
+	}
 	c.transport = c.newTransport()
 	if c.port, err = c.openPort(); err != nil {
 		return err
@@ -122,7 +129,7 @@ func (c *Cluster) start() (err error) {
 	}
 	if c.ID() != "" {
 		err = c.startRaft()
-	} else if len(c.config.Join) == 0 && c.config.Expect == 1 {
+	} else if len(c.config.Join) == 0 && c.config.Expect == 1 && !c.folder.identity().JoinOnly {
 		err = c.form(c.running)
 	}
 	if err != nil {
@@ -136,6 +143,9 @@ func (c *Cluster) start() (err error) {
 	}
 	for _, task := range []func(context.Context){c.keepMembership, c.watchProgress, c.tendLog, c.reclaimBodies, c.scrub} {
 		c.tasks.Go(func() { task(c.running) })
+	}
+	for _, watch := range []func(context.Context){c.watchFiles, c.watchDisk, c.keepNotes, c.hashStates} {
+		c.tasks.Go(func() { watch(c.running) })
 	}
 	return nil
 }

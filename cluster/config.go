@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/prometheus/client_golang/prometheus"
 )
 
@@ -55,12 +56,17 @@ type Config struct {
 	SnapshotLogBytes int64
 	// PendingTimeout is how long commands wait without progress before they fail with ErrUnavailable.
 	PendingTimeout time.Duration
+	// KeepFreeBytes is disk space that sends leave free, beyond what the node needs to drain its backlog.
+	KeepFreeBytes int64
 	// Version is the build's version, shown in Status.
 	Version string
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger
 	// Registerer, if set, receives the node's metrics until Close.
 	Registerer prometheus.Registerer
+
+	// diskUsage stands in for the system's figures in tests.
+	diskUsage func(path string) (vfs.DiskUsage, error)
 }
 
 // ErrConfig is wrapped by every error that a different Config would cure without touching the data folder.
@@ -110,6 +116,8 @@ func (c Config) checkValues() error {
 		return fmt.Errorf("--election-timeout %s: use 20ms to 1m", c.ElectionTimeout)
 	case c.LogStore != "" && c.LogStore != "bolt" && c.LogStore != "wal":
 		return fmt.Errorf("--log-store %q: use bolt or wal", c.LogStore)
+	case c.KeepFreeBytes < 0 || c.KeepFreeBytes > 1<<60:
+		return fmt.Errorf("--keep-free-bytes %d: give a size from 0 up to that of the disk", c.KeepFreeBytes)
 	case c.SnapshotLogBytes < 0 || c.PendingTimeout < 0:
 		return errors.New("the snapshot size and the pending timeout cannot be negative")
 	}

@@ -44,6 +44,7 @@ func (c *Cluster) newTransport() *raftnet.Transport {
 			_, isMember := findMember(c.members(), string(id))
 			return isMember && c.leader() == leadership{c.NodeID(), term}
 		},
+		MayElect:      c.mayElect,
 		SnapshotIndex: c.snapshots.Index,
 		AppliedIndex:  c.applied.Load,
 	})

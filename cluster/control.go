@@ -55,12 +55,18 @@ func (c *Cluster) answer(ctx context.Context, caller peer.Identity, request cont
 	if request.Call == callDescribe {
 		return json.Marshal(c.describe())
 	}
+	if request.Call == callVouch {
+		// The caller may have lost its identity.
+		return handle(ctx, request.Argument, c.vouch)
+	}
 	if c.raft.Load() == nil || caller.Cluster != c.ID() || caller.Generation != c.Generation() {
 		return nil, errors.New("the two nodes are not in one cluster and generation")
 	}
 	switch request.Call {
 	case callAdmit:
 		return handle(ctx, request.Argument, c.admit)
+	case callNotes:
+		return handle(ctx, request.Argument, c.answerNotes)
 	case callLeaderLost:
 		return handle(ctx, request.Argument, c.witness)
 	case callTransfer:
@@ -153,6 +159,9 @@ type description struct {
 	LeaderAddress string `json:"leaderAddress"`
 	Applied       uint64 `json:"applied"`
 	Healthy       bool   `json:"healthy"`
+
+	Comparison
+	DiskLow bool `json:"diskLow"`
 }
 
 func (c *Cluster) describe() description {
@@ -162,6 +171,7 @@ func (c *Cluster) describe() description {
 		MayForm: own.Cluster == "" && !own.JoinOnly && !c.config.Replica, Expect: c.config.Expect, Proposal: c.standing.proposed(),
 		Leader: leader, Applied: c.applied.Load(), Healthy: leader != "" && c.Ready() == nil,
 	}
+	described.Comparison, described.DiskLow = c.comparison.result(), c.disk.low.Load()
 	if addresses := c.addressesOf(leader); len(addresses) > 0 {
 		described.LeaderAddress = addresses[0]
 	}

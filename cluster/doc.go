@@ -9,5 +9,5 @@
 // View reads local state, which may be stale. After Barrier it reflects every acknowledged write.
 //
 // A node that cannot go on safely stops taking part, closes Failed and reports why in Err.
-// Damage to its files is a *snapshots.DamageError, whether found by Open or later.
+// Damage to its files is a *snapshots.DamageError, whether found by Open or later. A Repairer takes it from there.
 package cluster

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -38,6 +39,8 @@ type identity struct {
 	Founders []member `json:"founders,omitempty"`
 	// JoinOnly marks a node that knows a cluster exists, such as one that set its data aside. It never forms another.
 	JoinOnly bool `json:"joinOnly,omitempty"`
+	// Rejoin is set on a node that has set its data aside.
+	Rejoin *rejoin `json:"rejoin,omitempty"`
 }
 
 // folder is a data folder that this process holds.
@@ -72,12 +75,15 @@ func openFolder(config Config) (*folder, error) {
 }
 
 func (f *folder) load(config Config) error {
+	if err := f.finishSetAside(); err != nil {
+		return err
+	}
 	var stored identity
 	err := snapshots.ReadRecord(f.file(identityName), &stored)
 	fresh := errors.Is(err, os.ErrNotExist)
 	if fresh {
 		err = f.checkUnused()
-		stored = identity{Node: newID(), LogStore: cmp.Or(config.LogStore, logstore.Bolt)}
+		stored = identity{Node: newID(), LogStore: cmp.Or(config.LogStore, logstore.Bolt), JoinOnly: f.setAsideSince(time.Time{}) > 0}
 	}
 	if err != nil {
 		return err

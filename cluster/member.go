@@ -52,7 +52,7 @@ func (c *Cluster) members() []member {
 
 // self is the record that this node should have. Once it is a member, the stored role holds.
 func (c *Cluster) self() member {
-	own := member{ID: c.NodeID(), Name: c.Name(), Region: c.config.Region, Address: c.port.address, Replica: c.config.Replica}
+	own := member{ID: c.NodeID(), Name: c.Name(), Region: c.config.Region, Address: c.port.address, Replica: c.joinsAsReplica()}
 	if listed, isMember := findMember(c.members(), own.ID); isMember {
 		own.Replica, own.Voter = listed.Replica, listed.Voter
 	}

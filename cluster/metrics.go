@@ -11,6 +11,7 @@ import (
 type metrics struct {
 	commits, syncs, snapshots prometheus.Histogram
 	leaderChanges, installs   prometheus.Counter
+	mismatches                prometheus.Counter
 	all, registered           []prometheus.Collector
 }
 
@@ -38,6 +39,15 @@ func newMetrics(c *Cluster) *metrics {
 	})
 	m.gauge("raftbus_log_bytes", "Size of the entries in the log.", nil, func() float64 { return float64(c.log.BytesAfter(0)) })
 	m.gauge("raftbus_bodies_disk_bytes", "Size of the files of message bodies.", nil, func() float64 { return float64(c.bodies.DiskBytes()) })
+	m.mismatches = m.counter("raftbus_state_mismatches_total", "Comparisons in which this node's state differed from another's.")
+	m.gauge("raftbus_state_mismatch", "1 from a difference between this node's state and another's until all members are equal again.", nil, func() float64 {
+		return oneIf(c.comparison.result().StateMismatch != "")
+	})
+	m.gauge("raftbus_set_aside_folders", "Folders of earlier data that this node has set aside.", nil, func() float64 {
+		return float64(c.folder.setAsideSince(time.Time{}))
+	})
+	m.gauge("raftbus_sends_refused", "1 while sends are refused because a voter's disk is nearly full.", nil, func() float64 { return oneIf(c.RoomForSends() != nil) })
+	m.gauge("raftbus_disk_reserve_bytes", "The free space below which this node stops sends.", nil, func() float64 { return float64(c.disk.reserve.Load()) })
 	m.gauge("raftbus_disk_free_bytes", "Free space on the data folder's disk.", nil, func() float64 {
 		usage, _ := vfs.Default.GetDiskUsage(c.folder.path)
 		return float64(usage.AvailBytes)

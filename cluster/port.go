@@ -151,6 +151,9 @@ func (c *Cluster) keepGossiping(ctx context.Context) {
 // seeds are the addresses of other nodes that are known without gossip.
 func (c *Cluster) seeds() []string {
 	addresses := slices.Clone(c.config.Join)
+	if earlier := c.folder.identity().Rejoin; earlier != nil && len(c.members()) == 0 {
+		addresses = append(addresses, earlier.Seeds...)
+	}
 	for _, other := range c.members() {
 		if other.ID != c.NodeID() {
 			addresses = append(addresses, other.Address)

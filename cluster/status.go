@@ -48,6 +48,9 @@ type NodeStatus struct {
 	AppliedIndex uint64 `json:"appliedIndex"`
 	// Lag counts log entries behind the most advanced node.
 	Lag uint64 `json:"lag"`
+	// DiskLow means nearly full. On a voter, that stops sends on all nodes.
+	DiskLow bool `json:"diskLow"`
+	Comparison
 }
 
 // Status asks every member about itself, and waits about a second for those that do not answer. It needs no quorum.
@@ -76,6 +79,7 @@ func (c *Cluster) Status(ctx context.Context) Status {
 			Name: listed.Name, ID: listed.ID, Role: roleOf(listed, leads), Region: listed.Region,
 			Address: cmp.Or(told.Member.Address, listed.Address), Version: told.Version, Voter: listed.Voter,
 			Reachable: reachable, Healthy: told.Healthy, AppliedIndex: told.Applied,
+			DiskLow: told.DiskLow, Comparison: told.Comparison,
 		})
 	}
 	for i, node := range status.Nodes {

@@ -112,14 +112,12 @@ func (c *Cluster) reclaimBodies(ctx context.Context) {
 	}
 }
 
-// scrub reads the snapshot through, since a start checks only the sizes of its tables and a quiet node may never read them.
+// scrub reads the snapshot and the log through, since a start checks only the sizes of tables and a quiet node may never read them.
 func (c *Cluster) scrub(ctx context.Context) {
 	for {
-		err := c.snapshots.Scrub(ctx)
-		if _, damaged := errors.AsType[*snapshots.DamageError](err); damaged {
-			c.fail(err)
-		} else if err != nil && ctx.Err() == nil {
-			c.logger.Warn("cannot check the snapshot", "error", err)
+		err := errors.Join(c.snapshots.Scrub(ctx), c.log.Scrub(ctx))
+		if !c.failOnDamage(err) && err != nil && ctx.Err() == nil {
+			c.logger.Warn("cannot check the snapshot and the log", "error", err)
 		}
 		if !pause(ctx, scrubEvery) {
 			return

@@ -87,12 +87,8 @@ func (s *Snapshot) place(file file, target string) error {
 		}
 		return vfs.Copy(vfs.Default, source, target)
 	}
-	info, err := os.Stat(source)
-	if err != nil {
-		return missingIsDamage(source, err)
-	}
-	if info.Size() != file.Size {
-		return &DamageError{Path: source, Cause: fmt.Errorf("it has %d bytes instead of %d", info.Size(), file.Size)}
+	if err := s.checkSize(file); err != nil {
+		return err
 	}
 	return vfs.LinkOrCopy(vfs.Default, source, target)
 }

@@ -53,11 +53,21 @@ func openBackend(path string, options Options) (backend, error) {
 }
 
 // guard runs a call into the backend. bbolt trusts its pages, so damage to them surfaces as a panic or a fault.
-func (s *Store) guard(call func() error) (err error) {
+func (s *Store) guard(call func() error) error {
+	s.calls.RLock()
+	defer s.calls.RUnlock()
+	if wrecked := s.wrecked.Load(); wrecked != nil {
+		return *wrecked
+	}
+	return s.recovering(call)
+}
+
+func (s *Store) recovering(call func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = s.damage(fmt.Errorf("%v", cause))
+			s.wrecked.Store(new(err))
 		}
 	}()
 	return call()

@@ -53,12 +53,19 @@ type Options struct {
 
 // Store implements raft.LogStore and raft.StableStore. It is safe for concurrent use.
 type Store struct {
+	folder  string
 	path    string
 	backend backend
 	synced  func(time.Duration)
 	// writing allows one write at a time, and writes is odd during each.
 	writing sync.Mutex
 	writes  atomic.Uint64
+	// files are the store's files as last checked. The writing lock guards them.
+	files map[string]os.FileInfo
+	// calls is read-locked during each call into the backend.
+	calls sync.RWMutex
+	// wrecked is set once the backend has panicked, perhaps with its locks held.
+	wrecked atomic.Pointer[error]
 
 	mutex sync.RWMutex
 	first uint64
@@ -70,7 +77,7 @@ type Store struct {
 
 // Open opens and verifies the store in folder.
 func Open(folder string, options Options) (*Store, error) {
-	s := &Store{path: locate(folder, options.Kind), synced: options.Synced, offsets: []int64{0}}
+	s := &Store{folder: folder, path: locate(folder, options.Kind), synced: options.Synced, offsets: []int64{0}}
 	if options.Create {
 		if err := errors.Join(os.RemoveAll(folder), os.MkdirAll(folder, 0o700)); err != nil {
 			return nil, err
@@ -89,6 +96,9 @@ func Open(folder string, options Options) (*Store, error) {
 		err = errors.Join(s.Set(ownerKey, []byte(options.Owner)), snapshots.SyncFolder(folder))
 	} else {
 		err = s.verify(options.Owner)
+	}
+	if err == nil {
+		err = s.CheckFiles()
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -262,6 +272,7 @@ func (s *Store) DeleteRange(from, to uint64) error {
 	}
 	s.cache = slices.DeleteFunc(s.cache, func(entry raft.Log) bool { return !s.holds(entry.Index) })
 	s.mutex.Unlock()
+	s.forgetSegments()
 	return s.write(func() error { return s.backend.DeleteRange(from, to) })
 }
 
@@ -324,4 +335,17 @@ func (s *Store) WriteInProgress() uint64 {
 }
 
 // Close releases the files.
-func (s *Store) Close() error { return s.guard(s.backend.Close) }
+func (s *Store) Close() error {
+	if s.wrecked.Load() == nil {
+		return s.guard(s.backend.Close)
+	}
+	// Closing may hang, and the node must still get to repair itself.
+	closed := make(chan error, 1)
+	go func() { closed <- s.recovering(s.backend.Close) }()
+	select {
+	case err := <-closed:
+		return err
+	case <-time.After(time.Second):
+		return *s.wrecked.Load()
+	}
+}

@@ -48,6 +48,14 @@ func (t *Transport) serveRequest(conn *peer.Conn, frameType byte, payload []byte
 		return codec.ErrMalformed
 	}
 	switch request := request.(type) {
+	case *raft.RequestVoteRequest:
+		if t.abstains(request.LastLogTerm, request.LastLogIndex) {
+			return send(conn, frameReply, new(raft.RequestVoteResponse))
+		}
+	case *raft.RequestPreVoteRequest:
+		if t.abstains(request.LastLogTerm, request.LastLogIndex) {
+			return send(conn, frameReply, new(raft.RequestPreVoteResponse))
+		}
 	case *raft.InstallSnapshotRequest:
 		return t.serveInstall(conn, request)
 	case *raft.AppendEntriesRequest:

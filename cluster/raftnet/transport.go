@@ -41,6 +41,8 @@ type Options struct {
 	Patience time.Duration
 	// Leads reports whether this node is still the leader of term, with that member.
 	Leads func(term uint64, member raft.ServerID) bool
+	// MayElect, if set, can keep this node from standing or voting for a candidate whose log ends at that term and index.
+	MayElect func(term, index uint64) bool
 	// SnapshotIndex and AppliedIndex say how far this node's snapshot and state reach.
 	SnapshotIndex, AppliedIndex func() uint64
 }
@@ -116,12 +118,23 @@ func (t *Transport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (ra
 
 // RequestVote implements raft.Transport.
 func (t *Transport) RequestVote(id raft.ServerID, _ raft.ServerAddress, request *raft.RequestVoteRequest, reply *raft.RequestVoteResponse) error {
+	if t.abstains(request.LastLogTerm, request.LastLogIndex) {
+		return nil
+	}
 	return t.call(t.remote(id), frameVote, request, reply)
 }
 
 // RequestPreVote implements raft.WithPreVote.
 func (t *Transport) RequestPreVote(id raft.ServerID, _ raft.ServerAddress, request *raft.RequestPreVoteRequest, reply *raft.RequestPreVoteResponse) error {
+	if t.abstains(request.LastLogTerm, request.LastLogIndex) {
+		return nil
+	}
 	return t.call(t.remote(id), framePreVote, request, reply)
+}
+
+// abstains calls for an empty reply, which the library takes as a refusal.
+func (t *Transport) abstains(term, index uint64) bool {
+	return t.options.MayElect != nil && !t.options.MayElect(term, index)
 }
 
 // TimeoutNow implements raft.Transport.

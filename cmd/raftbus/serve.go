@@ -73,6 +73,7 @@ func newServeCommand() *cobra.Command {
 	flags.DurationVar(&f.drainTimeout, "drain-timeout", defaultDrainTimeout, "how long a shutdown waits for work in progress")
 	flags.StringVar(&member.LogStore, "log-store", "", "Raft log of a new data folder: bolt or wal (default bolt)")
 	flags.Int64Var(&member.SnapshotLogBytes, "snapshot-log-bytes", cluster.DefaultSnapshotLogBytes, "least growth of the log between two snapshots")
+	flags.Int64Var(&member.KeepFreeBytes, "keep-free-bytes", 0, "disk space that sends leave free, beyond what the node needs to drain its backlog")
 	flags.StringVar(&f.logFormat, "log-format", "text", "text or json")
 	flags.StringVar(&f.logLevel, "log-level", "info", "debug, info, warn or error")
 	flags.BoolVar(&f.supervised, "supervised", false, "shut down when standard input closes")
@@ -108,6 +109,20 @@ func (f *serveFlags) serve(ctx context.Context) error {
 	if f.supervised {
 		orphaned = child.Orphaned()
 	}
+	var repairer cluster.Repairer
+	for {
+		failure := f.runNode(ctx, orphaned)
+		if failure == nil {
+			return nil
+		}
+		if err := repairer.Repair(ctx, f.config.Cluster, failure); err != nil {
+			return err
+		}
+	}
+}
+
+// runNode returns nil once the node has been asked to stop, and has.
+func (f *serveFlags) runNode(ctx context.Context, orphaned <-chan struct{}) error {
 	n, err := node.Start(f.config)
 	if errors.Is(err, cluster.ErrConfig) {
 		return wrongCall{err}

@@ -46,6 +46,16 @@ func printStatus(status api.Status) error {
 	if status.Problem != "" {
 		summary = append(summary, []string{"Problem", status.Problem})
 	}
+	for _, node := range status.Nodes {
+		if node.StateMismatch != "" {
+			summary = append(summary, []string{"STATE MISMATCH", node.Name + ": " + node.StateMismatch})
+		}
+		if node.DiskLow && node.Voter {
+			summary = append(summary, []string{"DISK NEARLY FULL", node.Name + ": sends are refused on all nodes"})
+		} else if node.DiskLow {
+			summary = append(summary, []string{"DISK NEARLY FULL", node.Name})
+		}
+	}
 	if err := printTable(summary); err != nil {
 		return err
 	}

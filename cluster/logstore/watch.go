@@ -1,0 +1,79 @@
+package logstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/hashicorp/raft"
+
+	"raftbus/snapshots"
+)
+
+// CheckFiles reports a file that was removed, replaced or cut short since the last check. The store
+// holds its files open, so its own reads and writes might never notice.
+func (s *Store) CheckFiles() error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return s.checkFiles()
+}
+
+// checkFiles needs the writing lock.
+func (s *Store) checkFiles() error {
+	// raft-wal removes a deleted segment only when its last reader has finished.
+	s.calls.Lock()
+	defer s.calls.Unlock()
+	for path, before := range s.files {
+		now, err := os.Stat(path)
+		switch {
+		case errors.Is(err, os.ErrNotExist):
+			return &snapshots.DamageError{Path: path, Cause: os.ErrNotExist}
+		case err != nil:
+			return err
+		case !os.SameFile(before, now):
+			return &snapshots.DamageError{Path: path, Cause: errors.New("it was replaced while in use")}
+		case now.Size() < before.Size():
+			return &snapshots.DamageError{Path: path, Cause: fmt.Errorf("it has shrunk from %d bytes to %d", before.Size(), now.Size())}
+		}
+	}
+	s.files = map[string]os.FileInfo{}
+	entries, err := os.ReadDir(s.folder)
+	if errors.Is(err, os.ErrNotExist) {
+		return s.damage(os.ErrNotExist)
+	}
+	for _, entry := range entries {
+		path := filepath.Join(s.folder, entry.Name())
+		if info, err := os.Stat(path); err == nil && (path == s.path || filepath.Ext(path) == ".wal" || entry.Name() == "wal-meta.db") {
+			s.files[path] = info
+		}
+	}
+	return err
+}
+
+// forgetSegments comes with a deletion, which may remove some. It needs the writing lock.
+func (s *Store) forgetSegments() {
+	for path := range s.files {
+		if filepath.Ext(path) == ".wal" {
+			delete(s.files, path)
+		}
+	}
+}
+
+// Scrub reads the votes, and the entries that are not cached, against their checksums.
+func (s *Store) Scrub(ctx context.Context) error {
+	s.writing.Lock()
+	err := s.verifyVotes(0)
+	s.writing.Unlock()
+	var entry raft.Log
+	for index, last := s.Bounds(); index <= last && err == nil && ctx.Err() == nil; index++ {
+		if err = s.GetLog(index, &entry); errors.Is(err, raft.ErrLogNotFound) {
+			err = nil
+		}
+	}
+	return err
+}
+
+// Term is the latest term that this node has known.
+func (s *Store) Term() (uint64, error) { return s.GetUint64(termKey) }
