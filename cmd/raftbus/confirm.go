@@ -8,8 +8,10 @@ import (
 	"io"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 )
 
 // consent is the --yes of a destructive command.
@@ -33,6 +35,13 @@ func (c *consent) ask(ctx context.Context, format string, values ...any) error {
 		line, _ := bufio.NewReader(io.LimitReader(os.Stdin, longestAnswer)).ReadString('\n')
 		answers <- line
 	}()
+	// A script that pipes no answer in must fail, not hang.
+	if !term.IsTerminal(int(os.Stdin.Fd())) {
+		const pipePatience = 2 * time.Second
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, pipePatience)
+		defer cancel()
+	}
 	var answer string
 	select {
 	case answer = <-answers:

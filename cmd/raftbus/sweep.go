@@ -75,6 +75,9 @@ func (s *sweeper) readFlags(v *invocation) error {
 	if v.given("sequence") && s.sequence < 1 || v.given("rate") && s.rate < 1 {
 		return wrongCallf("--sequence and --rate must be at least 1")
 	}
+	if v.given("reason") && s.reason == "" && s.yes != nil {
+		return wrongCallf("--reason is empty: for messages without one, give --where 'DeadLetterReason IS NULL'")
+	}
 	if v.given("reason") {
 		s.ask.Reason = &s.reason
 	}
