@@ -290,7 +290,9 @@ func (g *generator) other() Command {
 		Queue: g.queue(), Action: pick(g, Purge, Redrive, Redrive, BatchDelete), DryRun: g.chance(5), Most: g.IntN(5),
 		Where: pick(g, "", "color = 'red'", "color > 1"),
 	}
-	return pick[Command](g, sweep, sweep, sweep, g.cancel(), &RenewLocks{lock.queue, []LockToken{lock.token}},
+	moved := message.Message{Properties: message.Properties{SessionID: pick(g, message.Value{}, message.StringValue("a"))}, Body: []byte("moved")}
+	place := &Place{g.queue(), []Payload{{Inline: message.Append(nil, &moved)}}}
+	return pick[Command](g, sweep, sweep, sweep, place, g.cancel(), &RenewLocks{lock.queue, []LockToken{lock.token}},
 		&Touch{g.entity().id}, &Reserve{g.entity().id, 2}, &Noop{})
 }
 

@@ -211,6 +211,8 @@ func (s *scenario) command(st step) Command {
 		return &DeleteRule{queue.Entity, st.words[1]}
 	case "send", "schedule":
 		return s.send(st)
+	case "place":
+		return &Place{queue, s.send(st).Messages}
 	case "reserve":
 		return &Reserve{queue.Entity, uint8(number(st.words[1]))}
 	case "cancel":

@@ -1,0 +1,102 @@
+package jsonl
+
+import (
+	"bytes"
+	"math"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+	"pgregory.net/rapid"
+
+	"raftbus/fsm/message"
+)
+
+func readAll(text string) (stored [][]byte, err error) {
+	err = Read(strings.NewReader(text), func(_ int, m *Message) error {
+		sent, err := m.Sendable()
+		if err == nil {
+			stored = append(stored, message.Append(nil, sent))
+		}
+		return err
+	})
+	return stored, err
+}
+
+func drawValue(t *rapid.T) message.Value {
+	v := message.Value{Kind: message.Kind(rapid.IntRange(0, int(message.Opaque)).Draw(t, "kind"))}
+	bits := rapid.Int64().Draw(t, "bits")
+	switch v.Kind {
+	case message.Null:
+	case message.Bool:
+		v.Bits = uint64(bits & 1)
+	case message.Int8, message.Int16, message.Int32, message.Int64:
+		unused := 64 - 8<<(v.Kind-message.Int8)
+		v.Bits = uint64(bits << unused >> unused)
+	case message.Uint8, message.Uint16, message.Uint32, message.Uint64:
+		v.Bits = uint64(bits) & (math.MaxUint64 >> (64 - 8<<(v.Kind-message.Uint8)))
+	case message.Float32:
+		v.Bits = uint64(math.Float32bits(rapid.Float32().Draw(t, "float")))
+	case message.Float64:
+		v.Bits = math.Float64bits(rapid.OneOf(rapid.Float64(), rapid.SampledFrom([]float64{math.Inf(-1), math.NaN(), 2, 1e-7})).Draw(t, "float"))
+	case message.Char:
+		v.Bits = uint64(uint32(bits))
+	case message.Timestamp, message.TimeSpan, message.DateTimeOffset:
+		v.Bits = uint64(bits)
+	case message.UUID, message.Decimal:
+		v.Text = string(rapid.SliceOfN(rapid.Byte(), 16, 16).Draw(t, "bytes"))
+	default:
+		v.Text = drawText(t)
+	}
+	return v
+}
+
+func drawText(t *rapid.T) string {
+	return rapid.OneOf(rapid.String(), rapid.Map(rapid.SliceOf(rapid.Byte()), func(raw []byte) string { return string(raw) })).Draw(t, "text")
+}
+
+func TestAMessageSurvivesTheRoundTrip(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		sent := message.Message{Body: []byte(drawText(t)), Properties: message.Properties{
+			MessageID: message.UUIDValue([16]byte{1, 2}), SessionID: message.StringValue(""), Subject: message.StringValue(drawText(t)),
+			TimeToLive: message.Duration(rapid.Int64Range(0, 1e12).Draw(t, "ttl")), ScheduledAt: message.Time(rapid.Int64Range(0, 1e13).Draw(t, "at")),
+		}}
+		for range 20 {
+			sent.User = append(sent.User, message.Property{Name: rapid.String().Draw(t, "name"), Value: drawValue(t)})
+		}
+		var line bytes.Buffer
+		if err := Write(&line, new(Of(&sent))); err != nil {
+			t.Fatal(err)
+		}
+		if stored, err := readAll(line.String()); err != nil || !bytes.Equal(stored[0], message.Append(nil, &sent)) {
+			t.Fatalf("changed (%v): %s", err, &line)
+		}
+	})
+}
+
+func TestAFileAsEditorsSaveIt(t *testing.T) {
+	clean := "{\"body\":\"größe\"}\n{\"body\":{\"id\":7}}\n"
+	want, err := readAll(clean)
+	if err != nil || len(want) != 2 || !bytes.HasSuffix(want[1], []byte(`{"id":7}`)) {
+		t.Fatalf("read %q, %v", want, err)
+	}
+	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
+	for _, text := range []string{"\ufeff" + clean, strings.ReplaceAll(clean, "\n", " \r\n\r\n"), strings.TrimSpace(clean), utf16} {
+		if got, err := readAll(text); err != nil || !bytes.Equal(bytes.Join(got, nil), bytes.Join(want, nil)) {
+			t.Errorf("%q gave %q, %v", text, got, err)
+		}
+	}
+}
+
+func TestAFaultNamesItsLineAndCause(t *testing.T) {
+	for line, want := range map[string]string{
+		`hello`: "one JSON object", `{"orderId":7}`: "orderId", `{} {}`: "more after", "{\"body\":\"gr\xf6\xdfe\"}": "not UTF-8",
+		`{"body":"a","bodyBase64":"YQ=="}`: "only one", `{"body":"a","bodyCut":true}`: "cut short", `{"sessionId":7}`: "sessionId must be a string",
+		`{"timeToLive":"soon"}`: "timeToLive", `{"properties":{"a":{"type":"int8","value":300}}}`: "not a valid int8",
+		`{"properties":{"a":[1]}}`: "array", `{"properties":{"a":{"type":"long"}}}`: "is not one of",
+	} {
+		if _, err := readAll("{}\n" + line); err == nil || !strings.Contains(err.Error(), "line 2") || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want line 2 and %q", line, err, want)
+		}
+	}
+}
