@@ -91,12 +91,13 @@ groups:
 
       - alert: RaftbusDiskFilling
         expr: >
-          raftbus_disk_free_bytes / raftbus_disk_size_bytes < 0.15
-            or (raftbus_disk_free_bytes / raftbus_disk_size_bytes < 0.4 and predict_linear(raftbus_disk_free_bytes[1h], 4 * 3600) < 0)
+          (raftbus_disk_free_bytes - raftbus_disk_reserve_bytes) / raftbus_disk_size_bytes < 0.15
+            or ((raftbus_disk_free_bytes - raftbus_disk_reserve_bytes) / raftbus_disk_size_bytes < 0.4
+              and predict_linear(raftbus_disk_free_bytes[1h], 4 * 3600) < raftbus_disk_reserve_bytes)
         for: 10m
         labels: {severity: critical}
         annotations:
-          summary: 'The disk of {{ $labels.instance }} is filling: {{ $value | humanizePercentage }} is free'
+          summary: 'The disk of {{ $labels.instance }} is filling: {{ $value | humanizePercentage }} is left before sends stop'
           description: Drain or purge the largest entities, or grow the disk.
 
       - alert: RaftbusCertificateExpiring

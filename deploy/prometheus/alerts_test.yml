@@ -182,9 +182,12 @@ tests:
       - {series: 'raftbus_disk_size_bytes{job="bus", instance="n1"}', values: 1000x60}
       - {series: 'raftbus_disk_size_bytes{job="bus", instance="n2"}', values: 1000x60}
       - {series: 'raftbus_disk_size_bytes{job="bus", instance="n3"}', values: 1000x60}
-      - {series: 'raftbus_disk_free_bytes{job="bus", instance="n1"}', values: 300x60}
-      - {series: 'raftbus_disk_free_bytes{job="bus", instance="n2"}', values: 100x60}
-      - {series: 'raftbus_disk_free_bytes{job="bus", instance="n3"}', values: 600-5x60}
+      - {series: 'raftbus_disk_reserve_bytes{job="bus", instance="n1"}', values: 100x60}
+      - {series: 'raftbus_disk_reserve_bytes{job="bus", instance="n2"}', values: 100x60}
+      - {series: 'raftbus_disk_reserve_bytes{job="bus", instance="n3"}', values: 100x60}
+      - {series: 'raftbus_disk_free_bytes{job="bus", instance="n1"}', values: 400x60}
+      - {series: 'raftbus_disk_free_bytes{job="bus", instance="n2"}', values: 200x60}
+      - {series: 'raftbus_disk_free_bytes{job="bus", instance="n3"}', values: 700-5x60}
     alert_rule_test:
       - {eval_time: 5m, alertname: RaftbusDiskFilling, exp_alerts: []}
       - eval_time: 60m
@@ -192,11 +195,11 @@ tests:
         exp_alerts:
           - exp_labels: {job: bus, instance: n2, severity: critical}
             exp_annotations:
-              summary: 'The disk of n2 is filling: 10% is free'
+              summary: 'The disk of n2 is filling: 10% is left before sends stop'
               description: Drain or purge the largest entities, or grow the disk.
           - exp_labels: {job: bus, instance: n3, severity: critical}
             exp_annotations:
-              summary: 'The disk of n3 is filling: 30% is free'
+              summary: 'The disk of n3 is filling: 30% is left before sends stop'
               description: Drain or purge the largest entities, or grow the disk.
 
   - name: a certificate with 14 days and 10 minutes left
