@@ -1,0 +1,155 @@
+package cluster
+
+import (
+	"archive/zip"
+	"errors"
+	"flag"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"raftbus/fsm"
+	"raftbus/fsm/filter"
+	"raftbus/fsm/message"
+)
+
+// The folders in testdata stand for users' data: after a release, a change that cannot read them is a fault.
+var rewriteStored = flag.Bool("rewrite-stored", false, "write the data folders in testdata anew")
+
+// Each folder holds every kind of state twice: once in its snapshot, and once in the log after it.
+var storedPlaces = []string{"snapshot", "log"}
+
+var largeBody = strings.Repeat("large ", fsm.PartSize/5)
+
+const storedUpload fsm.UploadID = 7
+
+func storedSettings(change func(*fsm.Settings)) fsm.Settings {
+	settings := fsm.DefaultSettings(fsm.Premium)
+	settings.LockDuration = message.Hour
+	change(&settings)
+	return settings
+}
+
+func storedKey(name string) fsm.AccessRule {
+	return fsm.AccessRule{Name: name, Rights: fsm.SendRight, PrimaryKey: name + "-primary", SecondaryKey: name + "-secondary"}
+}
+
+func storedEntities(place string) []fsm.Definition {
+	events := func(subscription string, rule ...filter.Rule) fsm.Definition {
+		return fsm.Definition{
+			Kind: fsm.Subscription, Path: fsm.Path{Name: place + "-events", Subscription: subscription}, Rules: rule,
+			Settings: storedSettings(func(s *fsm.Settings) { s.MaxDeliveryCount = 3 }),
+		}
+	}
+	return []fsm.Definition{
+		{Kind: fsm.Queue, Path: fsm.Path{Name: place + "-orders"}, Settings: storedSettings(func(s *fsm.Settings) {
+			s.RequiresDuplicateDetection, s.DuplicateDetectionHistoryTimeWindow = true, message.Day
+			s.RetryBackoffMin, s.RetryBackoffMax, s.UserMetadata = 2*message.Hour, message.Day, "städte"
+		})},
+		{Kind: fsm.Queue, Path: fsm.Path{Name: place + "-carts"}, Settings: storedSettings(func(s *fsm.Settings) { s.RequiresSession = true })},
+		{Kind: fsm.Queue, Path: fsm.Path{Name: place + "-inbox"}, Settings: storedSettings(func(s *fsm.Settings) { s.ForwardTo = place + "-orders" })},
+		{Kind: fsm.Topic, Path: fsm.Path{Name: place + "-events"}, Settings: storedSettings(func(s *fsm.Settings) {
+			s.AccessRules = []fsm.AccessRule{storedKey("publisher")}
+		})},
+		events("all"),
+		events("sql", filter.Rule{
+			Name: "big", Kind: filter.SQL, Expression: "amount > @least", Action: "SET size = 'big'",
+			Parameters: []message.Property{{Name: "@least", Value: message.IntValue(message.Int64, 10)}},
+		}),
+		events("correlated", filter.Rule{Name: "paid", Kind: filter.Correlation, Correlation: filter.CorrelationFilter{Subject: message.StringValue("paid")}}),
+	}
+}
+
+// storedMessage has its name as its id and its body.
+func storedMessage(name string, change ...func(*message.Message)) fsm.Payload {
+	made := message.Message{Body: []byte(name)}
+	made.MessageID = message.StringValue(name)
+	for _, apply := range change {
+		apply(&made)
+	}
+	return fsm.Payload{Inline: message.Append(nil, &made)}
+}
+
+func paidEvent(m *message.Message) {
+	m.Subject, m.User = message.StringValue("paid"), []message.Property{{Name: "amount", Value: message.IntValue(message.Int64, 50)}}
+}
+
+func largeParts(name string) (first, second []byte) {
+	whole := storedMessage(name, func(m *message.Message) { m.Body = []byte(largeBody) }).Inline
+	return whole[:fsm.PartSize], whole[fsm.PartSize:]
+}
+
+func sendTo(entity fsm.EntityID, payloads ...fsm.Payload) *fsm.Send {
+	return &fsm.Send{Entity: entity, Messages: payloads}
+}
+
+type grantChannel chan fsm.Grant
+
+func (g grantChannel) StreamEnded(*Stream) {}
+
+func (g grantChannel) Applied(_ *Stream, effects *fsm.Effects) {
+	for _, grant := range effects.Grants {
+		g <- grant
+	}
+}
+
+func (n *node) storeEveryKind(number int, grants grantChannel) {
+	place := storedPlaces[number]
+	var ids []fsm.EntityID
+	for _, definition := range storedEntities(place) {
+		ids = append(ids, n.do(&fsm.CreateEntity{Definition: definition}).Value.(fsm.EntityInfo).ID)
+	}
+	orders, carts, events := fsm.QueueID{Entity: ids[0]}, fsm.QueueID{Entity: ids[1]}, ids[3]
+	var namespace fsm.Namespace
+	n.View(func(machine *fsm.Machine) { namespace = machine.Namespace() })
+	n.do(&fsm.SetAccessRules{Revision: namespace.Revision, Rules: append([]fsm.AccessRule{storedKey(place)}, namespace.AccessRules...)})
+
+	receiver, holder := fsm.ReceiverID(2*number+1), fsm.ReceiverID(2*number+2)
+	n.do(sendTo(orders.Entity, storedMessage("completed"), storedMessage("deferred"), storedMessage("retrying"), storedMessage("dead"), storedMessage("locked")))
+	n.do(&fsm.Attach{Receiver: receiver, Queue: orders})
+	n.do(&fsm.Credit{Receiver: receiver, Limit: 5})
+	for _, disposition := range []fsm.Disposition{fsm.Complete, fsm.Defer, fsm.Abandon, fsm.DeadLetter} {
+		note := []message.Property{{Name: "note", Value: message.StringValue("settled")}}
+		n.do(&fsm.Settle{Queue: orders, Token: (<-grants).Envelope.Token, Disposition: disposition, Modify: note})
+	}
+	token := (<-grants).Envelope.Token
+	n.do(&fsm.SetClusterValue{Key: place + "-token", Value: token[:]})
+	n.do(sendTo(orders.Entity, storedMessage("ready"), storedMessage("scheduled", func(m *message.Message) { m.ScheduledAt = n.Now().Add(2 * message.Hour) })))
+	first, second := largeParts("large")
+	n.do(&fsm.Stage{Upload: 1, Data: first})
+	n.do(&fsm.Stage{Upload: 1, Data: second})
+	n.do(sendTo(orders.Entity, fsm.Payload{Upload: 1}))
+	first, _ = largeParts("staged")
+	n.do(&fsm.Stage{Upload: storedUpload + fsm.UploadID(number), Data: first})
+
+	n.do(sendTo(carts.Entity, storedMessage("item", func(m *message.Message) { m.SessionID = message.StringValue("ada") })))
+	n.do(&fsm.Attach{Receiver: holder, Queue: carts, Session: fsm.NamedSession, SessionID: "ada"})
+	n.do(&fsm.SetSessionState{Receiver: holder, State: fsm.Payload{Inline: []byte("one item")}})
+	n.do(sendTo(events, storedMessage("plain"), storedMessage("payment", paidEvent)))
+}
+
+func storedArchive(config Config) string {
+	return filepath.Join("testdata", "data-"+config.LogStore+".zip")
+}
+
+func writeStoredFolder(t *testing.T, logStore func(*Config)) {
+	n := launch(t, 1, alone, logStore)[0]
+	must(t, n.send(n.createQueue(), []string{"in a table"}))
+	must(t, await(t.Context(), n.raft.Load().Snapshot()))
+	// A restart moves the cached bodies into Pebble, so that the next snapshot has a table.
+	n.halt()
+	startAll(n)
+	grants := make(grantChannel, 5)
+	n.Observe(grants)
+	n.storeEveryKind(0, grants)
+	must(t, await(t.Context(), n.raft.Load().Snapshot()))
+	n.storeEveryKind(1, grants)
+	n.halt()
+
+	must(t, os.MkdirAll("testdata", 0o750))
+	file, err := os.Create(storedArchive(n.config))
+	must(t, err)
+	archive := zip.NewWriter(file)
+	must(t, errors.Join(archive.AddFS(os.DirFS(n.config.DataDir)), archive.Close(), file.Close()))
+}
