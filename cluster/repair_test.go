@@ -260,3 +260,30 @@ func TestAnyRunningVotersDiskStopsSends(t *testing.T) {
 	full[0].Store(false)
 	expect("<nil>", voters...)
 }
+
+func TestDamagedBodiesAreRebuiltOnceFromTheNodesOwnFiles(t *testing.T) {
+	t.Parallel()
+	n := launch(t, 1, alone)[0]
+	queue, bodies := n.createQueue(), numbered("a", 10)
+	must(t, n.send(queue, bodies))
+	must(t, await(t.Context(), n.raft.Load().Snapshot()))
+	var repairer Repairer
+	for attempt := range 2 {
+		n.halt()
+		startAll(n)
+		// The start has put the bodies into Pebble, and this puts them into a table that no snapshot shares.
+		must(t, n.bodies.Compact(t.Context()))
+		tables, err := filepath.Glob(n.folder.file("bodies/*.sst"))
+		must(t, err)
+		replaceIn(t, tables[0], "a-000000", "b-000000")
+		if data, err := n.ReadPart(1, 0); err == nil {
+			t.Fatalf("a damaged body was read as %.40q", data)
+		}
+		err = repairer.Repair(t.Context(), n.config, n.awaitDamage(tables[0]))
+		if (err == nil) != (attempt == 0) {
+			t.Fatalf("repair %d gave %v", attempt+1, err)
+		}
+		startAll(n)
+		expectContents(queue, bodies, n)
+	}
+}
