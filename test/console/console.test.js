@@ -85,7 +85,9 @@ test("browses by keyboard without locking, and lays JSON out exactly", async (t)
   await page.keyboard.press("Enter");
   await page.getByRole("link", { name: "Messages" }).click();
   assert.equal(await page.locator("pre").textContent(), '{\n  "id": 12345678901234567890,\n  "lines": [\n    1.10,\n    {}\n  ],\n  "say": "a\\",b"\n}');
-  await page.keyboard.type("jj");
+  await page.keyboard.press("j");
+  await page.keyboard.press("ArrowDown");
+  await page.keyboard.press("Tab");
   await see(page.locator("pre"), "ff 00 41");
   await press(page, "Next");
   await see(page.locator("pre"), "plain 26");
@@ -106,6 +108,9 @@ test("a message full of markup stays text", async (t) => {
   };
   await visit(page, "entity", { path: "markup", tab: "sessions" });
   await staysText(page.locator("table"));
+  // The answer stays open, and so holds the session, until the node ends.
+  cluster.api("POST", "receive", { path: "markup" }, { most: 1, session: markup, waitMilliseconds: 20_000 }).catch(() => {});
+  await see(page.locator("table"), "On n1");
   await page.getByRole("link", { name: markup }).click();
   assert.equal(await page.locator("pre").textContent(), markup);
   await staysText(page.locator("dt"));

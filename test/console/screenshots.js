@@ -26,10 +26,10 @@ await cluster.send("shipments", times(40, (i) => ({ ...order(i), sessionId: `war
 
 const connectionString = `Endpoint=sb://${cluster.nodes[0].address};SharedAccessKeyName=${rootRule};SharedAccessKey=${cluster.key};UseDevelopmentEmulator=true`;
 const load = spawn(process.env.RAFTBUS_TEST_BINARY, ["bench", "--address", "payments", "--rate", "300", "--duration", "5m", "--senders", "2", "--receivers", "2"],
-  { env: { RAFTBUS_CONNECTION_STRING: connectionString }, stdio: ["ignore", "ignore", "inherit"] });
+  { env: { RAFTBUS_CONNECTION_STRING: connectionString }, stdio: "ignore" });
 const browser = await startBrowser();
 try {
-  const page = await newPage(browser);
+  const page = await newPage(browser, { viewport: { width: 1280, height: 900 } });
   async function shoot(name, wait = 1500) {
     await sleep(wait);
     for (const colorScheme of ["light", "dark"]) {
@@ -40,7 +40,7 @@ try {
   await page.goto(`http://${cluster.nodes[0].address}/`);
   await shoot("sign-in");
   await signIn(page, cluster.key);
-  await shoot("overview", 28_000);
+  await shoot("overview", 27_000);
   for (const name of ["connections", "filter", "entities"]) await visit(page, name).then(() => shoot(name));
   await press(page, "New queue").then(() => shoot("create"));
   for (const [path, tab] of [

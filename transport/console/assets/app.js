@@ -75,10 +75,12 @@ function start(notice = "") {
   show();
 }
 
-/** "/" leads to the search, and j and k walk the rows of tables. @param {KeyboardEvent} event */
+/** "/" leads to the search, and j and k walk the rows of tables, as the arrows do from a row. @param {KeyboardEvent} event */
 function onKey(event) {
   const typing = event.target instanceof Element && event.target.closest("input, textarea, select, dialog");
   if (typing || event.ctrlKey || event.metaKey || event.altKey || !isSignedIn()) return;
+  const inRow = document.activeElement?.closest("tbody tr");
+  const step = { j: 1, k: -1, ArrowDown: inRow && 1, ArrowUp: inRow && -1 }[event.key];
   if (event.key === "/") {
     event.preventDefault();
     if (!main.querySelector("input[type=search]")) {
@@ -86,10 +88,11 @@ function onKey(event) {
       show();
     }
     main.querySelector("input")?.focus();
-  } else if (event.key === "j" || event.key === "k") {
+  } else if (step) {
+    event.preventDefault();
     const rows = [...main.querySelectorAll("tbody tr")].flatMap((row) => row.querySelector(/** @type {"a"} */ ("a, button")) ?? []);
-    const at = rows.findIndex((row) => row === document.activeElement);
-    rows[Math.max(0, at + (event.key === "j" ? 1 : -1))]?.focus();
+    const at = rows.findIndex((row) => inRow?.contains(row));
+    rows[Math.max(0, at + step)]?.focus();
   }
 }
 

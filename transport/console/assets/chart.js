@@ -28,9 +28,10 @@ function plot(lines, now, window) {
   const top = ceiling(Math.max(0, ...lines.flatMap((line) => line.points.map(([, value]) => value))));
   const shapes = lines.toReversed().flatMap(({ tone, points }) => {
     const placed = points.map(([at, value]) => [100 - (100 * (now - at)) / window, 100 - (100 * value) / top]);
-    if (placed.length < 2) return [];
+    const isMain = tone === lines[0].tone;
+    if (placed.length < 2 || (!isMain && points.every(([, value]) => value === 0))) return [];
     const path = `M${placed.join("L")}`;
-    return [svg("path", { class: `area ${tone}`, d: `${path}V100H${placed[0][0]}Z` }), svg("path", { class: `line ${tone}`, d: path })];
+    return [isMain && svg("path", { class: `area ${tone}`, d: `${path}V100H${placed[0][0]}Z` }), svg("path", { class: `line ${tone}`, d: path })];
   });
   return [
     div("legend", lines.map(({ name, tone, points }) =>

@@ -53,7 +53,11 @@ export function messageBrowser(path, query, open, action) {
 
   /** @param {Message} message */
   function read(message) {
-    for (const row of list.querySelectorAll("tr")) row.classList.toggle("chosen", row.dataset.key === String(message.sequenceNumber));
+    // Only the chosen row is a tab stop, so that Tab reaches its buttons without choosing another.
+    for (const row of list.querySelectorAll("tbody tr")) {
+      const chosen = row.classList.toggle("chosen", row.getAttribute("data-key") === String(message.sequenceNumber));
+      row.querySelector("button")?.setAttribute("tabindex", chosen ? "0" : "-1");
+    }
     fill(reader, detail(path, message));
   }
 
@@ -73,7 +77,7 @@ export function messageBrowser(path, query, open, action) {
       fill(list, table([
         ["No.", "", (message) => h("button", { class: "row", onclick: () => read(message), onfocus: () => read(message) }, message.sequenceNumber)],
         ["Enqueued", "muted", (message) => time(message.enqueuedTime)],
-        ["Summary", "wide", (message) => [message.state !== "active" && badge(capital(message.state)), gist(message)]],
+        ["Summary", "wide", (message) => [message.state !== "active" && badge(capital(message.state)), gist(message), span("muted aside", text(message.messageId))]],
         ["Size", "number muted", (message) => bytes(message.bodySize ?? 0)],
       ], messages, (message) => String(message.sequenceNumber), trail[0] || trail.length > 1 ? "There are no messages from here on." : "There are no messages."),
       (mayGoOn || trail.length > 1) && pager(`Page ${count(trail.length)}`, trail.length > 1 && (() => load(trail.slice(0, -1))),

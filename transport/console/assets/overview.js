@@ -14,7 +14,7 @@ function nodeCard(node) {
   return h("section", { class: `card node ${node.role} ${node.reachable ? "" : "down"}`, "aria-label": `Node ${node.name}` },
     div("title", h("h2", {}, node.name), badge(capital(node.role), node.role === "leader" ? "accent" : ""), badge(capital(label), `dot plain ${tone}`)),
     div("muted", [node.address, node.region, node.version].filter(Boolean).join(" · ")),
-    h("dl", {}, fact("Applied", count(node.appliedIndex)), fact("Lag", count(node.lag)), fact("Votes", node.voter ? "Yes" : "No")));
+    h("dl", {}, fact("Applied", count(node.appliedIndex)), fact("Lag", count(node.lag)), fact("Voter", node.voter ? "Yes" : "No")));
 }
 
 /** @param {AbortSignal} open @param {HTMLElement} events */

@@ -21,7 +21,7 @@ export function poll(open, refresh, pause = 1000) {
     while (!open.aborted) {
       const began = performance.now();
       await refresh().then(() => patch(failure), (error) => patch(failure, problem(error)));
-      await sleep(Math.min(Math.max(pause, 4 * (performance.now() - began)), 5000));
+      await sleep(Math.min(Math.max(pause, 4 * (performance.now() - began)), 4 * pause));
       while (document.hidden && !open.aborted) await sleep(250);
     }
   })();
