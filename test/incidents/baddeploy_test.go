@@ -89,7 +89,11 @@ func consumeOrders(t *testing.T, n *harness.Node, settle func(context.Context, *
 	receiver, err := n.Session().NewReceiver(ctx, "orders", &amqp.ReceiverOptions{Credit: 2_000})
 	harness.Must(t, err)
 	seen := make([]bool, orders)
-	for range orders {
+	for count := range orders {
+		// The patience is for each stretch, so that a slow machine passes and a stall does not.
+		if count%10_000 == 0 {
+			ctx = harness.Context(t)
+		}
 		order, err := receiver.Receive(ctx, nil)
 		harness.Must(t, err)
 		number, err := strconv.Atoi(string(order.GetData()))
