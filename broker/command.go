@@ -63,3 +63,14 @@ func pause(ctx context.Context) bool {
 		return false
 	}
 }
+
+// admitSend refuses new messages while a disk is nearly full, or the secondary region is too far behind.
+func (b *Broker) admitSend() *Error {
+	if full := b.cluster.RoomForSends(); full != nil {
+		return full
+	}
+	if err := b.cluster.Throttled(); err != nil {
+		return fsm.Errorf(Busy, "The request was throttled, since %v. Wait and try again.", err)
+	}
+	return nil
+}

@@ -106,7 +106,7 @@ func (b *Broker) allClients() []*Client {
 	return slices.Collect(maps.Keys(b.clients))
 }
 
-// Drain stops new deliveries on this node for good. It returns when clients have settled
+// Drain stops new deliveries on this node until Resume. It returns when clients have settled
 // what they hold and no command is pending, or when ctx ends. Links stay open, and sends go on.
 func (b *Broker) Drain(ctx context.Context) {
 	b.draining.Store(true)
@@ -117,6 +117,9 @@ func (b *Broker) Drain(ctx context.Context) {
 	}
 	b.Flush(ctx)
 }
+
+// Resume lets the receivers that attach from now on have deliveries again.
+func (b *Broker) Resume() { b.draining.Store(false) }
 
 // Flush waits until no client's command is pending, or ctx ends. Call it once the links are closed, so that their sessions are free.
 func (b *Broker) Flush(ctx context.Context) {

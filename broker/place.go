@@ -15,8 +15,8 @@ func (c *Client) Place(ctx context.Context, path fsm.Path, messages []*message.M
 	if err != nil {
 		return err
 	}
-	if full := b.cluster.RoomForSends(); full != nil {
-		return full
+	if err := b.admitSend(); err != nil {
+		return err
 	}
 	// A subscription takes messages as large as its topic does.
 	var top fsm.EntityInfo

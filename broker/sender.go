@@ -128,8 +128,8 @@ func (s *Sender) command(buffer []byte, messages []*message.Message) (*fsm.Send,
 	if closed != nil {
 		return nil, closed
 	}
-	if full := s.client.broker.cluster.RoomForSends(); full != nil {
-		return nil, full
+	if err := s.client.broker.admitSend(); err != nil {
+		return nil, err
 	}
 	payloads, err := s.limits.encode(buffer, messages)
 	return &fsm.Send{Entity: s.entity, Via: s.via, Messages: payloads}, err

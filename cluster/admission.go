@@ -106,6 +106,9 @@ func (c *Cluster) admit(ctx context.Context, request admission) (nothing, error)
 	if isMember {
 		node.Replica, node.Voter = listed.Replica, listed.Voter
 	}
+	if !isMember {
+		node.Replica = inheritedRole(members, node)
+	}
 	caughtUp := isMember && request.CaughtUp
 	if !listed.Voter {
 		if err := c.displace(ctx, namesakes(members, node), caughtUp); err != nil {
@@ -126,7 +129,7 @@ func (c *Cluster) admit(ctx context.Context, request admission) (nothing, error)
 }
 
 // displace removes the members whose name a newcomer has taken, provided that they are gone.
-// A voter keeps its place until the newcomer is ready to fill it.
+// A voter or a replica keeps its place until the newcomer is ready to fill it.
 func (c *Cluster) displace(ctx context.Context, earlier []member, caughtUp bool) error {
 	for i, answer := range askAll(ctx, c.leaseLimit(), earlier, c.describeMember) {
 		if answer.err == nil {
@@ -137,7 +140,7 @@ func (c *Cluster) displace(ctx context.Context, earlier []member, caughtUp bool)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if dead.Voter && !caughtUp {
+		if (dead.Voter || dead.Replica) && !caughtUp {
 			continue
 		}
 		c.logger.Info("removing a dead member, whose name a new node has taken", "member", dead.Name, "id", dead.ID)

@@ -34,6 +34,11 @@ func (a applier) Apply(entry *raft.Log) any {
 	if a.Err() != nil {
 		return nil
 	}
+	if !a.awaitRelease(entry.Index) {
+		// No later entry or snapshot may build on the gap.
+		a.failure.CompareAndSwap(nil, &errClosed)
+		return nil
+	}
 	a.transport.Committed(entry.Index, entry.Term)
 	if err := a.apply(entry); err != nil {
 		a.fail(fmt.Errorf("applying entry %d: %w", entry.Index, err))
@@ -49,6 +54,7 @@ func (a applier) apply(entry *raft.Log) error {
 	if err == nil {
 		a.bodies.Put(effects.Stored, len(entry.Data))
 		a.clock.set(a.machine.Now())
+		a.regions.lag.noteEntry(entry.Index, a.machine.Now())
 		a.applied.Store(entry.Index)
 		a.freezeIfAsked()
 		a.peakBytes.Store(max(a.peakBytes.Load(), a.machine.LiveBytes()))
@@ -57,6 +63,7 @@ func (a applier) apply(entry *raft.Log) error {
 	if err != nil {
 		return err
 	}
+	a.maxLag()
 	if err := a.announce(effects); err != nil {
 		return err
 	}
@@ -88,6 +95,7 @@ func (a applier) announce(effects *fsm.Effects) error {
 func (a applier) StoreConfiguration(index uint64, _ raft.Configuration) {
 	if a.Err() == nil {
 		a.applied.Store(index)
+		a.regions.hold.release(index)
 	}
 }
 

@@ -69,6 +69,7 @@ type Cluster struct {
 	observers  []Observer
 	barriers   barriers
 	standing   standing
+	regions    regions
 	notebook   notebook
 	comparison comparison
 	disk       disk
@@ -92,6 +93,8 @@ func Open(config Config) (*Cluster, error) {
 	}
 	c := &Cluster{config: config, logger: config.Logger, unsent: newSignal(), failed: make(chan struct{})}
 	c.comparison.frozen, c.comparison.theirs = make(chan *fsm.Snapshot, 1), map[string]notes{}
+	c.regions.superseded, c.regions.hold.progress = newSignal(), newSignal()
+	c.regions.hold.maxLag.Store(int64(NoMaxLag))
 	c.throttle = newThrottle(c.logger)
 	c.metrics = newMetrics(c)
 	c.running, c.stop = context.WithCancel(context.Background())
@@ -146,6 +149,9 @@ func (c *Cluster) start() (err error) {
 	}
 	for _, watch := range []func(context.Context){c.watchFiles, c.watchDisk, c.keepNotes, c.hashStates} {
 		c.tasks.Go(func() { watch(c.running) })
+	}
+	for _, task := range c.regionTasks() {
+		c.tasks.Go(func() { task(c.running) })
 	}
 	return nil
 }

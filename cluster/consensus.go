@@ -45,6 +45,7 @@ func (c *Cluster) newTransport() *raftnet.Transport {
 			return isMember && c.leader() == leadership{c.NodeID(), term}
 		},
 		MayElect:      c.mayElect,
+		Regions:       transportRegions{c},
 		SnapshotIndex: c.snapshots.Index,
 		AppliedIndex:  c.applied.Load,
 	})

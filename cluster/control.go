@@ -59,6 +59,9 @@ func (c *Cluster) answer(ctx context.Context, caller peer.Identity, request cont
 		// The caller may have lost its identity.
 		return handle(ctx, request.Argument, c.vouch)
 	}
+	if result, known, err := c.answerRegions(ctx, caller, request); known {
+		return result, err
+	}
 	if c.raft.Load() == nil || caller.Cluster != c.ID() || caller.Generation != c.Generation() {
 		return nil, errors.New("the two nodes are not in one cluster and generation")
 	}

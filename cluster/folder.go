@@ -39,6 +39,7 @@ type identity struct {
 	Founders []member `json:"founders,omitempty"`
 	// JoinOnly marks a node that knows a cluster exists, such as one that set its data aside. It never forms another.
 	JoinOnly bool `json:"joinOnly,omitempty"`
+	fence
 	// Rejoin is set on a node that has set its data aside.
 	Rejoin *rejoin `json:"rejoin,omitempty"`
 }

@@ -16,6 +16,8 @@ const (
 	framePing
 	// framePong answers with the leader's applied index.
 	framePong
+	// frameLag comes before it in a cluster with regions, and carries their lags as JSON.
+	frameLag
 )
 
 // follow carries this node's stream to one leader, over as many connections as it takes.
@@ -90,6 +92,8 @@ func (c *Cluster) receivePongs(conn *peer.Conn) error {
 		if frameType == framePong {
 			index, _ := binary.Uvarint(payload)
 			c.standing.noteLeaderAt(index, c.applied.Load())
+		} else if frameType == frameLag {
+			c.hearLag(payload)
 		}
 	}
 }

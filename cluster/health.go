@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
@@ -84,7 +85,7 @@ func (c *Cluster) Live() error {
 
 // Ready is nil while this node is a caught-up member in any role, also through a short election. Otherwise it says why not.
 func (c *Cluster) Ready() error {
-	if err := c.Live(); err != nil {
+	if err := cmp.Or(c.Live(), c.fenced()); err != nil {
 		return err
 	}
 	s := &c.standing
@@ -105,10 +106,7 @@ func (c *Cluster) Ready() error {
 // Serving is nil while this node can serve clients: it is Ready, and not a replica.
 func (c *Cluster) Serving() error {
 	if err := c.Ready(); err != nil {
-		return err
+		return c.explainHold(err)
 	}
-	if c.self().Replica {
-		return errors.New("this node is a replica, which serves no clients until its region is promoted")
-	}
-	return nil
+	return c.Standby()
 }

@@ -56,6 +56,7 @@ func newMetrics(c *Cluster) *metrics {
 		usage, _ := vfs.Default.GetDiskUsage(c.folder.path)
 		return float64(usage.TotalBytes)
 	})
+	m.all = append(m.all, regionMetrics{c})
 	return m
 }
 

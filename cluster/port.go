@@ -175,8 +175,7 @@ func (c *Cluster) met(other peer.Identity) {
 	}
 	c.port.learned.Store(other.Node, other.Address)
 	if own.Cluster != "" && other.Generation > own.Generation {
-		c.fail(fmt.Errorf("%w: the node at %s is in generation %d, and this one in %d",
-			ErrSuperseded, other.Address, other.Generation, own.Generation))
+		_ = c.supersede(other.Generation, other.Address) // It fails only on a node that is stopping.
 	}
 }
 

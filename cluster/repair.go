@@ -33,12 +33,15 @@ type Repairer struct {
 }
 
 // Repair takes the error with which Open failed, or a node failed and was closed. It returns nil if
-// the node should be opened again, and any error but damage as it is.
+// the node should be opened again, and as it is any error but damage or a forced promotion elsewhere.
 //
 // It sets damaged data aside only once a majority of the voters has committed an entry without this
 // node, which proves that they hold every acknowledged write and can admit its successor. It waits
 // Config.PendingTimeout for that. Otherwise it changes nothing, and its error names the remedy.
 func (r *Repairer) Repair(ctx context.Context, config Config, cause error) error {
+	if outcast, isSupplanted := errors.AsType[*supplanted](cause); isSupplanted && ctx.Err() == nil {
+		return outcast.rejoin(config)
+	}
 	damage, damaged := errors.AsType[*snapshots.DamageError](cause)
 	if !damaged || ctx.Err() != nil {
 		return cause

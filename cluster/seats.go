@@ -80,7 +80,10 @@ func (o *office) listen(place *seat, conn *peer.Conn) error {
 			o.mutex.Lock()
 			place.clock = reading{message.Time(wall), time.Now()}
 			o.mutex.Unlock()
-			if err := conn.Send(framePong, binary.AppendUvarint(nil, o.cluster.applied.Load())); err != nil {
+			if news := o.cluster.lagNews(); news != nil {
+				_ = conn.Queue(frameLag, news) // The Send that follows reports any failure.
+			}
+			if err := conn.Send(framePong, binary.AppendUvarint(nil, o.cluster.reached())); err != nil {
 				return err
 			}
 		}
@@ -115,8 +118,7 @@ func (o *office) leases() (leases []fsm.Lease) {
 func (o *office) watchLeases() {
 	c := o.cluster
 	for {
-		applied := c.applied.Load()
-		c.standing.noteLeaderAt(applied, applied)
+		c.standing.noteLeaderAt(c.reached(), c.applied.Load())
 		if !pause(o.running, tick) {
 			return
 		}

@@ -47,6 +47,14 @@ func (t *Transport) serveRequest(conn *peer.Conn, frameType byte, payload []byte
 	if decode(payload, request) != nil || string(request.GetRPCHeader().ID) != conn.Remote.Node {
 		return codec.ErrMalformed
 	}
+	// Counted before the check, so that Settle waits for every append that a new fence has missed.
+	if request, isAppend := request.(*raft.AppendEntriesRequest); isAppend && len(request.Entries) > 0 {
+		t.appending.Add(1)
+		defer t.appending.Add(-1)
+	}
+	if !t.options.Regions.Admits(conn.Remote) {
+		return errNotAdmitted
+	}
 	switch request := request.(type) {
 	case *raft.RequestVoteRequest:
 		if t.abstains(request.LastLogTerm, request.LastLogIndex) {
@@ -57,15 +65,13 @@ func (t *Transport) serveRequest(conn *peer.Conn, frameType byte, payload []byte
 			return send(conn, frameReply, new(raft.RequestPreVoteResponse))
 		}
 	case *raft.InstallSnapshotRequest:
+		t.options.Regions.Released(request.LastLogIndex)
 		return t.serveInstall(conn, request)
 	case *raft.AppendEntriesRequest:
-		if len(request.Entries) > 0 {
-			t.appending.Add(1)
-			defer t.appending.Add(-1)
-		}
 		if err := receiveEntries(conn, request); err != nil {
 			return err
 		}
+		t.options.Regions.Released(request.LeaderCommitIndex)
 		skipCovered(request, t.options.SnapshotIndex())
 	}
 	replies := t.deliver(request, nil)

@@ -43,6 +43,8 @@ type Options struct {
 	Leads func(term uint64, member raft.ServerID) bool
 	// MayElect, if set, can keep this node from standing or voting for a candidate whose log ends at that term and index.
 	MayElect func(term, index uint64) bool
+	// Regions may be nil.
+	Regions Regions
 	// SnapshotIndex and AppliedIndex say how far this node's snapshot and state reach.
 	SnapshotIndex, AppliedIndex func() uint64
 }
@@ -85,6 +87,9 @@ type remote struct {
 
 // New makes a transport. Give inbound connections to Serve.
 func New(options Options) *Transport {
+	if options.Regions == nil {
+		options.Regions = oneRegion{}
+	}
 	t := &Transport{options: options, requests: make(chan raft.RPC), remotes: map[raft.ServerID]*remote{}}
 	t.running, t.stop = context.WithCancel(context.Background())
 	return t
@@ -160,10 +165,11 @@ func (t *Transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, reques
 			last = position{piece.Entries[count-1].Index, piece.Entries[count-1].Term}
 		}
 		// The follower commits up to the end of its own log, which past this piece may be a stale tail.
-		piece.LeaderCommitIndex = min(request.LeaderCommitIndex, last.index)
+		piece.LeaderCommitIndex = t.options.Regions.Releasable(min(request.LeaderCommitIndex, last.index))
 		t.noteAppendStarted(target, piece.PrevLogEntry)
 		err := t.call(target, frameAppend, &piece, reply)
 		t.noteAppendEnded(target, &piece, last, err == nil && reply.Success)
+		t.options.Regions.Progressed()
 		if err != nil {
 			t.awaitReturn(target, request.Term)
 		}
@@ -196,7 +202,7 @@ func (t *Transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, requ
 func (t *Transport) install(target *remote, conn *peer.Conn, request *raft.InstallSnapshotRequest,
 	reply *raft.InstallSnapshotResponse, snapshot io.Reader,
 ) error {
-	if err := send(conn, frameInstall, request); err != nil {
+	if err := t.request(conn, frameInstall, request); err != nil {
 		return err
 	}
 	if proceed, err := receiveReply(conn, reply); !proceed {
@@ -283,7 +289,7 @@ func (t *Transport) takeIdle(target *remote) *peer.Conn {
 }
 
 func (t *Transport) exchange(target *remote, conn *peer.Conn, frameType byte, request, reply any) error {
-	err := send(conn, frameType, request)
+	err := t.request(conn, frameType, request)
 	if err == nil && reply != nil {
 		_, err = receiveReply(conn, reply)
 	}

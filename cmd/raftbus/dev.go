@@ -28,6 +28,7 @@ func newDevCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.IntVar(&config.Nodes, "nodes", 3, "number of nodes")
+	flags.BoolVar(&config.Geo, "geo", false, "run two regions of that many nodes, to rehearse a disaster")
 	flags.IntVar(&config.Port, "port", client.DevPort, "the port that clients connect to; 0 picks a free one")
 	flags.StringVar(&config.Dir, "data", "", "keep the data in `DIR` (default raftbus/dev-PORT-NODES in the user's cache folder)")
 	flags.StringVar(&config.Entities, "entities", "", "create the queues and topics of this `FILE`, the emulator's Config.json (default one queue, orders)")

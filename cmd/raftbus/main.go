@@ -47,6 +47,7 @@ func newRootCommand() *cobra.Command {
 	addGroup(root, groupOperate, "Operate a cluster:",
 		newStatusCommand(),
 		newHealthCommand(),
+		newGeoCommand(),
 		newConnectionsCommand(),
 		newBenchCommand(),
 		newCACommand(),

@@ -36,6 +36,7 @@ func NewHandler(node Node) http.Handler {
 	s := &server{Node: node, mux: http.NewServeMux()}
 	s.handle(http.MethodGet, "status", s.status)
 	s.handleNamespace()
+	s.handleRegions()
 	s.mux.HandleFunc("GET "+Prefix+"ca", s.authority)
 	s.mux.HandleFunc("GET "+Prefix+"pprof/{name}", s.profile)
 	s.mux.HandleFunc(Prefix, func(w http.ResponseWriter, r *http.Request) {

@@ -103,3 +103,11 @@ func (s *Server) Shutdown(ctx context.Context) {
 	s.serving.Wait()
 	s.broker.Flush(ctx)
 }
+
+// Reopen admits connections again, after Shutdown has returned.
+func (s *Server) Reopen() {
+	s.broker.Resume()
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.closing = false
+}

@@ -29,9 +29,11 @@ const (
 // Config describes the cluster.
 type Config struct {
 	Nodes int
+	// Geo adds as many replicas, in a second region.
+	Geo bool
 	// Port is where clients connect, or 0 for any free port.
 	Port int
-	// Dir holds the nodes' data and logs. The default depends on Port and Nodes.
+	// Dir holds the nodes' data and logs. The default depends on Port, Nodes and Geo.
 	Dir string
 	// Entities is an entities file. Without one there is a queue called orders.
 	Entities string
@@ -114,6 +116,9 @@ func (c *cluster) prepareFolder() (err error) {
 			return fmt.Errorf("give --data: %w", err)
 		}
 		c.Dir = filepath.Join(cache, "raftbus", fmt.Sprintf("dev-%d-%d", c.Port, c.Nodes))
+		if c.Geo {
+			c.Dir += "-geo"
+		}
 	}
 	if c.Dir, err = filepath.Abs(c.Dir); err != nil {
 		return err
@@ -121,7 +126,7 @@ func (c *cluster) prepareFolder() (err error) {
 	if err := os.MkdirAll(c.Dir, 0o700); err != nil {
 		return err
 	}
-	saved, err := loadLayout(c.Dir, c.Nodes)
+	saved, err := loadLayout(c.Dir, c.Nodes, c.Geo)
 	if err != nil {
 		return err
 	}
@@ -130,6 +135,9 @@ func (c *cluster) prepareFolder() (err error) {
 		n, err := newNode(c.Dir, i, ports)
 		if err != nil {
 			return err
+		}
+		if c.Geo {
+			n.region = regions[i/c.Nodes]
 		}
 		c.nodes, c.join = append(c.nodes, n), append(c.join, n.clusterAddr)
 	}

@@ -23,6 +23,7 @@ const (
 // layout is what a data folder remembers, so that its nodes find each other again.
 type layout struct {
 	Secret string      `json:"secret"`
+	Geo    bool        `json:"geo"`
 	Nodes  []nodePorts `json:"nodes"`
 }
 
@@ -32,12 +33,16 @@ type nodePorts struct {
 }
 
 // loadLayout reads or makes the layout of dir. A port that has been taken since is replaced.
-func loadLayout(dir string, nodes int) (layout, error) {
+func loadLayout(dir string, perRegion int, geo bool) (layout, error) {
+	regionCount := 1
+	if geo {
+		regionCount = len(regions)
+	}
 	path := filepath.Join(dir, "dev.json")
 	var l layout
 	switch text, err := os.ReadFile(path); {
 	case errors.Is(err, fs.ErrNotExist):
-		l = layout{Secret: rand.Text() + rand.Text(), Nodes: make([]nodePorts, nodes)}
+		l = layout{Secret: rand.Text() + rand.Text(), Geo: geo, Nodes: make([]nodePorts, perRegion*regionCount)}
 	case err != nil:
 		return l, err
 	default:
@@ -45,8 +50,11 @@ func loadLayout(dir string, nodes int) (layout, error) {
 			return l, fmt.Errorf("%s is damaged (delete the folder to start afresh): %w", path, err)
 		}
 	}
-	if len(l.Nodes) != nodes {
-		return l, fmt.Errorf("%s holds a cluster of %d: give --nodes %d, or another --data", dir, len(l.Nodes), len(l.Nodes))
+	if l.Geo != geo {
+		return l, fmt.Errorf("%s was made with --geo=%t: give that, or another --data", dir, l.Geo)
+	}
+	if len(l.Nodes) != perRegion*regionCount {
+		return l, fmt.Errorf("%s holds a cluster of %d: give --nodes %d, or another --data", dir, len(l.Nodes), len(l.Nodes)/regionCount)
 	}
 	taken := map[int]bool{0: true}
 	for i := range l.Nodes {

@@ -32,10 +32,13 @@ type node struct {
 	name, addr, clusterAddr string
 	dir, logFile            string
 	client                  *client.Client
+	// region is empty without --geo.
+	region string
 
-	pid     atomic.Int64
-	healthy atomic.Bool
-	// recoveries counts the times that the node has turned healthy.
+	pid atomic.Int64
+	// A healthy node serves clients. A replica is only ready.
+	healthy, ready atomic.Bool
+	// recoveries counts the times that the node has turned ready.
 	recoveries atomic.Int64
 }
 
@@ -94,6 +97,7 @@ func (c *cluster) runOnce(ctx context.Context, n *node, restarted bool) error {
 	cmd := exec.Command(program, "serve", "--supervised", "--name", n.name, "--data", n.dir,
 		"--listen", n.addr, "--cluster-listen", n.clusterAddr, "--join", strings.Join(c.join, ","),
 		"--expect", strconv.Itoa(c.Nodes), "--entities", c.Entities, "--drain-timeout", drainTimeout.String())
+	cmd.Args = append(cmd.Args, n.regionFlags()...)
 	// Settings meant for another cluster must not reach these nodes.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(strings.ToUpper(v), "RAFTBUS_") })
 	cmd.Env = append(cmd.Env, "RAFTBUS_KEY="+client.DevKey, "RAFTBUS_CLUSTER_SECRET="+c.secret)
@@ -114,6 +118,7 @@ func (c *cluster) runOnce(ctx context.Context, n *node, restarted bool) error {
 	}
 	err = process.Wait()
 	n.healthy.Store(false)
+	n.ready.Store(false)
 	if err == nil {
 		return errors.New("shut down")
 	}
@@ -138,8 +143,10 @@ func (n *node) lastWords() string {
 
 func (n *node) watchHealth(ctx context.Context) {
 	for {
-		healthy := n.probe(ctx)
-		if wasHealthy := n.healthy.Swap(healthy); healthy && !wasHealthy {
+		healthy := n.probe(ctx, "/health")
+		n.healthy.Store(healthy)
+		ready := healthy || n.region != "" && n.probe(ctx, "/health/ready")
+		if wasReady := n.ready.Swap(ready); ready && !wasReady {
 			n.recoveries.Add(1)
 		}
 		pause := runningPoll
@@ -152,10 +159,10 @@ func (n *node) watchHealth(ctx context.Context) {
 	}
 }
 
-func (n *node) probe(ctx context.Context) bool {
+func (n *node) probe(ctx context.Context, path string) bool {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodHead, n.client.URL("/health"), nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodHead, n.client.URL(path), nil)
 	if err != nil {
 		return false
 	}

@@ -31,7 +31,7 @@ func (c *cluster) event(format string, values ...any) {
 	c.print(time.Now().Format("15:04:05.000 ") + fmt.Sprintf(format, values...) + "\n")
 }
 
-// announce waits until every node is healthy, says how to use the cluster and returns its leader.
+// announce waits until every node is ready, says how to use the cluster and returns its leader.
 func (c *cluster) announce(ctx context.Context) (leader string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, startupLimit)
 	defer cancel()
@@ -39,7 +39,7 @@ func (c *cluster) announce(ctx context.Context) (leader string, err error) {
 		if !sleep(ctx, startupPoll) {
 			return "", fmt.Errorf("the nodes did not become healthy: see their logs in %s", c.Dir)
 		}
-		if !slices.ContainsFunc(c.nodes, func(n *node) bool { return !n.healthy.Load() }) {
+		if !slices.ContainsFunc(c.nodes, func(n *node) bool { return !n.ready.Load() }) {
 			leader = c.findLeader(ctx)
 		}
 	}
@@ -57,16 +57,25 @@ func (c *cluster) announce(ctx context.Context) (leader string, err error) {
 		fmt.Fprintln(&text, "warning:", warning)
 	}
 	fmt.Fprintf(&text, "raftbus is ready. Its connection string is\n\n%s\n\n", client.DevConnectionString(c.Port))
-	fmt.Fprintf(&text, "%-5s %-8s %-9s %s\n", "NODE", "PID", "ROLE", "ADDRESS")
+	heading := fmt.Sprintf("%-5s %-8s %-9s %s", "NODE", "PID", "ROLE", "ADDRESS")
+	if c.Geo {
+		heading += "          REGION"
+	}
+	fmt.Fprintln(&text, heading)
 	for _, n := range c.nodes {
 		role := "follower"
 		if n.name == leader {
 			role = "leader"
+		} else if n.region != c.regionOf(leader) {
+			role = "replica"
 		}
-		fmt.Fprintf(&text, "%-5s %-8d %-9s %s\n", n.name, n.pid.Load(), role, n.addr)
+		fmt.Fprintln(&text, strings.TrimSpace(fmt.Sprintf("%-5s %-8d %-9s %-16s %s", n.name, n.pid.Load(), role, n.addr, n.region)))
 	}
 	fmt.Fprintf(&text, "\nConsole:       http://localhost:%d/\nEntities:      %s\nData and logs: %s\n\n", c.Port, c.Entities, c.Dir)
 	fmt.Fprintf(&text, trustHelp, caFile)
+	if c.Geo {
+		text.WriteString(c.rehearsal(c.regionOf(leader)))
+	}
 	text.WriteString("\nKill a node to see a failover; it is restarted. Ctrl-C stops the cluster.\n\n")
 	c.print(text.String())
 	return leader, nil

@@ -13,7 +13,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"raftbus/broker"
-	"raftbus/cluster"
 	"raftbus/cmd/raftbus/client"
 	"raftbus/fsm"
 	"raftbus/transport"
@@ -39,8 +38,8 @@ func (n *Node) handlers(metrics prometheus.Gatherer) transport.Handlers {
 				n.amqp.ServeConn(conn)
 			}
 		},
-		ServiceBus: n.forClients(rest.New(n.broker, atom.New(n.broker))),
-		API:        api.NewHandler(api.Node{Broker: n.broker, Cluster: n.cluster, CertificatePEM: n.authorityPEM, ClientAddresses: n.Addrs()}),
+		ServiceBus: n.whileInOffice(n.forClients(rest.New(n.broker, atom.New(n.broker)))),
+		API:        n.byRole(api.NewHandler(api.Node{Broker: n.broker, Cluster: n.cluster, CertificatePEM: n.authorityPEM, ClientAddresses: n.Addrs()})),
 		Console:    console.Handler(),
 
 		Metrics: promhttp.HandlerFor(metrics, promhttp.HandlerOpts{
@@ -71,8 +70,11 @@ func (n *Node) onceStarted(check func() error) func() error {
 }
 
 // admitClient holds a client until the entities file is applied, so that it is never told that
-// its queue does not exist. A replica admits none.
+// its queue does not exist. A replica or a fenced node admits none.
 func (n *Node) admitClient(ctx context.Context) error {
+	if err := n.cluster.Standby(); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, startupWait)
 	defer cancel()
 	select {
@@ -80,10 +82,8 @@ func (n *Node) admitClient(ctx context.Context) error {
 	case <-ctx.Done():
 		return n.onceStarted(n.cluster.Serving)()
 	}
-	if n.cluster.Role() == cluster.RoleReplica {
-		return n.cluster.Serving()
-	}
-	return nil
+	_, err := n.inOffice()
+	return err
 }
 
 func (n *Node) forClients(handler http.Handler) http.Handler {

@@ -34,6 +34,7 @@ type Node struct {
 	cluster      *cluster.Cluster
 	broker       *broker.Broker
 	amqp         *servicebus.Server
+	role         role
 
 	// started is closed once clients can be served.
 	started chan struct{}
@@ -85,6 +86,7 @@ func Start(config Config) (*Node, error) {
 			n.end(err)
 		}
 	})
+	n.background.Go(func() { n.watchRole(n.life) })
 	n.background.Go(func() {
 		select {
 		case <-n.cluster.Failed():

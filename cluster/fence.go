@@ -1,0 +1,300 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/raft"
+
+	"raftbus/cluster/peer"
+)
+
+// fence is the part of a node's identity that keeps it out of its generation, also over restarts.
+type fence struct {
+	// Fenced stops all Raft traffic, and so everything that a client could see.
+	Fenced bool `json:"fenced,omitempty"`
+	// Pledge is the generation that a forced promotion has asked this node to wait for.
+	Pledge uint64 `json:"pledge,omitempty"`
+	// Superseded is a later generation that is known to exist.
+	Superseded uint64 `json:"superseded,omitempty"`
+}
+
+func (c *Cluster) fenced() error {
+	switch own := c.folder.identity(); {
+	case !own.Fenced:
+		return nil
+	case own.Superseded != 0:
+		return fmt.Errorf("this node is fenced, since generation %d has taken over. It rejoins once it reaches that generation's leader", own.Superseded)
+	case own.Pledge != 0:
+		return errors.New("this node is fenced for a forced promotion that has not finished")
+	}
+	return errors.New("this node was fenced by `raftbus geo fence`. It rejoins once it meets a promoted region")
+}
+
+// changeFence stores what change makes of the identity. A node that cannot store it stops.
+func (c *Cluster) changeFence(change func(next *identity) error) error {
+	c.regions.fencing.Lock()
+	defer c.regions.fencing.Unlock()
+	if err := c.Live(); err != nil {
+		return err
+	}
+	own := c.folder.identity()
+	next := *own
+	if err := change(&next); err != nil || next.fence == own.fence && next.Generation == own.Generation {
+		return err
+	}
+	if err := c.folder.save(next); err != nil {
+		c.fail(err)
+		return err
+	}
+	c.regions.hold.progress.raise()
+	return nil
+}
+
+func (c *Cluster) enterGeneration(next *identity, generation uint64) {
+	next.Generation, next.fence = generation, fence{}
+	// An append that the old leader sent in vain may have released indexes that the new one uses anew.
+	c.regions.hold.released.Store(min(c.regions.hold.released.Load(), c.raft.Load().CommitIndex()))
+}
+
+// supersede fences this node for a later generation, which was met at the address.
+func (c *Cluster) supersede(generation uint64, address string) error {
+	defer c.regions.superseded.raise()
+	return c.changeFence(func(next *identity) error {
+		if generation <= next.Generation || generation < next.Superseded {
+			return nil
+		}
+		if generation > next.Superseded && generation != next.Pledge {
+			c.logger.Warn("audit", "action", "fenced by a later generation", "target", next.Name, "generation", generation, "address", address)
+		}
+		next.Fenced, next.Superseded = true, generation
+		c.regions.successor.Store(&address)
+		return nil
+	})
+}
+
+// fenceOrder comes from an operator, or with Superseded from a peer that has met a later generation.
+type fenceOrder struct {
+	Lift       bool   `json:"lift"`
+	Superseded uint64 `json:"superseded"`
+	Successor  string `json:"successor"`
+}
+
+func (c *Cluster) obeyFence(_ context.Context, order fenceOrder) (nothing, error) {
+	if order.Superseded != 0 {
+		return nothing{}, c.supersede(order.Superseded, order.Successor)
+	}
+	return nothing{}, c.changeFence(func(next *identity) error {
+		if !order.Lift {
+			c.logger.Warn("audit", "action", "fenced by an operator", "target", next.Name, "generation", next.Generation)
+			next.Fenced = true
+			return nil
+		}
+		end, err := c.logEnd()
+		switch {
+		case err != nil || !next.Fenced:
+			return err
+		case next.Superseded != 0:
+			return fmt.Errorf("generation %d has taken over", next.Superseded)
+		case end[0] >= (next.Generation+1)*termsPerGeneration:
+			return errors.New("it has begun to take over: repeat the forced promotion")
+		}
+		c.logger.Warn("audit", "action", "fence lifted", "target", next.Name, "generation", next.Generation)
+		next.fence = fence{}
+		return nil
+	})
+}
+
+// FenceResult names the nodes that obeyed, and gives a line for each that did not.
+type FenceResult struct {
+	Done   []string `json:"done"`
+	Missed []string `json:"missed"`
+}
+
+// Fence stops the primary that this node belongs to, until it meets a promoted region. It needs no
+// quorum, and fails if the voters that it misses could still form one.
+func (c *Cluster) Fence(ctx context.Context) (FenceResult, error) {
+	if c.self().Replica {
+		return FenceResult{}, fmt.Errorf("%s is a replica: name a node of the primary that is to stop, with --node", c.Name())
+	}
+	members := c.members()
+	if !isRegional(members) {
+		return FenceResult{}, errors.New("the cluster has no secondary region, so nothing could take its place")
+	}
+	result, missed := c.order(ctx, primaryOf(members), fenceOrder{})
+	if len(votersOf(missed)) >= majorityOf(len(votersOf(members))) {
+		return result, fmt.Errorf("%s is fenced, but a majority of the voters may still serve. Repeat this with --node for each: %s",
+			strings.Join(result.Done, ", "), strings.Join(result.Missed, "; "))
+	}
+	return result, nil
+}
+
+// LiftFence undoes Fence, or a forced promotion that came to nothing, on the nodes that this one reaches.
+func (c *Cluster) LiftFence(ctx context.Context) (FenceResult, error) {
+	// Asking first lets a region that has taken over say so.
+	askAll(ctx, 2*c.silenceLimit(), c.members(), c.describeMember)
+	if _, err := c.obeyFence(ctx, fenceOrder{Lift: true}); err != nil {
+		return FenceResult{}, fmt.Errorf("%s stays fenced: %w", c.Name(), err)
+	}
+	result, _ := c.order(ctx, c.members(), fenceOrder{Lift: true})
+	return result, nil
+}
+
+func primaryOf(members []member) []member {
+	return slices.DeleteFunc(slices.Clone(members), func(m member) bool { return m.Replica && !m.Voter })
+}
+
+func (c *Cluster) order(ctx context.Context, targets []member, order fenceOrder) (result FenceResult, missed []member) {
+	result = FenceResult{Done: []string{}, Missed: []string{}}
+	for i, answer := range askAll(ctx, c.leaseLimit(), targets, func(ctx context.Context, target member) (nothing, error) {
+		return callMember(ctx, c, target.ID, callFence, c.obeyFence, order)
+	}) {
+		if answer.err == nil {
+			result.Done = append(result.Done, targets[i].Name)
+		} else {
+			result.Missed, missed = append(result.Missed, targets[i].Name+": "+answer.err.Error()), append(missed, targets[i])
+		}
+	}
+	slices.Sort(result.Done)
+	slices.Sort(result.Missed)
+	return result, missed
+}
+
+// askOtherRegions keeps a primary that returns from serving before it has heard whether it was
+// replaced. The handshakes are the question, and a region that cannot be reached is not waited for.
+func (c *Cluster) askOtherRegions(ctx context.Context) {
+	if members := c.members(); hasReplicas(members) {
+		others := slices.DeleteFunc(members, func(m member) bool { return m.Region == c.config.Region })
+		askAll(ctx, 2*c.silenceLimit(), others, c.describeMember)
+	}
+	c.regions.asked.Store(true)
+	c.regions.hold.progress.raise()
+}
+
+// lineage is a leader's answer to a node of an earlier generation.
+type lineage struct {
+	Generation uint64 `json:"generation"`
+	Leader     member `json:"leader"`
+	// Continues means that the leader's log contains the whole of the caller's.
+	Continues bool `json:"continues"`
+}
+
+func (c *Cluster) traceLineage(_ context.Context, end logEnd) (lineage, error) {
+	if c.leader().id != c.NodeID() || c.fenced() != nil {
+		return lineage{}, errNotLeader
+	}
+	var entry raft.Log
+	continues := end == logEnd{} || c.log.GetLog(end[1], &entry) == nil && entry.Term == end[0]
+	return lineage{Generation: c.Generation(), Leader: c.self(), Continues: continues}, nil
+}
+
+// followSuccessor brings a superseded node into the later generation, once that has a leader.
+func (c *Cluster) followSuccessor(ctx context.Context) {
+	for told, wait := uint64(0), tick/5; ; wait = min(2*wait, 4*tick) {
+		for c.folder.identity().Superseded == 0 {
+			select {
+			case <-c.regions.superseded:
+				wait = tick / 5
+			case <-ctx.Done():
+				return
+			}
+		}
+		own, members, address := c.folder.identity(), c.members(), ""
+		if met := c.regions.successor.Load(); met != nil {
+			address = *met
+		}
+		if len(members) > 0 && !isRegional(members) {
+			c.fail(fmt.Errorf("%w: this node is in generation %d, and has met generation %d", ErrSuperseded, own.Generation, own.Superseded))
+			return
+		}
+		if told < own.Superseded {
+			told = own.Superseded
+			c.tasks.Go(func() { c.order(ctx, primaryOf(members), fenceOrder{Superseded: own.Superseded, Successor: address}) })
+		}
+		if err := c.joinSuccessor(ctx, address); err != nil && wait == 4*tick && c.Live() == nil {
+			c.throttle.warn("this node is fenced, and cannot rejoin yet", "reason", err)
+		}
+		if !pause(ctx, wait) {
+			return
+		}
+	}
+}
+
+// joinSuccessor keeps the log only if the new leader's continues it. A voter never does: with others
+// like it, it could elect a second leader in the new generation from the old membership.
+func (c *Cluster) joinSuccessor(ctx context.Context, address string) error {
+	if c.raft.Load() == nil {
+		return errors.New("it is still entering the cluster")
+	}
+	c.transport.Settle(ctx)
+	end, err := c.logEnd()
+	if err != nil {
+		return err
+	}
+	found, err := c.findSuccessor(ctx, address, end)
+	if err != nil {
+		return err
+	}
+	return c.changeFence(func(next *identity) error {
+		if awaited := max(next.Superseded, next.Pledge); !next.Fenced || found.Generation < awaited {
+			return fmt.Errorf("%s leads generation %d, and this node waits for %d", found.Leader.Name, found.Generation, awaited)
+		}
+		if !found.Continues || c.self().Voter {
+			c.fail(&supplanted{found})
+			return nil
+		}
+		c.logger.Info("following a later generation", "generation", found.Generation, "leader", found.Leader.Name)
+		c.enterGeneration(next, found.Generation)
+		return nil
+	})
+}
+
+func (c *Cluster) findSuccessor(ctx context.Context, address string, end logEnd) (lineage, error) {
+	ask := func(address string) (lineage, error) {
+		ctx, cancel := context.WithTimeout(ctx, c.leaseLimit())
+		defer cancel()
+		conn, err := c.dial(ctx, address, "", peer.Control)
+		if err != nil {
+			return lineage{}, err
+		}
+		return exchange[lineage](ctx, conn, callLineage, end)
+	}
+	if address != "" {
+		if found, err := ask(address); err == nil && found.Generation > c.Generation() {
+			return found, nil
+		}
+	}
+	nodes, _ := c.survey(ctx)
+	for _, node := range nodes {
+		if node.Cluster == c.ID() && node.Generation >= c.folder.identity().Superseded && node.Leader != "" {
+			return ask(node.LeaderAddress)
+		}
+	}
+	return lineage{}, errors.New("no leader of the later generation can be reached")
+}
+
+// supplanted stops a node whose data the new generation cannot use. The Repairer has it rejoin.
+type supplanted struct{ lineage }
+
+func (s *supplanted) Error() string {
+	return fmt.Sprintf("generation %d has taken over in region %s, and this node may hold messages that it lacks", s.Generation, s.Leader.Region)
+}
+
+func (s *supplanted) Unwrap() error { return ErrSuperseded }
+
+// rejoin keeps the node's data for export, and has it start afresh in the role of its region.
+func (s *supplanted) rejoin(config Config) error {
+	config.Replica, config.Join = config.Region != s.Leader.Region, append(slices.Clone(config.Join), s.Leader.Address)
+	aside, err := SetAside(config, s.Error())
+	if err != nil {
+		return fmt.Errorf("%w. It could not set them aside to rejoin: %w", s, err)
+	}
+	if config.Logger != nil {
+		config.Logger.Warn("audit", "action", "data set aside to rejoin", "target", aside, "generation", s.Generation,
+			"hint", "`raftbus export --data FOLDER` writes its messages")
+	}
+	return nil
+}
