@@ -31,8 +31,9 @@ func (c *Cluster) keepMembership(ctx context.Context) {
 				c.fail(err)
 				return
 			}
-		} else {
-			err = c.seekAdmission(ctx)
+		} else if err = c.seekAdmission(ctx); isRemoval(err) {
+			c.fail(ErrRemoved)
+			return
 		}
 		c.standing.setObstacle(err)
 		unsettled := time.Since(settled)
@@ -105,6 +106,8 @@ func (c *Cluster) admit(ctx context.Context, request admission) (nothing, error)
 	listed, isMember := findMember(members, node.ID)
 	if isMember {
 		node.Replica, node.Voter = listed.Replica, listed.Voter
+	} else if err := c.checkNotRemoved(ctx, node); err != nil {
+		return nothing{}, err
 	}
 	if !isMember {
 		node.Replica = inheritedRole(members, node)

@@ -51,6 +51,8 @@ type Cluster struct {
 	office atomic.Pointer[office]
 	// admitting allows one change of membership at a time.
 	admitting sync.Mutex
+	// dismiss is the function given to OnRemoval.
+	dismiss atomic.Pointer[func(context.Context)]
 
 	state   sync.RWMutex
 	machine *fsm.Machine

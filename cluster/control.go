@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"raftbus/cluster/peer"
+	"raftbus/fsm"
 )
 
 // A control call is one JSON request and one reply on a connection of its own. It needs no quorum.
@@ -74,6 +75,12 @@ func (c *Cluster) answer(ctx context.Context, caller peer.Identity, request cont
 		return handle(ctx, request.Argument, c.witness)
 	case callTransfer:
 		return handle(ctx, request.Argument, c.handOver)
+	case callRemove:
+		return handle(ctx, request.Argument, c.remove)
+	case callDismiss:
+		return handle(ctx, request.Argument, c.dismissClients)
+	case callFinalize:
+		return handle(ctx, request.Argument, c.finalize)
 	}
 	return c.answerQuestion(request.Call)
 }
@@ -153,6 +160,8 @@ type description struct {
 	Cluster    string   `json:"cluster"`
 	Generation uint64   `json:"generation"`
 	Founders   []member `json:"founders,omitempty"`
+	// MachineVersion is the highest that the node's release supports.
+	MachineVersion uint32 `json:"machineVersion"`
 	// MayForm, Expect and Proposal matter until the cluster forms. Proposal is the ids that the node would form it with.
 	MayForm  bool     `json:"mayForm,omitempty"`
 	Expect   int      `json:"expect"`
@@ -171,6 +180,8 @@ func (c *Cluster) describe() description {
 	own, leader := c.folder.identity(), c.leader().id
 	described := description{
 		Member: c.self(), Version: c.config.Version, Cluster: own.Cluster, Generation: own.Generation, Founders: own.Founders,
+		MachineVersion: fsm.SupportedVersion,
+
 		MayForm: own.Cluster == "" && !own.JoinOnly && !c.config.Replica, Expect: c.config.Expect, Proposal: c.standing.proposed(),
 		Leader: leader, Applied: c.applied.Load(), Healthy: leader != "" && c.Ready() == nil,
 	}

@@ -96,7 +96,8 @@ func (f *folder) load(config Config) error {
 	if config.LogStore != "" && config.LogStore != stored.LogStore {
 		config.Logger.Warn("--log-store applies only to a new data folder", "kept", stored.LogStore)
 	}
-	if stored.Cluster == "" {
+	// A restored folder has a cluster, and no name yet.
+	if stored.Cluster == "" || stored.Name == "" {
 		stored.Name = name
 		if err := f.save(stored); err != nil {
 			return err

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"slices"
+
+	"raftbus/fsm"
 )
 
 // Roles of a node in Status.
@@ -27,6 +29,10 @@ type Status struct {
 	FailureTolerance int `json:"failureTolerance"`
 	// Problem says why the answering node cannot serve clients, if it cannot.
 	Problem string `json:"problem,omitempty"`
+	// MachineVersion is the one in force. It rises only when an upgrade is finalized.
+	MachineVersion uint32 `json:"machineVersion"`
+	// Held means that the cluster was restored, and that expiry, schedules and auto-delete wait for ReleaseHold.
+	Held bool `json:"held"`
 	// Nodes are sorted by name.
 	Nodes []NodeStatus `json:"nodes"`
 }
@@ -39,6 +45,8 @@ type NodeStatus struct {
 	Region  string `json:"region"`
 	Address string `json:"address"`
 	Version string `json:"version"`
+	// SupportedMachineVersion is the highest that the node's release can run.
+	SupportedMachineVersion uint32 `json:"supportedMachineVersion"`
 	// Voter is false for a replica, and for a new node until it has caught up.
 	Voter bool `json:"voter"`
 	// Reachable means that the node answered just now. If not, its version, index and lag are unknown.
@@ -63,6 +71,7 @@ func (c *Cluster) Status(ctx context.Context) Status {
 	if err := c.Serving(); err != nil {
 		status.Problem = err.Error()
 	}
+	c.View(func(machine *fsm.Machine) { status.MachineVersion, status.Held = machine.Version(), machine.OnHold() })
 	var furthest uint64
 	healthyVoters := 0
 	for i, answer := range askAll(ctx, c.silenceLimit(), members, c.describeMember) {
@@ -77,6 +86,8 @@ func (c *Cluster) Status(ctx context.Context) Status {
 		furthest = max(furthest, told.Applied)
 		status.Nodes = append(status.Nodes, NodeStatus{
 			Name: listed.Name, ID: listed.ID, Role: roleOf(listed, leads), Region: listed.Region,
+			SupportedMachineVersion: told.MachineVersion,
+
 			Address: cmp.Or(told.Member.Address, listed.Address), Version: told.Version, Voter: listed.Voter,
 			Reachable: reachable, Healthy: told.Healthy, AppliedIndex: told.Applied,
 			DiskLow: told.DiskLow, Comparison: told.Comparison,

@@ -11,15 +11,8 @@ import (
 )
 
 // TransferLeadership moves leadership to the named voter, or with "" to the most advanced one. Any node may be asked.
-func (c *Cluster) TransferLeadership(ctx context.Context, name string) (err error) {
-	switch leader := c.leader().id; leader {
-	case "":
-		err = errors.New("the cluster has no leader")
-	case c.NodeID():
-		_, err = c.handOver(ctx, name)
-	default:
-		_, err = callNode[nothing](ctx, c, leader, callTransfer, name)
-	}
+func (c *Cluster) TransferLeadership(ctx context.Context, name string) error {
+	_, err := askLeader(ctx, c, callTransfer, name, c.handOver)
 	return err
 }
 

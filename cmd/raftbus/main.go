@@ -49,6 +49,11 @@ func newRootCommand() *cobra.Command {
 		newHealthCommand(),
 		newGeoCommand(),
 		newConnectionsCommand(),
+		newNodeCommand(),
+		newUpgradeCommand(),
+		newBackupCommand(),
+		newRestoreCommand(),
+		newResumeCommand(),
 		newBenchCommand(),
 		newCACommand(),
 	)

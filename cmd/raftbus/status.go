@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"raftbus/cluster"
 	"raftbus/cmd/raftbus/client"
 	"raftbus/transport"
 	"raftbus/transport/api"
@@ -43,6 +44,7 @@ func printStatus(status api.Status) error {
 		{"Can lose", fmt.Sprintf("%d more of its voters", status.FailureTolerance)},
 		{"As seen by", status.Node},
 	}
+	summary = append(summary, advice(status)...)
 	if status.Problem != "" {
 		summary = append(summary, []string{"Problem", status.Problem})
 	}
@@ -69,9 +71,40 @@ func printStatus(status api.Status) error {
 		if node.Healthy {
 			state = "healthy"
 		}
+		if node.Reachable && !node.Voter && node.Role != cluster.RoleReplica {
+			state = "joining"
+		}
 		rows = append(rows, []string{node.Name, node.Role, state, cmp.Or(node.Region, "-"), node.Address, applied, lag, cmp.Or(node.Version, "-")})
 	}
 	return printTable(rows)
+}
+
+// advice says what the cluster is waiting for an operator to do.
+func advice(status api.Status) (rows [][]string) {
+	var voters, answering, upgraded int
+	for _, node := range status.Nodes {
+		if node.Voter {
+			voters++
+		}
+		if node.Voter && node.Reachable {
+			answering++
+		}
+		if node.SupportedMachineVersion > status.MachineVersion {
+			upgraded++
+		}
+	}
+	if voters > 0 && 2*answering <= voters {
+		rows = append(rows, []string{"No quorum", fmt.Sprintf(
+			"%d of %d voters answer: bring the others back, or if they are lost for good, see `raftbus node recover --help`", answering, voters)})
+	}
+	if upgraded > 0 {
+		rows = append(rows, []string{"Upgrade", fmt.Sprintf(
+			"%d of %d nodes are upgraded: once all are, `raftbus upgrade finalize` completes it", upgraded, len(status.Nodes))})
+	}
+	if status.Held {
+		rows = append(rows, []string{"Held", "restored from a backup: expiry, schedules and auto-delete wait for `raftbus resume`"})
+	}
+	return rows
 }
 
 func newHealthCommand() *cobra.Command {

@@ -94,7 +94,8 @@ func TestKillOfAllUnderLoad(t *testing.T) {
 			for _, node := range c.Nodes {
 				record.sendFrom(node, &senders, new(atomic.Bool), func(error) {})
 			}
-			awaitSnapshots(t, 1, c.Nodes...)
+			// The first snapshot follows the start.
+			awaitSnapshots(t, 2, c.Nodes...)
 			record.awaitMore(50)
 			c.KillAll()
 			senders.Wait()

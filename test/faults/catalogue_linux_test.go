@@ -59,6 +59,10 @@ var catalogue = []fault{
 	{"F8", "wipe", 2, func(r *run) { r.anyNode().wipe() }},
 	{"F8", "wipe-beside-stale-node", 1, wipeBesideStaleNode},
 	{"F8", "stop-gracefully", 2, stopGracefully},
+	{"F8", "add-node", 1, addDuringFault},
+	{"F8", "remove-node", 1, removeDuringFault},
+	{"F8", "transfer-leadership", 2, transferDuringFault},
+	{"F8", "rolling-upgrade", 1, upgradeDuringFault},
 
 	{"F9", "clock-back", 2, clockBack},
 	{"F9", "clock-far-ahead", 2, clockFarAhead},

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -34,6 +35,8 @@ type node struct {
 	// flags come after the usual ones at each start.
 	flags []string
 	disk  *disk.Disk
+	// program, if set, runs in place of the run's own from the next start.
+	program string
 	// process is nil before the first start.
 	process atomic.Pointer[intercept.Process]
 	// shunned keeps clients away, as a load balancer would.
@@ -81,7 +84,7 @@ func (n *node) start(flags ...string) {
 	defer log.Close()
 	n.logStart, err = log.Seek(0, unix.SEEK_END)
 	r.must(err)
-	cmd := exec.Command(r.program, slices.Concat([]string{
+	cmd := exec.Command(cmp.Or(n.program, r.program), slices.Concat([]string{
 		"serve", "--name", n.name, "--data", n.data(), "--listen", n.address, "--cluster-listen", n.clusterAddress,
 	}, r.flags, n.flags, flags)...)
 	cmd.Env = []string{"RAFTBUS_KEY=" + r.key, "RAFTBUS_CLUSTER_SECRET=" + r.key + r.key, "FAULTS_CLOCK_LINK=" + n.clockLink()}

@@ -1,7 +1,6 @@
 package faults
 
 import (
-	"errors"
 	"syscall"
 	"time"
 
@@ -38,12 +37,7 @@ func pauseLeaderBeyondLocks(r *run) {
 func stopGracefully(r *run) {
 	n := r.anyNode()
 	n.signal(syscall.SIGTERM)
-	r.await("I11", n.name+" to stop after SIGTERM", func() error {
-		if n.running() {
-			return errors.New("it is running")
-		}
-		return nil
-	})
+	r.awaitExit(n)
 }
 
 // wipeBesideStaleNode leaves the latest writes on the dead leader alone. The other two must wait for it.

@@ -29,6 +29,9 @@ func Variant(t testing.TB, name string, flags ...string) string {
 	return path
 }
 
+// LaterRelease is the flag for a Variant that supports machine version 2. It costs only a link.
+const LaterRelease = "-ldflags=-s -w -X raftbus/fsm.supportedVersion=2 -X main.release=later"
+
 // Root returns the top folder of the checkout.
 func Root(t testing.TB) string {
 	t.Helper()

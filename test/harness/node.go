@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"slices"
@@ -21,6 +22,8 @@ type Node struct {
 	Flags, Env []string
 	// Join, if set, replaces the cluster's --join, --expect and --entities flags.
 	Join []string
+	// Program, if set, runs in place of Binary.
+	Program string
 	// Wrapper is a command that execs the program, such as prlimit with its arguments.
 	Wrapper []string
 
@@ -41,7 +44,7 @@ func (n *Node) Start() {
 		join = n.cluster.flags
 	}
 	argv := slices.Concat(n.Wrapper, []string{
-		Binary(n.t), "serve", "--supervised", "--name", n.Name, "--data", n.Dir,
+		cmp.Or(n.Program, Binary(n.t)), "serve", "--supervised", "--name", n.Name, "--data", n.Dir,
 		"--listen", n.Addr, "--cluster-listen", n.ClusterAddr,
 	}, join, n.Flags)
 	env := append([]string{"RAFTBUS_KEY=" + n.cluster.Key, "RAFTBUS_CLUSTER_SECRET=" + n.cluster.Secret}, n.Env...)

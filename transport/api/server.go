@@ -37,6 +37,7 @@ func NewHandler(node Node) http.Handler {
 	s.handle(http.MethodGet, "status", s.status)
 	s.handleNamespace()
 	s.handleRegions()
+	s.handleOperations()
 	s.mux.HandleFunc("GET "+Prefix+"ca", s.authority)
 	s.mux.HandleFunc("GET "+Prefix+"pprof/{name}", s.profile)
 	s.mux.HandleFunc(Prefix, func(w http.ResponseWriter, r *http.Request) {
@@ -56,6 +57,8 @@ func (s *server) handle(method, pattern string, serve endpoint) {
 			writeError(w, err)
 		} else if body, err := serve(caller, r); err != nil {
 			writeError(w, err)
+		} else if write, isDownload := body.(download); isDownload {
+			write(w)
 		} else if answer, isHeld := body.(held); isHeld {
 			writeJSON(w, http.StatusOK, answer.body)
 			_ = http.NewResponseController(w).Flush() // A failure means that the client has gone.

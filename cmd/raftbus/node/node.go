@@ -11,6 +11,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"raftbus/broker"
@@ -42,6 +43,8 @@ type Node struct {
 	life       context.Context
 	end        context.CancelCauseFunc
 	background sync.WaitGroup
+	// dismissed means that the node has drained for its removal, which is then no failure.
+	dismissed atomic.Bool
 }
 
 var errShutDown = errors.New("the node was shut down")
@@ -77,6 +80,7 @@ func Start(config Config) (*Node, error) {
 	n.amqp = servicebus.NewServer(n.broker, n.log)
 	registry.MustRegister(n.door.Collector())
 
+	n.cluster.OnRemoval(n.dismissClients)
 	n.life, n.end = context.WithCancelCause(context.Background())
 	n.door.Serve(n.handlers(n.withEntities(registry)))
 	n.log.Info("listening", "node", n.cluster.Name(), "addresses", n.Addrs(), "version", config.Cluster.Version)
@@ -85,6 +89,7 @@ func Start(config Config) (*Node, error) {
 		if err := n.prepare(n.life, entitiesFile); err != nil {
 			n.end(err)
 		}
+		n.keepKeysOnDisk(n.life)
 	})
 	n.background.Go(func() { n.watchRole(n.life) })
 	n.background.Go(func() {
@@ -112,7 +117,7 @@ func (n *Node) Shutdown(ctx context.Context) error {
 	n.end(errShutDown)
 	n.background.Wait()
 	failure := context.Cause(n.life)
-	if errors.Is(failure, errShutDown) {
+	if errors.Is(failure, errShutDown) || errors.Is(failure, cluster.ErrRemoved) && n.dismissed.Load() {
 		failure = nil
 		n.log.Info("shutting down")
 	} else {

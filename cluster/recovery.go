@@ -1,0 +1,152 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/hashicorp/raft"
+
+	"raftbus/cluster/logstore"
+	"raftbus/fsm"
+	"raftbus/snapshots"
+)
+
+// Recovery is a stopped node that is about to carry its cluster on alone. It holds the data folder until Close.
+type Recovery struct {
+	*Stopped
+	Survivor Survivor
+	self     member
+}
+
+// Survivor is what a node would bring to a recovered cluster.
+type Survivor struct {
+	Name      string `json:"name"`
+	ClusterID string `json:"clusterId"`
+	// Term and then Index say which of several survivors has the most. LastEntry is when that entry was made.
+	Term      uint64    `json:"term"`
+	Index     uint64    `json:"index"`
+	LastEntry time.Time `json:"lastEntry"`
+	Entities  int       `json:"entities"`
+	Messages  int64     `json:"messages"`
+	// Dropped names the other members, and Listening those of them whose address takes connections.
+	Dropped   []string `json:"dropped"`
+	Listening []string `json:"listening,omitempty"`
+}
+
+// PlanRecovery reads a survivor's data folder. It refuses while a majority of the voters seems to be left.
+func PlanRecovery(ctx context.Context, dataDir string) (*Recovery, error) {
+	s, err := openStopped(ctx, dataDir, dataDir, vfs.Default.Lock)
+	if err != nil {
+		return nil, err
+	}
+	r := &Recovery{Stopped: s}
+	if err := r.plan(ctx); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return r, nil
+}
+
+func (r *Recovery) plan(ctx context.Context) error {
+	if r.own.Cluster == "" || r.Machine.Namespace().Revision == 0 {
+		return fmt.Errorf("%s does not hold a working member of a cluster, so there is nothing to recover from", r.folder.path)
+	}
+	r.self = member{ID: r.own.Node, Name: r.own.Name}
+	r.Survivor = Survivor{Name: r.own.Name, ClusterID: r.own.Cluster, Term: r.reached.Term, Index: r.reached.Index, LastEntry: r.Machine.Now().Std()}
+	r.Survivor.Entities, r.Survivor.Messages = r.count()
+	var others []member
+	for _, server := range r.reached.Configuration.Servers {
+		if listed := memberOf(server); listed.ID == r.self.ID {
+			r.self = listed
+		} else {
+			others = append(others, listed)
+		}
+	}
+	var left []string
+	if r.self.Voter && r.Damage == nil {
+		left = append(left, r.self.Name)
+	}
+	for i, answer := range askAll(ctx, time.Second, others, takesConnections) {
+		r.Survivor.Dropped = append(r.Survivor.Dropped, others[i].Name)
+		if answer.err != nil {
+			continue
+		}
+		if r.Survivor.Listening = append(r.Survivor.Listening, others[i].Name); others[i].Voter {
+			left = append(left, others[i].Name)
+		}
+	}
+	if voters := len(votersOf(append(others, r.self))); len(left) >= majorityOf(voters) {
+		return fmt.Errorf("the cluster needs no recovery, since a majority of its %d voters is left (%s): start this node as usual. "+
+			"If those addresses now belong to other processes, stop them first", voters, strings.Join(left, ", "))
+	}
+	return ctx.Err()
+}
+
+func takesConnections(ctx context.Context, node member) (nothing, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", node.Address)
+	if err != nil {
+		return nothing{}, err
+	}
+	return nothing{}, conn.Close()
+}
+
+// Commit makes the survivor the only voter, in a new generation. If it is interrupted, run it again.
+func (r *Recovery) Commit() error {
+	store, err := snapshots.OpenStore(r.folder.file(snapshotsName), offlineOptions)
+	if err != nil {
+		return err
+	}
+	if store.Index() > r.reached.Index {
+		return fmt.Errorf("too little of %s can be read to recover from it: %w", r.folder.path, r.Damage)
+	}
+	// The generation comes first: a lone voter in the old one could write beside the old majority.
+	r.own = identity{
+		Node: r.own.Node, Name: r.own.Name, LogStore: r.own.LogStore, Cluster: r.own.Cluster,
+		Generation: max(r.own.Generation, uint64(r.Machine.Generation())) + 1,
+	}
+	if err := r.folder.save(r.own); err != nil {
+		return err
+	}
+	return r.continueAlone(store, r.self, false)
+}
+
+// continueAlone starts the identity's generation, in a snapshot that has one member, and empties the log.
+func (s *Stopped) continueAlone(store *snapshots.Store, self member, hold bool) error {
+	index, term := s.reached.Index+1, s.reached.Term
+	// The stamp stays where it is, so that nothing expires before the hold.
+	entry := fsm.SealEntry(s.Machine.Now(), unnumbered(nil, &fsm.NewGeneration{Generation: uint32(s.own.Generation), Hold: hold}))
+	if err := s.apply(&raft.Log{Index: index, Term: term, Type: raft.LogCommand, Data: entry}); err != nil {
+		return err
+	}
+	self.Replica = false
+	alone := raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(self.ID), Address: self.record()}}}
+	sink, err := store.Create(raft.SnapshotVersionMax, index, term, alone, index, nil)
+	if err != nil {
+		return err
+	}
+	capture, err := s.bodies.Capture(s.Machine.Snapshot(), store)
+	if err != nil {
+		return err
+	}
+	defer capture.Release()
+	if err := capture.Persist(sink); err != nil {
+		return err
+	}
+	if err := sink.Close(); err != nil {
+		return err
+	}
+	return logstore.Start(s.folder.file(logName), s.logOptions(), term)
+}
+
+func (s *Stopped) count() (entities int, messages int64) {
+	ids := s.Machine.EntityIDs()
+	for _, id := range ids {
+		info, _ := s.Machine.Entity(id)
+		messages += info.Messages()
+	}
+	return len(ids), messages
+}

@@ -1,0 +1,183 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"raftbus/fsm"
+)
+
+const (
+	callRemove  = "remove"
+	callDismiss = "dismiss-clients"
+
+	// dismissLimit is how long a node that is being removed may take to drain.
+	dismissLimit = 10 * time.Second
+)
+
+// ErrRemoved stops a node that an operator has removed. It crosses the network as its text, which must never change.
+var ErrRemoved = errors.New("this node was removed from its cluster: to add it again, start it with an empty data folder")
+
+func isRemoval(err error) bool { return err != nil && err.Error() == ErrRemoved.Error() }
+
+// tombstone is the cluster value that keeps a removed node from asking its way back in.
+func tombstone(node string) string { return "removed/" + node }
+
+// OnRemoval sets how this node sends its clients away, while it is still a member and can finish their work.
+func (c *Cluster) OnRemoval(dismiss func(context.Context)) { c.dismiss.Store(&dismiss) }
+
+func (c *Cluster) dismissClients(ctx context.Context, _ nothing) (nothing, error) {
+	ctx, cancel := context.WithTimeout(ctx, dismissLimit)
+	defer cancel()
+	if dismiss := c.dismiss.Load(); dismiss != nil {
+		(*dismiss)(ctx)
+	}
+	return nothing{}, nil
+}
+
+// RemoveNode takes the member with that name or id out for good, unless too few healthy voters
+// would be left. If it is running, it drains and then stops with ErrRemoved. Any node may be asked.
+func (c *Cluster) RemoveNode(ctx context.Context, name string) error {
+	_, err := askLeader(ctx, c, callRemove, name, c.remove)
+	return err
+}
+
+// askLeader makes a control call to the leader, which may be this node. It waits through an election.
+func askLeader[Argument, Result any](ctx context.Context, c *Cluster, call string, argument Argument,
+	handler func(context.Context, Argument) (Result, error),
+) (none Result, err error) {
+	for giveUp := time.Now().Add(c.leaseLimit()); time.Now().Before(giveUp); {
+		if leader := c.leader().id; leader == c.NodeID() {
+			return handler(ctx, argument)
+		} else if leader != "" {
+			return callNode[Result](ctx, c, leader, call, argument)
+		}
+		if !pause(ctx, tick/10) {
+			return none, ctx.Err()
+		}
+	}
+	return none, errors.New("the cluster has no leader: a majority of its voters must be up and connected")
+}
+
+// changeMembership waits for its turn, and runs change if this node still leads.
+func (c *Cluster) changeMembership(ctx context.Context, change func() error) error {
+	for !c.admitting.TryLock() {
+		if !pause(ctx, tick/10) {
+			return errors.New("another change of membership is under way")
+		}
+	}
+	defer c.admitting.Unlock()
+	if c.leader().id != c.NodeID() {
+		return errNotLeader
+	}
+	return change()
+}
+
+// remove runs on the leader, which leaves its own removal to its successor.
+func (c *Cluster) remove(ctx context.Context, name string) (nothing, error) {
+	var node member
+	err := c.changeMembership(ctx, func() (err error) {
+		if node, err = c.memberCalled(name); err != nil {
+			return err
+		}
+		if err := c.checkQuorumWithout(ctx, node); err != nil || node.ID == c.NodeID() {
+			return err
+		}
+		return c.expel(ctx, node)
+	})
+	if err != nil || node.ID != c.NodeID() {
+		return nothing{}, err
+	}
+	if _, err := c.handOver(ctx, ""); err != nil {
+		return nothing{}, err
+	}
+	return callNode[nothing](ctx, c, c.leader().id, callRemove, node.ID)
+}
+
+func (c *Cluster) memberCalled(name string) (member, error) {
+	var names, ids []string
+	var found member
+	for _, node := range c.members() {
+		if names = append(names, node.Name); node.Name == name || node.ID == name {
+			found, ids = node, append(ids, node.ID)
+		}
+	}
+	if slices.Sort(names); len(ids) == 0 {
+		return found, fmt.Errorf("no node is named %.100q: the members are %s", name, strings.Join(names, ", "))
+	} else if len(ids) > 1 {
+		return found, fmt.Errorf("%d members are named %s: give one of the ids %s", len(ids), name, strings.Join(ids, ", "))
+	}
+	return found, nil
+}
+
+func (c *Cluster) checkQuorumWithout(ctx context.Context, node member) error {
+	if !node.Voter {
+		return nil
+	}
+	rest := slices.DeleteFunc(votersOf(c.members()), func(voter member) bool { return voter.ID == node.ID })
+	if len(rest) == 0 {
+		return fmt.Errorf("%s is the only voter, so removing it would end the cluster", node.Name)
+	}
+	var down []string
+	for i, answer := range askAll(ctx, c.leaseLimit(), rest, c.describeMember) {
+		if !answer.result.Healthy {
+			down = append(down, rest[i].Name)
+		}
+	}
+	if healthy, needed := len(rest)-len(down), majorityOf(len(rest)); healthy < needed {
+		return fmt.Errorf("removing %s would break the quorum: %d of the %d voters left would be healthy, and %d must be. First start or remove %s",
+			node.Name, healthy, len(rest), needed, strings.Join(down, ", "))
+	}
+	return nil
+}
+
+func (c *Cluster) expel(ctx context.Context, node member) error {
+	// A node that is down has no clients to send away.
+	_, dismissErr := callNode[nothing](ctx, c, node.ID, callDismiss, nothing{})
+	// Draining takes time, in which another voter may have failed.
+	err := c.checkQuorumWithout(ctx, node)
+	if err == nil {
+		err = c.commit(ctx, &fsm.SetClusterValue{Key: tombstone(node.ID), Value: []byte(node.Name)})
+	}
+	if err == nil {
+		c.logger.Info("removing a member, as an operator has asked", "member", node.Name, "id", node.ID)
+		err = await(ctx, c.raft.Load().RemoveServer(raft.ServerID(node.ID), 0, c.leaseLimit()))
+	}
+	if err != nil && dismissErr == nil {
+		return fmt.Errorf("%w. %s has stopped serving clients: remove it again, or restart it", err, node.Name)
+	}
+	return err
+}
+
+// checkNotRemoved runs on the leader, for a node that is not a member. A tombstone means nothing
+// for one that still is, since its removal did not finish.
+func (c *Cluster) checkNotRemoved(ctx context.Context, node member) (err error) {
+	// A new leader may not have applied the tombstone yet.
+	if err := await(ctx, c.raft.Load().Barrier(c.leaseLimit())); err != nil {
+		return err
+	}
+	c.View(func(machine *fsm.Machine) {
+		if machine.ClusterValue(tombstone(node.ID)) != nil {
+			err = ErrRemoved
+		}
+	})
+	return err
+}
+
+// commit submits a command that the machine never refuses, and waits until it has been applied here.
+func (c *Cluster) commit(ctx context.Context, command fsm.Command) error {
+	done := make(chan error, 1)
+	c.Stream().Submit(command, func(_ fsm.Result, err error) { done <- err })
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ErrUnavailable
+	}
+}

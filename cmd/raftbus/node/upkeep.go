@@ -1,0 +1,38 @@
+package node
+
+import (
+	"context"
+	"time"
+
+	"raftbus/fsm"
+)
+
+// keepKeysOnDisk has a snapshot follow the start and each change to the namespace's keys. A node
+// that restarts without a quorum replays no log, yet needs those keys and the CA to answer `status`.
+func (n *Node) keepKeysOnDisk(ctx context.Context) {
+	ticks := time.NewTicker(time.Second)
+	defer ticks.Stop()
+	for saved := uint64(0); ctx.Err() == nil; {
+		n.cluster.View(func(m *fsm.Machine) {
+			if revision := m.Namespace().Revision; revision != saved {
+				saved = revision
+				n.cluster.SnapshotSoon()
+			}
+		})
+		select {
+		case <-ticks.C:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// dismissClients drains a node that is about to be removed. Its HTTP stays up, since the request to remove it may be there.
+func (n *Node) dismissClients(ctx context.Context) {
+	n.log.Info("draining, since this node is being removed")
+	n.dismissed.Store(true)
+	n.door.Drain()
+	n.broker.Drain(ctx)
+	goodbye, cancel := context.WithTimeout(context.WithoutCancel(ctx), goodbyeLimit)
+	defer cancel()
+	n.amqp.Shutdown(goodbye)
+}

@@ -1,0 +1,92 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strconv"
+
+	"raftbus/broker"
+	"raftbus/cluster"
+	"raftbus/fsm"
+)
+
+// maxBackups bounds the snapshots that downloads keep on the disk.
+const maxBackups = 2
+
+// Leader is the answer to a transfer of leadership.
+type Leader struct {
+	Leader string `json:"leader"`
+}
+
+// Resumed is the answer to POST /$api/resume.
+type Resumed struct {
+	WasHeld bool `json:"wasHeld"`
+}
+
+// download is an answer that is not JSON.
+type download func(http.ResponseWriter)
+
+// handleOperations serves what acts on the cluster as a whole. All of it needs the Manage right on the namespace.
+func (s *server) handleOperations() {
+	s.operation("remove-node", func(ctx context.Context, name string) (any, error) { // name
+		return struct{}{}, s.Cluster.RemoveNode(ctx, name)
+	})
+	s.operation("transfer-leadership", func(ctx context.Context, name string) (any, error) { // name, or none -> Leader
+		if err := s.Cluster.TransferLeadership(ctx, name); err != nil || name != "" {
+			return Leader{name}, err
+		}
+		// Once this node has had a command applied, it knows who leads.
+		if err := s.Cluster.Barrier(ctx); err != nil {
+			return nil, err
+		}
+		return Leader{s.Cluster.Status(ctx).Leader}, nil
+	})
+	s.operation("finalize-upgrade", func(ctx context.Context, _ string) (any, error) { // -> cluster.Upgrade
+		return s.Cluster.FinalizeUpgrade(ctx)
+	})
+	s.operation("resume", func(ctx context.Context, _ string) (any, error) { // -> Resumed
+		held, err := s.Cluster.ReleaseHold(ctx)
+		return Resumed{held}, err
+	})
+	backups := make(chan struct{}, maxBackups)
+	s.operation("backup", func(ctx context.Context, _ string) (any, error) { // -> the file
+		return s.backup(ctx, backups)
+	})
+}
+
+func (s *server) operation(action string, run func(ctx context.Context, name string) (any, error)) {
+	s.handle(http.MethodPost, action, func(caller *broker.Client, r *http.Request) (any, error) {
+		if err := caller.Check(r.Context(), fsm.Path{}, fsm.ManageRight); err != nil {
+			return nil, err
+		}
+		answer, err := run(r.Context(), nameOf(r))
+		if _, worded := errors.AsType[*fsm.Error](err); worded || errors.Is(err, cluster.ErrUnavailable) {
+			return nil, err
+		} else if err != nil {
+			return nil, fsm.Errorf(fsm.Conflict, "%s", err)
+		}
+		caller.Audit(action, "cluster", "node", nameOf(r))
+		return answer, nil
+	})
+}
+
+func (s *server) backup(ctx context.Context, slots chan struct{}) (download, error) {
+	select {
+	case slots <- struct{}{}:
+	default:
+		return nil, fsm.Errorf(broker.Busy, "This node is serving %d backups already.", maxBackups)
+	}
+	backup, err := s.Cluster.Backup(ctx)
+	if err != nil {
+		<-slots
+		return nil, err
+	}
+	return func(w http.ResponseWriter) {
+		defer func() { _, _ = backup.Close(), <-slots }()
+		w.Header().Set("Content-Type", "application/octet-stream")
+		w.Header().Set("Cache-Control", "no-store")
+		w.Header().Set("Content-Length", strconv.FormatInt(backup.Size, 10))
+		_, _ = backup.WriteTo(w) // After a failure the client finds the file cut short.
+	}, nil
+}
