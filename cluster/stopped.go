@@ -41,6 +41,15 @@ func ReadStopped(ctx context.Context, dataDir string) (*Stopped, error) {
 	return openStopped(ctx, dataDir, "", lockForReading)
 }
 
+// SetAsideFolders lists the earlier data that a data folder holds beside its own.
+func SetAsideFolders(dataDir string) (folders []string) {
+	entries, _ := os.ReadDir(filepath.Join(dataDir, setAsideName)) // Most nodes have set nothing aside.
+	for _, entry := range entries {
+		folders = append(folders, filepath.Join(dataDir, setAsideName, entry.Name()))
+	}
+	return folders
+}
+
 func openStopped(ctx context.Context, dataDir, scratchParent string, lock func(string) (io.Closer, error)) (*Stopped, error) {
 	s := &Stopped{folder: folder{path: dataDir}}
 	if err := s.open(ctx, scratchParent, lock); err != nil {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,20 +36,29 @@ func (c *Cluster) handOver(ctx context.Context, name string) (nothing, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*c.leaseLimit())
 	defer cancel()
-	successor, err := c.successor(ctx, name)
-	if err != nil {
-		return nothing{}, err
+	// The library gives a transfer one election timeout, which a busy successor can miss. Writes wait during each attempt.
+	const attempts = 3
+	for attempt := 1; ; attempt++ {
+		successor, err := c.successor(ctx, name)
+		if err != nil {
+			return nothing{}, err
+		}
+		err = await(ctx, c.raft.Load().LeadershipTransferToServer(raft.ServerID(successor.ID), successor.record()))
+		// The library reports only that this node has stopped leading.
+		for c.leader().id == "" && pause(ctx, time.Millisecond) {
+		}
+		leader := c.leader().id
+		if leader == successor.ID || name == "" && leader != "" && leader != c.NodeID() {
+			return nothing{}, nil
+		}
+		if leader != c.NodeID() || attempt == attempts || !pause(ctx, tick) {
+			return nothing{}, fmt.Errorf("%s did not take over (%w): try again", successor.Name, cmp.Or(err, errors.New("it lost the election")))
+		}
+		// A successor that was only slow may have taken over meanwhile.
+		if leader := c.leader().id; leader == successor.ID {
+			return nothing{}, nil
+		}
 	}
-	if err := await(ctx, c.raft.Load().LeadershipTransferToServer(raft.ServerID(successor.ID), successor.record())); err != nil {
-		return nothing{}, fmt.Errorf("handing leadership to %s: %w", successor.Name, err)
-	}
-	// The library reports only that this node has stopped leading.
-	for c.leader().id == "" && pause(ctx, time.Millisecond) {
-	}
-	if leader := c.leader().id; leader != successor.ID && (name != "" || leader == "" || leader == c.NodeID()) {
-		return nothing{}, fmt.Errorf("%s did not win the election: try again", successor.Name)
-	}
-	return nothing{}, nil
 }
 
 // successor checks what the library does not: that the node may vote, and is up and caught up.

@@ -45,6 +45,9 @@ func newExportCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		for _, folder := range cluster.SetAsideFolders(*dataDir) {
+			fmt.Fprintln(os.Stderr, printable("This leaves out the data that the node set aside: export it with --data "+folder))
+		}
 		return errors.Join(export(command.Context(), node), node.Close())
 	}
 	return command
