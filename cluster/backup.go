@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,10 +48,7 @@ func Restore(backup io.Reader, dataDir, logStore string) (restored Restored, err
 		return restored, err
 	}
 	_, statErr := os.Stat(dataDir)
-	s := &Stopped{folder: folder{path: dataDir}, own: identity{Node: newID(), LogStore: logstore.Bolt, Cluster: newID()}}
-	if logStore != "" {
-		s.own.LogStore = logStore
-	}
+	s := &Stopped{folder: folder{path: dataDir}, own: identity{Node: newID(), LogStore: cmp.Or(logStore, logstore.Bolt), Cluster: newID()}}
 	if err := s.claimEmptyFolder(); err != nil {
 		return restored, errors.Join(err, s.Close())
 	}
@@ -105,12 +103,8 @@ func (s *Stopped) restore(backup io.Reader) (Restored, error) {
 		return restored, err
 	}
 	restored.Entities, restored.Messages = s.count()
-	s.own.Generation = uint64(s.Machine.Generation()) + 1
-	if err := s.continueAlone(store, member{ID: s.own.Node}, true); err != nil {
-		return restored, err
-	}
-	// The identity comes last, so that no node starts from half a restore.
-	if err := s.folder.save(s.own); err != nil {
+	s.own.Generation = uint64(max(s.Machine.Generation(), 1)) + 1
+	if err := s.continueAlone(store, member{}, true); err != nil {
 		return restored, err
 	}
 	return restored, snapshots.SyncFolder(filepath.Join(s.folder.path, ".."))

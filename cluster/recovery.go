@@ -33,6 +33,8 @@ type Survivor struct {
 	LastEntry time.Time `json:"lastEntry"`
 	Entities  int       `json:"entities"`
 	Messages  int64     `json:"messages"`
+	// Superseded means that the node has met a later generation, which may still be serving.
+	Superseded bool `json:"superseded,omitempty"`
 	// Dropped names the other members, and Listening those of them whose address takes connections.
 	Dropped   []string `json:"dropped"`
 	Listening []string `json:"listening,omitempty"`
@@ -58,16 +60,17 @@ func (r *Recovery) plan(ctx context.Context) error {
 	r.self = member{ID: r.own.Node, Name: r.own.Name}
 	r.Survivor = Survivor{Name: r.own.Name, ClusterID: r.own.Cluster, Term: r.reached.Term, Index: r.reached.Index, LastEntry: r.Machine.Now().Std()}
 	r.Survivor.Entities, r.Survivor.Messages = r.count()
+	r.Survivor.Superseded = r.own.Superseded != 0
 	var others []member
 	for _, server := range r.reached.Configuration.Servers {
-		if listed := memberOf(server); listed.ID == r.self.ID {
+		if listed := memberOf(server); listed.ID == r.own.Node {
 			r.self = listed
 		} else {
 			others = append(others, listed)
 		}
 	}
 	var left []string
-	if r.self.Voter && r.Damage == nil {
+	if r.self.Voter && r.Damage == nil && !r.own.Fenced {
 		left = append(left, r.self.Name)
 	}
 	for i, answer := range askAll(ctx, time.Second, others, takesConnections) {
@@ -103,26 +106,34 @@ func (r *Recovery) Commit() error {
 	if store.Index() > r.reached.Index {
 		return fmt.Errorf("too little of %s can be read to recover from it: %w", r.folder.path, r.Damage)
 	}
-	// The generation comes first: a lone voter in the old one could write beside the old majority.
-	r.own = identity{
-		Node: r.own.Node, Name: r.own.Name, LogStore: r.own.LogStore, Cluster: r.own.Cluster,
-		Generation: max(r.own.Generation, uint64(r.Machine.Generation())) + 1,
-	}
+	// The fence comes first, so that no node runs from half a recovery.
+	r.own.Fenced = true
 	if err := r.folder.save(r.own); err != nil {
 		return err
+	}
+	// With a new id, the node is a stranger even to a generation of the same number that it has never heard of.
+	r.own = identity{
+		Node: newID(), Name: r.own.Name, LogStore: r.own.LogStore, Cluster: r.own.Cluster,
+		Generation: max(r.own.Generation, r.own.Pledge, r.own.Superseded, uint64(r.Machine.Generation())) + 1,
 	}
 	return r.continueAlone(store, r.self, false)
 }
 
-// continueAlone starts the identity's generation, in a snapshot that has one member, and empties the log.
+// continueAlone starts the generation of s.own, in a snapshot with this node as the one member.
+// It then empties the log and, last, stores the identity.
 func (s *Stopped) continueAlone(store *snapshots.Store, self member, hold bool) error {
 	index, term := s.reached.Index+1, s.reached.Term
+	// A generation that this state never saw may have used its sequence numbers, so none is skipped.
+	var batches []byte
+	for next := max(s.Machine.Generation(), 1) + 1; uint64(next) <= s.own.Generation; next++ {
+		batches = unnumbered(batches, &fsm.NewGeneration{Generation: next, Hold: hold})
+	}
 	// The stamp stays where it is, so that nothing expires before the hold.
-	entry := fsm.SealEntry(s.Machine.Now(), unnumbered(nil, &fsm.NewGeneration{Generation: uint32(s.own.Generation), Hold: hold}))
+	entry := fsm.SealEntry(s.Machine.Now(), batches)
 	if err := s.apply(&raft.Log{Index: index, Term: term, Type: raft.LogCommand, Data: entry}); err != nil {
 		return err
 	}
-	self.Replica = false
+	self.ID, self.Replica = s.own.Node, false
 	alone := raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(self.ID), Address: self.record()}}}
 	sink, err := store.Create(raft.SnapshotVersionMax, index, term, alone, index, nil)
 	if err != nil {
@@ -139,7 +150,10 @@ func (s *Stopped) continueAlone(store *snapshots.Store, self member, hold bool) 
 	if err := sink.Close(); err != nil {
 		return err
 	}
-	return logstore.Start(s.folder.file(logName), s.logOptions(), term)
+	if err := logstore.Start(s.folder.file(logName), s.logOptions(), max(term, s.own.Generation*termsPerGeneration)); err != nil {
+		return err
+	}
+	return s.folder.save(s.own)
 }
 
 func (s *Stopped) count() (entities int, messages int64) {

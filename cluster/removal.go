@@ -52,25 +52,19 @@ func (c *Cluster) RemoveNode(ctx context.Context, name string) error {
 func askLeader[Argument, Result any](ctx context.Context, c *Cluster, call string, argument Argument,
 	handler func(context.Context, Argument) (Result, error),
 ) (none Result, err error) {
-	for giveUp := time.Now().Add(c.leaseLimit()); time.Now().Before(giveUp); {
-		if leader := c.leader().id; leader == c.NodeID() {
-			return handler(ctx, argument)
-		} else if leader != "" {
-			return callNode[Result](ctx, c, leader, call, argument)
-		}
-		if !pause(ctx, tick/10) {
-			return none, ctx.Err()
-		}
+	electing, cancel := context.WithTimeout(ctx, c.leaseLimit())
+	defer cancel()
+	var leader string
+	if !until(electing, func() bool { leader = c.leader().id; return leader != "" }) {
+		return none, errors.New("the cluster has no leader: a majority of its voters must be up and connected")
 	}
-	return none, errors.New("the cluster has no leader: a majority of its voters must be up and connected")
+	return callMember(ctx, c, leader, call, handler, argument)
 }
 
 // changeMembership waits for its turn, and runs change if this node still leads.
 func (c *Cluster) changeMembership(ctx context.Context, change func() error) error {
-	for !c.admitting.TryLock() {
-		if !pause(ctx, tick/10) {
-			return errors.New("another change of membership is under way")
-		}
+	if !until(ctx, c.admitting.TryLock) {
+		return errors.New("another change of membership is under way")
 	}
 	defer c.admitting.Unlock()
 	if c.leader().id != c.NodeID() {
@@ -117,13 +111,27 @@ func (c *Cluster) memberCalled(name string) (member, error) {
 }
 
 func (c *Cluster) checkQuorumWithout(ctx context.Context, node member) error {
-	if !node.Voter {
+	rest := slices.DeleteFunc(c.members(), func(other member) bool { return other.ID == node.ID })
+	if node.Voter {
+		if rest = votersOf(rest); len(rest) == 0 {
+			return fmt.Errorf("%s is the only voter, so removing it would end the cluster", node.Name)
+		}
+		return c.checkMajority(ctx, node, rest, "voters")
+	}
+	// At a maximum lag of 0, every write waits for a majority of each secondary too.
+	if !node.Replica || c.maxLag() != 0 {
 		return nil
 	}
-	rest := slices.DeleteFunc(votersOf(c.members()), func(voter member) bool { return voter.ID == node.ID })
-	if len(rest) == 0 {
-		return fmt.Errorf("%s is the only voter, so removing it would end the cluster", node.Name)
+	if !hasReplicas(rest) {
+		return fmt.Errorf("%s is the last replica, and at a maximum lag of 0 every write would wait for ever: first run `raftbus geo set --max-lag none`", node.Name)
 	}
+	if rest = inRegion(rest, node.Region); len(rest) == 0 {
+		return nil
+	}
+	return c.checkMajority(ctx, node, rest, "nodes of its region")
+}
+
+func (c *Cluster) checkMajority(ctx context.Context, node member, rest []member, kind string) error {
 	var down []string
 	for i, answer := range askAll(ctx, c.leaseLimit(), rest, c.describeMember) {
 		if !answer.result.Healthy {
@@ -131,8 +139,8 @@ func (c *Cluster) checkQuorumWithout(ctx context.Context, node member) error {
 		}
 	}
 	if healthy, needed := len(rest)-len(down), majorityOf(len(rest)); healthy < needed {
-		return fmt.Errorf("removing %s would break the quorum: %d of the %d voters left would be healthy, and %d must be. First start or remove %s",
-			node.Name, healthy, len(rest), needed, strings.Join(down, ", "))
+		return fmt.Errorf("removing %s would break the quorum: %d of the %d %s left would be healthy, and %d must be. First start or remove %s",
+			node.Name, healthy, len(rest), kind, needed, strings.Join(down, ", "))
 	}
 	return nil
 }

@@ -50,7 +50,7 @@ func Salvage(folder, scratch string, options Options, snapshot raft.SnapshotMeta
 	return nil
 }
 
-// Start makes an empty store, in place of whatever is in folder, to follow a snapshot of that term.
+// Start makes an empty store, in place of whatever is in folder, at that term.
 func Start(folder string, options Options, term uint64) error {
 	options.Create = true
 	s, err := Open(folder, options)

@@ -112,6 +112,9 @@ What may be lost:
 	if damage != nil {
 		text += fmt.Sprintf("  - What this folder held after that entry, since %v.\n", damage)
 	}
+	if survivor.Superseded {
+		text += "  - All that a later generation has done: this node was replaced by a promotion or a recovery. Go on only if that is lost too.\n"
+	}
 	if len(survivor.Listening) > 0 {
 		text += fmt.Sprintf("\nStill running, and perhaps holding more: %s.\n", strings.Join(survivor.Listening, ", "))
 	}

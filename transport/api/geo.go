@@ -40,7 +40,7 @@ type FenceResult = cluster.FenceResult
 // OpenOnStandby reports whether a replica or a fenced node answers requests for a path.
 func OpenOnStandby(path string) bool {
 	endpoint, _, _ := strings.Cut(strings.TrimPrefix(path, Prefix), "/")
-	return endpoint == "status" || endpoint == "geo" || endpoint == "ca" || endpoint == "whoami"
+	return endpoint == "status" || endpoint == "geo" || endpoint == "ca" || endpoint == "whoami" || endpoint == "backup"
 }
 
 // ParseMaxLag reads "none", "0" or a duration.
