@@ -100,6 +100,13 @@ groups:
           summary: 'The disk of {{ $labels.instance }} is filling: {{ $value | humanizePercentage }} is left before sends stop'
           description: Drain or purge the largest entities, or grow the disk.
 
+      - alert: RaftbusSendsRefused
+        expr: max by (job) (raftbus_sends_refused) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.job }} refuses sends, since a disk is nearly full'
+          description: Receiving and purging still work, and free space.
+
       - alert: RaftbusCertificateExpiring
         expr: raftbus_certificate_expiry_timestamp_seconds - time() < 14 * 86400
         labels: {severity: warning}

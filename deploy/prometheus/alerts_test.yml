@@ -202,6 +202,22 @@ tests:
               summary: 'The disk of n3 is filling: 30% is left before sends stop'
               description: Drain or purge the largest entities, or grow the disk.
 
+  - name: a disk that is down to its reserve
+    interval: 1m
+    input_series:
+      - {series: 'raftbus_sends_refused{job="bus", instance="n1"}', values: 0x4 1x5}
+      - {series: 'raftbus_sends_refused{job="bus", instance="n2"}', values: 0x4 1x5}
+      - {series: 'raftbus_sends_refused{job="bus", instance="n3"}', values: 0x4 1x5}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: RaftbusSendsRefused, exp_alerts: []}
+      - eval_time: 5m
+        alertname: RaftbusSendsRefused
+        exp_alerts:
+          - exp_labels: {job: bus, severity: critical}
+            exp_annotations:
+              summary: 'bus refuses sends, since a disk is nearly full'
+              description: Receiving and purging still work, and free space.
+
   - name: a certificate with 14 days and 10 minutes left
     interval: 1m
     input_series:
