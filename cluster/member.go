@@ -76,3 +76,11 @@ func votersOf(members []member) []member {
 }
 
 func majorityOf(voters int) int { return voters/2 + 1 }
+
+// NameOf returns the name of the member with this id, or the id if it is no longer a member.
+func (c *Cluster) NameOf(id string) string {
+	if found, isMember := findMember(c.members(), id); isMember {
+		return found.Name
+	}
+	return id
+}

@@ -72,7 +72,7 @@ func peek(caller *broker.Client, r *http.Request) (any, error) {
 type Session struct {
 	ID       string `json:"id"`
 	Messages int64  `json:"messages"`
-	// HolderNode is the node of the receiver that holds the session. The list of connections names the client.
+	// HolderNode names the node of the receiver that holds the session. The list of connections names the client.
 	HolderNode  string    `json:"holderNode,omitempty"`
 	LockedUntil time.Time `json:"lockedUntil,omitzero"`
 	StateBytes  uint32    `json:"stateBytes"`
@@ -83,7 +83,7 @@ type SessionPage struct {
 	Sessions []Session `json:"sessions"`
 }
 
-func listSessions(caller *broker.Client, r *http.Request) (any, error) {
+func (s *server) listSessions(caller *broker.Client, r *http.Request) (any, error) {
 	q := queryOf(r)
 	skip, top := q.page()
 	if q.err != nil {
@@ -91,9 +91,9 @@ func listSessions(caller *broker.Client, r *http.Request) (any, error) {
 	}
 	page, err := caller.Sessions(r.Context(), pathOf(r), broker.SessionQuery{WithHeld: true, Skip: skip, Most: top})
 	return SessionPage{Sessions: mapped(page, func(info *fsm.SessionInfo) Session {
-		session := Session{ID: info.ID, Messages: info.Messages, HolderNode: info.HolderNode, StateBytes: info.StateSize}
+		session := Session{ID: info.ID, Messages: info.Messages, StateBytes: info.StateSize}
 		if info.HolderNode != "" {
-			session.LockedUntil = jsonl.Time(info.LockedUntil)
+			session.HolderNode, session.LockedUntil = s.Cluster.NameOf(info.HolderNode), jsonl.Time(info.LockedUntil)
 		}
 		return session
 	})}, err

@@ -41,7 +41,7 @@ func (s *server) handleNamespace() {
 	s.handle(post, "place", withBody(manage, large, place))          // Messages
 	s.handle(post, "receive", withBody(listen, small, receive))      // Receive -> Received
 	s.handle(post, "settle", withBody(listen, small, settle))        // Settle
-	s.handle(get, "sessions", listSessions)                          // -> SessionPage
+	s.handle(get, "sessions", s.listSessions)                        // -> SessionPage
 	s.handle(get, "reasons", groupReasons)                           // from -> Reasons
 	s.handle(post, "sweep", withBody(manage, small, sweep))          // Sweep -> SweepStep
 
