@@ -108,7 +108,8 @@ func (f *folder) load(config Config) error {
 		return fmt.Errorf("%w: %s belongs to node %s, not %s: correct --name or --data", ErrConfig, f.path, stored.Name, name)
 	}
 	f.current.Store(&stored)
-	return nil
+	// A crash may have left this identity unsynced, and the one before it would discard the log.
+	return snapshots.SyncFolder(f.path)
 }
 
 // checkUnused refuses to start afresh over what may be a node's data, or someone else's files.

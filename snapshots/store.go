@@ -73,6 +73,10 @@ func OpenStore(folder string, options Options) (*Store, error) {
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return nil, err
 	}
+	// A crash may have come between a snapshot's rename and its sync, and the log is about to be trimmed behind it.
+	if err := SyncFolder(folder); err != nil {
+		return nil, err
+	}
 	entries, err := os.ReadDir(folder)
 	if err != nil {
 		return nil, err

@@ -10,7 +10,6 @@ import (
 	"syscall"
 
 	"github.com/hashicorp/raft"
-	wal "github.com/hashicorp/raft-wal"
 
 	"raftbus/snapshots"
 )
@@ -47,9 +46,28 @@ func openBackend(path string, options Options) (backend, error) {
 	case Bolt:
 		return openBolt(path, options.Create)
 	case WAL:
-		return wal.Open(path, wal.WithLogger(options.Logger), wal.WithSegmentSize(segmentBytes))
+		return openWAL(path, options)
 	}
 	return nil, fmt.Errorf("unknown log store %q", options.Kind)
+}
+
+// syncFiles makes what a crashed process left in the page cache durable, since this one will take it as stored.
+// raft-wal would never sync the name of a segment that it had made and not yet written to.
+func syncFiles(folder string) error {
+	entries, err := os.ReadDir(folder)
+	for _, entry := range entries {
+		if err != nil || !entry.Type().IsRegular() {
+			continue
+		}
+		var file *os.File
+		if file, err = os.OpenFile(filepath.Join(folder, entry.Name()), os.O_RDWR, 0); err == nil {
+			err = errors.Join(file.Sync(), file.Close())
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return snapshots.SyncFolder(folder)
 }
 
 // guard runs a call into the backend. bbolt trusts its pages, so damage to them surfaces as a panic or a fault.

@@ -84,6 +84,8 @@ func Open(folder string, options Options) (*Store, error) {
 		}
 	} else if _, err := os.Stat(s.path); errors.Is(err, os.ErrNotExist) {
 		return nil, s.damage(os.ErrNotExist)
+	} else if err := syncFiles(folder); err != nil {
+		return nil, err
 	}
 	err := s.read(func() (err error) {
 		s.backend, err = openBackend(s.path, options)

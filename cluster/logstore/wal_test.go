@@ -1,0 +1,53 @@
+package logstore
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+)
+
+func TestCrashWhileASegmentIsSealed(t *testing.T) {
+	for _, name := range []string{"whole", "torn"} {
+		t.Run(name, func(t *testing.T) {
+			folder := filepath.Join(t.TempDir(), "log")
+			store, err := open(folder, WAL, true)
+			must(t, err)
+			must(t, store.SetUint64(termKey, 1))
+			kept, sealing := entries(1, 20, 1, 100), entries(21, 1, 1, segmentBytes)
+			must(t, store.StoreLogs(kept))
+			must(t, store.DeleteRange(1, 5))
+			metaFile := filepath.Join(folder, "wal-meta.db")
+			meta, err := os.ReadFile(metaFile)
+			must(t, err)
+			must(t, store.StoreLogs(sealing))
+			must(t, store.Close())
+
+			// The append has sealed the first segment. Undo the change to the second.
+			must(t, os.WriteFile(metaFile, meta, 0o600))
+			segments, err := filepath.Glob(filepath.Join(folder, "*.wal"))
+			must(t, err)
+			for _, later := range segments[1:] {
+				must(t, os.Remove(later))
+			}
+			want := slices.Concat(kept[5:], sealing)
+			if name == "torn" {
+				content, err := os.ReadFile(segments[0])
+				must(t, err)
+				must(t, os.WriteFile(segments[0], bytes.Replace(content, []byte("entry 21"), make([]byte, 8), 1), 0o600))
+				want = kept[5:]
+			}
+
+			for range 2 {
+				store, err = open(folder, WAL, false)
+				must(t, err)
+				expect(t, store, want)
+				next := entries(want[len(want)-1].Index+1, 1, 1, 100)
+				must(t, store.StoreLogs(next))
+				must(t, store.Close())
+				want = slices.Concat(want, next)
+			}
+		})
+	}
+}
