@@ -220,6 +220,17 @@ func TestNoQuorumAcknowledgesNothing(t *testing.T) {
 	eventually(t, "the quorum to return", func() error { return leader.Barrier(t.Context()) })
 }
 
+func TestIdleStreamEndsWithoutAQuorum(t *testing.T) {
+	t.Parallel()
+	nodes := launch(t, 3, func(config *Config) { config.PendingTimeout = time.Second })
+	leader, followers := roles(nodes)
+	eventually(t, "the stream to be idle", func() error { return leader.Barrier(t.Context()) })
+	stream := leader.Stream()
+	followers[0].halt()
+	followers[1].halt()
+	until(t, "the stream to end", func() bool { return leader.Stream() != stream })
+}
+
 func TestLeaseOfADeadNodeEnds(t *testing.T) {
 	t.Parallel()
 	nodes := launch(t, 3)

@@ -23,8 +23,12 @@ func (c *Cluster) watchProgress(ctx context.Context) {
 		} else if hung += tick; hung > 4*c.leaseLimit() {
 			c.fail(fmt.Errorf("a write to %s has not finished in %s: check the disk", c.folder.file(logName), hung))
 		}
-		if stream := c.Stream(); stream.stall(tick) > c.config.PendingTimeout {
+		stream := c.Stream()
+		if waited := stream.stall(tick); waited > c.config.PendingTimeout {
 			c.endStream(stream, "none of its commands was applied in "+c.config.PendingTimeout.String())
+		} else if waited == 0 && stream.Epoch() != 0 && c.Ready() != nil {
+			// Receivers that only wait submit nothing, and would stay on a node that is cut off for ever.
+			stream.Submit(&fsm.Noop{}, nil)
 		}
 	}
 }
