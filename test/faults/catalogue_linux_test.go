@@ -42,6 +42,8 @@ var catalogue = []fault{
 	{"F4", "flip-bits", 3, damage(flipBits)},
 	{"F4", "truncate", 2, damage(truncate)},
 	{"F4", "delete", 2, damage(remove)},
+	{"F4", "old-copy", 1, oldCopy},
+	{"F4", "old-copy-beside-stale-node", 1, oldCopyBesideStaleNode},
 
 	{"F5", "disk-full", 2, diskFull},
 	{"F5", "sync-error", 2, syncError},
@@ -53,6 +55,7 @@ var catalogue = []fault{
 	{"F6", "crash-in-compaction", 2, crashInCompaction},
 	{"F6", "crash-in-install", 2, crashInInstall},
 	{"F6", "crash-in-start", 2, crashInStart},
+	{"F6", "crash-in-repair", 1, crashInRepair},
 
 	{"F7", "deposed-leader-returns", 1, deposedLeaderReturns},
 

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -124,7 +125,8 @@ func crashInStart(r *run) {
 	r.afterCrash(n)
 }
 
-// crashThenPowerCut leaves a write or a rename in the page cache. The restarted node finds it there, and must not count on it.
+// crashThenPowerCut leaves a write or a rename in the page cache. The restarted node finds it there,
+// and must sync it before it builds on it.
 func crashThenPowerCut(r *run) {
 	n, folder := r.anyNode(), pick(r, "log", "snapshots")
 	await := r.trap(n, 0, crash, func(operation disk.Operation) bool {
@@ -133,7 +135,17 @@ func crashThenPowerCut(r *run) {
 	r.flood(r.except(n)[0], snapshotBytes)
 	await()
 	n.kill()
-	r.mend()
+	unsynced := map[string]bool{"data": true, "data/log": true, "data/snapshots": true}
+	n.disk.SetRule(func(operation disk.Operation) disk.Verdict {
+		if operation.Kind == disk.Sync {
+			delete(unsynced, operation.Path)
+		} else if operation.Kind == disk.Write && len(unsynced) > 0 {
+			r.history.Report("I1", "%s wrote %s before it had synced %v", n.name, operation.Path, slices.Sorted(maps.Keys(unsynced)))
+			clear(unsynced)
+		}
+		return disk.Verdict{}
+	})
+	r.awaitService(r.nodes()...)
 	r.powerCut(r.nodes()...)
 }
 

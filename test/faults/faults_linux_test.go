@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"maps"
@@ -36,7 +37,7 @@ func (r result) String() string {
 		fmt.Fprintf(&text, "\n%6d  %s", r.injected[name], name)
 		total += r.injected[name]
 	}
-	return fmt.Sprintf("%d faults, %d acknowledged messages, %d deliveries%s", total, r.messages, r.deliveries, &text)
+	return fmt.Sprintf("%d faults, %d acknowledged messages, %d deliveries, %d self-repairs%s", total, r.messages, r.deliveries, r.repairs, &text)
 }
 
 func expectClean(t *testing.T, p plan) result {
@@ -50,16 +51,13 @@ func expectClean(t *testing.T, p plan) result {
 func TestShortRun(t *testing.T) {
 	for i, names := range [][]string{
 		{"kill-leader", "power-cut-all", "isolate-and-kill", "flip-bits", "disk-full", "crash-in-snapshot", "clock-far-ahead", "cut-clients"},
-		{"kill-two", "power-cut-all", "one-way", "delete", "sync-error", "crash-in-append", "deposed-leader-returns", "wipe"},
+		{"kill-two", "crash-then-power-cut", "one-way", "delete", "sync-error", "crash-in-append", "deposed-leader-returns", "wipe"},
 	} {
 		t.Run(logStores[i], func(t *testing.T) {
 			t.Parallel()
-			seed, count := *seedFlag+uint64(i), *faultsFlag
-			if count == 0 {
-				count = len(names)
-			}
+			seed, count := *seedFlag+uint64(i), cmp.Or(*faultsFlag, len(names))
 			t.Log(expectClean(t, plan{
-				program: program(t), logStore: logStores[i], seed: seed, schedule: deal(seed, count, chosen(names...)...), messages: 2000, rate: 500,
+				program: program(t), logStore: logStores[i], seed: seed, schedule: deal(seed, count, chosen(names...)...), messages: 2000,
 			}))
 		})
 	}

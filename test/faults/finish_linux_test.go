@@ -33,6 +33,7 @@ func (r *run) finish() {
 	r.random = rand.New(rand.NewPCG(r.seed, math.MaxUint64))
 	r.awaitMore("a round trip of the SDK's client", &r.load.SDKCompleted)
 	for r.load.Sent.Load() < int64(r.messages) {
+		r.load.Rate.Store(fastestRate)
 		r.awaitMore("more sends", &r.load.Sent)
 	}
 	r.log.Info("draining")
@@ -54,6 +55,9 @@ func (r *run) finish() {
 	r.awaitDrained(first, "")
 	r.load.Stop()
 	r.compareReplicas()
+	for _, n := range r.nodes() {
+		n.examineLog()
+	}
 	r.history.Drained = true
 }
 

@@ -1,10 +1,12 @@
 package faults
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
+	"net/http"
 	"net/netip"
 	"os"
 	"os/exec"
@@ -23,9 +25,14 @@ import (
 	"raftbus/test/faults/intercept"
 	"raftbus/test/faults/lean"
 	"raftbus/test/harness"
+	"raftbus/transport/api"
 )
 
-var crashReport = regexp.MustCompile(`(?m)^(WARNING: DATA RACE|panic: |fatal error: ).*`)
+var (
+	crashReport    = regexp.MustCompile(`(?m)^(WARNING: DATA RACE|panic: |fatal error: ).*`)
+	damageReport   = regexp.MustCompile(`\S+ is damaged: .*`)
+	mismatchReport = regexp.MustCompile(`state mismatch.*`)
+)
 
 // node is one `raftbus serve`. It keeps its addresses, its disk and its clock over restarts.
 type node struct {
@@ -41,9 +48,10 @@ type node struct {
 	process atomic.Pointer[intercept.Process]
 	// shunned keeps clients away, as a load balancer would.
 	shunned atomic.Bool
-	// logStart is where the latest start begins in the log.
-	logStart int64
-	// mayStop excuses the present process for ending, and damaged any that names the damage.
+	// examined is how much of the log has been read, and lastWords are its end.
+	examined  int
+	lastWords string
+	// mayStop excuses the present process for ending, and damaged the node for finding damage.
 	mayStop, damaged bool
 }
 
@@ -82,8 +90,6 @@ func (n *node) start(flags ...string) {
 	log, err := os.OpenFile(n.logFile(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	r.must(err)
 	defer log.Close()
-	n.logStart, err = log.Seek(0, unix.SEEK_END)
-	r.must(err)
 	cmd := exec.Command(cmp.Or(n.program, r.program), slices.Concat([]string{
 		"serve", "--name", n.name, "--data", n.data(), "--listen", n.address, "--cluster-listen", n.clusterAddress,
 	}, r.flags, n.flags, flags)...)
@@ -96,32 +102,47 @@ func (n *node) start(flags ...string) {
 	r.log.Info("started", "node", n.name)
 }
 
-// output is what the latest process has written.
-func (n *node) output() string {
+// examineLog reads what the node has written since the last call. A repair must not hide its cause.
+func (n *node) examineLog() {
+	r := n.run
 	text, err := os.ReadFile(n.logFile())
-	n.run.must(err)
-	return string(text[n.logStart:])
+	r.must(err)
+	news := string(text[n.examined : bytes.LastIndexByte(text, '\n')+1])
+	n.examined, n.lastWords = n.examined+len(news), string(text[max(0, len(text)-400):])
+	if report := crashReport.FindString(news); report != "" {
+		r.abort("I10", "%s crashed: %s", n.name, report)
+	}
+	if report := mismatchReport.FindString(news); report != "" {
+		r.abort("I9", "%s reports a %s", n.name, report)
+	}
+	if report := damageReport.FindString(news); report != "" && (!n.damaged || !strings.Contains(report, n.data())) {
+		r.abort("I10", "%s reports damage that was not done, or does not name the file: %s", n.name, report)
+	}
 }
 
-// examineExit judges how the last process ended, and does what an operator would for a damaged node.
+// examineExit judges how the last process ended. A damaged node may stop while it cannot repair itself.
 func (n *node) examineExit() {
-	process := n.process.Swap(nil)
-	if process == nil {
+	if process := n.process.Swap(nil); process != nil {
+		if n.examineLog(); !n.mayStop && !n.damaged {
+			n.run.abort("I11", "%s stopped for no reason (%s): %s", n.name, process.State, n.lastWords)
+		}
+	}
+}
+
+// clearSetAside does as an operator would after a repair, since a node repairs itself only a few times a day.
+func (n *node) clearSetAside() {
+	folder := filepath.Join(n.data(), "set-aside")
+	if _, err := os.Stat(folder); err != nil {
 		return
 	}
-	output := strings.TrimSpace(n.output())
-	lastWords := output[strings.LastIndex(output, "\n")+1:]
-	switch {
-	case crashReport.MatchString(output):
-		n.run.abort("I10", "%s crashed: %s", n.name, crashReport.FindString(output))
-	case process.State.Exited() && strings.Contains(output, " is damaged: "):
-		if !n.damaged || !strings.Contains(output, n.data()) {
-			n.run.abort("I10", "%s stopped for damage that was not done, or did not name the file: %s", n.name, lastWords)
-		}
-		n.wipe()
-	case !n.mayStop:
-		n.run.abort("I11", "%s stopped for no reason (%s): %s", n.name, process.State, lastWords)
+	if logs, _ := filepath.Glob(filepath.Join(folder, "*", "log")); len(logs) == 0 {
+		n.run.abort("I10", "%s repaired itself, and did not keep its old log", n.name)
 	}
+	n.run.log.Info("repaired itself", "node", n.name)
+	n.run.repairs++
+	n.run.must(os.RemoveAll(folder))
+	n.run.must(n.disk.WriteBack())
+	n.damaged = false
 }
 
 func (n *node) signal(signal syscall.Signal) {
@@ -140,6 +161,7 @@ func (n *node) kill() {
 // wipe gives the node an empty disk.
 func (n *node) wipe() {
 	n.kill()
+	n.examineExit()
 	n.damaged = false
 	n.run.log.Info("wiped", "node", n.name)
 	n.run.must(os.RemoveAll(n.data()))
@@ -162,6 +184,11 @@ func (n *node) call(method, endpoint string, in, out any) error {
 	}
 	defer c.HTTP.CloseIdleConnections()
 	return c.Call(ctx, method, endpoint, in, out)
+}
+
+func (n *node) status() (status api.Status, err error) {
+	err = n.call(http.MethodGet, "status", nil, &status)
+	return status, err
 }
 
 func (n *node) handle(call *intercept.Call) {

@@ -40,18 +40,21 @@ func stopGracefully(r *run) {
 	r.awaitExit(n)
 }
 
-// wipeBesideStaleNode leaves the latest writes on the dead leader alone. The other two must wait for it.
 func wipeBesideStaleNode(r *run) {
-	leader := r.leader()
-	stale := pick(r, r.except(leader)...)
-	wiped := r.except(leader, stale)[0]
+	n := r.follower()
+	r.forgetBesideStaleNode(n, pick(r, r.except(n)...), n.wipe)
+}
+
+// forgetBesideStaleNode leaves the latest writes on one dead node alone: another never got them,
+// and a third forgets them. Those two must not elect a leader between them.
+func (r *run) forgetBesideStaleNode(forgetful, stale *node, forget func()) {
 	r.isolate(stale)
-	r.awaitService(leader)
-	killTogether(leader, wiped)
-	wiped.wipe()
+	r.awaitService(r.except(stale)...)
+	killTogether(r.except(stale)...)
+	forget()
 	r.network.Reset()
 	r.network.Heal()
-	wiped.start()
+	forgetful.start()
 	r.hold(time.Second, 2*time.Second)
 }
 

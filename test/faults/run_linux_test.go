@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,11 +22,14 @@ import (
 	"raftbus/test/faults/network"
 	"raftbus/test/faults/workload"
 	"raftbus/test/harness"
-	"raftbus/transport/api"
 )
 
-// snapshotBytes makes a node snapshot every few seconds.
-const snapshotBytes = 1 << 20
+const (
+	// snapshotBytes makes a node snapshot every few seconds.
+	snapshotBytes = 1 << 20
+	// slowestRate and fastestRate bound the messages sent in a second.
+	slowestRate, fastestRate = 400, 5000
+)
 
 // plan is one run on one new cluster.
 type plan struct {
@@ -35,8 +37,8 @@ type plan struct {
 	seed              uint64
 	// schedule is injected in order.
 	schedule []fault
-	// messages is the least to have acknowledged, at up to rate a second.
-	messages, rate, bodyBytes int
+	// messages is the least to have acknowledged.
+	messages, bodyBytes int
 	// endsCut makes the cluster drain with one node cut off for good.
 	endsCut bool
 }
@@ -44,23 +46,23 @@ type plan struct {
 // result is what a run did and found.
 type result struct {
 	// injected counts the faults that took effect, by kind and name.
-	injected             map[string]int
-	messages, deliveries int
-	violations           []history.Violation
+	injected                      map[string]int
+	messages, deliveries, repairs int
+	violations                    []history.Violation
 }
 
 // run is a plan being carried out. Faults use it from the test's goroutine.
 type run struct {
 	plan
-	t           *testing.T
-	folder, key string
-	flags       []string
-	log         *slog.Logger
-	network     *network.Network
-	history     *history.History
-	load        *workload.Workload
-	members     atomic.Pointer[[]*node]
-	named       int
+	t              *testing.T
+	folder, key    string
+	flags          []string
+	log            *slog.Logger
+	network        *network.Network
+	history        *history.History
+	load           *workload.Workload
+	members        atomic.Pointer[[]*node]
+	named, repairs int
 
 	// random is the present fault's own, so that no fault's timing changes the choices of the next.
 	random *rand.Rand
@@ -87,7 +89,7 @@ func execute(t *testing.T, p plan) result {
 	r.members.Store(new([]*node))
 	outcome := result{injected: map[string]int{}}
 	r.perform(outcome.injected)
-	outcome.violations = r.history.Check()
+	outcome.violations, outcome.repairs = r.history.Check(), r.repairs
 	outcome.messages, outcome.deliveries = r.history.Size()
 	return outcome
 }
@@ -108,6 +110,7 @@ func (r *run) perform(injected map[string]int) {
 	r.mend()
 	r.await("I11", "the pinned message to be sent", func() error { return r.load.Pin(r.nodes()[0].address) })
 	for i, next := range r.schedule {
+		r.pace(i)
 		r.random, r.missed = rand.New(rand.NewPCG(r.seed, uint64(i))), false
 		r.log.Info("injecting", "fault", next.String(), "at", r.history.Now())
 		next.inject(r)
@@ -118,6 +121,14 @@ func (r *run) perform(injected map[string]int) {
 		r.hold(0, 200*time.Millisecond)
 	}
 	r.finish()
+}
+
+// pace aims to have the plan's messages sent by the end of its faults.
+func (r *run) pace(injected int) {
+	timeLeft := (r.history.Now().Seconds() + 2) / float64(injected+1) * float64(len(r.schedule)-injected)
+	// Clients spend part of the time waiting for the cluster.
+	wanted := 1.4 * float64(int64(r.messages)-r.load.Sent.Load()) / timeLeft
+	r.load.Rate.Store(min(max(int64(wanted), slowestRate), fastestRate))
 }
 
 func (r *run) form() {
@@ -131,7 +142,7 @@ func (r *run) form() {
 	}
 	r.load = workload.Start(workload.Config{
 		History: r.history, Key: r.key, Addresses: r.addresses, SDKConnectionString: r.nodes()[0].connectionString(),
-		Rate: r.rate, BodyBytes: cmp.Or(r.bodyBytes, 128), Logger: r.log,
+		BodyBytes: cmp.Or(r.bodyBytes, 128), Logger: r.log,
 	})
 }
 
@@ -197,8 +208,7 @@ func pick[T any](r *run, choices ...T) T { return choices[r.random.IntN(len(choi
 // leader needs every node to be up and connected.
 func (r *run) leader() (leader *node) {
 	r.await("I11", "a leader", func() error {
-		var status api.Status
-		err := r.nodes()[0].call(http.MethodGet, "status", nil, &status)
+		status, err := r.nodes()[0].status()
 		for _, leader = range r.nodes() {
 			if leader.name == status.Leader {
 				return nil
@@ -239,8 +249,8 @@ func (r *run) mend() {
 		for _, n := range r.nodes() {
 			n.start()
 		}
-		var status api.Status
-		if err := r.nodes()[0].call(http.MethodGet, "status", nil, &status); err != nil {
+		status, err := r.nodes()[0].status()
+		if err != nil {
 			return err
 		}
 		whole := len(status.Nodes) == len(r.nodes())
@@ -252,4 +262,8 @@ func (r *run) mend() {
 		}
 		return nil
 	})
+	for _, n := range r.nodes() {
+		n.examineLog()
+		n.clearSetAside()
+	}
 }

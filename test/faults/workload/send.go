@@ -47,7 +47,7 @@ func (w *Workload) newMessage(entity int) *history.Message {
 }
 
 // keepSending sends in bursts, and waits for the answers to each.
-func (w *Workload) keepSending(address string, percent int, next func(*lean.Link)) {
+func (w *Workload) keepSending(address string, percent int64, next func(*lean.Link)) {
 	owed, last := 0.0, time.Now()
 	w.keep(w.senders, "sender to "+address, func(conn *lean.Conn) error {
 		link := conn.Sender(address)
@@ -56,7 +56,7 @@ func (w *Workload) keepSending(address string, percent int, next func(*lean.Link
 			if pause(w.senders.running, beat); w.senders.running.Err() != nil {
 				break
 			}
-			rate := float64(w.Rate*percent) / 100
+			rate := float64(w.Rate.Load()*percent) / 100
 			owed, last = min(owed+rate*time.Since(last).Seconds(), 2*rate, longestBurst), time.Now()
 			for ; owed >= 1; owed-- {
 				next(link)

@@ -29,14 +29,16 @@ type Config struct {
 	Addresses func() []string
 	// SDKConnectionString is for the official SDK's client, which keeps it throughout.
 	SDKConnectionString string
-	// Rate is the most messages sent in a second, and BodyBytes their mean size.
-	Rate, BodyBytes int
-	Logger          *slog.Logger
+	// BodyBytes is the mean size of a body.
+	BodyBytes int
+	Logger    *slog.Logger
 }
 
 // Workload is a running set of clients.
 type Workload struct {
 	Config
+	// Rate is about the most messages to send in a second. It starts at zero.
+	Rate atomic.Int64
 	// Sent and Completed count acknowledgements, and SDKCompleted those that the official SDK got for completes.
 	Sent, Completed, SDKCompleted atomic.Int64
 
