@@ -234,6 +234,10 @@ func (s *Store) StoreLogs(entries []*raft.Log) error {
 	if next := s.first + s.length(); s.length() > 0 && entries[0].Index != next {
 		return fmt.Errorf("writing %s: entry %d cannot follow entry %d", s.path, entries[0].Index, next-1)
 	}
+	if s.length() == 0 {
+		// raft-wal names a segment after its first entry, and so replaces an empty one.
+		s.forgetSegments()
+	}
 	if err := s.write(func() error { return s.backend.StoreLogs(sealed) }); err != nil {
 		return err
 	}

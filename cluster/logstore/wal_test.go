@@ -51,3 +51,11 @@ func TestCrashWhileASegmentIsSealed(t *testing.T) {
 		})
 	}
 }
+
+func TestAppendToAnEmptyLogIsNoDamage(t *testing.T) {
+	eachKind(t, func(t *testing.T, store *Store, _ func() (*Store, error)) {
+		must(t, store.CheckFiles())
+		must(t, store.StoreLogs(entries(500, 1, 1, 10)))
+		must(t, store.CheckFiles())
+	})
+}

@@ -52,7 +52,7 @@ func (s *Store) checkFiles() error {
 	return err
 }
 
-// forgetSegments comes with a deletion, which may remove some. It needs the writing lock.
+// forgetSegments comes before a write that may remove some. It needs the writing lock.
 func (s *Store) forgetSegments() {
 	for path := range s.files {
 		if filepath.Ext(path) == ".wal" {
