@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -44,6 +45,10 @@ func (sum *tally) add(piece result) {
 func TestLongRun(t *testing.T) {
 	faults := cmp.Or(*faultsFlag, 1000)
 	binary := program(t)
+	if len(chosen()) == 0 {
+		// Built now, so that no cluster waits for it under load.
+		laterProgram(t)
+	}
 	sum, seed, started := &tally{result: result{injected: map[string]int{}}}, *seedFlag, time.Now()
 	slots := make(chan struct{}, *clustersFlag)
 	var running sync.WaitGroup
@@ -51,7 +56,12 @@ func TestLongRun(t *testing.T) {
 		slots <- struct{}{}
 		running.Go(func() {
 			defer func() { <-slots }()
-			t.Run(name, func(t *testing.T) { sum.add(expectClean(t, p)) })
+			t.Run(name, func(t *testing.T) {
+				piece := expectClean(t, p)
+				sum.add(piece)
+				headline, _, _ := strings.Cut(piece.String(), "\n")
+				t.Log(headline)
+			})
 		})
 	}
 	if *faultsFlag == 0 {

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+	"sync"
 	"syscall"
+	"testing"
 	"time"
 
 	"raftbus/test/harness"
@@ -85,10 +87,25 @@ func transferDuringFault(r *run) {
 	})
 }
 
+var laterBuild struct {
+	sync.Mutex
+	path string
+}
+
+// laterProgram is the program as a later release, built once.
+func laterProgram(t *testing.T) string {
+	laterBuild.Lock()
+	defer laterBuild.Unlock()
+	if laterBuild.path == "" {
+		laterBuild.path = harness.Variant(t, "raftbus-faults-later", "-tags=faults", harness.LaterRelease)
+	}
+	return laterBuild.path
+}
+
 // upgradeDuringFault rolls the cluster to a later release, and then either finalizes or rolls it back.
 // Once finalized, it is a rolling restart.
 func upgradeDuringFault(r *run) {
-	later := harness.Variant(r.t, "raftbus-faults-later", "-tags=faults", harness.LaterRelease)
+	later := laterProgram(r.t)
 	r.roll(later)
 	if pick(r, true, false) {
 		r.roll("")
