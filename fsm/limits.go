@@ -78,6 +78,9 @@ const (
 	maxNamespaceAccessRules = 1_000
 	// maxPatchBytes leaves room to dead-letter a message whose properties were already at their limit.
 	maxPatchBytes = 2 * MaxPropertiesBytes
+	// maxCopiesPerSend bounds what a topic makes of one send, since that cannot be done in steps.
+	// A copy with properties of its own counts once more for every bytesPerCopy of them.
+	maxCopiesPerSend, bytesPerCopy = 1_000_000, 256
 )
 
 // Bounds on the work of one entry, in steps of about one message each.

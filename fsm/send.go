@@ -69,6 +69,9 @@ func (m *Machine) prepare(s *Send, from *lease, earlier []shipment) (shipment, *
 			return ship, err
 		}
 	}
+	if err := m.checkFanOut(ship.target, ship.parcels); err != nil {
+		return ship, err
+	}
 	ship.cause, err = m.checkRoom(ship.target, ship.bytes+bytesFor(ship.target, earlier))
 	if via := m.live(s.Via); err != nil && via != nil && via.kind == Queue && via != ship.target {
 		ship.via = via

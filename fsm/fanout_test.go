@@ -1,0 +1,69 @@
+package fsm
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+
+	"raftbus/fsm/filter"
+	"raftbus/fsm/message"
+)
+
+func (b *bulk) createTopic(unmatched Unmatched) EntityID {
+	settings := DefaultSettings(Premium)
+	settings.Unmatched = unmatched
+	return b.do(start, &CreateEntity{Definition: Definition{Kind: Topic, Path: Path{Name: "t"}, Settings: settings}}).Outcomes[0].Result.Value.(EntityInfo).ID
+}
+
+// subscribeAll gives the topic as many subscriptions as it can have.
+func (b *bulk) subscribeAll(rule func(name string) filter.Rule) {
+	var commands []Command
+	for i := range MaxSubscriptions {
+		name := strconv.Itoa(i)
+		commands = append(commands, &CreateEntity{Definition: Definition{
+			Kind: Subscription, Path: Path{Name: "t", Subscription: name}, Settings: DefaultSettings(Premium), Rules: []filter.Rule{rule(name)},
+		}})
+	}
+	b.do(start, commands...)
+}
+
+func (b *bulk) expectOverQuota(command Command, text string) {
+	b.t.Helper()
+	effects := b.apply(b.index+1, 1, b.entry(start, command))
+	if err := effects.Outcomes[0].Result.Err; err == nil || err.Code != QuotaExceeded || !strings.Contains(err.Text, text) || len(effects.Stored) > 0 {
+		b.t.Fatalf("got %v and %d stored parts, want a refusal with %q", err, len(effects.Stored), text)
+	}
+}
+
+func everything(name string) filter.Rule { return filter.Rule{Name: name, Kind: filter.True} }
+
+func TestOneSendMakesABoundedNumberOfCopies(t *testing.T) {
+	const tooMany = maxCopiesPerSend/MaxSubscriptions + 1
+	t.Run("plain copies", func(t *testing.T) {
+		b := newBulk(t)
+		topic := b.createTopic(DropUnmatched)
+		b.subscribeAll(everything)
+		b.expectOverQuota(sendOf(topic, tooMany, message.Properties{}), "1000000 copies")
+		b.do(start, sendOf(topic, 2, message.Properties{}), sendOf(topic, tooMany, message.Properties{ScheduledAt: start + 1}))
+		if b.ready.Len() != 2*MaxSubscriptions {
+			t.Fatalf("there are %d copies", b.ready.Len())
+		}
+	})
+	t.Run("copies with properties of their own", func(t *testing.T) {
+		b := newBulk(t)
+		topic := b.createTopic(DropUnmatched)
+		b.subscribeAll(func(name string) filter.Rule { return filter.Rule{Name: name, Kind: filter.True, Action: "SET seen = 1"} })
+		b.expectOverQuota(sendOf(topic, 10, message.Properties{Subject: message.StringValue(strings.Repeat("x", 30_000))}), "1000000 copies")
+	})
+	t.Run("rules that do not match are free", func(t *testing.T) {
+		b := newBulk(t)
+		topic := b.createTopic(DropUnmatched)
+		b.subscribeAll(func(name string) filter.Rule {
+			return filter.Rule{Name: name, Kind: filter.Correlation, Correlation: filter.CorrelationFilter{Subject: message.StringValue(name)}}
+		})
+		b.do(start, sendOf(topic, tooMany, message.Properties{Subject: message.StringValue("7")}))
+		if b.ready.Len() != tooMany {
+			t.Fatalf("there are %d copies", b.ready.Len())
+		}
+	})
+}
