@@ -52,7 +52,9 @@ func TestOneSendMakesABoundedNumberOfCopies(t *testing.T) {
 	t.Run("copies with properties of their own", func(t *testing.T) {
 		b := newBulk(t)
 		topic := b.createTopic(DropUnmatched)
-		b.subscribeAll(func(name string) filter.Rule { return filter.Rule{Name: name, Kind: filter.True, Action: "SET seen = 1"} })
+		b.subscribeAll(func(name string) filter.Rule {
+			return filter.Rule{Name: name, Kind: filter.True, Action: "SET seen = 1"}
+		})
 		b.expectOverQuota(sendOf(topic, 10, message.Properties{Subject: message.StringValue(strings.Repeat("x", 30_000))}), "1000000 copies")
 	})
 	t.Run("rules that do not match are free", func(t *testing.T) {
@@ -66,4 +68,15 @@ func TestOneSendMakesABoundedNumberOfCopies(t *testing.T) {
 			t.Fatalf("there are %d copies", b.ready.Len())
 		}
 	})
+}
+
+func TestARedriveStepCountsTheCopiesItMakes(t *testing.T) {
+	b := newBulk(t)
+	topic := b.createTopic(DeadLetterUnmatched)
+	b.do(start, sendOf(topic, 3, message.Properties{}))
+	b.subscribeAll(everything)
+	step := b.do(start, &Sweep{Queue: QueueID{topic, DeadLetterQueue}, Action: Redrive}).Outcomes[0].Result.Value.(SweepResult)
+	if step.Selected != 1 || step.Done || step.Next != 2 {
+		t.Fatalf("the first step gave %+v", step)
+	}
 }

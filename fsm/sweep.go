@@ -90,7 +90,7 @@ func (s *Sweep) apply(m *Machine, _ *lease) Result {
 	if s.Through > 0 {
 		result.Through = min(s.Through, result.Through)
 	}
-	for result.Examined < sweepStepsPerCommand && (s.Most <= 0 || result.Selected < s.Most) {
+	for steps := 0; steps < sweepStepsPerCommand && (s.Most <= 0 || result.Selected < s.Most); {
 		at, found := m.seek(q, result.Next)
 		if result.Done = !found || at.sequence > result.Through; result.Done {
 			break
@@ -99,10 +99,13 @@ func (s *Sweep) apply(m *Machine, _ *lease) Result {
 		result.Next = at.sequence + 1
 		switch {
 		case !s.selects(m, &at, where):
-		case s.act(m, &at):
-			result.Selected++
-		default:
+			steps++
+		case !at.ready && at.hold == holdLocked || s.Action == Redrive && !m.canRedrive(&at):
 			result.Skipped++
+			steps++
+		default:
+			result.Selected++
+			steps += s.act(m, &at)
 		}
 	}
 	m.touch(q.entity)
@@ -144,12 +147,10 @@ func (e *Envelope) Subject(properties *message.Properties) filter.Subject {
 	return subject
 }
 
-func (s *Sweep) act(m *Machine, at *position) bool {
-	if !at.ready && at.hold == holdLocked || s.Action == Redrive && !m.canRedrive(at) {
-		return false
-	}
+// act returns the steps taken, which are many when a topic's dead letter is published again.
+func (s *Sweep) act(m *Machine, at *position) int {
 	if s.DryRun {
-		return true
+		return 1
 	}
 	q := at.queue
 	if at.ready {
@@ -160,7 +161,7 @@ func (s *Sweep) act(m *Machine, at *position) bool {
 	if s.Action != Redrive {
 		q.entity.totals.Count[Delete]++
 		m.destroy(q, at.record)
-		return true
+		return 1
 	}
 	p := m.repack(q, at.record)
 	properties := len(p.all.User)
@@ -171,9 +172,9 @@ func (s *Sweep) act(m *Machine, at *position) bool {
 	}
 	p.patched, p.hops = p.patched || len(p.all.User) != properties, 0
 	q.entity.totals.Count[Revive]++
-	m.arrive(q.entity, p)
+	steps := m.arrive(q.entity, p)
 	m.finish(p)
-	return true
+	return steps
 }
 
 // canRedrive is false for a message that would only come straight back. A topic's own
