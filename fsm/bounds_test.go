@@ -127,3 +127,18 @@ func TestABacklogCostsASmallRecordAMessage(t *testing.T) {
 		t.Errorf("%d messages take %d bytes each", b.ready.Len(), each)
 	}
 }
+
+func TestWaitingReceiversAreLimited(t *testing.T) {
+	for _, choice := range []SessionChoice{NoSession, NextSession} {
+		b := newBulk(t)
+		queue := QueueID{Entity: b.create("orders", func(s *Settings) { s.RequiresSession = choice != NoSession })}
+		var attaches []Command
+		for id := range ReceiverID(maxReceivers) {
+			attaches = append(attaches, &Attach{Receiver: id, Queue: queue, Session: choice})
+		}
+		b.do(start, attaches...)
+		oneMore := &Attach{Receiver: maxReceivers, Queue: queue, Session: choice}
+		b.expectOverQuota(oneMore, "5000 concurrent receivers")
+		b.do(start, &Detach{Receiver: 0}, oneMore)
+	}
+}

@@ -134,7 +134,8 @@ func (a *Attach) check(m *Machine, from *lease, q *queue) *Error {
 		return Errorf(NotAllowed, "It is not possible for an entity that requires sessions to create a non-sessionful message receiver.")
 	case !q.hasSessions() && a.Session != NoSession:
 		return Errorf(NotAllowed, "A sessionful message receiver cannot be created on an entity that does not require sessions.")
-	case len(q.entity.receivers) >= maxReceivers && a.Session == NoSession:
+	// Holders of sessions are not limited, only those that wait for one.
+	case a.Session == NoSession && len(q.entity.receivers) >= maxReceivers, a.Session == NextSession && len(q.line) >= maxReceivers:
 		return Errorf(QuotaExceeded, "'%s' already has the maximum of %d concurrent receivers.", q.entity.path(), maxReceivers)
 	}
 	if s := m.sessionNamed(q.entity, a.SessionID); a.Session == NamedSession && s != nil && s.holder != 0 {
