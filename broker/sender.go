@@ -230,5 +230,9 @@ func (c *Client) cancellation(ctx context.Context, path fsm.Path, sequences []in
 		return nil, fsm.Errorf(fsm.OutOfRange, "At most %d messages can be cancelled in one request.", MaxBatchMessages)
 	}
 	info, err := c.resolve(ctx, path, fsm.SendRight)
+	if err == nil {
+		// The right was checked on the path, which may be only a dead-letter queue of the entity.
+		err = plain(info.CheckSendable(path.Sub))
+	}
 	return &fsm.CancelScheduled{Entity: info.ID, Sequences: sequences}, err
 }

@@ -110,7 +110,7 @@ func (c *Client) Sessions(ctx context.Context, path fsm.Path, query SessionQuery
 	if err != nil {
 		return nil, err
 	}
-	if !info.Settings.RequiresSession {
+	if !info.Settings.RequiresSession || path.Sub != fsm.Main {
 		return nil, fsm.Errorf(fsm.NotAllowed, "'%s' does not require sessions.", path)
 	}
 	var page []fsm.SessionInfo

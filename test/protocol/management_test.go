@@ -72,6 +72,8 @@ func TestManagement(t *testing.T) {
 		harness.Must(t, err)
 		entry := map[string]any{"message": encoded}
 		numbers := manage(t, conn, "later", "schedule-message", map[string]any{"messages": []any{entry, entry}}, 200)["sequence-numbers"].([]int64)
+		// A token may cover a dead-letter queue alone, so its node must not reach the entity.
+		manage(t, conn, "later/$deadletterqueue", "cancel-scheduled-message", map[string]any{"sequence-numbers": numbers}, 400)
 		manage(t, conn, "later", "cancel-scheduled-message", map[string]any{"sequence-numbers": numbers[1:]}, 200)
 		expectBodies(t, conn, "later", "a")
 	})
@@ -156,6 +158,7 @@ func TestManagement(t *testing.T) {
 			t.Fatalf("got descriptor 0x%x and id %q", descriptor, id.Bytes())
 		}
 		all := map[string]any{"last-updated-time": time.UnixMilli(253402300800000), "skip": int32(0), "top": int32(100)}
+		manage(t, conn, "sessions/$deadletterqueue", "get-message-sessions", all, 400)
 		if got := manage(t, conn, "sessions", "get-message-sessions", all, 200); !reflect.DeepEqual(got, map[string]any{"sessions-ids": []string{"s1"}, "skip": int32(1)}) {
 			t.Fatalf("got %#v", got)
 		}
