@@ -70,13 +70,7 @@ func (b *Broker) findKey(ctx context.Context, owners []string, name string, fits
 // ownersOf lists the namespace and each entity name that the path could start with.
 func ownersOf(path string) []string {
 	const longestName = 260
-	owners := []string{""}
-	for i := 1; i <= min(len(path), longestName); i++ {
-		if i == len(path) || path[i] == '/' {
-			owners = append(owners, path[:i])
-		}
-	}
-	return owners
+	return slices.DeleteFunc(sas.ScopesOver(path[:min(len(path), longestName+1)]), func(name string) bool { return len(name) > longestName })
 }
 
 func (c *Client) refuseSignIn(rule, format string, arguments ...any) error {
@@ -164,8 +158,20 @@ func (c *Client) addClaim(key claimKey, added claim) error {
 	}
 	added.forRequest = added.forRequest || old.forRequest
 	c.claims[key] = added
+	if !renews || added.forRequest != old.forRequest {
+		c.indexClaim(key, added)
+	}
 	c.reviewAt(added.expires)
 	return nil
+}
+
+// indexClaim files a claim where rights will look for it. The caller holds c.mu.
+func (c *Client) indexClaim(key claimKey, held claim) {
+	scope := key.scope
+	if held.forRequest {
+		scope = ""
+	}
+	c.claimsByScope[scope] = append(c.claimsByScope[scope], key)
 }
 
 // reviewAt makes sure of a review no later than moment. The caller holds c.mu.
@@ -185,7 +191,9 @@ func (c *Client) dropExpiredClaims() {
 	maps.DeleteFunc(c.claims, func(_ claimKey, held claim) bool { return !held.expires.After(now) })
 	dropped := len(c.claims) < before
 	c.expiryAt = time.Time{}
-	for _, held := range c.claims {
+	clear(c.claimsByScope)
+	for key, held := range c.claims {
+		c.indexClaim(key, held)
 		c.reviewAt(held.expires)
 	}
 	c.mu.Unlock()
@@ -221,8 +229,13 @@ func (c *Client) rights(path fsm.Path, requested bool) (rights fsm.Rights) {
 	resource, name, now := strings.ToLower(path.String()), strings.ToLower(path.Name), time.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	var candidates []claimKey
+	for _, scope := range sas.ScopesOver(resource[:min(len(resource), sas.MaxLength)]) {
+		candidates = append(candidates, c.claimsByScope[scope]...)
+	}
 	c.broker.cluster.View(func(m *fsm.Machine) {
-		for key, held := range c.claims {
+		for _, key := range candidates {
+			held := c.claims[key]
 			if covered := requested && held.forRequest || sas.Covers(key.scope, resource); covered && (key.owner == "" || key.owner == name) && held.expires.After(now) {
 				if keys, granted := c.broker.keysOf(m, key.owner, key.rule); slices.Contains(keys, held.key) {
 					rights |= granted

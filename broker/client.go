@@ -45,6 +45,9 @@ type Client struct {
 	links        map[link]struct{}
 	transactions map[*Transaction]struct{}
 	closed       bool
+
+	// claimsByScope spares each check a look at every token. When a key changes, the log waits while all links are checked.
+	claimsByScope map[string][]claimKey
 }
 
 // Connect makes a client with no rights. The caller must Close it.
@@ -67,6 +70,7 @@ func (b *Broker) newClient(peer Peer) *Client {
 	return &Client{
 		broker: b, peer: peer, since: time.Now(),
 		claims: map[claimKey]claim{}, links: map[link]struct{}{}, transactions: map[*Transaction]struct{}{},
+		claimsByScope: map[string][]claimKey{},
 	}
 }
 

@@ -110,6 +110,17 @@ func Covers(scope, path string) bool {
 	return scope == "" || found && (rest == "" || rest[0] == '/')
 }
 
+// ScopesOver lists every scope that covers path, from the namespace down.
+func ScopesOver(path string) []string {
+	scopes := []string{""}
+	for i := 1; i <= len(path); i++ {
+		if i == len(path) || path[i] == '/' {
+			scopes = append(scopes, path[:i])
+		}
+	}
+	return scopes
+}
+
 // OperatorKeyName is the rule that whoever holds the cluster secret can sign for. No stored rule can have this name.
 const OperatorKeyName = "$operator"
 

@@ -47,3 +47,17 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestScopesOverAgreesWithCovers(t *testing.T) {
+	for _, path := range []string{"", "q", "orders/eu", "t/subscriptions/s/$deadletterqueue", "/a//b/"} {
+		listed := map[string]bool{}
+		for _, scope := range ScopesOver(path) {
+			listed[scope] = true
+		}
+		for end := range len(path) + 1 {
+			if scope := path[:end]; listed[scope] != Covers(scope, path) {
+				t.Errorf("the scope %q of %q is listed: %t", scope, path, listed[scope])
+			}
+		}
+	}
+}
