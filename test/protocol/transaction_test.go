@@ -2,6 +2,9 @@ package protocol
 
 import (
 	"testing"
+	"time"
+
+	"github.com/Azure/go-amqp"
 
 	"raftbus/test/harness"
 	"raftbus/transport/amqp/amqptest"
@@ -143,4 +146,56 @@ func TestTransactions(t *testing.T) {
 	w.discharge(id, false)
 	expectRejection(w.Peer, "amqp:transaction:unknown-id")
 	expectState([]string{"3"}, "a", "b")
+}
+
+func TestManagementInsideATransaction(t *testing.T) {
+	t.Parallel()
+	const requestLink, replyLink = inLink + 1, inLink + 2
+	cluster, node := startNode(t, harness.Queues("in", "out", "audit"))
+	conn, w := node.AMQP(), newWorker(t, cluster, node)
+	w.AttachSender(requestLink, target("in/$management"))
+	w.AttachReceiver(replyLink, "in/$management")
+	w.Credit(replyLink, 0, 100, false)
+	request := func(id []byte, operation string, body amqptest.Map) wire.Value {
+		t.Helper()
+		properties := amqptest.Encode(amqptest.Described{Descriptor: wire.ApplicationProperties, Value: amqptest.Map{"operation", "com.microsoft:" + operation}})
+		w.transfer(requestLink, amqptest.Composite(wire.TransactionalState, id), append(properties, value(body)...))
+		expectOutcome(w.Peer, wire.TransactionalState)
+		reply := w.Expect(wire.Transfer).Payload
+		if status := section(reply, wire.ApplicationProperties); status.Get("statusCode").Bits() != 200 {
+			t.Fatalf("%s: %s", operation, status.Get("statusDescription").Text())
+		}
+		return section(reply, wire.AMQPValue)
+	}
+	send(t, newSession(t, conn), "in", text("now"))
+	_, locked := lockOne(t, newSession(t, conn), "in")
+	token := [16]byte(locked.DeliveryAnnotations["x-opt-lock-token"].(amqp.UUID))
+	later := text("later")
+	later.Annotations = amqp.Annotations{"x-opt-scheduled-enqueue-time": time.Now().Add(time.Hour)}
+	encoded, err := later.MarshalBinary()
+	harness.Must(t, err)
+	finish := func(id []byte, fail bool, want string) {
+		t.Helper()
+		w.discharge(id, fail)
+		expectOutcome(w.Peer, wire.Accepted)
+		expectBodies(t, conn, "in", want)
+	}
+
+	var number int64
+	for _, fail := range []bool{true, false} {
+		id := w.declare()
+		request(id, "update-disposition", amqptest.Map{"lock-tokens", []any{token}, "disposition-status", "completed"})
+		numbers := request(id, "schedule-message", amqptest.Map{"messages", []any{amqptest.Map{"message", encoded}}}).Get("sequence-numbers").Items()
+		number, _ = numbers.Next().Int()
+		expectBodies(t, conn, "in", "now")
+		finish(id, fail, map[bool]string{true: "now", false: "later"}[fail])
+	}
+
+	t.Log("the number given before the commit cancels the message")
+	id := w.declare()
+	request(id, "cancel-scheduled-message", amqptest.Map{"sequence-numbers", []any{int(number)}})
+	expectBodies(t, conn, "in", "later")
+	w.discharge(id, false)
+	expectOutcome(w.Peer, wire.Accepted)
+	expectBodies(t, conn, "in")
 }

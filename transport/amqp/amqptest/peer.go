@@ -72,6 +72,8 @@ func encode(e *wire.Encoder, values []any) {
 			e.Symbol(string(v))
 		case []byte:
 			e.Binary(v)
+		case [16]byte:
+			e.UUID(v)
 		case wire.Value:
 			e.Value(v)
 		case []any:
