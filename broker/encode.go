@@ -90,7 +90,7 @@ func checkID(name, id string) *Error {
 }
 
 func checkUserProperties(properties []message.Property) *Error {
-	// Merging properties takes time in the square of their number.
+	// Rules find a property by going through them all.
 	const mostProperties = 2_000
 	if len(properties) > mostProperties {
 		return fsm.Errorf(fsm.QuotaExceeded, "A message can have at most %d application properties.", mostProperties)

@@ -76,9 +76,7 @@ func (m *Machine) checkSettle(s *Settle) (settlement, *Error) {
 		return checked, nil
 	}
 	checked.properties = m.readProperties(&held.record)
-	for _, property := range s.Modify {
-		checked.properties.Set(property.Name, property.Value)
-	}
+	checked.properties.Merge(s.Modify)
 	if value, asked := (&message.Properties{User: s.Modify}).Get(RetryAfter); asked {
 		seconds, isNumber := value.Float()
 		if valid := isNumber && seconds >= 0 && seconds <= float64(MaxRetryWait/message.Second); !valid {

@@ -9,6 +9,7 @@ package message
 import (
 	"slices"
 	"strings"
+	"unicode"
 
 	"raftbus/fsm/codec"
 )
@@ -79,6 +80,33 @@ func (p *Properties) Set(name string, value Value) {
 		return
 	}
 	p.User = append(p.User, Property{Name: name, Value: value})
+}
+
+// Merge is Set for each of the changes, in time that grows with their number and not with its square.
+func (p *Properties) Merge(changes []Property) {
+	places := make(map[string]int, len(p.User)+len(changes))
+	for i, property := range slices.Backward(p.User) {
+		places[foldName(property.Name)] = i
+	}
+	for _, change := range changes {
+		name := foldName(change.Name)
+		if i, exists := places[name]; exists {
+			p.User[i].Value = change.Value
+		} else {
+			places[name], p.User = len(p.User), append(p.User, change)
+		}
+	}
+}
+
+// foldName is the same for two names exactly when strings.EqualFold says that they are equal.
+func foldName(name string) string {
+	return strings.Map(func(letter rune) rune {
+		least := letter
+		for other := unicode.SimpleFold(letter); other != letter; other = unicode.SimpleFold(other) {
+			least = min(least, other)
+		}
+		return least
+	}, name)
 }
 
 // Remove deletes an application property, if present.

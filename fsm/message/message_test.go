@@ -30,6 +30,24 @@ func TestAMessageComesBackAsStored(t *testing.T) {
 	}
 }
 
+func TestMergeAgreesWithSet(t *testing.T) {
+	var all []Property
+	for i, name := range []string{"a", "A", "kind", "", "σ", "\xff", "b", "\u212aIND", "ς", "İ", "i", "\xfe", "B", "a"} {
+		all = append(all, Property{name, IntValue(Int64, int64(i))})
+	}
+	for cut := range len(all) + 1 {
+		stored := &Properties{User: all[:cut]}
+		merged, want := stored.Clone(), stored.Clone()
+		merged.Merge(all[cut:])
+		for _, change := range all[cut:] {
+			want.Set(change.Name, change.Value)
+		}
+		if !reflect.DeepEqual(merged, want) {
+			t.Errorf("got %v, want %v", merged.User, want.User)
+		}
+	}
+}
+
 func FuzzWellFormedAgreesWithDecode(f *testing.F) {
 	for stored := Append(nil, sample()); len(stored) > 0; stored = stored[:len(stored)-1] {
 		f.Add(stored)
