@@ -31,7 +31,7 @@ func (c *Cluster) keepMembership(ctx context.Context) {
 				c.fail(err)
 				return
 			}
-		} else if err = c.seekAdmission(ctx); isRemoval(err) {
+		} else if err = c.seekAdmission(ctx); isRemote(err, ErrRemoved) {
 			c.fail(ErrRemoved)
 			return
 		}

@@ -24,7 +24,8 @@ const (
 // ErrRemoved stops a node that an operator has removed. It crosses the network as its text, which must never change.
 var ErrRemoved = errors.New("this node was removed from its cluster: to add it again, start it with an empty data folder")
 
-func isRemoval(err error) bool { return err != nil && err.Error() == ErrRemoved.Error() }
+// isRemote is errors.Is for an error that may have come from another node.
+func isRemote(err, target error) bool { return err != nil && err.Error() == target.Error() }
 
 // tombstone is the cluster value that keeps a removed node from asking its way back in.
 func tombstone(node string) string { return "removed/" + node }
@@ -52,13 +53,17 @@ func (c *Cluster) RemoveNode(ctx context.Context, name string) error {
 func askLeader[Argument, Result any](ctx context.Context, c *Cluster, call string, argument Argument,
 	handler func(context.Context, Argument) (Result, error),
 ) (none Result, err error) {
-	electing, cancel := context.WithTimeout(ctx, c.leaseLimit())
-	defer cancel()
-	var leader string
-	if !until(electing, func() bool { leader = c.leader().id; return leader != "" }) {
-		return none, errors.New("the cluster has no leader: a majority of its voters must be up and connected")
+	for waited := time.Duration(0); waited < 2*c.leaseLimit(); waited += tick / 5 {
+		if leader := c.leader().id; leader != "" {
+			if result, err := callMember(ctx, c, leader, call, handler, argument); !isRemote(err, errNotLeader) {
+				return result, err
+			}
+		}
+		if !pause(ctx, tick/5) {
+			break
+		}
 	}
-	return callMember(ctx, c, leader, call, handler, argument)
+	return none, errors.New("the cluster has no leader: a majority of its voters must be up and connected")
 }
 
 // changeMembership waits for its turn, and runs change if this node still leads.
@@ -91,7 +96,7 @@ func (c *Cluster) remove(ctx context.Context, name string) (nothing, error) {
 	if _, err := c.handOver(ctx, ""); err != nil {
 		return nothing{}, err
 	}
-	return callNode[nothing](ctx, c, c.leader().id, callRemove, node.ID)
+	return askLeader(ctx, c, callRemove, node.ID, c.remove)
 }
 
 func (c *Cluster) memberCalled(name string) (member, error) {

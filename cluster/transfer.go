@@ -43,9 +43,10 @@ func (c *Cluster) handOver(ctx context.Context, name string) (nothing, error) {
 		if err != nil {
 			return nothing{}, err
 		}
+		before := c.leader()
 		err = await(ctx, c.raft.Load().LeadershipTransferToServer(raft.ServerID(successor.ID), successor.record()))
-		// The library reports only that this node has stopped leading.
-		for c.leader().id == "" && pause(ctx, time.Millisecond) {
+		// The library reports only that this node has stopped leading, and may do so a moment early.
+		for (c.leader().id == "" || err == nil && c.leader() == before) && pause(ctx, time.Millisecond) {
 		}
 		leader := c.leader().id
 		if leader == successor.ID || name == "" && leader != "" && leader != c.NodeID() {

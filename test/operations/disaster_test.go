@@ -76,8 +76,9 @@ func TestRecoverFromOneSurvivor(t *testing.T) {
 		t.Fatalf("before %+v, after %+v", before, after)
 	}
 	receiver := receiverOn(t, survivor, "kept")
-	if err := receiver.CompleteMessage(harness.Context(t), locked, nil); err == nil {
-		t.Fatal("a lock from before the recovery still settles")
+	err := receiver.RenewMessageLock(harness.Context(t), locked, nil)
+	if refusal, found := errors.AsType[*azservicebus.Error](err); !found || refusal.Code != azservicebus.CodeLockLost {
+		t.Fatalf("renewing a lock from before the recovery gave %v", err)
 	}
 	if again := receiveOne(t, receiver); string(again.Body) != "locked" {
 		t.Fatalf("got %q", again.Body)
@@ -167,7 +168,7 @@ func TestBackupAndRestore(t *testing.T) {
 		if bodies, _ := peek(t, node, "kept"); bodies != "plain large.large. new" {
 			return errors.New(bodies)
 		}
-		if scheduled, _ := peek(t, node, "events"); scheduled != "" {
+		if scheduled := expect(t, node.Run("peek", "events", "--jsonl"), 0).Stdout; scheduled != "" {
 			return errors.New(scheduled)
 		}
 		return nil
