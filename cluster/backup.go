@@ -56,7 +56,7 @@ func Restore(backup io.Reader, dataDir, logStore string) (restored Restored, err
 	if err = errors.Join(err, s.Close()); err == nil {
 		return restored, nil
 	}
-	for _, name := range []string{identityName, logName, snapshotsName, lockName} {
+	for _, name := range []string{identityName, logName, snapshotsName, bodiesName, lockName} {
 		err = errors.Join(err, os.RemoveAll(s.folder.file(name)))
 	}
 	if errors.Is(statErr, os.ErrNotExist) {
@@ -89,7 +89,7 @@ func (f *folder) checkEmpty() error {
 
 func (s *Stopped) restore(backup io.Reader) (Restored, error) {
 	restored := Restored{ClusterID: s.own.Cluster}
-	store, err := snapshots.OpenStore(s.folder.file(snapshotsName), offlineOptions)
+	store, err := snapshots.OpenStore(s.folder.file(snapshotsName), s.storeOptions())
 	if err != nil {
 		return restored, err
 	}
@@ -97,7 +97,7 @@ func (s *Stopped) restore(backup io.Reader) (Restored, error) {
 		return restored, err
 	}
 	snapshot := store.Latest()
-	err = s.load(snapshot, s.folder.path)
+	err = s.load(snapshot, s.folder.file(bodiesName))
 	snapshot.Release()
 	if err != nil {
 		return restored, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -42,7 +43,8 @@ type Survivor struct {
 
 // PlanRecovery reads a survivor's data folder. It refuses while a majority of the voters seems to be left.
 func PlanRecovery(ctx context.Context, dataDir string) (*Recovery, error) {
-	s, err := openStopped(ctx, dataDir, dataDir, vfs.Default.Lock)
+	// Working files go among the live bodies, which every start discards.
+	s, err := openStopped(ctx, dataDir, filepath.Join(dataDir, bodiesName), vfs.Default.Lock)
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +101,7 @@ func takesConnections(ctx context.Context, node member) (nothing, error) {
 
 // Commit makes the survivor the only voter, in a new generation. If it is interrupted, run it again.
 func (r *Recovery) Commit() error {
-	store, err := snapshots.OpenStore(r.folder.file(snapshotsName), offlineOptions)
+	store, err := snapshots.OpenStore(r.folder.file(snapshotsName), r.storeOptions())
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
@@ -28,17 +29,26 @@ type Stopped struct {
 	own     identity
 	scratch string
 	bodies  *snapshots.Bodies
+	// failure is what Close reports of the background work.
+	failure atomic.Pointer[error]
 	// reached is the last entry applied, and the membership there.
 	reached raft.SnapshotMeta
 }
 
-// offlineOptions need no OnFailure, since the read or checkpoint that meets a failure reports it too.
-var offlineOptions = snapshots.Options{Logger: slog.New(slog.DiscardHandler), OnFailure: func(error) {}}
+// storeOptions leave damage to the read that meets it. Any other failure, such as a full disk,
+// closes the bodies, since Pebble would retry it for ever.
+func (s *Stopped) storeOptions() snapshots.Options {
+	return snapshots.Options{Logger: slog.New(slog.DiscardHandler), OnFailure: func(err error) {
+		if _, damaged := errors.AsType[*snapshots.DamageError](err); !damaged && s.failure.CompareAndSwap(nil, &err) {
+			go func() { _ = s.bodies.Close() }()
+		}
+	}}
+}
 
 // ReadStopped reads a data folder, or one that a node has set aside, and changes nothing in it.
 // Its working files go to the system's temporary folder.
 func ReadStopped(ctx context.Context, dataDir string) (*Stopped, error) {
-	return openStopped(ctx, dataDir, "", lockForReading)
+	return openStopped(ctx, dataDir, os.TempDir(), lockForReading)
 }
 
 // SetAsideFolders lists the earlier data that a data folder holds beside its own.
@@ -128,10 +138,13 @@ func (s *Stopped) logOptions() logstore.Options {
 // load starts from a snapshot, or with nil from nothing.
 func (s *Stopped) load(snapshot *snapshots.Snapshot, scratchParent string) (err error) {
 	if s.bodies == nil {
-		if s.scratch, err = os.MkdirTemp(scratchParent, "raftbus-*.tmp"); err != nil {
+		if err := os.MkdirAll(scratchParent, 0o700); err != nil {
 			return err
 		}
-		s.bodies = snapshots.NewBodies(filepath.Join(s.scratch, bodiesName), offlineOptions)
+		if s.scratch, err = os.MkdirTemp(scratchParent, "raftbus-"); err != nil {
+			return err
+		}
+		s.bodies = snapshots.NewBodies(filepath.Join(s.scratch, bodiesName), s.storeOptions())
 	}
 	if s.Machine, err = s.bodies.Restore(snapshot); err == nil && snapshot != nil {
 		s.reached = snapshot.Meta()
@@ -164,6 +177,9 @@ func (s *Stopped) ReadPart(blob fsm.BlobID, part uint32) ([]byte, error) {
 // Close removes the working files, and lets the node start again.
 func (s *Stopped) Close() error {
 	var problems []error
+	if failure := s.failure.Load(); failure != nil {
+		problems = append(problems, *failure)
+	}
 	if s.bodies != nil {
 		problems = append(problems, s.bodies.Close(), os.RemoveAll(s.scratch))
 	}
