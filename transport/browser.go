@@ -29,10 +29,18 @@ func (s *Server) checkBrowser(r *http.Request, v visitor) error {
 			return errForeignOrigin
 		}
 	}
+	if s.config.AnyHost && !fromBrowser(r) {
+		return nil
+	}
 	if !s.isOwnName(r.Host) && s.handlers.WellKnownKey() {
 		return errForeignHost
 	}
 	return nil
+}
+
+// fromBrowser looks for headers that browsers add by themselves and the SDKs do not send.
+func fromBrowser(r *http.Request) bool {
+	return r.Header["Origin"] != nil || r.Header["Accept-Language"] != nil
 }
 
 func sameOrigin(origin, host string) bool {

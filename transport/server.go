@@ -52,7 +52,9 @@ type Config struct {
 	// TrustedProxies are load balancers, which name each client in a PROXY protocol header.
 	TrustedProxies []netip.Prefix
 	// HostNames are names of this node besides the local ones that need no mention.
-	HostNames      []string
+	HostNames []string
+	// AnyHost lets programs other than browsers use any host name, even with the well-known key.
+	AnyHost        bool
 	MaxConnections int
 	Certificates   *Certificates
 	Logger         *slog.Logger

@@ -43,6 +43,7 @@ func newRootCommand() *cobra.Command {
 	addGroup(root, groupRun, "Run nodes:",
 		newDevCommand(),
 		newServeCommand(),
+		newEmulatorCommand(),
 	)
 	addGroup(root, groupOperate, "Operate a cluster:",
 		newStatusCommand(),
