@@ -1,0 +1,37 @@
+# From the top of the checkout:
+#
+#   docker build -f deploy/Dockerfile -t raftbus .
+#   docker build -f deploy/Dockerfile --target emulator -t raftbus-emulator .
+
+FROM --platform=$BUILDPLATFORM golang:1.26 AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+ARG TARGETARCH VERSION
+RUN --mount=type=cache,target=/root/.cache/go-build \
+    CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags "-s -w -X main.release=$VERSION" -o /raftbus ./cmd/raftbus
+RUN mkdir /empty
+
+FROM scratch AS program
+COPY --from=build /raftbus /raftbus
+# For the client commands, such as `move` from Azure.
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
+COPY --from=build --chown=65532:65532 /empty /tmp
+USER 65532:65532
+
+# Stands in for Microsoft's Service Bus emulator. Its key is well known: never use it in production.
+FROM program AS emulator
+COPY deploy/emulator/Config.json /ServiceBus_Emulator/ConfigFiles/Config.json
+EXPOSE 5672 5300
+HEALTHCHECK --interval=2s CMD ["/raftbus", "health"]
+ENTRYPOINT ["/raftbus", "emulator", "--host", "0.0.0.0", "--entities", "/ServiceBus_Emulator/ConfigFiles/Config.json"]
+
+FROM program AS server
+COPY --from=build --chown=65532:65532 /empty /var/lib/raftbus
+# A folder inside the volume, whose top may hold lost+found.
+ENV RAFTBUS_DATA=/var/lib/raftbus/data
+VOLUME /var/lib/raftbus
+EXPOSE 5671 7672 7672/udp 9672
+ENTRYPOINT ["/raftbus"]
+CMD ["serve", "--listen=:5671", "--cluster-listen=:7672"]

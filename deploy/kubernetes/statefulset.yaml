@@ -1,0 +1,108 @@
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: raftbus
+  labels: {app.kubernetes.io/name: raftbus}
+spec:
+  serviceName: raftbus-nodes
+  replicas: 3
+  # A node is not ready without a quorum, so starting them in turn would never get past the first.
+  podManagementPolicy: Parallel
+  minReadySeconds: 5
+  selector:
+    matchLabels: {app.kubernetes.io/name: raftbus}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: raftbus}
+      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9672"}
+    spec:
+      # The services' variables would start with RAFTBUS_, as settings do.
+      enableServiceLinks: false
+      automountServiceAccountToken: false
+      terminationGracePeriodSeconds: 30
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels: {app.kubernetes.io/name: raftbus}
+      topologySpreadConstraints:
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          # DoNotSchedule is stricter, but places nothing on machines without a zone label.
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: raftbus}
+      containers:
+        - name: raftbus
+          image: raftbus
+          args:
+            - serve
+            - --name=$(POD)
+            - --listen=:5671
+            - --tls-name=raftbus,raftbus.$(NAMESPACE),raftbus.$(NAMESPACE).svc,raftbus.$(NAMESPACE).svc.cluster.local
+            - --cluster-listen=:7672
+            - --cluster-advertise=$(POD).raftbus-nodes.$(NAMESPACE).svc:7672
+            - --join=raftbus-0.raftbus-nodes.$(NAMESPACE).svc:7672
+            - --join=raftbus-1.raftbus-nodes.$(NAMESPACE).svc:7672
+            - --join=raftbus-2.raftbus-nodes.$(NAMESPACE).svc:7672
+            - --metrics-listen=:9672
+            - --log-format=json
+          env:
+            - name: POD
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            - {name: RAFTBUS_KEY_FILE, value: /etc/raftbus/key}
+            - {name: RAFTBUS_CLUSTER_SECRET_FILE, value: /etc/raftbus/cluster-secret}
+          ports:
+            - {name: clients, containerPort: 5671}
+            - {name: cluster, containerPort: 7672}
+            - {name: gossip, containerPort: 7672, protocol: UDP}
+            - {name: metrics, containerPort: 9672}
+          # A node checks its data before it answers, which takes long with a large backlog.
+          startupProbe:
+            httpGet: {path: /health/live, port: metrics}
+            periodSeconds: 2
+            failureThreshold: 900
+          livenessProbe:
+            httpGet: {path: /health/live, port: metrics}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /health/ready, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 2
+          lifecycle:
+            # Time for the service to stop sending new clients here.
+            preStop: {sleep: {seconds: 3}}
+          resources:
+            requests: {cpu: "1", memory: 1Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: data, mountPath: /var/lib/raftbus}
+            - {name: secrets, mountPath: /etc/raftbus, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - name: secrets
+          secret: {secretName: raftbus, defaultMode: 0440}
+        - name: tmp
+          emptyDir: {}
+  volumeClaimTemplates:
+    - metadata: {name: data}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: 20Gi}
