@@ -1,0 +1,64 @@
+"""The Debian package, installed with dpkg into a throw-away copy of this system."""
+
+import os
+import re
+import shutil
+
+from lab import DEPLOY, PATIENCE, eventually, run
+
+UNIT = "/usr/lib/systemd/system/raftbus.service"
+OVERLAY = """
+    mount -t tmpfs scratch "$1"
+    for folder in etc usr var; do
+        mkdir "$1/$folder" "$1/$folder.work"
+        mount -t overlay overlay -o "lowerdir=/$folder,upperdir=$1/$folder,workdir=$1/$folder.work" "/$folder"
+    done
+    echo mounted
+    exec sleep infinity"""
+
+
+def test_installed_it_runs_dev_and_its_service(lab):
+    package = os.environ.get("TEST_PACKAGE") or lab.folder / "raftbus.deb"
+    if "TEST_PACKAGE" not in os.environ:
+        architecture = run("dpkg", "--print-architecture").stdout.strip()
+        run(DEPLOY / "debian/build", shutil.which("raftbus"), "1.2.3-rc.1", architecture, package)
+        assert run("dpkg-deb", "--field", package, "Version").stdout == "1.2.3~rc.1\n"
+    (lab.folder / "system").mkdir()
+    holder = lab.spawn("system", "sh", "-ec", OVERLAY, "sh", lab.folder / "system", host=lab.host())
+    lab.wait_for_log("system", "mounted\n")
+    enter = ["nsenter", f"--target={holder.pid}", "--mount", "--net", "env", "PATH=/usr/sbin:/usr/bin:/sbin:/bin", "sh", "-ec"]
+
+    def shell(script, check=True):
+        return run(*enter, script, check=check)
+
+    shell(f"dpkg --install {package}")
+    verified = shell(f"systemd-analyze verify {UNIT}")
+    assert "raftbus" not in verified.stdout + verified.stderr
+    shell(f"systemd-analyze security --offline=true --threshold=20 {UNIT}")
+
+    dev = lab.spawn("dev", *enter, f"exec raftbus dev --data {lab.folder}/dev")
+    eventually(lambda: shell("raftbus health"))
+    assert re.search(r"^Lost +0$", shell("raftbus bench --count 200").stdout, re.M)
+    dev.terminate()
+    assert dev.wait(PATIENCE) == 0
+
+    # The unit's command, user, variables and capability. Its sandbox needs a running systemd.
+    unit = dict(re.findall(r"^(\w+)=(.*)$", shell(f"cat {UNIT}").stdout, re.M))
+    service = f"""
+        install -d -o {unit["User"]} -m {unit["StateDirectoryMode"]} /var/lib/{unit["StateDirectory"]}
+        set -a; . {unit["EnvironmentFile"]}
+        exec setpriv --reuid={unit["User"]} --regid={unit["Group"]} --clear-groups \
+            --inh-caps=+net_bind_service --ambient-caps=+net_bind_service {unit["ExecStart"]}"""
+    unconfigured = shell(service, check=False)
+    assert unconfigured.returncode == int(unit["RestartPreventExitStatus"]) and "RAFTBUS_KEY" in unconfigured.stderr
+    shell("""
+        umask 027
+        for name in key cluster-secret; do openssl rand -base64 32 >/etc/raftbus/$name; done
+        echo RAFTBUS_EXPECT=1 >>/etc/raftbus/raftbus.env""")
+    node = lab.spawn("service", *enter, service)
+    eventually(lambda: shell("raftbus health --node localhost:443"))
+    node.terminate()
+    assert node.wait(PATIENCE) == 0
+
+    shell("dpkg --purge raftbus; test ! -e /usr/bin/raftbus")
+    assert shell("ls /var/lib/raftbus").stdout
