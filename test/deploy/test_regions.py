@@ -1,5 +1,6 @@
 """two-regions.cfg. HAProxy sees only /health, so lone nodes stand for regions that cannot meet."""
 
+import contextlib
 import secrets
 import socket
 
@@ -35,7 +36,7 @@ def test_clients_follow_a_promotion_and_never_go_back(lab):
     replica.wait()
     promoted = serve("r1")
     eventually(lambda: reaches("r1"))
-    with lingering:
+    with lingering, contextlib.suppress(ConnectionResetError):
         while lingering.recv(4096):
             pass
 

@@ -12,4 +12,4 @@ def test_every_command_works(lab):
     print(output)
     assert output.count("received: hello") == 2
     assert "unreachable" in output and "before the crash" in output
-    assert re.findall(r"^Lost +(\d+)$", output, re.M) == ["0", "0"]
+    assert re.findall(r"^(?:Lost|Duplicated|Refused) +(\d+)$", output, re.M) == ["0"] * 6
