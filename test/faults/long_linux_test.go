@@ -21,7 +21,7 @@ const pieceFaults = 42
 
 var (
 	messagesFlag = flag.Int("messages", 5_000_000, "the least number of acknowledged messages in the long run")
-	clustersFlag = flag.Int("clusters", 6, "how many clusters the long run has at once")
+	clustersFlag = flag.Int("clusters", 9, "how many clusters the long run has at once")
 )
 
 // tally adds up the pieces of a long run.
@@ -64,14 +64,15 @@ func TestLongRun(t *testing.T) {
 			})
 		})
 	}
-	if *faultsFlag == 0 {
+	if *messagesFlag > 0 {
 		// F12: no fault, and far more bytes than the nodes may keep around the pinned message.
 		for _, store := range logStores {
 			launch("no-fault-"+store, plan{program: binary, logStore: store, seed: seed, messages: 50_000, bodyBytes: 4096})
 		}
 	}
-	// Faults that missed are made up for by another round.
-	for missing, messages := faults, *messagesFlag; missing > 0 && !t.Failed(); missing, messages = faults-sum.faults, *messagesFlag-sum.messages {
+	// Some faults miss. A large run plans for that, and further rounds make up for the rest.
+	for missing, messages := faults+faults/100*5, *messagesFlag; missing > 0 && !t.Failed(); missing, messages = faults-sum.faults, *messagesFlag-sum.messages {
+		before := sum.faults
 		for left := missing; left > 0; left, seed = left-pieceFaults, seed+1 {
 			count := min(left, pieceFaults)
 			// A piece's faults follow from its seed alone, so -seed N -faults 42 repeats them.
@@ -80,7 +81,9 @@ func TestLongRun(t *testing.T) {
 				messages: (messages*count + missing - 1) / missing, endsCut: seed%4 < 2,
 			})
 		}
-		running.Wait()
+		if running.Wait(); sum.faults == before && missing > 10 {
+			t.Fatalf("none of %d faults took effect", missing)
+		}
 	}
 	t.Logf("%d clusters in %s: %s", sum.pieces, time.Since(started).Round(time.Second), sum.result)
 }

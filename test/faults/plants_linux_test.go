@@ -20,7 +20,7 @@ type plant struct {
 
 var plants = []plant{
 	{
-		name: "sync-off", file: "cluster/logstore/bolt.go", sound: "NoFreelistSync: true,", broken: "NoFreelistSync: true, NoSync: true,",
+		name: "sync-off", file: "cluster/logstore/bolt.go", sound: "raftboltdb.Options{", broken: "raftboltdb.Options{NoSync: true, ",
 		expose: powerCutAfterWriteBack, invariant: "I1",
 	},
 	{
@@ -45,6 +45,8 @@ func powerCutAfterWriteBack(r *run) {
 	killTogether(r.nodes()...)
 	for _, n := range r.nodes() {
 		r.must(n.disk.PowerCut(nil))
+		// By these notes the nodes would notice the loss themselves and stop, before the checker could.
+		r.must(os.RemoveAll(filepath.Join(n.data(), "peers.json")))
 	}
 }
 
