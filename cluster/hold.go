@@ -134,7 +134,7 @@ func (c *Cluster) SetMaxLag(ctx context.Context, limit time.Duration) error {
 	// The setting holds. This only lets the caller's next request to this node see it.
 	ctx, cancel := context.WithTimeout(ctx, c.silenceLimit())
 	defer cancel()
-	until(ctx, func() bool { return c.maxLag() == limit })
+	pollUntil(ctx, func() bool { return c.maxLag() == limit })
 	return nil
 }
 

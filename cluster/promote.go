@@ -76,7 +76,7 @@ func checkRegion(members []member, region string) error {
 func (c *Cluster) awaitPromotion(ctx context.Context, region string) error {
 	ctx, cancel := context.WithTimeout(ctx, promotionWait)
 	defer cancel()
-	if !until(ctx, func() bool { return c.promoted(region) && (c.config.Region != region || c.Serving() == nil) }) {
+	if !pollUntil(ctx, func() bool { return c.promoted(region) && (c.config.Region != region || c.Serving() == nil) }) {
 		return fmt.Errorf("the promotion of %s has begun and not finished. It goes on by itself while a majority of that region is up: see `raftbus geo status`", region)
 	}
 	return nil
@@ -141,7 +141,7 @@ func (c *Cluster) awaitStored(ctx context.Context, region string, index uint64) 
 	ctx, cancel := context.WithTimeout(ctx, c.silenceLimit())
 	defer cancel()
 	target, term := inRegion(c.members(), region), c.leader().term
-	until(ctx, func() bool {
+	pollUntil(ctx, func() bool {
 		ready = slices.DeleteFunc(slices.Clone(target), func(m member) bool {
 			return m.ID != c.NodeID() && c.transport.Stored(raft.ServerID(m.ID), term) < index
 		})

@@ -203,8 +203,8 @@ func tellLeader[Argument any](ctx context.Context, c *Cluster, call string,
 	}
 }
 
-// until polls a condition of this node, and reports false if ctx ends first.
-func until(ctx context.Context, holds func() bool) bool {
+// pollUntil polls a condition of this node, and reports false if ctx ends first.
+func pollUntil(ctx context.Context, holds func() bool) bool {
 	for !holds() {
 		if !pause(ctx, 10*time.Millisecond) {
 			return false

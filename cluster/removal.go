@@ -68,7 +68,7 @@ func askLeader[Argument, Result any](ctx context.Context, c *Cluster, call strin
 
 // changeMembership waits for its turn, and runs change if this node still leads.
 func (c *Cluster) changeMembership(ctx context.Context, change func() error) error {
-	if !until(ctx, c.admitting.TryLock) {
+	if !pollUntil(ctx, c.admitting.TryLock) {
 		return errors.New("another change of membership is under way")
 	}
 	defer c.admitting.Unlock()
