@@ -125,8 +125,8 @@ func roles(nodes []*node) (leader *node, followers []*node) {
 	return leader, followers
 }
 
-// until waits for a condition that has nothing more to say than its name.
-func until(t testing.TB, what string, holds func() bool) {
+// waitFor waits for a condition that has nothing more to say than its name.
+func waitFor(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	eventually(t, what, func() error {
 		if !holds() {
@@ -255,7 +255,7 @@ func expectContents(queue fsm.EntityID, want []string, nodes ...*node) {
 func sendUntilCompacted(queue fsm.EntityID, index uint64, nodes ...*node) (sent []string) {
 	t := nodes[0].t
 	t.Helper()
-	until(t, "the log to be compacted", func() bool {
+	waitFor(t, "the log to be compacted", func() bool {
 		if !slices.ContainsFunc(nodes, func(n *node) bool { first, _ := n.log.Bounds(); return first > 0 && first <= index }) {
 			return true
 		}

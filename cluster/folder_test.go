@@ -141,8 +141,8 @@ func TestDiskFollowsTheBacklog(t *testing.T) {
 	}
 	onDisk := func() int64 { _, _, all := n.latestSnapshot(); return max(all, n.bodies.DiskBytes()) }
 	must(t, n.send(queue, []string{"last"}))
-	until(t, "the backlog to reach a snapshot", func() bool { return onDisk() > backlog*150<<10 })
-	until(t, "the disk to be freed", func() bool {
+	waitFor(t, "the backlog to reach a snapshot", func() bool { return onDisk() > backlog*150<<10 })
+	waitFor(t, "the disk to be freed", func() bool {
 		n.do(&fsm.Sweep{Queue: fsm.QueueID{Entity: queue}, Action: fsm.Purge, From: 2})
 		return onDisk() < 1<<20
 	})

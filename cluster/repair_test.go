@@ -21,7 +21,7 @@ import (
 // awaitDamage waits until the node stops by itself, for a reason that contains the text.
 func (n *node) awaitDamage(text string) error {
 	n.t.Helper()
-	until(n.t, n.config.Name+" to stop", func() bool { return n.Err() != nil })
+	waitFor(n.t, n.config.Name+" to stop", func() bool { return n.Err() != nil })
 	_ = n.Close()
 	if _, damaged := errors.AsType[*snapshots.DamageError](n.Err()); !damaged || !strings.Contains(n.Err().Error(), text) {
 		n.t.Fatalf("%s stopped with %v", n.config.Name, n.Err())
@@ -62,7 +62,7 @@ func TestOldCopyIsFoundByAPeerThatRestarted(t *testing.T) {
 			putBack := copyOf(t, victim.folder.file(part))
 			startAll(victim)
 			index := victim.applied.Load()
-			until(t, "the peer to note it", func() bool { return behind.folder.readPeers().Marks[victim.NodeID()].Index >= index })
+			waitFor(t, "the peer to note it", func() bool { return behind.folder.readPeers().Marks[victim.NodeID()].Index >= index })
 			behind.halt()
 			must(t, holder.send(queue, bodies))
 			holder.halt()
@@ -140,14 +140,14 @@ func TestRepairKeepsTheRoleAndIsBounded(t *testing.T) {
 	startAll(first)
 	startAll(replica)
 	// From here on it has only what its folder remembers.
-	until(t, "the members to be noted", func() bool { return len(replica.folder.readPeers().Members) == 2 })
+	waitFor(t, "the members to be noted", func() bool { return len(replica.folder.readPeers().Members) == 2 })
 	replica.config.Replica, replica.config.Join = false, nil
 	cause := &snapshots.DamageError{Path: replica.folder.file(logName), Cause: os.ErrNotExist}
 	for range maxRepairs {
 		replica.halt()
 		must(t, replica.repair(cause))
 		startAll(replica)
-		until(t, "it to replace its namesake", func() bool { return len(first.members()) == 2 })
+		waitFor(t, "it to replace its namesake", func() bool { return len(first.members()) == 2 })
 		if listed, _ := findMember(first.members(), replica.NodeID()); !listed.Replica {
 			t.Fatalf("it came back as %+v", listed)
 		}
@@ -241,7 +241,7 @@ func TestAnyRunningVotersDiskStopsSends(t *testing.T) {
 	}
 	expect := func(refusal string, nodes ...*node) {
 		t.Helper()
-		until(t, "sends to meet "+refusal, func() bool {
+		waitFor(t, "sends to meet "+refusal, func() bool {
 			return !slices.ContainsFunc(nodes, func(n *node) bool { return !strings.Contains(fmt.Sprint(n.RoomForSends()), refusal) })
 		})
 	}

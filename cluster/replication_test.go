@@ -65,10 +65,10 @@ func TestFailoverLosesAndRepeatsNothing(t *testing.T) {
 				}
 			})
 		}
-		until(t, "some load", func() bool { return rounds.Load() > 5 })
+		waitFor(t, "some load", func() bool { return rounds.Load() > 5 })
 		leader.halt()
 		before := rounds.Load()
-		until(t, "load under the next leader", func() bool { return rounds.Load() > before+5 || t.Failed() })
+		waitFor(t, "load under the next leader", func() bool { return rounds.Load() > before+5 || t.Failed() })
 		stop.Store(true)
 		senders.Wait()
 
@@ -95,7 +95,7 @@ func TestEarlyElection(t *testing.T) {
 	for _, n := range nodes {
 		n.start()
 	}
-	until(t, "a first leader", func() bool {
+	waitFor(t, "a first leader", func() bool {
 		for _, n := range nodes {
 			n.transport.Stand()
 			if pause(t.Context(), 2*tick); n.leader().id != "" {
@@ -184,7 +184,7 @@ func TestCatchUpBySnapshot(t *testing.T) {
 		startAll(behind)
 		must(t, behind.send(queue, []string{"last"}))
 		expectContents(queue, append(bodies, "last"), nodes...)
-		until(t, "equal states", func() bool {
+		waitFor(t, "equal states", func() bool {
 			hashes := map[any]bool{}
 			for _, n := range nodes {
 				n.state.Lock()
@@ -208,7 +208,7 @@ func TestNoQuorumAcknowledgesNothing(t *testing.T) {
 	if _, err := leader.try(&fsm.Noop{}); !errors.Is(err, ErrUnavailable) {
 		t.Fatalf("a command without a quorum gave %v", err)
 	}
-	until(t, "the stream to end", func() bool { _, ended := watcher.counts(); return ended > 0 && leader.Stream() != stream })
+	waitFor(t, "the stream to end", func() bool { _, ended := watcher.counts(); return ended > 0 && leader.Stream() != stream })
 	if err := leader.Barrier(t.Context()); !errors.Is(err, ErrUnavailable) {
 		t.Fatalf("a barrier without a quorum gave %v", err)
 	}
@@ -228,7 +228,7 @@ func TestIdleStreamEndsWithoutAQuorum(t *testing.T) {
 	stream := leader.Stream()
 	followers[0].halt()
 	followers[1].halt()
-	until(t, "the stream to end", func() bool { return leader.Stream() != stream })
+	waitFor(t, "the stream to end", func() bool { return leader.Stream() != stream })
 }
 
 func TestLeaseOfADeadNodeEnds(t *testing.T) {
@@ -236,7 +236,7 @@ func TestLeaseOfADeadNodeEnds(t *testing.T) {
 	nodes := launch(t, 3)
 	leader, followers := roles(nodes)
 	followers[0].halt()
-	until(t, "only the live nodes to hold leases", func() bool {
+	waitFor(t, "only the live nodes to hold leases", func() bool {
 		var leases []fsm.Lease
 		leader.View(func(machine *fsm.Machine) { leases = machine.Leases() })
 		return len(leases) == 2 && !slices.ContainsFunc(leases, func(lease fsm.Lease) bool {
@@ -247,7 +247,7 @@ func TestLeaseOfADeadNodeEnds(t *testing.T) {
 	watcher, stream := new(observed), followers[1].Stream()
 	followers[1].Observe(watcher)
 	leader.do(&fsm.EndLease{Epoch: stream.Epoch()})
-	until(t, "a node whose lease ended to register again", func() bool {
+	waitFor(t, "a node whose lease ended to register again", func() bool {
 		_, ended := watcher.counts()
 		return ended > 0 && followers[1].Stream().Epoch() > stream.Epoch()
 	})
@@ -268,7 +268,7 @@ func TestTickDeliversAScheduledMessage(t *testing.T) {
 	due := n.Now().Add(400 * message.Millisecond)
 	scheduled := message.Append(nil, &message.Message{Properties: message.Properties{ScheduledAt: due}})
 	n.do(&fsm.Send{Entity: queue, Messages: []fsm.Payload{{Inline: scheduled}}})
-	until(t, "the delivery", func() bool { grants, _ := watcher.counts(); return grants == 1 })
+	waitFor(t, "the delivery", func() bool { grants, _ := watcher.counts(); return grants == 1 })
 	if n.Now() < due {
 		t.Fatal("the message came early")
 	}
