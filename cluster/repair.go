@@ -188,7 +188,7 @@ func (f *folder) awaitVouchers(ctx context.Context, config Config) (voucher, err
 		}
 		if hopeless || !pause(ctx, tick) {
 			return voucher{}, fmt.Errorf("the other voters cannot commit without it, so it may hold the only copy of acknowledged writes (%s). "+
-				"Bring a majority of the voters up and start this node again. If no majority is left, run `raftbus recover --data DIR` on the soundest node",
+				"Bring a majority of the voters up and start this node again. If no majority is left, run `raftbus node recover --data DIR` on the soundest node",
 				strings.Join(obstacles, "; "))
 		}
 	}

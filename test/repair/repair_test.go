@@ -172,7 +172,7 @@ func TestDamagedMajorityStops(t *testing.T) {
 		node.Start()
 	}
 	for _, node := range c.Nodes[:2] {
-		expectStop(t, node, find(t, node, "log/raft.db"), "raftbus recover")
+		expectStop(t, node, find(t, node, "log/raft.db"), "raftbus node recover")
 		node.Flags = nil
 	}
 
