@@ -22,6 +22,7 @@ type Recovery struct {
 	*Stopped
 	Survivor Survivor
 	self     member
+	dropped  []member
 }
 
 // Survivor is what a node would bring to a recovered cluster.
@@ -71,6 +72,7 @@ func (r *Recovery) plan(ctx context.Context) error {
 			others = append(others, listed)
 		}
 	}
+	r.dropped = others
 	var left []string
 	if r.self.Voter && r.Damage == nil && !r.own.Fenced {
 		left = append(left, r.self.Name)
@@ -116,7 +118,7 @@ func (r *Recovery) Commit() error {
 	// With a new id, the node is a stranger even to a generation of the same number that it has never heard of.
 	r.own = identity{
 		Node: newID(), Name: r.own.Name, LogStore: r.own.LogStore, Cluster: r.own.Cluster,
-		Generation: max(r.own.Generation, r.own.Pledge, r.own.Superseded, uint64(r.Machine.Generation())) + 1,
+		Generation: nextGeneration(r.dropped, r.self.Region, max(r.own.Generation, r.own.Pledge, r.own.Superseded, uint64(r.Machine.Generation()))),
 	}
 	return r.continueAlone(store, r.self, false)
 }

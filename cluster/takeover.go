@@ -55,10 +55,24 @@ func (c *Cluster) ForcePromotion(ctx context.Context, region string) error {
 		return fmt.Errorf("%d nodes of %s answered, and it takes %d to be sure of the most advanced. Nothing was changed. "+
 			"Start the others, or if they are lost, recover the cluster from one with `raftbus node recover`", len(reports), region, needed)
 	}
-	if err := c.electSuccessor(ctx, reports, needed, highest+1); err != nil {
+	if err := c.electSuccessor(ctx, reports, needed, nextGeneration(members, region, highest)); err != nil {
 		return fmt.Errorf("%w. Some nodes of %s are now fenced: repeat the command, or go back to the old primary with `raftbus geo fence --lift`", err, region)
 	}
 	return c.awaitPromotion(ctx, region)
+}
+
+// nextGeneration is the region's first number after highest. The regions take the numbers in turn, so two that
+// take over unknown to each other never share one: their leaders would then overwrite each other's logs.
+func nextGeneration(members []member, region string, highest uint64) uint64 {
+	names := []string{region}
+	for _, m := range members {
+		names = append(names, m.Region)
+	}
+	names = distinct(names)
+	for names[highest%uint64(len(names))] != region {
+		highest++
+	}
+	return highest + 1
 }
 
 func answered[Result any](outcomes []outcome[Result]) (results []Result) {
