@@ -83,9 +83,15 @@ type fenceOrder struct {
 	Successor  string `json:"successor"`
 }
 
-func (c *Cluster) obeyFence(_ context.Context, order fenceOrder) (nothing, error) {
+func (c *Cluster) obeyFence(ctx context.Context, order fenceOrder) (nothing, error) {
 	if order.Superseded != 0 {
 		return nothing{}, c.supersede(order.Superseded, order.Successor)
+	}
+	pledge := c.folder.identity().Pledge
+	if order.Lift && pledge != 0 {
+		if err := c.checkNobodyTookOver(ctx); err != nil {
+			return nothing{}, err
+		}
 	}
 	return nothing{}, c.changeFence(func(next *identity) error {
 		if !order.Lift {
@@ -93,19 +99,34 @@ func (c *Cluster) obeyFence(_ context.Context, order fenceOrder) (nothing, error
 			next.Fenced = true
 			return nil
 		}
-		end, err := c.logEnd()
 		switch {
-		case err != nil || !next.Fenced:
-			return err
+		case !next.Fenced:
+			return nil
 		case next.Superseded != 0:
 			return fmt.Errorf("generation %d has taken over", next.Superseded)
-		case end[0] >= (next.Generation+1)*termsPerGeneration:
-			return errors.New("it has begun to take over: repeat the forced promotion")
+		case next.Pledge != pledge:
+			return errors.New("a forced promotion has just begun")
 		}
 		c.logger.Warn("audit", "action", "fence lifted", "target", next.Name, "generation", next.Generation)
 		next.fence = fence{}
 		return nil
 	})
+}
+
+// checkNobodyTookOver must hear from the whole region, this node included. One that took over unseen
+// would return to supersede the old primary, and with it all that was acknowledged after the lift.
+func (c *Cluster) checkNobodyTookOver(ctx context.Context) error {
+	local, later := inRegion(c.members(), c.config.Region), c.Generation()+1
+	for i, answer := range askAll(ctx, 2*c.silenceLimit(), local, c.reportOf) {
+		if answer.err != nil {
+			return fmt.Errorf("%s does not answer, and may have taken over. Start it, or repeat the forced promotion. "+
+				"If it is lost for good, start this node with an empty data folder", local[i].Name)
+		}
+		if answer.result.Generation >= later || answer.result.End[0] >= later*termsPerGeneration {
+			return fmt.Errorf("%s has begun to take over: repeat the forced promotion", local[i].Name)
+		}
+	}
+	return nil
 }
 
 // FenceResult names the nodes that obeyed, and gives a line for each that did not.

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"errors"
+	"strings"
 	"testing"
 )
 
@@ -38,4 +39,23 @@ func TestTwoRegionsForcedApartNeverShareAGeneration(t *testing.T) {
 	startAll(west)
 	waitFor(t, "north to give way", func() bool { return errors.Is(north.Err(), ErrSuperseded) })
 	expectContents(queue, bodies, west)
+}
+
+func TestAPledgeHoldsWhileANodeThatMayHaveTakenOverIsAway(t *testing.T) {
+	t.Parallel()
+	nodes := launchRegions(t, "east", "west", "west")
+	pledged, away := nodes[1], nodes[2]
+	for _, n := range nodes[1:] {
+		_, err := n.pledge(t.Context(), 2)
+		must(t, err)
+	}
+	away.halt()
+	if _, err := pledged.LiftFence(t.Context()); err == nil || !strings.Contains(err.Error(), "n3 does not answer") || pledged.fenced() == nil {
+		t.Fatalf("the lift gave %v", err)
+	}
+	away.start()
+	eventually(t, "the fences to be lifted", func() error {
+		_, err := pledged.LiftFence(t.Context())
+		return errors.Join(err, pledged.Ready(), away.Ready())
+	})
 }
