@@ -54,6 +54,7 @@ func TestChangesThatWouldBreakTheQuorumAreRefused(t *testing.T) {
 	expect(t, n1.Run("node", "transfer-leadership"), 0, "The leader is n")
 	expect(t, n1.Run("node", "remove", "n3"), 1, "n3", "not confirmed")
 	expect(t, n1.Run("node", "remove", "n9", "--yes"), 1, "n1, n2, n3")
+	n1.Process().WaitOutput(`audit.* action=remove-node target=n9 .*error=`)
 	expect(t, n1.Run("node", "transfer-leadership", "n9"), 1, "n9")
 
 	var key struct{ PrimaryKey string }

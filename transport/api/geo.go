@@ -85,18 +85,6 @@ func (s *server) geoStatus(caller *broker.Client, r *http.Request) (any, error) 
 	return s.Cluster.GeoStatus(r.Context()), nil
 }
 
-// auditOutcome logs a request whether or not it succeeded, since one that failed may have changed something too.
-func auditOutcome(caller *broker.Client, action, target string, answer any, err error) (any, error) {
-	const longestLogged = 100
-	target = target[:min(len(target), longestLogged)]
-	if err != nil {
-		caller.Audit(action, target, "error", err)
-		return nil, fsm.Errorf(fsm.Conflict, "%v", err)
-	}
-	caller.Audit(action, target)
-	return answer, nil
-}
-
 func (s *server) setMaxLag(caller *broker.Client, r *http.Request, body *MaxLag) (any, error) {
 	limit, err := ParseMaxLag(body.MaxLag)
 	if err != nil {

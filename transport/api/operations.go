@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -61,14 +62,23 @@ func (s *server) operation(action string, run func(ctx context.Context, name str
 			return nil, err
 		}
 		answer, err := run(r.Context(), nameOf(r))
-		if _, worded := errors.AsType[*fsm.Error](err); worded || errors.Is(err, cluster.ErrUnavailable) {
-			return nil, err
-		} else if err != nil {
-			return nil, fsm.Errorf(fsm.Conflict, "%s", err)
-		}
-		caller.Audit(action, "cluster", "node", nameOf(r))
-		return answer, nil
+		return auditOutcome(caller, action, cmp.Or(nameOf(r), "cluster"), answer, err)
 	})
+}
+
+// auditOutcome logs a request whether or not it succeeded, since one that failed may have changed something too.
+func auditOutcome(caller *broker.Client, action, target string, answer any, err error) (any, error) {
+	const longestLogged = 100
+	target = target[:min(len(target), longestLogged)]
+	if err == nil {
+		caller.Audit(action, target)
+		return answer, nil
+	}
+	caller.Audit(action, target, "error", err)
+	if _, worded := errors.AsType[*fsm.Error](err); worded || errors.Is(err, cluster.ErrUnavailable) {
+		return nil, err
+	}
+	return nil, fsm.Errorf(fsm.Conflict, "%v", err)
 }
 
 func (s *server) backup(ctx context.Context, slots chan struct{}) (download, error) {
