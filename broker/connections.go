@@ -23,7 +23,7 @@ type LinkInfo struct {
 	Path      string
 	Receiving bool
 	SessionID string
-	// Locks counts the messages that were delivered on the link and not settled on it.
+	// Locks counts the messages that are locked for the link.
 	Locks int
 }
 

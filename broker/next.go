@@ -42,11 +42,7 @@ func (r *Receiver) Next(into *Delivery) bool {
 
 func (r *Receiver) next(into *Delivery) (bool, *Error) {
 	if !r.options.Deleting {
-		found, failure := r.takeGrant(into)
-		if found {
-			r.unsettled++
-		}
-		return found, failure
+		return r.takeGrant(into)
 	}
 	for r.deletedBytes < deleteAheadBytes && len(r.grants) > 0 {
 		d := new(deletion)

@@ -54,7 +54,6 @@ type Receiver struct {
 	// deleted holds the messages of receive-and-delete between their grant and Next.
 	deleted      []*deletion
 	deletedBytes int
-	unsettled    int
 }
 
 // OpenReceiver needs the Listen right. For the next available session it waits until there is one,
@@ -170,7 +169,7 @@ func (r *Receiver) Settle(settlement Settlement, done func(error)) {
 		done(err)
 		return
 	}
-	if err := r.settled(); err != nil {
+	if err := r.checkRight(); err != nil {
 		done(err)
 		return
 	}
@@ -178,11 +177,10 @@ func (r *Receiver) Settle(settlement Settlement, done func(error)) {
 	b.cluster.Stream().Submit(command, b.reply(func(_ any, err error) { done(err) }))
 }
 
-// settled counts a settlement, and refuses it if the receiver's right is gone.
-func (r *Receiver) settled() *Error {
+// checkRight refuses a settlement on a receiver that was closed because its right is gone.
+func (r *Receiver) checkRight() *Error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.unsettled = max(r.unsettled-1, 0)
 	if r.closed != nil && r.closed.Code == Unauthorized {
 		return r.closed
 	}
@@ -240,14 +238,18 @@ func (r *Receiver) needs() (fsm.Path, fsm.Rights) { return r.path, fsm.ListenRig
 
 func (r *Receiver) describe() LinkInfo {
 	sessionID, _, _ := r.Session()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return LinkInfo{Path: r.path.String(), Receiving: true, SessionID: sessionID, Locks: r.unsettled}
+	return LinkInfo{Path: r.path.String(), Receiving: true, SessionID: sessionID, Locks: r.locks()}
+}
+
+// locks asks the machine, since a lock may also run out or be settled by token from elsewhere.
+func (r *Receiver) locks() (count int) {
+	r.client.broker.cluster.View(func(m *fsm.Machine) { count = m.ReceiverLocks(r.stream.Epoch(), r.id) })
+	return count
 }
 
 // busy reports whether the client still has work in hand.
 func (r *Receiver) busy() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.unsettled > 0 || len(r.deleted) > 0
+	return len(r.deleted) > 0 || r.locks() > 0
 }

@@ -62,7 +62,11 @@ func (c *Client) OpenSender(ctx context.Context, path fsm.Path, options SenderOp
 	}
 	b.senders[s.entity][s] = struct{}{}
 	b.mu.Unlock()
-	if err := c.addLink(s); err != nil {
+	// A change that was applied just now did not find this sender.
+	if err = c.addLink(s); err == nil && s.outdated() {
+		err = s.errOutdated()
+	}
+	if err != nil {
 		s.Close()
 		return nil, err
 	}
@@ -183,17 +187,22 @@ func (b *Broker) reviewSenders(id fsm.EntityID) {
 	b.mu.Lock()
 	senders := slices.Collect(maps.Keys(b.senders[id]))
 	b.mu.Unlock()
-	if len(senders) == 0 {
-		return
-	}
-	var info fsm.EntityInfo
-	var exists bool
-	b.cluster.View(func(m *fsm.Machine) { info, exists = m.Entity(id) })
 	for _, s := range senders {
-		if !exists || s.limits != b.limitsOf(&info) {
-			s.terminate(fsm.Errorf(Detached, "The link was closed because '%s' was changed or deleted.", s.path))
+		if s.outdated() {
+			s.terminate(s.errOutdated())
 		}
 	}
+}
+
+func (s *Sender) outdated() bool {
+	var info fsm.EntityInfo
+	exists, b := false, s.client.broker
+	b.cluster.View(func(m *fsm.Machine) { info, exists = m.Entity(s.entity) })
+	return !exists || s.limits != b.limitsOf(&info)
+}
+
+func (s *Sender) errOutdated() *Error {
+	return fsm.Errorf(Detached, "The link was closed because '%s' was changed or deleted.", s.path)
 }
 
 // Send is one Sender.Send on a sender of its own.

@@ -71,6 +71,10 @@ func (r *Receiver) stateCommand(state []byte) (*fsm.SetSessionState, error) {
 	if most := r.client.broker.Tier().MaxMessageBytes(); len(state) > most {
 		return nil, fsm.Errorf(MessageTooLarge, "The session state is %d bytes, which exceeds the limit of %d bytes.", len(state), most)
 	}
+	// A consumer must be able to note its progress while it drains a full disk, but not to fill it further.
+	if err := r.client.broker.admitSend(); err != nil && len(state) > fsm.MaxPropertiesBytes {
+		return nil, err
+	}
 	return &fsm.SetSessionState{Receiver: r.id, State: fsm.Payload{Inline: bytes.Clone(state)}, Clear: len(state) == 0}, r.checkOpen()
 }
 

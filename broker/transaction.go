@@ -135,7 +135,7 @@ func (t *Transaction) CancelScheduled(ctx context.Context, path fsm.Path, sequen
 func (t *Transaction) Settle(r *Receiver, settlement Settlement) error {
 	command, refusal := settlement.command(r.queue)
 	if refusal == nil {
-		refusal = r.settled()
+		refusal = r.checkRight()
 	}
 	stands := false
 	t.client.broker.cluster.View(func(m *fsm.Machine) { _, stands = m.LockedUntil(r.queue, settlement.Token) })

@@ -19,6 +19,7 @@ type audit struct {
 	inSession  map[sessionID][2]int64
 	ordered    int
 	granted    int
+	locksOf    map[uint64]int
 	wantTimers map[timer]bool
 }
 
@@ -27,6 +28,7 @@ func (r *replica) audit() {
 	a := audit{
 		replica: r, counts: map[uint64]Counts{}, sizes: map[EntityID]int64{}, copyCounts: map[table.Key]uint32{},
 		blobSizes: map[BlobID]uint32{}, sharedBlob: map[BlobID]bool{}, inSession: map[sessionID][2]int64{}, wantTimers: map[timer]bool{},
+		locksOf: map[uint64]int{},
 	}
 	for row := range r.ready.From(table.Key{}) {
 		a.message(row.Key, heldRecord{record: row.Value}, true)
@@ -104,6 +106,7 @@ func (a *audit) message(key table.Key, h heldRecord, ready bool) {
 			granted, _ := a.grants.Get(h.grant)
 			a.require(granted == sequence && holder.session == h.session, "lock %v is not among its receiver's grants", key)
 			a.granted++
+			a.locksOf[holder.handle]++
 		} else {
 			a.require(h.session == 0 && h.until != 0, "lock %v has no holder and no end", key)
 		}
@@ -160,6 +163,7 @@ func (a *audit) checkEntities() {
 		}
 		// With no work left over, nothing that could move is waiting.
 		for _, r := range e.receivers {
+			a.require(a.ReceiverLocks(r.epoch, r.id) == a.locksOf[r.handle], "a receiver of %s miscounts its locks", e.path())
 			a.require(!r.wants() || slices.Contains(r.queue.line, r), "a receiver of %s is not in line", e.path())
 			switch _, free := a.freeSessions.First(table.Key{Run: uint64(e.id)}); {
 			case r.session != 0:

@@ -6,6 +6,7 @@ import (
 
 	"raftbus/fsm/codec"
 	"raftbus/fsm/message"
+	"raftbus/fsm/table"
 )
 
 // LockToken names one lock on one message, wherever it is presented. It holds the
@@ -78,6 +79,19 @@ func (m *Machine) LockedUntil(id QueueID, token LockToken) (message.Time, bool) 
 		return 0, false
 	}
 	return max(m.lockedUntil(q, &held), m.graceUntil), true
+}
+
+// ReceiverLocks counts the messages that are locked for a receiver.
+func (m *Machine) ReceiverLocks(epoch Epoch, id ReceiverID) (count int) {
+	if r := m.leases[epoch].receiver(id); r != nil {
+		for row := range m.grants.From(table.Key{Run: r.handle}) {
+			if row.Key.Run != r.handle {
+				break
+			}
+			count++
+		}
+	}
+	return count
 }
 
 // endHold ends a lock or a retry wait whose time has come.
