@@ -14,6 +14,10 @@ import (
 
 func openWAL(folder string, options Options) (backend, error) {
 	if !options.Create {
+		// Without its list of segments the library would start a new log, and delete the old one.
+		if _, err := os.Stat(filepath.Join(folder, metadb.FileName)); err != nil {
+			return nil, err
+		}
 		if err := unsealTail(folder); err != nil {
 			return nil, err
 		}
@@ -28,8 +32,10 @@ func unsealTail(folder string) (err error) {
 	var meta metadb.BoltMetaDB
 	defer func() { err = errors.Join(err, meta.Close()) }()
 	state, err := meta.Load(folder)
-	if err != nil || len(state.Segments) == 0 {
+	if err != nil {
 		return err
+	} else if len(state.Segments) == 0 {
+		return errors.New(metadb.FileName + " lists no segment")
 	}
 	filer, info := segment.NewFiler(folder, fs.New()), &state.Segments[len(state.Segments)-1]
 	tail, err := filer.RecoverTail(*info)

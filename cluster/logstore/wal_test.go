@@ -2,10 +2,13 @@ package logstore
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"testing"
+
+	"raftbus/snapshots"
 )
 
 func TestCrashWhileASegmentIsSealed(t *testing.T) {
@@ -58,4 +61,19 @@ func TestAppendToAnEmptyLogIsNoDamage(t *testing.T) {
 		must(t, store.StoreLogs(entries(500, 1, 1, 10)))
 		must(t, store.CheckFiles())
 	})
+}
+
+func TestLostListOfSegmentsDeletesNone(t *testing.T) {
+	folder := filepath.Join(t.TempDir(), "log")
+	store, err := open(folder, WAL, true)
+	must(t, err)
+	must(t, store.StoreLogs(entries(7, 1, 0, 10)))
+	must(t, store.Close())
+	must(t, os.Remove(filepath.Join(folder, "wal-meta.db")))
+	before, _ := filepath.Glob(filepath.Join(folder, "*"))
+	_, err = open(folder, WAL, false)
+	after, _ := filepath.Glob(filepath.Join(folder, "*"))
+	if _, damaged := errors.AsType[*snapshots.DamageError](err); !damaged || !slices.Equal(before, after) {
+		t.Fatalf("got %v, and the files %q became %q", err, before, after)
+	}
 }
