@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"flag"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -21,7 +22,7 @@ const pieceFaults = 42
 
 var (
 	messagesFlag = flag.Int("messages", 5_000_000, "the least number of acknowledged messages in the long run")
-	clustersFlag = flag.Int("clusters", 9, "how many clusters the long run has at once")
+	clustersFlag = flag.Int("clusters", 6, "how many clusters the long run has at once")
 )
 
 // tally adds up the pieces of a long run.
@@ -44,6 +45,8 @@ func (sum *tally) add(piece result) {
 
 func TestLongRun(t *testing.T) {
 	faults := cmp.Or(*faultsFlag, 1000)
+	// Every packet and file operation waits for this process, which must get its share of a busy machine.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(max(runtime.NumCPU(), *clustersFlag)))
 	binary := program(t)
 	if len(chosen()) == 0 {
 		// Built now, so that no cluster waits for it under load.

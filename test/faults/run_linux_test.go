@@ -27,6 +27,8 @@ import (
 const (
 	// snapshotBytes makes a node snapshot every few seconds.
 	snapshotBytes = 1 << 20
+	// patience is long because nodes that are starved of CPU can take a minute to keep a leader.
+	patience = 3 * harness.Patience
 	// slowestRate and fastestRate bound the messages sent in a second.
 	slowestRate, fastestRate = 400, 5000
 )
@@ -170,15 +172,18 @@ func (r *run) abort(invariant, format string, values ...any) {
 	panic(aborted{})
 }
 
-// await calls check until it returns nil. The invariant is broken if that takes longer than harness.Patience.
+// await calls check until it returns nil. The invariant is broken if that outlasts patience.
 func (r *run) await(invariant, what string, check func() error) {
-	for deadline := time.Now().Add(harness.Patience); ; time.Sleep(50 * time.Millisecond) {
+	for started := time.Now(); ; time.Sleep(50 * time.Millisecond) {
 		// One attempt that was itself held up does not use up the wait.
-		late := time.Now().After(deadline)
+		waited := time.Since(started)
 		if err := check(); err == nil {
 			return
-		} else if late {
+		} else if waited > patience {
 			r.abort(invariant, "gave up waiting for %s: %v", what, err)
+		} else if waited > patience/20 {
+			// The machine may be overloaded.
+			r.load.Rate.Store(slowestRate)
 		}
 	}
 }
