@@ -2,6 +2,8 @@ version: "2"
 
 run:
   timeout: 15m
+  # The suites that `go test ./...` leaves out.
+  build-tags: [long, monitoring, sdk]
 
 linters:
   default: standard
