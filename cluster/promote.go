@@ -143,7 +143,8 @@ func (c *Cluster) awaitStored(ctx context.Context, region string, index uint64) 
 	target, term := inRegion(c.members(), region), c.leader().term
 	pollUntil(ctx, func() bool {
 		ready = slices.DeleteFunc(slices.Clone(target), func(m member) bool {
-			return m.ID != c.NodeID() && c.transport.Stored(raft.ServerID(m.ID), term) < index
+			// A newcomer with a vote would no longer ask for the member of its name to be removed.
+			return m.ID != c.NodeID() && (len(namesakes(target, m)) > 0 && !m.Voter || c.transport.Stored(raft.ServerID(m.ID), term) < index)
 		})
 		return len(ready) == len(target)
 	})

@@ -106,7 +106,7 @@ func (r *run) awaitDrained(n *node, except string) {
 
 // compareScans reads every node's own copy of the backlog.
 func (r *run) compareScans() {
-	for _, n := range r.nodes() {
+	for _, n := range r.serving() {
 		r.await("I9", n.name+"'s count of the backlog to equal a scan", func() error {
 			scanned, err := r.load.Scan(n.address)
 			if err != nil {
@@ -126,7 +126,7 @@ func (r *run) compareReplicas() {
 	r.await("I9", "the nodes to agree that every entity is empty, and on its totals", func() error {
 		for _, path := range r.paths() {
 			var first api.Totals
-			for i, n := range r.nodes() {
+			for i, n := range r.serving() {
 				entity, err := n.entity(path)
 				if i == 0 {
 					first = entity.Totals

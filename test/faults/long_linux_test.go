@@ -73,6 +73,11 @@ func TestLongRun(t *testing.T) {
 			launch("no-fault-"+store, plan{program: binary, logStore: store, seed: seed, messages: 50_000, bodyBytes: 4096})
 		}
 	}
+	if *faultsFlag == 0 && *onlyFlag == "" {
+		for piece := range uint64(2) {
+			launch(fmt.Sprint("regions-", seed+piece), regionPlan(t, seed+piece, 4*len(regionFaults)))
+		}
+	}
 	// Some faults miss. A large run plans for that, and further rounds make up for the rest.
 	for missing, messages := faults+faults/100*5, *messagesFlag; missing > 0 && !t.Failed(); missing, messages = faults-sum.faults, *messagesFlag-sum.messages {
 		before := sum.faults

@@ -49,6 +49,8 @@ type node struct {
 	process atomic.Pointer[intercept.Process]
 	// shunned keeps clients away, as a load balancer would.
 	shunned atomic.Bool
+	// standby marks a replica.
+	standby bool
 	// examined is how much of the log has been read, and lastWords are its end.
 	examined  int
 	lastWords string

@@ -43,6 +43,8 @@ type plan struct {
 	messages, bodyBytes int
 	// endsCut makes the cluster drain with one node cut off for good.
 	endsCut bool
+	// regions adds a secondary region.
+	regions bool
 }
 
 // result is what a run did and found.
@@ -137,6 +139,9 @@ func (r *run) form() {
 	var peers []string
 	for range 3 {
 		peers = append(peers, r.addNode().clusterAddress)
+	}
+	if r.regions {
+		r.addSecondary()
 	}
 	r.flags = []string{
 		"--join", strings.Join(peers, ","), "--entities", harness.WriteFile(r.t, "Config.json", workload.EntitiesFile),
@@ -249,7 +254,10 @@ func (r *run) mend() {
 		n.signal(syscall.SIGCONT)
 		n.shunned.Store(false)
 	}
-	r.awaitService(r.nodes()...)
+	for _, n := range r.except(r.serving()...) {
+		n.start()
+	}
+	r.awaitService(r.serving()...)
 	r.await("I11", "every node to be a healthy member", func() error {
 		for _, n := range r.nodes() {
 			n.start()

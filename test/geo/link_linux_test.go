@@ -1,17 +1,21 @@
 package geo
 
 import (
+	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"raftbus/test/harness"
 )
@@ -41,29 +45,44 @@ func relay(t *testing.T, route func(caller net.Conn) string) string {
 	return listener.Addr().String()
 }
 
-// socketOf names the far end of a loopback connection as its process's file table does.
-func socketOf(conn net.Conn) string {
-	far, near := fmt.Sprintf(":%04X", conn.RemoteAddr().(*net.TCPAddr).Port), fmt.Sprintf(":%04X", conn.LocalAddr().(*net.TCPAddr).Port)
-	// The table is not read in one step, and may skip a line while it changes.
-	for range 3 {
-		table, _ := os.ReadFile("/proc/net/tcp")
-		for line := range strings.Lines(string(table)) {
-			if !strings.Contains(line, far) {
-				continue
-			}
-			if fields := strings.Fields(line); strings.HasSuffix(fields[1], far) && strings.HasSuffix(fields[2], near) && fields[9] != "0" {
-				return "socket:[" + fields[9] + "]"
-			}
-		}
+// socketOf names the far end of a loopback connection as its process's file table does. It asks
+// sock_diag(7), since /proc/net/tcp would list every socket of the machine each time.
+func socketOf(conn net.Conn) (string, error) {
+	const inodeOffset = unix.SizeofNlMsghdr + 68
+	address := [16]byte{127, 0, 0, 1}
+	request := struct {
+		Header                          unix.NlMsghdr
+		Family, Protocol, Extras, Spare uint8
+		States                          uint32
+		Port, PeerPort                  [2]byte
+		Address, PeerAddress            [16]byte
+		Interface                       uint32
+		Cookie                          uint64
+	}{Family: unix.AF_INET, Protocol: unix.IPPROTO_TCP, States: math.MaxUint32, Address: address, PeerAddress: address, Cookie: math.MaxUint64}
+	request.Header = unix.NlMsghdr{Len: uint32(binary.Size(request)), Type: unix.SOCK_DIAG_BY_FAMILY, Flags: unix.NLM_F_REQUEST}
+	binary.BigEndian.PutUint16(request.Port[:], uint16(conn.RemoteAddr().(*net.TCPAddr).Port))
+	binary.BigEndian.PutUint16(request.PeerPort[:], uint16(conn.LocalAddr().(*net.TCPAddr).Port))
+	descriptor, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, unix.NETLINK_SOCK_DIAG)
+	if err != nil {
+		return "", err
 	}
-	return ""
+	kernel := os.NewFile(uintptr(descriptor), "sock_diag")
+	defer kernel.Close()
+	if err := binary.Write(kernel, binary.NativeEndian, request); err != nil {
+		return "", err
+	}
+	reply := make([]byte, 1<<10)
+	if size, err := kernel.Read(reply); size < inodeOffset+4 || binary.NativeEndian.Uint16(reply[4:]) != unix.SOCK_DIAG_BY_FAMILY {
+		return "", errors.Join(err, errors.New("the socket is gone"))
+	}
+	return fmt.Sprintf("socket:[%d]", binary.NativeEndian.Uint32(reply[inodeOffset:])), nil
 }
 
 // callerOf is nil if the caller has hung up.
 func callerOf(conn net.Conn, nodes []*harness.Node) *harness.Node {
-	socket := socketOf(conn)
+	socket, err := socketOf(conn)
 	for _, n := range nodes {
-		if socket == "" || !n.Running() {
+		if err != nil || !n.Running() {
 			continue
 		}
 		folder := fmt.Sprintf("/proc/%d/fd", n.Process().Pid())

@@ -176,7 +176,8 @@ func (c *checker) compareLocks(a, b *Delivery) int {
 // conflict says why one delivery cannot have followed another, if it cannot.
 func (c *checker) conflict(first, second *Delivery) (invariant, problem string) {
 	released := (c.may(first, Abandon) || c.may(first, DeadLetter)) && first.Settle.Start <= second.Received
-	expired := first.LockedUntil <= second.LockedUntil-c.LockDuration.Milliseconds()
+	expired := first.LockedUntil <= second.LockedUntil-c.LockDuration.Milliseconds() ||
+		slices.ContainsFunc(c.voidings, func(v Request) bool { return first.Received <= v.End && v.Start <= second.Received })
 	switch {
 	case first.Sequence != second.Sequence && c.Entities[first.Entity].Deduplicates:
 		return "I6", "has a second copy"

@@ -123,6 +123,7 @@ type History struct {
 
 	mutex      sync.Mutex
 	leads      []Lead
+	voidings   []Request
 	messages   []*Message
 	deliveries []*Delivery
 	holds      []*Hold
@@ -182,6 +183,14 @@ func (h *History) AllowLead(by time.Duration) {
 	h.leads = append(h.leads, Lead{h.Now(), by})
 }
 
+// VoidLocks ends the request for a forced promotion, during which every lock ended.
+func (h *History) VoidLocks(promotion Request) {
+	h.Finish(&promotion, Acknowledged)
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	h.voidings = append(h.voidings, promotion)
+}
+
 // Latest is the furthest that the broker's clock may have come at a moment.
 func (h *History) Latest(at Moment) Stamp {
 	h.mutex.Lock()
@@ -215,8 +224,8 @@ func (h *History) Size() (acknowledged, deliveries int) {
 // Write writes the history as JSON Lines.
 func (h *History) Write(w io.Writer) error {
 	out := json.NewEncoder(w)
-	return errors.Join(out.Encode(h), writeAll(out, "lead", h.leads), writeAll(out, "message", h.messages),
-		writeAll(out, "delivery", h.deliveries), writeAll(out, "hold", h.holds))
+	return errors.Join(out.Encode(h), writeAll(out, "lead", h.leads), writeAll(out, "voiding", h.voidings),
+		writeAll(out, "message", h.messages), writeAll(out, "delivery", h.deliveries), writeAll(out, "hold", h.holds))
 }
 
 func writeAll[T any](out *json.Encoder, kind string, records []T) error {
