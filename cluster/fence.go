@@ -1,9 +1,11 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 
@@ -313,9 +315,7 @@ func (s *supplanted) rejoin(config Config) error {
 	if err != nil {
 		return fmt.Errorf("%w. It could not set them aside to rejoin: %w", s, err)
 	}
-	if config.Logger != nil {
-		config.Logger.Warn("audit", "action", "data set aside to rejoin", "target", aside, "generation", s.Generation,
-			"hint", "`raftbus export --data FOLDER` writes its messages")
-	}
+	cmp.Or(config.Logger, slog.Default()).Warn("audit", "action", "data set aside to rejoin", "target", aside, "generation", s.Generation,
+		"hint", "`raftbus export --data FOLDER` writes its messages")
 	return nil
 }

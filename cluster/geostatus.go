@@ -30,7 +30,7 @@ type GeoStatus struct {
 	MaxLag string `json:"maxLag"`
 	// Promoting names the region whose promotion is under way.
 	Promoting string `json:"promoting,omitempty"`
-	// NewestEntry is the time of the newest entry that any node that answered has applied.
+	// NewestEntry is the time of the newest entry that a node of the answering node's region has applied.
 	NewestEntry time.Time `json:"newestEntry,omitzero"`
 	// Regions are sorted by name.
 	Regions []RegionStatus `json:"regions"`
@@ -111,6 +111,9 @@ func (c *Cluster) GeoStatus(ctx context.Context) GeoStatus {
 		if report.Leads {
 			status.Leader, status.Primary = report.Member.Name, report.Member.Region
 		}
+		if newest := report.Newest.Std(); report.Newest != 0 && report.Member.Region == status.Region && newest.After(status.NewestEntry) {
+			status.NewestEntry = newest
+		}
 		if report.Applied > furthest.Applied {
 			furthest = report
 		}
@@ -120,9 +123,6 @@ func (c *Cluster) GeoStatus(ctx context.Context) GeoStatus {
 	}
 	if status.Promoting = furthest.Promoting; furthest.MaxLag != NoMaxLag {
 		status.MaxLag = furthest.MaxLag.String()
-	}
-	if furthest.Newest != 0 {
-		status.NewestEntry = furthest.Newest.Std().UTC()
 	}
 	var names []string
 	for _, m := range members {

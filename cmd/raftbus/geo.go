@@ -149,15 +149,19 @@ func confirmForce(v *invocation, consent *consent, name string) error {
 	if status.Region != name {
 		return fmt.Errorf("%s answered from region %s: send a forced promotion to a node of %s, with --node", status.Node, showRegion(status.Region), name)
 	}
+	if status.Primary == name {
+		return consent.ask(v.ctx, "%s leads already. Finish its promotion, if that is still under way?", name)
+	}
 	lines := []string{"The last known lag is unknown: no node of " + name + " has heard it since it started."}
 	for _, region := range status.Regions {
 		if lag := region.Lag; region.Name == name && lag != nil {
 			lines[0] = fmt.Sprintf("The last known lag of %s is %d entries (%s), measured %s ago.", name, lag.Entries, showSeconds(lag.Seconds), showSeconds(lag.MeasuredSecondsAgo))
 		}
 	}
-	if status.Leader != "" && status.Primary != name {
+	if status.Leader != "" {
 		lines = append(lines, "The primary still answers. Without --force, the promotion loses nothing.")
-	} else if !status.NewestEntry.IsZero() {
+	}
+	if !status.NewestEntry.IsZero() {
 		lines = append(lines, "The region has everything up to "+showTime(status.NewestEntry)+". Later sends may be lost, and messages completed later may come again.")
 	}
 	fmt.Fprintln(os.Stderr, printableLines(strings.Join(lines, "\n")))

@@ -2,7 +2,6 @@ package faults
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -41,7 +40,7 @@ func regionPlan(t *testing.T, seed uint64, count int, names ...string) plan {
 	for random := rand.New(rand.NewPCG(seed, seed)); len(schedule) < count; schedule = append(schedule, round...) {
 		random.Shuffle(len(round), func(i, j int) { round[i], round[j] = round[j], round[i] })
 	}
-	return plan{program: program(t), logStore: logStores[seed%2], seed: seed, schedule: schedule[:count], messages: 1000, rate: 200, regions: true}
+	return plan{program: program(t), logStore: logStores[seed%2], seed: seed, schedule: schedule[:count], messages: 1000, regions: true}
 }
 
 func TestRegions(t *testing.T) {
@@ -176,14 +175,11 @@ func forcePromotion(r *run) {
 		r.hold(time.Second, 3*time.Second)
 	}
 	r.endPartition()
-	r.mend()
-	r.await("I12", "the old primary to keep its data", func() error {
-		for _, n := range r.region(home) {
-			if len(files(n.data()+"/set-aside")) == 0 {
-				return errors.New(n.name + " has set nothing aside")
-			}
-		}
-		return nil
-	})
+	// Mending counts the folders that were set aside as repairs.
+	repairs := r.repairs
+	if r.mend(); r.repairs < repairs+len(r.region(home)) {
+		r.abort("I12", "only %d nodes of the old primary kept their data", r.repairs-repairs)
+	}
+	r.repairs = repairs
 	r.promote(home)
 }
