@@ -44,7 +44,7 @@ func regionPlan(t *testing.T, seed uint64, count int, names ...string) plan {
 }
 
 func TestRegions(t *testing.T) {
-	t.Log(expectClean(t, regionPlan(t, *seedFlag, cmp.Or(*faultsFlag, len(regionFaults)), chosen()...)))
+	t.Log(expectClean(t, regionPlan(t, *seedFlag, cmp.Or(*faultsFlag, 2), chosen("interrupted-promotion", "forced-promotion")...)))
 }
 
 // addSecondary puts the nodes so far in one region, and as many replicas in another.

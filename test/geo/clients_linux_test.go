@@ -115,6 +115,9 @@ func (f *traffic) complete(ctx context.Context, receiver *azservicebus.Receiver,
 			f.t.Errorf("number %d (%s) came again after it was completed", *message.SequenceNumber, message.MessageID)
 		}
 	})
+	// The SDK settles on the connection that a message came by. If that is lost, it retries in vain for a minute.
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
 	if receiver.CompleteMessage(ctx, message, nil) == nil {
 		f.locked(func() { f.completed[*message.SequenceNumber] = true })
 	}

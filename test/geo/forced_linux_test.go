@@ -31,6 +31,7 @@ func awaitKeysOnDisk(t *testing.T, nodes ...*harness.Node) {
 }
 
 func TestForcedPromotionWhileClientsReachBothRegions(t *testing.T) {
+	t.Parallel()
 	w := startPair(t, 3, 3)
 	w.awaitRoles(w.east, w.west)
 	ctx, old, stale := harness.Context(t), w.east[0], w.west[0]
@@ -115,6 +116,7 @@ func TestForcedPromotionWhileClientsReachBothRegions(t *testing.T) {
 }
 
 func TestForcedPromotionAtZeroLagLosesNothing(t *testing.T) {
+	t.Parallel()
 	w := startPair(t, 3, 3)
 	w.awaitRoles(w.east, w.west)
 	w.geo(w.east[0], 0, "set", "--max-lag", "0")
@@ -155,6 +157,7 @@ func TestForcedPromotionAtZeroLagLosesNothing(t *testing.T) {
 }
 
 func TestAFenceCanBeLifted(t *testing.T) {
+	t.Parallel()
 	w := startPair(t, 1, 1)
 	w.awaitRoles(w.east, w.west)
 	primary := w.east[0]
@@ -176,6 +179,7 @@ func TestAFenceCanBeLifted(t *testing.T) {
 }
 
 func TestDevRehearsesADisasterAsPrinted(t *testing.T) {
+	t.Parallel()
 	dev := harness.Spawn(t, nil, "dev", "--geo", "--nodes", "1", "--data", t.TempDir(), "--port", strconv.Itoa(harness.FreePort(t)))
 	connectionString := dev.WaitOutput(`(?s)export RAFTBUS_CONNECTION_STRING='(\S+)'.*Ctrl-C`)[1]
 	client, err := azservicebus.NewClientFromConnectionString(connectionString, patient)

@@ -13,6 +13,7 @@ import (
 )
 
 func TestLagIsReportedAndBounded(t *testing.T) {
+	t.Parallel()
 	w := startPair(t, 1, 1)
 	w.awaitRoles(w.east, w.west)
 	primary, ctx := w.east[0], harness.Context(t)
@@ -49,6 +50,7 @@ func TestLagIsReportedAndBounded(t *testing.T) {
 }
 
 func TestAtZeroLagNothingHappensWithoutTheSecondary(t *testing.T) {
+	t.Parallel()
 	w := startPair(t, 3, 3)
 	w.awaitRoles(w.east, w.west)
 	ctx, leader := harness.Context(t), w.Leader()
@@ -90,6 +92,7 @@ func TestAtZeroLagNothingHappensWithoutTheSecondary(t *testing.T) {
 }
 
 func TestZeroLagOutlastsARestartAndSoDoesItsEnd(t *testing.T) {
+	t.Parallel()
 	w := startPair(t, 1, 1)
 	w.awaitRoles(w.east, w.west)
 	primary, ctx := w.east[0], harness.Context(t)

@@ -16,6 +16,7 @@ import (
 )
 
 func TestPlannedPromotionLosesNothingAndReverses(t *testing.T) {
+	t.Parallel()
 	w := startPair(t, 3, 3)
 	w.awaitRoles(w.east, w.west)
 	replica := w.west[0]
@@ -63,6 +64,7 @@ func TestPlannedPromotionLosesNothingAndReverses(t *testing.T) {
 
 // Each interruption comes once the leader has logged a step, and the promotion must finish with no second command.
 func TestInterruptedPromotionFinishesByItself(t *testing.T) {
+	t.Parallel()
 	w := startPair(t, 3, 3)
 	w.awaitRoles(w.east, w.west)
 	load := w.startTraffic()
@@ -99,6 +101,7 @@ func TestInterruptedPromotionFinishesByItself(t *testing.T) {
 }
 
 func TestVotersInThreeRegionsFailOverByThemselves(t *testing.T) {
+	t.Parallel()
 	w := startWorld(t, []string{"east", "north", "west"}, nil, "--election-timeout", "500ms")
 	load := w.startTraffic()
 	leader := w.Leader()
