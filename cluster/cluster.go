@@ -134,7 +134,7 @@ func (c *Cluster) start() (err error) {
 	}
 	if c.ID() != "" {
 		err = c.startRaft()
-	} else if len(c.config.Join) == 0 && c.config.Expect == 1 && !c.folder.identity().JoinOnly {
+	} else if c.port.network == nil && !c.folder.identity().JoinOnly {
 		err = c.form(c.running)
 	}
 	if err != nil {

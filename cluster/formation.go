@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -81,6 +82,10 @@ func (c *Cluster) form(ctx context.Context) error {
 func (c *Cluster) candidates(found []description, silent []error) ([]description, error) {
 	if !c.describe().MayForm {
 		return nil, waiting("waiting for a formed cluster at a --join address, since this node never forms one")
+	}
+	// A node that a cluster grew from needs no --join. With a new disk it knows of that cluster only by its leader's calls.
+	if c.port.network != nil && c.config.Expect == 1 && (time.Since(c.port.opened) < 2*c.config.ElectionTimeout || c.port.caller.Load() != nil) {
+		return nil, waiting("waiting to hear whether a cluster has a member at this address")
 	}
 	if len(silent) > 0 {
 		return nil, waiting("waiting for every --join address to answer: %w", silent[0])

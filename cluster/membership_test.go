@@ -4,6 +4,7 @@ import (
 	"net"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestFormsOnceInAnyOrder(t *testing.T) {
@@ -93,6 +94,25 @@ func TestWipedNodeReplacesItsNamesake(t *testing.T) {
 		t.Fatal("an empty folder kept the old id")
 	}
 	expectContents(queue, bodies, nodes...)
+}
+
+func TestWipedFirstNodeFoundsNoSecondCluster(t *testing.T) {
+	t.Parallel()
+	nodes := plan(t, 3, func(config *Config) { config.Join, config.Expect = config.Join[:1], 1 })
+	first := nodes[0]
+	first.config.Join = nil
+	startAll(first)
+	startAll(nodes[1:]...)
+	awaitVoters(nodes...)
+	first.halt()
+	roles(nodes[1:])
+	// The long timeout gives a busy leader time to call.
+	first.config.DataDir, first.config.ElectionTimeout = t.TempDir(), 10*time.Second
+	startAll(first)
+	if first.ID() != nodes[1].ID() {
+		t.Fatalf("it is in cluster %s, and the others are in %s", first.ID(), nodes[1].ID())
+	}
+	awaitVoters(nodes...)
 }
 
 func TestLiveMemberKeepsItsName(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-sockaddr"
@@ -32,6 +33,9 @@ type port struct {
 	// learned maps a node's id to the address that it gave in its latest handshake. The membership
 	// has addresses too, but cannot change without a quorum.
 	learned sync.Map
+	// opened is when the port began to take calls, and caller the address of the last node of a formed cluster to meet this one before it had any.
+	opened time.Time
+	caller atomic.Pointer[string]
 }
 
 func (c *Cluster) openPort() (*port, error) {
@@ -116,6 +120,7 @@ func (p *port) start(c *Cluster) (err error) {
 	p.network.Handle(peer.Control, c.serveControl)
 	p.network.Handle(peer.Raft, c.transport.Serve)
 	p.network.Handle(peer.Forward, c.serveForward)
+	p.opened = time.Now()
 	p.network.Start()
 	// Close does not wait for this one, since it may be inside a DNS lookup.
 	go c.keepGossiping(c.running)
@@ -154,6 +159,9 @@ func (c *Cluster) seeds() []string {
 	if earlier := c.folder.identity().Rejoin; earlier != nil && len(c.members()) == 0 {
 		addresses = append(addresses, earlier.Seeds...)
 	}
+	if caller := c.port.caller.Load(); caller != nil && len(c.members()) == 0 {
+		addresses = append(addresses, *caller)
+	}
 	for _, other := range c.members() {
 		if other.ID != c.NodeID() {
 			addresses = append(addresses, other.Address)
@@ -174,6 +182,9 @@ func (c *Cluster) met(other peer.Identity) {
 		return
 	}
 	c.port.learned.Store(other.Node, other.Address)
+	if own.Cluster == "" && other.Cluster != "" && other.Address != "" {
+		c.port.caller.Store(&other.Address)
+	}
 	if own.Cluster != "" && other.Generation > own.Generation {
 		_ = c.supersede(other.Generation, other.Address) // It fails only on a node that is stopping.
 	}
