@@ -25,7 +25,7 @@ type disk struct {
 	reporting atomic.Bool
 }
 
-// RoomForSends is nil unless a voter's disk is nearly full. It is cheap enough to ask for every send.
+// RoomForSends is nil unless a voter's disk is nearly full, or at a maximum lag of 0 a replica's. It is cheap enough to ask for every send.
 func (c *Cluster) RoomForSends() *fsm.Error { return c.disk.refusal.Load() }
 
 func mebibytes(size int64) string { return fmt.Sprintf("%d MiB", size>>20) }
@@ -94,7 +94,8 @@ func (c *Cluster) shareLowDisks() {
 		if low {
 			ids = append(ids, node.ID)
 		}
-		if low && running && node.Voter {
+		// At a maximum lag of 0, replicas that stop would hold up receives too.
+		if low && running && (node.Voter || c.regions.hold.maxLag.Load() == 0) {
 			names = append(names, node.Name)
 		}
 	}

@@ -259,6 +259,8 @@ func TestAnyRunningVotersDiskStopsSends(t *testing.T) {
 	expect("node n1 is", voters...)
 	full[0].Store(false)
 	expect("<nil>", voters...)
+	must(t, nodes[0].SetMaxLag(t.Context(), 0))
+	expect("node n4 is", voters...)
 }
 
 func TestDamagedBodiesAreRebuiltOnceFromTheNodesOwnFiles(t *testing.T) {
