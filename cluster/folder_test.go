@@ -85,6 +85,27 @@ func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 	}
 }
 
+func TestRecoveryKeepsADamagedLog(t *testing.T) {
+	t.Parallel()
+	n := launch(t, 1, alone)[0]
+	n.do(&fsm.Initialize{PrimaryKey: "a", SecondaryKey: "b"})
+	queue := n.createQueue()
+	must(t, n.send(queue, []string{"the damaged one"}))
+	must(t, n.send(queue, []string{"beyond the damage"}))
+	n.halt()
+	replaceIn(t, n.folder.file("log/raft.db"), "the damaged one", "the changed one")
+	recovery, err := PlanRecovery(t.Context(), n.config.DataDir)
+	must(t, err)
+	must(t, errors.Join(recovery.Commit(), recovery.Close()))
+	kept, _ := filepath.Glob(n.folder.file("damaged-log-*/raft.db"))
+	if len(kept) != 1 {
+		t.Fatalf("the folder holds the copies %v", kept)
+	}
+	if content, _ := os.ReadFile(kept[0]); !bytes.Contains(content, []byte("beyond the damage")) {
+		t.Error("the entries beyond the damage are gone")
+	}
+}
+
 func TestDamageNamesTheFile(t *testing.T) {
 	t.Parallel()
 	remove := func(t *testing.T, path string) { must(t, os.RemoveAll(path)) }

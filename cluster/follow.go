@@ -89,10 +89,11 @@ func (c *Cluster) receivePongs(conn *peer.Conn) error {
 		if err != nil {
 			return err
 		}
-		if frameType == framePong {
+		switch frameType {
+		case framePong:
 			index, _ := binary.Uvarint(payload)
 			c.standing.noteLeaderAt(index, c.applied.Load())
-		} else if frameType == frameLag {
+		case frameLag:
 			c.hearLag(payload)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -110,6 +111,9 @@ func (r *Recovery) Commit() error {
 	if store.Index() > r.reached.Index {
 		return fmt.Errorf("too little of %s can be read to recover from it: %w", r.folder.path, r.Damage)
 	}
+	if err := r.keepDamagedLog(); err != nil {
+		return err
+	}
 	// The fence comes first, so that no node runs from half a recovery.
 	r.own.Fenced = true
 	if err := r.folder.save(r.own); err != nil {
@@ -121,6 +125,15 @@ func (r *Recovery) Commit() error {
 		Generation: nextGeneration(r.dropped, r.self.Region, max(r.own.Generation, r.own.Pledge, r.own.Superseded, uint64(r.Machine.Generation()))),
 	}
 	return r.continueAlone(store, r.self, false)
+}
+
+// keepDamagedLog copies the log aside, since the entries beyond its damage are in no recovered state.
+func (r *Recovery) keepDamagedLog() error {
+	log := r.folder.file(logName)
+	if _, err := os.Stat(log); r.Damage == nil || errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	return os.CopyFS(r.folder.file("damaged-log-"+newID()), os.DirFS(log))
 }
 
 // continueAlone starts the generation of s.own, in a snapshot with this node as the one member.
