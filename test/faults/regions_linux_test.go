@@ -2,9 +2,11 @@ package faults
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -175,11 +177,17 @@ func forcePromotion(r *run) {
 		r.hold(time.Second, 3*time.Second)
 	}
 	r.endPartition()
-	// Mending counts the folders that were set aside as repairs.
+	r.await("I12", "the old primary to set its data aside", func() error {
+		for _, n := range r.region(home) {
+			if n.start(); len(files(filepath.Join(n.data(), "set-aside"))) == 0 {
+				return errors.New(n.name + " has not")
+			}
+		}
+		return nil
+	})
+	// Mending would count those folders as repairs.
 	repairs := r.repairs
-	if r.mend(); r.repairs < repairs+len(r.region(home)) {
-		r.abort("I12", "only %d nodes of the old primary kept their data", r.repairs-repairs)
-	}
+	r.mend()
 	r.repairs = repairs
 	r.promote(home)
 }
