@@ -95,15 +95,17 @@ func TestEarlyElection(t *testing.T) {
 	for _, n := range nodes {
 		n.start()
 	}
-	waitFor(t, "a first leader", func() bool {
-		for _, n := range nodes {
-			n.transport.Stand()
-			if pause(t.Context(), 2*tick); n.leader().id != "" {
-				return true
-			}
+	// A candidate stands once a minute, so the first must win: it has the longest log, and nobody abstains any more.
+	first, longest := nodes[0], logEnd{}
+	for _, n := range nodes {
+		if end, err := n.logEnd(); err == nil && longest.before(end) {
+			first, longest = n, end
 		}
-		return false
-	})
+	}
+	for _, n := range nodes {
+		waitFor(t, "the nodes to compare their logs", func() bool { return n.mayElect(longest[0], longest[1]) })
+	}
+	first.transport.Stand()
 	leader, followers := roles(nodes)
 	term := leader.leader().term
 	for _, n := range followers {
