@@ -78,7 +78,7 @@ func startRabbitMQ(b *testing.B) system {
 	return s
 }
 
-const natsConfig = `server_name: %d
+const natsConfig = `server_name: "%d"
 listen: %s
 jetstream { store_dir: %q, sync_interval: always, max_file_store: 20GB }
 cluster { name: bench, listen: %s, routes: [nats://%s] }
