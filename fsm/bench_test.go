@@ -24,7 +24,7 @@ func BenchmarkMessageLife(b *testing.B) {
 			for done := 0; done < b.N; done += perEntry {
 				commands := []Command{&Credit{1, uint64(done + perEntry)}}
 				for i := range perEntry {
-					if commands = append(commands, one); grants != nil {
+					if commands = append(commands, one); len(grants) > 0 {
 						commands = append(commands, &Settle{Queue: queue, Token: grants[i].Envelope.Token})
 					}
 				}

@@ -22,6 +22,21 @@ type Effects struct {
 	AccessChanged bool
 }
 
+// effectSizes are the lengths of an entry's busiest lists. The next entry is likely
+// to be similar, and growing the lists from nothing would copy each several times.
+type effectSizes struct{ stored, freed, outcomes, grants int }
+
+func sizesOf(e *Effects) effectSizes {
+	return effectSizes{len(e.Stored), len(e.Freed), len(e.Outcomes), len(e.Grants)}
+}
+
+func (s effectSizes) newEffects() *Effects {
+	return &Effects{
+		Stored: make([]StoredPart, 0, s.stored), Freed: make([]FreedBlob, 0, s.freed),
+		Outcomes: make([]Outcome, 0, s.outcomes), Grants: make([]Grant, 0, s.grants),
+	}
+}
+
 // StoredPart is data to keep until its blob is freed. Data may share the entry's bytes.
 type StoredPart struct {
 	Blob BlobID

@@ -27,6 +27,7 @@ type Machine struct {
 	// snapshots counts calls to Snapshot: a session last copied before the latest is shared with it.
 	snapshots uint64
 	reader    Reader
+	recent    effectSizes
 	progress
 }
 
@@ -105,7 +106,7 @@ func (m *Machine) Apply(index, term uint64, entry []byte) (*Effects, error) {
 	if err != nil {
 		return nil, fmt.Errorf("log entry %d: %w", index, err)
 	}
-	effects := &Effects{}
+	effects := m.recent.newEffects()
 	m.progress = progress{effects: effects, dirtyQueues: m.dirtyQueues[:0], dirtySessions: m.dirtySessions[:0]}
 	m.index, m.now = index, max(m.now, min(stamp, message.EndOfTime))
 	if term != m.term {
@@ -121,7 +122,7 @@ func (m *Machine) Apply(index, term uint64, entry []byte) (*Effects, error) {
 		m.applyBatch(&next)
 	}
 	m.dispatch()
-	m.effects, m.fresh = nil, nil
+	m.effects, m.fresh, m.recent = nil, nil, sizesOf(effects)
 	if m.fault != nil {
 		return nil, fmt.Errorf("log entry %d: %w", index, m.fault)
 	}

@@ -8,9 +8,9 @@ import (
 // Whoever makes one calls finish when it has been placed wherever it goes.
 type parcel struct {
 	content
-	// head holds the fields that DecodeHead reads. all is decoded only if something needs it.
-	head message.Properties
-	all  *message.Properties
+	head message.Head
+	// all is decoded only if something needs it.
+	all *message.Properties
 	// patched is set when all differs from the properties in the blob.
 	patched bool
 
@@ -31,7 +31,7 @@ func (m *Machine) unpack(from *lease, payload Payload, p *parcel) *Error {
 		p.inline = m.firstPart(p.blob)
 	}
 	// A rule may read the properties long after this, when a fault in them would stop every replica.
-	if message.DecodeHead(p.inline, &p.head) != nil || !message.WellFormed(p.inline) {
+	if message.DecodeHead(p.inline, &p.head) != nil {
 		return Errorf(InvalidArgument, "The message is malformed.")
 	}
 	return nil
@@ -43,7 +43,7 @@ func (m *Machine) repack(q *queue, r record) *parcel {
 	m.disown(q, &r)
 	m.freePatch(r.patch)
 	return &parcel{
-		content: content{blob: r.blob, size: r.size}, head: *all, all: all, patched: r.patch != 0,
+		content: content{blob: r.blob, size: r.size}, head: all.Head(), all: all, patched: r.patch != 0,
 		topicSequence: r.topicSequence, hops: r.hops, flags: r.flags &^ wasDeferred,
 	}
 }
@@ -59,7 +59,7 @@ func (p *parcel) properties() *message.Properties {
 func (m *Machine) with(p *parcel, properties *message.Properties) *parcel {
 	m.keep(&p.content)
 	variant := *p
-	variant.head, variant.all, variant.patched = *properties, properties, true
+	variant.head, variant.all, variant.patched = properties.Head(), properties, true
 	return &variant
 }
 

@@ -185,7 +185,7 @@ func (m *Machine) canRedrive(at *position) bool {
 		return !m.readProperties(&at.record).SessionID.IsNull()
 	case e.kind == Topic:
 		all := m.readProperties(&at.record)
-		return len(m.match(e, &parcel{content: content{size: at.size}, head: *all, all: all}, e.lastSequence+1)) > 0
+		return len(m.match(e, &parcel{content: content{size: at.size}, head: all.Head(), all: all}, e.lastSequence+1)) > 0
 	default:
 		return true
 	}

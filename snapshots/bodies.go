@@ -34,10 +34,16 @@ type Options struct {
 	CacheBytes int
 }
 
-type partKey struct {
-	blob fsm.BlobID
-	part uint32
-}
+// partKey is a blob and one of its parts in one word, which a map hashes and compares much faster than a struct.
+type partKey uint64
+
+// partBits is enough for a blob of 256 MiB.
+const partBits = 10
+
+func keyOf(blob fsm.BlobID, part uint32) partKey { return partKey(blob)<<partBits | partKey(part) }
+
+func (k partKey) blob() fsm.BlobID { return fsm.BlobID(k >> partBits) }
+func (k partKey) part() uint32     { return uint32(k & (1<<partBits - 1)) }
 
 // arrival is the parts that came in one log entry. They share its memory, so the cache counts the
 // whole entry until the last of them has gone.
@@ -99,7 +105,7 @@ func (b *Bodies) Put(parts []fsm.StoredPart, entryBytes int) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	for i, part := range parts {
-		group.keys[i] = partKey{part.Blob, part.Part}
+		group.keys[i] = keyOf(part.Blob, part.Part)
 		b.cache[group.keys[i]] = cachedPart{part.Data, group}
 	}
 }
@@ -110,7 +116,7 @@ func (b *Bodies) Free(blobs []fsm.FreedBlob) error {
 		b.mutex.Lock()
 		for _, blob := range blobs {
 			for part := range uint32(blob.Parts) {
-				if key := (partKey{blob.Blob, part}); !b.uncache(key) {
+				if key := keyOf(blob.Blob, part); !b.uncache(key) {
 					b.freed[key] = struct{}{}
 				}
 			}
@@ -210,7 +216,7 @@ func (b *Bodies) fill(changes batch) (evicted []partKey, err error) {
 
 // ReadPart returns bytes that the caller may keep, and must not change.
 func (b *Bodies) ReadPart(blob fsm.BlobID, part uint32) ([]byte, error) {
-	key := partKey{blob, part}
+	key := keyOf(blob, part)
 	b.mutex.RLock()
 	defer b.mutex.RUnlock()
 	if b.database == nil {

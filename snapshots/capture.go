@@ -49,7 +49,7 @@ func (b *Bodies) Capture(state *fsm.Snapshot, store *Store) (*Capture, error) {
 	for place := b.arrivals.Front(); place != nil; place = place.Next() {
 		for _, key := range place.Value.(*arrival).keys {
 			if part, live := b.cache[key]; live {
-				capture.recent = append(capture.recent, fsm.StoredPart{Blob: key.blob, Part: key.part, Data: part.data})
+				capture.recent = append(capture.recent, fsm.StoredPart{Blob: key.blob(), Part: key.part(), Data: part.data})
 			}
 		}
 	}
@@ -107,7 +107,7 @@ func (c *Capture) write() ([]file, error) {
 func (c *Capture) writeRecent(w io.Writer) error {
 	var header [keyBytes + 4]byte
 	for _, part := range c.recent {
-		partKey{part.Blob, part.Part}.encode((*[keyBytes]byte)(header[:]))
+		keyOf(part.Blob, part.Part).encode((*[keyBytes]byte)(header[:]))
 		binary.BigEndian.PutUint32(header[keyBytes:], uint32(len(part.Data)))
 		if _, err := w.Write(header[:]); err != nil {
 			return err

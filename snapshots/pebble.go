@@ -25,8 +25,8 @@ const (
 
 // encode sorts parts by age, so that new tables do not overlap old ones and are rarely rewritten.
 func (k partKey) encode(buffer *[keyBytes]byte) []byte {
-	binary.BigEndian.PutUint64(buffer[:], uint64(k.blob))
-	binary.BigEndian.PutUint32(buffer[8:], k.part)
+	binary.BigEndian.PutUint64(buffer[:], uint64(k.blob()))
+	binary.BigEndian.PutUint32(buffer[8:], k.part())
 	return buffer[:]
 }
 

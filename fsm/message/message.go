@@ -131,18 +131,12 @@ func CodeProperty(c *codec.Coder, p *Property) {
 	CodeValue(c, &p.Value)
 }
 
-// codeHead covers the fields that every enqueue needs. They come first so that the rest can stay unread.
-func (p *Properties) codeHead(c *codec.Coder) {
+// code starts with the fields of Head, so that the rest can stay unread.
+func (p *Properties) code(c *codec.Coder) {
 	codec.Int(c, &p.TimeToLive)
 	codec.Int(c, &p.ScheduledAt)
-	CodeValue(c, &p.SessionID)
-	CodeValue(c, &p.MessageID)
-}
-
-func (p *Properties) code(c *codec.Coder) {
-	p.codeHead(c)
 	for _, value := range [...]*Value{
-		&p.CorrelationID, &p.To, &p.ReplyTo, &p.ReplyToSessionID, &p.Subject,
+		&p.SessionID, &p.MessageID, &p.CorrelationID, &p.To, &p.ReplyTo, &p.ReplyToSessionID, &p.Subject,
 		&p.ContentType, &p.PartitionKey, &p.ViaPartitionKey, &p.DeadLetterSource,
 	} {
 		CodeValue(c, value)
@@ -163,13 +157,6 @@ func Append(buffer []byte, m *Message) []byte {
 	return append(append(AppendProperties(buffer, &m.Properties), byte(m.Format)), m.Body...)
 }
 
-// DecodeHead reads only TimeToLive, ScheduledAt, SessionID and MessageID from the start of a stored form.
-func DecodeHead(stored []byte, into *Properties) error {
-	c := codec.Decoder(stored)
-	into.codeHead(c)
-	return c.Err()
-}
-
 // DecodeProperties reads the properties from the start of a stored form. Passthrough shares stored.
 func DecodeProperties(stored []byte) (*Properties, error) {
 	p, c := new(Properties), codec.Decoder(stored)
@@ -187,19 +174,31 @@ func Decode(stored []byte, into *Message) error {
 	return c.Err()
 }
 
-// WellFormed reports whether Decode would accept stored, which may be cut short inside the body. It does not allocate.
-func WellFormed(stored []byte) bool {
-	const valuesAfterTimes = 11
+// Head is the properties that every enqueue needs.
+type Head struct {
+	TimeToLive           Duration
+	ScheduledAt          Time
+	SessionID, MessageID Value
+}
+
+// Head copies those properties.
+func (p *Properties) Head() Head { return Head{p.TimeToLive, p.ScheduledAt, p.SessionID, p.MessageID} }
+
+// DecodeHead reads the head of a stored message, which may be cut short inside the body.
+// It passes over the other properties without keeping them, and fails wherever Decode would.
+func DecodeHead(stored []byte, head *Head) error {
+	const valuesAfterHead = 9
 	c := codec.Decoder(stored)
 	var (
-		number int64
 		count  uint64
 		format BodyFormat
 		raw    []byte
 	)
-	codec.Int(c, &number)
-	codec.Int(c, &number)
-	for range valuesAfterTimes {
+	codec.Int(c, &head.TimeToLive)
+	codec.Int(c, &head.ScheduledAt)
+	CodeValue(c, &head.SessionID)
+	CodeValue(c, &head.MessageID)
+	for range valuesAfterHead {
 		skipValue(c)
 	}
 	for codec.Uint(c, &count); count > 0 && c.Err() == nil; count-- {
@@ -208,5 +207,5 @@ func WellFormed(stored []byte) bool {
 	}
 	codec.Bytes(c, &raw)
 	codec.Enum(c, &format, Sections)
-	return c.Err() == nil
+	return c.Err()
 }

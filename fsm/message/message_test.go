@@ -48,15 +48,16 @@ func TestMergeAgreesWithSet(t *testing.T) {
 	}
 }
 
-func FuzzWellFormedAgreesWithDecode(f *testing.F) {
+func FuzzDecodeHeadAgreesWithDecode(f *testing.F) {
 	for stored := Append(nil, sample()); len(stored) > 0; stored = stored[:len(stored)-1] {
 		f.Add(stored)
 	}
 	f.Fuzz(func(t *testing.T, stored []byte) {
 		var m, again Message
 		err := Decode(stored, &m)
-		if WellFormed(stored) != (err == nil) {
-			t.Fatalf("WellFormed disagrees with Decode, which gave %v", err)
+		var head Head
+		if (DecodeHead(stored, &head) == nil) != (err == nil) || head != m.Head() {
+			t.Fatalf("DecodeHead disagrees with Decode, which gave %v", err)
 		}
 		if canonical := Append(nil, &m); err == nil && (Decode(canonical, &again) != nil || !bytes.Equal(Append(nil, &again), canonical)) {
 			t.Fatal("the message does not survive a second round")

@@ -17,14 +17,16 @@ func (r *run) receive(ctx context.Context, l *link) error {
 	r.listening.Add(1)
 	defer r.listening.Add(-1)
 	owed := r.Prefetch
-	for {
-		if owed >= (r.Prefetch+3)/4 {
+	for ctx.Err() == nil {
+		message := l.receiver.Prefetched()
+		// Credit that is held back while waiting would leave the receivers a smaller window than the senders.
+		if owed >= (r.Prefetch+3)/4 || message == nil && owed >= minPrefetch {
 			if err := l.receiver.IssueCredit(uint32(owed)); err != nil {
 				return err
 			}
 			owed = 0
 		}
-		message, err := next(ctx, l)
+		message, err := next(ctx, l, message)
 		if err != nil && ctx.Err() != nil {
 			return r.handBack(l, nil)
 		} else if err != nil {
@@ -37,14 +39,11 @@ func (r *run) receive(ctx context.Context, l *link) error {
 		}
 		owed++
 	}
+	return r.handBack(l, nil)
 }
 
-// next returns the next message, and lets the settlements gather for as long as one is at hand.
-func next(ctx context.Context, l *link) (*amqp.Message, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	message := l.receiver.Prefetched()
+// next returns the message at hand or else waits for one. The settlements gather until it has to wait.
+func next(ctx context.Context, l *link, message *amqp.Message) (*amqp.Message, error) {
 	if message == nil {
 		l.socket.flush()
 		var err error
