@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"raftbus/fsm"
 )
@@ -21,8 +22,6 @@ const (
 	defaultCacheBytes = 16 << 20
 	// partOverhead is roughly what the cache's own records cost for each part.
 	partOverhead = 128
-	// maxDeferredDeletes bounds the deletes that wait for a checkpoint.
-	maxDeferredDeletes = 1 << 18
 )
 
 // Options are shared by Bodies and Store.
@@ -70,15 +69,18 @@ type Bodies struct {
 	// Only the applying goroutine uses these.
 	arrivals    list.List
 	cachedBytes int
-	// checkpointed is open while a checkpoint needs Pebble to stay as it is.
-	checkpointed <-chan struct{}
+	// background is open while deletes or a checkpoint need Pebble to stay as it is.
+	background <-chan struct{}
+
+	tidy atomic.Bool
 
 	mutex    sync.RWMutex
 	database database
 	closed   bool
 	cache    map[partKey]cachedPart
-	// freed are parts that Pebble still holds, but must not return.
-	freed map[partKey]struct{}
+	// freed and cutting are parts that Pebble may still hold, but must not return.
+	freed   map[partKey]struct{}
+	cutting []span
 }
 
 // NewBodies prepares a store in folder, which it owns. Restore must come before any other call.
@@ -123,16 +125,20 @@ func (b *Bodies) Free(blobs []fsm.FreedBlob) error {
 		}
 		b.mutex.Unlock()
 	}
-	if b.checkpointed != nil {
+	if b.background != nil {
 		select {
-		case <-b.checkpointed:
+		case <-b.background:
 		default:
-			if b.cachedBytes < 3*b.options.CacheBytes && len(b.freed) < maxDeferredDeletes {
+			if b.cachedBytes < 3*b.options.CacheBytes && len(b.freed) < 4*maxWaitingDeletes {
 				return nil
 			}
 		}
 	}
-	return b.writeBack()
+	if err := b.writeBack(); err != nil || len(b.freed) < maxWaitingDeletes {
+		return err
+	}
+	_, err := b.startDeletes(false, func(database) error { return nil }, func(error) {})
+	return err
 }
 
 func (b *Bodies) uncache(key partKey) bool {
@@ -148,17 +154,17 @@ func (b *Bodies) uncache(key partKey) bool {
 	return true
 }
 
-func (b *Bodies) awaitCheckpoint() {
-	if b.checkpointed != nil {
-		<-b.checkpointed
-		b.checkpointed = nil
+func (b *Bodies) awaitBackground() {
+	if b.background != nil {
+		<-b.background
+		b.background = nil
 	}
 }
 
-// writeBack brings Pebble up to date with the deletes, and moves the oldest parts there until the cache fits.
+// writeBack moves the oldest parts to Pebble until the cache fits.
 func (b *Bodies) writeBack() error {
-	b.awaitCheckpoint()
-	for len(b.freed) > 0 || b.cachedBytes > b.options.CacheBytes {
+	b.awaitBackground()
+	for b.cachedBytes > b.options.CacheBytes {
 		if err := b.writeBatch(); err != nil {
 			return err
 		}
@@ -181,23 +187,15 @@ func (b *Bodies) writeBatch() error {
 	}
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
-	if len(b.freed) > 0 {
-		b.freed = map[partKey]struct{}{}
-	}
 	for _, key := range evicted {
 		b.uncache(key)
 	}
 	return nil
 }
 
-// fill puts the deletes and the oldest parts into a batch, and returns those parts.
+// fill puts the oldest parts into a batch, and returns them.
 func (b *Bodies) fill(changes batch) (evicted []partKey, err error) {
 	var encoded [keyBytes]byte
-	for key := range b.freed {
-		if err := changes.Delete(key.encode(&encoded), nil); err != nil {
-			return nil, err
-		}
-	}
 	excess := b.cachedBytes - b.options.CacheBytes
 	for place := b.arrivals.Front(); excess > 0 && changes.Len() < batchBytes; place = place.Next() {
 		group := place.Value.(*arrival)
@@ -225,7 +223,7 @@ func (b *Bodies) ReadPart(blob fsm.BlobID, part uint32) ([]byte, error) {
 	if cached, found := b.cache[key]; found {
 		return cached.data, nil
 	}
-	if _, freed := b.freed[key]; freed {
+	if b.isFreed(key) {
 		return nil, ErrNoBlob
 	}
 	data, err := b.database.get(key)
@@ -259,7 +257,7 @@ func (b *Bodies) DiskBytes() int64 {
 	return db.tableBytes()
 }
 
-// Compact rewrites Pebble's files without the freed bodies. It takes time in proportion to the live ones.
+// Compact rewrites Pebble's files without the bodies that the last snapshot deleted. It takes time in proportion to the live ones.
 func (b *Bodies) Compact(ctx context.Context) error {
 	db, err := b.borrow()
 	if err != nil {

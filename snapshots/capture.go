@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"math"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/raft"
@@ -29,8 +32,10 @@ type Capture struct {
 	folder string
 	state  *fsm.Snapshot
 	recent []fsm.StoredPart
+	// deleted are freed parts that the checkpoint still holds.
+	deleted []partKey
 	// checkpointErr is set before checkpointed closes.
-	checkpointed  chan struct{}
+	checkpointed  <-chan struct{}
 	checkpointErr error
 }
 
@@ -40,11 +45,7 @@ func (b *Bodies) Capture(state *fsm.Snapshot, store *Store) (*Capture, error) {
 	if err := b.writeBack(); err != nil {
 		return nil, err
 	}
-	db, err := b.borrow()
-	if err != nil {
-		return nil, err
-	}
-	capture := &Capture{store: store, folder: store.unfinishedFolder(), state: state, checkpointed: make(chan struct{})}
+	capture := &Capture{store: store, folder: store.unfinishedFolder(), state: state}
 	capture.recent = make([]fsm.StoredPart, 0, len(b.cache))
 	for place := b.arrivals.Front(); place != nil; place = place.Next() {
 		for _, key := range place.Value.(*arrival).keys {
@@ -53,13 +54,14 @@ func (b *Bodies) Capture(state *fsm.Snapshot, store *Store) (*Capture, error) {
 			}
 		}
 	}
-	b.checkpointed = capture.checkpointed
-	capture.checkpointErr = ErrClosed
-	go func() {
-		defer close(capture.checkpointed)
-		defer db.done()
-		capture.checkpointErr = pebbleError(b.folder, db.checkpoint(filepath.Join(capture.folder, tablesName)))
-	}()
+	var err error
+	capture.checkpointed, err = b.startDeletes(b.tidy.Swap(false),
+		func(db database) error { return db.checkpoint(filepath.Join(capture.folder, tablesName)) },
+		func(err error) { capture.checkpointErr = err })
+	if err != nil {
+		return nil, err
+	}
+	capture.deleted = slices.Collect(maps.Keys(b.freed))
 	return capture, nil
 }
 
@@ -103,9 +105,19 @@ func (c *Capture) write() ([]file, error) {
 	return append([]file{{stateName, state}, {recentName, recent}}, tables...), err
 }
 
-// writeRecent writes each part as its Pebble key, a length and its bytes.
+// deletedLength in place of a part's length stands for a delete.
+const deletedLength = math.MaxUint32
+
+// writeRecent writes what Pebble lacks: each part as its Pebble key, a length and its bytes.
 func (c *Capture) writeRecent(w io.Writer) error {
 	var header [keyBytes + 4]byte
+	for _, key := range c.deleted {
+		key.encode((*[keyBytes]byte)(header[:]))
+		binary.BigEndian.PutUint32(header[keyBytes:], deletedLength)
+		if _, err := w.Write(header[:]); err != nil {
+			return err
+		}
+	}
 	for _, part := range c.recent {
 		keyOf(part.Blob, part.Part).encode((*[keyBytes]byte)(header[:]))
 		binary.BigEndian.PutUint32(header[keyBytes:], uint32(len(part.Data)))

@@ -39,6 +39,8 @@ type database interface {
 	get(key partKey) ([]byte, error)
 	// write commits what fill puts into a batch.
 	write(fill func(batch) error) error
+	delete(keys []partKey) error
+	cut(spans []span) error
 	loadRecent(r io.Reader) error
 	tableBytes() int64
 	compact(ctx context.Context) error
@@ -70,6 +72,8 @@ func pebbleOptions() *pebble.Options {
 		// Pebble takes its memtables out of the block cache's allowance.
 		CacheSize:             4 * memtableBytes,
 		L0CompactionThreshold: 4,
+		// Tables that do not overlap are as quick to read in level 0 as anywhere, so their number alone is no reason to rewrite them.
+		L0CompactionFileThreshold: 8192,
 		// A stall here would pause the whole node, so slower reads are the lesser harm.
 		L0StopWritesThreshold: 200,
 		LBaseMaxBytes:         256 << 20,
@@ -121,6 +125,28 @@ func (db *pebbleDatabase) write(fill func(batch) error) error {
 		return err
 	}
 	return changes.Commit(pebble.NoSync)
+}
+
+func (db *pebbleDatabase) delete(keys []partKey) error {
+	return db.write(func(changes batch) (err error) {
+		var encoded [keyBytes]byte
+		for i := 0; i < len(keys) && err == nil; i++ {
+			err = changes.Delete(keys[i].encode(&encoded), nil)
+		}
+		return err
+	})
+}
+
+func (db *pebbleDatabase) cut(spans []span) error {
+	for _, s := range spans {
+		if db.closing.Err() != nil {
+			return ErrClosed
+		}
+		if err := db.Excise(context.Background(), pebble.KeyRange{Start: s.start.encode(new([keyBytes]byte)), End: s.end.encode(new([keyBytes]byte))}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (db *pebbleDatabase) tableBytes() int64 { return db.Metrics().Total().TablesSize }

@@ -31,7 +31,7 @@ func (b *Bodies) Restore(snapshot *Snapshot) (*fsm.Machine, error) {
 			return nil, err
 		}
 	}
-	b.awaitCheckpoint()
+	b.awaitBackground()
 	if err := b.detach(false); err != nil {
 		return nil, err
 	}
@@ -45,6 +45,7 @@ func (b *Bodies) Restore(snapshot *Snapshot) (*fsm.Machine, error) {
 		return nil, errors.Join(ErrClosed, db.close())
 	}
 	b.database, b.cache, b.freed = db, map[partKey]cachedPart{}, map[partKey]struct{}{}
+	b.cutting = nil
 	b.arrivals.Init()
 	b.cachedBytes = 0
 	return machine, nil
@@ -126,6 +127,12 @@ func (db *pebbleDatabase) loadRecent(r io.Reader) error {
 			return batch.Commit(pebble.NoSync)
 		} else if err != nil {
 			return err
+		}
+		if binary.BigEndian.Uint32(header[keyBytes:]) == deletedLength {
+			if err := batch.Delete(header[:keyBytes], nil); err != nil {
+				return err
+			}
+			continue
 		}
 		// The length is not trusted until the file's checksum is, so memory grows only with what is read.
 		data.Reset()

@@ -221,10 +221,53 @@ func TestCacheIsBoundedAndCompactionFreesTheDisk(t *testing.T) {
 	for blob := fsm.BlobID(2); blob <= d.lastBlob; blob++ {
 		d.drop(blob)
 	}
+	d.snapshot(2)
 	must(t, d.Compact(t.Context()))
 	if left := d.DiskBytes(); full < 900<<10 || left > 16<<10 {
 		t.Fatalf("%d bytes, then %d", full, left)
 	}
+	d.expect(d.live, d.lastBlob)
+}
+
+func TestABacklogThatDrainsInOrderLeavesTheDiskWithoutACompaction(t *testing.T) {
+	const blobs, kept = 4 * leastSpanParts, leastSpanParts / 2
+	d := newDisk(t)
+	for range blobs {
+		d.add(1+int(d.lastBlob%2), 256)
+	}
+	d.snapshot(1)
+	full := d.DiskBytes()
+	// One old body stays, and the latest ones to go are ragged.
+	for blob := fsm.BlobID(1); blob <= blobs-kept; blob++ {
+		if blob != 2*leastSpanParts && (blob < blobs-2*kept || blob%2 == 0) {
+			d.drop(blob)
+		}
+	}
+	d.expect(d.live, d.lastBlob)
+	capture := d.capture(2)
+	d.expect(d.live, d.lastBlob)
+	must(t, d.persist(capture, 2))
+	if left := d.DiskBytes(); len(capture.deleted) == 0 || left > full/3 {
+		t.Fatalf("%d bytes, then %d, with %d deletes waiting", full, left, len(capture.deleted))
+	}
+	d.expect(d.live, d.lastBlob)
+	must(t, d.restore())
+	d.expect(d.live, d.lastBlob)
+}
+
+func TestDeletesDoNotGatherWithoutBound(t *testing.T) {
+	d := newDisk(t)
+	for range maxWaitingDeletes + 1000 {
+		d.add(1, 8)
+	}
+	for blob := range d.lastBlob {
+		d.drop(blob)
+	}
+	if len(d.freed) >= maxWaitingDeletes {
+		t.Fatalf("%d deletes wait", len(d.freed))
+	}
+	d.snapshot(1)
+	must(t, d.restore())
 	d.expect(d.live, d.lastBlob)
 }
 

@@ -9,6 +9,9 @@ import (
 	"github.com/Azure/go-amqp"
 )
 
+// creditStep is the most credit that a busy receiver holds back, to save flow frames.
+const creditStep = 32
+
 // emptyAfter is how long a queue must deliver nothing to count as empty.
 const emptyAfter = 300 * time.Millisecond
 
@@ -20,7 +23,7 @@ func (r *run) receive(ctx context.Context, l *link) error {
 	for ctx.Err() == nil {
 		message := l.receiver.Prefetched()
 		// Credit that is held back while waiting would leave the receivers a smaller window than the senders.
-		if owed >= (r.Prefetch+3)/4 || message == nil && owed >= minPrefetch {
+		if owed >= min((r.Prefetch+3)/4, creditStep) || message == nil && owed >= minPrefetch/4 {
 			if err := l.receiver.IssueCredit(uint32(owed)); err != nil {
 				return err
 			}
