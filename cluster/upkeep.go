@@ -35,6 +35,7 @@ func (c *Cluster) watchProgress(ctx context.Context) {
 
 // tendLog takes a snapshot when the log has outgrown the state, and deletes the entries behind it.
 func (c *Cluster) tendLog(ctx context.Context) {
+	var shrunkFrom uint64
 	for pause(ctx, tick) {
 		if c.raft.Load() == nil {
 			continue
@@ -43,7 +44,12 @@ func (c *Cluster) tendLog(ctx context.Context) {
 			c.throttle.warn("cannot take a snapshot, so the log keeps growing", "error", err)
 			pause(ctx, time.Second)
 		}
-		if err := c.trimLog(ctx); err != nil {
+		err := c.trimLog(ctx)
+		// The log is shortest just after a snapshot, and an attempt that finds no room must not be repeated at every tick.
+		if first, _ := c.log.Bounds(); err == nil && first != shrunkFrom {
+			shrunkFrom, err = first, c.shrinkLog()
+		}
+		if err != nil {
 			c.fail(err)
 			return
 		}
@@ -91,6 +97,17 @@ func (c *Cluster) trimLog(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// shrinkLog follows a time when the log was far longer than it will be again: a large backlog, or a follower catching up.
+func (c *Cluster) shrinkLog() error {
+	const growthStep = 32 << 20
+	_, stateBytes, _ := c.latestSnapshot()
+	shrunk, err := c.log.Shrink(c.config.SnapshotLogBytes/2, 4*max(c.config.SnapshotLogBytes, stateBytes)+growthStep)
+	if shrunk {
+		c.logger.Info("gave the log's unused space back to the disk")
+	}
+	return err
 }
 
 // reclaimBodies gives disk space back once the live bodies have halved. A snapshot carries out the

@@ -80,6 +80,13 @@ func (r *backlogRun) load(flags ...string) (perSecond, peakMiB float64) {
 	return resultOf(r.B, load).MessagesPerSecond, peakMiB
 }
 
+func (r *backlogRun) mostDisk() (most float64) {
+	for _, n := range r.Nodes {
+		most = max(most, diskMiB(n.Dir))
+	}
+	return most
+}
+
 func (r *backlogRun) fillTo(count int) {
 	perSecond, peak := r.load("--receivers", "0", "--count", strconv.Itoa(count-r.waiting))
 	r.waiting = count
@@ -99,7 +106,7 @@ func BenchmarkBacklog(b *testing.B) {
 	r.fillTo(*backlogLen / 2)
 	r.addNode()
 	r.fillTo(*backlogLen)
-	r.note("Disk of one node, MiB", diskMiB(r.Nodes[0].Dir))
+	r.note("Disk of the largest node, MiB", r.mostDisk())
 
 	r.KillAll()
 	started := time.Now()
@@ -109,7 +116,7 @@ func BenchmarkBacklog(b *testing.B) {
 
 	time.Sleep(20 * time.Second)
 	r.note("20 s after the drain: anonymous memory of the largest node, MiB", mostMemory(b, pidsOf(r.Cluster), "RssAnon"))
-	r.note("20 s after the drain: disk of one node, MiB", diskMiB(r.Nodes[0].Dir))
+	r.note("20 s after the drain: disk of the largest node, MiB", r.mostDisk())
 }
 
 // leaveDeadLetter pins one message that is older than the whole backlog.
