@@ -79,6 +79,7 @@ func (a applier) announce(effects *fsm.Effects) error {
 			a.standing.noteRegistered()
 		}
 	}
+	stream.noteReceivers(effects.ReceiversBehind)
 	if err := stream.complete(effects.Outcomes); err != nil {
 		return err
 	}

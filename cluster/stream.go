@@ -14,6 +14,8 @@ import (
 const (
 	// bulkBudget bounds the bytes of sends that are numbered and not yet applied, and so what any other command waits behind.
 	bulkBudget = 1 << 20
+	// leastYieldBytes of sends are under way before any gives way to receivers, so a light load never waits.
+	leastYieldBytes = 64 << 10
 	// batchBytes is where a batch is cut.
 	batchBytes = 256 << 10
 	// MaxCommandBytes bounds an encoded command, so that no entry is ever large.
@@ -47,6 +49,8 @@ type Stream struct {
 	// waiting are the sends that the budget has no room for.
 	waiting   []pending
 	bulkBytes int
+	// waitingBytes is the size of waiting, and yielding the number of entries for which sends still give way to receivers.
+	waitingBytes, yielding int
 	// arena is free memory to encode into, which saves an allocation for each command.
 	arena []byte
 	// stalled is how long commands have been pending with none applied.
@@ -91,11 +95,30 @@ func (s *Stream) submit(command fsm.Command, item pending) {
 		go item.fail(ErrTooLarge)
 		return
 	}
-	if item.bulk && (len(s.waiting) > 0 || s.bulkBytes >= bulkBudget) {
-		s.waiting = append(s.waiting, item)
+	if item.bulk && (len(s.waiting) > 0 || !s.hasRoomForBulk()) {
+		s.waiting, s.waitingBytes = append(s.waiting, item), s.waitingBytes+len(item.encoded)
 		return
 	}
 	s.number(item)
+}
+
+// hasRoomForBulk keeps a quarter of the sends back while receivers are behind. On busy nodes that lets
+// them catch up, and a message that is taken soon costs far less than one that goes through the body store.
+func (s *Stream) hasRoomForBulk() bool {
+	if s.yielding > 0 && s.bulkBytes >= leastYieldBytes && s.bulkBytes >= 3*s.waitingBytes {
+		return false
+	}
+	return s.bulkBytes < bulkBudget
+}
+
+// noteReceivers is told of every entry. Not each has grants, so one that finds receivers behind counts for a few.
+func (s *Stream) noteReceivers(behind bool) {
+	const entries = 8
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.yielding = max(s.yielding-1, 0); behind {
+		s.yielding = entries
+	}
 }
 
 func (p pending) fail(err error) {
@@ -180,8 +203,10 @@ func (s *Stream) takeFinished(epoch fsm.Epoch, outcomes []fsm.Outcome) error {
 		}
 		s.applied, s.stalled, s.finished = s.applied+1, 0, append(s.finished, item)
 	}
-	for len(s.waiting) > 0 && s.bulkBytes < bulkBudget {
-		s.number(popFront(&s.waiting))
+	for len(s.waiting) > 0 && s.hasRoomForBulk() {
+		item := popFront(&s.waiting)
+		s.waitingBytes -= len(item.encoded)
+		s.number(item)
 	}
 	return nil
 }

@@ -20,6 +20,8 @@ type Effects struct {
 	Changed []EntityID
 	// AccessChanged is set when a key or right may have been taken away.
 	AccessChanged bool
+	// ReceiversBehind is set when a queue granted messages and still has many ready.
+	ReceiversBehind bool
 }
 
 // effectSizes are the lengths of an entry's busiest lists. The next entry is likely
