@@ -71,12 +71,6 @@ func SealEntry(stamp message.Time, batches ...[]byte) []byte {
 	return entry
 }
 
-// VerifyEntry checks an entry's checksum and format version.
-func VerifyEntry(entry []byte) error {
-	_, _, err := openEntry(entry)
-	return err
-}
-
 func openEntry(entry []byte) (stamp message.Time, batches []byte, err error) {
 	if len(entry) < entryHeaderSize || binary.BigEndian.Uint32(entry) != crc32.Checksum(entry[4:], castagnoli) {
 		return 0, nil, ErrChecksum

@@ -84,7 +84,7 @@ func TestDamageIsNoticed(t *testing.T) {
 		read  func([]byte) error
 	}{
 		"snapshot": {snapshot, func(data []byte) error { _, err := Restore(bytes.NewReader(data), nil); return err }},
-		"entry":    {entry, VerifyEntry},
+		"entry":    {entry, func(data []byte) error { _, _, err := openEntry(data); return err }},
 	} {
 		for at := 0; at < len(test.whole); at += 1 + len(test.whole)/300 {
 			flipped := slices.Clone(test.whole)

@@ -5,8 +5,6 @@ import (
 	"io"
 	"maps"
 	"slices"
-
-	"raftbus/fsm/table"
 )
 
 // Snapshot is the state at one index. It is frozen, and can be read from any goroutine while the machine goes on.
@@ -70,29 +68,4 @@ func (s *Snapshot) Hash() [sha256.Size]byte {
 	hash := sha256.New()
 	_, _ = s.WriteTo(hash) // a hash never fails to write
 	return [sha256.Size]byte(hash.Sum(nil))
-}
-
-// Blobs visits every blob that the state refers to. A shared one is visited more than once.
-func (s *Snapshot) Blobs(visit func(blob BlobID, parts int)) {
-	visitRecord := func(r *record) {
-		if visit(r.blob, PartCount(r.size)); r.patch != 0 {
-			visit(r.patch, 1)
-		}
-	}
-	for row := range s.ready.From(table.Key{}) {
-		visitRecord(&row.Value)
-	}
-	for row := range s.held.From(table.Key{}) {
-		visitRecord(&row.Value.record)
-	}
-	for row := range s.sessions.From(table.Key{}) {
-		if row.Value.state != 0 {
-			visit(row.Value.state, PartCount(row.Value.stateSize))
-		}
-	}
-	for _, l := range s.leases {
-		for _, staged := range l.uploads {
-			visit(staged.blob, PartCount(staged.size))
-		}
-	}
 }

@@ -164,16 +164,3 @@ func List[T any](c *Coder, items *[]T, code func(*Coder, *T)) {
 		code(c, &(*items)[i])
 	}
 }
-
-// Optional codes a value that may be absent.
-func Optional[T any](c *Coder, value **T, code func(*Coder, *T)) {
-	present := *value != nil
-	Bool(c, &present)
-	if !present {
-		return
-	}
-	if c.decoding {
-		*value = new(T)
-	}
-	code(c, *value)
-}

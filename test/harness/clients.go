@@ -13,6 +13,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus/admin"
 	"github.com/Azure/go-amqp"
 
+	"raftbus/broker/sas"
 	"raftbus/cmd/raftbus/client"
 	"raftbus/transport/api"
 )
@@ -30,7 +31,7 @@ func (n *Node) ConnectionStringFor(keyName, key string) string {
 
 // Token returns a shared access signature for the whole namespace, from the root key.
 func (n *Node) Token() string {
-	return client.SignToken("sb://"+n.Addr+"/", KeyName, n.cluster.Key, time.Now().Add(time.Hour))
+	return sas.Sign("sb://"+n.Addr+"/", KeyName, n.cluster.Key, time.Now().Add(time.Hour))
 }
 
 // Client returns a client of the official Go SDK, with default options.

@@ -11,7 +11,7 @@ import (
 	sb "github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
 	"github.com/Azure/go-amqp"
 
-	"raftbus/cmd/raftbus/client"
+	"raftbus/broker/sas"
 	"raftbus/test/harness"
 )
 
@@ -307,7 +307,7 @@ func badKeys(b *bus) {
 	q, n := b.queue(queueSettings{}), b.node()
 	b.send(q, text("a"))
 	signed := func(resource string, expiry time.Duration) string {
-		token := client.SignToken("sb://"+n.Addr+"/"+resource, harness.KeyName, b.cluster.Key, time.Now().Add(expiry))
+		token := sas.Sign("sb://"+n.Addr+"/"+resource, harness.KeyName, b.cluster.Key, time.Now().Add(expiry))
 		return "Endpoint=sb://" + n.Addr + ";UseDevelopmentEmulator=true;SharedAccessSignature=" + token
 	}
 	for _, connectionString := range []string{

@@ -41,7 +41,6 @@ type Conn struct {
 	phase   phase
 	limits  *ConnLimits
 
-	containerID       string
 	frameSize         int
 	heartbeatInterval time.Duration
 	silentPeriods     int
@@ -132,9 +131,6 @@ func (c *Conn) After(wait time.Duration, work func()) *time.Timer {
 
 // RemoteAddr is the peer's address. It may be called from any goroutine.
 func (c *Conn) RemoteAddr() net.Addr { return c.socket.RemoteAddr() }
-
-// ContainerID is what the peer calls itself, once it has opened the connection.
-func (c *Conn) ContainerID() string { return c.containerID }
 
 // LinkCount counts the links that the peer has not detached.
 func (c *Conn) LinkCount() int { return c.linkCount }

@@ -88,9 +88,8 @@ func (c *Conn) finishSASL(ok bool) {
 }
 
 func (c *Conn) handleOpen(fields *wire.Items) *Error {
-	const maxContainerIDSize = 256
-	id := fields.Typed(wire.String).Bytes()
-	fields.Skip(1) // hostname
+	fields.Typed(wire.String) // container-id
+	fields.Skip(1)            // hostname
 	frameSize := fields.UintOr(math.MaxUint32)
 	fields.Skip(1) // channel-max: sessions answer on the channel that the peer chose
 	idleTimeout := time.Duration(fields.UintOr(0)) * time.Millisecond
@@ -102,7 +101,6 @@ func (c *Conn) handleOpen(fields *wire.Items) *Error {
 	case c.surplus:
 		return Errorf(ResourceLimitExceeded, "The limit of %d connections to one node is reached.", c.server.limits.Connections)
 	}
-	c.containerID = string(id[:min(len(id), maxContainerIDSize)])
 	c.frameSize = int(min(frameSize, MaxFrameSize))
 	if idleTimeout > 0 {
 		// A heartbeat follows one whole quiet interval, so the longest gap is two: half the timeout.

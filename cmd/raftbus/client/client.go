@@ -1,5 +1,5 @@
 // Package client is how the client commands reach a cluster: it reads the connection string and
-// the CA file, signs tokens, calls the JSON API and opens AMQP connections.
+// the CA file, signs tokens and calls the JSON API.
 //
 // Only a Failover retries. A key never appears in its errors.
 package client
@@ -8,11 +8,8 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,12 +18,10 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/Azure/go-amqp"
-
+	"raftbus/broker/sas"
 	"raftbus/fsm"
 	"raftbus/transport/api"
 	"raftbus/transport/textfile"
@@ -109,21 +104,12 @@ func readRoots(file string) (*x509.CertPool, error) {
 	return roots, nil
 }
 
-// SignToken returns a shared access signature for resource, a URI.
-func SignToken(resource, keyName, key string, expires time.Time) string {
-	sr, se := url.QueryEscape(resource), strconv.FormatInt(expires.Unix(), 10)
-	mac := hmac.New(sha256.New, []byte(key))
-	mac.Write([]byte(sr + "\n" + se))
-	sig := url.QueryEscape(base64.StdEncoding.EncodeToString(mac.Sum(nil)))
-	return fmt.Sprintf("SharedAccessSignature sr=%s&sig=%s&se=%s&skn=%s", sr, sig, se, url.QueryEscape(keyName))
-}
-
 // Token returns a fresh token for everything that the connection string covers.
 func (c *Client) Token() string {
 	if c.Signature != "" {
 		return c.Signature
 	}
-	return SignToken("sb://"+c.Address()+"/"+c.EntityPath, c.KeyName, c.Key, time.Now().Add(tokenLifetime))
+	return sas.Sign("sb://"+c.Address()+"/"+c.EntityPath, c.KeyName, c.Key, time.Now().Add(tokenLifetime))
 }
 
 // URL returns the address of path, which starts with a slash and may have a query.
@@ -230,26 +216,6 @@ func (c *Client) Status(ctx context.Context) (api.Status, error) {
 	var status api.Status
 	err := c.Call(ctx, http.MethodGet, "status", nil, &status)
 	return status, err
-}
-
-// DialAMQP opens an AMQP connection, signed in with SASL PLAIN.
-func (c *Client) DialAMQP(ctx context.Context) (*amqp.Conn, error) {
-	if c.Key == "" {
-		return nil, errors.New("this command needs a connection string with SharedAccessKeyName and SharedAccessKey")
-	}
-	scheme := "amqps://"
-	if c.Plain {
-		scheme = "amqp://"
-	}
-	conn, err := amqp.Dial(ctx, scheme+c.Node, &amqp.ConnOptions{
-		HostName:  c.Host,
-		SASLType:  amqp.SASLTypePlain(c.KeyName, c.Key),
-		TLSConfig: c.TLS,
-	})
-	if err != nil {
-		return nil, c.Unreachable(err)
-	}
-	return conn, nil
 }
 
 // OnLoopback reports whether the node that is dialled is on this machine.
