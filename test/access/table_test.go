@@ -122,7 +122,7 @@ func overHTTP(needs fsm.Rights, request, body string) operation {
 		if method == "UPDATE" {
 			method, header["If-Match"] = http.MethodPut, []string{"*"}
 		}
-		if path == "/metrics" {
+		if path == "/metrics" || strings.HasPrefix(path, "/$api/pprof/") {
 			header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(who.rule+":"+who.key)))
 		}
 		return fetch(ctx, node, method, path, body, header)
@@ -153,7 +153,7 @@ func httpOperations(lock amqp.UUID) (operations []operation) {
 	add(manage, `{"kind":"queue","settings":{"MaxDeliveryCount":2}}`, "POST /$api/entity?path=new", "PATCH /$api/entity?path=orders")
 	add(manage, `{"name":"$Default","sql":"1=0"}`, "POST /$api/rule?path="+subscription, "PUT /$api/rule?path="+subscription)
 	add(manage, `{"rights":["manage"]}`, "POST /$api/key?name=new", "POST /$api/key?path=orders&name=new", "PATCH /$api/key?name=sender")
-	add(manage, "", "GET /$api/connections", "GET /$api/endpoints", "GET /$api/entities", "GET /$api/entities?path=events", "GET /$api/entity?path=orders",
+	add(manage, "", "GET /$api/pprof/heap", "GET /$api/connections", "GET /$api/endpoints", "GET /$api/entities", "GET /$api/entities?path=events", "GET /$api/entity?path=orders",
 		"GET /$api/keys", "GET /$api/key?name=sender", "DELETE /$api/key?name=sender", "GET /$api/rules?path="+subscription,
 		"GET /$api/rule?name=$Default&path="+subscription, "DELETE /$api/rule?name=$Default&path="+subscription, "DELETE /$api/entity?path=carts")
 
@@ -222,7 +222,7 @@ func TestEveryOperationNeedsItsRight(t *testing.T) {
 	}
 
 	// The least right gets each operation past the check, so the refusals were for the right and not for the request.
-	credentials = append(credentials, credential{token: sign(root, "", time.Hour), rights: manage})
+	credentials = append(credentials, credential{token: sign(root, "", time.Hour), rights: manage, rule: root.Name, key: root.PrimaryKey})
 	for _, op := range operations {
 		for _, who := range credentials {
 			if !who.rights.Allow(op.needs) {

@@ -20,7 +20,7 @@ func (r *run) strikeDuring(victims []*node, change func()) {
 		defer close(done)
 		change()
 	}()
-	r.hold(0, pick[time.Duration](r, 20, 100, 500)*time.Millisecond)
+	r.hold(0, time.Duration(pick(r, 20, 100, 500))*time.Millisecond)
 	if pick(r, true, false) {
 		victim.kill()
 	} else {

@@ -88,7 +88,7 @@ func flap(r *run) {
 func slowLinks(r *run) {
 	for _, from := range r.nodes() {
 		for _, to := range r.except(from) {
-			r.network.Delay(from.name, to.name, pick[time.Duration](r, 5, 40, 150, 300)*time.Millisecond)
+			r.network.Delay(from.name, to.name, time.Duration(pick(r, 5, 40, 150, 300))*time.Millisecond)
 			defer r.network.Delay(from.name, to.name, 0)
 		}
 	}
