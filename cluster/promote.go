@@ -34,10 +34,16 @@ func (c *Cluster) promoted(region string) bool {
 
 // Promote makes a secondary region the primary, and the primary its secondary, with no loss. Any node may be asked.
 func (c *Cluster) Promote(ctx context.Context, region string) error {
-	members := c.members()
-	if err := errors.Join(c.fenced(), checkRegion(members, region)); err != nil || c.promoted(region) {
+	if err := errors.Join(c.fenced(), checkRegion(c.members(), region)); err != nil {
 		return err
 	}
+	// A node that is behind may not know of a promotion of another region that has begun.
+	if c.promoted(region) {
+		if err := c.Barrier(ctx); err != nil || c.promoted(region) {
+			return err
+		}
+	}
+	members := c.members()
 	if c.promoting() == "" && spansRegions(votersOf(members)) {
 		return errors.New("the voters are spread over several regions, which fail over by themselves. A promotion would put all votes in one, and could not be reversed")
 	}
@@ -76,7 +82,8 @@ func checkRegion(members []member, region string) error {
 func (c *Cluster) awaitPromotion(ctx context.Context, region string) error {
 	ctx, cancel := context.WithTimeout(ctx, promotionWait)
 	defer cancel()
-	if !pollUntil(ctx, func() bool { return c.promoted(region) && (c.config.Region != region || c.Serving() == nil) }) {
+	done := func() bool { return c.promoted(region) && (c.config.Region != region || c.Serving() == nil) }
+	if !pollUntil(ctx, func() bool { return done() && c.Barrier(ctx) == nil && done() }) {
 		return fmt.Errorf("the promotion of %s has begun and not finished. It goes on by itself while a majority of that region is up: see `raftbus geo status`", region)
 	}
 	return nil

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"testing"
@@ -58,4 +59,19 @@ func TestAPledgeHoldsWhileANodeThatMayHaveTakenOverIsAway(t *testing.T) {
 		_, err := pledged.LiftFence(t.Context())
 		return errors.Join(err, pledged.Ready(), away.Ready())
 	})
+}
+
+func TestANodeThatMayBeBehindConfirmsNoPromotion(t *testing.T) {
+	t.Parallel()
+	nodes := launch(t, 3, func(config *Config) { config.Region = "east" })
+	leader, followers := roles(nodes)
+	must(t, leader.Promote(t.Context(), "east"))
+	for _, n := range followers {
+		n.halt()
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 2*tick)
+	defer cancel()
+	if leader.Promote(ctx, "east") == nil {
+		t.Error("a node without a quorum said that its region is the primary")
+	}
 }
