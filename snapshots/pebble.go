@@ -100,9 +100,23 @@ func openDatabase(folder string, mustExist bool, options Options) (database, err
 			}
 		},
 	}
-	var err error
-	db.DB, err = pebble.Open(folder, settings)
-	return db, pebbleError(folder, err)
+	return db, pebbleError(folder, syncErrors(func() (err error) {
+		db.DB, err = pebble.Open(folder, settings)
+		return err
+	}))
+}
+
+// syncErrors runs a call that moves one of Pebble's marker files. Pebble panics if it cannot sync their folder.
+func syncErrors(call func() error) (err error) {
+	defer func() {
+		cause := recover()
+		if failure, isError := cause.(error); isError && errors.As(failure, new(*os.PathError)) {
+			err = failure
+		} else if cause != nil {
+			panic(cause)
+		}
+	}()
+	return call()
 }
 
 func (db *pebbleDatabase) use()  { db.users.Add(1) }
@@ -172,7 +186,7 @@ func (db *pebbleDatabase) checkpoint(folder string) error {
 	}
 	select {
 	case <-flushed:
-		return db.Checkpoint(folder)
+		return syncErrors(func() error { return db.Checkpoint(folder) })
 	case <-db.closing.Done():
 		return ErrClosed
 	}
