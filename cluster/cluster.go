@@ -289,3 +289,11 @@ func pause(ctx context.Context, span time.Duration) bool {
 		return false
 	}
 }
+
+var beatOrigin = time.Now()
+
+// nextBeat is pause for periodic work. It ends on a multiple of the period, so that an idle node's
+// many loops share a few wake-ups, which are most of the CPU that it uses.
+func nextBeat(ctx context.Context, period time.Duration) bool {
+	return pause(ctx, period-time.Since(beatOrigin)%period)
+}

@@ -21,7 +21,7 @@ func (c *Cluster) raftConfig() *raft.Config {
 	config.ElectionTimeout = c.config.ElectionTimeout
 	config.LeaderLeaseTimeout = c.config.ElectionTimeout
 	// The transport announces commits, so this only paces retries.
-	config.CommitTimeout = 100 * time.Millisecond
+	config.CommitTimeout = 300 * time.Millisecond
 	config.BatchApplyCh = true
 	config.ShutdownOnRemove = false
 	// The library counts entries and ignores followers, so tendLog decides when to snapshot and what to delete.
@@ -35,7 +35,9 @@ func (c *Cluster) raftConfig() *raft.Config {
 
 func (c *Cluster) newTransport() *raftnet.Transport {
 	return raftnet.New(raftnet.Options{
-		ID: raft.ServerID(c.NodeID()),
+		// The library would send about seven in each election timeout, which is most of an idle leader's work.
+		AwaitHeartbeat: func(ctx context.Context) { nextBeat(ctx, c.config.ElectionTimeout/3) },
+		ID:             raft.ServerID(c.NodeID()),
 		Dial: func(ctx context.Context, id raft.ServerID) (*peer.Conn, error) {
 			return c.dialNode(ctx, string(id), peer.Raft)
 		},

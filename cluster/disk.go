@@ -57,7 +57,7 @@ func (c *Cluster) watchDisk(ctx context.Context) {
 			c.noteFreeSpace(int64(usage.AvailBytes), c.diskReserve(int64(usage.TotalBytes)))
 		}
 		c.shareLowDisks()
-		if !pause(ctx, tick) {
+		if !nextBeat(ctx, tick) {
 			return
 		}
 	}

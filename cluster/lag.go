@@ -121,7 +121,7 @@ func (c *Cluster) hearLag(news []byte) {
 }
 
 func (c *Cluster) watchLag(ctx context.Context) {
-	for ok := true; ok; ok = pause(ctx, tick) {
+	for ok := true; ok; ok = nextBeat(ctx, tick) {
 		members := c.members()
 		c.regions.single.Store(len(members) > 0 && !isRegional(members))
 		c.maxLag()

@@ -94,7 +94,7 @@ func (c *Cluster) commitPromotion(ctx context.Context, region string) (nothing, 
 }
 
 func (c *Cluster) keepPromoting(ctx context.Context) {
-	for pause(ctx, tick/2) {
+	for nextBeat(ctx, tick/2) {
 		if c.office.Load() == nil || c.promoting() == "" || c.fenced() != nil {
 			continue
 		}

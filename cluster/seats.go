@@ -119,7 +119,7 @@ func (o *office) watchLeases() {
 	c := o.cluster
 	for {
 		c.standing.noteLeaderAt(c.reached(), c.applied.Load())
-		if !pause(o.running, tick) {
+		if !nextBeat(o.running, tick) {
 			return
 		}
 		leases := o.leases()

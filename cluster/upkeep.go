@@ -17,7 +17,7 @@ const scrubEvery = time.Hour
 func (c *Cluster) watchProgress(ctx context.Context) {
 	var write uint64
 	var hung time.Duration
-	for pause(ctx, tick) {
+	for nextBeat(ctx, tick) {
 		if current := c.log.WriteInProgress(); current == 0 || current != write {
 			write, hung = current, 0
 		} else if hung += tick; hung > 4*c.leaseLimit() {
@@ -36,7 +36,7 @@ func (c *Cluster) watchProgress(ctx context.Context) {
 // tendLog takes a snapshot when the log has outgrown the state, and deletes the entries behind it.
 func (c *Cluster) tendLog(ctx context.Context) {
 	var shrunkFrom uint64
-	for pause(ctx, tick) {
+	for nextBeat(ctx, tick) {
 		if c.raft.Load() == nil {
 			continue
 		}
@@ -114,7 +114,7 @@ func (c *Cluster) shrinkLog() error {
 // deletes that have gathered. What that leaves takes a compaction, and then another snapshot, since the last one pins the old files.
 func (c *Cluster) reclaimBodies(ctx context.Context) {
 	worthwhile := c.config.SnapshotLogBytes / 4
-	for pause(ctx, time.Second) {
+	for nextBeat(ctx, time.Second) {
 		due := c.Ready() == nil
 		var live int64
 		c.View(func(machine *fsm.Machine) {

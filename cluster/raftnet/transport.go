@@ -34,7 +34,9 @@ const (
 
 // Options connect the transport to its node.
 type Options struct {
-	ID raft.ServerID
+	// AwaitHeartbeat, if set, returns when the next heartbeat should go, or the context ends.
+	AwaitHeartbeat func(context.Context)
+	ID             raft.ServerID
 	// Dial connects to a member for Raft, within a time of its own choosing.
 	Dial func(context.Context, raft.ServerID) (*peer.Conn, error)
 	// Patience is how long a request may make no progress.
@@ -151,6 +153,9 @@ func (t *Transport) TimeoutNow(id raft.ServerID, _ raft.ServerAddress, request *
 func (t *Transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, request *raft.AppendEntriesRequest, reply *raft.AppendEntriesResponse) error {
 	target := t.remote(id)
 	if request.PrevLogEntry == 0 && len(request.Entries) == 0 && request.LeaderCommitIndex == 0 {
+		if t.options.AwaitHeartbeat != nil {
+			t.options.AwaitHeartbeat(t.running)
+		}
 		return t.call(target, frameAppend, request, reply)
 	}
 	piece, rest := *request, request.Entries
