@@ -205,7 +205,7 @@ func (c *Client) dropExpiredClaims() {
 // reviewAccess ends the links whose right is gone.
 func (c *Client) reviewAccess() {
 	for _, l := range c.allLinks() {
-		if err := c.Authorize(l.needs()); err != nil {
+		if err := l.authorize(); err != nil {
 			l.terminate(fsm.Errorf(Unauthorized, "%s The link's token has expired, or its key was revoked.", err))
 		}
 	}

@@ -24,8 +24,8 @@ type Peer struct {
 
 // link is a Sender or a Receiver.
 type link interface {
-	// needs is the right on which the link depends.
-	needs() (fsm.Path, fsm.Rights)
+	// authorize checks every right on which the link depends.
+	authorize() error
 	// terminate closes the link and tells its owner why.
 	terminate(reason *Error)
 	describe() LinkInfo
@@ -105,7 +105,7 @@ func (c *Client) addLink(l link) error {
 	if closed {
 		return errLinkClosed
 	}
-	return c.Authorize(l.needs())
+	return l.authorize()
 }
 
 func (c *Client) removeLink(l link) {

@@ -234,7 +234,7 @@ func (r *Receiver) closedByMachine(reason *Error) {
 	r.terminate(reason)
 }
 
-func (r *Receiver) needs() (fsm.Path, fsm.Rights) { return r.path, fsm.ListenRight }
+func (r *Receiver) authorize() error { return r.client.Authorize(r.path, fsm.ListenRight) }
 
 func (r *Receiver) describe() LinkInfo {
 	sessionID, _, _ := r.Session()

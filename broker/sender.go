@@ -23,6 +23,7 @@ type SenderOptions struct {
 type Sender struct {
 	client      *Client
 	path        fsm.Path
+	viaPath     *fsm.Path
 	entity, via fsm.EntityID
 	limits      sizeLimits
 	onClosed    func(*Error)
@@ -48,10 +49,13 @@ func (c *Client) OpenSender(ctx context.Context, path fsm.Path, options SenderOp
 	if err := info.CheckSendable(path.Sub); err != nil {
 		return nil, err
 	}
-	s := &Sender{client: c, path: path, entity: info.ID, limits: b.limitsOf(&info), onClosed: options.OnClosed}
+	s := &Sender{client: c, path: path, viaPath: options.Via, entity: info.ID, limits: b.limitsOf(&info), onClosed: options.OnClosed}
 	if options.Via != nil {
 		via, err := c.resolve(ctx, *options.Via, fsm.SendRight)
 		if err != nil {
+			return nil, err
+		}
+		if err := via.CheckSendable(options.Via.Sub); err != nil {
 			return nil, err
 		}
 		s.via = via.ID
@@ -177,7 +181,12 @@ func (s *Sender) terminate(reason *Error) {
 	}
 }
 
-func (s *Sender) needs() (fsm.Path, fsm.Rights) { return s.path, fsm.SendRight }
+func (s *Sender) authorize() error {
+	if err := s.client.Authorize(s.path, fsm.SendRight); err != nil || s.viaPath == nil {
+		return err
+	}
+	return s.client.Authorize(*s.viaPath, fsm.SendRight)
+}
 
 func (s *Sender) describe() LinkInfo { return LinkInfo{Path: s.path.String()} }
 

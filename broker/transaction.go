@@ -95,6 +95,9 @@ func (t *Transaction) send(s *Sender, messages []*message.Message, reserved int6
 		if t.messages += len(messages); t.messages > fsm.MaxTransactionMessages {
 			return fsm.Errorf(fsm.QuotaExceeded, "Can't send more than %d messages in a single transaction.", fsm.MaxTransactionMessages)
 		}
+		if s.viaPath != nil {
+			t.rights[*s.viaPath] |= fsm.SendRight
+		}
 		t.command.Sends = append(t.command.Sends, *command)
 		return nil
 	})

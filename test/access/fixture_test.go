@@ -110,6 +110,10 @@ func (c *connection) putToken(ctx context.Context, audience, token string) error
 	return c.request(ctx, "$cbs", map[string]any{"operation": "put-token", "type": "servicebus.windows.net:sastoken", "name": "sb://localhost/" + audience}, token)
 }
 
+func (c *connection) senderVia(ctx context.Context, via, destination string) (*amqp.Sender, error) {
+	return c.NewSender(ctx, via, &amqp.SenderOptions{Properties: map[string]any{"com.microsoft:transfer-destination-address": destination}})
+}
+
 func fetch(ctx context.Context, node *harness.Node, method, path, body string, header http.Header) error {
 	request, err := http.NewRequestWithContext(ctx, method, "http://"+node.Addr+path, strings.NewReader(body))
 	if err != nil {

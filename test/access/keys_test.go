@@ -111,6 +111,36 @@ func TestLinksEndWithTheirKey(t *testing.T) {
 	}
 }
 
+func TestSendViaNeedsTheRightOnBothEntities(t *testing.T) {
+	t.Parallel()
+	node, ctx := harness.Start(t, harness.Options{Nodes: 1, Entities: harness.Queues("relay", "orders")}).Nodes[0], harness.Context(t)
+	open := func(keys ...api.Key) (*amqp.Sender, error) {
+		c, err := dial(ctx, node)
+		harness.Must(t, err)
+		t.Cleanup(func() { _ = c.conn.Close() })
+		for _, key := range keys {
+			harness.Must(t, c.putToken(ctx, key.Entity, sign(key, key.Entity, time.Hour)))
+		}
+		return c.senderVia(ctx, "relay", "orders")
+	}
+	for _, revoked := range []string{"relay", "orders"} {
+		name := "until-" + revoked
+		keys := []api.Key{createKey(t, node, name, "--rights", "send", "--entity", "relay"), createKey(t, node, name, "--rights", "send", "--entity", "orders")}
+		for _, key := range keys {
+			if _, err := open(key); !errors.Is(outcomeOfAMQP(err), errRefused) {
+				t.Fatalf("with the right on %s alone: %v", key.Entity, err)
+			}
+		}
+		sender, err := open(keys...)
+		harness.Must(t, err)
+		harness.Must(t, sender.Send(ctx, amqp.NewMessage([]byte("x")), nil))
+		run(t, node, "key", "delete", name, "--entity", revoked, "--yes")
+		if err := sender.Send(ctx, amqp.NewMessage([]byte("x")), nil); !errors.Is(outcomeOfAMQP(err), errRefused) {
+			t.Fatalf("after the key of %s was deleted: %v", revoked, err)
+		}
+	}
+}
+
 func TestEntityRulesAndTheRootKey(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{Nodes: 1, Entities: harness.Queues("orders", "other")})

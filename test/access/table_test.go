@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -69,6 +70,13 @@ func linkOperations() (operations []operation) {
 			return sender.Send(ctx, amqp.NewMessage([]byte("x")), nil)
 		}))
 	}
+	operations = append(operations, overAMQP("send via orders", "orders", send, func(ctx context.Context, c *connection) error {
+		sender, err := c.senderVia(ctx, "orders", "events")
+		if err != nil {
+			return err
+		}
+		return sender.Send(ctx, amqp.NewMessage([]byte("x")), nil)
+	}))
 	session := []amqp.LinkFilter{amqp.NewLinkFilter("com.microsoft:session-filter", 0x13700000C, "s")}
 	for entity, options := range map[string]*amqp.ReceiverOptions{
 		"orders": {RequestedSenderSettleMode: amqp.SenderSettleModeSettled.Ptr(), Credit: -1}, "orders/$DeadLetterQueue": nil, subscription: nil, "carts": {Filters: session},
@@ -189,7 +197,7 @@ func TestEveryOperationNeedsItsRight(t *testing.T) {
 	var received api.Received
 	harness.Must(t, node.Call(harness.Context(t), http.MethodPost, "receive?path=orders", api.Receive{Most: 1}, &received))
 	lock := amqp.UUID(received.LockTokens[0])
-	operations := append(append(linkOperations(), managementOperations(lock)...), httpOperations(lock)...)
+	operations := slices.Concat(linkOperations(), managementOperations(lock), transactionOperations(lock), httpOperations(lock))
 
 	root, wrong := api.Key{Name: harness.KeyName, PrimaryKey: c.Key}, api.Key{Name: harness.KeyName, PrimaryKey: "wrong"}
 	// The other entity's name is a prefix of the one under test.

@@ -183,6 +183,9 @@ func Section(payload []byte, want wire.Descriptor) wire.Value {
 
 // Management is the pair of links to an entity's management node.
 type Management struct {
+	// State is the encoded delivery state of each request, which can name a transaction.
+	State []byte
+
 	requests, replies *Link
 	reply             []byte
 }
@@ -207,7 +210,7 @@ func (m *Management) Call(operation string, body amqptest.Map) (wire.Value, erro
 		amqptest.Composite(wire.Properties, "request", nil, nil, nil, "replies"),
 		amqptest.Described{Descriptor: wire.ApplicationProperties, Value: amqptest.Map{"operation", "com.microsoft:" + operation}},
 		amqptest.Described{Descriptor: wire.AMQPValue, Value: body},
-	), 0, nil, func(Answer) {})
+	), 0, m.State, func(Answer) {})
 	if err := m.requests.conn.Await(func() bool { return m.reply != nil }); err != nil {
 		return wire.Value{}, err
 	}
