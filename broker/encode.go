@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"encoding/binary"
 	"encoding/hex"
 	"math/rand/v2"
@@ -22,6 +23,23 @@ type sizeLimits struct{ message, batch int }
 
 func (b *Broker) limitsOf(info *fsm.EntityInfo) sizeLimits {
 	return sizeLimits{message: int(info.Settings.MaxMessageSizeInKilobytes) << 10, batch: b.Tier().MaxBatchBytes()}
+}
+
+// limitsAt gives a subscription those of its topic.
+func (b *Broker) limitsAt(path fsm.Path) (sizeLimits, *Error) {
+	var top fsm.EntityInfo
+	var refusal *Error
+	b.cluster.View(func(m *fsm.Machine) { top, refusal = m.Lookup(fsm.Path{Name: path.Name}) })
+	return b.limitsOf(&top), refusal
+}
+
+// MaxMessageSize is in bytes, for a client that has one of the rights on the path.
+func (c *Client) MaxMessageSize(ctx context.Context, path fsm.Path, rights fsm.Rights) (int, error) {
+	if err := c.check(ctx, path, rights); err != nil {
+		return 0, err
+	}
+	limits, refusal := c.broker.limitsAt(path)
+	return limits.message, plain(refusal)
 }
 
 func newMessageID() message.Value {

@@ -18,13 +18,11 @@ func (c *Client) Place(ctx context.Context, path fsm.Path, messages []*message.M
 	if err := b.admitSend(); err != nil {
 		return err
 	}
-	// A subscription takes messages as large as its topic does.
-	var top fsm.EntityInfo
-	var refusal *Error
-	if b.cluster.View(func(m *fsm.Machine) { top, refusal = m.Lookup(fsm.Path{Name: path.Name}) }); refusal != nil {
+	limits, refusal := b.limitsAt(path)
+	if refusal != nil {
 		return refusal
 	}
-	payloads, refusal := b.limitsOf(&top).encode(nil, messages)
+	payloads, refusal := limits.encode(nil, messages)
 	if refusal != nil {
 		return refusal
 	}

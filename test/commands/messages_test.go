@@ -2,6 +2,7 @@ package commands
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"strings"
@@ -41,6 +42,29 @@ func testLines(s shell, node *harness.Node) {
 	piped.Env, piped.Stdin = s.env, strings.NewReader(`{"body":"piped"}`)
 	harness.Must(s.T, piped.Run())
 	equal(s, "piped", s.bodies("peek copy --from 3"), "piped")
+}
+
+func testBatchBounds(s shell, node *harness.Node) {
+	s.ok("queue create bounded")
+	properties := func(count int) string { return `{"properties":{` + strings.Repeat(`"":1,`, count) + `"":1}}` }
+	for want, messages := range map[string]string{
+		"limit of 25000 messages": strings.Repeat("{},", 2_000_000) + "{}",
+		"more properties":         properties(1_000_000),
+		"that on its size":        strings.Repeat(properties(60_000)+",", 20) + "{}",
+		"can have 1048576 bytes":  `{"body":"` + strings.Repeat("x", 20<<20) + `"}`,
+		"must be written":         `{}],"messages":[{}`,
+	} {
+		err := node.Call(harness.Context(s.T), http.MethodPost, "messages?path=bounded", []byte(`{"messages":[`+messages+`]}`), nil)
+		if !strings.Contains(fmt.Sprint(err), want) {
+			s.Errorf("got %v, want %q", err, want)
+		}
+	}
+	equal(s, "messages after the refusals", s.counts("queue", "bounded").Active, 0)
+
+	// JSON spends six bytes on each of these.
+	s.ok("send bounded --file", harness.WriteFile(s.T, "zeros", string(make([]byte, 1<<20))))
+	s.ok("queue update bounded --max-message-size 2048")
+	s.ok("send bounded --file", harness.WriteFile(s.T, "zeros", string(make([]byte, 2<<20))))
 }
 
 func testReceive(s shell, _ *harness.Node) {

@@ -69,7 +69,7 @@ func (s *server) handleRegions() {
 
 // forOperators demands the Manage right on the namespace, whatever path the request names.
 func forOperators[Body any](serve func(*broker.Client, *http.Request, *Body) (any, error)) endpoint {
-	withRequest := withBody(fsm.ManageRight, maxRequestBytes, serve)
+	withRequest := withBody(fsm.ManageRight, serve)
 	return func(caller *broker.Client, r *http.Request) (any, error) {
 		if err := caller.Authorize(fsm.Path{}, fsm.ManageRight); err != nil {
 			return nil, err

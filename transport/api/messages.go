@@ -9,7 +9,6 @@ import (
 	"raftbus/fsm"
 	"raftbus/fsm/message"
 	"raftbus/transport/jsonl"
-	"raftbus/transport/servicebus"
 )
 
 // defaultBodyBytes is how much of each body a peek returns unless it asks for another amount.
@@ -18,36 +17,6 @@ const defaultBodyBytes = 64 << 10
 // Messages is a batch to send, all or none, or a page that was peeked.
 type Messages struct {
 	Messages []jsonl.Message `json:"messages"`
-}
-
-func (batch *Messages) sendable() ([]*message.Message, error) {
-	messages := make([]*message.Message, len(batch.Messages))
-	for i := range batch.Messages {
-		var err error
-		if messages[i], err = batch.Messages[i].Sendable(); err == nil {
-			err = servicebus.AdmitForeign(messages[i])
-		}
-		if err != nil {
-			return nil, invalid("Message %d is not valid: %v.", i+1, err)
-		}
-	}
-	return messages, nil
-}
-
-func send(caller *broker.Client, r *http.Request, batch *Messages) (any, error) {
-	messages, err := batch.sendable()
-	if err == nil {
-		err = caller.Send(r.Context(), pathOf(r), messages)
-	}
-	return struct{}{}, err
-}
-
-func place(caller *broker.Client, r *http.Request, batch *Messages) (any, error) {
-	messages, err := batch.sendable()
-	if err == nil {
-		err = caller.Place(r.Context(), pathOf(r), messages)
-	}
-	return struct{}{}, err
 }
 
 func peek(caller *broker.Client, r *http.Request) (any, error) {

@@ -18,8 +18,6 @@ const (
 	MaxPage = 1_000
 
 	maxRequestBytes = 2 << 20
-	// maxSendBytes holds the largest message in base64.
-	maxSendBytes = 160 << 20
 )
 
 func invalid(format string, values ...any) error {
@@ -60,22 +58,35 @@ func (q *query) page() (skip, top int) {
 	return int(q.number("skip", 0, math.MaxInt32)), int(q.number("top", defaultPage, MaxPage))
 }
 
+func readBody(r *http.Request, most int64) ([]byte, error) {
+	content, err := io.ReadAll(io.LimitReader(r.Body, most+1))
+	switch {
+	case int64(len(content)) > most:
+		return nil, fsm.Errorf(broker.MessageTooLarge, "The request exceeds the limit of %d bytes.", most)
+	case err != nil:
+		return nil, invalid("The request did not arrive whole: %v.", err)
+	default:
+		return content, nil
+	}
+}
+
+func invalidJSON(cause error) error {
+	return invalid("The request's JSON is not valid: %.300s.", cause.Error())
+}
+
 // withBody reads a request's JSON for an endpoint. Only a caller with one of the rights on the path gets that far.
-func withBody[Body any](rights fsm.Rights, most int64, serve func(*broker.Client, *http.Request, *Body) (any, error)) endpoint {
+func withBody[Body any](rights fsm.Rights, serve func(*broker.Client, *http.Request, *Body) (any, error)) endpoint {
 	return func(caller *broker.Client, r *http.Request) (any, error) {
 		if err := caller.Check(r.Context(), pathOf(r), rights); err != nil {
 			return nil, err
 		}
-		content, err := io.ReadAll(io.LimitReader(r.Body, most+1))
-		if int64(len(content)) > most {
-			return nil, fsm.Errorf(broker.MessageTooLarge, "The request exceeds the limit of %d bytes.", most)
+		content, err := readBody(r, maxRequestBytes)
+		if err != nil {
+			return nil, err
 		}
 		body := new(Body)
-		if err == nil {
-			err = jsonl.Unmarshal(content, body)
-		}
-		if err != nil {
-			return nil, invalid("The request's JSON is not valid: %.300s.", err.Error())
+		if err := jsonl.Unmarshal(content, body); err != nil {
+			return nil, invalidJSON(err)
 		}
 		return serve(caller, r, body)
 	}

@@ -3,6 +3,7 @@ package api
 import (
 	"net/http"
 
+	"raftbus/broker"
 	"raftbus/fsm"
 )
 
@@ -10,40 +11,40 @@ import (
 // parameters beside path, the body and the answer. Lists take skip and top.
 func (s *server) handleNamespace() {
 	const get, post, put, patch, remove = http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete
-	const manage, listen, small, large = fsm.ManageRight, fsm.ListenRight, maxRequestBytes, maxSendBytes
+	const manage, listen, send = fsm.ManageRight, fsm.ListenRight, fsm.SendRight
 
 	s.handle(get, "whoami", s.whoAmI)           // -> Identity
 	s.handle(get, "connections", s.connections) // -> Connections
 	s.handle(get, "endpoints", s.endpoints)     // -> Endpoints
 
-	s.handle(get, "entities", s.listEntities)                         // kind, search, sort; with a topic's path, its subscriptions -> EntityPage
-	s.handle(get, "entity", showEntity)                               // -> Entity
-	s.handle(post, "entity", withBody(manage, small, s.createEntity)) // EntityChange -> Entity
-	s.handle(patch, "entity", withBody(manage, small, updateEntity))  // EntityChange -> Entity
+	s.handle(get, "entities", s.listEntities)                  // kind, search, sort; with a topic's path, its subscriptions -> EntityPage
+	s.handle(get, "entity", showEntity)                        // -> Entity
+	s.handle(post, "entity", withBody(manage, s.createEntity)) // EntityChange -> Entity
+	s.handle(patch, "entity", withBody(manage, updateEntity))  // EntityChange -> Entity
 	s.handle(remove, "entity", deleteEntity)
 	s.handle(post, "apply", s.apply) // dryRun; an entities file -> entities.Report
 
-	s.handle(get, "rules", listRules)                                     // -> RulePage
-	s.handle(get, "rule", showRule)                                       // name -> Rule
-	s.handle(post, "rule", withBody(manage, small, putRule))              // Rule -> Rule
-	s.handle(put, "rule", withBody(manage, small, putRule))               // Rule -> Rule
-	s.handle(remove, "rule", deleteRule)                                  // name
-	s.handle(post, "try-rule", withBody(fsm.AllRights, small, s.tryRule)) // Trial -> TrialResult
+	s.handle(get, "rules", listRules)                              // -> RulePage
+	s.handle(get, "rule", showRule)                                // name -> Rule
+	s.handle(post, "rule", withBody(manage, putRule))              // Rule -> Rule
+	s.handle(put, "rule", withBody(manage, putRule))               // Rule -> Rule
+	s.handle(remove, "rule", deleteRule)                           // name
+	s.handle(post, "try-rule", withBody(fsm.AllRights, s.tryRule)) // Trial -> TrialResult
 
-	s.handle(get, "keys", listKeys)                           // -> KeyList
-	s.handle(get, "key", showKey)                             // name -> Key
-	s.handle(post, "key", withBody(manage, small, s.putKey))  // name; KeyChange -> Key
-	s.handle(patch, "key", withBody(manage, small, s.putKey)) // name; KeyChange -> Key
-	s.handle(remove, "key", deleteKey)                        // name
+	s.handle(get, "keys", listKeys)                    // -> KeyList
+	s.handle(get, "key", showKey)                      // name -> Key
+	s.handle(post, "key", withBody(manage, s.putKey))  // name; KeyChange -> Key
+	s.handle(patch, "key", withBody(manage, s.putKey)) // name; KeyChange -> Key
+	s.handle(remove, "key", deleteKey)                 // name
 
-	s.handle(get, "messages", peek)                                  // from, top, session, bodyBytes -> Messages
-	s.handle(post, "messages", withBody(fsm.SendRight, large, send)) // Messages
-	s.handle(post, "place", withBody(manage, large, place))          // Messages
-	s.handle(post, "receive", withBody(listen, small, receive))      // Receive -> Received
-	s.handle(post, "settle", withBody(listen, small, settle))        // Settle
-	s.handle(get, "sessions", s.listSessions)                        // -> SessionPage
-	s.handle(get, "reasons", groupReasons)                           // from -> Reasons
-	s.handle(post, "sweep", withBody(manage, small, sweep))          // Sweep -> SweepStep
+	s.handle(get, "messages", peek)                                       // from, top, session, bodyBytes -> Messages
+	s.handle(post, "messages", withMessages(send, (*broker.Client).Send)) // Messages
+	s.handle(post, "place", withMessages(manage, (*broker.Client).Place)) // Messages
+	s.handle(post, "receive", withBody(listen, receive))                  // Receive -> Received
+	s.handle(post, "settle", withBody(listen, settle))                    // Settle
+	s.handle(get, "sessions", s.listSessions)                             // -> SessionPage
+	s.handle(get, "reasons", groupReasons)                                // from -> Reasons
+	s.handle(post, "sweep", withBody(manage, sweep))                      // Sweep -> SweepStep
 
 	s.Cluster.Answer(askConnections, s.localConnections)
 	s.Cluster.Answer(askClientAddresses, func() any { return s.ClientAddresses })

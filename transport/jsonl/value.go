@@ -14,6 +14,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"raftbus/fsm"
 	"raftbus/fsm/message"
 )
 
@@ -239,6 +240,9 @@ func (p *Properties) UnmarshalJSON(data []byte) error {
 		return errors.New("properties must be an object")
 	}
 	for decoder.More() {
+		if len(*p) == fsm.MaxPropertiesBytes {
+			return errors.New("there are more properties than any message can have")
+		}
 		name, err := decoder.Token()
 		if err != nil {
 			return err

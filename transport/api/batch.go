@@ -1,0 +1,111 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"unicode/utf8"
+
+	"raftbus/broker"
+	"raftbus/fsm"
+	"raftbus/fsm/message"
+	"raftbus/transport/jsonl"
+	"raftbus/transport/servicebus"
+)
+
+const (
+	// escapedBytes is the most that JSON makes of one byte.
+	escapedBytes = 6
+	// maxBatchBytes holds a batch or a message of 1 MiB, however it is escaped.
+	maxBatchBytes = 8 << 20
+	// maxSendBytes holds the largest message in base64.
+	maxSendBytes = 160 << 20
+)
+
+var errNotABatch = errors.New(`it must be written {"messages": [...]}`)
+
+// withMessages reads a request's Messages and has store take them. Only a caller with the right on the path gets that far.
+func withMessages(right fsm.Rights, store func(*broker.Client, context.Context, fsm.Path, []*message.Message) error) endpoint {
+	return func(caller *broker.Client, r *http.Request) (any, error) {
+		if err := caller.Check(r.Context(), pathOf(r), right); err != nil {
+			return nil, err
+		}
+		content, err := readBatch(caller, r, right)
+		if err != nil {
+			// A client that is still writing would see a broken connection, and not the reason.
+			_, _ = io.CopyN(io.Discard, r.Body, maxSendBytes)
+			return nil, err
+		}
+		messages, err := decodeBatch(content)
+		if err == nil {
+			err = store(caller, r.Context(), pathOf(r), messages)
+		}
+		return struct{}{}, err
+	}
+}
+
+// readBatch holds a large request in memory only for an entity that takes large messages.
+func readBatch(caller *broker.Client, r *http.Request, right fsm.Rights) ([]byte, error) {
+	if 0 <= r.ContentLength && r.ContentLength <= maxBatchBytes {
+		return readBody(r, maxBatchBytes)
+	}
+	largest, err := caller.MaxMessageSize(r.Context(), pathOf(r), right)
+	if err != nil {
+		return nil, err
+	}
+	content, err := readBody(r, min(maxBatchBytes+escapedBytes*int64(largest), maxSendBytes))
+	if broker.HasCode(err, broker.MessageTooLarge) {
+		err = fsm.Errorf(broker.MessageTooLarge, "%v A message for this entity can have %d bytes.", err, largest)
+	}
+	return content, err
+}
+
+// decodeBatch counts as it goes, since three bytes of JSON make a message that takes hundreds in memory.
+func decodeBatch(content []byte) (messages []*message.Message, err error) {
+	if !utf8.Valid(content) {
+		return nil, invalidJSON(errors.New("the text is not UTF-8"))
+	}
+	decoder := json.NewDecoder(bytes.NewReader(content))
+	decoder.DisallowUnknownFields()
+	follow := func(tokens ...json.Token) bool {
+		for _, wanted := range tokens {
+			if token, _ := decoder.Token(); token != wanted {
+				return false
+			}
+		}
+		return true
+	}
+	if !follow(json.Delim('{'), "messages", json.Delim('[')) {
+		return nil, invalidJSON(errNotABatch)
+	}
+	for properties := 0; decoder.More(); {
+		// Every property takes at least a byte of the batch.
+		if len(messages) == broker.MaxBatchMessages || properties > fsm.Premium.MaxBatchBytes() {
+			return nil, fsm.Errorf(broker.MessageTooLarge, "The batch exceeds the limit of %d messages, or that on its size.", broker.MaxBatchMessages)
+		}
+		m, err := decodeMessage(decoder)
+		if err != nil {
+			return nil, invalid("Message %d is not valid: %.300s.", len(messages)+1, err.Error())
+		}
+		messages, properties = append(messages, m), properties+len(m.User)
+	}
+	if !follow(json.Delim(']'), json.Delim('}')) || len(bytes.TrimSpace(content[decoder.InputOffset():])) > 0 {
+		return nil, invalidJSON(errNotABatch)
+	}
+	return messages, nil
+}
+
+func decodeMessage(decoder *json.Decoder) (*message.Message, error) {
+	var given jsonl.Message
+	if err := decoder.Decode(&given); err != nil {
+		return nil, err
+	}
+	m, err := given.Sendable()
+	if err != nil {
+		return nil, err
+	}
+	return m, servicebus.AdmitForeign(m)
+}
