@@ -1,12 +1,9 @@
 package broker
 
 import (
-	"context"
 	"slices"
 	"strings"
 	"time"
-
-	"raftbus/fsm"
 )
 
 // ConnectionInfo describes one client of this node.
@@ -43,12 +40,4 @@ func (b *Broker) LocalConnections() []ConnectionInfo {
 	}
 	slices.SortFunc(list, func(a, b ConnectionInfo) int { return a.Since.Compare(b.Since) })
 	return list
-}
-
-// Connections is LocalConnections for a client with the Manage right.
-func (c *Client) Connections(ctx context.Context) ([]ConnectionInfo, error) {
-	if err := c.check(ctx, fsm.Path{}, fsm.ManageRight); err != nil {
-		return nil, err
-	}
-	return c.broker.LocalConnections(), nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"raftbus/cmd/raftbus/client"
+	"raftbus/cmd/raftbus/sleep"
 	"raftbus/fsm"
 	"raftbus/fsm/filter"
 	"raftbus/transport/api"
@@ -168,10 +169,7 @@ func (s *sweeper) steps(v *invocation, nodes *client.Failover, path fsm.Path, as
 		display.show(report.Examined, held, fmt.Sprintf("%d of %d examined, %d selected", report.Examined, held, report.Messages))
 		if paced && !done {
 			// Each step pays for itself, so an outage is not followed by a burst.
-			select {
-			case <-time.After(time.Duration(step.Selected)*time.Second/time.Duration(s.rate) - time.Since(began)):
-			case <-v.ctx.Done():
-			}
+			sleep.For(v.ctx, time.Duration(step.Selected)*time.Second/time.Duration(s.rate)-time.Since(began))
 		}
 	}
 	return report, nil

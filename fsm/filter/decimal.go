@@ -111,23 +111,15 @@ func exactBoth(left, right message.Value) (a, b *big.Rat, err error) {
 
 func calculateDecimals(operator byte, left, right message.Value) (message.Value, error) {
 	a, b, err := exactBoth(left, right)
-	switch {
-	case err != nil:
+	if err == nil {
+		err = calculateExactly(operator, a, b, func() {
+			ratio := new(big.Rat).Quo(a, b)
+			times := new(big.Rat).SetInt(new(big.Int).Quo(ratio.Num(), ratio.Denom()))
+			a.Sub(a, times.Mul(times, b))
+		})
+	}
+	if err != nil {
 		return unknown, err
-	case operator == '+':
-		a.Add(a, b)
-	case operator == '-':
-		a.Sub(a, b)
-	case operator == '*':
-		a.Mul(a, b)
-	case b.Sign() == 0:
-		return unknown, errDivideByZero
-	case operator == '/':
-		a.Quo(a, b)
-	default:
-		ratio := new(big.Rat).Quo(a, b)
-		times := new(big.Rat).SetInt(new(big.Int).Quo(ratio.Num(), ratio.Denom()))
-		a.Sub(a, times.Mul(times, b))
 	}
 	return decimalValue(a)
 }

@@ -212,7 +212,17 @@ func calculateFloats(operator byte, a, b float64) float64 {
 	}
 }
 
-func calculateIntegers(operator byte, kind message.Kind, a, b *big.Int) (message.Value, error) {
+// exact is *big.Int or *big.Rat.
+type exact[T any] interface {
+	Add(a, b T) T
+	Sub(a, b T) T
+	Mul(a, b T) T
+	Quo(a, b T) T
+	Sign() int
+}
+
+// calculateExactly leaves its result in a, as remainder must.
+func calculateExactly[T exact[T]](operator byte, a, b T, remainder func()) error {
 	switch {
 	case operator == '+':
 		a.Add(a, b)
@@ -221,11 +231,18 @@ func calculateIntegers(operator byte, kind message.Kind, a, b *big.Int) (message
 	case operator == '*':
 		a.Mul(a, b)
 	case b.Sign() == 0:
-		return unknown, errDivideByZero
+		return errDivideByZero
 	case operator == '/':
 		a.Quo(a, b)
 	default:
-		a.Rem(a, b)
+		remainder()
+	}
+	return nil
+}
+
+func calculateIntegers(operator byte, kind message.Kind, a, b *big.Int) (message.Value, error) {
+	if err := calculateExactly(operator, a, b, func() { a.Rem(a, b) }); err != nil {
+		return unknown, err
 	}
 	if result, fits := integerValue(kind, a); fits {
 		return result, nil

@@ -68,7 +68,7 @@ func TestConnection(t *testing.T) {
 			peer.Sync() // the reply waits for credit
 			peer.Credit(1, 0, 1, false)
 			reply := peer.Expect(wire.Transfer).Payload
-			if status := section(reply, wire.ApplicationProperties).Get("status-code"); status.Type() != wire.Int || status.Bits() != 200 {
+			if status := amqptest.Section(reply, wire.ApplicationProperties).Get("status-code"); status.Type() != wire.Int || status.Bits() != 200 {
 				t.Fatalf("got the %s %d as status", status.Type(), status.Bits())
 			}
 			for handle, address := range []string{"q", "/Q", "amqps://localhost:5671/q"} {

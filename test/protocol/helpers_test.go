@@ -41,20 +41,6 @@ func value(content any) []byte {
 	return amqptest.Encode(amqptest.Described{Descriptor: wire.AMQPValue, Value: content})
 }
 
-// section finds one section of an encoded message.
-func section(payload []byte, want wire.Descriptor) wire.Value {
-	for {
-		next, rest, err := wire.Cut(payload)
-		if err != nil {
-			return wire.Value{}
-		}
-		if descriptor, content := next.Composite(); descriptor == want {
-			return content
-		}
-		payload = rest
-	}
-}
-
 // expectOutcome reads a settling disposition, and returns the fields of its state.
 func expectOutcome(peer *amqptest.Peer, want wire.Descriptor) []wire.Value {
 	peer.T.Helper()

@@ -162,10 +162,10 @@ func TestManagementInsideATransaction(t *testing.T) {
 		w.transfer(requestLink, amqptest.Composite(wire.TransactionalState, id), append(properties, value(body)...))
 		expectOutcome(w.Peer, wire.TransactionalState)
 		reply := w.Expect(wire.Transfer).Payload
-		if status := section(reply, wire.ApplicationProperties); status.Get("statusCode").Bits() != 200 {
+		if status := amqptest.Section(reply, wire.ApplicationProperties); status.Get("statusCode").Bits() != 200 {
 			t.Fatalf("%s: %s", operation, status.Get("statusDescription").Text())
 		}
-		return section(reply, wire.AMQPValue)
+		return amqptest.Section(reply, wire.AMQPValue)
 	}
 	send(t, newSession(t, conn), "in", text("now"))
 	_, locked := lockOne(t, newSession(t, conn), "in")

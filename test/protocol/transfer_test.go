@@ -107,7 +107,7 @@ func TestTransfers(t *testing.T) {
 		}
 		peer.Sync()
 		peer.Credit(0, 12, 1, false)
-		if body := section(peer.Expect(wire.Transfer).Payload, wire.Data).Bytes(); string(body) != "6" {
+		if body := amqptest.Section(peer.Expect(wire.Transfer).Payload, wire.Data).Bytes(); string(body) != "6" {
 			t.Fatalf("new credit brought %q", body)
 		}
 	})
@@ -131,7 +131,7 @@ func TestTransfers(t *testing.T) {
 			peer.Credit(0, deliveryCount, 7, true)
 			deliveryCount += 7
 			for frame := peer.Read(); frame.Performative == wire.Transfer; frame = peer.Read() {
-				if body := section(frame.Payload, wire.Data).Bytes(); string(body) != fmt.Sprint(received) || frame.Int(4) != 1 {
+				if body := amqptest.Section(frame.Payload, wire.Data).Bytes(); string(body) != fmt.Sprint(received) || frame.Int(4) != 1 {
 					t.Fatalf("message %d is %q, settled: %d", received, body, frame.Int(4))
 				}
 				received++

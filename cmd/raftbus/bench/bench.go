@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"raftbus/cmd/raftbus/client"
+	"raftbus/cmd/raftbus/sleep"
 )
 
 const (
@@ -183,7 +184,7 @@ func (r *run) load(ctx context.Context) (*Result, error) {
 
 // watch reports progress until done returns true or ctx ends.
 func (r *run) watch(ctx context.Context, phase string, done func() bool) {
-	for tick := 0; !done() && sleep(ctx, pollInterval); tick++ {
+	for tick := 0; !done() && sleep.For(ctx, pollInterval); tick++ {
 		if r.Progress != nil && tick%10 == 0 {
 			r.Progress(r.ledger.progress(phase))
 		}
@@ -244,16 +245,6 @@ func isClosed(c <-chan struct{}) bool {
 	case <-c:
 		return true
 	default:
-		return false
-	}
-}
-
-// sleep returns false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
 		return false
 	}
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/Azure/go-amqp"
 	"golang.org/x/sync/errgroup"
+
+	"raftbus/cmd/raftbus/sleep"
 )
 
 const (
@@ -130,7 +132,7 @@ func (r *run) keepLinked(ctx context.Context, l *link, work func() error) {
 		r.ledger.disconnected(err)
 		l.node++
 		for r.connect(ctx, l) != nil {
-			if !sleep(ctx, reconnectPause) {
+			if !sleep.For(ctx, reconnectPause) {
 				return
 			}
 		}

@@ -147,13 +147,3 @@ func (c *cluster) prepareFolder() (err error) {
 	c.Entities = filepath.Join(c.Dir, "default-entities.json")
 	return os.WriteFile(c.Entities, []byte(defaultEntities), 0o600)
 }
-
-// sleep returns false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

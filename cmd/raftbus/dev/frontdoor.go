@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"sync/atomic"
 	"time"
+
+	"raftbus/cmd/raftbus/sleep"
 )
 
 // holdLimit is how long a client waits for a node that takes connections at all.
@@ -58,7 +60,7 @@ func (d *frontDoor) serve(ctx context.Context, nodes []*node) {
 				conn, err := listener.Accept()
 				if err == nil {
 					go d.forward(ctx, conn.(*net.TCPConn))
-				} else if errors.Is(err, net.ErrClosed) || !sleep(ctx, startupPoll) {
+				} else if errors.Is(err, net.ErrClosed) || !sleep.For(ctx, startupPoll) {
 					return
 				}
 			}
@@ -72,7 +74,7 @@ func (d *frontDoor) forward(ctx context.Context, client *net.TCPConn) {
 	defer cancel()
 	server := d.dial(ctx)
 	for ; server == nil; server = d.dial(ctx) {
-		if !sleep(ctx, startupPoll) {
+		if !sleep.For(ctx, startupPoll) {
 			return
 		}
 	}

@@ -16,6 +16,7 @@ import (
 
 	"raftbus/cmd/raftbus/child"
 	"raftbus/cmd/raftbus/client"
+	"raftbus/cmd/raftbus/sleep"
 )
 
 const (
@@ -72,7 +73,7 @@ func (c *cluster) supervise(ctx context.Context, n *node) error {
 			delay = min(2*delay, maxRestartDelay)
 		}
 		c.event("%s (pid %d) ended: %v; restarting it in %s", n.name, n.pid.Load(), err, delay)
-		if !sleep(ctx, delay) {
+		if !sleep.For(ctx, delay) {
 			return nil
 		}
 	}
@@ -153,7 +154,7 @@ func (n *node) watchHealth(ctx context.Context) {
 		if n.recoveries.Load() == 0 {
 			pause = startupPoll
 		}
-		if !sleep(ctx, pause) {
+		if !sleep.For(ctx, pause) {
 			return
 		}
 	}

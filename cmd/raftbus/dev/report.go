@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"raftbus/cmd/raftbus/client"
+	"raftbus/cmd/raftbus/sleep"
 	"raftbus/transport/api"
 )
 
@@ -36,7 +37,7 @@ func (c *cluster) announce(ctx context.Context) (leader string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, startupLimit)
 	defer cancel()
 	for leader == "" {
-		if !sleep(ctx, startupPoll) {
+		if !sleep.For(ctx, startupPoll) {
 			return "", fmt.Errorf("the nodes did not become healthy: see their logs in %s", c.Dir)
 		}
 		if !slices.ContainsFunc(c.nodes, func(n *node) bool { return !n.ready.Load() }) {
@@ -112,7 +113,7 @@ func (c *cluster) findLeader(ctx context.Context) string {
 
 // reportLeaders prints each change of leader until ctx ends.
 func (c *cluster) reportLeaders(ctx context.Context, leader string) {
-	for sleep(ctx, runningPoll) {
+	for sleep.For(ctx, runningPoll) {
 		current := c.findLeader(ctx)
 		if i := slices.IndexFunc(c.nodes, func(n *node) bool { return n.name == current }); i >= 0 && current != leader {
 			leader = current

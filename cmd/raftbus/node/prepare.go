@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"raftbus/broker"
+	"raftbus/cmd/raftbus/sleep"
 	"raftbus/fsm"
 	"raftbus/transport"
 )
@@ -29,9 +30,7 @@ func (n *Node) prepare(ctx context.Context, entitiesFile []byte) error {
 		if !slices.Contains([]fsm.Code{broker.Timeout, broker.Busy, broker.Detached}, broker.AsError(err).Code) {
 			return err
 		}
-		select {
-		case <-time.After(retryPause):
-		case <-ctx.Done():
+		if !sleep.For(ctx, retryPause) {
 			return ctx.Err()
 		}
 	}

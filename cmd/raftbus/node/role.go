@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"raftbus/cmd/raftbus/sleep"
 	"raftbus/transport/api"
 )
 
@@ -42,7 +43,7 @@ func (n *Node) inOffice() (context.Context, error) {
 
 // watchRole sends the clients away when the node loses its role, so that they find the region that has it.
 func (n *Node) watchRole(ctx context.Context) {
-	for sleep(ctx, rolePoll) {
+	for sleep.For(ctx, rolePoll) {
 		if reason := n.cluster.Standby(); reason != nil {
 			n.sendClientsAway(ctx, reason)
 		}
@@ -96,14 +97,4 @@ func (n *Node) byRole(handler http.Handler) http.Handler {
 			inOffice.ServeHTTP(w, r)
 		}
 	})
-}
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, span time.Duration) bool {
-	select {
-	case <-time.After(span):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

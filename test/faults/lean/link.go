@@ -167,20 +167,6 @@ func (c *Conn) Settle(id uint32, state []byte, done func(Answer)) {
 	})
 }
 
-// Section finds one section of an encoded message.
-func Section(payload []byte, want wire.Descriptor) wire.Value {
-	for {
-		next, rest, err := wire.Cut(payload)
-		if err != nil {
-			return wire.Value{}
-		}
-		if descriptor, content := next.Composite(); descriptor == want {
-			return content
-		}
-		payload = rest
-	}
-}
-
 // Management is the pair of links to an entity's management node.
 type Management struct {
 	// State is the encoded delivery state of each request, which can name a transaction.
@@ -214,9 +200,9 @@ func (m *Management) Call(operation string, body amqptest.Map) (wire.Value, erro
 	if err := m.requests.conn.Await(func() bool { return m.reply != nil }); err != nil {
 		return wire.Value{}, err
 	}
-	properties := Section(m.reply, wire.ApplicationProperties)
+	properties := amqptest.Section(m.reply, wire.ApplicationProperties)
 	if status, _ := properties.Get("statusCode").Int(); status >= 300 {
 		return wire.Value{}, &Refusal{properties.Get("errorCondition").Text(), properties.Get("statusDescription").Text()}
 	}
-	return Section(m.reply, wire.AMQPValue), nil
+	return amqptest.Section(m.reply, wire.AMQPValue), nil
 }

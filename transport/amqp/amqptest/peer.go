@@ -126,6 +126,20 @@ func Fields(value wire.Value) (wire.Descriptor, []wire.Value) {
 	return descriptor, fields
 }
 
+// Section finds one section of an encoded message.
+func Section(payload []byte, want wire.Descriptor) wire.Value {
+	for {
+		next, rest, err := wire.Cut(payload)
+		if err != nil {
+			return wire.Value{}
+		}
+		if descriptor, content := next.Composite(); descriptor == want {
+			return content
+		}
+		payload = rest
+	}
+}
+
 // ErrorText is an error's condition and description, and empty for null.
 func ErrorText(value wire.Value) string {
 	if _, fields := Fields(value); len(fields) >= 2 {
