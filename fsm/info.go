@@ -66,6 +66,17 @@ func (i *EntityInfo) Messages() (count int64) {
 	return count
 }
 
+// Size is SizeInBytes, or for a subscription the bytes of its own messages.
+func (i *EntityInfo) Size() (bytes int64) {
+	if i.Kind != Subscription {
+		return i.SizeInBytes
+	}
+	for _, counts := range i.Counts {
+		bytes += counts.Bytes
+	}
+	return bytes
+}
+
 func (m *Machine) describe(e *entity) EntityInfo {
 	info := EntityInfo{
 		ID: e.id, Kind: e.kind, Path: e.path(), Settings: e.settings, Revision: e.revision,

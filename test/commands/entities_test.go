@@ -75,6 +75,15 @@ func testManyEntities(s shell, node *harness.Node) {
 	var page api.EntityPage
 	harness.Must(s.T, node.Call(harness.Context(s.T), http.MethodGet, "entities?search=many-&sort=active&top=1", nil, &page))
 	equal(s, "fullest, total and sum", fmt.Sprint(page.Entities[0].Path, " ", page.Total, page.Counts.Active), "many-0777 1200 1")
+
+	s.ok("topic create many-topic")
+	s.ok("subscription create many-topic all")
+	s.ok("send many-topic", strings.Repeat("x", 1_000))
+	s.ok("send many-0888/$Transfer/$DeadLetterQueue --direct x")
+	for order, first := range map[string]string{"bytes": "many-topic", "deadLettered": "many-0888"} {
+		harness.Must(s.T, node.Call(harness.Context(s.T), http.MethodGet, "entities?search=many-&top=1&sort="+order, nil, &page))
+		equal(s, "the first by "+order, page.Entities[0].Path, first)
+	}
 }
 
 // sent lists messages without what the broker added.

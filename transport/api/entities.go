@@ -162,11 +162,13 @@ type EntityPage struct {
 }
 
 // orders put the largest first, and equals by name.
-var orders = map[string]func(*Counts) int64{
-	"name":         func(*Counts) int64 { return 0 },
-	"active":       func(c *Counts) int64 { return c.Active },
-	"deadLettered": func(c *Counts) int64 { return c.DeadLettered },
-	"bytes":        func(c *Counts) int64 { return c.Bytes },
+var orders = map[string]func(*fsm.EntityInfo) int64{
+	"name":   func(*fsm.EntityInfo) int64 { return 0 },
+	"active": (*fsm.EntityInfo).ActiveMessages,
+	"deadLettered": func(info *fsm.EntityInfo) int64 {
+		return info.Messages() - info.Counts[fsm.Main].Messages()
+	},
+	"bytes": (*fsm.EntityInfo).Size,
 }
 
 func (s *server) listEntities(caller *broker.Client, r *http.Request) (any, error) {
@@ -192,12 +194,10 @@ func (s *server) listEntities(caller *broker.Client, r *http.Request) (any, erro
 	err := s.visitEntities(caller, r, func(info *fsm.EntityInfo) {
 		key := strings.ToLower(info.Path.String())
 		if (kind == "" || kind == KindName(info.Kind)) && strings.Contains(key, search) {
-			var own Counts
-			own.add(info)
 			page.Counts.add(info)
 			page.Totals.add(info)
 			// The lowest separator keeps subscriptions right after their topic.
-			rows = append(rows, &row{strings.ReplaceAll(key, "/", "\x00"), weigh(&own), *info})
+			rows = append(rows, &row{strings.ReplaceAll(key, "/", "\x00"), weigh(info), *info})
 		}
 	})
 	slices.SortFunc(rows, func(a, b *row) int { return cmp.Or(cmp.Compare(b.weight, a.weight), strings.Compare(a.key, b.key)) })

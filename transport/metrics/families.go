@@ -47,7 +47,7 @@ var families = []family{
 		state("dead_letter", always, func(e entity) int64 { return e.Counts[fsm.DeadLetterQueue].Messages() }),
 		state("transfer_dead_letter", forwards, func(e entity) int64 { return e.Counts[fsm.TransferDeadLetterQueue].Messages() }),
 	}},
-	gauge("bytes", "Size of the entity's messages. A topic's includes its subscriptions'.", always, size),
+	gauge("bytes", "Size of the entity's messages. A topic's includes its subscriptions'.", always, func(e entity) float64 { return float64(e.Size()) }),
 	gauge("quota_bytes", "Size at which the queue or topic refuses sends.", isSendable, func(e entity) float64 {
 		if isSubscription(e) {
 			return 0
@@ -107,17 +107,6 @@ func causes() (all []series) {
 		all = append(all, series{label("cause", cause.String()), applies, func(e entity) float64 { return float64(e.Totals.DeadLetters[cause]) }})
 	}
 	return all
-}
-
-func size(e entity) float64 {
-	if isSendable(e) {
-		return float64(e.SizeInBytes)
-	}
-	var bytes int64
-	for _, counts := range e.Counts {
-		bytes += counts.Bytes
-	}
-	return float64(bytes)
 }
 
 func oldestAge(e entity) float64 {

@@ -10,6 +10,9 @@ const pageSize = 50;
 /** Splits a path into its queue or topic and, if it has one, its subscription. @param {string} path */
 export const splitPath = (path) => path.split(/\/subscriptions\//i);
 
+/** @param {import("./types.js").Counts} counts */
+export const deadLetters = (counts) => counts.deadLettered + counts.transferDeadLettered;
+
 /** @param {string} path */
 export function entityLink(path) {
   const [name, subscription] = splitPath(path);
@@ -22,7 +25,7 @@ const entityTable = (entities, whenEmpty) => table([
   ["Kind", "muted", (entity) => capital(entity.kind)],
   ["Active", "number", (entity) => (entity.kind === "topic" ? "" : figure(entity.counts.active))],
   ["Scheduled", "number", (entity) => figure(entity.counts.scheduled)],
-  ["Dead letters", "number", (entity) => figure(entity.counts.deadLettered + entity.counts.transferDeadLettered, "bad")],
+  ["Dead letters", "number", (entity) => figure(deadLetters(entity.counts), "bad")],
   ["Receivers", "number", (entity) => (entity.kind === "topic" ? "" : figure(entity.counts.receivers))],
   ["Oldest", "number muted", (entity) => entity.oldestMessage && age(entity.oldestMessage)],
   ["Size", "number muted", (entity) => bytes(entity.kind === "topic" ? entity.sizeInBytes : entity.counts.bytes)],

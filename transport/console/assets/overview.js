@@ -2,7 +2,7 @@ import { get, managesNamespace } from "./api.js";
 import { charts } from "./chart.js";
 import { cluster, health } from "./cluster.js";
 import { div, h, patch, route, span } from "./dom.js";
-import { entityLink } from "./entities.js";
+import { deadLetters, entityLink } from "./entities.js";
 import { bytes, capital, count, plural, time } from "./format.js";
 import { badge, card, figure, heading, poll, problem, stat, table } from "./widgets.js";
 
@@ -28,13 +28,13 @@ function namespace(open, events) {
     const { counts } = deepest;
     graphs.add(deepest);
     patch(stats, stat("Entities", count(deepest.total)), stat("Active messages", count(counts.active)), stat("Scheduled", count(counts.scheduled)),
-      stat("Dead letters", span(counts.deadLettered ? "bad" : "", count(counts.deadLettered))),
+      stat("Dead letters", span(deadLetters(counts) ? "bad" : "", count(deadLetters(counts)))),
       stat("Receivers", count(counts.receivers)), stat("Stored", bytes(counts.bytes)));
-    const rows = [...dead.entities.filter((entity) => entity.counts.deadLettered), ...deepest.entities.filter((entity) => entity.counts.active)];
+    const rows = [...dead.entities.filter((entity) => deadLetters(entity.counts)), ...deepest.entities.filter((entity) => entity.counts.active)];
     patch(busiest, table([
       ["Name", "wide", (entity) => entityLink(entity.path)],
       ["Active", "number", (entity) => figure(entity.counts.active)],
-      ["Dead letters", "number", (entity) => figure(entity.counts.deadLettered, "bad")],
+      ["Dead letters", "number", (entity) => figure(deadLetters(entity.counts), "bad")],
     ], [...new Map(rows.map((entity) => [entity.path, entity])).values()].slice(0, 6), (entity) => entity.path, "No messages are waiting."));
   });
   return [failure, stats, graphs.element, div("columns", card("Largest backlogs", busiest, h("a", { href: route("entities") }, "All entities")), events)];

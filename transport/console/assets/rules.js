@@ -17,7 +17,8 @@ const describe = ({ sql, correlation }) =>
 /** @param {Rule} rule A correlation filter stays as it is. */
 function ruleEditor(rule) {
   const sql = textarea(3, describe(rule), "region = 'eu' AND total > 100");
-  const action = input({ class: "code", value: rule.action ?? "", placeholder: "SET priority = 'high'" });
+  // An input would drop the line breaks of an action that an SDK wrote.
+  const action = textarea(2, rule.action ?? "", "SET priority = 'high'");
   Object.assign(sql, { required: true, disabled: Boolean(rule.correlation) });
   return {
     fields: [field(rule.correlation ? "Correlation filter" : "SQL filter", sql), field("Action", action, "Optional.")],
@@ -70,7 +71,7 @@ export function rulesTab(path) {
   /** @param {Rule} rule */
   function tryRule(rule) {
     fill(bench, card(`Try ${rule.name}`, trial(rule)));
-    bench.querySelector("input")?.focus();
+    bench.querySelector(/** @type {"input"} */ ("textarea:enabled, input"))?.focus();
   }
   /** @param {number} skip */
   async function load(skip) {
