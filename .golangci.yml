@@ -45,6 +45,7 @@ linters:
           files: ["$all", "!$test", "!${base-path}/test/**"]
           deny:
             - { pkg: raftbus/test, desc: the product does not import its tests }
+            - { pkg: raftbus/transport/amqp/amqptest, desc: the product does not import its tests }
         transport:
           files: ["${base-path}/transport/**"]
           deny:

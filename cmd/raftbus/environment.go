@@ -49,18 +49,3 @@ func secret(variable string) (string, error) {
 	}
 	return value, nil
 }
-
-// list is a flag that may be repeated, and whose values may be separated by commas.
-type list []string
-
-func (l *list) String() string { return strings.Join(*l, ",") }
-func (l *list) Type() string   { return "list" }
-
-func (l *list) Set(text string) error {
-	for item := range strings.SplitSeq(text, ",") {
-		if item = strings.TrimSpace(item); item != "" {
-			*l = append(*l, item)
-		}
-	}
-	return nil
-}

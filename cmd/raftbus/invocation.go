@@ -2,21 +2,16 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
-	"raftbus/broker/duration"
 	"raftbus/cmd/raftbus/client"
 	"raftbus/fsm"
-	"raftbus/fsm/message"
 	"raftbus/transport/api"
-	"raftbus/transport/jsonl"
 )
 
 // transferTimeout bounds a request that may carry the largest message, or a whole entities file.
@@ -114,48 +109,4 @@ func subscriptionPath(args []string) (fsm.Path, error) {
 		return path, wrongCallf("name a subscription as TOPIC NAME or TOPIC/subscriptions/NAME, not %q", strings.Join(args, " "))
 	}
 	return path, nil
-}
-
-// span is a flag that reads 30s or PT30S.
-type span message.Duration
-
-func (s *span) String() string     { return duration.Short(message.Duration(*s)) }
-func (s *span) Type() string       { return "duration" }
-func (s *span) std() time.Duration { return message.Duration(*s).Std() }
-
-func (s *span) Set(text string) error {
-	parsed, err := duration.Parse(text)
-	*s = span(parsed)
-	return err
-}
-
-// propertyList is a repeatable flag that reads NAME=TEXT or NAME:TYPE=VALUE.
-type propertyList jsonl.Properties
-
-func (p *propertyList) String() string { return showProperties(jsonl.Properties(*p)) }
-func (p *propertyList) Type() string   { return "NAME[:TYPE]=VALUE" }
-
-func (p *propertyList) Set(text string) error {
-	name, content, found := strings.Cut(text, "=")
-	if !found || name == "" || !utf8.ValidString(text) {
-		return errors.New("write NAME=TEXT, or with a type such as total:int64=250, in UTF-8")
-	}
-	typeName := "string"
-	if colon := strings.LastIndexByte(name, ':'); colon > 0 {
-		name, typeName = name[:colon], name[colon+1:]
-	}
-	value, err := jsonl.ParseValue(typeName, content)
-	if err != nil {
-		return fmt.Errorf("%w (a name that has a colon needs its type too, as in a:b:string=c)", err)
-	}
-	*p = append(*p, message.Property{Name: name, Value: message.Value(value)})
-	return nil
-}
-
-func showProperties(properties jsonl.Properties) string {
-	pairs := make([]string, len(properties))
-	for i, property := range properties {
-		pairs[i] = property.Name + "=" + property.Value.String()
-	}
-	return strings.Join(pairs, " ")
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -27,19 +26,6 @@ type sendFlags struct {
 	sent       message.Message
 	properties propertyList
 	ttl, delay span
-}
-
-// textFlag sets a system property.
-type textFlag message.Value
-
-func (t *textFlag) String() string { return t.Text }
-func (t *textFlag) Type() string   { return "TEXT" }
-
-func (t *textFlag) Set(text string) error {
-	if *t = textFlag(message.StringValue(text)); !utf8.ValidString(text) {
-		return errors.New("it is not UTF-8")
-	}
-	return nil
 }
 
 func newSendCommand() *cobra.Command {

@@ -1,0 +1,26 @@
+package api
+
+import (
+	"net/http"
+
+	"raftbus/broker"
+	"raftbus/fsm"
+)
+
+// Identity says what a request's token may do on its path, and where it has arrived.
+type Identity struct {
+	Rights []string `json:"rights"`
+	Node   string   `json:"node"`
+	Tier   string   `json:"tier"`
+	// Defaults are the settings of a new entity, by kind.
+	Defaults map[string]Settings `json:"defaults"`
+}
+
+func (s *server) whoAmI(caller *broker.Client, r *http.Request) (any, error) {
+	tier := s.Broker.Tier()
+	identity := Identity{Rights: listed(caller.Rights(pathOf(r)).Names()), Node: s.Cluster.Name(), Tier: tier.String(), Defaults: map[string]Settings{}}
+	for _, kind := range kinds {
+		identity.Defaults[KindName(kind)] = settingsOf(kind, new(fsm.DefaultSettings(tier)))
+	}
+	return identity, nil
+}
