@@ -3,6 +3,7 @@ package commands
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 
 	"raftbus/test/harness"
