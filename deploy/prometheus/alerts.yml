@@ -89,6 +89,17 @@ groups:
           summary: '{{ $labels.instance }} is not keeping up with its leader'
           description: Check its disk (raftbus_log_sync_seconds), its network and its log.
 
+      - alert: RaftbusRegionLagging
+        # Sends are refused from the maximum lag on, so a shorter one is the threshold.
+        expr: >
+          max by (job, region) (raftbus_geo_lag_seconds)
+            >= on (job) group_left clamp(min by (job) (raftbus_geo_max_lag_seconds), 1, 60)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: 'Region {{ $labels.region }} of {{ $labels.job }} is {{ $value | humanizeDuration }} behind'
+          description: A forced promotion would lose what it lacks. Check its nodes and the link with raftbus geo status.
+
       - alert: RaftbusDiskFilling
         expr: >
           (raftbus_disk_free_bytes - raftbus_disk_reserve_bytes) / raftbus_disk_size_bytes < 0.15

@@ -202,6 +202,37 @@ tests:
               summary: 'The disk of n3 is filling: 30% is left before sends stop'
               description: Drain or purge the largest entities, or grow the disk.
 
+  - name: secondary regions, against each kind of maximum lag
+    interval: 1m
+    input_series:
+      - {series: 'raftbus_geo_max_lag_seconds{job="cut", instance="n1"}', values: +Inf +Inf +Inf +Inf +Inf +Inf +Inf +Inf}
+      - {series: 'raftbus_geo_lag_seconds{job="cut", instance="n1", region="west"}', values: 0x2 60+60x4}
+      - {series: 'raftbus_geo_lag_seconds{job="cut", instance="n2", region="west"}', values: 0x2 59+60x4}
+      - {series: 'raftbus_geo_lag_seconds{job="cut", instance="n1", region="north"}', values: 30x7}
+      - {series: 'raftbus_geo_max_lag_seconds{job="tight", instance="n1"}', values: 10x7}
+      - {series: 'raftbus_geo_lag_seconds{job="tight", instance="n1", region="west"}', values: 0x2 12x4}
+      - {series: 'raftbus_geo_max_lag_seconds{job="loose", instance="n1"}', values: 3600x7}
+      - {series: 'raftbus_geo_lag_seconds{job="loose", instance="n1", region="west"}', values: 0x2 90x4}
+      - {series: 'raftbus_geo_max_lag_seconds{job="synchronous", instance="n1"}', values: 0x7}
+      - {series: 'raftbus_geo_lag_seconds{job="synchronous", instance="n1", region="west"}', values: 0x7}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: RaftbusRegionLagging, exp_alerts: []}
+      - eval_time: 5m
+        alertname: RaftbusRegionLagging
+        exp_alerts:
+          - exp_labels: {job: cut, region: west, severity: critical}
+            exp_annotations:
+              summary: 'Region west of cut is 3m 0s behind'
+              description: A forced promotion would lose what it lacks. Check its nodes and the link with raftbus geo status.
+          - exp_labels: {job: tight, region: west, severity: critical}
+            exp_annotations:
+              summary: 'Region west of tight is 12s behind'
+              description: A forced promotion would lose what it lacks. Check its nodes and the link with raftbus geo status.
+          - exp_labels: {job: loose, region: west, severity: critical}
+            exp_annotations:
+              summary: 'Region west of loose is 1m 30s behind'
+              description: A forced promotion would lose what it lacks. Check its nodes and the link with raftbus geo status.
+
   - name: a disk that is down to its reserve
     interval: 1m
     input_series:

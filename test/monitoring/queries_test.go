@@ -5,6 +5,7 @@ package monitoring
 import (
 	"encoding/json"
 	"math"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 	"github.com/Azure/go-amqp"
 
 	"raftbus/test/harness"
+	"raftbus/transport/api"
 )
 
 func isNumber(value float64) bool { return !math.IsNaN(value) }
@@ -88,12 +90,6 @@ func TestShippedQueries(t *testing.T) {
 	p.wait(panels["Dead letters"][0], equals(2))
 	p.wait(panels["Nodes ready"][0], equals(3))
 
-	// The unit tests invent their series, so they cannot tell whether a node has them.
-	for _, name := range regexp.MustCompile(`raftbus_[a-z_]+`).FindAllString(read(t, "deploy/prometheus/alerts.yml"), -1) {
-		if !strings.Contains(c.Nodes[0].Metrics(), "\n# TYPE "+name+" ") {
-			t.Errorf("an alert reads %s, which a node does not report", name)
-		}
-	}
 	p.wait(`count(ALERTS{alertname="RaftbusUnmatchedMessages", alertstate="firing", entity="unread"})`, equals(1))
 	p.wait(`ALERTS{alertname="RaftbusDeadLettersWaiting", entity="orders"}`, equals(1))
 
@@ -102,4 +98,21 @@ func TestShippedQueries(t *testing.T) {
 	p.wait(panels["Ready messages"][0], equals(8))
 	c.KillAll()
 	p.wait(`ALERTS{alertname="RaftbusNoQuorum"}`, equals(1))
+}
+
+func TestAlertsInAClusterWithRegions(t *testing.T) {
+	c := harness.Start(t, harness.Options{Nodes: 1, Entities: harness.Entities(`"Queues": [{"Name": "orders"}], "Topics": [{"Name": "events"}]`),
+		Flags: []string{"--region", "east"}})
+	primary, replica := c.Nodes[0], c.AddNode("--region", "west", "--replica")
+	c.StartAll()
+	p := startPrometheus(t, c)
+
+	// The unit tests invent their series, so they cannot tell whether a node has them.
+	for _, name := range regexp.MustCompile(`raftbus_[a-z_]+`).FindAllString(read(t, "deploy/prometheus/alerts.yml"), -1) {
+		p.wait(name+" or "+name+"_count", isNumber)
+	}
+
+	replica.Kill()
+	harness.Must(t, primary.Call(harness.Context(t), http.MethodPut, "geo/max-lag", api.MaxLag{MaxLag: "1s"}, nil))
+	p.wait(`ALERTS{alertname="RaftbusRegionLagging", region="west"}`, equals(1))
 }
