@@ -126,6 +126,14 @@ class Lab:
         self.processes.append(process)
         return process
 
+    def run_dev_and_bench(self, *shell):
+        """Checks the raftbus that the shell finds. The shell takes a script as its last argument."""
+        dev = self.spawn("dev", *shell, f"exec raftbus dev --data {self.folder}/dev")
+        eventually(lambda: run(*shell, "raftbus health"))
+        assert re.search(r"^Lost +0$", run(*shell, "raftbus bench --count 200").stdout, re.M)
+        dev.terminate()
+        assert dev.wait(PATIENCE) == 0
+
     def log(self, name):
         return (self.folder / f"{name}.log").read_text()
 

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 
-from lab import DEPLOY, PATIENCE, eventually, run
+from lab import DEPLOY, PATIENCE, ROOT, eventually, run
 
 UNIT = "/usr/lib/systemd/system/raftbus.service"
 OVERLAY = """
@@ -36,11 +36,7 @@ def test_installed_it_runs_dev_and_its_service(lab):
     assert "raftbus" not in verified.stdout + verified.stderr
     shell(f"systemd-analyze security --offline=true --threshold=20 {UNIT}")
 
-    dev = lab.spawn("dev", *enter, f"exec raftbus dev --data {lab.folder}/dev")
-    eventually(lambda: shell("raftbus health"))
-    assert re.search(r"^Lost +0$", shell("raftbus bench --count 200").stdout, re.M)
-    dev.terminate()
-    assert dev.wait(PATIENCE) == 0
+    lab.run_dev_and_bench(*enter)
 
     # The unit's command, user, variables and capability. Its sandbox needs a running systemd.
     unit = dict(re.findall(r"^(\w+)=(.*)$", shell(f"cat {UNIT}").stdout, re.M))
@@ -57,6 +53,8 @@ def test_installed_it_runs_dev_and_its_service(lab):
         echo RAFTBUS_EXPECT=1 >>/etc/raftbus/raftbus.env""")
     node = lab.spawn("service", *enter, service)
     eventually(lambda: shell("raftbus health --node localhost:443"))
+    check = re.search(r"^   (export RAFTBUS_CONNECTION_STRING.*?)```", (ROOT / "docs/deploying.md").read_text(), re.M | re.S)[1]
+    assert "healthy" in shell(f"cd {lab.folder}; {check}").stdout
     node.terminate()
     assert node.wait(PATIENCE) == 0
 
