@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -39,7 +40,9 @@ func (a applier) Apply(entry *raft.Log) any {
 		a.failure.CompareAndSwap(nil, &errClosed)
 		return nil
 	}
-	a.transport.Committed(entry.Index, entry.Term)
+	if !a.regions.hold.hides() {
+		a.transport.Committed(entry.Index, entry.Term)
+	}
 	if err := a.apply(entry); err != nil {
 		a.fail(fmt.Errorf("applying entry %d: %w", entry.Index, err))
 		// A failure during Close is not recorded by fail, yet no later entry or snapshot may build on it.
@@ -94,8 +97,11 @@ func (a applier) announce(effects *fsm.Effects) error {
 
 // StoreConfiguration makes the library count a change of membership as applied, so that a snapshot can follow it.
 func (a applier) StoreConfiguration(index uint64, _ raft.Configuration) {
-	if a.Err() == nil {
-		a.applied.Store(index)
+	if a.Err() != nil {
+		return
+	}
+	a.applied.Store(index)
+	if !a.regions.hold.hides() {
 		a.regions.hold.release(index)
 	}
 }
@@ -103,6 +109,10 @@ func (a applier) StoreConfiguration(index uint64, _ raft.Configuration) {
 func (a applier) Snapshot() (raft.FSMSnapshot, error) {
 	if err := a.Err(); err != nil {
 		return nil, err
+	}
+	if a.regions.hold.hides() {
+		// A node takes all that is in a snapshot as released.
+		return nil, errors.New("the state has entries that wait for the secondary")
 	}
 	a.state.Lock()
 	state := a.machine.Snapshot()

@@ -26,16 +26,18 @@ const NoMaxLag time.Duration = -1
 type hold struct {
 	// released is the last entry that this node may apply, and waiting the one that it is held at, or zero.
 	released, waiting atomic.Uint64
+	// passed is the last entry that was applied unseen, before its release.
+	passed atomic.Uint64
 	// maxLag is the setting as of the last entry applied.
 	maxLag atomic.Int64
 	// lifting counts the requests under way for a maximum lag other than 0.
 	lifting atomic.Int32
-	// liftAt is where the applying goroutine last found an entry that begins with liftMark.
+	// liftAt is where the applying goroutine last found a committed entry that begins with liftMark.
 	liftAt   uint64
 	progress signal
 }
 
-// liftMark begins an entry that sets a maximum lag other than 0. Such an entry releases those before
+// liftMark begins an entry that sets a maximum lag other than 0. Once committed, it releases those before
 // it, or it could never be applied itself, and a restart would be held at entries that were let go long ago.
 var (
 	liftMark   = unnumbered(nil, &fsm.SetClusterValue{Key: maxLagKey})
@@ -55,15 +57,23 @@ func (c *Cluster) maxLag() time.Duration {
 	return limit
 }
 
+// hides reports whether the state has entries that no other node may be told to apply.
+func (h *hold) hides() bool { return h.passed.Load() > h.released.Load() }
+
 // awaitRelease returns once an entry may be applied, or reports false if the node stops first.
 func (c *Cluster) awaitRelease(index uint64) bool {
 	h := &c.regions.hold
 	defer h.waiting.Store(0)
 	for unread := index; index > h.released.Load(); {
-		if c.regions.asked.Load() && !c.folder.identity().Fenced &&
-			(c.maxLag() != 0 || h.lifting.Load() > 0 || c.secured() >= index || c.isLifted(index, &unread)) {
-			h.release(index)
-			break
+		if c.regions.asked.Load() && !c.folder.identity().Fenced {
+			if c.maxLag() != 0 || c.secured() >= index || c.isLifted(index, &unread) {
+				h.release(index)
+				break
+			}
+			if h.lifting.Load() > 0 && c.isClogged(index) {
+				c.passUnseen(index)
+				break
+			}
 		}
 		h.waiting.Store(index)
 		select {
@@ -76,13 +86,34 @@ func (c *Cluster) awaitRelease(index uint64) bool {
 	return true
 }
 
-// isLifted reports whether the entry at index or a later one lifts the hold. It moves unread past those that do not.
+// isClogged reports whether so much waits behind the entry that the library has stopped to queue it.
+// It takes no proposal until then, so a request to lift the hold could never commit.
+func (c *Cluster) isClogged(index uint64) bool {
+	const libraryQueue = 128
+	consensus := c.raft.Load()
+	if consensus == nil {
+		return false
+	}
+	committed := consensus.CommitIndex()
+	return committed >= index+libraryQueue && consensus.AppliedIndex() < committed
+}
+
+// passUnseen lets an entry be applied without releasing it. Clients hear of an entry only through the
+// epoch of their node's stream, so this node gives up its own, and the next one registers behind the hold.
+func (c *Cluster) passUnseen(index uint64) {
+	c.regions.hold.passed.Store(index)
+	if stream := c.Stream(); stream.Epoch() != 0 {
+		c.endStream(stream, "too many entries wait for the secondary")
+	}
+}
+
+// isLifted reports whether the entry at index or a later committed one lifts the hold. It moves unread past those that do not.
 func (c *Cluster) isLifted(index uint64, unread *uint64) bool {
 	h := &c.regions.hold
 	if h.liftAt >= index && c.lifts(h.liftAt) {
 		return true
 	}
-	for _, last := c.log.Bounds(); *unread <= last; *unread++ {
+	for consensus := c.raft.Load(); consensus != nil && *unread <= consensus.CommitIndex(); *unread++ {
 		if c.lifts(*unread) {
 			h.liftAt = *unread
 			return true
@@ -144,7 +175,6 @@ func (c *Cluster) commitMaxLag(ctx context.Context, limit time.Duration) (nothin
 	}
 	set := unnumbered(nil, &fsm.SetClusterValue{Key: maxLagKey, Value: encodeSetting(c, c.Generation(), limit)})
 	if limit != 0 {
-		// Behind a long hold the library takes no proposal, so the mark alone might never reach the log.
 		c.regions.hold.lifting.Add(1)
 		defer c.regions.hold.lifting.Add(-1)
 		c.regions.hold.progress.raise()
