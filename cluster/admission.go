@@ -36,6 +36,7 @@ func (c *Cluster) keepMembership(ctx context.Context) {
 			return
 		}
 		c.standing.setObstacle(err)
+		c.transport.Retain(c.servers)
 		unsettled := time.Since(settled)
 		wait := min(shortest+unsettled/10, longest)
 		if err == nil && c.Ready() == nil {

@@ -36,13 +36,18 @@ func memberOf(server raft.Server) member {
 	}
 }
 
-// members is the latest configuration that this node has, which may not be committed yet.
-func (c *Cluster) members() []member {
+// servers is the latest configuration that this node has, which may not be committed yet.
+func (c *Cluster) servers() []raft.Server {
 	consensus := c.raft.Load()
 	if consensus == nil {
 		return nil
 	}
-	servers := consensus.GetConfiguration().Configuration().Servers
+	return consensus.GetConfiguration().Configuration().Servers
+}
+
+// members are the records in servers.
+func (c *Cluster) members() []member {
+	servers := c.servers()
 	members := make([]member, len(servers))
 	for i, server := range servers {
 		members[i] = memberOf(server)

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"net"
+	"runtime/pprof"
 	"strings"
 	"testing"
 	"time"
@@ -176,4 +177,18 @@ func TestLeadershipTransfer(t *testing.T) {
 	if err := nodes[0].TransferLeadership(t.Context(), "n9"); err == nil || !strings.Contains(err.Error(), "n9") {
 		t.Fatalf("an unknown name gave %v", err)
 	}
+}
+
+// Not parallel, since it looks at all the goroutines of the process.
+func TestAFormerMemberLeavesNoGoroutine(t *testing.T) {
+	tendsAPeer := func() bool {
+		var stacks strings.Builder
+		must(t, pprof.Lookup("goroutine").WriteTo(&stacks, 1))
+		return strings.Contains(stacks.String(), "sendNews")
+	}
+	nodes := launchRegions(t, "east", "west")
+	waitFor(t, "the member to have its goroutine", tendsAPeer)
+	nodes[1].halt()
+	must(t, nodes[0].RemoveNode(t.Context(), "n2"))
+	waitFor(t, "the goroutine to end", func() bool { return !tendsAPeer() })
 }

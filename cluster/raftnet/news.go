@@ -59,7 +59,7 @@ func (t *Transport) sendNews(target *remote) {
 	for {
 		select {
 		case <-target.news:
-		case <-t.running.Done():
+		case <-target.known.Done():
 			return
 		}
 		t.mutex.Lock()

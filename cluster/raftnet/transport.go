@@ -16,6 +16,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -71,6 +72,9 @@ type position struct{ index, term uint64 }
 type remote struct {
 	id   raft.ServerID
 	idle []*peer.Conn
+	// known ends when the peer is forgotten or the transport closes.
+	known  context.Context
+	forget context.CancelFunc
 	// answered is when the peer last replied to anything.
 	answered   time.Time
 	installing bool
@@ -243,12 +247,35 @@ func (t *Transport) Needed() uint64 {
 	return oldest
 }
 
+// Retain gives up the goroutine and the connections of each peer that is no longer among the members.
+// It asks for those under its lock, so that it never takes a peer that was just added for a former one.
+func (t *Transport) Retain(members func() []raft.Server) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	current := members()
+	for id, target := range t.remotes {
+		if !slices.ContainsFunc(current, func(server raft.Server) bool { return server.ID == id }) {
+			target.forget()
+			target.closeIdle()
+			delete(t.remotes, id)
+		}
+	}
+}
+
+func (r *remote) closeIdle() {
+	for _, conn := range r.idle {
+		conn.Close()
+	}
+	r.idle = nil
+}
+
 func (t *Transport) remote(id raft.ServerID) *remote {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	target := t.remotes[id]
 	if target == nil {
 		target = &remote{id: id, news: make(chan struct{}, 1)}
+		target.known, target.forget = context.WithCancel(t.running)
 		t.remotes[id] = target
 		go t.sendNews(target)
 	}
@@ -302,16 +329,14 @@ func (t *Transport) exchange(target *remote, conn *peer.Conn, frameType byte, re
 	defer t.mutex.Unlock()
 	if err != nil {
 		// Whatever broke this connection has probably broken the others.
-		for _, broken := range append(target.idle, conn) {
-			broken.Close()
-		}
-		target.idle = nil
+		conn.Close()
+		target.closeIdle()
 		return err
 	}
 	if reply != nil {
 		target.answered = time.Now()
 	}
-	if len(target.idle) < maxIdleConns {
+	if len(target.idle) < maxIdleConns && target.known.Err() == nil {
 		target.idle = append(target.idle, conn)
 	} else {
 		conn.Close()
@@ -334,7 +359,7 @@ func (t *Transport) awaitReturn(target *remote, term uint64) {
 	for returned := false; !returned && t.options.Leads(term, target.id); {
 		select {
 		case <-poll.C:
-		case <-t.running.Done():
+		case <-target.known.Done():
 			return
 		}
 		t.mutex.Lock()
