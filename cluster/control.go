@@ -63,7 +63,7 @@ func (c *Cluster) answer(ctx context.Context, caller peer.Identity, request cont
 	if result, known, err := c.answerRegions(ctx, caller, request); known {
 		return result, err
 	}
-	if c.raft.Load() == nil || caller.Cluster != c.ID() || caller.Generation != c.Generation() {
+	if c.raft.Load() == nil || caller.Cluster != c.ID() || !c.sharesGeneration(caller) {
 		return nil, errors.New("the two nodes are not in one cluster and generation")
 	}
 	switch request.Call {
@@ -159,6 +159,7 @@ type description struct {
 	Version    string   `json:"version"`
 	Cluster    string   `json:"cluster"`
 	Generation uint64   `json:"generation"`
+	History    history  `json:"history,omitzero"`
 	Founders   []member `json:"founders,omitempty"`
 	// MachineVersion is the highest that the node's release supports.
 	MachineVersion uint32 `json:"machineVersion"`
@@ -180,7 +181,7 @@ func (c *Cluster) describe() description {
 	own, leader := c.folder.identity(), c.leader().id
 	described := description{
 		Member: c.self(), Version: c.config.Version, Cluster: own.Cluster, Generation: own.Generation, Founders: own.Founders,
-		MachineVersion: fsm.SupportedVersion,
+		History: own.History, MachineVersion: fsm.SupportedVersion,
 
 		MayForm: own.Cluster == "" && !own.JoinOnly && !c.config.Replica, Expect: c.config.Expect, Proposal: c.standing.proposed(),
 		Leader: leader, Applied: c.applied.Load(), Healthy: leader != "" && c.Ready() == nil,

@@ -56,8 +56,8 @@ func (c *Cluster) changeFence(change func(next *identity) error) error {
 	return nil
 }
 
-func (c *Cluster) enterGeneration(next *identity, generation uint64) {
-	next.Generation, next.fence = generation, fence{}
+func (c *Cluster) enterGeneration(next *identity, generation uint64, origin history) {
+	next.Generation, next.History, next.fence = generation, origin, fence{}
 	// An append that the old leader sent in vain may have released indexes that the new one uses anew.
 	c.regions.hold.released.Store(min(c.regions.hold.released.Load(), c.raft.Load().CommitIndex()))
 }
@@ -199,9 +199,10 @@ func (c *Cluster) askOtherRegions(ctx context.Context) {
 
 // lineage is a leader's answer to a node of an earlier generation.
 type lineage struct {
-	Generation uint64 `json:"generation"`
-	Leader     member `json:"leader"`
-	// Continues means that the leader's log contains the whole of the caller's.
+	Generation uint64  `json:"generation"`
+	History    history `json:"history"`
+	Leader     member  `json:"leader"`
+	// Continues means that the leader's log has an entry with the term and index of the caller's last.
 	Continues bool `json:"continues"`
 }
 
@@ -211,7 +212,14 @@ func (c *Cluster) traceLineage(_ context.Context, end logEnd) (lineage, error) {
 	}
 	var entry raft.Log
 	continues := end == logEnd{} || c.log.GetLog(end[1], &entry) == nil && entry.Term == end[0]
-	return lineage{Generation: c.Generation(), Leader: c.self(), Continues: continues}, nil
+	own := c.folder.identity()
+	return lineage{Generation: own.Generation, History: own.History, Leader: c.self(), Continues: continues}, nil
+}
+
+// contains reports whether the leader's log has the whole of the caller's, which is of that history.
+// Only the first history has no twin, whose entries could match and yet differ.
+func (l lineage) contains(own history) bool {
+	return l.Continues && (own.ID == "" || own.ID == l.History.Parent)
 }
 
 // followSuccessor brings a superseded node into the later generation, once that has a leader.
@@ -265,12 +273,12 @@ func (c *Cluster) joinSuccessor(ctx context.Context, address string) error {
 		if awaited := max(next.Superseded, next.Pledge); !next.Fenced || found.Generation < awaited {
 			return fmt.Errorf("%s leads generation %d, and this node waits for %d", found.Leader.Name, found.Generation, awaited)
 		}
-		if !found.Continues || c.self().Voter {
+		if !found.contains(next.History) || c.self().Voter {
 			c.fail(&supplanted{found})
 			return nil
 		}
 		c.logger.Info("following a later generation", "generation", found.Generation, "leader", found.Leader.Name)
-		c.enterGeneration(next, found.Generation)
+		c.enterGeneration(next, found.Generation, found.History)
 		return nil
 	})
 }

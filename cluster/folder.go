@@ -33,8 +33,9 @@ type identity struct {
 	Name     string `json:"name"`
 	LogStore string `json:"logStore"`
 	// Cluster is empty until the node forms or joins one. Until then it has never voted, and its log means nothing.
-	Cluster    string `json:"cluster"`
-	Generation uint64 `json:"generation"`
+	Cluster    string  `json:"cluster"`
+	Generation uint64  `json:"generation"`
+	History    history `json:"history,omitzero"`
 	// Founders is the first membership, kept by those in it.
 	Founders []member `json:"founders,omitempty"`
 	// JoinOnly marks a node that knows a cluster exists, such as one that set its data aside. It never forms another.
@@ -42,6 +43,15 @@ type identity struct {
 	fence
 	// Rejoin is set on a node that has set its data aside.
 	Rejoin *rejoin `json:"rejoin,omitempty"`
+}
+
+// history tells apart generations that have the same number. Nothing can keep two survivors from being
+// recovered, or make a wiped node remember its pledge, and the terms and indexes of such twins would match.
+type history struct {
+	// ID is made by each recovery and forced promotion. It is empty before the first.
+	ID string `json:"id"`
+	// Parent is the ID of the history whose log a forced promotion carried on.
+	Parent string `json:"parent,omitempty"`
 }
 
 // folder is a data folder that this process holds.

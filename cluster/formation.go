@@ -75,7 +75,7 @@ func (c *Cluster) form(ctx context.Context) error {
 			return waiting("waiting for %s to find the same nodes", node.Member.Name)
 		}
 	}
-	return c.enter(newID(), 1, founders)
+	return c.enter(description{Cluster: newID(), Generation: 1}, founders)
 }
 
 // candidates are the nodes to found a cluster with, if they are exactly as expected.
@@ -115,15 +115,19 @@ func (c *Cluster) joinFormed(formed []description) error {
 			return waiting("%s is in cluster %s, but %s is in cluster %s: correct --join",
 				node.Member.Address, node.Cluster, newest.Member.Address, newest.Cluster)
 		}
+		if node.Generation == newest.Generation && node.History != newest.History {
+			return waiting("%s and %s come from separate recoveries or forced promotions: stop the side that is not to be kept",
+				node.Member.Address, newest.Member.Address)
+		}
 		if _, isFounder := findMember(node.Founders, c.NodeID()); isFounder {
 			founders = node.Founders
 		}
 	}
-	return c.enter(newest.Cluster, newest.Generation, founders)
+	return c.enter(newest, founders)
 }
 
-// enter binds the data folder to a cluster for good. A founder starts its log with the first membership; any other node is sent it.
-func (c *Cluster) enter(cluster string, generation uint64, founders []member) error {
+// enter binds the data folder to the cluster of a node, for good. A founder starts its log with the first membership; any other node is sent it.
+func (c *Cluster) enter(like description, founders []member) error {
 	if len(founders) > 0 {
 		var first raft.Configuration
 		for _, founder := range founders {
@@ -134,11 +138,11 @@ func (c *Cluster) enter(cluster string, generation uint64, founders []member) er
 		}
 	}
 	next := *c.folder.identity()
-	next.Cluster, next.Generation, next.Founders = cluster, generation, founders
+	next.Cluster, next.Generation, next.History, next.Founders = like.Cluster, like.Generation, like.History, founders
 	if err := c.folder.save(next); err != nil {
 		return err
 	}
 	c.standing.propose(nil)
-	c.logger.Info("entered the cluster", "cluster", cluster, "founder", len(founders) > 0)
+	c.logger.Info("entered the cluster", "cluster", like.Cluster, "founder", len(founders) > 0)
 	return c.startRaft()
 }

@@ -173,7 +173,13 @@ func (c *Cluster) seeds() []string {
 
 func (c *Cluster) peerIdentity() peer.Identity {
 	own := c.folder.identity()
-	return peer.Identity{Cluster: own.Cluster, Generation: own.Generation, Node: own.Node, Address: c.port.address}
+	return peer.Identity{Cluster: own.Cluster, Generation: own.Generation, History: own.History.ID, Node: own.Node, Address: c.port.address}
+}
+
+// sharesGeneration is asked again after a handshake, since this node may have entered another meanwhile.
+func (c *Cluster) sharesGeneration(other peer.Identity) bool {
+	own := c.folder.identity()
+	return other.Generation == own.Generation && other.History == own.History.ID
 }
 
 func (c *Cluster) met(other peer.Identity) {

@@ -119,9 +119,9 @@ func (r *Recovery) Commit() error {
 	if err := r.folder.save(r.own); err != nil {
 		return err
 	}
-	// With a new id, the node is a stranger even to a generation of the same number that it has never heard of.
+	// With a new id and history, the node is a stranger even to a generation of the same number that it has never heard of.
 	r.own = identity{
-		Node: newID(), Name: r.own.Name, LogStore: r.own.LogStore, Cluster: r.own.Cluster,
+		Node: newID(), Name: r.own.Name, LogStore: r.own.LogStore, Cluster: r.own.Cluster, History: history{ID: newID()},
 		Generation: nextGeneration(r.dropped, r.self.Region, max(r.own.Generation, r.own.Pledge, r.own.Superseded, uint64(r.Machine.Generation()))),
 	}
 	return r.continueAlone(store, r.self, false)

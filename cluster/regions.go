@@ -150,7 +150,7 @@ func (c *Cluster) answerRegions(ctx context.Context, caller peer.Identity, reque
 	if c.raft.Load() == nil || caller.Cluster != c.ID() {
 		return nil, false, nil
 	}
-	switch sameGeneration := caller.Generation == c.Generation(); {
+	switch sameGeneration := c.sharesGeneration(caller); {
 	case request.Call == callReport:
 		result, err = handle(ctx, request.Argument, c.report)
 	case request.Call == callPledge:

@@ -113,6 +113,7 @@ func (f *folder) replace(ctx context.Context, config Config, damage error) (asid
 type voucher struct {
 	Node       string   `json:"node"`
 	Generation uint64   `json:"generation"`
+	History    history  `json:"history,omitzero"`
 	Members    []member `json:"members"`
 	// Bytes is about what a copy of the data takes.
 	Bytes int64 `json:"bytes"`
@@ -132,7 +133,7 @@ func (c *Cluster) vouch(ctx context.Context, _ nothing) (voucher, error) {
 	}
 	_, _, size := c.latestSnapshot()
 	c.View(func(machine *fsm.Machine) { size = max(size, machine.LiveBytes()) })
-	return voucher{Node: c.NodeID(), Generation: c.Generation(), Members: c.members(), Bytes: size}, nil
+	return voucher{Node: c.NodeID(), Generation: c.Generation(), History: c.folder.identity().History, Members: c.members(), Bytes: size}, nil
 }
 
 // awaitVouchers asks until a majority of the voters vouches. It opens no port, so to them this node is down.
@@ -167,8 +168,8 @@ func (f *folder) awaitVouchers(ctx context.Context, config Config) (voucher, err
 		for _, answer := range askAll(ctx, config.PendingTimeout/2, addresses, ask) {
 			if answer.err != nil {
 				obstacles = append(obstacles, answer.err.Error())
-			} else if answer.result.Generation >= stored.Generation {
-				vouched[answer.result.Node] = answer.result
+			} else if given := answer.result; given.Generation > stored.Generation || given.Generation == stored.Generation && given.History == stored.History {
+				vouched[given.Node] = given
 			}
 		}
 		for _, promise := range vouched {

@@ -14,7 +14,8 @@ import (
 // A forced promotion starts a new generation from the secondary's most advanced log.
 //
 //  1. A majority of the region pledges itself to one new generation number, and so stops taking
-//     entries. A node pledges a number once, so two attempts never share one.
+//     entries. A node pledges a number once, so two attempts share one only if a node was wiped
+//     between them. Their histories then differ, and they refuse each other.
 //  2. The node with the most advanced log appends a membership in which it alone votes, and the
 //     commands that void locks and move sequence numbers. It enters the generation, and leads.
 //  3. The others meet it and follow (fence.go). It gives them their votes as in a planned
@@ -138,7 +139,7 @@ func (c *Cluster) takeOver(ctx context.Context, generation uint64) (nothing, err
 			&raft.Log{Index: end[1] + 1, Term: term, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(c.soleVoter())},
 			&raft.Log{Index: end[1] + 2, Term: term, Type: raft.LogCommand, Data: c.firstEntry(generation)})
 		if err == nil {
-			c.enterGeneration(next, generation)
+			c.enterGeneration(next, generation, history{ID: newID(), Parent: next.History.ID})
 		}
 		return err
 	})

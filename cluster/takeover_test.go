@@ -5,6 +5,8 @@ import (
 	"errors"
 	"strings"
 	"testing"
+
+	"raftbus/cluster/peer"
 )
 
 // launchRegions starts one voter in the first region, and a replica in each of the others.
@@ -73,5 +75,59 @@ func TestANodeThatMayBeBehindConfirmsNoPromotion(t *testing.T) {
 	defer cancel()
 	if leader.Promote(ctx, "east") == nil {
 		t.Error("a node without a quorum said that its region is the primary")
+	}
+}
+
+// expectStrangers checks that two nodes with one generation's number will not talk.
+func expectStrangers(a, b *node) {
+	a.t.Helper()
+	if a.Generation() != b.Generation() {
+		a.t.Fatalf("the generations are %d and %d", a.Generation(), b.Generation())
+	}
+	conn, err := a.dial(a.t.Context(), b.Address(), b.NodeID(), peer.Raft)
+	if err == nil {
+		conn.Close()
+	}
+	if !errors.Is(err, peer.ErrRefused) || !strings.Contains(err.Error(), "separate recoveries or forced promotions") {
+		a.t.Fatalf("a connection for Raft between two histories gave %v", err)
+	}
+}
+
+func TestAForgottenPledgeMixesNoHistories(t *testing.T) {
+	t.Parallel()
+	nodes := launchRegions(t, "east", "west", "west", "west")
+	east, first, wiped, third := nodes[0], nodes[1], nodes[2], nodes[3]
+	queue, bodies := east.createQueue(), numbered("second", 5)
+	third.halt()
+	for _, n := range []*node{first, wiped} {
+		_, err := n.pledge(t.Context(), 2)
+		must(t, err)
+	}
+	east.halt()
+	wiped.halt()
+	_, err := first.takeOver(t.Context(), 2)
+	must(t, err)
+	first.halt()
+
+	wiped.config.DataDir = t.TempDir()
+	startAll(east, wiped, third)
+	waitFor(t, "the wiped node to replace its namesake", func() bool { return len(wiped.members()) == 4 && len(third.members()) == 4 })
+	east.halt()
+	must(t, third.ForcePromotion(t.Context(), "west"))
+	must(t, third.send(queue, bodies))
+	first.start()
+	expectStrangers(first, third)
+	expectContents(queue, bodies, wiped, third)
+	if first.Serving() == nil {
+		t.Error("the node that took over first serves from its one disk")
+	}
+}
+
+func TestALogIsNotContinuedByThatOfItsTwin(t *testing.T) {
+	leader := lineage{History: history{ID: "later", Parent: "one"}, Continues: true}
+	for id, want := range map[string]bool{"": true, "one": true, "twin": false} {
+		if leader.contains(history{ID: id}) != want {
+			t.Errorf("a log of the history %q: want %t", id, want)
+		}
 	}
 }

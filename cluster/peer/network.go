@@ -2,8 +2,8 @@
 //
 // Every connection is mutual TLS, keyed from the cluster secret. Its first frames then say what it
 // is for and who is at each end: cluster id, node id and generation. A connection reaches a handler
-// only if it came to the node it was meant for, and never from another cluster. Raft and forwarding
-// also demand a formed cluster and the same generation.
+// only if it came to the node it was meant for, and never from another cluster or from another history
+// of the same generation. Raft and forwarding also demand a formed cluster and the same generation.
 package peer
 
 import (
@@ -43,7 +43,9 @@ type Identity struct {
 	// Cluster is empty until the node has joined one.
 	Cluster    string `json:"cluster"`
 	Generation uint64 `json:"generation"`
-	Node       string `json:"node"`
+	// History differs between nodes that were each led into a generation of that number, unknown to each other.
+	History string `json:"history,omitempty"`
+	Node    string `json:"node"`
 	// Address is where the node asks to be dialled.
 	Address string `json:"address"`
 }
@@ -158,6 +160,9 @@ func refusal(caller hello, called Identity) string {
 	case caller.Cluster != "" && called.Cluster != "" && caller.Cluster != called.Cluster:
 		return fmt.Sprintf("the node is in cluster %s, not %s: correct --join, or use an empty data folder to join it as a new node",
 			called.Cluster, caller.Cluster)
+	case caller.Generation == called.Generation && caller.History != called.History:
+		return fmt.Sprintf("the two nodes come from separate recoveries or forced promotions, which both made a generation %d: "+
+			"keep one side, and start the nodes of the other with empty data folders", called.Generation)
 	case caller.Target != "" && caller.Target != called.Node:
 		return fmt.Sprintf("the address now belongs to node %s, not %s", called.Node, caller.Target)
 	case caller.Purpose == Control || caller.Purpose == Gossip:
