@@ -111,7 +111,7 @@ func (c *Cluster) admit(ctx context.Context, request admission) (nothing, error)
 		return nothing{}, err
 	}
 	if !isMember {
-		node.Replica = inheritedRole(members, node)
+		node.Replica = c.inheritedRole(members, node)
 	}
 	caughtUp := isMember && request.CaughtUp
 	if !listed.Voter {

@@ -104,7 +104,7 @@ func (s *Stopped) restore(backup io.Reader) (Restored, error) {
 	}
 	restored.Entities, restored.Messages = s.count()
 	s.own.Generation = uint64(max(s.Machine.Generation(), 1)) + 1
-	if err := s.continueAlone(store, member{}, true); err != nil {
+	if err := s.continueAlone(store, member{}, true, nil); err != nil {
 		return restored, err
 	}
 	return restored, snapshots.SyncFolder(filepath.Join(s.folder.path, ".."))

@@ -173,7 +173,7 @@ func (c *Cluster) commitMaxLag(ctx context.Context, limit time.Duration) (nothin
 	if c.leader().id != c.NodeID() {
 		return nothing{}, errNotLeader
 	}
-	set := unnumbered(nil, &fsm.SetClusterValue{Key: maxLagKey, Value: encodeSetting(c, c.Generation(), limit)})
+	set := unnumbered(nil, &fsm.SetClusterValue{Key: maxLagKey, Value: encodeSetting(c.ID(), c.Generation(), limit)})
 	if limit != 0 {
 		c.regions.hold.lifting.Add(1)
 		defer c.regions.hold.lifting.Add(-1)

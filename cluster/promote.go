@@ -90,7 +90,7 @@ func (c *Cluster) awaitPromotion(ctx context.Context, region string) error {
 }
 
 func (c *Cluster) commitPromotion(ctx context.Context, region string) (nothing, error) {
-	return nothing{}, c.commitAlone(ctx, unnumbered(nil, &fsm.SetClusterValue{Key: promotingKey, Value: encodeSetting(c, c.Generation(), region)}))
+	return nothing{}, c.commitAlone(ctx, unnumbered(nil, &fsm.SetClusterValue{Key: promotingKey, Value: encodeSetting(c.ID(), c.Generation(), region)}))
 }
 
 func (c *Cluster) keepPromoting(ctx context.Context) {
@@ -136,7 +136,7 @@ func (c *Cluster) advancePromotion(ctx context.Context) error {
 	if c.promoting() != region {
 		return nil
 	}
-	finish := &fsm.SetClusterValue{Key: promotingKey, Conditional: true, Expect: encodeSetting(c, c.Generation(), region)}
+	finish := &fsm.SetClusterValue{Key: promotingKey, Conditional: true, Expect: encodeSetting(c.ID(), c.Generation(), region)}
 	if err = c.commitAlone(ctx, unnumbered(nil, finish)); err == nil {
 		c.logger.Info("audit", "action", "region promoted", "target", region, "generation", c.Generation())
 	}

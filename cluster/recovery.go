@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -124,7 +125,19 @@ func (r *Recovery) Commit() error {
 		Node: newID(), Name: r.own.Name, LogStore: r.own.LogStore, Cluster: r.own.Cluster, History: history{ID: newID()},
 		Generation: nextGeneration(r.dropped, r.self.Region, max(r.own.Generation, r.own.Pledge, r.own.Superseded, uint64(r.Machine.Generation()))),
 	}
-	return r.continueAlone(store, r.self, false)
+	return r.continueAlone(store, r.self, false, r.listDropped())
+}
+
+// listDropped is a batch that records the members whose role follows from their region, or nil.
+// That leaves out voters that are spread over regions, and a replica beside the voters.
+func (r *Recovery) listDropped() []byte {
+	all := append(slices.Clone(r.dropped), r.self)
+	voters := votersOf(all)
+	if !hasReplicas(all) || spansRegions(voters) {
+		return nil
+	}
+	listed := slices.DeleteFunc(slices.Clone(r.dropped), func(m member) bool { return m.Replica && len(inRegion(voters, m.Region)) > 0 })
+	return unnumbered(nil, &fsm.SetClusterValue{Key: droppedKey, Value: encodeSetting(r.own.Cluster, r.own.Generation, listed)})
 }
 
 // keepDamagedLog copies the log aside, since the entries beyond its damage are in no recovered state.
@@ -137,11 +150,10 @@ func (r *Recovery) keepDamagedLog() error {
 }
 
 // continueAlone starts the generation of s.own, in a snapshot with this node as the one member.
-// It then empties the log and, last, stores the identity.
-func (s *Stopped) continueAlone(store *snapshots.Store, self member, hold bool) error {
+// The batches go into that state. It then empties the log and, last, stores the identity.
+func (s *Stopped) continueAlone(store *snapshots.Store, self member, hold bool, batches []byte) error {
 	index, term := s.reached.Index+1, s.reached.Term
 	// A generation that this state never saw may have used its sequence numbers, so none is skipped.
-	var batches []byte
 	for next := max(s.Machine.Generation(), 1) + 1; uint64(next) <= s.own.Generation; next++ {
 		batches = unnumbered(batches, &fsm.NewGeneration{Generation: next, Hold: hold})
 	}

@@ -2,6 +2,8 @@ package cluster
 
 import (
 	"errors"
+	"fmt"
+	"strings"
 	"testing"
 )
 
@@ -38,4 +40,42 @@ func TestTwoRecoveriesStayApart(t *testing.T) {
 	nodes[1].halt()
 	awaitVoters(nodes[0], newcomer)
 	expectContents(queue, []string{"n1"}, nodes[0], newcomer)
+}
+
+func TestRecoveryFromTheLastReplicaMakesItsRegionThePrimary(t *testing.T) {
+	t.Parallel()
+	nodes := launchRegions(t, "east", "west", "west", "west")
+	east, survivor, wiped, stale := nodes[0], nodes[1], nodes[2], nodes[3]
+	queue, bodies := east.createQueue(), numbered("a", 6)
+	must(t, east.SetMaxLag(t.Context(), 0))
+	must(t, east.send(queue, bodies[:3]))
+	must(t, survivor.Barrier(t.Context()))
+	survivor.halt()
+	if _, err := PlanRecovery(t.Context(), survivor.config.DataDir); err == nil || !strings.Contains(err.Error(), "needs no recovery") {
+		t.Fatalf("with the primary up, the plan gave %v", err)
+	}
+	must(t, east.send(queue, []string{"missed"}))
+	for _, n := range []*node{east, wiped, stale} {
+		n.halt()
+		n.config.Join = []string{survivor.Address()}
+	}
+	survivor.recoverAlone()
+	startAll(survivor)
+	must(t, errors.Join(survivor.Serving(), survivor.send(queue, bodies[3:])))
+
+	// All return with the flags of their former roles: one with its old data, and two with none.
+	stale.start()
+	waitFor(t, "the old replica to give way", func() bool { return errors.Is(stale.Err(), ErrSuperseded) })
+	must(t, errors.Join(stale.Close(), stale.repair(stale.Err())))
+	east.config.DataDir, wiped.config.DataDir = t.TempDir(), t.TempDir()
+	startAll(east, wiped, stale)
+	expectContents(queue, bodies, nodes...)
+	eventually(t, "west to have all the votes", func() error {
+		if members := survivor.members(); !survivor.promoted("west") || len(members) != 4 || len(votersOf(members)) != 3 {
+			return fmt.Errorf("the members are %+v", members)
+		}
+		return nil
+	})
+	eventually(t, "a planned promotion of east", func() error { return survivor.Promote(t.Context(), "east") })
+	expectContents(queue, bodies, east)
 }

@@ -29,6 +29,8 @@ const (
 const (
 	maxLagKey    = "geo/max-lag"
 	promotingKey = "geo/promoting"
+	// droppedKey lists the members that a recovery dropped from a cluster of a primary and its secondaries.
+	droppedKey = "geo/dropped"
 )
 
 // regions is what a node keeps in memory for replication between regions.
@@ -96,10 +98,15 @@ func secondaries(members []member, primary string) map[string][]member {
 }
 
 // inheritedRole is whether a new member is a replica. One that replaces a node takes that node's
-// role, since its --replica flag may date from before a promotion.
-func inheritedRole(members []member, node member) bool {
-	if earlier := inRegion(namesakes(members, node), node.Region); len(earlier) > 0 && hasReplicas(members) {
+// role, since its --replica flag may date from before a promotion. One that returns after a recovery
+// takes the role of its region, which the recovery may have changed. It runs on the leader.
+func (c *Cluster) inheritedRole(members []member, node member) bool {
+	replaced := func(among []member) []member { return inRegion(namesakes(among, node), node.Region) }
+	if earlier := replaced(members); len(earlier) > 0 && hasReplicas(members) {
 		return earlier[0].Replica
+	}
+	if len(replaced(readSetting[[]member](c, droppedKey, nil))) > 0 {
+		return node.Region != c.config.Region
 	}
 	return node.Replica
 }
@@ -123,8 +130,8 @@ type regionSetting[T any] struct {
 	Value      T      `json:"value"`
 }
 
-func encodeSetting[T time.Duration | string](c *Cluster, generation uint64, value T) []byte {
-	encoded, _ := json.Marshal(regionSetting[T]{c.ID(), generation, value}) // Numbers and strings always encode.
+func encodeSetting[T time.Duration | string | []member](cluster string, generation uint64, value T) []byte {
+	encoded, _ := json.Marshal(regionSetting[T]{cluster, generation, value}) // Numbers and strings always encode.
 	return encoded
 }
 

@@ -169,7 +169,7 @@ func (c *Cluster) firstEntry(generation uint64) []byte {
 	for next := max(c.machineGeneration(), 1) + 1; next <= generation; next++ {
 		batches = unnumbered(batches, &fsm.NewGeneration{Generation: uint32(next)})
 	}
-	batches = unnumbered(batches, &fsm.SetClusterValue{Key: promotingKey, Value: encodeSetting(c, generation, c.config.Region)})
+	batches = unnumbered(batches, &fsm.SetClusterValue{Key: promotingKey, Value: encodeSetting(c.ID(), generation, c.config.Region)})
 	return fsm.SealEntry(c.Now(), batches)
 }
 
