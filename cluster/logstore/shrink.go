@@ -11,22 +11,28 @@ import (
 	"raftbus/snapshots"
 )
 
+// The spare files of a Shrink. Freeing a large file is slow, so the old one keeps a second name until appends can go on.
+const (
+	copySuffix = ".new"
+	oldSuffix  = ".old"
+)
+
 // Shrink gives back the free pages of a bolt file, which otherwise stays as large as the log has ever been.
 // It copies the log to a new file while appends wait, so it acts only if the entries take at most
 // mostBytes and the file at least leastWaste more. After an error the store must not be used.
+//
+// The copy is synced before it is renamed, and the folder before the next append. After a crash the
+// log's name therefore leads to a whole log, and the spare files mean nothing.
 func (s *Store) Shrink(mostBytes, leastWaste int64) (shrunk bool, err error) {
 	if s.path == s.folder {
 		return false, nil // raft-wal removes its segments.
 	}
-	// Freeing a large file is slow, so the old one keeps a second name until appends can go on.
-	fresh, old := s.path+".new", s.path+".old"
-	removeSpares := func() { _, _ = os.Remove(fresh), os.Remove(old) }
-	removeSpares()
+	s.removeSpares()
 	size := s.BytesAfter(0)
 	if file, err := os.Stat(s.path); err != nil || size > mostBytes || file.Size() < size+leastWaste {
 		return false, nil // CheckFiles reports a file that is missing.
 	}
-	defer removeSpares()
+	defer s.removeSpares()
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	if err := s.checkFiles(); err != nil {
@@ -37,7 +43,7 @@ func (s *Store) Shrink(mostBytes, leastWaste int64) (shrunk bool, err error) {
 	s.writes.Add(1)
 	defer s.writes.Add(1)
 	err = s.recovering(func() (err error) {
-		shrunk, err = s.replaceFile(fresh, old)
+		shrunk, err = s.replaceFile(s.path+copySuffix, s.path+oldSuffix)
 		return err
 	})
 	if err != nil {
@@ -45,6 +51,11 @@ func (s *Store) Shrink(mostBytes, leastWaste int64) (shrunk bool, err error) {
 		s.wrecked.CompareAndSwap(nil, new(err))
 	}
 	return shrunk, err
+}
+
+// removeSpares may fail, since a file that stays only takes space.
+func (s *Store) removeSpares() {
+	_, _ = os.Remove(s.path+copySuffix), os.Remove(s.path+oldSuffix)
 }
 
 // replaceFile goes on with the old file if the copy fails, as it may on a full disk.

@@ -105,6 +105,9 @@ func Open(folder string, options Options) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
+	if options.Kind == Bolt {
+		s.removeSpares()
+	}
 	return s, nil
 }
 
