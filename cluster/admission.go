@@ -154,3 +154,15 @@ func (c *Cluster) displace(ctx context.Context, earlier []member, caughtUp bool)
 	}
 	return nil
 }
+
+// changeMembership waits for its turn, and runs change if this node still leads.
+func (c *Cluster) changeMembership(ctx context.Context, change func() error) error {
+	if !pollUntil(ctx, c.admitting.TryLock) {
+		return errors.New("another change of membership is under way")
+	}
+	defer c.admitting.Unlock()
+	if c.leader().id != c.NodeID() {
+		return errNotLeader
+	}
+	return change()
+}

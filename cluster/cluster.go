@@ -27,10 +27,6 @@ var (
 	errClosed = errors.New("the node has stopped")
 )
 
-// tick paces everything periodic. Long waits are counted in ticks rather than read from a clock,
-// so that a process which was itself paused does not blame its peers or its disk.
-const tick = 250 * time.Millisecond
-
 // Cluster is this node's part in the cluster. It is safe for concurrent use.
 type Cluster struct {
 	config   Config
@@ -267,33 +263,3 @@ func (c *Cluster) silenceLimit() time.Duration { return max(time.Second, 3*c.con
 
 // leaseLimit is how long a silent node keeps its lease, and how long any request between nodes may stand still.
 func (c *Cluster) leaseLimit() time.Duration { return max(3*time.Second, 10*c.config.ElectionTimeout) }
-
-// signal wakes one goroutine, without blocking the sender or piling up.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
-// pause reports false if the context ended first.
-func pause(ctx context.Context, span time.Duration) bool {
-	select {
-	case <-time.After(span):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
-}
-
-var beatOrigin = time.Now()
-
-// nextBeat is pause for periodic work. It ends on a multiple of the period, so that an idle node's
-// many loops share a few wake-ups, which are most of the CPU that it uses.
-func nextBeat(ctx context.Context, period time.Duration) bool {
-	return pause(ctx, period-time.Since(beatOrigin)%period)
-}

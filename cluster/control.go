@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"raftbus/cluster/peer"
-	"raftbus/fsm"
 )
 
 // A control call is one JSON request and one reply on a connection of its own. It needs no quorum.
@@ -153,57 +152,41 @@ func askAll[Target, Result any](ctx context.Context, timeout time.Duration, targ
 	return outcomes
 }
 
-// description is a node's account of itself.
-type description struct {
-	Member     member   `json:"member"`
-	Version    string   `json:"version"`
-	Cluster    string   `json:"cluster"`
-	Generation uint64   `json:"generation"`
-	History    history  `json:"history,omitzero"`
-	Founders   []member `json:"founders,omitempty"`
-	// MachineVersion is the highest that the node's release supports.
-	MachineVersion uint32 `json:"machineVersion"`
-	// MayForm, Expect and Proposal matter until the cluster forms. Proposal is the ids that the node would form it with.
-	MayForm  bool     `json:"mayForm,omitempty"`
-	Expect   int      `json:"expect"`
-	Proposal []string `json:"proposal,omitempty"`
-	// Leader is an id, and LeaderAddress where to find it.
-	Leader        string `json:"leader"`
-	LeaderAddress string `json:"leaderAddress"`
-	Applied       uint64 `json:"applied"`
-	Healthy       bool   `json:"healthy"`
+// isRemote is errors.Is for an error that may have come from another node.
+func isRemote(err, target error) bool { return err != nil && err.Error() == target.Error() }
 
-	Comparison
-	DiskLow bool `json:"diskLow"`
+// callMember is callNode, or for this node itself a plain call of the handler.
+func callMember[Argument, Result any](ctx context.Context, c *Cluster, node, call string,
+	handler func(context.Context, Argument) (Result, error), argument Argument,
+) (Result, error) {
+	if node == c.NodeID() {
+		return handler(ctx, argument)
+	}
+	return callNode[Result](ctx, c, node, call, argument)
 }
 
-func (c *Cluster) describe() description {
-	own, leader := c.folder.identity(), c.leader().id
-	described := description{
-		Member: c.self(), Version: c.config.Version, Cluster: own.Cluster, Generation: own.Generation, Founders: own.Founders,
-		History: own.History, MachineVersion: fsm.SupportedVersion,
-
-		MayForm: own.Cluster == "" && !own.JoinOnly && !c.config.Replica, Expect: c.config.Expect, Proposal: c.standing.proposed(),
-		Leader: leader, Applied: c.applied.Load(), Healthy: leader != "" && c.Ready() == nil,
+// askLeader makes a control call to the leader, which may be this node. It waits through an election.
+func askLeader[Argument, Result any](ctx context.Context, c *Cluster, call string, argument Argument,
+	handler func(context.Context, Argument) (Result, error),
+) (none Result, err error) {
+	for waited := time.Duration(0); waited < 2*c.leaseLimit(); waited += tick / 5 {
+		if leader := c.leader().id; leader != "" {
+			if result, err := callMember(ctx, c, leader, call, handler, argument); !isRemote(err, errNotLeader) {
+				return result, err
+			}
+		}
+		if !pause(ctx, tick/5) {
+			break
+		}
 	}
-	described.Comparison, described.DiskLow = c.comparison.result(), c.disk.low.Load()
-	if addresses := c.addressesOf(leader); len(addresses) > 0 {
-		described.LeaderAddress = addresses[0]
-	}
-	return described
+	return none, errors.New("the cluster has no leader: a majority of its voters must be up and connected")
 }
 
-func (c *Cluster) describeMember(ctx context.Context, node member) (description, error) {
-	if node.ID == c.NodeID() {
-		return c.describe(), nil
+func answered[Result any](outcomes []outcome[Result]) (results []Result) {
+	for _, answer := range outcomes {
+		if answer.err == nil {
+			results = append(results, answer.result)
+		}
 	}
-	return callNode[description](ctx, c, node.ID, callDescribe, nothing{})
-}
-
-func (c *Cluster) describeAddress(ctx context.Context, address string) (description, error) {
-	conn, err := c.dial(ctx, address, "", peer.Control)
-	if err != nil {
-		return description{}, err
-	}
-	return exchange[description](ctx, conn, callDescribe, nothing{})
+	return results
 }

@@ -110,3 +110,9 @@ func (c *Cluster) Serving() error {
 	}
 	return c.Standby()
 }
+
+func (s *standing) hasRegistered() bool {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.registered
+}

@@ -4,14 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
 
 	"raftbus/fsm/message"
 )
@@ -140,41 +137,4 @@ func (c *Cluster) Throttled() error {
 		return nil
 	}
 	return fmt.Errorf("the secondary region is %s behind, and the maximum lag is %s", lag.Round(time.Millisecond), limit)
-}
-
-// regionMetrics has a series for each secondary region, which a promotion changes.
-type regionMetrics struct{ *Cluster }
-
-var (
-	lagEntriesMetric = prometheus.NewDesc("raftbus_geo_lag_entries", "Entries that the primary has applied and a majority of the region has not stored.", []string{"region"}, nil)
-	lagSecondsMetric = prometheus.NewDesc("raftbus_geo_lag_seconds", "Age of the oldest entry that a majority of the region has not stored.", []string{"region"}, nil)
-	maxLagMetric     = prometheus.NewDesc("raftbus_geo_max_lag_seconds", "The maximum lag that is set, or +Inf for none.", nil, nil)
-	fencedMetric     = prometheus.NewDesc("raftbus_geo_fenced", "1 while this node is fenced.", nil, nil)
-	generationMetric = prometheus.NewDesc("raftbus_generation", "This node's generation, which a forced promotion raises.", nil, nil)
-)
-
-func (regionMetrics) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, description := range []*prometheus.Desc{lagEntriesMetric, lagSecondsMetric, maxLagMetric, fencedMetric, generationMetric} {
-		descriptions <- description
-	}
-}
-
-func (m regionMetrics) Collect(samples chan<- prometheus.Metric) {
-	gauge := func(description *prometheus.Desc, value float64, labels ...string) {
-		samples <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, value, labels...)
-	}
-	// A node that has lost the leader would report a lag that has stopped growing.
-	if lags, heard := m.lags(); time.Since(heard) < m.leaseLimit() {
-		for _, region := range slices.Sorted(maps.Keys(lags)) {
-			gauge(lagEntriesMetric, float64(lags[region].Entries), region)
-			gauge(lagSecondsMetric, lags[region].Age.Seconds(), region)
-		}
-	}
-	seconds := math.Inf(1)
-	if limit := m.maxLag(); limit != NoMaxLag {
-		seconds = limit.Seconds()
-	}
-	gauge(maxLagMetric, seconds)
-	gauge(fencedMetric, oneIf(m.fenced() != nil))
-	gauge(generationMetric, float64(m.Generation()))
 }

@@ -233,9 +233,3 @@ func (c *Cluster) mayElect(term, index uint64) bool {
 	// The voter with the longest log may reach no majority, and must not hold up the others for good.
 	return !n.barSince.IsZero() && (!logEnd{term, index}.before(n.bar) || time.Since(n.barSince) > 5*c.leaseLimit())
 }
-
-func (s *standing) hasRegistered() bool {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	return s.registered
-}

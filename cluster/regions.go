@@ -178,16 +178,6 @@ func (c *Cluster) answerRegions(ctx context.Context, caller peer.Identity, reque
 	return result, true, err
 }
 
-// callMember is callNode, or for this node itself a plain call of the handler.
-func callMember[Argument, Result any](ctx context.Context, c *Cluster, node, call string,
-	handler func(context.Context, Argument) (Result, error), argument Argument,
-) (Result, error) {
-	if node == c.NodeID() {
-		return handler(ctx, argument)
-	}
-	return callNode[Result](ctx, c, node, call, argument)
-}
-
 // tellLeader repeats a call that is safe to repeat until a leader has carried it out.
 func tellLeader[Argument any](ctx context.Context, c *Cluster, call string,
 	handler func(context.Context, Argument) (nothing, error), argument Argument,
@@ -208,16 +198,6 @@ func tellLeader[Argument any](ctx context.Context, c *Cluster, call string,
 			return fmt.Errorf("the primary did not confirm the change: %w", err)
 		}
 	}
-}
-
-// pollUntil polls a condition of this node, and reports false if ctx ends first.
-func pollUntil(ctx context.Context, holds func() bool) bool {
-	for !holds() {
-		if !pause(ctx, 10*time.Millisecond) {
-			return false
-		}
-	}
-	return true
 }
 
 // Region is where this node runs, or empty.

@@ -24,9 +24,6 @@ const (
 // ErrRemoved stops a node that an operator has removed. It crosses the network as its text, which must never change.
 var ErrRemoved = errors.New("this node was removed from its cluster: to add it again, start it with an empty data folder")
 
-// isRemote is errors.Is for an error that may have come from another node.
-func isRemote(err, target error) bool { return err != nil && err.Error() == target.Error() }
-
 // tombstone is the cluster value that keeps a removed node from asking its way back in.
 func tombstone(node string) string { return "removed/" + node }
 
@@ -47,35 +44,6 @@ func (c *Cluster) dismissClients(ctx context.Context, _ nothing) (nothing, error
 func (c *Cluster) RemoveNode(ctx context.Context, name string) error {
 	_, err := askLeader(ctx, c, callRemove, name, c.remove)
 	return err
-}
-
-// askLeader makes a control call to the leader, which may be this node. It waits through an election.
-func askLeader[Argument, Result any](ctx context.Context, c *Cluster, call string, argument Argument,
-	handler func(context.Context, Argument) (Result, error),
-) (none Result, err error) {
-	for waited := time.Duration(0); waited < 2*c.leaseLimit(); waited += tick / 5 {
-		if leader := c.leader().id; leader != "" {
-			if result, err := callMember(ctx, c, leader, call, handler, argument); !isRemote(err, errNotLeader) {
-				return result, err
-			}
-		}
-		if !pause(ctx, tick/5) {
-			break
-		}
-	}
-	return none, errors.New("the cluster has no leader: a majority of its voters must be up and connected")
-}
-
-// changeMembership waits for its turn, and runs change if this node still leads.
-func (c *Cluster) changeMembership(ctx context.Context, change func() error) error {
-	if !pollUntil(ctx, c.admitting.TryLock) {
-		return errors.New("another change of membership is under way")
-	}
-	defer c.admitting.Unlock()
-	if c.leader().id != c.NodeID() {
-		return errNotLeader
-	}
-	return change()
 }
 
 // remove runs on the leader, which leaves its own removal to its successor.
@@ -181,16 +149,4 @@ func (c *Cluster) checkNotRemoved(ctx context.Context, node member) (err error) 
 		}
 	})
 	return err
-}
-
-// commit submits a command that the machine never refuses, and waits until it has been applied here.
-func (c *Cluster) commit(ctx context.Context, command fsm.Command) error {
-	done := make(chan error, 1)
-	c.Stream().Submit(command, func(_ fsm.Result, err error) { done <- err })
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		return ErrUnavailable
-	}
 }

@@ -7,23 +7,17 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"raftbus/cluster/peer"
-	"raftbus/fsm"
 	"raftbus/snapshots"
 )
 
 const (
-	callVouch = "vouch"
 	// A disk or a memory that keeps failing needs an operator.
 	maxRepairs   = 3
 	repairWindow = 24 * time.Hour
-	// vouchScrub is how long a node looks for damage of its own before it vouches.
-	vouchScrub = time.Second
 )
 
 // Repairer decides what becomes of a node that has stopped. Use one for the life of the process.
@@ -109,113 +103,7 @@ func (f *folder) replace(ctx context.Context, config Config, damage error) (asid
 	return f.setAside(config, damage.Error())
 }
 
-// voucher is a node's word that it has just seen an entry commit, and knows of no damage of its own.
-type voucher struct {
-	Node       string   `json:"node"`
-	Generation uint64   `json:"generation"`
-	History    history  `json:"history,omitzero"`
-	Members    []member `json:"members"`
-	// Bytes is about what a copy of the data takes.
-	Bytes int64 `json:"bytes"`
-}
-
-func (c *Cluster) vouch(ctx context.Context, _ nothing) (voucher, error) {
-	if c.raft.Load() == nil {
-		return voucher{}, errors.New("it has not joined a cluster")
-	}
-	scrubbing, cancel := context.WithTimeout(ctx, vouchScrub)
-	defer cancel()
-	if err := errors.Join(c.checkFiles(), c.snapshots.Scrub(scrubbing)); c.failOnDamage(err) {
-		return voucher{}, err
-	}
-	if err := c.Barrier(ctx); err != nil {
-		return voucher{}, err
-	}
-	_, _, size := c.latestSnapshot()
-	c.View(func(machine *fsm.Machine) { size = max(size, machine.LiveBytes()) })
-	return voucher{Node: c.NodeID(), Generation: c.Generation(), History: c.folder.identity().History, Members: c.members(), Bytes: size}, nil
-}
-
-// awaitVouchers asks until a majority of the voters vouches. It opens no port, so to them this node is down.
-func (f *folder) awaitVouchers(ctx context.Context, config Config) (voucher, error) {
-	stored, known := f.remains(), f.readPeers().Members
-	addresses := slices.DeleteFunc(f.seeds(config), func(address string) bool { return address == config.Listen || address == config.Advertise })
-	errAlone := errors.New("it has no peers to copy from. Put back a good copy of that file, or run `raftbus restore FILE --data DIR` with a backup and an empty folder")
-	if len(addresses) == 0 || len(config.Secrets) == 0 {
-		return voucher{}, errAlone
-	}
-	network, err := peer.New(nil, peer.Options{
-		Secrets: config.Secrets, Met: func(peer.Identity) {},
-		Identity: func() peer.Identity { return peer.Identity{Cluster: stored.Cluster, Node: "repairing"} },
-	})
-	if err != nil {
-		return voucher{}, err
-	}
-	ask := func(ctx context.Context, address string) (voucher, error) {
-		dialling, cancel := context.WithTimeout(ctx, max(2*time.Second, 6*config.ElectionTimeout))
-		defer cancel()
-		conn, err := network.Dial(dialling, address, "", peer.Control)
-		if err != nil {
-			return voucher{}, err
-		}
-		return exchange[voucher](ctx, conn, callVouch, nothing{})
-	}
-	// With one or two voters, no majority is without this one.
-	voters := votersOf(known)
-	hopeless := len(voters) <= 2 && slices.ContainsFunc(voters, func(voter member) bool { return voter.Name == stored.Name })
-	for {
-		vouched, obstacles := map[string]voucher{}, []string{}
-		for _, answer := range askAll(ctx, config.PendingTimeout/2, addresses, ask) {
-			if answer.err != nil {
-				obstacles = append(obstacles, answer.err.Error())
-			} else if given := answer.result; given.Generation > stored.Generation || given.Generation == stored.Generation && given.History == stored.History {
-				vouched[given.Node] = given
-			}
-		}
-		for _, promise := range vouched {
-			listed, agreed := votersOf(promise.Members), 0
-			for _, voter := range listed {
-				if _, vouches := vouched[voter.ID]; vouches {
-					agreed++
-				}
-				addresses = append(addresses, voter.Address)
-			}
-			if agreed >= majorityOf(len(listed)) {
-				return promise, nil
-			}
-		}
-		if addresses = distinct(addresses); len(known) == 1 && hopeless {
-			return voucher{}, errAlone
-		}
-		if hopeless || !pause(ctx, tick) {
-			return voucher{}, fmt.Errorf("the other voters cannot commit without it, so it may hold the only copy of acknowledged writes (%s). "+
-				"Bring a majority of the voters up and start this node again. If no majority is left, run `raftbus node recover --data DIR` on the soundest node",
-				strings.Join(obstacles, "; "))
-		}
-	}
-}
-
 func distinct(texts []string) []string {
 	slices.Sort(texts)
 	return slices.Compact(texts)
-}
-
-// watchFiles notices a file that is removed or cut short under the running node, which would
-// otherwise go on acknowledging writes that no restart could find.
-func (c *Cluster) watchFiles(ctx context.Context) {
-	for !c.failOnDamage(c.checkFiles()) && pause(ctx, 4*tick) {
-	}
-}
-
-func (c *Cluster) checkFiles() error {
-	return errors.Join(snapshots.CheckRecord(c.folder.file(identityName)), c.log.CheckFiles(), c.snapshots.CheckFiles())
-}
-
-// failOnDamage stops the node if that is what err reports.
-func (c *Cluster) failOnDamage(err error) bool {
-	damage, damaged := errors.AsType[*snapshots.DamageError](err)
-	if damaged {
-		c.fail(damage)
-	}
-	return damaged
 }

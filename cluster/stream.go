@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -259,46 +260,19 @@ func (c *Cluster) replaceStream(s *Stream, reason string) {
 	}
 }
 
-// cursor is how far one connection to a leader has carried the node's stream. A new connection
-// starts again from the first command that has not been applied here.
-type cursor struct {
-	cluster     *Cluster
-	stream      *Stream
-	registering bool
-	sent        uint64
-	commands    []byte
-}
-
-// next appends the next batch to buffer, or returns nil if there is nothing to send.
-func (r *cursor) next(buffer []byte) []byte {
-	if current := r.cluster.Stream(); current != r.stream {
-		r.stream, r.registering, r.sent = current, false, 0
-		// A new term or a broken connection suspends the node's credit until it is heard from.
-		current.Submit(&fsm.Noop{}, nil)
-	}
-	s := r.stream
-	epoch := s.Epoch()
-	if epoch == 0 {
-		if r.registering {
-			return nil
-		}
-		r.registering = true
-		return unnumbered(buffer, &fsm.Register{Node: r.cluster.NodeID(), Nonce: s.nonce})
-	}
-	s.mutex.Lock()
-	first := max(r.sent, s.applied) + 1
-	r.sent, r.commands = first-1, r.commands[:0]
-	for ; r.sent-s.applied < uint64(len(s.numbered)) && len(r.commands) < batchBytes; r.sent++ {
-		r.commands = append(r.commands, s.numbered[r.sent-s.applied].encoded...)
-	}
-	s.mutex.Unlock()
-	if r.sent < first {
-		return nil
-	}
-	return fsm.AppendBatch(buffer, epoch, first, int(r.sent-first+1), r.commands)
-}
-
 // unnumbered appends a batch of one command that belongs to no stream.
 func unnumbered(buffer []byte, command fsm.Command) []byte {
 	return fsm.AppendBatch(buffer, 0, 0, 1, fsm.AppendCommand(nil, command))
+}
+
+// commit submits a command that the machine never refuses, and waits until it has been applied here.
+func (c *Cluster) commit(ctx context.Context, command fsm.Command) error {
+	done := make(chan error, 1)
+	c.Stream().Submit(command, func(_ fsm.Result, err error) { done <- err })
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ErrUnavailable
+	}
 }

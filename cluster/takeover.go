@@ -76,15 +76,6 @@ func nextGeneration(members []member, region string, highest uint64) uint64 {
 	return highest + 1
 }
 
-func answered[Result any](outcomes []outcome[Result]) (results []Result) {
-	for _, answer := range outcomes {
-		if answer.err == nil {
-			results = append(results, answer.result)
-		}
-	}
-	return results
-}
-
 func (c *Cluster) electSuccessor(ctx context.Context, candidates []regionReport, needed int, generation uint64) error {
 	// An operator who hangs up must not leave the region fenced and without a leader.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 4*c.leaseLimit())

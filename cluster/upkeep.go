@@ -10,8 +10,6 @@ import (
 	"raftbus/snapshots"
 )
 
-const scrubEvery = time.Hour
-
 // watchProgress ends a stream that is getting nowhere, and stops a node whose disk has hung. A
 // leader with a hung disk would otherwise stay leader, since its heartbeats never touch the disk.
 func (c *Cluster) watchProgress(ctx context.Context) {
@@ -139,18 +137,5 @@ func (c *Cluster) reclaimBodies(ctx context.Context) {
 			c.fail(err)
 		}
 		c.snapshotWanted.Store(true)
-	}
-}
-
-// scrub reads the snapshot and the log through, since a start checks only the sizes of tables and a quiet node may never read them.
-func (c *Cluster) scrub(ctx context.Context) {
-	for {
-		err := errors.Join(c.snapshots.Scrub(ctx), c.log.Scrub(ctx))
-		if !c.failOnDamage(err) && err != nil && ctx.Err() == nil {
-			c.logger.Warn("cannot check the snapshot and the log", "error", err)
-		}
-		if !pause(ctx, scrubEvery) {
-			return
-		}
 	}
 }

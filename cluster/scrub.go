@@ -1,0 +1,44 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"raftbus/snapshots"
+)
+
+const scrubEvery = time.Hour
+
+// scrub reads the snapshot and the log through, since a start checks only the sizes of tables and a quiet node may never read them.
+func (c *Cluster) scrub(ctx context.Context) {
+	for {
+		err := errors.Join(c.snapshots.Scrub(ctx), c.log.Scrub(ctx))
+		if !c.failOnDamage(err) && err != nil && ctx.Err() == nil {
+			c.logger.Warn("cannot check the snapshot and the log", "error", err)
+		}
+		if !pause(ctx, scrubEvery) {
+			return
+		}
+	}
+}
+
+// watchFiles notices a file that is removed or cut short under the running node, which would
+// otherwise go on acknowledging writes that no restart could find.
+func (c *Cluster) watchFiles(ctx context.Context) {
+	for !c.failOnDamage(c.checkFiles()) && pause(ctx, 4*tick) {
+	}
+}
+
+func (c *Cluster) checkFiles() error {
+	return errors.Join(snapshots.CheckRecord(c.folder.file(identityName)), c.log.CheckFiles(), c.snapshots.CheckFiles())
+}
+
+// failOnDamage stops the node if that is what err reports.
+func (c *Cluster) failOnDamage(err error) bool {
+	damage, damaged := errors.AsType[*snapshots.DamageError](err)
+	if damaged {
+		c.fail(damage)
+	}
+	return damaged
+}
