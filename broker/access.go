@@ -223,9 +223,6 @@ func (c *Client) Rights(path fsm.Path) fsm.Rights { return c.rights(path, true) 
 
 // rights takes requested to mean that the path is the one that a request names.
 func (c *Client) rights(path fsm.Path, requested bool) (rights fsm.Rights) {
-	if c.trusted {
-		return fsm.AllRights
-	}
 	resource, name, now := strings.ToLower(path.String()), strings.ToLower(path.Name), time.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -33,10 +33,9 @@ type link interface {
 
 // Client is one connection or request, with the credentials that it has shown. It is safe for concurrent use.
 type Client struct {
-	broker  *Broker
-	peer    Peer
-	since   time.Time
-	trusted bool
+	broker *Broker
+	peer   Peer
+	since  time.Time
 
 	mu           sync.Mutex
 	claims       map[claimKey]claim
@@ -52,26 +51,15 @@ type Client struct {
 
 // Connect makes a client with no rights. The caller must Close it.
 func (b *Broker) Connect(peer Peer) *Client {
-	c := b.newClient(peer)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.clients[c] = struct{}{}
-	return c
-}
-
-// Trusted makes a client with every right, for the node's own work, such as applying the entities file.
-func (b *Broker) Trusted() *Client {
-	c := b.newClient(Peer{Address: "this node"})
-	c.trusted = true
-	return c
-}
-
-func (b *Broker) newClient(peer Peer) *Client {
-	return &Client{
+	c := &Client{
 		broker: b, peer: peer, since: time.Now(),
 		claims: map[claimKey]claim{}, links: map[link]struct{}{}, transactions: map[*Transaction]struct{}{},
 		claimsByScope: map[string][]claimKey{},
 	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.clients[c] = struct{}{}
+	return c
 }
 
 // Close ends the client's links and rolls its open transactions back.
@@ -153,7 +141,7 @@ func (c *Client) Check(ctx context.Context, path fsm.Path, rights fsm.Rights) er
 
 // check is Authorize on state that has every acknowledged write.
 func (c *Client) check(ctx context.Context, path fsm.Path, rights fsm.Rights) error {
-	if c.trusted || c.Authenticated() {
+	if c.Authenticated() {
 		if err := c.broker.barrier(ctx); err != nil {
 			return err
 		}
