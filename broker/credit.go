@@ -72,12 +72,12 @@ func (r *Receiver) granted(grant *fsm.Grant) bool {
 	return len(r.grants) == 1
 }
 
-// creditAnswered reports whether a drain was waiting for that.
+// creditAnswered reports whether a drain, or a caller of Pending, was waiting for that.
 func (r *Receiver) creditAnswered() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.asking--
-	return !r.drainUntil.IsZero()
+	return r.awaited || !r.drainUntil.IsZero()
 }
 
 // Drain gives up the remaining credit. Call it when Next has nothing. It reports false if
@@ -103,9 +103,11 @@ func (r *Receiver) Drain() bool {
 	return true
 }
 
-// Pending reports whether Next may yet have something without a new message arriving. If so, OnReady is called when it does.
+// Pending reports whether Next may yet have something without a new message arriving. If so, OnReady is called when that is known.
 func (r *Receiver) Pending() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return len(r.grants) > 0
+	// The grants of an entry arrive after its results, so not even a barrier shows that there will be none.
+	r.awaited = r.asking > 0
+	return r.awaited || len(r.grants) > 0
 }

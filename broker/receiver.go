@@ -47,8 +47,9 @@ type Receiver struct {
 	limit, used uint64
 	round       uint64
 	grants      []fsm.Envelope
-	// asking counts Credit commands whose grants have not arrived yet.
+	// asking counts Credit commands whose grants have not arrived yet. awaited has the owner woken when they do.
 	asking     int
+	awaited    bool
 	drainUntil time.Time
 	large      *largeRead
 	// deleted holds the messages of receive-and-delete between their grant and Next.

@@ -41,13 +41,14 @@ func newReceiveCommand() *cobra.Command {
 		if v.given("session-id") {
 			ask.Session = &session
 		}
-		for last := time.Now(); printer.wanted() > 0; {
-			ask.Most, ask.WaitMilliseconds = printer.wanted(), (wait.std() - time.Since(last)).Milliseconds()
+		for last, fitting := time.Now(), printer.wanted(); printer.wanted() > 0; {
+			ask.Most, ask.WaitMilliseconds = min(printer.wanted(), fitting), (wait.std() - time.Since(last)).Milliseconds()
 			switch got, err := receiveBatch(v, ask, printer); {
 			case err != nil:
 				return err
 			case got > 0:
-				last = time.Now()
+				// An answer holds few large messages, and the others would be locked only to be given back.
+				last, fitting = time.Now(), 2*got
 			case ask.WaitMilliseconds <= api.MaxWait.Milliseconds():
 				return nil
 			}

@@ -88,7 +88,8 @@ func TestCommands(t *testing.T) {
 	node := harness.Start(t, harness.Options{Nodes: 1}).Nodes[0]
 	for name, test := range map[string]func(shell, *harness.Node){
 		"entities": testEntities, "rules": testRules, "apply": testApply, "many entities": testManyEntities,
-		"JSON Lines": testLines, "batch bounds": testBatchBounds, "receive": testReceive, "hostile text": testHostileText, "sweeps": testSweeps,
+		"JSON Lines": testLines, "receive": testReceive, "hostile text": testHostileText, "sweeps": testSweeps,
+		"batch bounds": testBatchBounds, "receive without waiting": testReceiveWithoutWaiting,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -44,6 +44,17 @@ func testLines(s shell, node *harness.Node) {
 	equal(s, "piped", s.bodies("peek copy --from 3"), "piped")
 }
 
+func testReceiveWithoutWaiting(s shell, node *harness.Node) {
+	const count = 200
+	s.ok("queue create prompt")
+	s.ok("send prompt --jsonl", s.lines(count, func(int) string { return "{}" }))
+	for i := range count {
+		var batch api.Received
+		harness.Must(s.T, node.Call(harness.Context(s.T), http.MethodPost, "receive?path=prompt", api.Receive{Most: 1}, &batch))
+		equal(s, fmt.Sprint("messages in answer ", i), len(batch.Messages), 1)
+	}
+}
+
 func testBatchBounds(s shell, node *harness.Node) {
 	s.ok("queue create bounded")
 	properties := func(count int) string { return `{"properties":{` + strings.Repeat(`"":1,`, count) + `"":1}}` }
@@ -67,7 +78,7 @@ func testBatchBounds(s shell, node *harness.Node) {
 	s.ok("send bounded --file", harness.WriteFile(s.T, "zeros", string(make([]byte, 2<<20))))
 }
 
-func testReceive(s shell, _ *harness.Node) {
+func testReceive(s shell, node *harness.Node) {
 	s.ok("queue create inbox --max-message-size 4096")
 	large := strings.Repeat("x", 3<<20)
 	s.ok("send inbox --file", harness.WriteFile(s.T, "large", large))
@@ -86,6 +97,13 @@ func testReceive(s shell, _ *harness.Node) {
 	equal(s, "the next two", s.bodies("receive inbox -n 2"), "0 1")
 	equal(s, "the rest", len(decoded[[]jsonl.Message](s, "receive inbox --all --wait 0")), 298)
 	equal(s, "left", s.counts("queue", "inbox").Active, 0)
+
+	// These are read aside, and still come in batches, with no wait to cover a gap.
+	s.ok("send inbox --jsonl", s.lines(40, func(int) string { return `{"body":"` + large[:300<<10] + `"}` }))
+	var batch api.Received
+	harness.Must(s.T, node.Call(harness.Context(s.T), http.MethodPost, "receive?path=inbox", api.Receive{Most: 5}, &batch))
+	equal(s, "one batch", len(batch.Messages), 5)
+	equal(s, "the others", strings.Count(s.ok("receive inbox --all --wait 0 --jsonl"), "\n"), 35)
 
 	s.ok("queue create ordered --requires-session")
 	s.ok("send ordered --jsonl", s.lines(5, func(i int) string { return fmt.Sprintf(`{"body":"%d","sessionId":"s%d"}`, i, i%2) }))

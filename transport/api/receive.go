@@ -63,13 +63,12 @@ func receive(caller *broker.Client, r *http.Request, ask *Receive) (any, error) 
 		},
 	}
 	received := Received{Messages: []jsonl.Message{}, LockTokens: [][]byte{}}
-	// The caller's end closes the receiver, which gives back what was granted and is not in the answer.
 	receiver, err := openReceiver(r.Context(), caller, path, ask, options, max(wait, leastWait))
 	if receiver == nil {
 		return received, err
 	}
 	receiver.SetCredit(most)
-	// After this read, whatever was available has been granted.
+	// This tells an empty entity from a cluster that does not answer.
 	if err := caller.CheckManagement(r.Context(), path); err != nil {
 		return nil, err
 	}
@@ -82,7 +81,7 @@ func receive(caller *broker.Client, r *http.Request, ask *Receive) (any, error) 
 			size, waiting = size+int(delivery.Size), false
 			continue
 		}
-		if !waiting && (len(received.Messages) > 0 || !receiver.Pending()) {
+		if !waiting && !receiver.Pending() {
 			break
 		}
 		select {
@@ -95,8 +94,9 @@ func receive(caller *broker.Client, r *http.Request, ask *Receive) (any, error) 
 			return nil, r.Context().Err()
 		}
 	}
+	// What was granted and is not in the answer goes back now, and not after a slow client has read it.
+	receiver.SetCredit(0)
 	if _, until, holds := receiver.Session(); holds && len(received.Messages) > 0 {
-		receiver.SetCredit(0)
 		return held{received, until.Std()}, nil
 	}
 	return received, nil

@@ -87,7 +87,7 @@ func (c *call) lockNext(ctx context.Context) (*broker.Delivery, error) {
 	receiver.SetCredit(1)
 	delivery := new(broker.Delivery)
 	for late := false; !receiver.Next(delivery); {
-		if late && receiver.Drain() {
+		if late && !receiver.Pending() {
 			c.response.WriteHeader(http.StatusNoContent)
 			return nil, nil
 		}
@@ -98,7 +98,7 @@ func (c *call) lockNext(ctx context.Context) (*broker.Delivery, error) {
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		case <-deadline:
-			// A read follows the credit through the log, so "no message" is true however short the wait was.
+			// This tells an empty entity from a cluster that does not answer.
 			if err := c.client.CheckManagement(ctx, c.path); err != nil {
 				return nil, err
 			}
