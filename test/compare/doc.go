@@ -2,6 +2,7 @@
 // It holds only benchmarks, which test/compare/run starts. Each prints a table in Markdown.
 //
 //   - Peers runs the three systems in turn: throughput, CPU, latency and failover. It draws docs/performance.svg.
+//   - CutOff unplugs the leader from a network of namespaces, and reports the pause.
 //   - Shapes tries the official SDK, body sizes, and many subscriptions, sessions, queues and connections.
 //   - Soak holds full load, and reports the longest pause and any election.
 //   - Backlog fills a queue far beyond memory, restarts, adds a node, and drains it.

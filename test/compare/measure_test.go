@@ -111,26 +111,3 @@ func printTable(rows ...[]string) {
 	}
 	fmt.Println()
 }
-
-var progressLine = regexp.MustCompile(`(\d+) acknowledged, (\d+) received`)
-
-// flowsAgain looks for three progress lines in a row with both counts rising.
-func flowsAgain(output string) error {
-	rising, lines := 0, progressLine.FindAllStringSubmatch(output, -1)
-	for i := 1; i < len(lines) && rising < 2; i++ {
-		if rising++; lines[i][1] == lines[i-1][1] || lines[i][2] == lines[i-1][2] {
-			rising = 0
-		}
-	}
-	if rising < 2 {
-		return fmt.Errorf("progress so far:\n%s", output)
-	}
-	return nil
-}
-
-// pauseOf reads the report of a load that was interrupted, and so could not wait for messages still locked.
-func pauseOf(b *testing.B, load *harness.Process) float64 {
-	var result bench.Result
-	harness.Must(b, json.Unmarshal([]byte(load.Result().Stdout), &result))
-	return result.LongestPause
-}

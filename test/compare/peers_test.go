@@ -6,7 +6,6 @@ import (
 	"slices"
 	"syscall"
 	"testing"
-	"time"
 
 	"raftbus/test/harness"
 )
@@ -73,26 +72,9 @@ func measure(b *testing.B, s system) (figures [rowCount]float64) {
 		latencies = append(latencies, one.DeliveryLatency.P50)
 	}
 	figures[latency] = median(latencies)
-	figures[freezePause] = pauseAfter(b, s, syscall.SIGSTOP)
-	figures[killPause] = pauseAfter(b, s, syscall.SIGKILL)
+	signalLeader := func(leader int, signal syscall.Signal) { harness.Must(b, syscall.Kill(s.pids[leader], signal)) }
+	figures[freezePause] = s.pauseOver(b,
+		func(leader int) { signalLeader(leader, syscall.SIGSTOP) }, func(leader int) { signalLeader(leader, syscall.SIGCONT) })
+	figures[killPause] = s.pauseAfter(b, s.leader(), func(leader int) { signalLeader(leader, syscall.SIGKILL) })
 	return figures
-}
-
-// pauseAfter signals the leader under a steady load on the other nodes. The load ends once it has flowed again for a second.
-func pauseAfter(b *testing.B, s system, signal syscall.Signal) float64 {
-	leader := s.leader()
-	load := s.load(slices.Delete(slices.Clone(s.addresses), leader, leader+1), "--duration", "50s", "--rate", "2000")
-	load.WaitOutput(`(?m)^ +1s `)
-	harness.Must(b, syscall.Kill(s.pids[leader], signal))
-	signalled := len(load.Output())
-	harness.Eventually(b, "the load flows again", func() error { return flowsAgain(load.Output()[signalled:]) })
-	harness.Must(b, load.Signal(syscall.SIGINT))
-	pause := pauseOf(b, load)
-	if signal == syscall.SIGSTOP {
-		harness.Must(b, syscall.Kill(s.pids[leader], syscall.SIGCONT))
-		// Every system gets the same time to take the node back.
-		time.Sleep(3 * time.Second)
-		resultOf(b, s.load(s.addresses, "--duration", "1s", "--rate", "2000"))
-	}
-	return pause
 }

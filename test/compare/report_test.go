@@ -11,6 +11,11 @@ import (
 	"raftbus/test/harness"
 )
 
+// spread is the median, and the range in brackets.
+func spread(values []float64) string {
+	return fmt.Sprintf("%s (%s–%s)", figure(median(values)), figure(slices.Min(values)), figure(slices.Max(values)))
+}
+
 // print gives the medians with their ranges, and then raftbus's medians as multiples of each peer's.
 func (all samples) print() {
 	header := []string{"Median (range)"}
@@ -22,8 +27,7 @@ func (all samples) print() {
 	for row, name := range rowNames {
 		figures, multiples := []string{name}, []string{name}
 		for _, contender := range contenders {
-			values := all[contender.name][row]
-			figures = append(figures, fmt.Sprintf("%s (%s–%s)", figure(median(values)), figure(slices.Min(values)), figure(slices.Max(values))))
+			figures = append(figures, spread(all[contender.name][row]))
 		}
 		for _, own := range contenders[:2] {
 			for _, peer := range contenders[2:] {

@@ -46,7 +46,10 @@ func amqpLoad(b *testing.B, user, password, address string) func([]string, ...st
 }
 
 func startRaftbus(b *testing.B, logStore string) system {
-	c := harness.Start(b, harness.Options{Entities: benchQueue, Flags: []string{"--log-store", logStore}})
+	return systemOf(b, harness.Start(b, harness.Options{Entities: benchQueue, Flags: []string{"--log-store", logStore}}))
+}
+
+func systemOf(b *testing.B, c *harness.Cluster) system {
 	return system{
 		addresses: c.Addrs(), pids: pidsOf(c), load: amqpLoad(b, harness.KeyName, c.Key, "bench"),
 		leader: func() int { return slices.Index(c.Nodes, c.Leader()) },
