@@ -35,9 +35,9 @@ func workingRoom(config Config) int64 { return 2*config.SnapshotLogBytes + 64<<2
 
 // diskReserve is the room that draining the backlog takes before it gives any back.
 func (c *Cluster) diskReserve(diskBytes int64) int64 {
-	_, stateBytes, snapshotBytes := c.latestSnapshot()
-	// The log may grow as large as the state, and the next snapshot is written beside the last.
-	snapshot := 3 * stateBytes
+	_, _, snapshotBytes := c.latestSnapshot()
+	// The log may grow by a snapshot's cost, and the next snapshot is written beside the last.
+	snapshot := 3 * c.snapshotCost()
 	// Bodies are compacted once half have gone, while the last snapshot pins the old files.
 	compaction := max(snapshotBytes, c.bodies.DiskBytes()) / 2
 	underWay := min(diskBytes/20, 1<<30)

@@ -10,6 +10,9 @@ import (
 	"raftbus/snapshots"
 )
 
+// logBytesPerReadyMessage keeps the snapshots of a large backlog to a few percent of the work, and its replay to seconds.
+const logBytesPerReadyMessage = 48
+
 // watchProgress ends a stream that is getting nowhere, and stops a node whose disk has hung. A
 // leader with a hung disk would otherwise stay leader, since its heartbeats never touch the disk.
 func (c *Cluster) watchProgress(ctx context.Context) {
@@ -64,11 +67,18 @@ func (c *Cluster) latestSnapshot() (index uint64, stateBytes, allBytes int64) {
 	return snapshot.Meta().Index, snapshot.StateBytes(), snapshot.Meta().Size
 }
 
+// snapshotCost is the growth of the log that pays for a snapshot. Bodies are linked, and cost nothing.
+// Ready messages take a byte or two each in the state, so they count by their number.
+func (c *Cluster) snapshotCost() int64 {
+	_, cost, _ := c.latestSnapshot()
+	c.View(func(machine *fsm.Machine) { cost += logBytesPerReadyMessage * int64(machine.ReadyMessages()) })
+	return cost
+}
+
 func (c *Cluster) snapshotIfDue(ctx context.Context) error {
-	index, stateBytes, _ := c.latestSnapshot()
-	// Bodies are linked and not copied, so only the state's size counts toward a snapshot's cost.
+	index := c.snapshots.Index()
 	grown := c.log.BytesAfter(index) - c.log.BytesAfter(c.applied.Load())
-	if wanted := c.snapshotWanted.Swap(false); !wanted && grown < max(c.config.SnapshotLogBytes, stateBytes) {
+	if wanted := c.snapshotWanted.Swap(false); !wanted && grown < max(c.config.SnapshotLogBytes, c.snapshotCost()) {
 		return nil
 	}
 	started := time.Now()
@@ -100,8 +110,7 @@ func (c *Cluster) trimLog(ctx context.Context) error {
 // shrinkLog follows a time when the log was far longer than it will be again: a large backlog, or a follower catching up.
 func (c *Cluster) shrinkLog() error {
 	const growthStep = 32 << 20
-	_, stateBytes, _ := c.latestSnapshot()
-	shrunk, err := c.log.Shrink(c.config.SnapshotLogBytes/2, 4*max(c.config.SnapshotLogBytes, stateBytes)+growthStep)
+	shrunk, err := c.log.Shrink(c.config.SnapshotLogBytes/2, 4*max(c.config.SnapshotLogBytes, c.snapshotCost())+growthStep)
 	if shrunk {
 		c.logger.Info("gave the log's unused space back to the disk")
 	}

@@ -172,5 +172,8 @@ func (m *Machine) Index() uint64 { return m.index }
 // Now is the latest stamp applied.
 func (m *Machine) Now() message.Time { return m.now }
 
+// ReadyMessages counts those of all entities.
+func (m *Machine) ReadyMessages() int { return m.ready.Len() }
+
 // LiveBytes is the size of all message bodies and session states that are still needed.
 func (m *Machine) LiveBytes() int64 { return m.liveBytes }

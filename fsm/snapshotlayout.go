@@ -22,7 +22,7 @@ func (s *Snapshot) code(stream *snapshotStream) {
 	listSection(stream, &s.leases, codeLease)
 	listSection(stream, &s.receivers, codeReceiver)
 	treeSection(stream, s.rules, codeRuleRow)
-	tableSection(stream, &s.ready, codeRecord)
+	readySection(stream, &s.ready)
 	tableSection(stream, &s.held, codeHeldRecord)
 	tableSection(stream, &s.copies, codec.Uint)
 	tableSection(stream, &s.grants, codec.Int)

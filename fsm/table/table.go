@@ -157,6 +157,16 @@ func (t *Table[V]) split(pageAt, rowAt int, key Key) {
 	t.pages = slices.Insert(t.pages, pageAt+1, t.newPage(left.rows[cut].Key, left.rows[cut:], 2*(pageRows-cut)))
 }
 
+// removePage moves the pages on the shorter side, since a backlog loses its first.
+func (t *Table[V]) removePage(pageAt int) {
+	if pageAt >= len(t.pages)/2 {
+		t.pages = slices.Delete(t.pages, pageAt, pageAt+1)
+		return
+	}
+	copy(t.pages[1:], t.pages[:pageAt])
+	t.pages[0], t.pages = page[V]{}, t.pages[1:]
+}
+
 // Delete removes a row, if present, and returns its value.
 func (t *Table[V]) Delete(key Key) (value V, found bool) {
 	pageAt, rowAt, found := t.locate(key)
@@ -168,7 +178,7 @@ func (t *Table[V]) Delete(key Key) (value V, found bool) {
 	t.length--
 	switch {
 	case len(p.rows) == 1:
-		t.pages = slices.Delete(t.pages, pageAt, pageAt+1)
+		t.removePage(pageAt)
 		return value, true
 	case rowAt == 0:
 		p.rows = p.rows[1:]

@@ -1,0 +1,62 @@
+package fsm
+
+import (
+	"math/bits"
+
+	"raftbus/fsm/codec"
+	"raftbus/fsm/message"
+	"raftbus/fsm/table"
+)
+
+// readyWords is a row of the ready table as numbers. Those that differ most often between neighbours come first.
+type readyWords [10]uint64
+
+func wordsOf(row *table.Row[record]) readyWords {
+	r := &row.Value
+	return readyWords{
+		uint64(r.size), uint64(r.blob), uint64(r.enqueuedAt), uint64(r.expiresAt), uint64(r.session), uint64(r.topicSequence),
+		row.Key.Number, row.Key.Run, uint64(r.patch), uint64(r.deliveries)<<24 | uint64(r.hops)<<16 | uint64(r.cause)<<8 | uint64(r.flags),
+	}
+}
+
+func (w *readyWords) row() table.Row[record] {
+	return table.Row[record]{Key: table.Key{Number: w[6], Run: w[7]}, Value: record{
+		size: uint32(w[0]), blob: BlobID(w[1]), enqueuedAt: message.Time(w[2]), expiresAt: message.Time(w[3]),
+		session: sessionID(w[4]), topicSequence: int64(w[5]), patch: BlobID(w[8]),
+		deliveries: uint32(w[9] >> 24), hops: uint8(w[9] >> 16), cause: Cause(w[9] >> 8), flags: recordFlags(w[9]),
+	}}
+}
+
+// advance turns a row into the likeliest next one: the following message of the same batch.
+func (w *readyWords) advance() {
+	w[1]++
+	w[6]++
+}
+
+// readySection holds the bulk of a backlog, and so decides what a snapshot and a start cost. A row is
+// a mask of the words that differ from what the row before suggests, and then those differences.
+func readySection(s *snapshotStream, ready *table.Table[record]) {
+	var expected readyWords
+	section(s, ready.From(table.Key{}), func(row table.Row[record]) { ready.Set(row.Key, row.Value) }, func(c *codec.Coder, row *table.Row[record]) {
+		expected.advance()
+		words := wordsOf(row)
+		var mask uint16
+		for i := range words {
+			if words[i] != expected[i] {
+				mask |= 1 << i
+			}
+		}
+		codec.Uint(c, &mask)
+		c.Require(mask>>len(words) == 0)
+		for mask &= 1<<len(words) - 1; mask != 0; mask &= mask - 1 {
+			i := bits.TrailingZeros16(mask)
+			difference := int64(words[i] - expected[i])
+			codec.Int(c, &difference)
+			expected[i] += uint64(difference)
+		}
+		if c.Decoding() {
+			*row = expected.row()
+			c.Require(row.Value.cause < CauseCount && wordsOf(row) == expected)
+		}
+	})
+}
