@@ -8,12 +8,19 @@ import (
 	"raftbus/snapshots"
 )
 
-const scrubEvery = time.Hour
+const (
+	scrubEvery = time.Hour
+	// scrubBytesPerSecond leaves the disk to the traffic.
+	scrubBytesPerSecond = 16 << 20
+)
 
 // scrub reads the snapshot and the log through, since a start checks only the sizes of tables and a quiet node may never read them.
 func (c *Cluster) scrub(ctx context.Context) {
 	for {
-		err := errors.Join(c.snapshots.Scrub(ctx), c.log.Scrub(ctx))
+		err := c.log.Scrub(ctx)
+		if err == nil {
+			err = c.snapshots.ScrubAt(ctx, scrubBytesPerSecond)
+		}
 		if !c.failOnDamage(err) && err != nil && ctx.Err() == nil {
 			c.logger.Warn("cannot check the snapshot and the log", "error", err)
 		}

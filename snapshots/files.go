@@ -187,4 +187,8 @@ func (f *checkedFile) Read(buffer []byte) (int, error) {
 	return n, err
 }
 
-func (f *checkedFile) Close() error { return f.file.Close() }
+// Close leaves nothing cached, so that a pass over a large backlog pushes nothing else out of memory.
+func (f *checkedFile) Close() error {
+	dropCached(f.file.Fd())
+	return f.file.Close()
+}

@@ -64,6 +64,8 @@ type pebbleDatabase struct {
 
 func pebbleOptions() *pebble.Options {
 	options := &pebble.Options{
+		FS:           streamingFS{vfs.Default},
+		BytesPerSync: 1 << 20,
 		// The Raft log is the write-ahead log.
 		DisableWAL:                  true,
 		FormatMajorVersion:          pebble.FormatVirtualSSTables,
@@ -234,6 +236,7 @@ func checkTable(path string) error {
 		return &DamageError{Path: path, Cause: err}
 	}
 	defer func() { _ = table.Close() }()
+	defer dropCached(file.Fd())
 	if err := table.ValidateBlockChecksums(); err != nil {
 		return &DamageError{Path: path, Cause: err}
 	}

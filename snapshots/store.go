@@ -1,7 +1,6 @@
 package snapshots
 
 import (
-	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -155,27 +154,6 @@ func (s *Store) Create(version raft.SnapshotVersion, index, term uint64, configu
 		Version: version, ID: fmt.Sprintf("%020d-%d-%s", index, term, rand.Text()[:8]), Index: index, Term: term,
 		Configuration: configuration, ConfigurationIndex: configurationIndex,
 	}}}, nil
-}
-
-// Scrub reads all of the newest snapshot against its checksums.
-func (s *Store) Scrub(ctx context.Context) error {
-	snapshot := s.Latest()
-	if snapshot == nil {
-		return nil
-	}
-	defer snapshot.Release()
-	if err := ReadRecord(snapshot.path(manifestName), new(manifest)); err != nil {
-		return missingIsDamage(snapshot.path(manifestName), err)
-	}
-	for _, file := range snapshot.manifest.Files {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		if err := snapshot.read(file.Name, func(io.Reader) error { return nil }); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // publish turns a folder of synced files into the newest snapshot.
