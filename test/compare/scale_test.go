@@ -99,7 +99,7 @@ func BenchmarkBacklog(b *testing.B) {
 	defer func() { printTable(r.rows...) }()
 	r.leaveDeadLetter()
 	r.load("--duration", "3s")
-	empty, _ := r.load("--duration", "10s")
+	empty, _ := r.load("--duration", "30s")
 	r.note("Empty queue: messages a second", empty)
 
 	r.fillTo(*backlogLen / 10)
@@ -112,11 +112,16 @@ func BenchmarkBacklog(b *testing.B) {
 	started := time.Now()
 	r.StartAll()
 	r.note("Restart of all three nodes to healthy, s", time.Since(started).Seconds())
-	r.drain(empty)
+	loaded := r.drain()
 
 	time.Sleep(20 * time.Second)
 	r.note("20 s after the drain: anonymous memory of the largest node, MiB", mostMemory(b, pidsOf(r.Cluster), "RssAnon"))
 	r.note("20 s after the drain: disk of the largest node, MiB", r.mostDisk())
+
+	// A machine's speed drifts over so long a run, so the empty queue is measured at both ends.
+	again, _ := r.load("--duration", "30s")
+	r.note("Empty queue again: messages a second", again)
+	r.note("With the backlog, against the faster empty queue, %", 100*loaded/max(empty, again))
 }
 
 // leaveDeadLetter pins one message that is older than the whole backlog.
@@ -154,17 +159,18 @@ func (r *backlogRun) addNode() {
 	r.Nodes = slices.DeleteFunc(r.Nodes, func(n *harness.Node) bool { return n == added })
 }
 
-// drain sends for a while as it starts to receive, so that each message goes through the whole backlog's storage.
-func (r *backlogRun) drain(empty float64) {
+// drain sends for a while as it starts to receive, so that each message goes through the whole
+// backlog's storage. It returns the lower of the two rates in that time.
+func (r *backlogRun) drain() float64 {
 	started := time.Now()
-	load := startBench(r.Cluster, r.Addrs(), "--address", "bench", "--adopt", "--duration", "20s")
+	load := startBench(r.Cluster, r.Addrs(), "--address", "bench", "--adopt", "--duration", "60s")
 	result := resultOf(r.B, load)
 	sent := float64(result.Acknowledged) / result.Seconds
 	r.note("With the backlog: messages received a second", result.MessagesPerSecond)
 	r.note("With the backlog: messages sent a second meanwhile", sent)
-	r.note("The mean of those two against the empty queue, %", 100*(result.MessagesPerSecond+sent)/2/empty)
 	r.note("Draining the rest: messages a second", (float64(result.Adopted+result.Received)-result.MessagesPerSecond*result.Seconds)/(time.Since(started).Seconds()-result.Seconds))
 	if int(result.Adopted) != r.waiting {
 		r.Fatalf("%d messages came out of a backlog of %d: %s", result.Adopted, r.waiting, strings.TrimSpace(result.LastError))
 	}
+	return min(sent, result.MessagesPerSecond)
 }
