@@ -9,7 +9,8 @@ import pytest
 from lab import ROOT, run
 
 # Six real builds take many minutes. This writes its arguments where the compiler would write the program.
-COMPILER = """#!/bin/sh
+COMPILER = f"""#!/bin/sh
+[ "$1" = build ] || exec {shutil.which("go")} "$@"
 call="$GOOS/$GOARCH cgo=$CGO_ENABLED"
 while [ "$1" != -o ]; do call="$call $1"; shift; done
 [ "$GOOS" = windows ] && suffix=.exe
@@ -62,12 +63,14 @@ def test_every_target_is_packed_the_same_each_time(tmp_path, clone):
             if system == "windows":
                 with zipfile.ZipFile(dist / f"{name}.zip") as archive:
                     files, program = archive.namelist(), archive.read(f"{name}/raftbus.exe")
+                    assert b"Mozilla Public License" in archive.read(f"{name}/NOTICES.txt")
             else:
                 with tarfile.open(dist / f"{name}.tar.gz") as archive:
                     files, program = archive.getnames(), archive.extractfile(f"{name}/raftbus").read()
                     assert [archive.getmember(f"{name}/{file}").mode for file in ["raftbus", "README.md"]] == [0o755, 0o644]
             assert program.startswith(f"{system}/{arch} cgo=0 ".encode()) and b"main.release=1.2.3" in program
             assert f"{name}/docs/deploying.md" in files and f"{name}/deploy/compose.yaml" in files
+            assert f"{name}/NOTICES.txt" in files
             assert f"{name}/deploy/.env" not in files
 
     assert release() == sums
