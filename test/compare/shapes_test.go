@@ -3,6 +3,7 @@ package compare
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -28,12 +29,13 @@ type shape struct {
 func BenchmarkShapes(b *testing.B) {
 	rows := [][]string{{"Shape", "Received a second", "Server CPU each, µs", "Memory of the largest node, MiB"}}
 	for _, s := range []shape{
-		sdkShape("Go SDK, 100 concurrent single sends", 100, 1, 40_000), sdkShape("Go SDK, 4 senders of batches of 100", 4, 100, 60_000),
+		sdkShape("Go SDK, 100 concurrent single sends", 100, 1, 40_000), sdkShape("Go SDK, 1000 concurrent single sends", 1000, 1, 40_000),
+		sdkShape("Go SDK, 4 senders of batches of 100", 4, 100, 60_000),
 		sizeShape(100, 256), sizeShape(64<<10, 32), sizeShape(1<<20, 4),
 		topicShape(10), topicShape(100), topicShape(1000),
 		sessionShape(1000), sessionShape(10_000), sessionShape(100_000),
 		queueShape(100), queueShape(1000), queueShape(10_000),
-		connectionShape(50), connectionShape(500), connectionShape(5000),
+		connectionShape(500), connectionShape(5000), connectionShape(15_000),
 	} {
 		b.Run(s.name, func(b *testing.B) {
 			c := startCluster(b, s.entities)
@@ -190,9 +192,12 @@ func queueShape(queues int) shape {
 	return linkShape(fmt.Sprintf("%d queues", queues), harness.Queues(names...), 12, names, names, shapeMessages, shapeMessages/queues)
 }
 
+// connectionShape has one link on each connection, and ten queues, since a queue takes only 5,000 receivers.
 func connectionShape(connections int) shape {
-	links := strings.Fields(strings.Repeat("bench ", connections/2))
-	return linkShape(fmt.Sprintf("%d connections", connections), benchQueue, connections, links, links, shapeMessages, shapeMessages/len(links))
+	names := numbered("q%d", 10)
+	links := slices.Repeat(names, connections/2/len(names))
+	share := shapeMessages / len(links)
+	return linkShape(fmt.Sprintf("%d connections", connections), harness.Queues(names...), connections, links, links, share*len(links), share)
 }
 
 // sessionShape has every session waiting at once. Its workers accept a session, take its two messages, and let it go.
