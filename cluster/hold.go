@@ -33,7 +33,9 @@ type hold struct {
 	// lifting counts the requests under way for a maximum lag other than 0.
 	lifting atomic.Int32
 	// liftAt is where the applying goroutine last found a committed entry that begins with liftMark.
-	liftAt   uint64
+	liftAt uint64
+	// unread is how far it has looked, so that it reads no entry twice.
+	unread   uint64
 	progress signal
 }
 
@@ -64,9 +66,9 @@ func (h *hold) hides() bool { return h.passed.Load() > h.released.Load() }
 func (c *Cluster) awaitRelease(index uint64) bool {
 	h := &c.regions.hold
 	defer h.waiting.Store(0)
-	for unread := index; index > h.released.Load(); {
+	for index > h.released.Load() {
 		if c.regions.asked.Load() && !c.folder.identity().Fenced {
-			if c.maxLag() != 0 || c.secured() >= index || c.isLifted(index, &unread) {
+			if c.maxLag() != 0 || c.secured() >= index || c.isLifted(index) {
 				h.release(index)
 				break
 			}
@@ -107,15 +109,16 @@ func (c *Cluster) passUnseen(index uint64) {
 	}
 }
 
-// isLifted reports whether the entry at index or a later committed one lifts the hold. It moves unread past those that do not.
-func (c *Cluster) isLifted(index uint64, unread *uint64) bool {
+// isLifted reports whether the entry at index or a later committed one lifts the hold.
+func (c *Cluster) isLifted(index uint64) bool {
 	h := &c.regions.hold
 	if h.liftAt >= index && c.lifts(h.liftAt) {
 		return true
 	}
-	for consensus := c.raft.Load(); consensus != nil && *unread <= consensus.CommitIndex(); *unread++ {
-		if c.lifts(*unread) {
-			h.liftAt = *unread
+	h.unread = max(h.unread, index)
+	for consensus := c.raft.Load(); consensus != nil && h.unread <= consensus.CommitIndex(); h.unread++ {
+		if c.lifts(h.unread) {
+			h.liftAt = h.unread
 			return true
 		}
 	}

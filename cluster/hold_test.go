@@ -4,6 +4,8 @@ import (
 	"context"
 	"testing"
 
+	"github.com/hashicorp/raft"
+
 	"raftbus/fsm"
 )
 
@@ -51,4 +53,26 @@ func TestOnlyACommittedLiftEndsTheHold(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAHoldIsLiftedAfterARestartWithALongLog(t *testing.T) {
+	t.Parallel()
+	nodes := plan(t, 2, func(config *Config) {
+		config.Join, config.Expect, config.Region, config.SnapshotLogBytes = config.Join[:1], 1, "east", 64<<20
+	})
+	voter, replica := nodes[0], nodes[1]
+	replica.config.Region, replica.config.Replica = "west", true
+	startAll(nodes...)
+	must(t, voter.SetMaxLag(t.Context(), 0))
+	// Far more than the library queues, so that most must pass unseen before the lift can commit.
+	var last raft.ApplyFuture
+	for range 40_000 {
+		last = voter.raft.Load().Apply(fsm.SealEntry(voter.Now()), 0)
+	}
+	must(t, last.Error())
+	replica.halt()
+	voter.halt()
+	voter.start()
+	eventually(t, "the hold to be lifted", func() error { return voter.SetMaxLag(t.Context(), NoMaxLag) })
+	eventually(t, "the node to serve", func() error { return voter.Barrier(t.Context()) })
 }
