@@ -142,7 +142,7 @@ func (c *Cluster) start() (err error) {
 	if err := c.metrics.register(c.config.Registerer); err != nil {
 		return err
 	}
-	for _, task := range []func(context.Context){c.keepMembership, c.watchProgress, c.tendLog, c.reclaimBodies, c.scrub} {
+	for _, task := range []func(context.Context){c.keepMembership, c.watchProgress, c.tendLog, c.reclaimBodies, c.scrubLog, c.scrubSnapshot} {
 		c.tasks.Go(func() { task(c.running) })
 	}
 	for _, watch := range []func(context.Context){c.watchFiles, c.watchDisk, c.keepNotes, c.hashStates} {

@@ -14,15 +14,17 @@ const (
 	scrubBytesPerSecond = 16 << 20
 )
 
-// scrub reads the snapshot and the log through, since a start checks only the sizes of tables and a quiet node may never read them.
-func (c *Cluster) scrub(ctx context.Context) {
+func (c *Cluster) scrubLog(ctx context.Context) { c.keepScrubbing(ctx, "log", c.log.Scrub) }
+
+func (c *Cluster) scrubSnapshot(ctx context.Context) {
+	c.keepScrubbing(ctx, "snapshot", func(ctx context.Context) error { return c.snapshots.ScrubAt(ctx, scrubBytesPerSecond) })
+}
+
+// keepScrubbing reads stored data through, since a start checks only the sizes of tables and a quiet node may never read them.
+func (c *Cluster) keepScrubbing(ctx context.Context, what string, scrub func(context.Context) error) {
 	for {
-		err := c.log.Scrub(ctx)
-		if err == nil {
-			err = c.snapshots.ScrubAt(ctx, scrubBytesPerSecond)
-		}
-		if !c.failOnDamage(err) && err != nil && ctx.Err() == nil {
-			c.logger.Warn("cannot check the snapshot and the log", "error", err)
+		if err := scrub(ctx); !c.failOnDamage(err) && err != nil && ctx.Err() == nil {
+			c.logger.Warn("cannot check the "+what, "error", err)
 		}
 		if !pause(ctx, scrubEvery) {
 			return
