@@ -52,13 +52,6 @@ func briefly(t *testing.T) context.Context {
 	return ctx
 }
 
-func receiveOne(t *testing.T, receiver *azservicebus.Receiver) *azservicebus.ReceivedMessage {
-	t.Helper()
-	messages, err := receiver.ReceiveMessages(harness.Context(t), 1, nil)
-	harness.Must(t, err)
-	return messages[0]
-}
-
 // peekAll returns a queue's messages and their ids, separated by spaces.
 func peekAll(t *testing.T, client *azservicebus.Client, queue string) ([]*azservicebus.ReceivedMessage, string) {
 	t.Helper()

@@ -46,7 +46,7 @@ func TestForcedPromotionWhileClientsReachBothRegions(t *testing.T) {
 	w.cut(w.east, w.west[:2])
 	toEast := senderOf(t, eastern, "once")
 	harness.Must(t, send(ctx, toEast, "copied"))
-	locked := receiveOne(t, receiverOf(t, eastern, "once"))
+	locked := harness.ReceiveOne(t, receiverOf(t, eastern, "once"))
 	w.awaitCopies(old, w.west[2])
 	w.cut(w.east, w.west)
 	harness.Must(t, send(ctx, toEast, "stranded"))
@@ -73,7 +73,7 @@ func TestForcedPromotionWhileClientsReachBothRegions(t *testing.T) {
 	if refusal, _ := errors.AsType[*azservicebus.Error](fromWest.RenewMessageLock(ctx, locked, nil)); refusal == nil || refusal.Code != azservicebus.CodeLockLost {
 		t.Fatalf("renewing a lock of the old primary gave %v", refusal)
 	}
-	if again := receiveOne(t, fromWest); again.MessageID != "copied" {
+	if again := harness.ReceiveOne(t, fromWest); again.MessageID != "copied" {
 		t.Fatalf("%s came before the message whose lock was voided", again.MessageID)
 	}
 	cart, err = western.AcceptSessionForQueue(ctx, "carts", "alice", nil)

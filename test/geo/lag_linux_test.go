@@ -37,7 +37,7 @@ func TestLagIsReportedAndBounded(t *testing.T) {
 		t.Fatalf("a send over the bound gave %v", err)
 	}
 	receiver := receiverOf(t, patientClient(primary), "probes")
-	harness.Must(t, receiver.CompleteMessage(ctx, receiveOne(t, receiver), nil))
+	harness.Must(t, receiver.CompleteMessage(ctx, harness.ReceiveOne(t, receiver), nil))
 
 	w.link.Heal()
 	harness.Eventually(t, "sends to resume", func() error { return send(ctx, sender, "caught up") })
@@ -69,7 +69,7 @@ func TestAtZeroLagNothingHappensWithoutTheSecondary(t *testing.T) {
 		started := time.Now()
 		harness.Must(t, send(ctx, sender, "copied"))
 		waits = append(waits, time.Since(started))
-		harness.Must(t, receiver.CompleteMessage(ctx, receiveOne(t, receiver), nil))
+		harness.Must(t, receiver.CompleteMessage(ctx, harness.ReceiveOne(t, receiver), nil))
 	}
 	logMedian(t, "send at a maximum lag of 0", waits[1:])
 

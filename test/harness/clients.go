@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"testing"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
@@ -174,4 +175,12 @@ func Fetch(request *http.Request) (status int, body string, err error) {
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
 	return response.StatusCode, string(text), err
+}
+
+// ReceiveOne waits for a message.
+func ReceiveOne(t testing.TB, receiver *azservicebus.Receiver) *azservicebus.ReceivedMessage {
+	t.Helper()
+	messages, err := receiver.ReceiveMessages(Context(t), 1, nil)
+	Must(t, err)
+	return messages[0]
 }

@@ -53,7 +53,7 @@ func TestRecoverFromOneSurvivor(t *testing.T) {
 	before := awaitVoters(t, survivor, 3)
 	awaitSnapshot(t, survivor)
 	sendTo(t, survivor, "kept", text("locked"), text("waiting"))
-	locked := receiveOne(t, receiverOn(t, survivor, "kept"))
+	locked := harness.ReceiveOne(t, receiverOn(t, survivor, "kept"))
 	recoverSurvivor := []string{"node", "recover", "--data", survivor.Dir, "--yes"}
 	expect(t, harness.Run(t, nil, recoverSurvivor...), 1, "in use")
 	survivor.Kill()
@@ -80,7 +80,7 @@ func TestRecoverFromOneSurvivor(t *testing.T) {
 	if refusal, found := errors.AsType[*azservicebus.Error](err); !found || refusal.Code != azservicebus.CodeLockLost {
 		t.Fatalf("renewing a lock from before the recovery gave %v", err)
 	}
-	if again := receiveOne(t, receiver); string(again.Body) != "locked" {
+	if again := harness.ReceiveOne(t, receiver); string(again.Body) != "locked" {
 		t.Fatalf("got %q", again.Body)
 	}
 
@@ -174,7 +174,7 @@ func TestBackupAndRestore(t *testing.T) {
 		return nil
 	})
 	receiver := receiverOn(t, node, "kept")
-	if receiveOne(t, receiver); string(receiveOne(t, receiver).Body) != large || strings.Contains(node.Run("status").Stdout, "resume") {
+	if harness.ReceiveOne(t, receiver); string(harness.ReceiveOne(t, receiver).Body) != large || strings.Contains(node.Run("status").Stdout, "resume") {
 		t.Fatal("the large body changed, or status still reports a hold")
 	}
 }
@@ -189,10 +189,10 @@ func TestExport(t *testing.T) {
 			// What came so far is in a snapshot, and the rest only in the log.
 			expect(t, node.Run("backup", filepath.Join(t.TempDir(), "backup")), 0)
 			receiver := receiverOn(t, node, "kept")
-			harness.Must(t, receiver.CompleteMessage(ctx, receiveOne(t, receiver), nil))
-			harness.Must(t, receiver.DeadLetterMessage(ctx, receiveOne(t, receiver), nil))
-			harness.Must(t, receiver.DeferMessage(ctx, receiveOne(t, receiver), nil))
-			receiveOne(t, receiver)
+			harness.Must(t, receiver.CompleteMessage(ctx, harness.ReceiveOne(t, receiver), nil))
+			harness.Must(t, receiver.DeadLetterMessage(ctx, harness.ReceiveOne(t, receiver), nil))
+			harness.Must(t, receiver.DeferMessage(ctx, harness.ReceiveOne(t, receiver), nil))
+			harness.ReceiveOne(t, receiver)
 			sendTo(t, node, "events", &azservicebus.Message{Body: []byte("later"), ScheduledEnqueueTime: new(time.Now().Add(time.Hour))}, text("the last event"))
 			export := func() harness.Result { return harness.Run(t, nil, "export", "--data", node.Dir) }
 			expect(t, export(), 1, "in use")
@@ -216,7 +216,7 @@ func TestExport(t *testing.T) {
 			expect(t, target.Run("send", "kept", "--jsonl", harness.WriteFile(t, "saved.jsonl", exported), "--from", "kept"), 0, "Sent 3")
 			receiver = receiverOn(t, target, "kept")
 			for _, body := range []string{"deferred", "locked", large} {
-				if got := receiveOne(t, receiver); string(got.Body) != body {
+				if got := harness.ReceiveOne(t, receiver); string(got.Body) != body {
 					t.Fatalf("got %.20q for %.20q", got.Body, body)
 				}
 			}

@@ -223,13 +223,6 @@ func receiverOn(t *testing.T, node *harness.Node, queue string) *azservicebus.Re
 	return receiver
 }
 
-func receiveOne(t *testing.T, receiver *azservicebus.Receiver) *azservicebus.ReceivedMessage {
-	t.Helper()
-	messages, err := receiver.ReceiveMessages(harness.Context(t), 1, nil)
-	harness.Must(t, err)
-	return messages[0]
-}
-
 // line is a message as `peek --jsonl` and `export` write it.
 type line struct {
 	Entity, State, Body string

@@ -18,7 +18,7 @@ func TestSIGTERMDrains(t *testing.T) {
 	leader, other, ctx := c.Leader(), c.Followers()[0], harness.Context(t)
 	sendTo(t, other, "kept", text("held"))
 	receiver := receiverOn(t, leader, "kept")
-	held := receiveOne(t, receiver)
+	held := harness.ReceiveOne(t, receiver)
 	// A second receiver is left with credit.
 	waiting := receiverOn(t, leader, "kept")
 	go func() { _, _ = waiting.ReceiveMessages(ctx, 1, nil) }()
@@ -39,7 +39,7 @@ func TestSIGTERMDrains(t *testing.T) {
 		return errors.New("it still leads")
 	})
 	sendTo(t, other, "kept", text("later"))
-	if later := receiveOne(t, receiverOn(t, other, "kept")); string(later.Body) != "later" || later.DeliveryCount != 1 {
+	if later := harness.ReceiveOne(t, receiverOn(t, other, "kept")); string(later.Body) != "later" || later.DeliveryCount != 1 {
 		t.Fatalf("got %q on its delivery %d", later.Body, later.DeliveryCount)
 	}
 	harness.Must(t, receiver.CompleteMessage(ctx, held, nil))
@@ -52,7 +52,7 @@ func TestSIGTERMDrains(t *testing.T) {
 	leader.Flags = append(leader.Flags, "--drain-timeout", "200ms")
 	leader.Restart()
 	sendTo(t, other, "kept", text("stuck"))
-	stuck := receiveOne(t, receiverOn(t, leader, "kept"))
+	stuck := harness.ReceiveOne(t, receiverOn(t, leader, "kept"))
 	leader.Stop()
 	harness.Must(t, receiverOn(t, other, "kept").CompleteMessage(ctx, stuck, nil))
 }
