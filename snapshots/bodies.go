@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"raftbus/fsm"
 )
 
@@ -64,6 +66,7 @@ type cachedPart struct {
 // The other methods are safe from any goroutine.
 type Bodies struct {
 	folder  string
+	files   *tableFS
 	options Options
 
 	// Only the applying goroutine uses these.
@@ -88,7 +91,7 @@ func NewBodies(folder string, options Options) *Bodies {
 	if options.CacheBytes == 0 {
 		options.CacheBytes = defaultCacheBytes
 	}
-	return &Bodies{folder: folder, options: options}
+	return &Bodies{folder: folder, files: &tableFS{FS: vfs.Default}, options: options}
 }
 
 // Put stores the parts of one log entry of entryBytes bytes. It keeps their memory, and does no I/O.

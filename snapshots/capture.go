@@ -29,6 +29,7 @@ const (
 // Capture is a snapshot in the making. It implements raft.FSMSnapshot.
 type Capture struct {
 	store  *Store
+	files  *tableFS
 	folder string
 	state  *fsm.Snapshot
 	recent []fsm.StoredPart
@@ -45,7 +46,7 @@ func (b *Bodies) Capture(state *fsm.Snapshot, store *Store) (*Capture, error) {
 	if err := b.writeBack(); err != nil {
 		return nil, err
 	}
-	capture := &Capture{store: store, folder: store.unfinishedFolder(), state: state}
+	capture := &Capture{store: store, files: b.files, folder: store.unfinishedFolder(), state: state}
 	capture.recent = make([]fsm.StoredPart, 0, len(b.cache))
 	for place := b.arrivals.Front(); place != nil; place = place.Next() {
 		for _, key := range place.Value.(*arrival).keys {
@@ -131,7 +132,7 @@ func (c *Capture) writeRecent(w io.Writer) error {
 	return nil
 }
 
-// describeCheckpoint reads only the files that the previous snapshot does not share.
+// describeCheckpoint reads only the files whose checksum is known neither from the previous snapshot nor from their writing.
 func (c *Capture) describeCheckpoint() ([]file, error) {
 	entries, err := os.ReadDir(filepath.Join(c.folder, tablesName))
 	if err != nil {
@@ -151,6 +152,9 @@ func (c *Capture) describeCheckpoint() ([]file, error) {
 		location := filepath.Join(c.folder, name)
 		sum, listed := known[name]
 		if !listed || !sameFile(location, previous.path(name)) {
+			sum, listed = c.files.digestAsWritten(location)
+		}
+		if !listed {
 			if sum, err = digestOf(location); err == nil && strings.HasSuffix(name, tableSuffix) {
 				err = checkTable(location)
 			}

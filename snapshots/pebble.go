@@ -57,6 +57,7 @@ type batch interface {
 // pebbleDatabase is an open Pebble and those who are using it.
 type pebbleDatabase struct {
 	*pebble.DB
+	cursor     cursor
 	users      sync.WaitGroup
 	closing    context.Context
 	startClose context.CancelFunc
@@ -64,7 +65,6 @@ type pebbleDatabase struct {
 
 func pebbleOptions() *pebble.Options {
 	options := &pebble.Options{
-		FS:           streamingFS{vfs.Default},
 		BytesPerSync: 1 << 20,
 		// The Raft log is the write-ahead log.
 		DisableWAL:                  true,
@@ -80,17 +80,19 @@ func pebbleOptions() *pebble.Options {
 		L0StopWritesThreshold: 200,
 		LBaseMaxBytes:         256 << 20,
 	}
+	// Each body is read about once, so reads are no reason to rewrite a table.
+	options.Experimental.ReadSamplingMultiplier = -1
 	options.TargetFileSizes[0] = memtableBytes
 	options.Levels[0].BlockSize = 16 << 10
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	return options
 }
 
-func openDatabase(folder string, mustExist bool, options Options) (database, error) {
+func openDatabase(folder string, files vfs.FS, mustExist bool, options Options) (database, error) {
 	db := &pebbleDatabase{}
 	db.closing, db.startClose = context.WithCancel(context.Background())
 	settings := pebbleOptions()
-	settings.ErrorIfNotExists = mustExist
+	settings.FS, settings.ErrorIfNotExists = files, mustExist
 	settings.Logger = pebbleLogger{options}
 	settings.EventListener = &pebble.EventListener{
 		DataCorruption: func(info pebble.DataCorruptionInfo) {
@@ -125,7 +127,11 @@ func (db *pebbleDatabase) use()  { db.users.Add(1) }
 func (db *pebbleDatabase) done() { db.users.Done() }
 
 func (db *pebbleDatabase) get(key partKey) ([]byte, error) {
-	value, closer, err := db.Get(key.encode(new([keyBytes]byte)))
+	encoded := key.encode(new([keyBytes]byte))
+	if value, found := db.cursor.read(db.DB, encoded); found {
+		return value, nil
+	}
+	value, closer, err := db.Get(encoded)
 	if errors.Is(err, pebble.ErrNotFound) {
 		return nil, ErrNoBlob
 	} else if err != nil {
@@ -135,6 +141,7 @@ func (db *pebbleDatabase) get(key partKey) ([]byte, error) {
 }
 
 func (db *pebbleDatabase) write(fill func(batch) error) error {
+	defer db.cursor.reset()
 	changes := db.NewBatch()
 	defer func() { _ = changes.Close() }()
 	if err := fill(changes); err != nil {
@@ -154,6 +161,7 @@ func (db *pebbleDatabase) delete(keys []partKey) error {
 }
 
 func (db *pebbleDatabase) cut(spans []span) error {
+	defer db.cursor.reset()
 	for _, s := range spans {
 		if db.closing.Err() != nil {
 			return ErrClosed
@@ -168,6 +176,7 @@ func (db *pebbleDatabase) cut(spans []span) error {
 func (db *pebbleDatabase) tableBytes() int64 { return db.Metrics().Total().TablesSize }
 
 func (db *pebbleDatabase) compact(ctx context.Context) error {
+	defer db.cursor.reset()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(db.closing, cancel)()
@@ -177,6 +186,7 @@ func (db *pebbleDatabase) compact(ctx context.Context) error {
 func (db *pebbleDatabase) close() error {
 	db.startClose()
 	db.users.Wait()
+	db.cursor.reset()
 	return db.Close()
 }
 

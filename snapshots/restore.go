@@ -52,6 +52,7 @@ func (b *Bodies) Restore(snapshot *Snapshot) (*fsm.Machine, error) {
 }
 
 func (b *Bodies) reopen(snapshot *Snapshot) (database, error) {
+	b.files.written.Clear()
 	if err := os.RemoveAll(b.folder); err != nil {
 		return nil, err
 	}
@@ -59,7 +60,7 @@ func (b *Bodies) reopen(snapshot *Snapshot) (database, error) {
 		return nil, err
 	}
 	if snapshot == nil {
-		return openDatabase(b.folder, false, b.options)
+		return openDatabase(b.folder, b.files, false, b.options)
 	}
 	for _, file := range snapshot.manifest.Files {
 		if path.Dir(file.Name) == tablesName {
@@ -68,7 +69,7 @@ func (b *Bodies) reopen(snapshot *Snapshot) (database, error) {
 			}
 		}
 	}
-	db, err := openDatabase(b.folder, true, b.options)
+	db, err := openDatabase(b.folder, b.files, true, b.options)
 	if err != nil {
 		return nil, err
 	}

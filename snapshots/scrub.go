@@ -12,7 +12,7 @@ import (
 func (s *Store) Scrub(ctx context.Context) error { return s.ScrubAt(ctx, math.MaxInt64) }
 
 // ScrubAt is Scrub at a limited pace. It holds a snapshot only while it reads a file, so that a
-// long scrub keeps no freed space from the disk. Files that later snapshots add were checked as they were written.
+// long scrub keeps no freed space from the disk. Files that later snapshots add wait for the next.
 func (s *Store) ScrubAt(ctx context.Context, bytesPerSecond int64) error {
 	first := s.Latest()
 	if first == nil {

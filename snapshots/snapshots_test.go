@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -365,6 +366,8 @@ func TestSnapshotRefusesADamagedTable(t *testing.T) {
 	d.capture(1).Release()
 	table := d.glob("bodies/*.sst")[0]
 	flipMiddle(t, table)
+	// A coarse clock could give this write the same time as Pebble's.
+	must(t, os.Chtimes(table, time.Time{}, time.Now().Add(time.Second)))
 	expectDamage(t, d.persist(d.capture(2), 2), table)
 	if d.store.Index() != 0 {
 		t.Fatal("the snapshot was kept")

@@ -3,7 +3,11 @@ package snapshots
 import (
 	"bufio"
 	"errors"
+	"io"
+	"os"
+	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -11,35 +15,68 @@ import (
 // tableWriteBytes lets the kernel keep a table in large pages, which cost far less to fill, write back and free.
 const tableWriteBytes = 256 << 10
 
-// streamingFS suits Pebble's file access to queues, which write and read their bodies in order.
-type streamingFS struct{ vfs.FS }
-
-// Open drops Pebble's hint of random access, which would turn the kernel's read-ahead off.
-func (fs streamingFS) Open(name string, _ ...vfs.OpenOption) (vfs.File, error) {
-	return fs.FS.Open(name)
+// tableFS suits Pebble's file access to queues, which write and read their bodies in order.
+// It notes each table's checksum as it is written, so that a snapshot need not read the table back.
+type tableFS struct {
+	vfs.FS
+	// written holds a writtenTable under each file's name, until Pebble removes the file.
+	written sync.Map
 }
 
-func (fs streamingFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+type writtenTable struct {
+	digest
+	info os.FileInfo
+}
+
+// Open drops Pebble's hint of random access, which would turn the kernel's read-ahead off.
+func (fs *tableFS) Open(name string, _ ...vfs.OpenOption) (vfs.File, error) { return fs.FS.Open(name) }
+
+func (fs *tableFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	file, err := fs.FS.Create(name, category)
 	if err != nil || !strings.HasSuffix(name, tableSuffix) {
 		return file, err
 	}
-	return &bufferedTable{file, bufio.NewWriterSize(file, tableWriteBytes)}, nil
+	table := &newTable{File: file, fs: fs, path: name}
+	table.buffer = bufio.NewWriterSize(io.MultiWriter(file, &table.sum), tableWriteBytes)
+	return table, nil
 }
 
-// bufferedTable is only appended to, and Pebble syncs every table that it finishes.
-type bufferedTable struct {
+func (fs *tableFS) Remove(name string) error {
+	fs.written.Delete(filepath.Base(name))
+	return fs.FS.Remove(name)
+}
+
+// digestAsWritten knows a link to a table that was written here, unless something has changed it since.
+func (fs *tableFS) digestAsWritten(link string) (digest, bool) {
+	noted, _ := fs.written.Load(filepath.Base(link))
+	table, found := noted.(writtenTable)
+	now, err := os.Stat(link)
+	return table.digest, found && err == nil && os.SameFile(now, table.info) && now.Size() == table.Size && now.ModTime().Equal(table.info.ModTime())
+}
+
+// newTable is only appended to, and Pebble syncs every table that it finishes.
+type newTable struct {
 	vfs.File
+	fs     *tableFS
+	path   string
 	buffer *bufio.Writer
+	sum    digest
 }
 
-func (t *bufferedTable) Write(data []byte) (int, error) { return t.buffer.Write(data) }
-func (t *bufferedTable) Sync() error                    { return errors.Join(t.buffer.Flush(), t.File.Sync()) }
-func (t *bufferedTable) SyncData() error                { return errors.Join(t.buffer.Flush(), t.File.SyncData()) }
+func (t *newTable) Write(data []byte) (int, error) { return t.buffer.Write(data) }
+func (t *newTable) Sync() error                    { return errors.Join(t.buffer.Flush(), t.File.Sync()) }
+func (t *newTable) SyncData() error                { return errors.Join(t.buffer.Flush(), t.File.SyncData()) }
 
 // Close leaves nothing cached: a body that has come this far is read much later, and would push the log out of memory meanwhile.
-func (t *bufferedTable) Close() error {
-	err := t.buffer.Flush()
+func (t *newTable) Close() error {
+	flushErr := t.buffer.Flush()
 	dropCached(t.Fd())
-	return errors.Join(err, t.File.Close())
+	if err := errors.Join(flushErr, t.File.Close()); err != nil {
+		return err
+	}
+	info, err := os.Stat(t.path)
+	if err == nil {
+		t.fs.written.Store(filepath.Base(t.path), writtenTable{t.sum, info})
+	}
+	return err
 }
