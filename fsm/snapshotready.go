@@ -11,12 +11,11 @@ import (
 // readyWords is a row of the ready table as numbers. Those that differ most often between neighbours come first.
 type readyWords [10]uint64
 
-func wordsOf(row *table.Row[record]) readyWords {
+func (w *readyWords) set(row *table.Row[record]) {
 	r := &row.Value
-	return readyWords{
-		uint64(r.size), uint64(r.blob), uint64(r.enqueuedAt), uint64(r.expiresAt), uint64(r.session), uint64(r.topicSequence),
-		row.Key.Number, row.Key.Run, uint64(r.patch), uint64(r.deliveries)<<24 | uint64(r.hops)<<16 | uint64(r.cause)<<8 | uint64(r.flags),
-	}
+	w[0], w[1], w[2], w[3], w[4] = uint64(r.size), uint64(r.blob), uint64(r.enqueuedAt), uint64(r.expiresAt), uint64(r.session)
+	w[5], w[6], w[7], w[8] = uint64(r.topicSequence), row.Key.Number, row.Key.Run, uint64(r.patch)
+	w[9] = uint64(r.deliveries)<<24 | uint64(r.hops)<<16 | uint64(r.cause)<<8 | uint64(r.flags)
 }
 
 func (w *readyWords) row() table.Row[record] {
@@ -36,10 +35,10 @@ func (w *readyWords) advance() {
 // readySection holds the bulk of a backlog, and so decides what a snapshot and a start cost. A row is
 // a mask of the words that differ from what the row before suggests, and then those differences.
 func readySection(s *snapshotStream, ready *table.Table[record]) {
-	var expected readyWords
+	var words, expected readyWords
 	section(s, ready.From(table.Key{}), func(row table.Row[record]) { ready.Set(row.Key, row.Value) }, func(c *codec.Coder, row *table.Row[record]) {
 		expected.advance()
-		words := wordsOf(row)
+		words.set(row)
 		var mask uint16
 		for i := range words {
 			if words[i] != expected[i] {
@@ -56,7 +55,8 @@ func readySection(s *snapshotStream, ready *table.Table[record]) {
 		}
 		if c.Decoding() {
 			*row = expected.row()
-			c.Require(row.Value.cause < CauseCount && wordsOf(row) == expected)
+			words.set(row)
+			c.Require(row.Value.cause < CauseCount && words == expected)
 		}
 	})
 }

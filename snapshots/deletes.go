@@ -64,7 +64,7 @@ func (b *Bodies) startDeletes(all bool, then func(database) error, finished func
 		db.done()
 		return nil, err
 	}
-	waiting := make(map[partKey]struct{}, len(ragged))
+	waiting := make(map[partKey]struct{}, len(b.freed))
 	for _, key := range ragged {
 		waiting[key] = struct{}{}
 	}

@@ -373,3 +373,23 @@ func TestSnapshotRefusesADamagedTable(t *testing.T) {
 		t.Fatal("the snapshot was kept")
 	}
 }
+
+func TestAFreedBodyIsGoneForAReaderThatStoodBeforeIt(t *testing.T) {
+	d := newDisk(t)
+	for range 2 * leastSpanParts {
+		d.add(1, 1024)
+	}
+	// The first run is cut out as a span, and the second deleted singly.
+	for index, run := range [][2]fsm.BlobID{{1, leastSpanParts}, {leastSpanParts + 10, leastSpanParts + 20}} {
+		_, err := d.ReadPart(run[0], 0)
+		must(t, err)
+		for blob := run[0]; blob <= run[1]; blob++ {
+			d.drop(blob)
+		}
+		d.snapshot(uint64(2*index + 1))
+		d.snapshot(uint64(2*index + 2))
+		if _, err := d.ReadPart(run[1], 0); !errors.Is(err, ErrNoBlob) {
+			t.Fatalf("reading the freed blob %d gave %v", run[1], err)
+		}
+	}
+}
