@@ -122,6 +122,7 @@ func (a applier) Snapshot() (raft.FSMSnapshot, error) {
 		a.fail(err)
 		return nil, err
 	}
+	capture.Replicated = len(votersOf(a.members())) > 1
 	return capture, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 
@@ -91,7 +92,7 @@ func NewBodies(folder string, options Options) *Bodies {
 	if options.CacheBytes == 0 {
 		options.CacheBytes = defaultCacheBytes
 	}
-	return &Bodies{folder: folder, files: &tableFS{FS: vfs.Default}, options: options}
+	return &Bodies{folder: folder, files: &tableFS{FS: vfs.Default, folder: filepath.Clean(folder)}, options: options}
 }
 
 // Put stores the parts of one log entry of entryBytes bytes. It keeps their memory, and does no I/O.

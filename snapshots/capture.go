@@ -28,6 +28,10 @@ const (
 
 // Capture is a snapshot in the making. It implements raft.FSMSnapshot.
 type Capture struct {
+	// Replicated, set before Persist, says that other nodes can replace a table that proves damaged. Without it,
+	// new tables are read back from the disk, while the log can still make them anew.
+	Replicated bool
+
 	store  *Store
 	files  *tableFS
 	folder string
@@ -153,6 +157,7 @@ func (c *Capture) describeCheckpoint() ([]file, error) {
 		sum, listed := known[name]
 		if !listed || !sameFile(location, previous.path(name)) {
 			sum, listed = c.files.digestAsWritten(location)
+			listed = listed && c.Replicated
 		}
 		if !listed {
 			if sum, err = digestOf(location); err == nil && strings.HasSuffix(name, tableSuffix) {

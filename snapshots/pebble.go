@@ -228,7 +228,7 @@ func digestOf(path string) (digest, error) {
 	return sum, errors.Join(err, file.Close())
 }
 
-// checkTable verifies Pebble's own block checksums, so that a manifest never vouches for a damaged table.
+// checkTable verifies Pebble's own block checksums, since a checksum taken from the disk would vouch for any damage there.
 func checkTable(path string) error {
 	file, err := vfs.Default.Open(path)
 	if err != nil {

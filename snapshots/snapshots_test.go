@@ -361,17 +361,38 @@ func TestDamageIsNamedAndNeverSent(t *testing.T) {
 }
 
 func TestSnapshotRefusesADamagedTable(t *testing.T) {
+	// Only a node with no peers reads every new table back. The others notice a write by another program.
+	for replicated, modifiedLater := range map[bool]time.Duration{false: 0, true: time.Second} {
+		d := newDisk(t)
+		d.churn(rand.New(rand.NewPCG(1, 0)), 50)
+		d.capture(1).Release()
+		table := d.glob("bodies/*.sst")[0]
+		written, err := os.Stat(table)
+		must(t, err)
+		flipMiddle(t, table)
+		must(t, os.Chtimes(table, time.Time{}, written.ModTime().Add(modifiedLater)))
+		capture := d.capture(2)
+		capture.Replicated = replicated
+		expectDamage(t, d.persist(capture, 2), table)
+		if d.store.Index() != 0 {
+			t.Fatal("the snapshot was kept")
+		}
+	}
+}
+
+func TestAReplicatedSnapshotHasTheChecksumsOfWhatWasWritten(t *testing.T) {
 	d := newDisk(t)
 	d.churn(rand.New(rand.NewPCG(1, 0)), 50)
-	d.capture(1).Release()
-	table := d.glob("bodies/*.sst")[0]
-	flipMiddle(t, table)
-	// A coarse clock could give this write the same time as Pebble's.
-	must(t, os.Chtimes(table, time.Time{}, time.Now().Add(time.Second)))
-	expectDamage(t, d.persist(d.capture(2), 2), table)
-	if d.store.Index() != 0 {
-		t.Fatal("the snapshot was kept")
+	capture := d.capture(1)
+	capture.Replicated = true
+	must(t, d.persist(capture, 1))
+	table := d.glob("snapshots/*/bodies/*.sst")[0]
+	if _, known := d.files.digestAsWritten(table); !known {
+		t.Fatal("the table's checksum was not noted")
 	}
+	must(t, d.store.Scrub(t.Context()))
+	flipMiddle(t, table)
+	expectDamage(t, d.store.Scrub(t.Context()), table)
 }
 
 func TestAFreedBodyIsGoneForAReaderThatStoodBeforeIt(t *testing.T) {

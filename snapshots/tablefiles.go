@@ -19,6 +19,8 @@ const tableWriteBytes = 256 << 10
 // It notes each table's checksum as it is written, so that a snapshot need not read the table back.
 type tableFS struct {
 	vfs.FS
+	// folder is the live store's. A table made elsewhere is a checkpoint's copy, which may have copied damage.
+	folder string
 	// written holds a writtenTable under each file's name, until Pebble removes the file.
 	written sync.Map
 }
@@ -33,7 +35,7 @@ func (fs *tableFS) Open(name string, _ ...vfs.OpenOption) (vfs.File, error) { re
 
 func (fs *tableFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	file, err := fs.FS.Create(name, category)
-	if err != nil || !strings.HasSuffix(name, tableSuffix) {
+	if err != nil || !strings.HasSuffix(name, tableSuffix) || filepath.Dir(name) != fs.folder {
 		return file, err
 	}
 	table := &newTable{File: file, fs: fs, path: name}
