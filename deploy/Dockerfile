@@ -11,10 +11,11 @@ COPY . .
 ARG TARGETARCH VERSION
 RUN --mount=type=cache,target=/root/.cache/go-build \
     CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags "-s -w -X main.release=$VERSION" -o /raftbus ./cmd/raftbus
-RUN mkdir /empty
+RUN mkdir /empty && CGO_ENABLED=0 GOARCH=$TARGETARCH deploy/notices >/NOTICES.txt
 
 FROM scratch AS program
 COPY --from=build /raftbus /raftbus
+COPY --from=build /NOTICES.txt /NOTICES.txt
 # For the client commands, such as `move` from Azure.
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
 COPY --from=build --chown=65532:65532 /empty /tmp

@@ -76,6 +76,8 @@ class Image:
                 path.mkdir()
             elif source == "/raftbus":
                 os.link(program, path)
+            elif source == "/NOTICES.txt":
+                path.write_text(run(DEPLOY / "notices").stdout)
             else:
                 shutil.copy(ROOT / source, path)
             for flag in flags:
