@@ -173,11 +173,19 @@ func (c *checker) compareLocks(a, b *Delivery) int {
 	return cmp.Compare(a.LockedUntil, b.LockedUntil)
 }
 
+// voidedBetween reports whether a forced promotion ended the first lock. The old primary may hand over
+// a lock of before the promotion long after it, when the secondary's word that it has stored the grant is delayed.
+func (c *checker) voidedBetween(first, second *Delivery) bool {
+	granted := first.LockedUntil - c.LockDuration.Milliseconds()
+	return slices.ContainsFunc(c.voidings, func(v Request) bool {
+		return (first.Received <= v.End || granted <= c.Origin.Add(v.Start).UnixMilli()) && v.Start <= second.Received
+	})
+}
+
 // conflict says why one delivery cannot have followed another, if it cannot.
 func (c *checker) conflict(first, second *Delivery) (invariant, problem string) {
 	released := (c.may(first, Abandon) || c.may(first, DeadLetter)) && first.Settle.Start <= second.Received
-	expired := first.LockedUntil <= second.LockedUntil-c.LockDuration.Milliseconds() ||
-		slices.ContainsFunc(c.voidings, func(v Request) bool { return first.Received <= v.End && v.Start <= second.Received })
+	expired := first.LockedUntil <= second.LockedUntil-c.LockDuration.Milliseconds() || c.voidedBetween(first, second)
 	switch {
 	case first.Sequence != second.Sequence && c.Entities[first.Entity].Deduplicates:
 		return "I6", "has a second copy"

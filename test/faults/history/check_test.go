@@ -86,6 +86,19 @@ func TestCheck(t *testing.T) {
 		{"a message is consumed", "", func(s *story) { s.consume(s.send(Acknowledged, plain), plain) }},
 		{"an unknown send arrives or not", "", func(s *story) { s.send(Unknown, plain); s.consume(s.send(Unknown, plain), plain) }},
 		{"an unknown complete takes effect", "", func(s *story) { s.deliver(s.send(Acknowledged, plain), plain, Complete, Unknown) }},
+		{"a lock of before a forced promotion arrives after it", "", func(s *story) {
+			m := s.send(Acknowledged, plain)
+			late := s.deliver(m, plain, None, Unknown)
+			s.voidings = append(s.voidings, s.request(Acknowledged))
+			late.Received = s.request(Unknown).End
+			s.consume(m, plain)
+		}},
+		{"two locks are granted after a forced promotion", "I4", func(s *story) {
+			m := s.send(Acknowledged, plain)
+			s.voidings = append(s.voidings, s.request(Acknowledged))
+			s.deliver(m, plain, None, Unknown)
+			s.consume(m, plain)
+		}},
 		{"a lock runs out", "", func(s *story) {
 			m := s.send(Acknowledged, plain)
 			s.deliver(m, plain, Complete, Unknown)
