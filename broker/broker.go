@@ -24,6 +24,7 @@ import (
 
 	"raftbus/broker/sas"
 	"raftbus/cluster"
+	"raftbus/cluster/memory"
 	"raftbus/fsm"
 	"raftbus/fsm/message"
 )
@@ -33,6 +34,8 @@ type Options struct {
 	Logger *slog.Logger
 	// ClusterSecrets let their holder sign as sas.OperatorKeyName, with every right, to reset a lost root key.
 	ClusterSecrets []string
+	// MemoryLimit is the whole node's, and is detected if it is zero.
+	MemoryLimit memory.Limit
 }
 
 // Broker serves one node's clients.
@@ -40,6 +43,7 @@ type Broker struct {
 	cluster      *cluster.Cluster
 	log          *slog.Logger
 	operatorKeys []string
+	memory       memory.Shares
 
 	// Small sends have a budget of their own, so that large ones cannot hold them up.
 	smallSends, largeSends, transactions *budget
@@ -58,9 +62,10 @@ type Broker struct {
 
 // New makes the broker and has it observe the cluster. Call Initialize before serving clients.
 func New(c *cluster.Cluster, options Options) *Broker {
+	shares := options.MemoryLimit.Shares()
 	b := &Broker{
-		cluster: c, log: options.Logger,
-		smallSends: newBudget(smallSendBytes), largeSends: newBudget(largeSendBytes), transactions: newBudget(transactionBytes),
+		cluster: c, log: options.Logger, memory: shares,
+		smallSends: newBudget(int(shares.SmallSends)), largeSends: newBudget(int(shares.LargeSends)), transactions: newBudget(int(shares.Transactions)),
 		clients: map[*Client]struct{}{}, receivers: map[fsm.ReceiverID]*Receiver{}, senders: map[fsm.EntityID]map[*Sender]struct{}{},
 	}
 	if b.log == nil {
@@ -72,6 +77,9 @@ func New(c *cluster.Cluster, options Options) *Broker {
 	c.Observe(observer{b})
 	return b
 }
+
+// Memory is how the node's memory limit is divided.
+func (b *Broker) Memory() memory.Shares { return b.memory }
 
 // NewKey makes a key for an access rule.
 func NewKey() string {

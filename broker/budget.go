@@ -2,14 +2,8 @@ package broker
 
 import "sync"
 
-// What a node holds for its senders, however many there are.
-const (
-	smallSendBytes   = 32 << 20
-	largeSendBytes   = 256 << 20
-	transactionBytes = 256 << 20
-	// messageOverhead is charged for each message besides its bytes, so that empty ones are bounded too.
-	messageOverhead = 256
-)
+// messageOverhead is charged for each message besides its bytes, so that empty ones are bounded too.
+const messageOverhead = 256
 
 // budget bounds bytes held. It admits one request beyond its limit, so that any size gets through.
 type budget struct {

@@ -66,7 +66,7 @@ func (t *Transaction) add(refusal error, path fsm.Path, right fsm.Rights, bytes 
 	case t.operations >= maxTransactionOperations:
 		refusal = fsm.Errorf(fsm.QuotaExceeded, "A transaction can hold at most %d operations.", maxTransactionOperations)
 	case !t.client.broker.transactions.tryTake(bytes):
-		refusal = fsm.Errorf(Busy, "This node's open transactions already hold %d bytes. Try again.", transactionBytes)
+		refusal = fsm.Errorf(Busy, "This node's open transactions already hold %d bytes. Try again.", t.client.broker.memory.Transactions)
 	default:
 		t.operations++
 		t.bytes += bytes

@@ -13,6 +13,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/prometheus/client_golang/prometheus"
+
+	"raftbus/cluster/memory"
 )
 
 // Defaults of Config.
@@ -58,6 +60,8 @@ type Config struct {
 	PendingTimeout time.Duration
 	// KeepFreeBytes is disk space that sends leave free, beyond what the node needs to drain its backlog.
 	KeepFreeBytes int64
+	// MemoryLimit is the whole node's, and is detected if it is zero.
+	MemoryLimit memory.Limit
 	// Version is the build's version, shown in Status.
 	Version string
 	// Logger defaults to slog.Default.
@@ -85,6 +89,7 @@ func (c Config) withDefaults() (Config, error) {
 	c.ElectionTimeout = cmp.Or(c.ElectionTimeout, DefaultElectionTimeout)
 	c.SnapshotLogBytes = cmp.Or(c.SnapshotLogBytes, DefaultSnapshotLogBytes)
 	c.PendingTimeout = cmp.Or(c.PendingTimeout, DefaultPendingTimeout)
+	c.MemoryLimit = c.MemoryLimit.OrDetected()
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.Expect == 0 && len(c.Join) > 0 {
 		c.Expect = 3

@@ -32,5 +32,6 @@ func newDevCommand() *cobra.Command {
 	flags.IntVar(&config.Port, "port", client.DevPort, "the port that clients connect to; 0 picks a free one")
 	flags.StringVar(&config.Dir, "data", "", "keep the data in `DIR` (default raftbus/dev-PORT-NODES in the user's cache folder)")
 	flags.StringVar(&config.Entities, "entities", "", "create the queues and topics of this `FILE`, the emulator's Config.json (default one queue, orders)")
+	flags.Var(&config.MemoryLimit, "memory-limit", "memory that each node may use, such as 1GiB (default an equal part of the cgroup's limit, or of the machine's memory)")
 	return command
 }

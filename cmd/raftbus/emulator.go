@@ -52,6 +52,7 @@ func newEmulatorCommand() *cobra.Command {
 	flags.StringVar(&config.EntitiesFile, "entities", "", "create the queues and topics of this `FILE`, the emulator's Config.json")
 	flags.StringVar(&config.Tier, "tier", "premium", "whose limits to take: premium or standard")
 	flags.Var((*list)(&config.Transport.HostNames), "tls-name", "a `HOST` name that HTTPS clients use; repeatable (default the host's name)")
+	flags.Var(&config.MemoryLimit, "memory-limit", memoryLimitHelp)
 	return command
 }
 
@@ -64,7 +65,7 @@ func checkPort(setting, port string) error {
 
 func emulate(ctx context.Context, config node.Config) error {
 	slog.SetDefault(config.Logger)
-	go paceCollector(ctx)
+	go paceCollector(ctx, config.MemoryLimit)
 	n, err := node.StartThrowaway(ctx, config)
 	if errors.Is(err, context.Canceled) {
 		return nil

@@ -17,7 +17,10 @@ import (
 	"raftbus/transport"
 )
 
-const defaultDrainTimeout = 10 * time.Second
+const (
+	defaultDrainTimeout = 10 * time.Second
+	memoryLimitHelp     = "memory that the node may use, such as 4GiB (default the cgroup's limit, or the machine's memory)"
+)
 
 // serveFlags are the flags of serve: those that go straight into the node's settings, and the rest.
 type serveFlags struct {
@@ -74,6 +77,7 @@ func newServeCommand() *cobra.Command {
 	flags.StringVar(&member.LogStore, "log-store", "", "Raft log of a new data folder: bolt or wal (default bolt)")
 	flags.Int64Var(&member.SnapshotLogBytes, "snapshot-log-bytes", cluster.DefaultSnapshotLogBytes, "least growth of the log between two snapshots")
 	flags.Int64Var(&member.KeepFreeBytes, "keep-free-bytes", 0, "disk space that sends leave free, beyond what the node needs to drain its backlog")
+	flags.Var(&f.config.MemoryLimit, "memory-limit", memoryLimitHelp)
 	flags.StringVar(&f.logFormat, "log-format", "text", "text or json")
 	flags.StringVar(&f.logLevel, "log-level", "info", "debug, info, warn or error")
 	flags.BoolVar(&f.supervised, "supervised", false, "shut down when standard input closes")
@@ -104,7 +108,7 @@ func (f *serveFlags) complete() error {
 func (f *serveFlags) serve(ctx context.Context) error {
 	// Libraries that use package log then follow --log-format too.
 	slog.SetDefault(f.config.Logger)
-	go paceCollector(ctx)
+	go paceCollector(ctx, f.config.MemoryLimit)
 	var orphaned <-chan struct{}
 	if f.supervised {
 		orphaned = child.Orphaned()

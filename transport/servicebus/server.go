@@ -43,8 +43,10 @@ type Server struct {
 
 // NewServer makes a server with no connections.
 func NewServer(b *broker.Broker, log *slog.Logger) *Server {
+	limits := amqp.DefaultLimits()
+	limits.HeldBytes, limits.UnsettledBytes = b.Memory().Incoming, b.Memory().Unanswered
 	return &Server{
-		broker: b, amqp: amqp.NewServer("raftbus", amqp.DefaultLimits(), log),
+		broker: b, amqp: amqp.NewServer("raftbus", limits, log),
 		bulky: make(chan struct{}, maxBulkyRequests), connections: map[*connection]struct{}{},
 	}
 }

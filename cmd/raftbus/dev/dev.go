@@ -6,6 +6,7 @@
 package dev
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,8 @@ import (
 	"path/filepath"
 	"sync"
 	"time"
+
+	"raftbus/cluster/memory"
 )
 
 const (
@@ -37,6 +40,8 @@ type Config struct {
 	Dir string
 	// Entities is an entities file. Without one there is a queue called orders.
 	Entities string
+	// MemoryLimit is each node's. By default they divide the memory that there is.
+	MemoryLimit memory.Limit
 	// Output receives the text for the user.
 	Output io.Writer
 }
@@ -79,6 +84,7 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	c.Port = door.port
+	c.MemoryLimit = cmp.Or(c.MemoryLimit, memory.Detect(len(c.nodes)))
 
 	var running sync.WaitGroup
 	defer running.Wait()

@@ -97,7 +97,8 @@ func (c *cluster) runOnce(ctx context.Context, n *node, restarted bool) error {
 	defer log.Close()
 	cmd := exec.Command(program, "serve", "--supervised", "--name", n.name, "--data", n.dir,
 		"--listen", n.addr, "--cluster-listen", n.clusterAddr, "--join", strings.Join(c.join, ","),
-		"--expect", strconv.Itoa(c.Nodes), "--entities", c.Entities, "--drain-timeout", drainTimeout.String())
+		"--expect", strconv.Itoa(c.Nodes), "--entities", c.Entities, "--drain-timeout", drainTimeout.String(),
+		"--memory-limit", c.MemoryLimit.String())
 	cmd.Args = append(cmd.Args, n.regionFlags()...)
 	// Settings meant for another cluster must not reach these nodes.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(strings.ToUpper(v), "RAFTBUS_") })

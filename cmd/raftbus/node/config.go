@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"raftbus/cluster"
+	"raftbus/cluster/memory"
 	"raftbus/fsm"
 	"raftbus/transport"
 	"raftbus/transport/amqp"
@@ -22,7 +23,7 @@ const DefaultListen = "127.0.0.1:5672"
 
 // Config describes a node. Key and Cluster.DataDir are required.
 type Config struct {
-	// Start fills in the loggers, the metrics registry and the certificates of these two.
+	// Start fills in the loggers, the metrics registry, the memory limit and the certificates of these two.
 	Cluster   cluster.Config
 	Transport transport.Config
 
@@ -33,6 +34,8 @@ type Config struct {
 	// TLSCert and TLSKey are the operator's PEM files. Without them the cluster's CA issues a
 	// certificate for Transport.HostNames.
 	TLSCert, TLSKey string
+	// MemoryLimit is detected if it is zero. The node keeps to it, but does not tell the Go runtime.
+	MemoryLimit memory.Limit
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger
 }

@@ -58,6 +58,8 @@ func Start(config Config) (*Node, error) {
 	if len(config.Transport.Listen) == 0 {
 		config.Transport.Listen = []string{DefaultListen}
 	}
+	config.MemoryLimit = config.MemoryLimit.OrDetected()
+	config.Cluster.MemoryLimit = config.MemoryLimit
 	n := &Node{config: config, log: cmp.Or(config.Logger, slog.Default()), started: make(chan struct{})}
 	entitiesFile, err := n.readEntities()
 	if err != nil {
@@ -76,14 +78,14 @@ func Start(config Config) (*Node, error) {
 		n.door.Shutdown(context.Background())
 		return nil, err
 	}
-	n.broker = broker.New(n.cluster, broker.Options{Logger: n.log, ClusterSecrets: config.Cluster.Secrets})
+	n.broker = broker.New(n.cluster, broker.Options{Logger: n.log, ClusterSecrets: config.Cluster.Secrets, MemoryLimit: config.MemoryLimit})
 	n.amqp = servicebus.NewServer(n.broker, n.log)
 	registry.MustRegister(n.door.Collector())
 
 	n.cluster.OnRemoval(n.dismissClients)
 	n.life, n.end = context.WithCancelCause(context.Background())
 	n.door.Serve(n.handlers(n.withEntities(registry)))
-	n.log.Info("listening", "node", n.cluster.Name(), "addresses", n.Addrs(), "version", config.Cluster.Version)
+	n.log.Info("listening", "node", n.cluster.Name(), "addresses", n.Addrs(), "version", config.Cluster.Version, "memory_limit", int64(config.MemoryLimit))
 
 	n.background.Go(func() {
 		if err := n.prepare(n.life, entitiesFile); err != nil {
