@@ -1,10 +1,9 @@
 package fsm
 
 import (
-	"strings"
-
 	"raftbus/fsm/codec"
 	"raftbus/fsm/filter"
+	"raftbus/fsm/text"
 )
 
 // Definition describes an entity to create.
@@ -43,7 +42,7 @@ func (d *Definition) compile(tier Tier) ([]*filter.Compiled, *Error) {
 }
 
 func checkNotOwnTarget(path Path, s *Settings) *Error {
-	if own := strings.ToLower(path.String()); ForwardTarget(s.ForwardTo) == own || ForwardTarget(s.ForwardDeadLetteredMessagesTo) == own {
+	if own := text.ToLower(path.String()); ForwardTarget(s.ForwardTo) == own || ForwardTarget(s.ForwardDeadLetteredMessagesTo) == own {
 		return Errorf(InvalidArgument, "'%s' cannot forward messages to itself (ForwardTo, ForwardDeadLetteredMessagesTo).", path)
 	}
 	return nil

@@ -1,12 +1,11 @@
 package fsm
 
 import (
-	"strings"
-
 	"raftbus/fsm/codec"
 	"raftbus/fsm/filter"
 	"raftbus/fsm/message"
 	"raftbus/fsm/table"
+	"raftbus/fsm/text"
 )
 
 // EntityID names an entity for as long as it exists. It is never used again. Zero is none.
@@ -128,10 +127,10 @@ func nameLess(a, b nameRow) bool {
 	}
 }
 
-func (e *entity) nameRow() nameRow { return nameRow{e.parentID, e.kind, strings.ToLower(e.name), e} }
+func (e *entity) nameRow() nameRow { return nameRow{e.parentID, e.kind, text.ToLower(e.name), e} }
 
 func (m *Machine) named(parent EntityID, kind Kind, name string) *entity {
-	row, _ := m.names.Get(nameRow{parent: parent, kind: kind, lower: strings.ToLower(name)})
+	row, _ := m.names.Get(nameRow{parent: parent, kind: kind, lower: text.ToLower(name)})
 	return row.entity
 }
 

@@ -3,10 +3,10 @@ package fsm
 import (
 	"bytes"
 	"slices"
-	"strings"
 
 	"raftbus/fsm/codec"
 	"raftbus/fsm/message"
+	"raftbus/fsm/text"
 )
 
 // Rights is a set of the rights that an access rule gives.
@@ -56,7 +56,7 @@ func codeAccessRule(c *codec.Coder, r *AccessRule) {
 
 // FindAccessRule returns the position of the rule with that name, or -1. Names ignore case.
 func FindAccessRule(rules []AccessRule, name string) int {
-	return slices.IndexFunc(rules, func(rule AccessRule) bool { return strings.EqualFold(rule.Name, name) })
+	return slices.IndexFunc(rules, func(rule AccessRule) bool { return text.EqualFold(rule.Name, name) })
 }
 
 func checkAccessRules(rules []AccessRule, most int) *Error {
@@ -193,7 +193,7 @@ func (s *SetClusterValue) code(c *codec.Coder) {
 
 func (s *SetClusterValue) apply(m *Machine, _ *lease) Result {
 	if stored := m.values[s.Key]; s.Conditional && !bytes.Equal(stored, s.Expect) {
-		return Result{Err: Errorf(Conflict, "The value %q was changed by another request.", s.Key), Value: stored}
+		return Result{Err: Errorf(Conflict, "The value %s was changed by another request.", text.Quote(s.Key)), Value: stored}
 	}
 	if len(s.Value) == 0 {
 		delete(m.values, s.Key)

@@ -1,9 +1,11 @@
 package fsm
 
 import (
+	"fmt"
 	"strings"
 
 	"raftbus/fsm/filter"
+	"raftbus/fsm/text"
 )
 
 // SubQueue is one of the places in an entity that receivers read.
@@ -29,12 +31,12 @@ type Path struct {
 
 // ParsePath reads "orders" or "events/Subscriptions/audit", either perhaps followed by
 // "/$DeadLetterQueue" or "/$Transfer/$DeadLetterQueue". Outer slashes are dropped.
-func ParsePath(text string) Path {
+func ParsePath(written string) Path {
 	var path Path
-	segments := strings.Split(strings.Trim(text, "/"), "/")
+	segments := strings.Split(strings.Trim(written, "/"), "/")
 	endsWith := func(word string) bool {
 		last := len(segments) - 1
-		if last < 1 || !strings.EqualFold(segments[last], word) {
+		if last < 1 || !text.EqualFold(segments[last], word) {
 			return false
 		}
 		segments = segments[:last]
@@ -46,7 +48,7 @@ func ParsePath(text string) Path {
 			path.Sub = TransferDeadLetterQueue
 		}
 	}
-	if count := len(segments); count >= 3 && strings.EqualFold(segments[count-2], "Subscriptions") {
+	if count := len(segments); count >= 3 && text.EqualFold(segments[count-2], "Subscriptions") {
 		path.Subscription, segments = segments[count-1], segments[:count-2]
 	}
 	path.Name = strings.Join(segments, "/")
@@ -72,11 +74,11 @@ func (p Path) Check(kind Kind) *Error {
 	if kind == Subscription {
 		return checkName("subscription", p.Subscription, maxShortName, "._-~")
 	}
-	if err := checkName(strings.ToLower(kind.String()), p.Name, maxEntityName, "._-~/"); err != nil {
+	if err := checkName(text.ToLower(kind.String()), p.Name, maxEntityName, "._-~/"); err != nil {
 		return err
 	}
 	// Such a name could not be told from the path of a subscription or a rule.
-	if lower := strings.ToLower(p.Name) + "/"; strings.Contains(lower, "/subscriptions/") || strings.Contains(lower, "//") {
+	if lower := text.ToLower(p.Name) + "/"; strings.Contains(lower, "/subscriptions/") || strings.Contains(lower, "//") {
 		return Errorf(InvalidArgument, "The name '%s' must not contain '/Subscriptions' or '//'.", p.Name)
 	}
 	return nil
@@ -84,7 +86,7 @@ func (p Path) Check(kind Kind) *Error {
 
 // CheckRuleName refuses a name that a rule cannot have.
 func CheckRuleName(name string) *Error {
-	if strings.EqualFold(name, filter.DefaultRuleName) {
+	if text.EqualFold(name, filter.DefaultRuleName) {
 		return nil
 	}
 	// Frameworks name rules after message types, which brings '+' and '`'.
@@ -100,8 +102,8 @@ func checkName(what, name string, longest int, punctuation string) *Error {
 		valid = alphanumeric(name[i]) || strings.IndexByte(punctuation, name[i]) >= 0
 	}
 	if !valid {
-		return Errorf(InvalidArgument, "The %s name %.300q is not valid: use 1 to %d letters, digits or any of %s, and start and end with a letter or digit.",
-			what, name, longest, punctuation)
+		return Errorf(InvalidArgument, "The %s name %s is not valid: use 1 to %d letters, digits or any of %s, and start and end with a letter or digit.",
+			what, text.Quote(fmt.Sprintf("%.300s", name)), longest, punctuation)
 	}
 	return nil
 }

@@ -1,10 +1,9 @@
 package fsm
 
 import (
-	"strings"
-
 	"raftbus/fsm/codec"
 	"raftbus/fsm/filter"
+	"raftbus/fsm/text"
 )
 
 type ruleRow struct {
@@ -18,7 +17,7 @@ func ruleLess(a, b ruleRow) bool {
 }
 
 func ruleKey(subscription EntityID, name string) ruleRow {
-	return ruleRow{subscription: subscription, lower: strings.ToLower(name)}
+	return ruleRow{subscription: subscription, lower: text.ToLower(name)}
 }
 
 func compileRules(rules []filter.Rule) ([]*filter.Compiled, *Error) {
@@ -28,10 +27,10 @@ func compileRules(rules []filter.Rule) ([]*filter.Compiled, *Error) {
 		if err := CheckRuleName(rule.Name); err != nil {
 			return nil, err
 		}
-		if names[strings.ToLower(rule.Name)] {
+		if names[text.ToLower(rule.Name)] {
 			return nil, Errorf(InvalidArgument, "The rule '%s' is given twice.", rule.Name)
 		}
-		names[strings.ToLower(rule.Name)] = true
+		names[text.ToLower(rule.Name)] = true
 		compiled, err := filter.Compile(rule)
 		if err != nil {
 			return nil, Errorf(InvalidArgument, "%s (rule '%s')", err, rule.Name)

@@ -6,6 +6,7 @@ import (
 
 	"raftbus/fsm/codec"
 	"raftbus/fsm/message"
+	"raftbus/fsm/text"
 )
 
 // Kind is the sort of an entity.
@@ -176,7 +177,7 @@ func ForwardTarget(setting string) string {
 	if _, afterScheme, isURL := strings.Cut(setting, "://"); isURL {
 		_, setting, _ = strings.Cut(afterScheme, "/")
 	}
-	return strings.ToLower(strings.Trim(setting, "/"))
+	return text.ToLower(strings.Trim(setting, "/"))
 }
 
 func (s *Settings) code(c *codec.Coder) {

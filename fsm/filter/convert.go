@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"raftbus/fsm/message"
+	"raftbus/fsm/text"
 )
 
 // typeNames are C#'s spellings.
@@ -140,8 +141,8 @@ var (
 	guidSyntax    = regexp.MustCompile(`^([[:xdigit:]]{32}|[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12})$`)
 )
 
-func parseAs(text string, kind message.Kind) (message.Value, error) {
-	trimmed := strings.TrimSpace(text)
+func parseAs(written string, kind message.Kind) (message.Value, error) {
+	trimmed := text.TrimSpace(written)
 	switch {
 	case isInteger(kind) && integerSyntax.MatchString(trimmed):
 		number, _ := new(big.Int).SetString(trimmed, 10)
@@ -157,36 +158,36 @@ func parseAs(text string, kind message.Kind) (message.Value, error) {
 	case isNumber(kind):
 		return unknown, errFormat
 	case kind == message.Bool:
-		if word := foldCase(trimmed); word == "true" || word == "false" {
+		if word := text.Fold(trimmed); word == "true" || word == "false" {
 			return message.BoolValue(word == "true"), nil
 		}
 		return unknown, failure("String was not recognized as a valid Boolean.")
 	case kind == message.Char:
-		if utf8.RuneCountInString(text) != 1 {
+		if utf8.RuneCountInString(written) != 1 {
 			return unknown, failure("String must be exactly one character long.")
 		}
-		return message.IntValue(kind, int64([]rune(text)[0])), nil
+		return message.IntValue(kind, int64([]rune(written)[0])), nil
 	case isDate(kind):
 		return parseDate(kind, trimmed)
 	case kind == message.TimeSpan:
 		return ParseTimeSpan(trimmed)
 	case kind == message.UUID:
-		return parseGUID(text)
+		return parseGUID(written)
 	case kind == message.URI:
-		return message.Value{Kind: kind, Text: text}, nil
+		return message.Value{Kind: kind, Text: written}, nil
 	default:
 		return unknown, invalidCast(message.String, kind)
 	}
 }
 
-func parseGUID(text string) (message.Value, error) {
-	text = strings.TrimSpace(text)
-	if last := len(text) - 1; last > 0 && (text[0] == '{' && text[last] == '}' || text[0] == '(' && text[last] == ')') {
-		text = text[1:last]
+func parseGUID(written string) (message.Value, error) {
+	written = text.TrimSpace(written)
+	if last := len(written) - 1; last > 0 && (written[0] == '{' && written[last] == '}' || written[0] == '(' && written[last] == ')') {
+		written = written[1:last]
 	}
-	if !guidSyntax.MatchString(text) {
+	if !guidSyntax.MatchString(written) {
 		return unknown, failure("Guid should contain 32 digits with 4 dashes (xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx).")
 	}
-	raw, err := hex.DecodeString(strings.ReplaceAll(text, "-", ""))
+	raw, err := hex.DecodeString(strings.ReplaceAll(written, "-", ""))
 	return message.Value{Kind: message.UUID, Text: string(raw)}, err
 }

@@ -6,10 +6,9 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"raftbus/fsm/message"
+	"raftbus/fsm/text"
 )
 
 // CorrelationFilter selects messages that equal it in every field that is not null and in every property.
@@ -61,7 +60,7 @@ func (f *CorrelationFilter) appendTerms(terms []term) []term {
 		}
 	}
 	for _, property := range f.Properties {
-		terms = append(terms, term{field: correlationFields, name: foldCase(property.Name), value: canonical(property.Value)})
+		terms = append(terms, term{field: correlationFields, name: text.Fold(property.Name), value: canonical(property.Value)})
 	}
 	slices.SortStableFunc(terms, compareNames)
 	return terms
@@ -86,22 +85,6 @@ func containsAll(have, wanted []term) bool {
 		}
 	}
 	return true
-}
-
-// foldCase gives two names the same form exactly when strings.EqualFold holds for them.
-func foldCase(name string) string {
-	return strings.Map(func(r rune) rune {
-		least := r
-		if r >= utf8.RuneSelf {
-			for other := unicode.SimpleFold(r); other != r; other = unicode.SimpleFold(other) {
-				least = min(least, other)
-			}
-		}
-		if 'A' <= least && least <= 'Z' {
-			return least + 'a' - 'A'
-		}
-		return least
-	}, name)
 }
 
 // canonical makes equal values identical. Numbers are equal across widths, since

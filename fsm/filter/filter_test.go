@@ -14,7 +14,7 @@ import (
 	"raftbus/fsm/message"
 )
 
-var text = message.StringValue
+var str = message.StringValue
 
 func whole(n int64) message.Value { return message.IntValue(message.Int32, n) }
 
@@ -34,11 +34,11 @@ func claim() *Subject {
 		Sequence: 7, EnqueuedAt: filed, Size: 300,
 		NewID: func() [16]byte { ids++; return [16]byte{ids} },
 		Properties: &message.Properties{
-			Subject: text("claim.filed"), MessageID: text("id-9"), CorrelationID: text("case-4"),
+			Subject: str("claim.filed"), MessageID: str("id-9"), CorrelationID: str("case-4"),
 			User: properties(
-				"city", text("Oslo"), "items", whole(14), "weight", message.FloatValue(1.5), "insured", message.BoolValue(true),
-				"remark", message.Value{}, "share", text("20%"), "owner", text("D'Arcy"), "zip code", whole(150), "x.y", text("z"),
-				"field", text("city"), "filed", timestamp(filed), "due", timestamp(filed.Add(2*message.Hour)), "lines", text("a\nb"),
+				"city", str("Oslo"), "items", whole(14), "weight", message.FloatValue(1.5), "insured", message.BoolValue(true),
+				"remark", message.Value{}, "share", str("20%"), "owner", str("D'Arcy"), "zip code", whole(150), "x.y", str("z"),
+				"field", str("city"), "filed", timestamp(filed), "due", timestamp(filed.Add(2*message.Hour)), "lines", str("a\nb"),
 				"guid", message.UUIDValue([16]byte{0xab}), "huge", message.Value{Kind: message.Uint64, Bits: math.MaxUint64},
 				"fee", fee, "ratio", floatValue(message.Float32, 0.1), "grade", message.IntValue(message.Char, 'A'),
 				"top", whole(math.MaxInt32), "tag", message.Value{Kind: message.Symbol, Text: "s"},
@@ -152,7 +152,7 @@ func TestFaultsAreRefusedWithTheirPlace(t *testing.T) {
 		"does not use it":    {Kind: SQL, Expression: `a = 1`, Parameters: properties("@spare", whole(1))},
 		"the limit is 1024":  {Kind: SQL, Expression: `a = '` + strings.Repeat("x", 1019) + `'`},
 		"at least one":       {Kind: Correlation},
-		"the limit is 65536": {Kind: Correlation, Correlation: CorrelationFilter{To: text(strings.Repeat("x", 70_000))}},
+		"the limit is 65536": {Kind: Correlation, Correlation: CorrelationFilter{To: str(strings.Repeat("x", 70_000))}},
 	} {
 		if _, err := Compile(rule); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
@@ -174,26 +174,26 @@ func TestActions(t *testing.T) {
 		failure string
 	}{
 		{`SET a = 1`, set("a", message.IntValue(message.Int64, 1)), ""},
-		{`SET a = RuleName SET b = a + '!';`, set("a", text("r"), "b", text("r!")), ""},
+		{`SET a = RuleName SET b = a + '!';`, set("a", str("r"), "b", str("r!")), ""},
 		{`REMOVE CITY`, func(p *message.Properties) { p.Remove("city") }, ""},
 		{`REMOVE rush`, set(), ""},
-		{`SET items = items / 4; SET sys.Label = city + '?'`, func(p *message.Properties) { p.Set("items", whole(3)); p.Subject = text("Oslo?") }, ""},
+		{`SET items = items / 4; SET sys.Label = city + '?'`, func(p *message.Properties) { p.Set("items", whole(3)); p.Subject = str("Oslo?") }, ""},
 		{`SET items = ' 8 '; SET top = 2.5; SET city = 1e20; SET insured = 'FALSE'`,
-			set("items", whole(8), "top", whole(2), "city", text("1E+20"), "insured", message.BoolValue(false)), ""},
+			set("items", whole(8), "top", whole(2), "city", str("1E+20"), "insured", message.BoolValue(false)), ""},
 		{`SET due = '1970-01-01T01:00:01+01:00'`, set("due", timestamp(1000)), ""},
 		{`SET items = rush; SET a = NULL; SET sys.Label = NULL`, set("items", message.Value{}, "a", message.Value{}), ""},
 		{`SET a = newid()`, set("a", message.UUIDValue([16]byte{1})), ""},
-		{`SET sys.MessageId = 'new'; SET a = sys.MessageId; SET sys.To = 'x'`, func(p *message.Properties) { p.Set("a", text("new")); p.To = text("x") }, ""},
-		{`SET sys.SessionId = city`, func(p *message.Properties) { p.SessionID, p.PartitionKey = text("Oslo"), text("Oslo") }, ""},
+		{`SET sys.MessageId = 'new'; SET a = sys.MessageId; SET sys.To = 'x'`, func(p *message.Properties) { p.Set("a", str("new")); p.To = str("x") }, ""},
+		{`SET sys.SessionId = city`, func(p *message.Properties) { p.SessionID, p.PartitionKey = str("Oslo"), str("Oslo") }, ""},
 		{`SET sys.TimeToLive = '1.00:02:03.5'`, func(p *message.Properties) { p.TimeToLive = message.Day + 123_500 }, ""},
 		{`SET sys.TimeToLive = '01:02:03'`, func(p *message.Properties) { p.TimeToLive = 3723 * message.Second }, ""},
-		{`SET a = 'kept'; SET items = 'many'; SET b = 1`, set("a", text("kept")), "Input string was not in a correct format."},
+		{`SET a = 'kept'; SET items = 'many'; SET b = 1`, set("a", str("kept")), "Input string was not in a correct format."},
 		{`SET items = top + 1`, set(), "too large or too small for an Int32"},
 		{`SET sys.TimeToLive = '00:00:00'`, set(), "positive"},
 		{`REMOVE sys.Anything`, set(), "cannot be removed"},
 	} {
 		subject, want := claim(), claim().Properties
-		want.Set("RuleName", text("r"))
+		want.Set("RuleName", str("r"))
 		c.change(want)
 		err := compile(t, Rule{Name: "r", Action: c.action}).Act(subject)
 		if (err == nil) != (c.failure == "") || (err != nil && !strings.Contains(err.Error(), c.failure)) {
@@ -210,7 +210,7 @@ func TestWorkAndGrowthAreBounded(t *testing.T) {
 	if err := compile(t, Rule{Action: strings.Repeat("SET city = city + city + city;", 32)}).Act(subject); !errors.Is(err, errTextTooLong) {
 		t.Errorf("tripling a string: %v", err)
 	}
-	subject.Properties.User = properties("long", text(strings.Repeat("a", 30_000)), "pattern", text(strings.Repeat("%a", 15_000)+"b"))
+	subject.Properties.User = properties("long", str(strings.Repeat("a", 30_000)), "pattern", str(strings.Repeat("%a", 15_000)+"b"))
 	if err := compile(t, Rule{Action: "SET a = long SET b = long SET c = long"}).Act(subject); !errors.Is(err, errTextTooLong) {
 		t.Errorf("copying a string: %v", err)
 	}
@@ -237,8 +237,8 @@ func TestLikeAgreesWithRegularExpressions(t *testing.T) {
 
 func TestRuleSurvivesItsStoredForm(t *testing.T) {
 	rule := Rule{
-		Name: "r", Kind: Correlation, Expression: "e", Parameters: properties("@a", whole(1)), Action: "x", ActionParameters: properties("@b", text("b")), CreatedAt: 5,
-		Correlation: CorrelationFilter{text("1"), text("2"), text("3"), text("4"), text("5"), text("6"), text("7"), text("8"), properties("c", whole(3))},
+		Name: "r", Kind: Correlation, Expression: "e", Parameters: properties("@a", whole(1)), Action: "x", ActionParameters: properties("@b", str("b")), CreatedAt: 5,
+		Correlation: CorrelationFilter{str("1"), str("2"), str("3"), str("4"), str("5"), str("6"), str("7"), str("8"), properties("c", whole(3))},
 	}
 	encoder := codec.Encoder(nil)
 	CodeRule(encoder, &rule)

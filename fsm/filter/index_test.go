@@ -16,11 +16,11 @@ func TestCorrelation(t *testing.T) {
 		filter CorrelationFilter
 		want   bool
 	}{
-		{CorrelationFilter{CorrelationID: text("case-4"), Properties: properties("CITY", text("Oslo"))}, true},
-		{CorrelationFilter{CorrelationID: text("case-4"), Subject: text("Claim.Filed")}, false},
-		{CorrelationFilter{Subject: text("claim.%")}, false},
-		{CorrelationFilter{To: text("")}, false},
-		{CorrelationFilter{Properties: properties("items", text("14"))}, false},
+		{CorrelationFilter{CorrelationID: str("case-4"), Properties: properties("CITY", str("Oslo"))}, true},
+		{CorrelationFilter{CorrelationID: str("case-4"), Subject: str("Claim.Filed")}, false},
+		{CorrelationFilter{Subject: str("claim.%")}, false},
+		{CorrelationFilter{To: str("")}, false},
+		{CorrelationFilter{Properties: properties("items", str("14"))}, false},
 		{CorrelationFilter{Properties: properties("items", message.FloatValue(14), "weight", floatValue(message.Float32, 1.5))}, true},
 		{CorrelationFilter{Properties: properties("rush", whole(1))}, false},
 	} {
@@ -45,7 +45,7 @@ func TestSelectReportsMatchesAndFailuresInOrder(t *testing.T) {
 	}
 	index.Add(2, compile(t, Rule{Name: "elsewhere", Kind: SQL, Expression: "city = 'Rome'"}))
 	index.Add(1, compile(t, Rule{Name: "Z", Kind: SQL, Expression: "1 / 0 = 1"}))
-	index.Add(1, compile(t, Rule{Name: "a", Kind: Correlation, Correlation: CorrelationFilter{MessageID: text("id-9")}, Action: "SET a = 1"}))
+	index.Add(1, compile(t, Rule{Name: "a", Kind: Correlation, Correlation: CorrelationFilter{MessageID: str("id-9")}, Action: "SET a = 1"}))
 	var got []string
 	for _, match := range index.Select(claim(), nil) {
 		got = append(got, fmt.Sprintf("%d %s %v %v", match.Subscription, match.Rule.Rule.Name, match.Rule.HasAction(), match.Err))
@@ -99,7 +99,7 @@ func TestIndexEqualsTryingEveryRule(t *testing.T) {
 func BenchmarkSelectAmongFiltersThatShareAField(b *testing.B) {
 	var index Index
 	for i := range 100_000 {
-		filter := CorrelationFilter{Subject: text("claim.filed"), Properties: properties("items", whole(int64(i)))}
+		filter := CorrelationFilter{Subject: str("claim.filed"), Properties: properties("items", whole(int64(i)))}
 		index.Add(uint32(i%2000), compile(b, Rule{Name: strconv.Itoa(i), Kind: Correlation, Correlation: filter}))
 	}
 	subject, matches := claim(), make([]Match, 0, 1)

@@ -4,8 +4,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode"
 	"unicode/utf8"
+
+	"raftbus/fsm/text"
 )
 
 // SyntaxError is a fault in a filter or an action, with its place.
@@ -51,18 +52,18 @@ var (
 func tokenize(source string) []token {
 	var tokens []token
 	for position := 0; ; {
-		rest := strings.TrimLeftFunc(source[position:], unicode.IsSpace)
+		rest := strings.TrimLeftFunc(source[position:], text.IsSpace)
 		start := len(source) - len(rest)
-		kind, text, width := scan(rest)
+		kind, content, width := scan(rest)
 		position = start + width
-		tokens = append(tokens, token{kind: kind, text: text, start: start, end: position})
+		tokens = append(tokens, token{kind: kind, text: content, start: start, end: position})
 		if kind == endToken || kind == faultToken {
 			return tokens
 		}
 	}
 }
 
-func scan(rest string) (kind tokenKind, text string, width int) {
+func scan(rest string) (kind tokenKind, content string, width int) {
 	first, firstWidth := utf8.DecodeRuneInString(rest)
 	switch {
 	case rest == "":
@@ -79,9 +80,9 @@ func scan(rest string) (kind tokenKind, text string, width int) {
 	case digitsWidth(rest) > 0:
 		width = numberWidth(rest)
 		return numberToken, rest[:width], width
-	case unicode.IsLetter(first):
+	case text.IsLetter(first):
 		word := rest[:wordWidth(rest)]
-		if i := slices.IndexFunc(keywords, func(keyword string) bool { return len(keyword) == len(word) && strings.EqualFold(keyword, word) }); i >= 0 {
+		if i := slices.IndexFunc(keywords, func(keyword string) bool { return len(keyword) == len(word) && text.EqualFold(keyword, word) }); i >= 0 {
 			return fixedToken, keywords[i], len(word)
 		}
 		return nameToken, word, len(word)
@@ -91,7 +92,7 @@ func scan(rest string) (kind tokenKind, text string, width int) {
 			return fixedToken, mark, len(mark)
 		}
 	}
-	return faultToken, fmt.Sprintf("Unrecognized character %q.", first), firstWidth
+	return faultToken, fmt.Sprintf("Unrecognized character %s.", text.QuoteRune(first)), firstWidth
 }
 
 // scanQuoted reads up to closer, which stands for itself when doubled.
@@ -109,7 +110,7 @@ func scanQuoted(rest string, kind tokenKind, closer byte) (tokenKind, string, in
 }
 
 func wordWidth(rest string) int {
-	return len(rest) - len(strings.TrimLeftFunc(rest, func(r rune) bool { return r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r) }))
+	return len(rest) - len(strings.TrimLeftFunc(rest, func(r rune) bool { return r == '_' || text.IsLetter(r) || text.IsDigit(r) }))
 }
 
 func digitsWidth(rest string) int { return len(rest) - len(strings.TrimLeft(rest, "0123456789")) }

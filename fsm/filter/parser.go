@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"raftbus/fsm/message"
+	"raftbus/fsm/text"
 )
 
 // parser reads tests and values with one set of functions, since "(" may open
@@ -66,7 +67,7 @@ func (p *parser) finish() error {
 		p.fail(p.peek(), "Expected the end of the expression.")
 	}
 	if i := slices.Index(p.used, false); i >= 0 && p.err == nil {
-		return fmt.Errorf("the parameter %q is given twice, or the SQL expression does not use it", p.parameters[i].Name)
+		return fmt.Errorf("the parameter %s is given twice, or the SQL expression does not use it", text.Quote(p.parameters[i].Name))
 	}
 	return p.err
 }
@@ -291,7 +292,7 @@ func (p *parser) number(t token) expression {
 }
 
 func (p *parser) parameter(t token) expression {
-	i := slices.IndexFunc(p.parameters, func(parameter message.Property) bool { return strings.EqualFold(parameter.Name, t.text) })
+	i := slices.IndexFunc(p.parameters, func(parameter message.Property) bool { return text.EqualFold(parameter.Name, t.text) })
 	if i < 0 {
 		p.fail(t, "No value was given for this parameter.")
 		return constant{}
@@ -304,7 +305,7 @@ func (p *parser) call() expression {
 	name := p.next()
 	p.expect("(")
 	var result expression = newID{}
-	switch foldCase(name.text) {
+	switch text.Fold(name.text) {
 	case "newid":
 	case "property", "p":
 		result = lookup{p.value()}
@@ -321,7 +322,7 @@ func (p *parser) property(anySystem bool) property {
 	if p.peek().kind == nameToken && p.followedBy(".") {
 		scope := p.next()
 		p.next()
-		if system = foldCase(scope.text) == "sys"; !system && foldCase(scope.text) != "user" {
+		if system = text.Fold(scope.text) == "sys"; !system && text.Fold(scope.text) != "user" {
 			p.fail(scope, "The scope must be 'sys' or 'user'. Write a name that contains a dot in [brackets].")
 		}
 	}
@@ -332,7 +333,7 @@ func (p *parser) property(anySystem bool) property {
 	if !system {
 		return property{name: name.text}
 	}
-	known := systemProperties[foldCase(name.text)]
+	known := systemProperties[text.Fold(name.text)]
 	if known == nil {
 		if !anySystem {
 			p.fail(name, "There is no such system property. (A message's subject is sys.Label.)")

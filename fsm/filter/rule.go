@@ -9,10 +9,10 @@ package filter
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"raftbus/fsm/codec"
 	"raftbus/fsm/message"
+	"raftbus/fsm/text"
 )
 
 // Kind is the sort of filter that a rule has.
@@ -96,7 +96,7 @@ func Compile(rule Rule) (*Compiled, error) {
 	if size := dataSize(&rule); size > maxRuleData {
 		return nil, fmt.Errorf("the rule's parameters and correlation values take %d bytes, and the limit is %d", size, maxRuleData)
 	}
-	c := &Compiled{Rule: rule, lowerName: strings.ToLower(rule.Name)}
+	c := &Compiled{Rule: rule, lowerName: text.ToLower(rule.Name)}
 	var err error
 	switch rule.Kind {
 	case True, False:

@@ -8,10 +8,9 @@ package message
 
 import (
 	"slices"
-	"strings"
-	"unicode"
 
 	"raftbus/fsm/codec"
+	"raftbus/fsm/text"
 )
 
 // Property is one application property, or one parameter of a rule.
@@ -86,10 +85,10 @@ func (p *Properties) Set(name string, value Value) {
 func (p *Properties) Merge(changes []Property) {
 	places := make(map[string]int, len(p.User)+len(changes))
 	for i, property := range slices.Backward(p.User) {
-		places[foldName(property.Name)] = i
+		places[text.Fold(property.Name)] = i
 	}
 	for _, change := range changes {
-		name := foldName(change.Name)
+		name := text.Fold(change.Name)
 		if i, exists := places[name]; exists {
 			p.User[i].Value = change.Value
 		} else {
@@ -98,24 +97,13 @@ func (p *Properties) Merge(changes []Property) {
 	}
 }
 
-// foldName is the same for two names exactly when strings.EqualFold says that they are equal.
-func foldName(name string) string {
-	return strings.Map(func(letter rune) rune {
-		least := letter
-		for other := unicode.SimpleFold(letter); other != letter; other = unicode.SimpleFold(other) {
-			least = min(least, other)
-		}
-		return least
-	}, name)
-}
-
 // Remove deletes an application property, if present.
 func (p *Properties) Remove(name string) {
-	p.User = slices.DeleteFunc(p.User, func(property Property) bool { return strings.EqualFold(property.Name, name) })
+	p.User = slices.DeleteFunc(p.User, func(property Property) bool { return text.EqualFold(property.Name, name) })
 }
 
 func (p *Properties) index(name string) int {
-	return slices.IndexFunc(p.User, func(property Property) bool { return strings.EqualFold(property.Name, name) })
+	return slices.IndexFunc(p.User, func(property Property) bool { return text.EqualFold(property.Name, name) })
 }
 
 // Clone returns a copy that Set and Remove can change without touching p.
