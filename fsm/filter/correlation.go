@@ -1,11 +1,9 @@
 package filter
 
 import (
-	"cmp"
 	"iter"
 	"math"
 	"slices"
-	"strings"
 
 	"raftbus/fsm/message"
 	"raftbus/fsm/text"
@@ -36,7 +34,7 @@ func (f *CorrelationFilter) Fields() iter.Seq2[string, *message.Value] {
 	}
 }
 
-// term is one "name equals value" in a form that == compares and a map can hold.
+// term is one "name equals value" with the name folded and the value canonical.
 type term struct {
 	// field is a position in CorrelationFilter.fields, or correlationFields for an application property.
 	field int
@@ -44,43 +42,37 @@ type term struct {
 	value message.Value
 }
 
-func compareNames(a, b term) int {
-	return cmp.Or(cmp.Compare(a.field, b.field), strings.Compare(a.name, b.name))
-}
-
-// terms is sorted by name and has no repeats.
 func (f *CorrelationFilter) terms() []term {
-	return slices.Compact(f.appendTerms(nil))
-}
-
-func (f *CorrelationFilter) appendTerms(terms []term) []term {
+	var terms []term
 	for i, field := range f.fields() {
 		if !field.IsNull() {
 			terms = append(terms, term{field: i, value: message.StringValue(field.String())})
 		}
 	}
+	terms = slices.Grow(terms, len(f.Properties))
 	for _, property := range f.Properties {
 		terms = append(terms, term{field: correlationFields, name: text.Fold(property.Name), value: canonical(property.Value)})
 	}
-	slices.SortStableFunc(terms, compareNames)
 	return terms
 }
 
-// messageTerms is sorted by name. Of two properties that differ only in case the first counts, as in Properties.Get.
-func messageTerms(p *message.Properties, buffer []term) []term {
-	if p == nil {
-		return buffer
-	}
-	all := CorrelationFilter{
-		CorrelationID: p.CorrelationID, MessageID: p.MessageID, To: p.To, ReplyTo: p.ReplyTo, Subject: p.Subject,
-		SessionID: p.SessionID, ReplyToSessionID: p.ReplyToSessionID, ContentType: p.ContentType, Properties: p.User,
-	}
-	return slices.CompactFunc(all.appendTerms(buffer), func(a, b term) bool { return compareNames(a, b) == 0 })
+// messageFields is in the order of CorrelationFilter.fields.
+func messageFields(p *message.Properties) [correlationFields]*message.Value {
+	return [...]*message.Value{&p.CorrelationID, &p.MessageID, &p.To, &p.ReplyTo, &p.Subject, &p.SessionID, &p.ReplyToSessionID, &p.ContentType}
 }
 
-func containsAll(have, wanted []term) bool {
-	for _, want := range wanted {
-		if i, found := slices.BinarySearchFunc(have, want, compareNames); !found || have[i] != want {
+// hasAll reports whether the message has every term. Of two properties that differ only in case the first counts.
+func (e *evaluation) hasAll(terms []term) bool {
+	for i := range terms {
+		t := &terms[i]
+		var value message.Value
+		if t.field < correlationFields {
+			value = e.fieldText(*messageFields(e.properties())[t.field])
+		} else {
+			value = e.user(t.name)
+		}
+		e.Work += canonicalWork(value)
+		if canonical(value) != t.value {
 			return false
 		}
 	}

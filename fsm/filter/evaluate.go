@@ -2,8 +2,10 @@ package filter
 
 import (
 	"fmt"
+	"sync"
 
 	"raftbus/fsm/message"
+	"raftbus/fsm/text"
 )
 
 // Kinds of value that exist only during an evaluation.
@@ -34,37 +36,60 @@ const (
 	errTextTooLong  failure = "The expression produces more text than the properties of a message can hold."
 )
 
-const (
-	// maxWork bounds one filter or action, in steps of LIKE and bytes of joined text.
-	maxWork = 1 << 22
-	// maxText bounds one joined string, and what an action adds to a message.
-	maxText = 64 << 10
-)
+// maxText bounds one joined string, and what an action adds to a message.
+const maxText = 64 << 10
 
+// evaluation is one call's view of a message. What it learns about the message lasts
+// only for that call, so a replica that was restored between two calls counts the same work.
 type evaluation struct {
 	*Subject
-	work int
+	names    nameTable
+	sketches sketches
+	printed  [2]printedField
+	lists    []key
+
+	// allowed and steps are what the present filter or action has used of its limit.
+	allowed int64
+	steps   stepCount
 }
 
-func (e *evaluation) spend(work int) error {
-	if e.work += work; e.work > maxWork {
-		return errTooMuchWork
-	}
-	return nil
+// evaluations spares a topic an allocation for each message.
+var evaluations = sync.Pool{New: func() any { return new(evaluation) }}
+
+func newEvaluation(s *Subject) *evaluation {
+	e := evaluations.Get().(*evaluation)
+	e.Subject = s
+	return e
 }
+
+func (e *evaluation) release() {
+	*e = evaluation{lists: e.lists[:0]}
+	evaluations.Put(e)
+}
+
+// noProperties is only read.
+var noProperties message.Properties
 
 func (e *evaluation) properties() *message.Properties {
 	if e.Properties == nil {
-		return &message.Properties{}
+		return &noProperties
 	}
 	return e.Properties
 }
 
-func (e *evaluation) user(name string) message.Value {
-	if value, found := e.properties().Get(name); found {
-		return plain(value)
+func (e *evaluation) user(folded string) message.Value {
+	e.Work += nodeWork + int64(len(folded))/8
+	if position := e.names.find(e.Subject, folded); position >= 0 {
+		return plain(e.Properties.User[position].Value)
 	}
 	return unknown
+}
+
+func (e *evaluation) compare(operator comparator, left, right message.Value) (truth, error) {
+	if err := e.charge(compareWork(left, right)); err != nil {
+		return maybe, err
+	}
+	return operator.apply(left, right)
 }
 
 // plain turns a symbol into the string that .NET sees.
@@ -122,6 +147,7 @@ func (j junction) decide(e *evaluation) (truth, error) {
 type negation struct{ operand test }
 
 func (n negation) decide(e *evaluation) (truth, error) {
+	e.Work += nodeWork / 2
 	outcome, err := n.operand.decide(e)
 	return -outcome, err
 }
@@ -149,7 +175,7 @@ func (c comparison) decide(e *evaluation) (truth, error) {
 	if err != nil {
 		return maybe, err
 	}
-	return c.operator.apply(left, right)
+	return e.compare(c.operator, left, right)
 }
 
 func computeBoth(e *evaluation, first, second expression) (left, right message.Value, err error) {
@@ -175,7 +201,7 @@ func (m membership) decide(e *evaluation) (truth, error) {
 		if err != nil {
 			return maybe, err
 		}
-		outcome, err := equals.apply(subject, value)
+		outcome, err := e.compare(equals, subject, value)
 		if err != nil || outcome == yes {
 			return outcome, err
 		}
@@ -190,15 +216,16 @@ func (c constant) compute(*evaluation) (message.Value, error) { return message.V
 
 // property is an application property unless system is set.
 type property struct {
-	name   string
-	system *systemProperty
+	name, folded string
+	system       *systemProperty
 }
 
 func (p property) read(e *evaluation) message.Value {
 	if p.system != nil {
+		e.Work += nodeWork
 		return p.system.read(e)
 	}
-	return e.user(p.name)
+	return e.user(p.folded)
 }
 
 func (p property) compute(e *evaluation) (message.Value, error) { return p.read(e), nil }
@@ -213,9 +240,11 @@ func (l lookup) compute(e *evaluation) (message.Value, error) {
 		return unknown, err
 	case name.Kind != message.String:
 		return unknown, failuref("The name of a property must be a string, but is of type '%s'.", typeName(name.Kind))
-	default:
-		return e.user(name.Text), nil
 	}
+	if err := e.charge(nodeWork + foldWork*int64(len(name.Text))); err != nil {
+		return unknown, err
+	}
+	return e.user(text.Fold(name.Text)), nil
 }
 
 type newID struct{}
@@ -224,6 +253,7 @@ func (newID) compute(e *evaluation) (message.Value, error) {
 	if e.NewID == nil {
 		return unknown, failure("newid() cannot be used here.")
 	}
+	e.Work += formatWork
 	return message.UUIDValue(e.NewID()), nil
 }
 
@@ -235,16 +265,23 @@ type arithmetic struct {
 func (a arithmetic) compute(e *evaluation) (message.Value, error) {
 	left, right, err := computeBoth(e, a.left, a.right)
 	if err != nil || left.Kind == unknownKind || right.Kind == unknownKind {
+		e.Work += nodeWork
 		return unknown, err
 	}
 	if a.operator != '+' || (left.Kind != message.String && right.Kind != message.String) {
+		if err := e.charge(calculateWork(a.operator, left, right)); err != nil {
+			return unknown, err
+		}
 		return calculate(a.operator, left, right)
 	}
 	head, tail := textOf(left), textOf(right)
 	if len(head)+len(tail) > maxText {
 		return unknown, errTextTooLong
 	}
-	return message.StringValue(head + tail), e.spend(len(head) + len(tail))
+	if err := e.charge(3*nodeWork + textWork(left) + textWork(right) + int64(len(head)+len(tail))/2); err != nil {
+		return unknown, err
+	}
+	return message.StringValue(head + tail), e.steps.add(e.Subject, len(head)+len(tail))
 }
 
 type signed struct {
@@ -255,7 +292,11 @@ type signed struct {
 func (s signed) compute(e *evaluation) (message.Value, error) {
 	operand, err := s.operand.compute(e)
 	if err != nil || operand.Kind == unknownKind || operand.IsNull() {
+		e.Work += nodeWork / 2
 		return operand, err
+	}
+	if err := e.charge(calculateWork(s.operator, operand, operand)); err != nil {
+		return unknown, err
 	}
 	return applySign(s.operator, operand)
 }

@@ -228,7 +228,7 @@ func TestLikeAgreesWithRegularExpressions(t *testing.T) {
 			pattern := rapid.StringOfN(rapid.RuneFrom([]rune("aé\n%%_")), 0, 7, -1).Draw(t, "pattern")
 			subject := rapid.StringOfN(rapid.RuneFrom([]rune("aaé\n")), 0, 7, -1).Draw(t, "subject")
 			want := regexp.MustCompile(`\A` + strings.NewReplacer("%", ".*", "_", "(?s:.)").Replace(pattern) + `\z`).MatchString(subject)
-			if got, _ := matchPattern(&evaluation{}, compilePattern(pattern, ""), subject); got != truthOf(want) {
+			if got, _ := newEvaluation(&Subject{}).matchPattern(compilePattern(pattern, ""), subject); got != truthOf(want) {
 				t.Fatalf("%q LIKE %q gave %d", subject, pattern, got)
 			}
 		}

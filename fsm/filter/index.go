@@ -1,9 +1,9 @@
 package filter
 
 import (
-	"cmp"
-	"slices"
-	"strings"
+	"math/bits"
+
+	"github.com/tidwall/btree"
 )
 
 // Match is a rule that selected a message, or that failed on it with Err.
@@ -13,146 +13,103 @@ type Match struct {
 	Err          error
 }
 
-func compareMatches(a, b Match) int {
-	if a.Subscription != b.Subscription {
-		return cmp.Compare(a.Subscription, b.Subscription)
-	}
-	return strings.Compare(a.Rule.lowerName, b.Rule.lowerName)
-}
-
 // Index holds all rules of one topic. The zero value is empty. Within a
 // subscription, rule names must differ in more than case.
+//
+// A rule is in a few lists, and a message picks the lists whose rules could match
+// or fail on it. Each rule found that way is then evaluated in full, so two lists
+// that happen to have the same key cost time and change no result.
 type Index struct {
-	// scanned holds the rules that every message is tried against.
-	scanned ruleList
-	// correlated is a trie over the sorted terms of correlation filters, so a
-	// message visits only filters whose leading terms it has.
-	correlated  trie
-	correlation int
-	readers     int
+	// listings has every list, one after the other, each in the order of Select.
+	listings *btree.BTreeG[listing]
+	// uses counts the rules that have each key among their lists or their marks.
+	uses   map[key]int32
+	shapes shapeSet
+
+	sql, correlation, readers int
 }
 
-type trie struct {
-	rules    ruleList
-	children map[term]*trie
+// listing is a rule's place in one list.
+type listing struct {
+	list key
+	place
+	rule *Compiled
 }
 
-// ruleList is in the order of compareMatches, whatever the order of insertion.
-type ruleList []Match
-
-func (l *ruleList) insert(entry Match) {
-	i, _ := slices.BinarySearchFunc(*l, entry, compareMatches)
-	*l = slices.Insert(*l, i, entry)
+// place orders the rules of a topic.
+type place struct {
+	subscription uint32
+	lowerName    string
 }
 
-func (l *ruleList) remove(entry Match) bool {
-	i, found := slices.BinarySearchFunc(*l, entry, compareMatches)
-	if found {
-		*l = slices.Delete(*l, i, i+1)
-	}
-	return found
+func (p place) before(other place) bool {
+	return p.subscription < other.subscription || p.subscription == other.subscription && p.lowerName < other.lowerName
+}
+
+func listingLess(a, b listing) bool {
+	return a.list < b.list || a.list == b.list && a.before(b.place)
 }
 
 // Add enters a subscription's rule. To replace a rule, Remove the old one first.
 func (x *Index) Add(subscription uint32, rule *Compiled) {
-	list := &x.scanned
-	if rule.Rule.Kind == Correlation {
-		list = &x.correlated.grow(rule.terms).rules
+	if x.listings == nil {
+		x.listings = btree.NewBTreeGOptions(listingLess, btree.Options{NoLocks: true})
+		x.uses = map[key]int32{}
 	}
-	list.insert(Match{Subscription: subscription, Rule: rule})
+	for _, list := range rule.lists {
+		x.listings.Set(listing{list, place{subscription, rule.lowerName}, rule})
+	}
 	x.count(rule, 1)
 }
 
 // Remove takes out a rule given to Add, if it is there.
 func (x *Index) Remove(subscription uint32, rule *Compiled) {
-	entry := Match{Subscription: subscription, Rule: rule}
-	var removed bool
-	if rule.Rule.Kind == Correlation {
-		removed = x.correlated.remove(rule.terms, entry)
-	} else {
-		removed = x.scanned.remove(entry)
+	if x.listings == nil {
+		return
 	}
-	if removed {
-		x.count(rule, -1)
+	at := place{subscription, rule.lowerName}
+	if _, found := x.listings.Get(listing{list: rule.lists[0], place: at}); !found {
+		return
+	}
+	for _, list := range rule.lists {
+		x.listings.Delete(listing{list: list, place: at})
+	}
+	x.count(rule, -1)
+	if x.sql+x.correlation == 0 {
+		// A map keeps its memory when it is emptied.
+		*x = Index{}
 	}
 }
 
 func (x *Index) count(rule *Compiled, change int) {
 	if rule.Rule.Kind == Correlation {
 		x.correlation += change
+	} else {
+		x.sql += change
 	}
 	if rule.readsProperties() {
 		x.readers += change
 	}
+	if rule.shape != nil {
+		x.shapes.count(rule.shape, change)
+	}
+	for _, keys := range [][]key{rule.lists, rule.marks} {
+		for _, k := range keys {
+			x.uses[k] += int32(change)
+			if x.uses[k] == 0 {
+				delete(x.uses, k)
+			}
+		}
+	}
 }
 
 // Counts gives the number of filters of each quota. True and false filters count as SQL.
-func (x *Index) Counts() (sql, correlation int) { return len(x.scanned), x.correlation }
+func (x *Index) Counts() (sql, correlation int) { return x.sql, x.correlation }
 
 // ReadsProperties is false when every rule is a true or false filter with no
 // action. Subject.Properties may then be nil.
 func (x *Index) ReadsProperties() bool { return x.readers > 0 }
 
-// Select appends the rules that match or fail, ordered by subscription and then by lower-cased name.
-func (x *Index) Select(s *Subject, into []Match) []Match {
-	start := len(into)
-	var shared *evaluation
-	for _, entry := range x.scanned {
-		matched := entry.Rule.Rule.Kind == True
-		if entry.Rule.Rule.Kind == SQL {
-			if shared == nil {
-				shared = &evaluation{Subject: s}
-			}
-			matched, entry.Err = entry.Rule.matchSQL(shared)
-		}
-		if matched || entry.Err != nil {
-			into = append(into, entry)
-		}
-	}
-	if x.correlation > 0 {
-		var buffer [16]term
-		into = x.correlated.collect(messageTerms(s.Properties, buffer[:0]), into)
-		slices.SortFunc(into[start:], compareMatches)
-	}
-	return into
-}
-
-func (t *trie) grow(path []term) *trie {
-	for _, step := range path {
-		child := t.children[step]
-		if child == nil {
-			if t.children == nil {
-				t.children = map[term]*trie{}
-			}
-			child = new(trie)
-			t.children[step] = child
-		}
-		t = child
-	}
-	return t
-}
-
-func (t *trie) remove(path []term, entry Match) bool {
-	if len(path) == 0 {
-		return t.rules.remove(entry)
-	}
-	child := t.children[path[0]]
-	if child == nil || !child.remove(path[1:], entry) {
-		return false
-	}
-	if len(child.rules) == 0 && len(child.children) == 0 {
-		delete(t.children, path[0])
-	}
-	return true
-}
-
-func (t *trie) collect(terms []term, into []Match) []Match {
-	into = append(into, t.rules...)
-	for i, unvisited := 0, len(t.children); i < len(terms) && unvisited > 0; i++ {
-		if child := t.children[terms[i]]; child != nil {
-			into = child.collect(terms[i+1:], into)
-			unvisited--
-		}
-	}
-	return into
-}
+// seekWork is the cost of finding a place in a list. It follows the number of
+// rules and not the height of the tree, which depends on the order of insertion.
+func (x *Index) seekWork() int64 { return 40 + 25*int64(bits.Len(uint(x.listings.Len()))) }

@@ -90,7 +90,7 @@ func TestIndexEqualsTryingEveryRule(t *testing.T) {
 		for _, entry := range all {
 			index.Remove(entry.Subscription, entry.Rule)
 		}
-		if sql, correlation := index.Counts(); sql+correlation+len(index.correlated.children) != 0 || index.ReadsProperties() {
+		if sql, correlation := index.Counts(); sql+correlation+len(index.uses) != 0 || index.ReadsProperties() {
 			r.Fatalf("left behind: %+v", index)
 		}
 	})

@@ -19,9 +19,18 @@ type parser struct {
 	tokens     []token
 	parameters []message.Property
 	used       []bool
+	// treeBytes estimates the memory of what has been parsed, and patternBytes is the source of the patterns compiled so far.
+	treeBytes, patternBytes int
 	// err is the first fault. After it the parser sees only the end of the text.
 	err error
 }
+
+const (
+	// tokenBytes is the memory that a token takes on average, once it is parsed.
+	tokenBytes = 44
+	// maxPatternBytes bounds the patterns that an expression keeps compiled, since it may use one long parameter many times.
+	maxPatternBytes = 4 * MaxExpressionLength
+)
 
 // phrase is a test or a value, with the token that began it.
 type phrase struct {
@@ -37,29 +46,30 @@ func newParser(source string, parameters []message.Property) (*parser, error) {
 	return &parser{source: source, tokens: tokenize(source), parameters: parameters, used: make([]bool, len(parameters))}, nil
 }
 
-func parseFilter(source string, parameters []message.Property) (test, error) {
-	p, err := newParser(source, parameters)
+func (c *Compiled) parseFilter() error {
+	p, err := newParser(c.Rule.Expression, c.Rule.Parameters)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	condition := p.asTest(p.or())
-	return condition, p.finish()
+	c.condition = p.asTest(p.or())
+	c.treeBytes += p.treeBytes
+	return p.finish()
 }
 
-func parseAction(source string, parameters []message.Property) ([]statement, error) {
-	p, err := newParser(source, parameters)
+func (c *Compiled) parseAction() error {
+	p, err := newParser(c.Rule.Action, c.Rule.ActionParameters)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var statements []statement
 	for p.peek().kind != endToken {
-		if len(statements) == MaxStatements {
+		if len(c.statements) == MaxStatements {
 			p.fail(p.peek(), fmt.Sprintf("An action can have at most %d statements.", MaxStatements))
 		}
-		statements = append(statements, p.statement())
+		c.statements = append(c.statements, p.statement())
 		p.accept(";")
 	}
-	return statements, p.finish()
+	c.treeBytes += p.treeBytes
+	return p.finish()
 }
 
 func (p *parser) finish() error {
@@ -97,6 +107,7 @@ func (p *parser) peek() token { return p.tokens[0] }
 
 func (p *parser) next() token {
 	current := p.tokens[0]
+	p.treeBytes += tokenBytes + len(current.text)
 	if len(p.tokens) > 1 {
 		p.tokens = p.tokens[1:]
 	}
@@ -211,7 +222,7 @@ func (p *parser) in(subject expression) test {
 
 func (p *parser) like(subject expression) test {
 	first := p.peek()
-	result := like{subject: subject, pattern: p.value(), escape: constant(message.StringValue(""))}
+	result := &like{subject: subject, pattern: p.value(), escape: constant(message.StringValue(""))}
 	if p.accept("ESCAPE") {
 		result.escape = p.value()
 	}
@@ -220,8 +231,11 @@ func (p *parser) like(subject expression) test {
 	if patternFixed && first.kind != parameterToken && isNumber(pattern.Kind) {
 		p.fail(first, "The pattern of LIKE must be a string.")
 	}
-	if patternFixed && escapeFixed && pattern.Kind == message.String && escape.Kind == message.String {
+	result.constant = patternFixed && escapeFixed && pattern.Kind == message.String && escape.Kind == message.String
+	if result.constant && p.patternBytes+len(pattern.Text) <= maxPatternBytes {
 		result.compiled = compilePattern(pattern.Text, escape.Text)
+		p.patternBytes += len(pattern.Text)
+		p.treeBytes += result.compiled.memoryBytes()
 	}
 	return result
 }
@@ -330,17 +344,18 @@ func (p *parser) property(anySystem bool) property {
 	if name.kind != nameToken && name.kind != quotedNameToken {
 		p.fail(name, "Expected the name of a property.")
 	}
+	folded := text.Fold(name.text)
 	if !system {
-		return property{name: name.text}
+		return property{name: name.text, folded: folded}
 	}
-	known := systemProperties[text.Fold(name.text)]
+	known := systemProperties[folded]
 	if known == nil {
 		if !anySystem {
 			p.fail(name, "There is no such system property. (A message's subject is sys.Label.)")
 		}
 		known = &systemProperty{}
 	}
-	return property{name: name.text, system: known}
+	return property{name: name.text, folded: folded, system: known}
 }
 
 func (p *parser) statement() statement {

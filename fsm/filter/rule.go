@@ -78,6 +78,11 @@ type Subject struct {
 	Size                  int
 	// NewID supplies newid().
 	NewID func() [16]byte
+	// Version is the machine version in force, which decides the limit on work. Zero is taken as 1.
+	Version uint32
+	// Work grows by what Match, Act and SelectSome do, in units of about a nanosecond.
+	// The amount depends only on the rules, the message and the cursor.
+	Work int64
 }
 
 // Compiled is a checked rule. It never changes, so goroutines may share it.
@@ -88,6 +93,11 @@ type Compiled struct {
 	condition  test
 	terms      []term
 	statements []statement
+	treeBytes  int
+
+	// lists are those of an Index that the rule is in, and marks are keys that lead a message to them.
+	lists, marks []key
+	shape        *shape
 }
 
 // Compile checks a rule's filter and action, but not its name. A fault in an
@@ -99,11 +109,19 @@ func Compile(rule Rule) (*Compiled, error) {
 	c := &Compiled{Rule: rule, lowerName: text.ToLower(rule.Name)}
 	var err error
 	switch rule.Kind {
-	case True, False:
+	case True:
+		c.lists = []key{alwaysTried}
+	case False:
+		c.lists = []key{neverTried}
 	case SQL:
-		c.condition, err = parseFilter(rule.Expression, rule.Parameters)
+		err = c.parseFilter()
+		if err == nil {
+			c.shape, c.lists = shapeOf(c.condition)
+		}
 	case Correlation:
-		if c.terms = rule.Correlation.terms(); len(c.terms) == 0 {
+		c.terms = rule.Correlation.terms()
+		c.lists, c.marks = correlationKeys(c.terms)
+		if len(c.terms) == 0 {
 			err = errors.New("a correlation filter needs at least one system or user property")
 		}
 	default:
@@ -112,7 +130,7 @@ func Compile(rule Rule) (*Compiled, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.statements, err = parseAction(rule.Action, rule.ActionParameters); err != nil {
+	if err := c.parseAction(); err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -137,20 +155,27 @@ func propertiesSize(properties []message.Property) int {
 
 // Match reports whether the filter selects the message. An error has Service Bus's wording.
 func (c *Compiled) Match(s *Subject) (bool, error) {
+	e := newEvaluation(s)
+	defer e.release()
+	return c.match(e)
+}
+
+func (c *Compiled) match(e *evaluation) (bool, error) {
+	e.Work += ruleWork
 	switch c.Rule.Kind {
 	case SQL:
-		return c.matchSQL(&evaluation{Subject: s})
+		e.allowed = 0
+		e.steps.reset()
+		result, err := c.condition.decide(e)
+		if err != nil {
+			e.Work += failureWork
+		}
+		return err == nil && result == yes, err
 	case Correlation:
-		return containsAll(messageTerms(s.Properties, nil), c.terms), nil
+		return e.hasAll(c.terms), nil
 	default:
 		return c.Rule.Kind == True, nil
 	}
-}
-
-func (c *Compiled) matchSQL(e *evaluation) (bool, error) {
-	e.work = 0
-	result, err := c.condition.decide(e)
-	return err == nil && result == yes, err
 }
 
 // HasAction reports whether a match makes a copy of its own.

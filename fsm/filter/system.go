@@ -13,7 +13,7 @@ const maxIDLength = 128
 // systemProperty is one name of the sys scope. It is read-only without write, which is never given a null.
 type systemProperty struct {
 	read  func(*evaluation) message.Value
-	write func(*message.Properties, message.Value) error
+	write func(*evaluation, message.Value) error
 }
 
 type field func(*message.Properties) *message.Value
@@ -55,26 +55,44 @@ func fixedProperty(value message.Value) *systemProperty {
 
 // textProperty reads the first field and writes them all.
 func textProperty(limit int, fields ...field) *systemProperty {
-	return &systemProperty{read: readText(fields[0]), write: func(p *message.Properties, v message.Value) error {
+	return &systemProperty{read: readText(fields[0]), write: func(e *evaluation, v message.Value) error {
+		if err := e.charge(textWork(v) + int64(len(v.Text))); err != nil {
+			return err
+		}
 		text := textOf(v)
 		if utf8.RuneCountInString(text) > limit {
 			return failuref("The value exceeds the %d character limit of this system property.", limit)
 		}
 		for _, target := range fields {
-			*target(p) = message.StringValue(text)
+			*target(e.Properties) = message.StringValue(text)
 		}
 		return nil
 	}}
 }
 
 func readText(source field) func(*evaluation) message.Value {
-	return func(e *evaluation) message.Value {
-		value := *source(e.properties())
-		if value.IsNull() {
-			return value
-		}
-		return message.StringValue(value.String())
+	return func(e *evaluation) message.Value { return e.fieldText(*source(e.properties())) }
+}
+
+// fieldText is a system field as a string. An id may be binary and long, so the last two that were printed are kept.
+func (e *evaluation) fieldText(value message.Value) message.Value {
+	if value.IsNull() || value.Kind == message.String {
+		return value
 	}
+	e.Work += int64(len(value.Text)) / 16
+	for _, known := range e.printed {
+		if known.value == value {
+			return message.StringValue(known.text)
+		}
+	}
+	e.Work += formatWork + 3*int64(len(value.Text))
+	e.printed[0], e.printed[1] = printedField{value, value.String()}, e.printed[0]
+	return message.StringValue(e.printed[0].text)
+}
+
+type printedField struct {
+	value message.Value
+	text  string
 }
 
 func readSequence(e *evaluation) message.Value { return message.IntValue(message.Int64, e.Sequence) }
@@ -97,15 +115,15 @@ func readTimeToLive(e *evaluation) message.Value {
 	return message.IntValue(message.TimeSpan, int64(span)*message.TicksPerMillisecond)
 }
 
-func writeTimeToLive(p *message.Properties, v message.Value) error {
-	span, err := convert(v, message.TimeSpan)
+func writeTimeToLive(e *evaluation, v message.Value) error {
+	span, err := e.convert(v, message.TimeSpan)
 	if err != nil {
 		return err
 	}
 	if span.Int() <= 0 {
 		return failure("Argument TimeToLive must be a positive timeout value.")
 	}
-	p.TimeToLive = message.Duration(max(span.Int()/message.TicksPerMillisecond, 1))
+	e.Properties.TimeToLive = message.Duration(max(span.Int()/message.TicksPerMillisecond, 1))
 	return nil
 }
 
@@ -116,10 +134,10 @@ func readScheduledAt(e *evaluation) message.Value {
 	return timestamp(startOfTime)
 }
 
-func writeScheduledAt(p *message.Properties, v message.Value) error {
-	at, err := convert(v, message.Timestamp)
+func writeScheduledAt(e *evaluation, v message.Value) error {
+	at, err := e.convert(v, message.Timestamp)
 	if err == nil {
-		p.ScheduledAt = min(max(message.Time(at.Int()), 0), message.EndOfTime)
+		e.Properties.ScheduledAt = min(max(message.Time(at.Int()), 0), message.EndOfTime)
 	}
 	return err
 }
