@@ -32,6 +32,12 @@ var anonymousMemory = regexp.MustCompile(`RssAnon:\s+(\d+) kB`)
 func (r *run) finish() {
 	r.random = rand.New(rand.NewPCG(r.seed, math.MaxUint64))
 	r.awaitMore("a round trip of the SDK's client", &r.load.SDKCompleted)
+	r.await("I11", "a renewal, and a deferred message", func() error {
+		if renewed, fetched := r.load.Renewed.Load(), r.load.Fetched.Load(); renewed == 0 || fetched == 0 {
+			return fmt.Errorf("%d locks were renewed, and %d deferred messages received", renewed, fetched)
+		}
+		return nil
+	})
 	for r.load.Sent.Load() < int64(r.messages) {
 		r.load.Rate.Store(fastestRate)
 		r.awaitMore("more sends", &r.load.Sent)

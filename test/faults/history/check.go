@@ -143,6 +143,12 @@ func (c *checker) checkLocks(deliveries []*Delivery) {
 			!slices.ContainsFunc(deliveries, func(d *Delivery) bool { return c.may(d, DeadLetter) }) {
 			c.fail("I7", "%s was dead-lettered for no reason", c.name(a))
 		}
+		if a.Fetched && !slices.ContainsFunc(deliveries, func(d *Delivery) bool { return c.may(d, Defer) && d.Settle.Start <= a.Received }) {
+			c.fail("I4", "%s was fetched by its number, though nobody had deferred it", c.name(a))
+		}
+		if a.RenewedUntil != 0 && a.RenewedUntil < a.LockedUntil {
+			c.fail("I8", "a renewal shortened the lock of %s by %d ms", c.name(a), a.LockedUntil-a.RenewedUntil)
+		}
 		for _, b := range deliveries[i+1:] {
 			first, second := a, b
 			if c.compareLocks(a, b) > 0 {
@@ -184,8 +190,8 @@ func (c *checker) voidedBetween(first, second *Delivery) bool {
 
 // conflict says why one delivery cannot have followed another, if it cannot.
 func (c *checker) conflict(first, second *Delivery) (invariant, problem string) {
-	released := (c.may(first, Abandon) || c.may(first, DeadLetter)) && first.Settle.Start <= second.Received
-	expired := first.LockedUntil <= second.LockedUntil-c.LockDuration.Milliseconds() || c.voidedBetween(first, second)
+	released := (c.may(first, Abandon) || c.may(first, DeadLetter) || c.may(first, Defer)) && first.Settle.Start <= second.Received
+	expired := max(first.LockedUntil, first.RenewedUntil) <= second.LockedUntil-c.LockDuration.Milliseconds() || c.voidedBetween(first, second)
 	switch {
 	case first.Sequence != second.Sequence && c.Entities[first.Entity].Deduplicates:
 		return "I6", "has a second copy"
@@ -197,9 +203,11 @@ func (c *checker) conflict(first, second *Delivery) (invariant, problem string) 
 		return "I3", "was completed, and then delivered"
 	case c.did(first, DeadLetter) && !second.Dead:
 		return "I7", "was dead-lettered, and then delivered"
+	case (c.did(first, Defer) || first.Fetched) && !second.Fetched && !second.Dead:
+		return "I4", "was deferred, and then delivered to a receiver that had not asked for it"
 	case !released && !expired && first.Hold == second.Hold:
 		return "I4", "was still locked when it was delivered again"
-	case second.Count < first.Count || (second.Count == first.Count && c.did(first, Abandon)):
+	case second.Count < first.Count || (second.Count == first.Count && (c.did(first, Abandon) || c.did(first, Defer))):
 		return "I8", fmt.Sprintf("had the delivery count %d, and then %d", first.Count, second.Count)
 	}
 	return "", ""

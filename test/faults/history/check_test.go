@@ -118,6 +118,20 @@ func TestCheck(t *testing.T) {
 			last := s.consume(m, plain)
 			last.Count, last.Dead = 1, true
 		}},
+		{"deferred and fetched", "", func(s *story) {
+			m := s.send(Acknowledged, plain)
+			s.deliver(m, plain, Defer, Acknowledged)
+			last := s.consume(m, plain)
+			last.Count, last.Fetched = 1, true
+		}},
+		{"a renewed lock runs out", "", func(s *story) {
+			m := s.send(Acknowledged, plain)
+			first := s.deliver(m, plain, None, Unknown)
+			first.RenewedUntil = first.LockedUntil + 1000
+			s.wait()
+			s.wait()
+			s.consume(m, plain)
+		}},
 		{"an undrained run loses nothing", "", func(s *story) { s.send(Acknowledged, plain); s.Drained = false }},
 		{"receive-and-delete loses one in flight", "", func(s *story) { s.send(Acknowledged, lossy); s.AddInFlight(lossy, 1) }},
 		{"a cancelled message stays away", "", func(s *story) { s.scheduled(time.Second).Cancel = s.request(Acknowledged) }},
@@ -157,6 +171,21 @@ func TestCheck(t *testing.T) {
 			s.deliver(m, plain, None, Unknown)
 			s.consume(m, plain)
 		}},
+		{"a renewal is forgotten", "I4", func(s *story) {
+			m := s.send(Acknowledged, plain)
+			first := s.deliver(m, plain, None, Unknown)
+			first.RenewedUntil = first.LockedUntil + 1000
+			s.wait()
+			s.consume(m, plain)
+		}},
+		{"a deferral is forgotten", "I4", func(s *story) {
+			m := s.send(Acknowledged, plain)
+			s.deliver(m, plain, Defer, Acknowledged)
+			s.consume(m, plain).Count = 1
+		}},
+		{"fetched and never deferred", "I4", func(s *story) { s.consume(s.send(Acknowledged, plain), plain).Fetched = true }},
+		{"lost once deferred", "I1", func(s *story) { s.deliver(s.send(Acknowledged, plain), plain, Defer, Acknowledged) }},
+		{"a renewal shortens the lock", "I8", func(s *story) { s.consume(s.send(Acknowledged, plain), plain).RenewedUntil = 1 }},
 		{"two holders", "I4", func(s *story) {
 			first := s.hold(0, Unknown)
 			s.hold(0, Refused)

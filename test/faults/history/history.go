@@ -72,6 +72,7 @@ const (
 	Complete
 	Abandon
 	DeadLetter
+	Defer
 )
 
 // Delivery is one arrival of a message at a client.
@@ -83,6 +84,10 @@ type Delivery struct {
 	EnqueuedAt, LockedUntil Stamp
 	Count                   uint32
 	Received                Moment
+	// Fetched marks a message that was asked for by its sequence number.
+	Fetched bool `json:",omitzero"`
+	// RenewedUntil is the end of the lock according to its last acknowledged renewal, or zero.
+	RenewedUntil Stamp `json:",omitzero"`
 	// Hold is the id of the session hold that it came in, or zero.
 	Hold   int `json:",omitzero"`
 	Action Action

@@ -47,6 +47,14 @@ func (a Answer) Condition() string {
 	return ""
 }
 
+// Description is the text of a rejection, or empty.
+func (a Answer) Description() string {
+	if a.Outcome != wire.Rejected || len(a.Fields) == 0 {
+		return ""
+	}
+	return amqptest.ErrorText(a.Fields[0])
+}
+
 // Conn is a connection with one session.
 type Conn struct {
 	socket  net.Conn

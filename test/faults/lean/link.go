@@ -3,6 +3,7 @@ package lean
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"raftbus/transport/amqp/amqptest"
@@ -23,6 +24,8 @@ type Link struct {
 	// Session and LockedUntil, in Unix milliseconds, describe an accepted session.
 	Session     string
 	LockedUntil int64
+	// Token is the lock token of the message that arrived last.
+	Token [16]byte
 
 	conn     *Conn
 	handle   uint32
@@ -111,6 +114,11 @@ func (c *Conn) handleAttach(fields []wire.Value) error {
 func (l *Link) handleTransfer(fields []wire.Value, payload []byte) {
 	if l.partial == nil {
 		l.partialID = uint32(fields[1].Bits())
+		// The delivery tag is the token in .NET's byte order.
+		copy(l.Token[:], fields[2].Bytes())
+		slices.Reverse(l.Token[:4])
+		slices.Reverse(l.Token[4:6])
+		slices.Reverse(l.Token[6:8])
 	}
 	more := fields[5].Bits() != 0
 	if more || l.partial != nil {

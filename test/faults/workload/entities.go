@@ -24,6 +24,7 @@ const (
 	audit
 	lossy
 	sdk
+	slow
 	// Nothing reads these two before Drain, so their messages live through every fault.
 	backlog
 	pinned
@@ -45,6 +46,7 @@ func entities() []history.Entity {
 		relayed: {Path: "relayed"}, sessions: {Path: "sessions"}, unique: {Path: "unique", Deduplicates: true},
 		timed: {Path: "timed"}, expiring: {Path: "expiring"}, inbox: {Path: "inbox"}, outbox: {Path: "outbox"}, audit: {Path: "audit"},
 		lossy: {Path: "lossy", Deletes: true}, sdk: {Path: "sdk", Deduplicates: true}, backlog: {Path: Backlog}, pinned: {Path: Pinned},
+		slow: {Path: "slow"},
 	}
 	for i := range list {
 		list[i].MaxDeliveries = 1000
@@ -78,6 +80,7 @@ const EntitiesFile = `{"UserConfig": {"Namespaces": [{
 		{"Name": "audit", "Properties": {` + usual + `}},
 		{"Name": "lossy", "Properties": {` + usual + `}},
 		{"Name": "sdk", "Properties": {` + deduplicate + `}},
+		{"Name": "slow", "Properties": {` + usual + `}},
 		{"Name": "backlog", "Properties": {` + usual + `}},
 		{"Name": "pinned", "Properties": {` + expire + `}}
 	],

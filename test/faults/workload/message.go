@@ -93,6 +93,7 @@ func decode(payload []byte) (d history.Delivery) {
 var outcomes = map[history.Action][]byte{
 	history.Complete:   amqptest.Encode(amqptest.Composite(wire.Accepted)),
 	history.Abandon:    amqptest.Encode(amqptest.Composite(wire.Modified, true, false)),
+	history.Defer:      amqptest.Encode(amqptest.Composite(wire.Modified, true, true)),
 	history.DeadLetter: amqptest.Encode(amqptest.Composite(wire.Rejected, amqptest.Composite(wire.Error, amqptest.Symbol("com.microsoft:dead-letter")))),
 }
 

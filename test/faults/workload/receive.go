@@ -30,7 +30,9 @@ func (w *Workload) startReceivers() {
 	w.keep(w.receivers, "transactor", w.transact)
 	for range 2 {
 		w.keep(w.receivers, "session holder", w.holdSession)
+		w.keep(w.receivers, "slow receiver", w.renewAndDefer)
 	}
+	w.keep(w.receivers, "receiver of deferred messages", w.fetchDeferred)
 }
 
 func (w *Workload) record(entity int, payload []byte) *history.Delivery {

@@ -36,6 +36,7 @@ func (w *Workload) startSenders() {
 	w.keepSending("expiring", 2, plain(expiring))
 	w.keepSending("inbox", 1, plain(inbox))
 	w.keepSending("lossy", 5, plain(lossy))
+	w.keepSending("slow", 1, plain(slow))
 	w.keepSending(Backlog, 2, plain(backlog))
 	w.keep(w.senders, "scheduler", w.schedule)
 }

@@ -41,6 +41,8 @@ type Workload struct {
 	Rate atomic.Int64
 	// Sent and Completed count acknowledgements, and SDKCompleted those that the official SDK got for completes.
 	Sent, Completed, SDKCompleted atomic.Int64
+	// Renewed counts renewals of locks, and Fetched the deferred messages that were received.
+	Renewed, Fetched atomic.Int64
 
 	senders, receivers *crew
 	// conns holds the open connections, as keys.
