@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"raftbus/fsm"
 )
 
 var errNotLeader = errors.New("that node is no longer the leader")
@@ -16,6 +18,8 @@ type admission struct {
 	Member member `json:"member"`
 	// CaughtUp means that the node has applied an entry of its own, and is keeping up.
 	CaughtUp bool `json:"caughtUp"`
+	// MachineVersion is the highest that the node supports. The first release leaves it out.
+	MachineVersion uint32 `json:"machineVersion,omitempty"`
 }
 
 // keepMembership forms or joins the cluster, and then keeps this node's record in it right.
@@ -52,7 +56,7 @@ func (c *Cluster) keepMembership(ctx context.Context) {
 
 // seekAdmission asks the leader for whatever this node's record lacks.
 func (c *Cluster) seekAdmission(ctx context.Context) error {
-	request := admission{Member: c.self(), CaughtUp: c.Ready() == nil}
+	request := admission{Member: c.self(), CaughtUp: c.Ready() == nil, MachineVersion: fsm.SupportedVersion}
 	members, leader := c.members(), c.leader().id
 	listed, isMember := findMember(members, c.NodeID())
 	if leader == "" {
@@ -109,6 +113,11 @@ func (c *Cluster) admit(ctx context.Context, request admission) (nothing, error)
 		node.Replica, node.Voter = listed.Replica, listed.Voter
 	} else if err := c.checkNotRemoved(ctx, node); err != nil {
 		return nothing{}, err
+	}
+	// The handshake asked this too, but an upgrade may have been finalized since. For a new
+	// node, checkNotRemoved has waited for every entry that an earlier leader left in the log.
+	if inForce := c.folder.identity().version(); max(request.MachineVersion, 1) < inForce {
+		return nothing{}, fmt.Errorf("the cluster is at machine version %d, which %s does not support: run a newer release of raftbus there", inForce, node.Name)
 	}
 	if !isMember {
 		node.Replica = c.inheritedRole(members, node)

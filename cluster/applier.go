@@ -66,6 +66,9 @@ func (a applier) apply(entry *raft.Log) error {
 	if err != nil {
 		return err
 	}
+	if err := a.folder.raiseVersion(a.machine.Version()); err != nil {
+		return err
+	}
 	a.maxLag()
 	if err := a.announce(effects); err != nil {
 		return err
@@ -152,6 +155,9 @@ func (c *Cluster) loadSnapshot() error {
 	}
 	machine, err := c.bodies.Restore(snapshot)
 	if err != nil {
+		return err
+	}
+	if err := c.folder.raiseVersion(machine.Version()); err != nil {
 		return err
 	}
 	c.state.Lock()

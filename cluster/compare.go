@@ -140,8 +140,8 @@ func (c *Cluster) judgeHashes() {
 		for _, other := range members {
 			theirs := k.theirs[other.ID]
 			at := slices.IndexFunc(theirs.Hashes, func(hash stateHash) bool { return hash.Index == own.Index })
-			// Another release may write the same state in other bytes.
-			if at < 0 || theirs.Version != c.config.Version {
+			// The bytes that are hashed follow the machine version, so they are the same in every release.
+			if at < 0 {
 				continue
 			}
 			if heard++; theirs.Hashes[at] != own {

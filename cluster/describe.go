@@ -15,6 +15,8 @@ type description struct {
 	Generation uint64   `json:"generation"`
 	History    history  `json:"history,omitzero"`
 	Founders   []member `json:"founders,omitempty"`
+	// FoundingVersion is the machine version that Founders started at.
+	FoundingVersion uint32 `json:"foundingVersion,omitempty"`
 	// MachineVersion is the highest that the node's release supports.
 	MachineVersion uint32 `json:"machineVersion"`
 	// MayForm, Expect and Proposal matter until the cluster forms. Proposal is the ids that the node would form it with.
@@ -35,7 +37,7 @@ func (c *Cluster) describe() description {
 	own, leader := c.folder.identity(), c.leader().id
 	described := description{
 		Member: c.self(), Version: c.config.Version, Cluster: own.Cluster, Generation: own.Generation, Founders: own.Founders,
-		History: own.History, MachineVersion: fsm.SupportedVersion,
+		History: own.History, FoundingVersion: own.FoundingVersion, MachineVersion: fsm.SupportedVersion,
 
 		MayForm: own.Cluster == "" && !own.JoinOnly && !c.config.Replica, Expect: c.config.Expect, Proposal: c.standing.proposed(),
 		Leader: leader, Applied: c.applied.Load(), Healthy: leader != "" && c.Ready() == nil,

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -27,7 +28,7 @@ const (
 	bodiesName    = "bodies"
 )
 
-// identity is what a data folder knows about itself. Its file also carries the folder's format version.
+// identity is what a data folder knows about itself.
 type identity struct {
 	Node     string `json:"node"`
 	Name     string `json:"name"`
@@ -38,12 +39,20 @@ type identity struct {
 	History    history `json:"history,omitzero"`
 	// Founders is the first membership, kept by those in it.
 	Founders []member `json:"founders,omitempty"`
+	// FoundingVersion is the machine version that the founders started at. The first release left it out.
+	FoundingVersion uint32 `json:"foundingVersion,omitempty"`
+	// MachineVersion is the highest that the folder's data has reached. Read it with version.
+	MachineVersion uint32 `json:"machineVersion,omitempty"`
 	// JoinOnly marks a node that knows a cluster exists, such as one that set its data aside. It never forms another.
 	JoinOnly bool `json:"joinOnly,omitempty"`
 	fence
 	// Rejoin is set on a node that has set its data aside.
 	Rejoin *rejoin `json:"rejoin,omitempty"`
 }
+
+// version is the format of the folder's records, and the protocol that the node asks of its peers.
+// Unlike the machine's own version, it is known before the log has been replayed.
+func (i *identity) version() uint32 { return max(i.MachineVersion, 1) }
 
 // history tells apart generations that have the same number. Nothing can keep two survivors from being
 // recovered, or make a wiped node remember its pledge, and the terms and indexes of such twins would match.
@@ -59,6 +68,8 @@ type folder struct {
 	path    string
 	lock    io.Closer
 	current atomic.Pointer[identity]
+	// saving allows one write of the identity at a time.
+	saving sync.Mutex
 }
 
 func newID() string { return strings.ToLower(rand.Text()[:16]) }
@@ -136,8 +147,30 @@ func (f *folder) file(name string) string { return filepath.Join(f.path, name) }
 
 func (f *folder) identity() *identity { return f.current.Load() }
 
+// save replaces the identity, apart from a version that raiseVersion has stored since the caller read it.
 func (f *folder) save(next identity) error {
-	if err := snapshots.WriteRecord(f.file(identityName), next); err != nil {
+	f.saving.Lock()
+	defer f.saving.Unlock()
+	if own := f.identity(); own != nil && own.Node == next.Node {
+		next.MachineVersion = max(next.MachineVersion, own.MachineVersion)
+	}
+	return f.write(next)
+}
+
+// raiseVersion closes the folder to releases that do not support a machine version. It costs nothing if that is done already.
+func (f *folder) raiseVersion(version uint32) error {
+	if version <= f.identity().version() {
+		return nil
+	}
+	f.saving.Lock()
+	defer f.saving.Unlock()
+	next := *f.identity()
+	next.MachineVersion = version
+	return f.write(next)
+}
+
+func (f *folder) write(next identity) error {
+	if err := snapshots.WriteRecord(f.file(identityName), next.version(), next); err != nil {
 		return err
 	}
 	f.current.Store(&next)

@@ -3,6 +3,7 @@ package cluster
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -75,7 +76,7 @@ func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 	n := launch(t, 1, alone)[0]
 	n.halt()
 	must(t, os.Remove(n.folder.file(lockName)))
-	replaceIn(t, n.folder.file(identityName), `"format":1`, `"format":2`)
+	replaceIn(t, n.folder.file(identityName), fmt.Sprintf(`"format":%d`, fsm.SupportedVersion), fmt.Sprintf(`"format":%d`, fsm.SupportedVersion+1))
 	before := filesIn(t, n.config.DataDir)
 	if _, err := Open(n.config); !errors.Is(err, snapshots.ErrNewerFormat) {
 		t.Fatalf("got %v", err)

@@ -12,12 +12,19 @@ import (
 	"github.com/hashicorp/raft"
 
 	"raftbus/cluster/peer"
+	"raftbus/fsm"
 )
 
 // waitingError says what a node still needs before it can form or join a cluster.
 type waitingError struct{ error }
 
 func waiting(format string, values ...any) error { return waitingError{fmt.Errorf(format, values...)} }
+
+// founding is how a cluster began: its first members, and the highest machine version that all of them supported.
+type founding struct {
+	members []member
+	version uint32
+}
 
 // survey asks every known address who is there. It returns the nodes found, this one included,
 // sorted by id, and an error for each --join address that did not answer.
@@ -75,7 +82,8 @@ func (c *Cluster) form(ctx context.Context) error {
 			return waiting("waiting for %s to find the same nodes", node.Member.Name)
 		}
 	}
-	return c.enter(description{Cluster: newID(), Generation: 1}, founders)
+	oldest := slices.MinFunc(candidates, func(a, b description) int { return cmp.Compare(a.MachineVersion, b.MachineVersion) })
+	return c.enter(description{Cluster: newID(), Generation: 1}, founding{founders, oldest.MachineVersion})
 }
 
 // candidates are the nodes to found a cluster with, if they are exactly as expected.
@@ -109,7 +117,7 @@ func (c *Cluster) candidates(found []description, silent []error) ([]description
 
 func (c *Cluster) joinFormed(formed []description) error {
 	newest := slices.MaxFunc(formed, func(a, b description) int { return cmp.Compare(a.Generation, b.Generation) })
-	var founders []member
+	var origin founding
 	for _, node := range formed {
 		if node.Cluster != newest.Cluster {
 			return waiting("%s is in cluster %s, but %s is in cluster %s: correct --join",
@@ -120,29 +128,46 @@ func (c *Cluster) joinFormed(formed []description) error {
 				node.Member.Address, newest.Member.Address)
 		}
 		if _, isFounder := findMember(node.Founders, c.NodeID()); isFounder {
-			founders = node.Founders
+			origin = founding{node.Founders, node.FoundingVersion}
 		}
 	}
-	return c.enter(newest, founders)
+	return c.enter(newest, origin)
 }
 
-// enter binds the data folder to the cluster of a node, for good. A founder starts its log with the first membership; any other node is sent it.
-func (c *Cluster) enter(like description, founders []member) error {
-	if len(founders) > 0 {
-		var first raft.Configuration
-		for _, founder := range founders {
-			first.Servers = append(first.Servers, raft.Server{ID: raft.ServerID(founder.ID), Address: founder.record()})
-		}
-		if err := raft.BootstrapCluster(c.raftConfig(), c.log, c.log, c.snapshots, c.transport, first); err != nil {
+// enter binds the data folder to the cluster of a node, for good. A founder writes the start of its log; any other node is sent it.
+func (c *Cluster) enter(like description, origin founding) error {
+	isFounder := len(origin.members) > 0
+	if isFounder {
+		if err := c.startLog(origin); err != nil {
 			return err
 		}
 	}
 	next := *c.folder.identity()
-	next.Cluster, next.Generation, next.History, next.Founders = like.Cluster, like.Generation, like.History, founders
+	next.Cluster, next.Generation, next.History = like.Cluster, like.Generation, like.History
+	next.Founders, next.FoundingVersion, next.MachineVersion = origin.members, origin.version, origin.version
 	if err := c.folder.save(next); err != nil {
 		return err
 	}
 	c.standing.propose(nil)
-	c.logger.Info("entered the cluster", "cluster", like.Cluster, "founder", len(founders) > 0)
+	c.logger.Info("entered the cluster", "cluster", like.Cluster, "founder", isFounder)
 	return c.startRaft()
+}
+
+// startLog writes the first membership, and then the entry that raises the machine to the founding
+// version. Every founder writes the same two before it can vote. So whichever of them comes to lead,
+// and whenever another dies, the version is in force before the first command of any client.
+func (c *Cluster) startLog(origin founding) error {
+	var first raft.Configuration
+	for _, founder := range origin.members {
+		first.Servers = append(first.Servers, raft.Server{ID: raft.ServerID(founder.ID), Address: founder.record()})
+	}
+	if err := raft.BootstrapCluster(c.raftConfig(), c.log, c.log, c.snapshots, c.transport, first); err != nil {
+		return err
+	}
+	if origin.version <= 1 {
+		return nil
+	}
+	// The library's own entry has index 1 and term 1, which no leader ever has. A stamp of zero leaves the clock unset.
+	raise := fsm.SealEntry(0, unnumbered(nil, &fsm.RaiseVersion{To: origin.version}))
+	return c.log.StoreLog(&raft.Log{Index: 2, Term: 1, Type: raft.LogCommand, Data: raise})
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/prometheus/client_golang/prometheus"
+
+	"raftbus/fsm"
 )
 
 type metrics struct {
@@ -32,6 +34,9 @@ func newMetrics(c *Cluster) *metrics {
 	m.gauge("raftbus_has_leader", "1 while this node knows a leader.", nil, func() float64 { return oneIf(c.leader().id != "") })
 	m.gauge("raftbus_voters", "Members with a vote.", nil, func() float64 { return float64(len(votersOf(c.members()))) })
 	m.gauge("raftbus_term", "This node's Raft term.", nil, func() float64 { return float64(c.leader().term) })
+	m.gauge("raftbus_upgrade_unfinalized", "1 while this node's release has features that wait for `raftbus upgrade finalize`.", nil, func() float64 {
+		return oneIf(c.awaitsFinalize(fsm.SupportedVersion))
+	})
 	m.gauge("raftbus_applied_index", "The last log entry applied here.", nil, func() float64 { return float64(c.applied.Load()) })
 	m.gauge("raftbus_lag_entries", "Entries that the leader was last heard to have applied, and this node has not.", nil, func() float64 {
 		return float64(c.standing.lag(c.applied.Load()))

@@ -44,10 +44,11 @@ type notes struct {
 	Node string `json:"node"`
 	Mark mark   `json:"mark"`
 	// Yours is the furthest that the sender has seen the receiver.
-	Yours   mark        `json:"yours"`
-	End     logEnd      `json:"end"`
-	Version string      `json:"version"`
-	Hashes  []stateHash `json:"hashes"`
+	Yours  mark        `json:"yours"`
+	End    logEnd      `json:"end"`
+	Hashes []stateHash `json:"hashes"`
+	// Version is read only by the first release, which ignores the hashes of any other.
+	Version string `json:"version"`
 }
 
 // peers is what a node remembers of the others. A repair finds them by it when the log is unreadable.
@@ -190,7 +191,7 @@ func (c *Cluster) compareNotes(ctx context.Context) {
 	}
 	known, changed := c.notebook.record(peers{Name: c.Name(), Members: members, Marks: map[string]mark{}}, others, answers)
 	if _, err := os.Stat(c.folder.file(peersName)); changed || err != nil {
-		if err := snapshots.WriteRecord(c.folder.file(peersName), known); err != nil {
+		if err := snapshots.WriteRecord(c.folder.file(peersName), c.folder.identity().version(), known); err != nil {
 			c.throttle.warn("cannot record what this node knows of its peers", "error", err)
 		}
 	}

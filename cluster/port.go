@@ -17,6 +17,7 @@ import (
 
 	"raftbus/cluster/gossip"
 	"raftbus/cluster/peer"
+	"raftbus/fsm"
 )
 
 // ErrSuperseded reports that a later generation of this cluster has taken over.
@@ -173,7 +174,10 @@ func (c *Cluster) seeds() []string {
 
 func (c *Cluster) peerIdentity() peer.Identity {
 	own := c.folder.identity()
-	return peer.Identity{Cluster: own.Cluster, Generation: own.Generation, History: own.History.ID, Node: own.Node, Address: c.port.address}
+	return peer.Identity{
+		Cluster: own.Cluster, Generation: own.Generation, History: own.History.ID, Node: own.Node, Address: c.port.address,
+		Protocol: own.version(), NewestProtocol: fsm.SupportedVersion,
+	}
 }
 
 // sharesGeneration is asked again after a handshake, since this node may have entered another meanwhile.

@@ -182,6 +182,8 @@ func (s *Stopped) continueAlone(store *snapshots.Store, self member, hold bool, 
 	if err := logstore.Start(s.folder.file(logName), s.logOptions(), max(term, s.own.Generation*termsPerGeneration)); err != nil {
 		return err
 	}
+	// The version stays as it was, so a recovery or a restore takes no rollback away.
+	s.own.MachineVersion = s.Machine.Version()
 	return s.folder.save(s.own)
 }
 

@@ -79,7 +79,7 @@ func (f *folder) setAside(config Config, reason string) (string, error) {
 		Folder: time.Now().UTC().Format(setAsideLayout) + "-" + next.Node[:4],
 		Reason: reason, Seeds: f.seeds(config), Replica: config.Replica,
 	}
-	if err := snapshots.WriteRecord(f.file(nextIdentityName), next); err != nil {
+	if err := snapshots.WriteRecord(f.file(nextIdentityName), next.version(), next); err != nil {
 		return "", err
 	}
 	return filepath.Join(f.path, setAsideName, next.Rejoin.Folder), f.finishSetAside()

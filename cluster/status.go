@@ -31,6 +31,8 @@ type Status struct {
 	Problem string `json:"problem,omitempty"`
 	// MachineVersion is the one in force. It rises only when an upgrade is finalized.
 	MachineVersion uint32 `json:"machineVersion"`
+	// Unfinalized means that a node runs a release with a later machine version, whose features wait for FinalizeUpgrade.
+	Unfinalized bool `json:"unfinalized"`
 	// Held means that the cluster was restored, and that expiry, schedules and auto-delete wait for ReleaseHold.
 	Held bool `json:"held"`
 	// Nodes are sorted by name.
@@ -84,6 +86,7 @@ func (c *Cluster) Status(ctx context.Context) Status {
 			healthyVoters++
 		}
 		furthest = max(furthest, told.Applied)
+		status.Unfinalized = status.Unfinalized || c.awaitsFinalize(told.MachineVersion)
 		status.Nodes = append(status.Nodes, NodeStatus{
 			Name: listed.Name, ID: listed.ID, Role: roleOf(listed, leads), Region: listed.Region,
 			SupportedMachineVersion: told.MachineVersion,

@@ -28,7 +28,12 @@ func (c *Cluster) finalize(ctx context.Context, _ nothing) (upgrade Upgrade, err
 		if err := c.Barrier(ctx); err != nil {
 			return err
 		}
-		c.View(func(machine *fsm.Machine) { upgrade = Upgrade{machine.Version(), machine.Version()} })
+		proposer := c.office.Load()
+		if proposer == nil {
+			return errNotLeader
+		}
+		upgrade.From = c.machineVersion()
+		upgrade.To = upgrade.From
 		members := c.members()
 		answers := askAll(ctx, c.leaseLimit(), members, c.describeMember)
 		for _, answer := range answers {
@@ -48,9 +53,37 @@ func (c *Cluster) finalize(ctx context.Context, _ nothing) (upgrade Upgrade, err
 		if upgrade.To == upgrade.From {
 			return nil
 		}
-		return c.commit(ctx, &fsm.RaiseVersion{To: upgrade.To})
+		return c.raiseVersion(proposer, upgrade.To)
 	})
 	return upgrade, err
+}
+
+// raiseVersion bypasses the node's stream, which would resend the command to a later leader that may
+// have admitted a node of the earlier release. For the same reason it keeps the membership still
+// until the command is applied or can no longer be proposed, even if the caller has given up.
+func (c *Cluster) raiseVersion(proposer *office, version uint32) error {
+	proposer.offer(unnumbered(nil, &fsm.RaiseVersion{To: version}))
+	if !pollUntil(proposer.running, func() bool { return c.folder.identity().version() >= version }) {
+		return errNotLeader
+	}
+	c.logger.Info("finalized the upgrade", "machine_version", version)
+	return nil
+}
+
+// AtNewestVersion reports whether this node's data is at the highest machine version that it supports.
+func (c *Cluster) AtNewestVersion() bool {
+	return c.folder.identity().version() == fsm.SupportedVersion
+}
+
+// awaitsFinalize reports whether the version in force is below one that a node supports. A node
+// that has yet to catch up does not know which is in force, and raises no false alarm.
+func (c *Cluster) awaitsFinalize(supported uint32) bool {
+	return c.standing.hasRegistered() && c.folder.identity().version() < supported
+}
+
+func (c *Cluster) machineVersion() (version uint32) {
+	c.View(func(machine *fsm.Machine) { version = machine.Version() })
+	return version
 }
 
 // ReleaseHold lets expiry, schedules and auto-delete run in a restored cluster, and reports whether they were held.

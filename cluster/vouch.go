@@ -55,7 +55,9 @@ func (f *folder) awaitVouchers(ctx context.Context, config Config) (voucher, err
 	}
 	network, err := peer.New(nil, peer.Options{
 		Secrets: config.Secrets, Met: func(peer.Identity) {},
-		Identity: func() peer.Identity { return peer.Identity{Cluster: stored.Cluster, Node: "repairing"} },
+		Identity: func() peer.Identity {
+			return peer.Identity{Cluster: stored.Cluster, Node: "repairing", Protocol: stored.version(), NewestProtocol: fsm.SupportedVersion}
+		},
 	})
 	if err != nil {
 		return voucher{}, err

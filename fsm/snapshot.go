@@ -56,6 +56,9 @@ func (m *Machine) Snapshot() *Snapshot {
 // Index is that of the last entry in the snapshot.
 func (s *Snapshot) Index() uint64 { return s.index }
 
+// Version is the machine version that was in force.
+func (s *Snapshot) Version() uint32 { return s.version }
+
 // WriteTo writes the form that Restore reads. Equal states give equal bytes.
 func (s *Snapshot) WriteTo(w io.Writer) (int64, error) {
 	stream := &snapshotStream{writer: w}

@@ -45,11 +45,13 @@ type Backup struct {
 
 // Backup opens the newest snapshot for copying.
 func (s *Store) Backup(clusterID string, now time.Time) (*Backup, error) {
-	meta, stream, err := s.Open("")
+	stream, err := s.streamLatest()
 	if err != nil {
 		return nil, err
 	}
-	sealed, err := sealRecord(BackupInfo{ClusterID: clusterID, Time: now, Index: meta.Index, Term: meta.Term, DataBytes: meta.Size})
+	meta := stream.snapshot.Meta()
+	info := BackupInfo{ClusterID: clusterID, Time: now, Index: meta.Index, Term: meta.Term, DataBytes: meta.Size}
+	sealed, err := sealRecord(stream.snapshot.manifest.Version, info)
 	if err != nil {
 		return nil, errors.Join(err, stream.Close())
 	}
@@ -142,7 +144,7 @@ func readBackupInfo(r io.Reader) (info BackupInfo, err error) {
 	if _, err := io.ReadFull(r, sealed); err != nil {
 		return info, err
 	}
-	if err := openRecord(sealed, &info); errors.Is(err, ErrNewerFormat) {
+	if _, err := openRecord(sealed, &info); errors.Is(err, ErrNewerFormat) {
 		return info, fmt.Errorf("the backup was %w", err)
 	} else if err != nil {
 		return info, errChanged

@@ -81,6 +81,7 @@ func (c *Capture) Persist(target raft.SnapshotSink) error {
 		return c.store.report(err)
 	}
 	own.folder, own.manifest.Files, own.complete = c.folder, files, true
+	own.manifest.Version = c.state.Version()
 	return nil
 }
 

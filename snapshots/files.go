@@ -11,13 +11,12 @@ import (
 	"path/filepath"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"raftbus/fsm"
 )
 
-// Format is the newest layout of a data folder that this build can read.
-const Format = 1
-
 // ErrNewerFormat reports data written by a later release. It is not damage, and must be left as it is.
-var ErrNewerFormat = errors.New("written by a newer release of raftbus")
+var ErrNewerFormat = fsm.ErrNewerFormat
 
 var (
 	errChecksum = errors.New("checksum mismatch")
@@ -42,38 +41,41 @@ func missingIsDamage(path string, err error) error {
 	return err
 }
 
+// envelope wraps every small record. Its Format is the machine version that was in force, and not the
+// newest that the writer knew, so an earlier release reads the record until the upgrade is finalized.
 type envelope struct {
-	Format   int             `json:"format"`
+	Format   uint32          `json:"format"`
 	Checksum uint32          `json:"checksum"`
 	Content  json.RawMessage `json:"content"`
 }
 
-func sealRecord(value any) ([]byte, error) {
+func sealRecord(version uint32, value any) ([]byte, error) {
 	content, err := json.Marshal(value)
 	if err != nil {
 		return nil, err
 	}
-	sealed, err := json.Marshal(envelope{Format: Format, Checksum: crc32.Checksum(content, castagnoli), Content: content})
+	sealed, err := json.Marshal(envelope{Format: max(version, 1), Checksum: crc32.Checksum(content, castagnoli), Content: content})
 	return append(sealed, '\n'), err
 }
 
-func openRecord(sealed []byte, value any) error {
+func openRecord(sealed []byte, value any) (version uint32, err error) {
 	var record envelope
-	err := json.Unmarshal(sealed, &record)
+	err = json.Unmarshal(sealed, &record)
 	switch {
 	case err != nil:
-		return err
-	case record.Format > Format:
-		return fmt.Errorf("%w (format %d; this one reads up to %d)", ErrNewerFormat, record.Format, Format)
+		return 0, err
+	case record.Format > fsm.SupportedVersion:
+		return 0, fmt.Errorf("%w (format %d; this one reads up to %d)", ErrNewerFormat, record.Format, fsm.SupportedVersion)
 	case record.Format < 1 || record.Checksum != crc32.Checksum(record.Content, castagnoli):
-		return errChecksum
+		return 0, errChecksum
 	}
-	return json.Unmarshal(record.Content, value)
+	return record.Format, json.Unmarshal(record.Content, value)
 }
 
-// WriteRecord replaces a small file with a value as JSON, a format version and a checksum, atomically and durably.
-func WriteRecord(path string, value any) error {
-	sealed, err := sealRecord(value)
+// WriteRecord replaces a small file with a value as JSON and a checksum, atomically and durably.
+// A release that does not support the machine version refuses to read it.
+func WriteRecord(path string, version uint32, value any) error {
+	sealed, err := sealRecord(version, value)
 	if err != nil {
 		return err
 	}
@@ -96,7 +98,7 @@ func ReadRecord(path string, value any) error {
 	if err != nil {
 		return err
 	}
-	err = openRecord(sealed, value)
+	_, err = openRecord(sealed, value)
 	if errors.Is(err, ErrNewerFormat) {
 		return fmt.Errorf("%s was %w: run that release", path, err)
 	} else if err != nil {

@@ -289,7 +289,7 @@ func TestStreamToAPeer(t *testing.T) {
 			}
 		}
 	}
-	escaping, err := streamHeader([]file{{Name: stateName}, {Name: recentName}, {Name: "../escaped"}})
+	escaping, err := streamHeader(manifest{Files: []file{{Name: stateName}, {Name: recentName}, {Name: "../escaped"}}})
 	must(t, err)
 	if err := receiver.receive(5, bytes.NewReader(escaping)); !errors.Is(err, ErrBadStream) {
 		t.Fatalf("a file outside the snapshot gave %v", err)

@@ -30,6 +30,8 @@ type file struct {
 type manifest struct {
 	Meta  raft.SnapshotMeta `json:"meta"`
 	Files []file            `json:"files"`
+	// Version is the machine version of the state. The first release left it out.
+	Version uint32 `json:"version,omitempty"`
 }
 
 // Snapshot is a complete snapshot, whose files stay until Release.
@@ -134,16 +136,24 @@ func (s *Store) List() ([]*raft.SnapshotMeta, error) {
 
 // Open implements raft.SnapshotStore. It streams the newest snapshot, even if that has replaced the one asked for.
 func (s *Store) Open(string) (*raft.SnapshotMeta, io.ReadCloser, error) {
-	snapshot := s.Latest()
-	if snapshot == nil {
-		return nil, nil, errors.New("there is no snapshot")
-	}
-	header, err := streamHeader(snapshot.manifest.Files)
+	stream, err := s.streamLatest()
 	if err != nil {
-		snapshot.Release()
 		return nil, nil, err
 	}
-	return new(snapshot.Meta()), &streamReader{snapshot: snapshot, header: header, files: snapshot.manifest.Files}, nil
+	return new(stream.snapshot.Meta()), stream, nil
+}
+
+func (s *Store) streamLatest() (*streamReader, error) {
+	snapshot := s.Latest()
+	if snapshot == nil {
+		return nil, errors.New("there is no snapshot")
+	}
+	header, err := streamHeader(snapshot.manifest)
+	if err != nil {
+		snapshot.Release()
+		return nil, err
+	}
+	return &streamReader{snapshot: snapshot, header: header, files: snapshot.manifest.Files}, nil
 }
 
 // Create implements raft.SnapshotStore. The sink takes either Capture.Persist or a stream from Open.
@@ -158,7 +168,7 @@ func (s *Store) Create(version raft.SnapshotVersion, index, term uint64, configu
 
 // publish turns a folder of synced files into the newest snapshot.
 func (s *Store) publish(folder string, description manifest) error {
-	header, err := streamHeader(description.Files)
+	header, err := streamHeader(description)
 	if err != nil {
 		return err
 	}
@@ -169,7 +179,7 @@ func (s *Store) publish(folder string, description manifest) error {
 	if err := SyncFolder(filepath.Join(folder, tablesName)); err != nil {
 		return err
 	}
-	if err := WriteRecord(filepath.Join(folder, manifestName), description); err != nil {
+	if err := WriteRecord(filepath.Join(folder, manifestName), description.Version, description); err != nil {
 		return err
 	}
 	s.publishing.Lock()

@@ -19,8 +19,8 @@ const (
 // ErrBadStream reports a snapshot that arrived incomplete or changed. The receiver's own data is sound.
 var ErrBadStream = errors.New("the snapshot stream is invalid")
 
-func streamHeader(files []file) ([]byte, error) {
-	sealed, err := sealRecord(files)
+func streamHeader(description manifest) ([]byte, error) {
+	sealed, err := sealRecord(description.Version, description.Files)
 	return append(binary.BigEndian.AppendUint32(nil, uint32(len(sealed))), sealed...), err
 }
 
@@ -115,7 +115,8 @@ func (s *sink) takeHeader(data []byte) (int, error) {
 	if want == lengthBytes || len(s.header) < want {
 		return n, nil
 	}
-	if err := openRecord(s.header[lengthBytes:], &s.manifest.Files); err != nil {
+	var err error
+	if s.manifest.Version, err = openRecord(s.header[lengthBytes:], &s.manifest.Files); err != nil {
 		return 0, fmt.Errorf("%w: %w", ErrBadStream, err)
 	}
 	if !validFiles(s.manifest.Files) {

@@ -4,10 +4,15 @@
 // is for and who is at each end: cluster id, node id and generation. A connection reaches a handler
 // only if it came to the node it was meant for, and never from another cluster or from another history
 // of the same generation. Raft and forwarding also demand a formed cluster and the same generation.
+//
+// Each end also says which version of the protocol is in force for it, and the newest that it
+// supports. They talk if each supports what the other has in force. So nodes that have and have not
+// yet heard of a finalized upgrade go on together, and a node of the earlier release is shut out.
 package peer
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -29,7 +34,6 @@ const (
 )
 
 const (
-	protocolVersion = 1
 	// Anyone can start a handshake, so their number and length are bounded.
 	maxHandshakes    = 256
 	handshakeTimeout = 5 * time.Second
@@ -48,14 +52,27 @@ type Identity struct {
 	Node    string `json:"node"`
 	// Address is where the node asks to be dialled.
 	Address string `json:"address"`
+	// Protocol is the version in force for the node, and NewestProtocol the highest that it supports.
+	// The first release leaves the second out.
+	Protocol       uint32 `json:"protocol"`
+	NewestProtocol uint32 `json:"newestProtocol,omitempty"`
+}
+
+// cannotFollow says why this end cannot speak the protocol that the other has in force, or is empty if it can.
+func (i Identity) cannotFollow(other Identity) string {
+	newest := max(i.Protocol, i.NewestProtocol, 1)
+	if other.Protocol <= newest {
+		return ""
+	}
+	return fmt.Sprintf("the cluster is at machine version %d, and the node at %s supports only version %d: run a newer release of raftbus there",
+		other.Protocol, i.Address, newest)
 }
 
 type hello struct {
 	Identity
-	Protocol int     `json:"protocol"`
-	Purpose  Purpose `json:"purpose,omitempty"`
-	Target   string  `json:"target,omitempty"`
-	Refusal  string  `json:"refusal,omitempty"`
+	Purpose Purpose `json:"purpose,omitempty"`
+	Target  string  `json:"target,omitempty"`
+	Refusal string  `json:"refusal,omitempty"`
 }
 
 // Options describe the local end.
@@ -138,7 +155,7 @@ func (n *Network) accept(raw net.Conn) (*Conn, func(*Conn)) {
 		n.mutex.Lock()
 		handler = n.handlers[theirs.Purpose]
 		n.mutex.Unlock()
-		ours := hello{Identity: n.options.Identity(), Protocol: protocolVersion}
+		ours := hello{Identity: n.options.Identity()}
 		if ours.Refusal = refusal(theirs, ours.Identity); ours.Refusal == "" && handler == nil {
 			ours.Refusal = "the node is not ready for " + string(theirs.Purpose)
 		}
@@ -154,12 +171,13 @@ func (n *Network) accept(raw net.Conn) (*Conn, func(*Conn)) {
 }
 
 func refusal(caller hello, called Identity) string {
+	outdated := cmp.Or(caller.cannotFollow(called), called.cannotFollow(caller.Identity))
 	switch {
-	case caller.Protocol > protocolVersion:
-		return fmt.Sprintf("the node speaks protocol %d, not %d", protocolVersion, caller.Protocol)
 	case caller.Cluster != "" && called.Cluster != "" && caller.Cluster != called.Cluster:
 		return fmt.Sprintf("the node is in cluster %s, not %s: correct --join, or use an empty data folder to join it as a new node",
 			called.Cluster, caller.Cluster)
+	case outdated != "":
+		return outdated
 	case caller.Generation == called.Generation && caller.History != called.History:
 		return fmt.Sprintf("the two nodes come from separate recoveries or forced promotions, which both made a generation %d: "+
 			"keep one side, and start the nodes of the other with empty data folders", called.Generation)
@@ -183,7 +201,7 @@ func (n *Network) Dial(ctx context.Context, address, node string, purpose Purpos
 		return nil, err
 	}
 	conn, err := n.establish(ctx, raw, tls.Client, func(conn *Conn) error {
-		ours := hello{Identity: n.options.Identity(), Protocol: protocolVersion, Purpose: purpose, Target: node}
+		ours := hello{Identity: n.options.Identity(), Purpose: purpose, Target: node}
 		var theirs hello
 		if err := conn.SendJSON(ours); err != nil {
 			return err
@@ -194,7 +212,8 @@ func (n *Network) Dial(ctx context.Context, address, node string, purpose Purpos
 		conn.Remote = theirs.Identity
 		n.options.Met(theirs.Identity)
 		if theirs.Refusal != "" {
-			return fmt.Errorf("%w: %s", ErrRefused, theirs.Refusal)
+			// The first release names no remedy.
+			return fmt.Errorf("%w: %s", ErrRefused, cmp.Or(theirs.cannotFollow(ours.Identity), theirs.Refusal))
 		}
 		return nil
 	})

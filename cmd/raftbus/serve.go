@@ -82,6 +82,8 @@ func newServeCommand() *cobra.Command {
 	flags.StringVar(&f.logLevel, "log-level", "info", "debug, info, warn or error")
 	flags.BoolVar(&f.supervised, "supervised", false, "shut down when standard input closes")
 	flags.Lookup("supervised").Hidden = true
+	flags.BoolVar(&f.config.FinalizeUpgrade, "finalize-upgrade", false, "finalize an upgrade before serving, as the nodes of `dev` do")
+	flags.Lookup("finalize-upgrade").Hidden = true
 	return command
 }
 

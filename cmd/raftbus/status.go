@@ -97,9 +97,9 @@ func advice(status api.Status) (rows [][]string) {
 		rows = append(rows, []string{"No quorum", fmt.Sprintf(
 			"%d of %d voters answer: bring the others back, or if they are lost for good, see `raftbus node recover --help`", answering, voters)})
 	}
-	if upgraded > 0 {
+	if status.Unfinalized {
 		rows = append(rows, []string{"Upgrade", fmt.Sprintf(
-			"%d of %d nodes are upgraded: once all are, `raftbus upgrade finalize` completes it", upgraded, len(status.Nodes))})
+			"not finalized, so new features are off. %d of %d nodes are upgraded: once all are, run `raftbus upgrade finalize`", upgraded, len(status.Nodes))})
 	}
 	if status.Held {
 		rows = append(rows, []string{"Held", "restored from a backup: expiry, schedules and auto-delete wait for `raftbus resume`"})

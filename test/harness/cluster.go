@@ -29,6 +29,9 @@ type Options struct {
 	Env []string
 	// Key is the root key. The default is a random one.
 	Key string
+	// Unfinalized makes it a cluster of the first release whose nodes have all been upgraded. It
+	// runs this build at machine version 1, until Finalize.
+	Unfinalized bool
 }
 
 // Cluster is a set of `raftbus serve` processes on loopback.
@@ -65,10 +68,25 @@ func New(t testing.TB, options Options) *Cluster {
 		peers = append(peers, c.AddNode().ClusterAddr)
 	}
 	c.flags = []string{"--join", strings.Join(peers, ","), "--expect", strconv.Itoa(len(peers))}
+	if options.Unfinalized {
+		c.foundAtVersion1()
+	}
 	if options.Entities != "" {
 		c.flags = append(c.flags, "--entities", WriteFile(t, "Config.json", options.Entities))
 	}
 	return c
+}
+
+func (c *Cluster) foundAtVersion1() {
+	logStore := "bolt"
+	if at := slices.Index(c.options.Flags, "--log-store"); at >= 0 {
+		logStore = c.options.Flags[at+1]
+	}
+	var founders []Founder
+	for _, n := range c.Nodes {
+		founders = append(founders, Founder{Name: n.Name, Dir: n.Dir, ClusterAddr: n.ClusterAddr})
+	}
+	FoundAtVersion1(c.t, logStore, founders)
 }
 
 // AddNode prepares one more node, with extra flags, that joins the first ones once it is started.

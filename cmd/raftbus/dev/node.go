@@ -95,7 +95,7 @@ func (c *cluster) runOnce(ctx context.Context, n *node, restarted bool) error {
 		return err
 	}
 	defer log.Close()
-	cmd := exec.Command(program, "serve", "--supervised", "--name", n.name, "--data", n.dir,
+	cmd := exec.Command(program, "serve", "--supervised", "--finalize-upgrade", "--name", n.name, "--data", n.dir,
 		"--listen", n.addr, "--cluster-listen", n.clusterAddr, "--join", strings.Join(c.join, ","),
 		"--expect", strconv.Itoa(c.Nodes), "--entities", c.Entities, "--drain-timeout", drainTimeout.String(),
 		"--memory-limit", c.MemoryLimit.String())

@@ -36,6 +36,8 @@ type Config struct {
 	TLSCert, TLSKey string
 	// MemoryLimit is detected if it is zero. The node keeps to it, but does not tell the Go runtime.
 	MemoryLimit memory.Limit
+	// FinalizeUpgrade has the node finalize an upgrade before it serves. It is for a cluster whose nodes all start from one program.
+	FinalizeUpgrade bool
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger
 }

@@ -22,6 +22,9 @@ const (
 func (n *Node) prepare(ctx context.Context, entitiesFile []byte) error {
 	// A node that has the CA on its disk can explain itself over TLS even without a quorum.
 	_ = n.loadAuthority(ctx, func() ([]byte, error) { return nil, errors.ErrUnsupported })
+	if n.config.FinalizeUpgrade {
+		n.finalizeUpgrade(ctx)
+	}
 	for {
 		err := n.tryToPrepare(ctx, entitiesFile)
 		if err == nil {
@@ -37,6 +40,22 @@ func (n *Node) prepare(ctx context.Context, entitiesFile []byte) error {
 	close(n.started)
 	n.log.Info("ready", "node", n.cluster.Name(), "cluster", n.cluster.ID(), "ca_fingerprint", n.certificates.Authority().Fingerprint())
 	return nil
+}
+
+// finalizeUpgrade tries until it is done or ctx ends, since the other nodes may still be starting.
+// It comes before the entities file, which may use what only the new version has.
+func (n *Node) finalizeUpgrade(ctx context.Context) {
+	const complainEvery = 5 * time.Second
+	for complained := time.Now(); !n.cluster.AtNewestVersion(); {
+		_, err := n.cluster.FinalizeUpgrade(ctx)
+		if err != nil && time.Since(complained) > complainEvery {
+			complained = time.Now()
+			n.log.Warn("cannot finalize the upgrade yet", "reason", err)
+		}
+		if !sleep.For(ctx, retryPause) {
+			return
+		}
+	}
 }
 
 func (n *Node) tryToPrepare(ctx context.Context, entitiesFile []byte) error {
