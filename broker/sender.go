@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"raftbus/fsm"
 	"raftbus/fsm/message"
@@ -28,8 +29,10 @@ type Sender struct {
 	limits      sizeLimits
 	onClosed    func(*Error)
 
-	mu     sync.Mutex
-	closed *Error
+	// closed is why the sender takes no more messages, or nil.
+	closed atomic.Pointer[Error]
+
+	mu sync.Mutex
 	// backlog holds sends behind a large one that is being staged, and that one first.
 	backlog []queuedSend
 }
@@ -130,10 +133,7 @@ func (s *Sender) send(messages []*message.Message, numbered bool, done func(any,
 }
 
 func (s *Sender) command(buffer []byte, messages []*message.Message) (*fsm.Send, *Error) {
-	s.mu.Lock()
-	closed := s.closed
-	s.mu.Unlock()
-	if closed != nil {
+	if closed := s.closed.Load(); closed != nil {
 		return nil, closed
 	}
 	if err := s.client.broker.admitSend(); err != nil {
@@ -159,12 +159,11 @@ func (s *Sender) workOffBacklog(next queuedSend) {
 // Close lets sends that are under way finish.
 func (s *Sender) Close() { s.close(errLinkClosed) }
 
+// Closed reports whether the sender refuses all new messages, because it or the broker has closed it.
+func (s *Sender) Closed() bool { return s.closed.Load() != nil }
+
 func (s *Sender) close(reason *Error) (first bool) {
-	s.mu.Lock()
-	if first = s.closed == nil; first {
-		s.closed = reason
-	}
-	s.mu.Unlock()
+	first = s.closed.CompareAndSwap(nil, reason)
 	s.client.removeLink(s)
 	b := s.client.broker
 	b.mu.Lock()

@@ -17,6 +17,7 @@ type eventKind uint8
 const (
 	eventWork eventKind = iota
 	eventSettle
+	eventSettleLast
 	eventAnswer
 	eventWake
 )
@@ -64,7 +65,7 @@ func (c *Conn) runInbox() {
 		switch e := &events[i]; e.kind {
 		case eventWork:
 			e.work()
-		case eventSettle:
+		case eventSettle, eventSettleLast:
 			e.link.settleIncoming(e)
 		case eventAnswer:
 			if e.link.state == attached {

@@ -51,7 +51,10 @@ func (l *Link) Consume(consumer Consumer, maxMessageSize int, answer Answer) {
 // topUpCredit hands back the credit of settled deliveries, a quarter of the whole at a time.
 func (l *Link) topUpCredit() {
 	whole := l.session.conn.server.limits.LinkCredit
-	if free := whole - l.unsettledCount; l.state == attached && free > l.credit && free-l.credit >= whole/4 {
+	if l.state != attached || l.closing.reason != nil {
+		return
+	}
+	if free := whole - l.unsettledCount; free > l.credit && free-l.credit >= whole/4 {
 		l.credit = free
 		l.session.writeFlow(l, false)
 	}
@@ -148,9 +151,12 @@ func (l *Link) deliver(delivery *Delivery, payload []byte) {
 	// One large message must not pause its connection, whose locks may need renewing meanwhile. HeldBytes covers the rest of it.
 	delivery.charge = min(int64(len(payload)), max(c.limits.UnsettledBytes/2, MaxFrameSize)) + bookkeepingBytes
 	c.chargeUnsettled(delivery.charge)
-	if l.Ended() {
+	switch {
+	case l.Ended():
 		delivery.Settle(State{})
-	} else {
+	case l.closing.reason != nil:
+		delivery.SettleLast(Rejection(l.closing.reason))
+	default:
 		l.consumer.Deliver(delivery, payload)
 	}
 }
@@ -185,9 +191,11 @@ func (d *Delivery) Aside(work func()) {
 
 // Settle tells the peer the outcome, if it is still there to hear it, and frees the delivery's credit.
 // It may be called from any goroutine.
-func (d *Delivery) Settle(state State) {
+func (d *Delivery) Settle(state State) { d.settle(eventSettle, state) }
+
+func (d *Delivery) settle(kind eventKind, state State) {
 	c := d.link.session.conn
-	c.post(&event{kind: eventSettle, link: d.link, deliveryID: d.id, silent: d.Settled, heldBytes: d.heldBytes, state: state})
+	c.post(&event{kind: kind, link: d.link, deliveryID: d.id, silent: d.Settled, heldBytes: d.heldBytes, state: state})
 	c.chargeUnsettled(-d.charge)
 	signal(c.wakeReader)
 }
@@ -197,15 +205,24 @@ func (l *Link) settleIncoming(e *event) {
 	if e.heldBytes > 0 {
 		c.Unhold(e.heldBytes)
 	}
+	if e.kind == eventSettleLast && l.state == attached {
+		l.closing.last = append(l.closing.last, *e)
+	} else {
+		l.writeOutcome(e)
+	}
+	l.finishClosing()
+	l.topUpCredit()
+}
+
+func (l *Link) writeOutcome(e *event) {
 	l.unsettledCount--
 	switch {
 	case l.state != attached:
 		// go-amqp ends its session over a disposition that follows the link's detach.
 	case !e.silent:
-		c.writeDisposition(l.session, roleReceiver, e.deliveryID, &e.state)
+		l.session.conn.writeDisposition(l.session, roleReceiver, e.deliveryID, &e.state)
 	case e.state.Error != nil:
 		// Ending the link is the only way to tell this peer that its messages are not being taken.
-		l.Detach(Errorf(DetachForced, "A message that was sent settled was refused: %v", e.state.Error))
+		l.DetachWhenAnswered(Errorf(DetachForced, "A message that was sent settled was refused: %v", e.state.Error), AnswerPatience)
 	}
-	l.topUpCredit()
 }

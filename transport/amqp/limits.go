@@ -56,6 +56,8 @@ const (
 	MaxFrameSize = 64 << 10
 	// MaxAttachSize bounds an attach frame, whose names and addresses live as long as the link.
 	MaxAttachSize = 8 << 10
+	// AnswerPatience is how long a link that must end waits for its answers. SDKs give up on them after 60 s.
+	AnswerPatience = 50 * time.Second
 
 	// minFrameSize is the least that the specification lets a peer ask for.
 	minFrameSize = 512

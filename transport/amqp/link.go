@@ -36,6 +36,8 @@ type Link struct {
 	Source, Target string
 	// Coordinator marks a link whose target is the transaction coordinator.
 	Coordinator bool
+	// Terminus is dropped when the attach is answered.
+	Terminus Terminus
 	// Filter and Properties are maps or null. They are dropped when the attach is answered.
 	Filter, Properties wire.Value
 	// OnDetach, if set, is called once when the link ends, for whatever reason, answered or not.
@@ -52,6 +54,7 @@ type Link struct {
 	maxMessageSize int
 	unsettledCount uint32
 	arriving       *Delivery
+	closing        closing
 
 	producer  Producer
 	draining  bool
@@ -111,31 +114,6 @@ func (s *Session) handleAttach(fields *wire.Items) *Error {
 	return nil
 }
 
-func (l *Link) decodeTermini(fields *wire.Items) {
-	_, list := fields.Typed(wire.Described).Composite()
-	source := list.Items()
-	l.Source = decodeAddress(&source)
-	source.Skip(6)
-	l.Filter = keepMap(&source)
-	fields.Fail(source.Err())
-
-	descriptor, list := fields.Typed(wire.Described).Composite()
-	if l.Coordinator = descriptor == wire.Coordinator; !l.Coordinator {
-		target := list.Items()
-		l.Target = decodeAddress(&target)
-		fields.Fail(target.Err())
-	}
-}
-
-// decodeAddress takes binary too, which some clients write for an address held as bytes.
-func decodeAddress(terminus *wire.Items) string {
-	address := terminus.Next()
-	if address.Type() == wire.Binary {
-		return string(address.Bytes())
-	}
-	return address.Text()
-}
-
 // keepMap reads a map into memory of its own, since the read buffer is reused.
 func keepMap(fields *wire.Items) wire.Value {
 	value := fields.Typed(wire.Map)
@@ -179,7 +157,7 @@ func (l *Link) writeAttach(answer *Answer) {
 	e.Nulls(2)
 	e.Raw(answer.Properties)
 	c.endFrame(frame)
-	l.Filter, l.Properties = wire.Value{}, wire.Value{}
+	l.Terminus, l.Filter, l.Properties = Terminus{}, wire.Value{}, wire.Value{}
 }
 
 func (l *Link) encodeTermini(e *wire.Encoder, filter []byte) {
@@ -275,6 +253,7 @@ func (l *Link) forget() {
 func (l *Link) release() {
 	s := l.session
 	l.dropArriving()
+	l.closing.stop()
 	l.sending = sending{}
 	delete(s.stalled, l)
 	if s.unsettled != nil {

@@ -84,6 +84,7 @@ func (s *Session) handleFlow(fields *wire.Items) *Error {
 	credit, hasCredit := fields.OptionalUint()
 	fields.Skip(1) // available
 	drain, echo := fields.Bool(), fields.Bool()
+	transactional := !fields.Typed(wire.Map).Get("txn-id").IsNull()
 	if err := fields.Err(); err != nil {
 		return malformed("flow frame", err)
 	}
@@ -104,6 +105,9 @@ func (s *Session) handleFlow(fields *wire.Items) *Error {
 	switch {
 	case link == nil || link.state > attached:
 		return nil
+	case link.PeerReceives && transactional:
+		// The peer would expect a rollback to give the messages back.
+		link.Detach(Errorf(NotImplemented, "Credit with a txn-id is not supported: settling can be part of a transaction, and receiving cannot."))
 	case link.PeerReceives && hasCredit:
 		link.grant(remaining(credit, deliveryCount, link.deliveryCount), drain)
 	case !link.PeerReceives && hasCount:

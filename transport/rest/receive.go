@@ -51,8 +51,20 @@ func (c *call) receiveAndDelete(ctx context.Context) error {
 	return nil
 }
 
+// wait reads the query. It refuses a parameter that it does not know, which may have been meant to select a message.
 func (c *call) wait() (time.Duration, error) {
-	text := c.request.URL.Query().Get("timeout")
+	query, err := url.ParseQuery(c.request.URL.RawQuery)
+	if err != nil {
+		return 0, fsm.Errorf(fsm.InvalidArgument, "The query is not valid: %.200s.", err.Error())
+	}
+	var text string
+	for name := range query {
+		if strings.EqualFold(name, "timeout") {
+			text = query.Get(name)
+		} else if !strings.EqualFold(name, "api-version") {
+			return 0, fsm.Errorf(fsm.InvalidArgument, "The parameter %.100q is not supported: a receive takes only timeout and api-version.", name)
+		}
+	}
 	if text == "" {
 		return defaultWait, nil
 	}

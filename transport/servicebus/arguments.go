@@ -3,6 +3,7 @@ package servicebus
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"raftbus/broker"
 	"raftbus/fsm"
@@ -22,6 +23,15 @@ func (r *request) fail(err error) {
 }
 
 func (r *request) expected(key, what string) { r.fail(fmt.Errorf("%s must be %s", key, what)) }
+
+// only refuses any other argument. An operation that deletes by criteria would delete too much if it ignored one.
+func (r *request) only(known ...string) {
+	for entries := r.body.Items(); entries.More(); entries.Skip(1) {
+		if key := entries.Next().Text(); !slices.Contains(known, key) {
+			r.fail(fmt.Errorf("the argument %.100q is not supported", key))
+		}
+	}
+}
 
 func (r *request) integer(key string) int64 {
 	number, ok := r.body.Get(key).Int()

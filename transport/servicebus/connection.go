@@ -30,7 +30,7 @@ type connection struct {
 
 	// pending counts what the broker has been asked and has not answered. Any goroutine may change it.
 	pending atomic.Int64
-	// closing leaves new sends and requests undone. They wait in ignored, and fail with their link.
+	// closing leaves new sends and requests undone. They wait in ignored, and are refused just before their link ends.
 	closing  bool
 	ignored  []*amqp.Delivery
 	detached bool
@@ -85,6 +85,10 @@ func (c *connection) Attach(link *amqp.Link) {
 		address = link.Source
 	}
 	path := pathOf(address)
+	if err := checkTerminus(link, fsm.ParsePath(path)); err != nil {
+		link.Detach(err)
+		return
+	}
 	switch entity, isManagement := cutManagement(path); {
 	case c.detached:
 		link.Detach(errShuttingDown)
@@ -129,7 +133,9 @@ func (c *connection) openLink(link *amqp.Link, timeout time.Duration, open func(
 
 // detacher makes the callback by which the broker ends a link, from any goroutine.
 func (c *connection) detacher(link *amqp.Link) func(*broker.Error) {
-	return func(reason *broker.Error) { c.amqp.Post(func() { link.Detach(detachment(reason)) }) }
+	return func(reason *broker.Error) {
+		c.amqp.Post(func() { link.DetachWhenAnswered(detachment(reason), amqp.AnswerPatience) })
+	}
 }
 
 // Closed implements amqp.Handler.
@@ -151,7 +157,7 @@ func (c *connection) ignores(delivery *amqp.Delivery) bool {
 
 func (c *connection) dropIgnored() {
 	for _, delivery := range c.ignored {
-		delivery.Settle(amqp.Rejection(errShuttingDown))
+		delivery.SettleLast(amqp.Rejection(errShuttingDown))
 	}
 	c.ignored = nil
 }
@@ -178,11 +184,11 @@ func (c *connection) detachAll() {
 		return
 	}
 	c.closing, c.detached = true, true
-	for link := range c.links {
-		link.Detach(errShuttingDown)
-	}
 	c.dropIgnored()
 	const patience = 500 * time.Millisecond
+	for link := range c.links {
+		link.DetachWhenAnswered(errShuttingDown, patience/2)
+	}
 	c.closeWhenDetached(time.Now().Add(patience))
 }
 

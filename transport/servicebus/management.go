@@ -155,8 +155,15 @@ func (r *request) settle(ctx context.Context) error {
 
 func (r *request) batchDelete(ctx context.Context) error {
 	most, before := r.count("message-count"), r.timestamp("enqueued-time-utc")
+	r.only("message-count", "enqueued-time-utc", "session-id")
+	if !r.body.Get("session-id").IsNull() {
+		r.text("session-id")
+	}
 	if r.invalid != nil {
 		return r.invalid
+	}
+	if r.transaction != nil {
+		return fsm.Errorf(notImplemented, "A batch delete cannot be part of a transaction: a rollback would not undo it.")
 	}
 	// The broker reads a time of zero as no limit.
 	count, err := r.client.BatchDelete(ctx, r.entity, most, max(before, 1), r.sessionID())

@@ -18,8 +18,6 @@ const (
 	propertyTimeout     = "com.microsoft:timeout"
 	propertyLockedUntil = "com.microsoft:locked-until-utc"
 
-	nonExclusiveSessionFilter wire.Descriptor = 0x137000000E
-
 	// defaultSessionWait is how long a client that names no timeout waits for the next available session.
 	defaultSessionWait = 58 * time.Second
 )
@@ -32,12 +30,6 @@ type receiverLink struct {
 }
 
 func (c *connection) attachReceiver(link *amqp.Link, path fsm.Path) {
-	for filters := link.Filter.Items(); filters.More(); {
-		if descriptor, _ := filters.Next().Composite(); descriptor == nonExclusiveSessionFilter {
-			link.Detach(amqp.Errorf(amqp.NotImplemented, "Non-exclusive sessions are not supported."))
-			return
-		}
-	}
 	options := broker.ReceiverOptions{Deleting: link.Settled, OnReady: link.Wake, OnClosed: c.detacher(link)}
 	timeout := operationTimeout
 	filter, wantsSession := link.Filter.Lookup(sessionFilter)

@@ -63,7 +63,11 @@ func (l *senderLink) Deliver(delivery *amqp.Delivery, payload []byte) {
 	}
 	l.pending.Add(1)
 	done := func(err error) {
-		delivery.Settle(outcome(err))
+		if err != nil && l.sender.Closed() {
+			delivery.SettleLast(outcome(err))
+		} else {
+			delivery.Settle(outcome(err))
+		}
 		l.pending.Add(-1)
 	}
 	// Send waits while the node holds too much, and heartbeats and deliveries must go on meanwhile.

@@ -1,0 +1,67 @@
+package servicebus
+
+import (
+	"slices"
+
+	"raftbus/fsm"
+	"raftbus/transport/amqp"
+	"raftbus/transport/amqp/wire"
+)
+
+const nonExclusiveSessionFilter wire.Descriptor = 0x137000000E
+
+var (
+	// JMS clients name the kind of their destination as a capability. The rest are a coordinator's.
+	knownCapabilities = []string{"queue", "topic", "amqp:local-transactions", "amqp:multi-txns-per-ssn", "amqp:multi-ssns-per-txn"}
+	knownOutcomes     = []string{"amqp:accepted:list", "amqp:rejected:list", "amqp:released:list", "amqp:modified:list"}
+)
+
+func unsupported(format string, arguments ...any) *amqp.Error {
+	return amqp.Errorf(amqp.NotImplemented, format, arguments...)
+}
+
+// checkTerminus refuses a link that asks for something that raftbus does not do. The specification
+// lets a server leave such a wish out of its answer instead, but clients do not look there: one that
+// means to browse, or to select, would go on to consume every message.
+func checkTerminus(link *amqp.Link, path fsm.Path) *amqp.Error {
+	asked := &link.Terminus
+	if asked.Dynamic {
+		return unsupported("Dynamic nodes, such as temporary queues and topics, are not supported. Create the entity, and attach to its name.")
+	}
+	for _, capability := range asked.Capabilities {
+		if !slices.Contains(knownCapabilities, capability) {
+			return unsupported("The capability %.100q is not supported. Attach to a queue, topic or subscription that exists.", capability)
+		}
+	}
+	if link.PeerReceives && path.Subscription == "" && slices.Contains(asked.Capabilities, "topic") {
+		return unsupported(`The capability "topic" asks for a subscription of the link's own, which is not supported. ` +
+			"Create a subscription, and receive from TOPIC/Subscriptions/NAME.")
+	}
+	if mode := asked.DistributionMode; mode != "" && mode != "move" {
+		return unsupported("The distribution-mode %.100q is not supported: a receiver takes messages away. Peek to browse them.", mode)
+	}
+	for _, outcome := range asked.Outcomes {
+		if !slices.Contains(knownOutcomes, outcome) {
+			return unsupported("The outcome %.100q is not supported.", outcome)
+		}
+	}
+	if !link.Settled && (asked.DefaultOutcome == wire.Accepted || asked.DefaultOutcome == wire.Rejected) {
+		return unsupported("A default-outcome of accepted or rejected is not supported: a message that gets no outcome is delivered again.")
+	}
+	return checkFilters(link.Filter)
+}
+
+func checkFilters(filterSet wire.Value) *amqp.Error {
+	for filters := filterSet.Items(); filters.More(); {
+		name := filters.Next()
+		descriptor, _ := filters.Next().Composite()
+		switch {
+		case descriptor == nonExclusiveSessionFilter:
+			return unsupported("Non-exclusive sessions are not supported.")
+		case !name.Is(sessionFilter):
+			return unsupported("The filter %.100q is not supported: a link can select only a session. "+
+				"Use a subscription with a rule to select messages.", name.Text())
+		}
+	}
+	return nil
+}
