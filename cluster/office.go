@@ -116,7 +116,7 @@ func (o *office) carryOwnStream() {
 	position := cursor{cluster: c}
 	for {
 		for batch := position.next(nil); batch != nil; batch = position.next(nil) {
-			if err := fsm.VerifyBatches(batch); err != nil {
+			if _, err := fsm.CheckBatches(batch, fsm.SupportedVersion); err != nil {
 				c.logger.Error("refused this node's own commands", "error", err)
 				c.endStream(position.stream, "it held an invalid command")
 			} else if !o.offer(batch) {

@@ -68,7 +68,7 @@ func (o *office) listen(place *seat, conn *peer.Conn) error {
 		switch frameType {
 		case frameBatch:
 			// An entry that cannot be decoded would stop every replica, and again at each restart.
-			if err := fsm.VerifyBatches(payload); err != nil {
+			if _, err := fsm.CheckBatches(payload, fsm.SupportedVersion); err != nil {
 				o.cluster.throttle.warn("refused a node's commands", "address", conn.Remote.Address, "error", err)
 				return err
 			}

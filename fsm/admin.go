@@ -177,7 +177,9 @@ func (u *UpdateEntity) apply(m *Machine, _ *lease) Result {
 	}
 	u.Settings.AccessRules = m.stampAccessRules(u.Settings.AccessRules, e.settings.AccessRules)
 	m.countEntity(e, -1)
+	m.charge(e, -e.memoryBytes())
 	e.settings, e.updatedAt = u.Settings, m.now
+	m.charge(e, e.memoryBytes())
 	m.countEntity(e, 1)
 	e.revision++
 	// An update is no access: updatedAt keeps the entity from going idle. For a topic, all that its subscriptions do is one.

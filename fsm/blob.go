@@ -30,6 +30,9 @@ func (m *Machine) storeBlob(data []byte) BlobID {
 
 func (m *Machine) freeBlob(blob BlobID, size uint32) {
 	m.liveBytes -= int64(size)
+	if blob == 0 || blob > m.lastBlob || m.liveBytes < 0 {
+		broken("freeing blob %d of %d leaves %d live bytes", blob, m.lastBlob, m.liveBytes)
+	}
 	m.effects.Freed = append(m.effects.Freed, FreedBlob{blob, PartCount(size)})
 }
 

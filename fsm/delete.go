@@ -40,6 +40,7 @@ func (m *Machine) reap(e *entity) int {
 	case steps == reapStepsPerTimer:
 		m.addTimer(e, timer{kind: reapTimer, due: m.now})
 	case e.children == 0:
+		m.charge(e, -e.memoryBytes())
 		delete(m.entities, e.id)
 		if e.parent != nil {
 			// A deleted topic stays until its last subscription has given back its share of the size.
@@ -70,12 +71,12 @@ func (m *Machine) reapOne(e *entity) bool {
 		return true
 	}
 	if key, found := m.firstSeenID(e); found {
-		m.seenIDs.Delete(key)
+		m.forgetID(e, key)
 		return true
 	}
 	for _, pausable := range [...]bool{false, true} {
 		if t, found := m.firstTimer(e, pausable); found {
-			m.timers.Delete(t)
+			m.removeTimer(e, t)
 			return true
 		}
 	}

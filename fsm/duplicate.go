@@ -52,11 +52,18 @@ func (m *Machine) dropIfRepeat(e *entity, p *parcel) bool {
 		e.totals.Count[DropDuplicate]++
 		return true
 	}
-	m.seenIDs.Set(key, m.now)
+	if !m.seenIDs.Set(key, m.now) {
+		m.charge(e, seenIDBytes)
+	}
 	if e.historySweepAt == 0 {
 		m.armHistorySweep(e, m.now.Add(e.historySweepInterval()))
 	}
 	return false
+}
+
+func (m *Machine) forgetID(e *entity, key table.Key) {
+	m.seenIDs.Delete(key)
+	m.charge(e, -seenIDBytes)
 }
 
 // historySweepInterval trades memory for work: ids outstay their window by at most this, and need no index by time.
@@ -91,7 +98,7 @@ func (m *Machine) sweepHistory(e *entity) int {
 		}
 	}
 	for _, key := range old {
-		m.seenIDs.Delete(key)
+		m.forgetID(e, key)
 	}
 	if !finished {
 		m.armHistorySweep(e, m.now)

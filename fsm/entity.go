@@ -33,6 +33,8 @@ type entity struct {
 	subscriptions, children int
 	index                   filter.Index
 	receivers               map[uint64]*receiver
+	// memory is the entity's part of Machine.MemoryBytes. A topic's covers its subscriptions.
+	memory int64
 }
 
 // entityFacts is what a snapshot holds of an entity.
@@ -175,6 +177,7 @@ func (m *Machine) install(facts entityFacts) *entity {
 		e.queues[sub] = queue{entity: e, sub: SubQueue(sub), counts: &e.counts[sub]}
 	}
 	m.entities[e.id] = e
+	m.charge(e, e.memoryBytes())
 	if e.parent != nil {
 		e.parent.children++
 	}

@@ -21,9 +21,6 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // ErrChecksum reports an entry or snapshot whose bytes have changed since they were written.
 var ErrChecksum = errors.New("checksum mismatch")
 
-// ErrNewerFormat reports an entry or snapshot that a later release wrote.
-var ErrNewerFormat = errors.New("written by a newer release of raftbus")
-
 // batch is a run of consecutive commands from one node's stream.
 type batch struct {
 	epoch        Epoch
@@ -45,15 +42,6 @@ func AppendBatch(buffer []byte, epoch Epoch, first uint64, count int, commands [
 	c := codec.Encoder(buffer)
 	(&batch{epoch, first, uint64(count), commands}).code(c)
 	return c.Buffer()
-}
-
-// VerifyBatches checks the framing of what AppendBatch made.
-func VerifyBatches(batches []byte) error {
-	c := codec.Decoder(batches)
-	for len(c.Buffer()) > 0 {
-		new(batch).code(c)
-	}
-	return c.Err()
 }
 
 // SealEntry makes a log entry. Without batches it only moves time on.

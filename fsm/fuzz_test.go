@@ -40,7 +40,7 @@ func FuzzCommands(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var commands []Command
 		for c := codec.Decoder(data); len(c.Buffer()) > 0; {
-			command, err := decodeCommand(c)
+			command, err := decodeCommand(c, base.version)
 			if raise, isRaise := command.(*RaiseVersion); err != nil || isRaise && raise.To > SupportedVersion {
 				break
 			}
@@ -98,7 +98,7 @@ func TestDamageIsNoticed(t *testing.T) {
 
 func TestWhatALaterReleaseWroteStopsTheMachine(t *testing.T) {
 	for name, batch := range map[string][]byte{
-		"command": AppendBatch(nil, 0, 0, 1, []byte{byte(len(commandMakers))}),
+		"command": AppendBatch(nil, 0, 0, 1, []byte{byte(len(commandLayouts))}),
 		"version": encodeBatch(0, 0, &RaiseVersion{SupportedVersion + 1}),
 	} {
 		if _, err := New(nil).Apply(1, 1, SealEntry(start, batch)); !errors.Is(err, ErrNewerFormat) {

@@ -41,6 +41,8 @@ type EntityInfo struct {
 
 	// SizeInBytes and QuotaMegabytes are those of a queue or topic. A topic's size covers its subscriptions.
 	SizeInBytes, QuotaMegabytes int64
+	// MemoryBytes is the entity's part of Machine.MemoryBytes. A topic's covers its subscriptions.
+	MemoryBytes int64
 	// Counts is indexed by SubQueue. Main includes the scheduled messages.
 	Counts [TransferDeadLetterQueue + 1]Counts
 	// OldestAt is when the first message of each sub-queue was enqueued, or zero. Scheduled messages do not count.
@@ -81,7 +83,7 @@ func (m *Machine) describe(e *entity) EntityInfo {
 	info := EntityInfo{
 		ID: e.id, Kind: e.kind, Path: e.path(), Settings: e.settings, Revision: e.revision,
 		CreatedAt: e.createdAt, UpdatedAt: e.updatedAt, AccessedAt: e.accessedAt,
-		SizeInBytes: e.size, QuotaMegabytes: m.quotaMegabytes(e.top()),
+		MemoryBytes: e.memory, SizeInBytes: e.size, QuotaMegabytes: m.quotaMegabytes(e.top()),
 		Sessions: e.sessions, Receivers: len(e.receivers), Totals: e.totals, Subscriptions: e.subscriptions,
 	}
 	info.SQLFilters, info.CorrelationFilters = e.index.Counts()

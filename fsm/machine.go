@@ -23,6 +23,7 @@ type Machine struct {
 	wakes          tree[wake]
 	forwardTargets map[string]int
 	topLevelCount  int
+	memory         int64
 
 	// snapshots counts calls to Snapshot: a session last copied before the latest is shared with it.
 	snapshots uint64
@@ -42,6 +43,8 @@ type scalars struct {
 	namespace   Namespace
 	seed        uint64
 	liveBytes   int64
+	budget      MemoryBudget
+	diskFull    string
 
 	lastEntity    EntityID
 	lastSession   sessionID
@@ -87,7 +90,7 @@ type progress struct {
 // New returns the machine as it is before the first entry.
 func New(reader Reader) *Machine {
 	return &Machine{
-		scalars:        scalars{version: 1},
+		scalars:        scalars{version: Version1},
 		tables:         tables{timers: newTree(timerLess), rules: newTree(ruleLess)},
 		values:         map[string][]byte{},
 		entities:       map[EntityID]*entity{},
@@ -101,7 +104,8 @@ func New(reader Reader) *Machine {
 }
 
 // Apply applies one log entry. After an error the machine must not be used again.
-func (m *Machine) Apply(index, term uint64, entry []byte) (*Effects, error) {
+func (m *Machine) Apply(index, term uint64, entry []byte) (_ *Effects, err error) {
+	defer recoverInvariant(index, &err)
 	stamp, batches, err := openEntry(entry)
 	if err != nil {
 		return nil, fmt.Errorf("log entry %d: %w", index, err)
@@ -149,7 +153,7 @@ func (m *Machine) applyBatch(b *batch) {
 	}
 	c := codec.Decoder(b.commands)
 	for i := uint64(0); i < b.count; i++ {
-		command, err := decodeCommand(c)
+		command, err := decodeCommand(c, m.version)
 		if err != nil {
 			// Skipping it would split this replica from one that understands it.
 			m.fail(err)

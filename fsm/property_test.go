@@ -92,7 +92,7 @@ func addTotals(sum, more *Totals) {
 // requireCoverage keeps the generator honest: a command that is always refused tests nothing.
 func requireCoverage(t *testing.T, succeeded map[reflect.Type]int, totals *Totals) {
 	outsideStreams := map[reflect.Type]bool{}
-	for _, command := range []Command{&Register{}, &Suspend{}, &EndLease{}, &NewGeneration{}} {
+	for _, command := range []Command{&Register{}, &Suspend{}, &EndLease{}, &NewGeneration{}, &SetMemoryBudget{}, &SetDiskFull{}} {
 		outsideStreams[reflect.TypeOf(command)] = true
 	}
 	for command := range commandTags {

@@ -153,7 +153,7 @@ func (a *Attach) apply(m *Machine, from *lease) Result {
 		return refuse(err)
 	}
 	m.lastReceiver++
-	r := installReceiver(receiverFacts{handle: m.lastReceiver, epoch: from.Epoch, id: a.Receiver, queueID: a.Queue, deleting: a.Deleting}, from, q)
+	r := m.installReceiver(receiverFacts{handle: m.lastReceiver, epoch: from.Epoch, id: a.Receiver, queueID: a.Queue, deleting: a.Deleting}, from, q)
 	if a.Session == NamedSession {
 		m.acceptSession(r, m.openSession(q.entity, a.SessionID))
 	}
@@ -162,9 +162,10 @@ func (a *Attach) apply(m *Machine, from *lease) Result {
 	return Result{}
 }
 
-func installReceiver(facts receiverFacts, l *lease, q *queue) *receiver {
+func (m *Machine) installReceiver(facts receiverFacts, l *lease, q *queue) *receiver {
 	r := &receiver{receiverFacts: facts, lease: l, queue: q}
 	l.receivers[r.id], q.entity.receivers[r.handle] = r, r
+	m.charge(q.entity, receiverBytes)
 	return r
 }
 
@@ -264,7 +265,26 @@ func (m *Machine) closeReceiver(r *receiver, reason *Error) {
 	}
 	delete(r.lease.receivers, r.id)
 	delete(q.entity.receivers, r.handle)
+	m.charge(q.entity, -receiverBytes)
 	if reason != nil {
 		m.effects.Closed = append(m.effects.Closed, ClosedReceiver{r.epoch, r.id, reason})
+	}
+}
+
+// Expecting reports whether a receiver may yet be granted a message or a session that is already there.
+// An entry does a bounded amount of work, so the grant can come some entries after the request.
+func (m *Machine) Expecting(epoch Epoch, id ReceiverID) bool {
+	r := m.leases[epoch].receiver(id)
+	switch {
+	case r == nil:
+		return false
+	case r.session != 0:
+		s := m.session(r.queue.entity, r.session)
+		return r.hasCredit() && s.retrying == 0 && m.oldestReady(s) != 0
+	case r.queue.hasSessions():
+		_, free := m.freeSessions.First(table.Key{Run: uint64(r.queue.entity.id)})
+		return free
+	default:
+		return r.hasCredit() && r.queue.counts.Ready > 0
 	}
 }

@@ -76,9 +76,11 @@ func (m *Machine) adopt(q *queue, r *record) {
 	if r.flags&sharesBlob != 0 {
 		key := table.Key{Run: uint64(r.blob), Number: uint64(top.id)}
 		others, _ := m.copies.Get(key)
-		if m.copies.Set(key, others+1); others > 0 {
+		m.copies.Set(key, others+1)
+		if others > 0 {
 			return
 		}
+		m.charge(top, copyCountBytes)
 	}
 	top.size += int64(r.size)
 }
@@ -97,7 +99,10 @@ func (m *Machine) disown(q *queue, r *record) {
 			m.copies.Set(key, count-1)
 			return
 		}
-		m.copies.Delete(key)
+		if _, found := m.copies.Delete(key); !found {
+			broken("blob %d is shared, and '%s' counts no copy of it", r.blob, top.name)
+		}
+		m.charge(top, -copyCountBytes)
 	}
 	top.size -= int64(r.size)
 }
@@ -121,8 +126,11 @@ func (q *queue) expiryTimer(sequence int64, r *record) (timer, bool) {
 }
 
 func (m *Machine) putReady(q *queue, sequence int64, r record) {
-	m.ready.Set(q.key(sequence), r)
+	if m.ready.Set(q.key(sequence), r) {
+		broken("message %d of '%s' is ready twice", sequence, q.path())
+	}
 	q.counts.Ready++
+	m.charge(q.entity, readyRowBytes+r.orderBytes())
 	if t, expires := q.expiryTimer(sequence, &r); expires {
 		m.addTimer(q.entity, t)
 	}
@@ -135,8 +143,12 @@ func (m *Machine) putReady(q *queue, sequence int64, r record) {
 }
 
 func (m *Machine) takeReady(q *queue, sequence int64) record {
-	r, _ := m.ready.Delete(q.key(sequence))
+	r, found := m.ready.Delete(q.key(sequence))
+	if !found {
+		broken("message %d of '%s' is not ready", sequence, q.path())
+	}
 	q.counts.Ready--
+	m.charge(q.entity, -readyRowBytes-r.orderBytes())
 	if t, expires := q.expiryTimer(sequence, &r); expires {
 		m.removeTimer(q.entity, t)
 	}
@@ -156,8 +168,11 @@ func (q *queue) holdTimer(sequence int64, h *heldRecord) timer {
 }
 
 func (m *Machine) putHeld(q *queue, sequence int64, h heldRecord) {
-	m.held.Set(q.key(sequence), h)
+	if m.held.Set(q.key(sequence), h) {
+		broken("message %d of '%s' is held twice", sequence, q.path())
+	}
 	*q.counts.of(h.hold)++
+	m.charge(q.entity, heldRowBytes+h.orderBytes())
 	if h.until != 0 {
 		m.addTimer(q.entity, q.holdTimer(sequence, &h))
 	}
@@ -170,8 +185,12 @@ func (m *Machine) putHeld(q *queue, sequence int64, h heldRecord) {
 }
 
 func (m *Machine) takeHeld(q *queue, sequence int64) heldRecord {
-	h, _ := m.held.Delete(q.key(sequence))
+	h, found := m.held.Delete(q.key(sequence))
+	if !found {
+		broken("message %d of '%s' is not held", sequence, q.path())
+	}
 	*q.counts.of(h.hold)--
+	m.charge(q.entity, -heldRowBytes-h.orderBytes())
 	if h.until != 0 {
 		m.removeTimer(q.entity, q.holdTimer(sequence, &h))
 	}

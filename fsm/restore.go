@@ -17,14 +17,11 @@ func Restore(r io.Reader, reader Reader) (*Machine, error) {
 	if s.code(stream); stream.err != nil {
 		return nil, fmt.Errorf("read snapshot: %w", stream.err)
 	}
-	if s.version > SupportedVersion {
-		return nil, fmt.Errorf("snapshot at machine version %d: %w", s.version, ErrNewerFormat)
-	}
 	m.scalars, m.tables = s.scalars, s.tables
 	for _, v := range s.values {
 		m.values[v.key] = v.value
 	}
-	if !m.restoreEntities(s.entities) || !m.restoreLeases(s.leases, s.receivers) {
+	if !m.restoreEntities(s.entities) || !m.restoreLeases(s.leases, s.receivers) || !m.chargeRows() {
 		return nil, fmt.Errorf("read snapshot: a row refers to something that is missing: %w", codec.ErrMalformed)
 	}
 	for row := range m.sessions.From(table.Key{}) {
@@ -49,6 +46,7 @@ func (m *Machine) restoreEntities(entities []entityFacts) (consistent bool) {
 		e := m.entities[row.subscription]
 		if consistent = e != nil && e.parent != nil; consistent {
 			e.parent.index.Add(uint32(e.id), row.rule)
+			m.charge(e, ruleBytes(row.rule))
 		}
 		return consistent
 	})
@@ -70,7 +68,7 @@ func (m *Machine) restoreLeases(leases []leaseFacts, receivers []receiverFacts) 
 		if err != nil || m.leases[facts.epoch] == nil {
 			return false
 		}
-		if r := installReceiver(facts, m.leases[facts.epoch], q); r.turn != 0 {
+		if r := m.installReceiver(facts, m.leases[facts.epoch], q); r.turn != 0 {
 			q.line = append(q.line, r)
 		}
 	}

@@ -67,6 +67,9 @@ func (m *Machine) sessionNamed(e *entity, name string) *session {
 // editSession returns a session that no snapshot shares, and has dispatch look at it before the entry ends.
 func (m *Machine) editSession(e *entity, id sessionID) *session {
 	s := m.session(e, id)
+	if s == nil {
+		broken("'%s' has no session %d", e.path(), id)
+	}
 	if s.copiedAt != m.snapshots {
 		own := *s
 		s, own.copiedAt = &own, m.snapshots
@@ -88,15 +91,20 @@ func (m *Machine) openSession(e *entity, name string) *session {
 		m.sessions.Set(sessionKey(e.id, s.id), s)
 		m.sessionNames.Set(sessionName{e.id, name, s.id})
 		e.sessions++
+		m.charge(e, s.memoryBytes())
 	}
 	return m.editSession(e, s.id)
 }
 
 func (m *Machine) removeSession(e *entity, s *session) {
+	if s.messages != 0 || s.holder != 0 {
+		broken("a session of '%s' is removed with %d messages and the holder %d", e.path(), s.messages, s.holder)
+	}
 	m.list(s, 0)
 	m.sessions.Delete(sessionKey(e.id, s.id))
 	m.sessionNames.Delete(sessionName{entity: e.id, name: s.name})
 	e.sessions--
+	m.charge(e, -s.memoryBytes())
 }
 
 // list files a session in freeSessions under its oldest ready message, or with zero takes it out.
@@ -172,6 +180,9 @@ func (m *Machine) assignSessions(q *queue, budget int) (steps int) {
 }
 
 func (m *Machine) acceptSession(r *receiver, s *session) {
+	if s.holder != 0 || r.session != 0 {
+		broken("receiver %d of '%s' accepts a session that %d holds", r.handle, r.queue.path(), s.holder)
+	}
 	r.session, s.holder = s.id, r.handle
 	m.list(s, 0)
 	m.lockSession(r.queue.entity, s, m.now.Add(r.queue.entity.settings.LockDuration))

@@ -8,14 +8,15 @@ import (
 	"raftbus/fsm/filter"
 )
 
-const snapshotFormat = 1
-
 // code is the layout of a snapshot. Whatever can change a later entry's outcome must be in it.
+// The layout is that of the machine version in force, which comes first.
 func (s *Snapshot) code(stream *snapshotStream) {
-	format := uint32(snapshotFormat)
-	if valueSection(stream, &format, codec.Uint); stream.err == nil && format != snapshotFormat {
-		stream.err = fmt.Errorf("snapshot format %d: %w", format, ErrNewerFormat)
+	version := s.version
+	valueSection(stream, &version, codec.Uint)
+	if stream.err == nil && version > SupportedVersion {
+		stream.err = fmt.Errorf("machine version %d: %w", version, ErrNewerFormat)
 	}
+	stream.version = version
 	valueSection(stream, &s.scalars, codeScalars)
 	listSection(stream, &s.values, codeClusterValue)
 	listSection(stream, &s.entities, codeEntity)
@@ -56,6 +57,9 @@ func codeScalars(c *codec.Coder, s *scalars) {
 	codec.Uint(c, &s.lastSession)
 	codec.Uint(c, &s.lastBlob)
 	codec.Uint(c, &s.lastEpoch)
+	codec.Since(c, Version2, &s.budget, codeMemoryBudget)
+	codec.Since(c, Version2, &s.diskFull, codec.String)
+	c.Require(s.version == c.Version())
 }
 
 func codeClusterValue(c *codec.Coder, v *clusterValue) {

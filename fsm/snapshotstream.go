@@ -3,6 +3,7 @@ package fsm
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"io"
 	"iter"
@@ -25,6 +26,7 @@ const (
 type snapshotStream struct {
 	writer   io.Writer
 	reader   io.Reader
+	version  uint32
 	checksum uint32
 	written  int64
 	err      error
@@ -73,12 +75,20 @@ func (s *snapshotStream) readChunk() []byte {
 	return rows
 }
 
+func (s *snapshotStream) encoder(buffer []byte) *codec.Coder {
+	c := codec.Encoder(buffer)
+	c.SetVersion(max(s.version, Version1))
+	return c
+}
+
 // section writes the rows that all yields, or reads rows and passes each to add.
 func section[T any](s *snapshotStream, all iter.Seq[T], add func(T), code func(*codec.Coder, *T)) {
 	var row, zero T
 	if s.reader != nil {
 		for rows := s.readChunk(); len(rows) > 0; rows = s.readChunk() {
-			for c := codec.Decoder(rows); len(c.Buffer()) > 0 && s.err == nil; {
+			c := codec.Decoder(rows)
+			c.SetVersion(s.version)
+			for len(c.Buffer()) > 0 && s.err == nil {
 				row = zero
 				code(c, &row)
 				if s.err = c.Err(); s.err == nil {
@@ -88,11 +98,15 @@ func section[T any](s *snapshotStream, all iter.Seq[T], add func(T), code func(*
 		}
 		return
 	}
-	c := codec.Encoder(nil)
+	c := s.encoder(nil)
 	for row = range all {
-		if code(c, &row); len(c.Buffer()) >= chunkTarget {
+		code(c, &row)
+		if c.Needed() > c.Version() {
+			s.err = fmt.Errorf("%w: a %T holds what version %d cannot", ErrInvariant, row, s.version)
+		}
+		if len(c.Buffer()) >= chunkTarget {
 			s.writeChunk(c.Buffer())
-			c = codec.Encoder(c.Buffer()[:0])
+			c = s.encoder(c.Buffer()[:0])
 		}
 		if s.err != nil {
 			return

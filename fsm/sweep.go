@@ -42,6 +42,8 @@ type Sweep struct {
 type SweepResult struct {
 	// Selected were acted on, or in a dry run would have been. Skipped matched, but are locked or have nowhere to go.
 	Examined, Selected, Skipped int
+	// Chosen lists the sequence numbers of those selected, in order.
+	Chosen []int64
 	// Next and Through are the bounds for the following step, unless Done.
 	Next, Through int64
 	Done          bool
@@ -105,6 +107,7 @@ func (s *Sweep) apply(m *Machine, _ *lease) Result {
 			steps++
 		default:
 			result.Selected++
+			result.Chosen = append(result.Chosen, at.sequence)
 			steps += s.act(m, &at)
 		}
 	}

@@ -62,7 +62,9 @@ func (m *Machine) NextDeadline() (message.Time, bool) {
 
 func (m *Machine) addTimer(e *entity, t timer) {
 	t.entity = e.id
-	m.timers.Set(t)
+	if _, replaced := m.timers.Set(t); !replaced {
+		m.charge(e, timerBytes)
+	}
 	// A timer that is already due must not put its entity ahead of those that have waited.
 	if due := max(t.due, m.now); e.wakeAt == 0 || due < e.wakeAt {
 		m.setWake(e, due)
@@ -71,7 +73,9 @@ func (m *Machine) addTimer(e *entity, t timer) {
 
 func (m *Machine) removeTimer(e *entity, t timer) {
 	t.entity = e.id
-	m.timers.Delete(t)
+	if _, found := m.timers.Delete(t); found {
+		m.charge(e, -timerBytes)
+	}
 }
 
 func (m *Machine) setWake(e *entity, due message.Time) {
@@ -133,7 +137,7 @@ func (m *Machine) runTimers() {
 			if !found || t.due > m.now {
 				break
 			}
-			m.timers.Delete(t)
+			m.removeTimer(e, t)
 			steps += max(1, m.fire(e, t))
 		}
 		budget -= steps

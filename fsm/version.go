@@ -1,24 +1,32 @@
 package fsm
 
 import (
+	"errors"
 	"fmt"
-	"strconv"
 
 	"raftbus/fsm/codec"
 )
 
-// supportedVersion is text so that a test can link a later release, with -ldflags "-X raftbus/fsm.supportedVersion=2".
-var supportedVersion = "1"
+// The machine versions. Replicas of different releases must compute the same state from one log, so any
+// change to what an entry does, or to what is stored or sent, takes effect only from a new version on.
+const (
+	// Version1 applies each command whole, in the entry that carries it.
+	Version1 uint32 = 1
+	// Version2 bounds the work of an entry and the memory of the state, and counts changed properties in sizes.
+	Version2 uint32 = 2
 
-// SupportedVersion is the highest machine version that this build can apply. Any change to what an
-// entry does, or to a stored or sent format, needs a new version and a branch on Machine.Version.
-var SupportedVersion = func() uint32 {
-	version, err := strconv.ParseUint(supportedVersion, 10, 32)
-	if err != nil {
-		panic(err)
-	}
-	return uint32(version)
-}()
+	// SupportedVersion is the highest that this build can apply.
+	SupportedVersion = Version2
+)
+
+// ErrNewerFormat reports an entry or snapshot that a later release wrote.
+var ErrNewerFormat = errors.New("written by a newer release of raftbus")
+
+// NeedsFinalize refuses a feature that the machine version in force does not have.
+func NeedsFinalize(feature string) *Error {
+	return Errorf(NotAllowed, "%s needs a newer machine version than this cluster has in force. "+
+		"Upgrade every node, and then run `raftbus upgrade finalize`.", feature)
+}
 
 // Version is the machine version in force.
 func (m *Machine) Version() uint32 { return m.version }
@@ -31,6 +39,7 @@ func (r *RaiseVersion) code(c *codec.Coder) { codec.Uint(c, &r.To) }
 func (r *RaiseVersion) apply(m *Machine, _ *lease) Result {
 	if r.To > SupportedVersion {
 		m.fail(fmt.Errorf("machine version %d: %w", r.To, ErrNewerFormat))
+		return Result{}
 	}
 	m.version = max(m.version, r.To)
 	return Result{}

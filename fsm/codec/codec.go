@@ -5,6 +5,9 @@
 // Encoding never writes through the pointers it is given. A decoder never panics
 // and allocates in proportion to its input; after the first fault it reads zero
 // values, and Finish reports the fault.
+//
+// A layout belongs to a machine version. A field that a later version added is
+// coded with Since, which leaves it out of the layouts before it.
 package codec
 
 import (
@@ -20,13 +23,15 @@ type Coder struct {
 	buffer   []byte
 	decoding bool
 	failed   bool
+	// version picks the layout, and needed is the oldest layout that holds all that was encoded.
+	version, needed uint32
 }
 
-// Encoder appends to buffer.
-func Encoder(buffer []byte) *Coder { return &Coder{buffer: buffer} }
+// Encoder appends to buffer, in the layout of version 1 until SetVersion.
+func Encoder(buffer []byte) *Coder { return &Coder{buffer: buffer, version: 1, needed: 1} }
 
-// Decoder reads from data.
-func Decoder(data []byte) *Coder { return &Coder{buffer: data, decoding: true} }
+// Decoder reads from data, in the layout of version 1 until SetVersion.
+func Decoder(data []byte) *Coder { return &Coder{buffer: data, decoding: true, version: 1} }
 
 // Decoding reports the direction.
 func (c *Coder) Decoding() bool { return c.decoding }

@@ -119,8 +119,8 @@ func (t *Table[V]) newPage(floor Key, rows []Row[V], room int) page[V] {
 	return page[V]{floor, append(make([]Row[V], 0, room), rows...), room, t.generation}
 }
 
-// Set adds or replaces a row.
-func (t *Table[V]) Set(key Key, value V) {
+// Set adds a row, or replaces one and reports that.
+func (t *Table[V]) Set(key Key, value V) (replaced bool) {
 	if len(t.pages) == 0 {
 		t.pages = append(t.pages, t.newPage(key, nil, 0))
 	}
@@ -135,10 +135,11 @@ func (t *Table[V]) Set(key Key, value V) {
 	}
 	if found {
 		p.rows[rowAt].Value = value
-		return
+		return true
 	}
 	p.rows = slices.Insert(p.rows, rowAt, Row[V]{key, value})
 	t.length++
+	return false
 }
 
 // split makes room for key, which belongs at rowAt of a full page.
@@ -188,7 +189,8 @@ func (t *Table[V]) Delete(key Key) (value V, found bool) {
 		}
 		p.rows = slices.Delete(p.rows, rowAt, rowAt+1)
 	}
-	if len(p.rows) <= p.allocated/16 {
+	// A page that stayed nearly empty would make a row cost many times its size.
+	if p.allocated > 16 && len(p.rows) <= p.allocated/4 {
 		*p = t.newPage(p.floor, p.rows, 2*len(p.rows))
 	}
 	return value, true

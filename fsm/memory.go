@@ -1,0 +1,166 @@
+package fsm
+
+import (
+	"raftbus/fsm/codec"
+	"raftbus/fsm/table"
+)
+
+// What each kind of row keeps on the heap, in bytes, with its share of the half-filled pages and tree
+// nodes around it. From version 2 these figures decide which sends are refused, so they are part of replay.
+const (
+	readyRowBytes = 88
+	// heldRowBytes covers the row in grants that a lock has too.
+	heldRowBytes   = 184
+	copyCountBytes = 32
+	timerBytes     = 56
+	orderRowBytes  = 48
+	sessionBytes   = 288
+	seenIDBytes    = 48
+	receiverBytes  = 192
+	entityBytes    = 2048
+
+	// mostMessageBytes is what a message costs at worst when it arrives: scheduled, or with a session and an id to remember.
+	mostMessageBytes = readyRowBytes + timerBytes + orderRowBytes + sessionBytes + seenIDBytes
+	// smallEntityBytes is what an entity may hold and still use the reserve, the last sixteenth of the budget.
+	smallEntityBytes = 256 << 10
+)
+
+// charge counts memory for an entity and its topic, or with a negative figure gives it back. e may be nil.
+func (m *Machine) charge(e *entity, bytes int64) {
+	m.memory += bytes
+	for ; e != nil; e = e.parent {
+		e.memory += bytes
+	}
+}
+
+func (r *record) orderBytes() int64 {
+	if r.session == 0 {
+		return 0
+	}
+	return orderRowBytes
+}
+
+func (s *session) memoryBytes() int64 { return sessionBytes + int64(len(s.name)) }
+
+func (e *entityFacts) memoryBytes() int64 {
+	s := &e.settings
+	bytes := entityBytes + 2*len(e.name) + len(s.UserMetadata) + len(s.ForwardTo) + len(s.ForwardDeadLetteredMessagesTo)
+	for _, rule := range s.AccessRules {
+		bytes += 80 + len(rule.Name) + len(rule.PrimaryKey) + len(rule.SecondaryKey)
+	}
+	return int64(bytes)
+}
+
+// chargeRows counts the tables of a snapshot that has just been read. It reports false if a row belongs to no entity.
+func (m *Machine) chargeRows() (consistent bool) {
+	consistent = true
+	charge := func(id EntityID, bytes int64) {
+		consistent = consistent && m.entities[id] != nil
+		m.charge(m.entities[id], bytes)
+	}
+	for _, e := range sortedValues(m.entities) {
+		for sub, counts := range e.counts {
+			m.charge(e, counts.Ready*readyRowBytes+(counts.Messages()-counts.Ready)*heldRowBytes)
+			if e.queues[sub].hasSessions() {
+				m.charge(e, counts.Messages()*orderRowBytes)
+			}
+		}
+	}
+	for row := range m.copies.From(table.Key{}) {
+		charge(EntityID(row.Key.Number), copyCountBytes)
+	}
+	for row := range m.sessions.From(table.Key{}) {
+		charge(row.Value.entity, row.Value.memoryBytes())
+	}
+	for row := range m.seenIDs.From(table.Key{}) {
+		charge(historyOwner(row.Key), seenIDBytes)
+	}
+	m.timers.Scan(func(t timer) bool {
+		charge(t.entity, timerBytes)
+		return true
+	})
+	return consistent
+}
+
+// MemoryBytes estimates the heap that the state keeps. Bodies are not part of it.
+func (m *Machine) MemoryBytes() int64 { return m.memory }
+
+// MemoryBudget is what the state may take on the replica with the least memory.
+type MemoryBudget struct {
+	// Bytes is zero for no limit.
+	Bytes int64
+	// Node is that replica's name, for error texts.
+	Node string
+}
+
+func codeMemoryBudget(c *codec.Coder, b *MemoryBudget) {
+	codec.Int(c, &b.Bytes)
+	codec.String(c, &b.Node)
+}
+
+// MemoryBudget is the last that SetMemoryBudget set.
+func (m *Machine) MemoryBudget() MemoryBudget { return m.budget }
+
+// SetMemoryBudget sets the budget within which the machine admits whatever makes the state grow.
+type SetMemoryBudget MemoryBudget
+
+func (s *SetMemoryBudget) code(c *codec.Coder) { codeMemoryBudget(c, (*MemoryBudget)(s)) }
+
+func (s *SetMemoryBudget) apply(m *Machine, _ *lease) Result {
+	m.budget = MemoryBudget(*s)
+	return Result{}
+}
+
+// CheckMemory refuses to let an entity grow by so many bytes within a budget. With an id of zero, the entity is a new one.
+func (m *Machine) CheckMemory(id EntityID, growth int64, budget MemoryBudget) *Error {
+	return m.checkShare(m.live(id), growth, budget)
+}
+
+func (m *Machine) checkMemory(e *entity, growth int64) *Error {
+	return m.checkShare(e, growth, m.budget)
+}
+
+// checkShare lets a queue or topic grow only while it holds less than what is still free. One runaway
+// entity therefore stops at half the budget, the next at a quarter, and the others go on.
+func (m *Machine) checkShare(e *entity, growth int64, budget MemoryBudget) *Error {
+	if budget.Bytes <= 0 {
+		return nil
+	}
+	name, held := "a new entity", int64(0)
+	if e != nil {
+		held = e.top().memory
+	}
+	free := budget.Bytes - m.memory
+	if held+growth > smallEntityBytes {
+		free -= budget.Bytes / 16
+	}
+	if held+growth <= free-growth {
+		return nil
+	}
+	if e != nil {
+		name = "'" + e.top().name + "'"
+	}
+	return Errorf(QuotaExceeded, "There is not enough memory on node %s for %s to grow. A queue or topic may use no more than is still free: "+
+		"it uses %d KiB, and %d KiB of %d are free. Receive, purge or delete messages, send smaller batches, or give the nodes more memory.",
+		budget.Node, name, held>>10, max(free, 0)>>10, budget.Bytes>>10)
+}
+
+// DiskFull names the nodes whose disks are nearly full, as SetDiskFull last did, or is empty.
+func (m *Machine) DiskFull() string { return m.diskFull }
+
+// SetDiskFull stops the machine from storing bytes that it makes itself, such as the changed copies of
+// rule actions, until Nodes is empty again. A node cannot foresee those bytes when it admits a send.
+type SetDiskFull struct{ Nodes string }
+
+func (s *SetDiskFull) code(c *codec.Coder) { codec.String(c, &s.Nodes) }
+
+func (s *SetDiskFull) apply(m *Machine, _ *lease) Result {
+	m.diskFull = s.Nodes
+	return Result{}
+}
+
+// DiskFullError is the refusal while the disks of these nodes are nearly full.
+func DiskFullError(nodes string) *Error {
+	return Errorf(QuotaExceeded, "The disk of node %s is nearly full, so the namespace accepts no messages. "+
+		"Sends resume once messages are received or purged, or the disk is enlarged.", nodes)
+}
