@@ -58,6 +58,7 @@ func (a applier) apply(entry *raft.Log) error {
 		a.bodies.Put(effects.Stored, len(entry.Data))
 		a.clock.set(a.machine.Now())
 		a.regions.lag.noteEntry(entry.Index, a.machine.Now())
+		a.machineVersion.Store(a.machine.Version())
 		a.applied.Store(entry.Index)
 		a.freezeIfAsked()
 		a.peakBytes.Store(max(a.peakBytes.Load(), a.machine.LiveBytes()))
@@ -85,7 +86,6 @@ func (a applier) announce(effects *fsm.Effects) error {
 			a.standing.noteRegistered()
 		}
 	}
-	stream.noteReceivers(effects.ReceiversBehind)
 	if err := stream.complete(effects.Outcomes); err != nil {
 		return err
 	}
@@ -164,6 +164,7 @@ func (c *Cluster) loadSnapshot() error {
 	defer c.state.Unlock()
 	c.machine, c.comparison.requested = machine, machine.ClusterValue(checkKey)
 	c.clock.set(machine.Now())
+	c.machineVersion.Store(machine.Version())
 	c.applied.Store(meta.Index)
 	c.peakBytes.Store(meta.Size)
 	return nil

@@ -53,7 +53,9 @@ type Cluster struct {
 	state   sync.RWMutex
 	machine *fsm.Machine
 	applied atomic.Uint64
-	clock   clock
+	// machineVersion is the machine's, for those who cannot take the lock.
+	machineVersion atomic.Uint32
+	clock          clock
 	// peakBytes is the most that bodies have come to since their space was last reclaimed.
 	peakBytes atomic.Int64
 	// snapshotWanted asks for a snapshot although the log is short.
@@ -254,6 +256,9 @@ func (c *Cluster) ReadPart(blob fsm.BlobID, part uint32) ([]byte, error) {
 	}
 	return nil, ErrUnavailable
 }
+
+// MachineVersion is the one in force, as of the last entry that this node has applied.
+func (c *Cluster) MachineVersion() uint32 { return max(c.machineVersion.Load(), fsm.Version1) }
 
 // Now is the log's time, carried forward by the monotonic clock.
 func (c *Cluster) Now() message.Time { return c.clock.now() }

@@ -10,6 +10,8 @@ type cursor struct {
 	registering bool
 	sent        uint64
 	commands    []byte
+	// more is set when the last batch was cut short.
+	more bool
 }
 
 // next appends the next batch to buffer, or returns nil if there is nothing to send.
@@ -31,9 +33,10 @@ func (r *cursor) next(buffer []byte) []byte {
 	s.mutex.Lock()
 	first := max(r.sent, s.applied) + 1
 	r.sent, r.commands = first-1, r.commands[:0]
-	for ; r.sent-s.applied < uint64(len(s.numbered)) && len(r.commands) < batchBytes; r.sent++ {
+	for ; r.sent-s.applied < uint64(len(s.numbered)) && len(r.commands) < batchBytes && r.sent+1-first < batchCommands; r.sent++ {
 		r.commands = append(r.commands, s.numbered[r.sent-s.applied].encoded...)
 	}
+	r.more = r.sent-s.applied < uint64(len(s.numbered))
 	s.mutex.Unlock()
 	if r.sent < first {
 		return nil

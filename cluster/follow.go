@@ -63,8 +63,8 @@ func (c *Cluster) forward(ctx context.Context, conn *peer.Conn) error {
 			if err := conn.Queue(frameBatch, batch); err != nil {
 				return err
 			}
-			if buffer = batch; len(position.commands) >= batchBytes {
-				// The batch was cut short, so more is waiting.
+			buffer = batch
+			if position.more {
 				c.unsent.raise()
 			}
 		}

@@ -17,7 +17,9 @@ const (
 	// entriesInFlight lets the leader write one entry while its followers write the one before.
 	// Whatever arrives meanwhile shares the next, so batches grow with the load and need no timer.
 	entriesInFlight = 2
-	entryBytes      = 1 << 20
+	// entryBytes and entryCommands are where an entry is cut, so that even decoding it takes little time.
+	entryBytes    = 1 << 20
+	entryCommands = 2048
 	// queueBytes is where the leader stops reading from its nodes.
 	queueBytes = 8 << 20
 )
@@ -101,9 +103,10 @@ func (o *office) enqueue(batch []byte) {
 func (o *office) take() [][]byte {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
-	count, size := 0, 0
-	for ; count < len(o.queue) && size < entryBytes; count++ {
+	count, size, commands := 0, 0, 0
+	for ; count < len(o.queue) && size < entryBytes && commands < entryCommands; count++ {
 		size += len(o.queue[count])
+		commands += fsm.CountCommands(o.queue[count])
 	}
 	taken := o.queue[:count:count]
 	o.queue, o.queued = o.queue[count:], o.queued-size
@@ -116,10 +119,8 @@ func (o *office) carryOwnStream() {
 	position := cursor{cluster: c}
 	for {
 		for batch := position.next(nil); batch != nil; batch = position.next(nil) {
-			if _, err := fsm.CheckBatches(batch, fsm.SupportedVersion); err != nil {
-				c.logger.Error("refused this node's own commands", "error", err)
-				c.endStream(position.stream, "it held an invalid command")
-			} else if !o.offer(batch) {
+			// Submit has checked these commands on this very node.
+			if !o.offer(batch) {
 				return
 			}
 		}

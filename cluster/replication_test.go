@@ -276,26 +276,11 @@ func TestTickDeliversAScheduledMessage(t *testing.T) {
 	}
 }
 
-func TestSendsGiveWayWhileReceiversAreBehind(t *testing.T) {
-	const sends = 400
-	for behind, wantWaiting := range map[bool]bool{false: false, true: true} {
-		s := newStream(&Cluster{unsent: newSignal()})
-		s.noteReceivers(behind)
-		for range sends {
-			s.SubmitBulk(&fsm.Stage{Data: make([]byte, 1024)}, nil)
-		}
-		must(t, s.takeFinished(1, nil))
-		if waiting := len(s.waiting); (waiting > 0) != wantWaiting || waiting > sends/4 {
-			t.Errorf("with receivers behind %t, %d sends wait", behind, waiting)
-		}
-	}
-}
-
 func TestSubmitOvertakesBulk(t *testing.T) {
 	t.Parallel()
 	n := launch(t, 1, alone)[0]
 	queue, stream := n.createQueue(), n.Stream()
-	const count = 4 * bulkBudget >> 10
+	const count = 4 * windowBytes >> 10
 	sentBefore := make(chan int, 1)
 	sent := 0
 	// Inside a callback nothing else completes, so the order does not depend on timing.

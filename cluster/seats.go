@@ -67,9 +67,8 @@ func (o *office) listen(place *seat, conn *peer.Conn) error {
 		}
 		switch frameType {
 		case frameBatch:
-			// An entry that cannot be decoded would stop every replica, and again at each restart.
-			if _, err := fsm.CheckBatches(payload, fsm.SupportedVersion); err != nil {
-				o.cluster.throttle.warn("refused a node's commands", "address", conn.Remote.Address, "error", err)
+			payload, err = o.screen(payload, conn.Remote.Address)
+			if err != nil {
 				return err
 			}
 			if !o.offer(payload) {
@@ -88,6 +87,27 @@ func (o *office) listen(place *seat, conn *peer.Conn) error {
 			}
 		}
 	}
+}
+
+// screen returns what may be proposed of a node's batch. An entry that cannot be applied would stop every replica,
+// and again at each restart. A node checks its own commands, so only a bug or another release gets one this far.
+// The machine takes a stream's commands only in order, so the stream ends there: that fails the node's pending
+// commands at once, with an error that clients retry, and the node registers again.
+func (o *office) screen(batch []byte, from string) ([]byte, error) {
+	c := o.cluster
+	if _, fault := fsm.CheckBatches(batch, c.MachineVersion()); fault == nil {
+		return batch, nil
+	}
+	// A new leader may have yet to apply the entry that raised the version.
+	if err := await(o.running, c.raft.Load().Barrier(c.leaseLimit())); err != nil {
+		return nil, err
+	}
+	epoch, fault := fsm.CheckBatches(batch, c.MachineVersion())
+	if fault == nil {
+		return batch, nil
+	}
+	c.throttle.warn("refused a node's commands", "address", from, "error", fault)
+	return unnumbered(nil, &fsm.EndLease{Epoch: epoch}), nil
 }
 
 // vacate suspends the credit of a node whose connection has broken, so that no more locks go to a node that may be dead.

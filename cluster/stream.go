@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,12 +15,9 @@ import (
 )
 
 const (
-	// bulkBudget bounds the bytes of sends that are numbered and not yet applied, and so what any other command waits behind.
-	bulkBudget = 1 << 20
-	// leastYieldBytes of sends are under way before any gives way to receivers, so a light load never waits.
-	leastYieldBytes = 64 << 10
-	// batchBytes is where a batch is cut.
-	batchBytes = 256 << 10
+	// batchBytes and batchCommands are where a batch is cut.
+	batchBytes    = 256 << 10
+	batchCommands = 1024
 	// MaxCommandBytes bounds an encoded command, so that no entry is ever large.
 	MaxCommandBytes = 8 << 20
 	arenaBytes      = 64 << 10
@@ -30,7 +29,13 @@ var ErrTooLarge = errors.New("the command is too large for the log")
 type pending struct {
 	encoded []byte
 	done    func(fsm.Result, error)
-	bulk    bool
+	lane    *lane
+}
+
+// finished is a command whose callback is due.
+type finished struct {
+	done   func(fsm.Result, error)
+	result fsm.Result
 }
 
 // Stream is this node's ordered sequence of commands, for one epoch. It is safe for concurrent use.
@@ -47,22 +52,20 @@ type Stream struct {
 	// numbered[i] has the number applied+1+i.
 	applied  uint64
 	numbered []pending
-	// waiting are the sends that the budget has no room for.
-	waiting   []pending
-	bulkBytes int
-	// waitingBytes is the size of waiting, and yielding the number of entries for which sends still give way to receivers.
-	waitingBytes, yielding int
+	// unfinished holds the applied commands that the machine still works on, by number.
+	unfinished map[uint64]pending
+	lanes      *lanes
 	// arena is free memory to encode into, which saves an allocation for each command.
 	arena []byte
 	// stalled is how long commands have been pending with none applied.
 	stalled time.Duration
 
 	// finished is scratch space for the applying goroutine.
-	finished []pending
+	finished []finished
 }
 
 func newStream(c *Cluster) *Stream {
-	s := &Stream{cluster: c}
+	s := &Stream{cluster: c, lanes: newLanes(), unfinished: map[uint64]pending{}}
 	_, _ = rand.Read(s.nonce[:])
 	return s
 }
@@ -73,53 +76,45 @@ func (c *Cluster) Stream() *Stream { return c.stream.Load() }
 // Epoch is zero until the stream has registered.
 func (s *Stream) Epoch() fsm.Epoch { return fsm.Epoch(s.epoch.Load()) }
 
-// Submit encodes a command and queues it, in call order. It never blocks. Unless nil, done runs
-// exactly once, never inside Submit. It may call Submit and View, and must not wait for the cluster.
+// Submit encodes a command and queues it, behind the earlier ones for the same entity. It never blocks. Unless nil,
+// done runs exactly once, never inside Submit. It may call Submit and View, and must not wait for the cluster.
+//
+// A command that the machine version in force could not apply is never proposed, and fails only its own caller.
 func (s *Stream) Submit(command fsm.Command, done func(fsm.Result, error)) {
-	s.submit(command, pending{done: done})
+	s.submit(command, false, pending{done: done})
 }
 
-// SubmitBulk is Submit for sends. They keep their order among themselves, but wait for room in a
-// byte budget, so Submit overtakes them. The caller bounds how much waits.
+// SubmitBulk is Submit for sends. Those to one entity keep their order, but they have a window
+// of their own, so Submit overtakes them. The caller bounds how much waits.
 func (s *Stream) SubmitBulk(command fsm.Command, done func(fsm.Result, error)) {
-	s.submit(command, pending{done: done, bulk: true})
+	s.submit(command, true, pending{done: done})
 }
 
-func (s *Stream) submit(command fsm.Command, item pending) {
+func (s *Stream) submit(command fsm.Command, bulk bool, item pending) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if s.ended {
 		go item.fail(ErrUnavailable)
 		return
 	}
-	if item.encoded = s.encode(command); len(item.encoded) > MaxCommandBytes {
-		go item.fail(ErrTooLarge)
+	item.encoded = s.encode(command)
+	if err := s.check(item.encoded); err != nil {
+		go item.fail(err)
 		return
 	}
-	if item.bulk && (len(s.waiting) > 0 || !s.hasRoomForBulk()) {
-		s.waiting, s.waitingBytes = append(s.waiting, item), s.waitingBytes+len(item.encoded)
-		return
+	if s.lanes.admit(command, bulk, &item) {
+		s.number(item)
 	}
-	s.number(item)
 }
 
-// hasRoomForBulk keeps a quarter of the sends back while receivers are behind. On busy nodes that lets
-// them catch up, and a message that is taken soon costs far less than one that goes through the body store.
-func (s *Stream) hasRoomForBulk() bool {
-	if s.yielding > 0 && s.bulkBytes >= leastYieldBytes && s.bulkBytes >= 3*s.waitingBytes {
-		return false
+func (s *Stream) check(encoded []byte) error {
+	if len(encoded) > MaxCommandBytes {
+		return ErrTooLarge
 	}
-	return s.bulkBytes < bulkBudget
-}
-
-// noteReceivers is told of every entry. Not each has grants, so one that finds receivers behind counts for a few.
-func (s *Stream) noteReceivers(behind bool) {
-	const entries = 8
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	if s.yielding = max(s.yielding-1, 0); behind {
-		s.yielding = entries
+	if err := fsm.CheckCommand(encoded, s.cluster.MachineVersion()); err != nil {
+		return fmt.Errorf("the command cannot enter the log: %w", err)
 	}
+	return nil
 }
 
 func (p pending) fail(err error) {
@@ -142,9 +137,6 @@ func (s *Stream) encode(command fsm.Command) []byte {
 }
 
 func (s *Stream) number(item pending) {
-	if item.bulk {
-		s.bulkBytes += len(item.encoded)
-	}
 	s.numbered = append(s.numbered, item)
 	s.cluster.unsent.raise()
 }
@@ -170,15 +162,10 @@ func (s *Stream) complete(outcomes []fsm.Outcome) error {
 	if err := s.takeFinished(epoch, outcomes); err != nil {
 		return err
 	}
-	next := 0
-	for i := 0; next < len(s.finished); i++ {
-		if outcomes[i].Epoch != epoch {
-			continue
+	for _, command := range s.finished {
+		if command.done != nil {
+			command.done(command.result, nil)
 		}
-		if done := s.finished[next].done; done != nil {
-			done(outcomes[i].Result, nil)
-		}
-		next++
 	}
 	clear(s.finished)
 	s.finished = s.finished[:0]
@@ -195,28 +182,33 @@ func (s *Stream) takeFinished(epoch fsm.Epoch, outcomes []fsm.Outcome) error {
 		if outcomes[i].Epoch != epoch {
 			continue
 		}
-		if number := outcomes[i].Number; number != s.applied+1 || len(s.numbered) == 0 {
-			return fmt.Errorf("epoch %d applied command %d, with %d pending after %d", epoch, number, len(s.numbered), s.applied)
+		if err := s.takeOutcome(&outcomes[i]); err != nil {
+			return err
 		}
-		item := popFront(&s.numbered)
-		if item.bulk {
-			s.bulkBytes -= len(item.encoded)
-		}
-		s.applied, s.stalled, s.finished = s.applied+1, 0, append(s.finished, item)
 	}
-	for len(s.waiting) > 0 && s.hasRoomForBulk() {
-		item := popFront(&s.waiting)
-		s.waitingBytes -= len(item.encoded)
-		s.number(item)
-	}
+	s.lanes.refill(s.number)
 	return nil
 }
 
-func popFront(queue *[]pending) pending {
-	item := (*queue)[0]
-	(*queue)[0] = pending{}
-	*queue = (*queue)[1:]
-	return item
+func (s *Stream) takeOutcome(outcome *fsm.Outcome) error {
+	item, resumed := s.unfinished[outcome.Number]
+	switch {
+	case resumed:
+		delete(s.unfinished, outcome.Number)
+	case outcome.Number == s.applied+1 && len(s.numbered) > 0:
+		item = popFront(&s.numbered)
+		s.applied, s.stalled = outcome.Number, 0
+		s.lanes.applied(&item)
+	default:
+		return fmt.Errorf("epoch %d applied command %d, with %d pending after %d", outcome.Epoch, outcome.Number, len(s.numbered), s.applied)
+	}
+	if outcome.Unfinished {
+		s.unfinished[outcome.Number] = item
+		return nil
+	}
+	s.lanes.finished(&item)
+	s.finished = append(s.finished, finished{item.done, outcome.Result})
+	return nil
 }
 
 // stall adds a span to the wait of the pending commands, and returns their whole wait.
@@ -246,8 +238,9 @@ func (c *Cluster) replaceStream(s *Stream, reason string) {
 		c.unsent.raise()
 	}
 	s.mutex.Lock()
-	endedBefore, abandoned := s.ended, append(s.numbered, s.waiting...)
-	s.ended, s.numbered, s.waiting = true, nil, nil
+	endedBefore := s.ended
+	abandoned := slices.Concat(slices.Collect(maps.Values(s.unfinished)), s.numbered, s.lanes.waiting())
+	s.ended, s.unfinished, s.numbered, s.lanes = true, nil, nil, newLanes()
 	s.mutex.Unlock()
 	if endedBefore {
 		return

@@ -32,7 +32,7 @@ func (c *Cluster) finalize(ctx context.Context, _ nothing) (upgrade Upgrade, err
 		if proposer == nil {
 			return errNotLeader
 		}
-		upgrade.From = c.machineVersion()
+		upgrade.From = c.MachineVersion()
 		upgrade.To = upgrade.From
 		members := c.members()
 		answers := askAll(ctx, c.leaseLimit(), members, c.describeMember)
@@ -79,11 +79,6 @@ func (c *Cluster) AtNewestVersion() bool {
 // that has yet to catch up does not know which is in force, and raises no false alarm.
 func (c *Cluster) awaitsFinalize(supported uint32) bool {
 	return c.standing.hasRegistered() && c.folder.identity().version() < supported
-}
-
-func (c *Cluster) machineVersion() (version uint32) {
-	c.View(func(machine *fsm.Machine) { version = machine.Version() })
-	return version
 }
 
 // ReleaseHold lets expiry, schedules and auto-delete run in a restored cluster, and reports whether they were held.

@@ -27,18 +27,15 @@ func checkCommands(encoded []byte, count uint64, version uint32) error {
 	return c.Finish()
 }
 
-// CheckBatches is CheckCommand for every command in what AppendBatch made. It returns their number.
-func CheckBatches(batches []byte, version uint32) (commands int, err error) {
-	for c := codec.Decoder(batches); len(c.Buffer()) > 0; {
-		var next batch
-		next.code(c)
-		if err := c.Err(); err != nil {
-			return 0, err
+// CheckBatches is CheckCommand for every command in what AppendBatch made. With an error it names the epoch at fault.
+func CheckBatches(batches []byte, version uint32) (Epoch, error) {
+	for next, err := range eachBatch(batches) {
+		if err == nil {
+			err = checkCommands(next.commands, next.count, version)
 		}
-		if err := checkCommands(next.commands, next.count, version); err != nil {
-			return 0, err
+		if err != nil {
+			return next.epoch, err
 		}
-		commands += int(next.count)
 	}
-	return commands, nil
+	return 0, nil
 }

@@ -2,9 +2,6 @@ package fsm
 
 import "raftbus/fsm/table"
 
-// manyReady is more than a burst between two grants of credit.
-const manyReady = 1024
-
 // markQueue has dispatch look at a queue before the entry ends.
 func (m *Machine) markQueue(q *queue) {
 	if !q.dirty {
@@ -47,7 +44,6 @@ func (m *Machine) dispatchQueue(q *queue, budget int) (steps int) {
 		steps = m.assignSessions(q, budget)
 	default:
 		steps = m.serveLine(q, budget)
-		m.effects.ReceiversBehind = m.effects.ReceiversBehind || steps > 0 && q.counts.Ready > manyReady
 	}
 	if steps >= budget {
 		m.addTimer(q.entity, timer{kind: queueTimer, sub: q.sub, due: m.now})

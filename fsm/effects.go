@@ -20,8 +20,6 @@ type Effects struct {
 	Changed []EntityID
 	// AccessChanged is set when a key or right may have been taken away.
 	AccessChanged bool
-	// ReceiversBehind is set when a queue granted messages and still has many ready.
-	ReceiversBehind bool
 }
 
 // effectSizes are the lengths of an entry's busiest lists. The next entry is likely
@@ -58,11 +56,13 @@ type Registration struct {
 	Epoch Epoch
 }
 
-// Outcome is the result of one command of a stream.
+// Outcome is the result of one command of a stream. Each command has its first outcome in the order of the stream.
 type Outcome struct {
 	Epoch  Epoch
 	Number uint64
-	Result Result
+	// Unfinished means that the command has become a task. A second outcome, in a later entry, brings its Result.
+	Unfinished bool
+	Result     Result
 }
 
 // AcceptedSession tells a receiver that it now holds a session.

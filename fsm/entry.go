@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"iter"
 
 	"raftbus/fsm/codec"
 	"raftbus/fsm/message"
@@ -42,6 +43,27 @@ func AppendBatch(buffer []byte, epoch Epoch, first uint64, count int, commands [
 	c := codec.Encoder(buffer)
 	(&batch{epoch, first, uint64(count), commands}).code(c)
 	return c.Buffer()
+}
+
+// eachBatch reads the framing of batches, and ends with the first error.
+func eachBatch(batches []byte) iter.Seq2[batch, error] {
+	return func(yield func(batch, error) bool) {
+		for c := codec.Decoder(batches); len(c.Buffer()) > 0; {
+			var next batch
+			next.code(c)
+			if !yield(next, c.Err()) {
+				return
+			}
+		}
+	}
+}
+
+// CountCommands counts those in batches, without decoding them.
+func CountCommands(batches []byte) (count int) {
+	for next := range eachBatch(batches) {
+		count += int(next.count)
+	}
+	return count
 }
 
 // SealEntry makes a log entry. Without batches it only moves time on.

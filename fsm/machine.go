@@ -117,10 +117,9 @@ func (m *Machine) Apply(index, term uint64, entry []byte) (_ *Effects, err error
 		m.beginTerm(term)
 	}
 	m.runTimers()
-	for c := codec.Decoder(batches); len(c.Buffer()) > 0 && m.fault == nil; {
-		var next batch
-		if next.code(c); c.Err() != nil {
-			m.fail(c.Err())
+	for next, err := range eachBatch(batches) {
+		m.fail(err)
+		if m.fault != nil {
 			break
 		}
 		m.applyBatch(&next)
@@ -165,7 +164,7 @@ func (m *Machine) applyBatch(b *batch) {
 		case number == from.applied+1 && m.leases[b.epoch] == from:
 			from.applied = number
 			result := command.apply(m, from)
-			m.effects.Outcomes = append(m.effects.Outcomes, Outcome{b.epoch, number, result})
+			m.effects.Outcomes = append(m.effects.Outcomes, Outcome{Epoch: b.epoch, Number: number, Result: result})
 		}
 	}
 }

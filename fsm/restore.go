@@ -46,7 +46,7 @@ func (m *Machine) restoreEntities(entities []entityFacts) (consistent bool) {
 		e := m.entities[row.subscription]
 		if consistent = e != nil && e.parent != nil; consistent {
 			e.parent.index.Add(uint32(e.id), row.rule)
-			m.charge(e, ruleBytes(row.rule))
+			m.charge(e, row.rule.MemoryBytes())
 		}
 		return consistent
 	})

@@ -66,13 +66,13 @@ func (m *Machine) addRule(subscription *entity, rule *filter.Compiled) {
 	row := ruleKey(subscription.id, rule.Rule.Name)
 	row.rule = rule
 	m.rules.Set(row)
-	m.charge(subscription, ruleBytes(rule))
+	m.charge(subscription, rule.MemoryBytes())
 	subscription.parent.index.Add(uint32(subscription.id), rule)
 }
 
 func (m *Machine) removeRule(subscription *entity, row ruleRow) {
 	m.rules.Delete(row)
-	m.charge(subscription, -ruleBytes(row.rule))
+	m.charge(subscription, -row.rule.MemoryBytes())
 	subscription.parent.index.Remove(uint32(subscription.id), row.rule)
 }
 
@@ -190,5 +190,3 @@ func (d *DeleteRule) apply(m *Machine, _ *lease) Result {
 	m.removeRule(e, row)
 	return Result{}
 }
-
-func ruleBytes(*filter.Compiled) int64 { return 1024 }
