@@ -137,5 +137,5 @@ func sweep(caller *broker.Client, r *http.Request, ask *Sweep) (any, error) {
 		return nil, invalid("The action %.40q is not purge or redrive.", ask.Action)
 	}
 	step, err := caller.Sweep(r.Context(), path, command)
-	return SweepStep(step), err
+	return SweepStep{Examined: step.Examined, Selected: step.Selected, Skipped: step.Skipped, Next: step.Next, Through: step.Through, Done: step.Done}, err
 }
