@@ -123,7 +123,7 @@ func convertNumber(v message.Value, kind message.Kind) (message.Value, error) {
 		}
 		return decimalValue(number)
 	default:
-		return narrow(kind, roundToEven(number))
+		return narrow(kind, roundToEven(number.Num(), number.Denom()))
 	}
 }
 

@@ -95,13 +95,7 @@ func canonical(v message.Value) message.Value {
 		number, _ := v.Float()
 		return canonicalFloat(number)
 	case message.Decimal:
-		if exact, err := decodeDecimal(v); err == nil {
-			if exact.IsInt() && exact.Num().IsInt64() {
-				return message.IntValue(message.Int64, exact.Num().Int64())
-			}
-			number, _ := exact.Float64()
-			return canonicalFloat(number)
-		}
+		return canonicalDecimal(v)
 	case message.Timestamp:
 		if ticks, err := ticksOf(v); err == nil {
 			return message.IntValue(message.DateTimeOffset, ticks)

@@ -1,6 +1,7 @@
 package filter
 
 import (
+	"encoding/binary"
 	"math/big"
 	"strings"
 
@@ -20,42 +21,81 @@ type decimalLayout struct{ exponentBits, bias int }
 
 var decimalLayouts = map[int]decimalLayout{4: {8, 101}, 8: {10, 398}, 16: {14, 6176}}
 
-func powerOfTen(exponent int) *big.Rat {
-	power := new(big.Rat).SetInt(new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(max(exponent, -exponent))), nil))
-	if exponent < 0 {
-		power.Inv(power)
+// powersOfTen are only read.
+var powersOfTen = func() (powers [maxDecimalExponent + 1]*big.Int) {
+	powers[0] = big.NewInt(1)
+	for i := 1; i < len(powers); i++ {
+		powers[i] = new(big.Int).Mul(powers[i-1], big.NewInt(10))
 	}
-	return power
-}
+	return powers
+}()
 
 func decodeDecimal(v message.Value) (*big.Rat, error) {
+	coefficient, exponent, err := decimalParts(v)
+	switch {
+	case err != nil:
+		return nil, err
+	case exponent < 0:
+		return new(big.Rat).SetFrac(coefficient, powersOfTen[-exponent]), nil
+	default:
+		return new(big.Rat).SetInt(coefficient.Mul(coefficient, powersOfTen[exponent])), nil
+	}
+}
+
+// decimalParts reads a decimal as a coefficient and a power of ten.
+func decimalParts(v message.Value) (coefficient *big.Int, exponent int, err error) {
 	layout, known := decimalLayouts[len(v.Text)]
 	if !known || v.Text[0]&0x78 == 0x78 { // infinity or NaN
-		return nil, errOverflow
+		return nil, 0, errOverflow
 	}
-	raw := new(big.Int).SetBytes([]byte(v.Text))
-	width := 8*len(v.Text) - 1 - layout.exponentBits
+	// The sign and the exponent are within the first four bytes.
+	raw := []byte(v.Text)
+	head, width := binary.BigEndian.Uint32(raw), 31-layout.exponentBits
 	// Two ones after the sign move the exponent down and stand for a leading 100 in the coefficient.
-	large := v.Text[0]&0x60 == 0x60
-	if large {
+	var leading uint32
+	if raw[0]&0x60 == 0x60 {
 		width -= 2
+		leading = 0b100 << width
 	}
-	high, coefficient := new(big.Int).DivMod(raw, new(big.Int).Lsh(big.NewInt(1), uint(width)), new(big.Int))
-	if large {
-		coefficient.SetBit(coefficient, width+2, 1)
-	}
-	exponent := int(high.Int64()&(1<<layout.exponentBits-1)) - layout.bias
+	exponent = int(head>>width&(1<<layout.exponentBits-1)) - layout.bias
+	binary.BigEndian.PutUint32(raw, leading|head&(1<<width-1))
+	coefficient = new(big.Int).SetBytes(raw)
 	if coefficient.Sign() == 0 {
-		return new(big.Rat), nil
+		return coefficient, 0, nil
 	}
 	if max(exponent, -exponent) > maxDecimalExponent {
-		return nil, errOverflow
+		return nil, 0, errOverflow
 	}
 	if v.Text[0]&0x80 != 0 {
 		coefficient.Neg(coefficient)
 	}
-	number := new(big.Rat).SetInt(coefficient)
-	return number.Mul(number, powerOfTen(exponent)), nil
+	return coefficient, exponent, nil
+}
+
+// canonicalDecimal is canonical for a decimal. It avoids fractions, which are slow to reduce.
+func canonicalDecimal(v message.Value) message.Value {
+	coefficient, exponent, err := decimalParts(v)
+	if err != nil {
+		return v
+	}
+	var whole, rest big.Int
+	if exponent < 0 {
+		whole.QuoRem(coefficient, powersOfTen[-exponent], &rest)
+	} else {
+		whole.Mul(coefficient, powersOfTen[exponent])
+	}
+	if rest.Sign() == 0 && whole.IsInt64() {
+		return message.IntValue(message.Int64, whole.Int64())
+	}
+	const float64Bits = 53
+	rounded := new(big.Float).SetPrec(float64Bits)
+	if exponent < 0 {
+		rounded.Quo(new(big.Float).SetInt(coefficient), new(big.Float).SetInt(powersOfTen[-exponent]))
+	} else {
+		rounded.SetInt(&whole)
+	}
+	nearest, _ := rounded.Float64()
+	return canonicalFloat(nearest)
 }
 
 // decimalValue keeps as many places as the number needs and .NET's type can hold.
@@ -64,8 +104,10 @@ func decimalValue(number *big.Rat) (message.Value, error) {
 	if !finite || places > decimalPlaces {
 		places = decimalPlaces
 	}
-	for ; places >= 0; places-- {
-		coefficient := roundToEven(new(big.Rat).Mul(number, powerOfTen(places)))
+	// The whole part has at least this many bits, and each place adds more than three.
+	wholeBits := number.Num().BitLen() - number.Denom().BitLen() - 1
+	for places = min(places, (decimalBits-wholeBits)/3); places >= 0; places-- {
+		coefficient := roundToEven(new(big.Int).Mul(number.Num(), powersOfTen[places]), number.Denom())
 		if coefficient.BitLen() > decimalBits {
 			continue
 		}
@@ -80,9 +122,9 @@ func decimalValue(number *big.Rat) (message.Value, error) {
 	return unknown, errOverflow
 }
 
-func roundToEven(number *big.Rat) *big.Int {
-	floor, remainder := new(big.Int).DivMod(number.Num(), number.Denom(), new(big.Int))
-	if half := remainder.Lsh(remainder, 1).Cmp(number.Denom()); half > 0 || (half == 0 && floor.Bit(0) == 1) {
+func roundToEven(numerator, denominator *big.Int) *big.Int {
+	floor, remainder := new(big.Int).DivMod(numerator, denominator, new(big.Int))
+	if half := remainder.Lsh(remainder, 1).Cmp(denominator); half > 0 || (half == 0 && floor.Bit(0) == 1) {
 		floor.Add(floor, big.NewInt(1))
 	}
 	return floor

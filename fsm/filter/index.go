@@ -1,6 +1,7 @@
 package filter
 
 import (
+	"maps"
 	"math/bits"
 
 	"github.com/tidwall/btree"
@@ -23,8 +24,9 @@ type Index struct {
 	// listings has every list, one after the other, each in the order of Select.
 	listings *btree.BTreeG[listing]
 	// uses counts the rules that have each key among their lists or their marks.
-	uses   map[key]int32
-	shapes shapeSet
+	uses     map[key]int32
+	mostUses int
+	shapes   shapeSet
 
 	sql, correlation, readers int
 }
@@ -60,6 +62,7 @@ func (x *Index) Add(subscription uint32, rule *Compiled) {
 		x.listings.Set(listing{list, place{subscription, rule.lowerName}, rule})
 	}
 	x.count(rule, 1)
+	x.mostUses = max(x.mostUses, len(x.uses))
 }
 
 // Remove takes out a rule given to Add, if it is there.
@@ -75,9 +78,14 @@ func (x *Index) Remove(subscription uint32, rule *Compiled) {
 		x.listings.Delete(listing{list: list, place: at})
 	}
 	x.count(rule, -1)
-	if x.sql+x.correlation == 0 {
-		// A map keeps its memory when it is emptied.
-		*x = Index{}
+	x.shrink()
+}
+
+// shrink replaces a map that has lost most of its keys, since a map never gives memory back.
+func (x *Index) shrink() {
+	if len(x.uses) < x.mostUses/4 {
+		x.uses = maps.Collect(maps.All(x.uses))
+		x.mostUses = len(x.uses)
 	}
 }
 

@@ -11,7 +11,8 @@ import (
 // message.Properties do. It searches from the start until that has cost about as
 // much as building a map, so neither a few reads nor thousands are wasteful.
 type nameTable struct {
-	searched int64
+	// work is what searching and building have cost so far.
+	work int64
 	// places has the position of the first property of each folded name, or removed.
 	places map[string]int
 	// hasRemoved is set while properties that were removed are still in the list.
@@ -26,13 +27,13 @@ func (t *nameTable) find(s *Subject, folded string) int {
 		return removed
 	}
 	user := s.Properties.User
-	if t.places == nil && t.searched <= placeWork*int64(len(user)+4) {
+	if t.places == nil && t.work <= placeWork*int64(len(user)/2+8) {
 		work := int64(0)
 		position := slices.IndexFunc(user, func(p message.Property) bool {
 			work += 5 + 2*int64(min(len(p.Name), len(folded)))
 			return text.EqualFold(p.Name, folded)
 		})
-		t.searched += work
+		t.work += work
 		s.Work += work
 		return position
 	}
@@ -50,7 +51,9 @@ func (t *nameTable) build(s *Subject) {
 	t.places = make(map[string]int, len(s.Properties.User))
 	for i, p := range slices.Backward(s.Properties.User) {
 		t.places[text.Fold(p.Name)] = i
-		s.Work += placeWork + foldWork*int64(len(p.Name))
+		work := placeWork + foldWork*int64(len(p.Name))
+		t.work += work
+		s.Work += work
 	}
 }
 

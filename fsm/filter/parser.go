@@ -18,7 +18,9 @@ type parser struct {
 	source     string
 	tokens     []token
 	parameters []message.Property
-	used       []bool
+	// places finds the first parameter of each folded name.
+	places map[string]int
+	used   []bool
 	// treeBytes estimates the memory of what has been parsed, and patternBytes is the source of the patterns compiled so far.
 	treeBytes, patternBytes int
 	// err is the first fault. After it the parser sees only the end of the text.
@@ -43,7 +45,11 @@ func newParser(source string, parameters []message.Property) (*parser, error) {
 	if length := utf8.RuneCountInString(source); length > MaxExpressionLength {
 		return nil, fmt.Errorf("the SQL expression has %d characters, and the limit is %d", length, MaxExpressionLength)
 	}
-	return &parser{source: source, tokens: tokenize(source), parameters: parameters, used: make([]bool, len(parameters))}, nil
+	places := make(map[string]int, len(parameters))
+	for i, parameter := range slices.Backward(parameters) {
+		places[text.Fold(parameter.Name)] = i
+	}
+	return &parser{source: source, tokens: tokenize(source), parameters: parameters, places: places, used: make([]bool, len(parameters))}, nil
 }
 
 func (c *Compiled) parseFilter() error {
@@ -306,8 +312,8 @@ func (p *parser) number(t token) expression {
 }
 
 func (p *parser) parameter(t token) expression {
-	i := slices.IndexFunc(p.parameters, func(parameter message.Property) bool { return text.EqualFold(parameter.Name, t.text) })
-	if i < 0 {
+	i, given := p.places[text.Fold(t.text)]
+	if !given {
 		p.fail(t, "No value was given for this parameter.")
 		return constant{}
 	}

@@ -34,8 +34,8 @@ func (x *Index) Select(s *Subject, into []Match) []Match {
 // SelectSome is Select in slices. It goes on from the cursor, moves it, and stops soon after it has
 // added budget to s.Work. Rules may be removed between two calls for one message, but none added.
 //
-// Each call must first find the lists for the message again. However small the budget, it then
-// spends at least as much on trying rules, so all slices together cost at most about twice one Select.
+// Each call must find the message's lists and properties again. However small the budget, it spends
+// at least as much on trying rules, so all slices together cost only a few times one Select.
 func (x *Index) SelectSome(s *Subject, at *Cursor, budget int64, into []Match) (matches []Match, done bool) {
 	if x.listings == nil {
 		return into, true
@@ -51,23 +51,22 @@ func (x *Index) SelectSome(s *Subject, at *Cursor, budget int64, into []Match) (
 		}
 	}
 	heads.order()
-	budget = max(budget, 2*(s.Work-start))
+	finding := s.Work - start + x.seekWork() - e.names.work
+	spent := func() bool { return s.Work-start > max(budget, 2*(finding+e.names.work)) }
 
-	for len(heads) > 0 && s.Work-start <= budget {
+	for len(heads) > 0 && !spent() {
 		// Follow the list that is furthest behind until it overtakes another.
 		list, ended := heads[0].list, true
 		rival, hasRival := heads.second()
 		s.Work += x.seekWork()
-		tried := false
 		x.listings.Ascend(heads[0], func(next listing) bool {
 			if next.list != list {
 				return false
 			}
-			if tried && s.Work-start > budget || hasRival && rival.before(next.place) {
+			if spent() || hasRival && rival.before(next.place) {
 				heads[0], ended = next, false
 				return false
 			}
-			tried = true
 			if !at.passed(next.place) {
 				at.last, at.started = next.place, true
 				into = try(e, next, into)

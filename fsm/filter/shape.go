@@ -35,7 +35,7 @@ type probe struct {
 }
 
 // maxProbes bounds the work that one shape causes for each message.
-const maxProbes = 6
+const maxProbes = 4
 
 // class is a set of kinds that compare with one another without fail.
 type class uint8

@@ -27,7 +27,7 @@ const (
 	decimalWork = 1500
 	formatWork  = 300
 	// parseWork is reading a string as another type, and parseByteWork is added for each of its bytes.
-	parseWork, parseByteWork = 2000, 50
+	parseWork, parseByteWork = 4000, 60
 )
 
 // charge counts work that is about to be done, and from machine version 2 refuses it if it passes the limit.
@@ -118,7 +118,7 @@ func canonicalWork(v message.Value) int64 {
 func CompileWork(r *Rule) int64 {
 	characters := min(len(r.Expression), 4*MaxExpressionLength) + min(len(r.Action), 4*MaxExpressionLength)
 	values := len(r.Parameters) + len(r.ActionParameters) + len(r.Correlation.Properties)
-	return 3000 + 400*int64(characters) + 1000*int64(values) + foldWork*int64(dataSize(r))
+	return 2000 + 300*int64(characters) + 500*int64(values) + foldWork*int64(dataSize(r))
 }
 
 // MemoryBytes estimates the heap that the rule keeps while it is in an Index. It is the same on every replica.
