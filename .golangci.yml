@@ -38,6 +38,14 @@ linters:
           msg: time reaches fsm only as the stamp on a log entry
         - pattern: ^fmt\.(Print|Scan).*$
           msg: fsm does no I/O
+        - pattern: ^(strings|bytes)\.(To(Lower|Upper|Title).*|Title|EqualFold|TrimSpace|Fields|FieldsSeq)$
+          msg: Unicode tables change with the toolchain; use package fsm/text
+        - pattern: ^(unicode\..*|strconv\.((Append)?Quote(Rune)?(ToGraphic)?|IsPrint|IsGraphic))$
+          msg: Unicode tables change with the toolchain; use package fsm/text
+        - pattern: ^(sort\.(Sort|Slice)|slices\.(SortFunc|SortedFunc))$
+          msg: the order of equal items changes with the toolchain; use a stable sort
+        - pattern: ^math\.(FMA|Exp.*|Log.*|Pow|A?(Sin|Cos|Tan)h?|A(sin|cos|tan).*|Cbrt|Hypot)$
+          msg: the last bits of the result differ between processors
     depguard:
       # Imports point down: cmd/raftbus, transport, broker, cluster, snapshots, fsm.
       rules:

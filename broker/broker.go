@@ -150,6 +150,9 @@ func (b *Broker) Tier() fsm.Tier { return b.namespace().Tier }
 // Now is the cluster's time.
 func (b *Broker) Now() message.Time { return b.cluster.Now() }
 
+// MachineVersion is the machine version in force.
+func (b *Broker) MachineVersion() uint32 { return b.cluster.MachineVersion() }
+
 // LocalEntities visits every entity as this node has it, without waiting for the cluster. It is for metrics.
 func (b *Broker) LocalEntities(visit func(*fsm.EntityInfo)) {
 	// Taking the state in slices lets the log be applied in between.

@@ -62,7 +62,7 @@ func (m *Machine) restoreLeases(leases []leaseFacts, receivers []receiverFacts) 
 		}
 		m.leases[l.Epoch] = l
 	}
-	slices.SortFunc(receivers, func(a, b receiverFacts) int { return cmp.Compare(a.turn, b.turn) })
+	slices.SortStableFunc(receivers, func(a, b receiverFacts) int { return cmp.Compare(a.turn, b.turn) })
 	for _, facts := range receivers {
 		q, err := m.liveQueue(facts.queueID)
 		if err != nil || m.leases[facts.epoch] == nil {

@@ -148,6 +148,7 @@ func (s *server) tryRule(_ *broker.Client, _ *http.Request, trial *Trial) (any, 
 	}
 	envelope := fsm.Envelope{Sequence: max(trial.Message.SequenceNumber, 1), EnqueuedAt: s.Broker.Now(), Size: uint32(len(sample.Body))}
 	subject := envelope.Subject(&sample.Properties)
+	subject.Version = s.Broker.MachineVersion()
 	subject.NewID = func() (id [16]byte) {
 		_, _ = rand.Read(id[:]) // it never fails
 		return id
