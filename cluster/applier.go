@@ -65,7 +65,7 @@ func (a applier) apply(entry *raft.Log) error {
 	}
 	a.state.Unlock()
 	if err != nil {
-		return err
+		return withRemedy(err)
 	}
 	if err := a.folder.raiseVersion(a.machine.Version()); err != nil {
 		return err

@@ -140,7 +140,7 @@ func (r *Recovery) listDropped() []byte {
 	return unnumbered(nil, &fsm.SetClusterValue{Key: droppedKey, Value: encodeSetting(r.own.Cluster, r.own.Generation, listed)})
 }
 
-// keepDamagedLog copies the log aside, since the entries beyond its damage are in no recovered state.
+// keepDamagedLog copies the log aside, since the entries from its damage on, or from one that cannot be applied, are in no recovered state.
 func (r *Recovery) keepDamagedLog() error {
 	log := r.folder.file(logName)
 	if _, err := os.Stat(log); r.Damage == nil || errors.Is(err, os.ErrNotExist) {

@@ -1,11 +1,13 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
+	"math"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -22,7 +24,7 @@ import (
 // whole log applied. The log's last entries may never have been committed. One goroutine may use it.
 type Stopped struct {
 	Machine *fsm.Machine
-	// Damage is what kept part of the folder from being read. Machine is then the state before it.
+	// Damage is what kept part of the folder from being read or applied. Machine is then the state before it.
 	Damage error
 
 	folder  folder
@@ -78,6 +80,22 @@ func (s *Stopped) open(ctx context.Context, scratchParent string, lock func(stri
 	} else if !errors.Is(err, os.ErrNotExist) {
 		return lockFailure(s.folder.path, err)
 	}
+	err := s.replay(ctx, scratchParent, math.MaxUint64)
+	if failed, isFailedEntry := errors.AsType[*failedEntryError](err); isFailedEntry {
+		// Part of that entry has been applied, so the state before it must be made anew.
+		s.Damage, s.reached = nil, raft.SnapshotMeta{}
+		err = s.replay(ctx, scratchParent, failed.index)
+		s.Damage = errors.Join(s.Damage, failed)
+	}
+	if err == nil && s.reached.Index == 0 {
+		return s.Damage
+	}
+	return err
+}
+
+// replay loads the snapshot, and applies the entries that follow it and come before the index end.
+func (s *Stopped) replay(ctx context.Context, scratchParent string, end uint64) error {
+	errEnd := errors.New("the replay has reached its end")
 	snapshot, err := snapshots.ReadLatest(s.folder.file(snapshotsName))
 	if err == nil {
 		err = s.load(snapshot, scratchParent)
@@ -90,15 +108,15 @@ func (s *Stopped) open(ctx context.Context, scratchParent string, lock func(stri
 		return err
 	}
 	err = logstore.Salvage(s.folder.file(logName), filepath.Join(s.scratch, logName), s.logOptions(), s.reached, func(entry *raft.Log) error {
-		return errors.Join(ctx.Err(), s.apply(entry))
+		if entry.Index >= end {
+			return errEnd
+		}
+		return cmp.Or(ctx.Err(), s.apply(entry))
 	})
-	if err != nil && !s.noteDamage(err) {
-		return err
+	if errors.Is(err, errEnd) || s.noteDamage(err) {
+		return nil
 	}
-	if s.reached.Index == 0 {
-		return s.Damage
-	}
-	return nil
+	return err
 }
 
 func lockFailure(dataDir string, err error) error {
@@ -160,13 +178,25 @@ func (s *Stopped) apply(entry *raft.Log) error {
 	if entry.Type != raft.LogCommand {
 		return nil
 	}
-	effects, err := s.Machine.Apply(entry.Index, entry.Term, entry.Data)
-	if err != nil {
+	effects, err := s.applyToMachine(entry)
+	if err != nil && blamesEntry(err) && s.failure.Load() == nil {
+		return &failedEntryError{entry.Index, err}
+	} else if err != nil {
 		// Not wrapped: half an entry has been applied, so this is no damage to carry on after.
-		return fmt.Errorf("replaying %s: %v", s.folder.path, err)
+		return fmt.Errorf("replaying %s: %v", s.folder.path, withRemedy(err))
 	}
 	s.bodies.Put(effects.Stored, len(entry.Data))
 	return s.bodies.Free(effects.Freed)
+}
+
+// applyToMachine outlives a bug that crashes the node, since this is how its messages get out.
+func (s *Stopped) applyToMachine(entry *raft.Log) (effects *fsm.Effects, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("log entry %d: %v", entry.Index, cause)
+		}
+	}()
+	return s.Machine.Apply(entry.Index, entry.Term, entry.Data)
 }
 
 // ReadPart returns a part of a message body.

@@ -22,6 +22,10 @@ const (
 // ErrNewerFormat reports an entry or snapshot that a later release wrote.
 var ErrNewerFormat = errors.New("written by a newer release of raftbus")
 
+// ErrUnsupportedVersion is the ErrNewerFormat of a log in which a later release has finalized its upgrade.
+// No release writes a command that the version in force lacks, so any other failure to decode is a fault.
+var ErrUnsupportedVersion = fmt.Errorf("%w", ErrNewerFormat)
+
 // NeedsFinalize refuses a feature that the machine version in force does not have.
 func NeedsFinalize(feature string) *Error {
 	return Errorf(NotAllowed, "%s needs a newer machine version than this cluster has in force. "+
@@ -38,7 +42,7 @@ func (r *RaiseVersion) code(c *codec.Coder) { codec.Uint(c, &r.To) }
 
 func (r *RaiseVersion) apply(m *Machine, _ *lease) Result {
 	if r.To > SupportedVersion {
-		m.fail(fmt.Errorf("machine version %d: %w", r.To, ErrNewerFormat))
+		m.fail(fmt.Errorf("machine version %d: %w", r.To, ErrUnsupportedVersion))
 		return Result{}
 	}
 	m.version = max(m.version, r.To)

@@ -110,7 +110,7 @@ What may be lost:
 `, survivor.Name, counted(survivor.Messages, "message"), showTime(survivor.LastEntry), survivor.Term, survivor.Index,
 		cmp.Or(strings.Join(survivor.Dropped, ", "), "none"))
 	if damage != nil {
-		text += fmt.Sprintf("  - What this folder held after that entry, since %v.\n", damage)
+		text += fmt.Sprintf("  - What this folder held after that entry, since %v. What is left of the log is kept in the data folder, as damaged-log-*.\n", damage)
 	}
 	if survivor.Superseded {
 		text += "  - All that a later generation has done: this node was replaced by a promotion or a recovery. Go on only if that is lost too.\n"

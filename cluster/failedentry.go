@@ -1,0 +1,42 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+
+	"raftbus/fsm"
+	"raftbus/snapshots"
+)
+
+// failedEntryError reports a log entry that the machine cannot apply: a command that does not decode
+// or is too new, or a broken invariant. Every replica fails on it, and again at each start.
+type failedEntryError struct {
+	index uint64
+	cause error
+}
+
+func (e *failedEntryError) Error() string {
+	return fmt.Sprintf("the log has an entry that cannot be applied (%v)", e.cause)
+}
+
+// blamesEntry tells an entry that would fail on any node from trouble on this one, such as a full
+// disk, and from the point where a later release has finalized its upgrade.
+func blamesEntry(applyErr error) bool {
+	_, fromSystem := errors.AsType[syscall.Errno](applyErr)
+	return !fromSystem && !errors.Is(applyErr, snapshots.ErrClosed) && !errors.Is(applyErr, fsm.ErrUnsupportedVersion)
+}
+
+// withRemedy adds to an error of Machine.Apply what the operator can do about it.
+func withRemedy(applyErr error) error {
+	_, damaged := errors.AsType[*snapshots.DamageError](applyErr)
+	switch {
+	case errors.Is(applyErr, fsm.ErrUnsupportedVersion):
+		return fmt.Errorf("%w: run that release", applyErr)
+	case damaged || !blamesEntry(applyErr):
+		return applyErr
+	}
+	return fmt.Errorf("%w. This is a fault in raftbus, and the node will stop here at every start. If a majority of the voters runs on, "+
+		"start this node with an empty data folder. If not, stop all nodes and run `raftbus node recover --data DIR` on one, "+
+		"which carries on from before this entry. `raftbus export --data DIR` writes the messages", applyErr)
+}
