@@ -118,6 +118,15 @@ groups:
           summary: '{{ $labels.job }} refuses sends, since a disk is nearly full'
           description: Receiving and purging still work, and free space.
 
+      - alert: RaftbusUpgradeNotFinalized
+        # Watching a new release for a while is as it should be.
+        expr: max by (job) (raftbus_upgrade_unfinalized) == 1
+        for: 1d
+        labels: {severity: warning}
+        annotations:
+          summary: 'The upgrade of {{ $labels.job }} has not been finalized for a day'
+          description: The new release's features and safeguards are off. Upgrade every node and run raftbus upgrade finalize, or roll back.
+
       - alert: RaftbusCertificateExpiring
         expr: raftbus_certificate_expiry_timestamp_seconds - time() < 14 * 86400
         labels: {severity: warning}

@@ -249,6 +249,22 @@ tests:
               summary: 'bus refuses sends, since a disk is nearly full'
               description: Receiving and purging still work, and free space.
 
+  - name: an upgrade that is finalized after 30 hours
+    interval: 5m
+    input_series:
+      - {series: 'raftbus_upgrade_unfinalized{job="bus", instance="n1"}', values: 1x359 0x24}
+      - {series: 'raftbus_upgrade_unfinalized{job="bus", instance="n2"}', values: _x120 1x239 0x24}
+    alert_rule_test:
+      - {eval_time: 23h, alertname: RaftbusUpgradeNotFinalized, exp_alerts: []}
+      - eval_time: 25h
+        alertname: RaftbusUpgradeNotFinalized
+        exp_alerts:
+          - exp_labels: {job: bus, severity: warning}
+            exp_annotations:
+              summary: 'The upgrade of bus has not been finalized for a day'
+              description: The new release's features and safeguards are off. Upgrade every node and run raftbus upgrade finalize, or roll back.
+      - {eval_time: 31h, alertname: RaftbusUpgradeNotFinalized, exp_alerts: []}
+
   - name: a certificate with 14 days and 10 minutes left
     interval: 1m
     input_series:

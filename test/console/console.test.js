@@ -222,6 +222,18 @@ test("pages through 10,000 entities and finds one", async (t) => {
   await see(page.locator("tbody"), "reader-7-998");
 });
 
+test("says while an upgrade is not finalized", async (t) => {
+  const page = await signedIn(t);
+  await see(page, "Can lose 1 node");
+  const notice = page.getByText("The upgrade is not finalized");
+  assert.equal(await notice.count(), 0);
+  // A new cluster has nothing to finalize, so its answer is changed on the way.
+  await page.route(/\$api\/status/, async (route) => route.fulfill({ json: { ...(await cluster.api("GET", "status")), unfinalized: true } }));
+  await notice.waitFor();
+  await page.unrouteAll({ behavior: "wait" });
+  await notice.waitFor({ state: "detached" });
+});
+
 test("shows a failover as it happens", async (t) => {
   const leader = await eventually(async () => {
     const status = await cluster.api("GET", "status");
