@@ -37,7 +37,7 @@ func start(t *testing.T, identity Identity, secrets ...string) (*Network, string
 
 func TestHandshake(t *testing.T) {
 	member := Identity{Cluster: "c", Generation: 1, Node: "caller"}
-	_, address := start(t, Identity{Cluster: "c", Generation: 1, Node: "called"}, "old", "new")
+	_, address := start(t, Identity{Cluster: "c", Generation: 1, Node: "called", Protocol: 2, NewestProtocol: 3}, "old", "new")
 	for _, attempt := range []struct {
 		name, secrets, target string
 		caller                Identity
@@ -53,9 +53,16 @@ func TestHandshake(t *testing.T) {
 		{"another cluster", "old", "", Identity{Cluster: "d", Generation: 1, Node: "caller"}, Control, "cluster c, not d"},
 		{"another generation", "old", "called", Identity{Cluster: "c", Generation: 2, Node: "caller"}, Raft, "generation 1, not 2"},
 		{"a call for the address's last owner", "old", "gone", member, Raft, "now belongs to node called"},
+		{"a caller at a later version than the node supports", "old", "", Identity{Node: "caller", Protocol: 4, NewestProtocol: 4}, Control, "supports only version 3"},
+		{"a caller that has yet to hear of the version in force", "old", "", Identity{Node: "caller", Protocol: 1, NewestProtocol: 2}, Control, ""},
+		{"a caller that heard of the next version first", "old", "", Identity{Node: "caller", Protocol: 3, NewestProtocol: 3}, Control, ""},
+		{"a caller of the first release", "old", "", Identity{Node: "caller", Protocol: 1}, Control, "supports only version 1"},
 		{"a purpose with no handler", "old", "", member, Gossip, "not ready"},
 	} {
 		t.Run(attempt.name, func(t *testing.T) {
+			if attempt.caller.Protocol == 0 {
+				attempt.caller.Protocol = 2
+			}
 			caller, _ := start(t, attempt.caller, strings.Split(attempt.secrets, ",")...)
 			conn, err := caller.Dial(t.Context(), address, attempt.target, attempt.purpose)
 			if attempt.refusal != "" {

@@ -65,7 +65,7 @@ var catalogue = []fault{
 	{"F8", "add-node", 1, addDuringFault},
 	{"F8", "remove-node", 1, removeDuringFault},
 	{"F8", "transfer-leadership", 2, transferDuringFault},
-	{"F8", "rolling-upgrade", 1, upgradeDuringFault},
+	{"F8", "rolling-restart", 1, rollingRestart},
 
 	{"F9", "clock-back", 2, clockBack},
 	{"F9", "clock-far-ahead", 2, clockFarAhead},

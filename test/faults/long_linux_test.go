@@ -48,10 +48,6 @@ func TestLongRun(t *testing.T) {
 	// Every packet and file operation waits for this process, which must get its share of a busy machine.
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(max(runtime.NumCPU(), *clustersFlag)))
 	binary := program(t)
-	if len(chosen()) == 0 {
-		// Built now, so that no cluster waits for it under load.
-		laterProgram(t)
-	}
 	sum, seed, started := &tally{result: result{injected: map[string]int{}}}, *seedFlag, time.Now()
 	slots := make(chan struct{}, *clustersFlag)
 	var running sync.WaitGroup

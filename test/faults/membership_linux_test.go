@@ -4,12 +4,8 @@ import (
 	"errors"
 	"net/http"
 	"strings"
-	"sync"
 	"syscall"
-	"testing"
 	"time"
-
-	"raftbus/test/harness"
 )
 
 // strikeDuring kills or isolates one of the victims while change runs, and leaves the network whole.
@@ -87,37 +83,7 @@ func transferDuringFault(r *run) {
 	})
 }
 
-var laterBuild struct {
-	sync.Mutex
-	path string
-}
-
-// laterProgram is the program as a later release, built once.
-func laterProgram(t *testing.T) string {
-	laterBuild.Lock()
-	defer laterBuild.Unlock()
-	if laterBuild.path == "" {
-		laterBuild.path = harness.Variant(t, "raftbus-faults-later", "-tags=faults", harness.LaterRelease)
-	}
-	return laterBuild.path
-}
-
-// upgradeDuringFault rolls the cluster to a later release, and then either finalizes or rolls it back.
-// Once finalized, it is a rolling restart.
-func upgradeDuringFault(r *run) {
-	later := laterProgram(r.t)
-	r.roll(later)
-	if pick(r, true, false) {
-		r.roll("")
-		return
-	}
-	// From here on no node may run the earlier release.
-	r.program = later
-	asked := pick(r, r.nodes()...)
-	r.strikeDuring(r.nodes(), func() { _ = asked.call(http.MethodPost, "finalize-upgrade", nil, nil) })
-	r.mend()
-	r.await("I11", "the upgrade to be finalized", func() error { return asked.call(http.MethodPost, "finalize-upgrade", nil, nil) })
-}
+func rollingRestart(r *run) { r.roll("") }
 
 // roll restarts each node with a program, or with "" the run's own. A fault strikes during one of the drains.
 func (r *run) roll(program string) {

@@ -29,9 +29,6 @@ func Variant(t testing.TB, name string, flags ...string) string {
 	return path
 }
 
-// LaterRelease is the flag for a Variant that supports machine version 2. It costs only a link.
-const LaterRelease = "-ldflags=-s -w -X raftbus/fsm.supportedVersion=2 -X main.release=later"
-
 // Root returns the top folder of the checkout.
 func Root(t testing.TB) string {
 	t.Helper()
@@ -55,8 +52,6 @@ var binary = sync.OnceValues(func() (string, error) {
 	return build("raftbus", nil)
 })
 
-// build builds into one folder per checkout, under a lock. Of several test packages that run
-// at once the first links the program, and the others find it up to date.
 func build(name string, flags []string) (string, error) {
 	source, err := root()
 	if err != nil {
@@ -65,13 +60,28 @@ func build(name string, flags []string) (string, error) {
 	if err := dependOnSources(source); err != nil {
 		return "", err
 	}
+	return buildFrom(source, name, flags)
+}
+
+func cacheFolder() (string, error) {
 	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", err
+	}
+	dir := filepath.Join(cache, "raftbus-tests")
+	return dir, os.MkdirAll(dir, 0o700)
+}
+
+// buildFrom builds into one folder per checkout, under a lock. Of several test packages that run
+// at once the first links the program, and the others find it up to date.
+func buildFrom(source, name string, flags []string) (string, error) {
+	cache, err := cacheFolder()
 	if err != nil {
 		return "", err
 	}
 	race := os.Getenv("RAFTBUS_TEST_RACE") == "1"
 	checkout := sha256.Sum256(fmt.Append(nil, source, race))
-	dir := filepath.Join(cache, "raftbus-tests", fmt.Sprintf("%x", checkout[:8]))
+	dir := filepath.Join(cache, fmt.Sprintf("%x", checkout[:8]))
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", err
 	}

@@ -1,12 +1,14 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -153,7 +155,8 @@ func (n *Node) Run(args ...string) Result {
 // Spawn starts a client command against this node.
 func (n *Node) Spawn(args ...string) *Process {
 	n.t.Helper()
-	return Spawn(n.t, []string{"RAFTBUS_CONNECTION_STRING=" + n.ConnectionString()}, args...)
+	argv := append([]string{cmp.Or(n.Program, Binary(n.t))}, args...)
+	return spawn(n.t, "raftbus "+strings.Join(args, " "), []string{"RAFTBUS_CONNECTION_STRING=" + n.ConnectionString()}, argv)
 }
 
 // Get fetches url.

@@ -29,6 +29,8 @@ type Options struct {
 	Env []string
 	// Key is the root key. The default is a random one.
 	Key string
+	// Program, if set, is every node's at first. See Release.
+	Program string
 	// Unfinalized makes it a cluster of the first release whose nodes have all been upgraded. It
 	// runs this build at machine version 1, until Finalize.
 	Unfinalized bool
@@ -77,25 +79,13 @@ func New(t testing.TB, options Options) *Cluster {
 	return c
 }
 
-func (c *Cluster) foundAtVersion1() {
-	logStore := "bolt"
-	if at := slices.Index(c.options.Flags, "--log-store"); at >= 0 {
-		logStore = c.options.Flags[at+1]
-	}
-	var founders []Founder
-	for _, n := range c.Nodes {
-		founders = append(founders, Founder{Name: n.Name, Dir: n.Dir, ClusterAddr: n.ClusterAddr})
-	}
-	FoundAtVersion1(c.t, logStore, founders)
-}
-
 // AddNode prepares one more node, with extra flags, that joins the first ones once it is started.
 func (c *Cluster) AddNode(flags ...string) *Node {
 	c.t.Helper()
 	name := "n" + strconv.Itoa(len(c.Nodes)+1)
 	n := &Node{
 		Name: name, Addr: FreeAddr(c.t), ClusterAddr: FreeAddr(c.t), Dir: filepath.Join(c.dir, name),
-		Flags: slices.Concat(c.options.Flags, flags), Env: slices.Clone(c.options.Env),
+		Flags: slices.Concat(c.options.Flags, flags), Env: slices.Clone(c.options.Env), Program: c.options.Program,
 		t: c.t, cluster: c,
 	}
 	c.Nodes = append(c.Nodes, n)

@@ -22,7 +22,7 @@ type Node struct {
 	Flags, Env []string
 	// Join, if set, replaces the cluster's --join, --expect and --entities flags.
 	Join []string
-	// Program, if set, runs in place of Binary.
+	// Program, if set, runs in place of Binary, as the node and for the client commands of Run.
 	Program string
 	// Wrapper is a command that execs the program, such as prlimit with its arguments.
 	Wrapper []string

@@ -5,8 +5,9 @@ import (
 	"errors"
 	"net/url"
 	"path/filepath"
+	"slices"
 	"strings"
-	"testing"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
@@ -15,16 +16,14 @@ import (
 	"raftbus/snapshots"
 )
 
-// Founder is one of the nodes that form a cluster.
-type Founder struct {
-	Name, Dir, ClusterAddr string
-}
-
-// FoundAtVersion1 writes the data folders as the first release leaves them at the moment when its
+// foundAtVersion1 writes the data folders as the first release leaves them at the moment when its
 // cluster has formed. Nodes of this build then run on them at machine version 1, until the upgrade
 // is finalized. Nothing else makes such a cluster without that release, since a new one starts at the newest version.
-func FoundAtVersion1(t testing.TB, logStore string, founders []Founder) {
-	t.Helper()
+func (c *Cluster) foundAtVersion1() {
+	t, founders, logStore := c.t, c.Nodes, logstore.Bolt
+	if at := slices.Index(c.options.Flags, "--log-store"); at >= 0 {
+		logStore = c.options.Flags[at+1]
+	}
 	var first raft.Configuration
 	for _, founder := range founders {
 		id := newID()
@@ -36,7 +35,7 @@ func FoundAtVersion1(t testing.TB, logStore string, founders []Founder) {
 		config := raft.DefaultConfig()
 		config.LocalID = first.Servers[i].ID
 		log, err := logstore.Open(filepath.Join(founder.Dir, "log"), logstore.Options{
-			Kind: logStore, Owner: string(config.LocalID), Create: true, Logger: hclog.NewNullLogger(),
+			Kind: logStore, Owner: string(config.LocalID), Create: true, Logger: hclog.NewNullLogger(), Synced: func(time.Duration) {},
 		})
 		Must(t, err)
 		err = raft.BootstrapCluster(config, log, log, raft.NewDiscardSnapshotStore(), nil, first)

@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"net/http"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -75,40 +74,24 @@ func TestRollingRestartsRotateTheSecret(t *testing.T) {
 	stale.Process().WaitOutput("different RAFTBUS_CLUSTER_SECRET")
 }
 
+// The tests with the build tag upgrade do this and more with the real release.
 func TestUpgradeWaitsForFinalize(t *testing.T) {
 	t.Parallel()
-	later := harness.Variant(t, "raftbus-later", harness.LaterRelease)
-	upgrade, rollBack := func(node *harness.Node) { node.Program = later }, func(node *harness.Node) { node.Program = "" }
-	c := harness.Start(t, harness.Options{Entities: entities})
+	c := harness.Start(t, harness.Options{Entities: entities, Unfinalized: true})
 	l, first, last := startLoad(t, c), c.Nodes[0], c.Nodes[2]
-	expect(t, first.Run("upgrade", "finalize"), 0, "Nothing to finalize")
-
-	roll(l, c.Nodes[:2], upgrade)
-	expect(t, first.Run("upgrade", "finalize"), 1, "n3 supports only version 1")
 	last.Stop()
+	c.Leader()
 	expect(t, first.Run("upgrade", "finalize"), 1, "n3 does not answer")
-	upgrade(last)
 	last.Restart()
-	expect(t, first.Run("status"), 0, "raftbus upgrade finalize", "later")
+	expect(t, last.Run("status"), 0, "not finalized", "raftbus upgrade finalize")
+	expect(t, last.Run("status", "--json"), 0, `"unfinalized": true`, `"machineVersion": 1`)
+	c.WaitMetric("raftbus_upgrade_unfinalized", 1)
 
-	// Every node has written with the later release, and one of them goes back.
-	l.awaitProgress()
-	roll(l, c.Nodes[:1], rollBack)
-	if status := awaitVoters(t, first, 3); status.MachineVersion != 1 {
-		t.Fatalf("the version rose by itself: %+v", status)
-	}
-	roll(l, c.Nodes[:1], upgrade)
 	expect(t, first.Run("upgrade", "finalize"), 0, "from 1 to 2")
 	expect(t, last.Run("upgrade", "finalize"), 0, "Nothing to finalize")
-
-	last.Stop()
-	rollBack(last)
-	last.Start()
-	expect(t, last.Process().Result(), 1, "newer release")
-	upgrade(last)
-	last.Restart()
-	if status := awaitVoters(t, last, 3); status.MachineVersion != 2 || strings.Contains(last.Log(), "set-aside") {
-		t.Fatalf("after the refused rollback: %+v", status)
+	c.WaitMetric("raftbus_upgrade_unfinalized", 0)
+	if status := awaitVoters(t, last, 3); status.MachineVersion != 2 || status.Unfinalized {
+		t.Fatalf("%+v", status)
 	}
 	l.finish()
 }
