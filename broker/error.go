@@ -15,7 +15,7 @@ type Error = fsm.Error
 const (
 	Unauthorized    fsm.Code = "Unauthorized"
 	MessageTooLarge fsm.Code = "MessageTooLarge"
-	// Timeout means that no quorum answered, or that the caller's time ran out. A write may still take effect.
+	// Timeout means that no quorum answered, that the nodes are too slow, or that the caller's time ran out. A write may still take effect.
 	Timeout fsm.Code = "Timeout"
 	// Busy means overload: nothing was done, and a retry may succeed.
 	Busy fsm.Code = "Busy"
@@ -28,6 +28,7 @@ const (
 
 var (
 	errUnavailable  = fsm.Errorf(Timeout, "The operation did not complete because this node cannot reach a majority of the cluster. It may still take effect. Try again.")
+	errBusyApplying = fsm.Errorf(Timeout, "The operation did not complete because the nodes are busy and slow to apply the log. It may still take effect. Try again.")
 	errTimedOut     = fsm.Errorf(Timeout, "The operation did not complete within the allotted time.")
 	errStreamEnded  = fsm.Errorf(Detached, "The link was closed because this node lost touch with the cluster. Open it again.")
 	errLinkClosed   = fsm.Errorf(Detached, "The link is closed.")
@@ -40,6 +41,8 @@ func AsError(err error) *Error {
 	switch {
 	case errors.As(err, &known):
 		return known
+	case errors.Is(err, cluster.ErrBusy):
+		return errBusyApplying
 	case errors.Is(err, cluster.ErrUnavailable):
 		return errUnavailable
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):

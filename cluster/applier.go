@@ -43,6 +43,8 @@ func (a applier) Apply(entry *raft.Log) any {
 	if !a.regions.hold.hides() {
 		a.transport.Committed(entry.Index, entry.Term)
 	}
+	a.workload.applying.Store(true)
+	defer a.workload.applying.Store(false)
 	if err := a.apply(entry); err != nil {
 		a.fail(fmt.Errorf("applying entry %d: %w", entry.Index, err))
 		// A failure during Close is not recorded by fail, yet no later entry or snapshot may build on it.

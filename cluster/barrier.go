@@ -34,7 +34,7 @@ func (c *Cluster) Barrier(ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-timeout.C:
-			return ErrUnavailable
+			return c.unavailable()
 		}
 		// A no-op is safe to repeat, so the end of a stream is no reason to fail.
 		if shared.err == nil || c.running.Err() != nil {

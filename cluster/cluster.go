@@ -69,6 +69,7 @@ type Cluster struct {
 	observers  []Observer
 	barriers   barriers
 	standing   standing
+	workload   workload
 	regions    regions
 	notebook   notebook
 	comparison comparison

@@ -20,9 +20,11 @@ type standing struct {
 	// current is the latest moment as of which the node has everything that a leader had applied.
 	current time.Time
 	// goal is an index that the leader had applied at goalTime, and that the node is working toward.
-	goal        uint64
-	goalTime    time.Time
+	goal     uint64
+	goalTime time.Time
+	// leaderIndex is what the leader last said that it had applied, at leaderHeard.
 	leaderIndex uint64
+	leaderHeard time.Time
 }
 
 func (s *standing) propose(ids []string) {
@@ -54,7 +56,7 @@ func (s *standing) noteLeaderAt(leaderIndex, applied uint64) {
 	now := time.Now()
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	s.leaderIndex = leaderIndex
+	s.leaderIndex, s.leaderHeard = leaderIndex, now
 	if applied < s.goal {
 		return
 	}
@@ -64,6 +66,12 @@ func (s *standing) noteLeaderAt(leaderIndex, applied uint64) {
 		s.current = s.goalTime
 	}
 	s.goal, s.goalTime = leaderIndex, now
+}
+
+func (s *standing) leaderProgress() (index uint64, heard time.Time) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.leaderIndex, s.leaderHeard
 }
 
 func (s *standing) lag(applied uint64) uint64 {
@@ -94,6 +102,8 @@ func (c *Cluster) Ready() error {
 	switch behind := time.Since(s.current); {
 	case s.registered && behind < c.leaseLimit():
 		return nil
+	case s.registered && errors.Is(c.unavailable(), ErrBusy):
+		return fmt.Errorf("%w: this node was last up to date %s ago", ErrBusy, behind.Round(time.Second))
 	case s.obstacle != nil:
 		return s.obstacle
 	case !s.registered:

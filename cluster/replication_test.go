@@ -207,11 +207,11 @@ func TestNoQuorumAcknowledgesNothing(t *testing.T) {
 	stream := leader.Stream()
 	followers[0].halt()
 	followers[1].halt()
-	if _, err := leader.try(&fsm.Noop{}); !errors.Is(err, ErrUnavailable) {
+	if _, err := leader.try(&fsm.Noop{}); !errors.Is(err, ErrUnavailable) || errors.Is(err, ErrBusy) {
 		t.Fatalf("a command without a quorum gave %v", err)
 	}
 	waitFor(t, "the stream to end", func() bool { _, ended := watcher.counts(); return ended > 0 && leader.Stream() != stream })
-	if err := leader.Barrier(t.Context()); !errors.Is(err, ErrUnavailable) {
+	if err := leader.Barrier(t.Context()); !errors.Is(err, ErrUnavailable) || errors.Is(err, ErrBusy) {
 		t.Fatalf("a barrier without a quorum gave %v", err)
 	}
 	leader.awaitObstacle("no leader")

@@ -246,7 +246,7 @@ func (c *Cluster) replaceStream(s *Stream, reason string) {
 		return
 	}
 	for _, item := range abandoned {
-		item.fail(ErrUnavailable)
+		item.fail(c.unavailable())
 	}
 	for _, observer := range c.observers {
 		observer.StreamEnded(s)

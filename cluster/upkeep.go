@@ -25,8 +25,8 @@ func (c *Cluster) watchProgress(ctx context.Context) {
 			c.fail(fmt.Errorf("a write to %s has not finished in %s: check the disk", c.folder.file(logName), hung))
 		}
 		stream := c.Stream()
-		if waited := stream.stall(tick); waited > c.config.PendingTimeout {
-			c.endStream(stream, "none of its commands was applied in "+c.config.PendingTimeout.String())
+		if waited := stream.stall(c.stallPerTick()); waited > c.config.PendingTimeout {
+			c.endStream(stream, "none of its commands was applied in time: "+c.unavailable().Error())
 		} else if waited == 0 && stream.Epoch() != 0 && c.Ready() != nil {
 			// Receivers that only wait submit nothing, and would stay on a node that is cut off for ever.
 			stream.Submit(&fsm.Noop{}, nil)

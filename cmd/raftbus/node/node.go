@@ -126,7 +126,7 @@ func (n *Node) Shutdown(ctx context.Context) error {
 		n.log.Error("stopping after a failure", "error", failure)
 	}
 	// Without a quorum nothing that is in progress can finish.
-	if n.cluster.Ready() == nil {
+	if n.hasQuorum() {
 		n.drain(ctx)
 	}
 	// Even with no time left, clients get a moment to hear why their connections close.
@@ -138,6 +138,12 @@ func (n *Node) Shutdown(ctx context.Context) error {
 	closing.Wait()
 	n.broker.Flush(goodbye)
 	return errors.Join(failure, n.cluster.Close())
+}
+
+// hasQuorum reports whether commands can still finish, however slowly.
+func (n *Node) hasQuorum() bool {
+	unready := n.cluster.Ready()
+	return unready == nil || errors.Is(unready, cluster.ErrBusy)
 }
 
 // drain hands leadership over first, so that the other nodes' clients never wait for an election.

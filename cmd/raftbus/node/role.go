@@ -60,7 +60,7 @@ func (n *Node) sendClientsAway(ctx context.Context, reason error) {
 	n.log.Info("closing the clients' connections", "reason", reason)
 	// A replica still passes commands on, so work in progress can finish. On a fenced node nothing can.
 	var patience time.Duration
-	if n.cluster.Ready() == nil {
+	if n.hasQuorum() {
 		patience = handOverLimit
 	}
 	settling, cancel := context.WithTimeout(ctx, patience)
