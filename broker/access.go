@@ -48,7 +48,7 @@ func (b *Broker) keysOf(m *fsm.Machine, owner, name string) ([]string, fsm.Right
 }
 
 // findKey looks for a key that fits among the owners' rules of that name. A key that is not
-// found may be one that this node has yet to apply, so it looks again after a barrier.
+// found may be one that this node has yet to apply, so it looks again once the node is up to date.
 func (b *Broker) findKey(ctx context.Context, owners []string, name string, fits func(key string) bool) (owner, key string, err error) {
 	look := func(m *fsm.Machine) {
 		for _, owner = range owners {
@@ -60,7 +60,7 @@ func (b *Broker) findKey(ctx context.Context, owners []string, name string, fits
 		}
 	}
 	if b.cluster.View(look); key == "" {
-		if err = b.barrier(ctx); err == nil {
+		if err = b.rechecks.await(ctx); err == nil {
 			b.cluster.View(look)
 		}
 	}
@@ -75,8 +75,7 @@ func ownersOf(path string) []string {
 
 func (c *Client) refuseSignIn(rule, format string, arguments ...any) error {
 	err := fsm.Errorf(Unauthorized, format, arguments...)
-	const longestLogged = 256
-	c.broker.log.Warn("audit", "action", "sign-in failed", "rule", rule[:min(len(rule), longestLogged)], "address", c.peer.Address, "reason", err.Text)
+	c.broker.failedSignIns.record(rule, c.peer.Address, format, err.Text)
 	return err
 }
 
@@ -198,16 +197,7 @@ func (c *Client) dropExpiredClaims() {
 	}
 	c.mu.Unlock()
 	if dropped {
-		c.reviewAccess()
-	}
-}
-
-// reviewAccess ends the links whose right is gone.
-func (c *Client) reviewAccess() {
-	for _, l := range c.allLinks() {
-		if err := l.authorize(); err != nil {
-			l.terminate(fsm.Errorf(Unauthorized, "%s The link's token has expired, or its key was revoked.", err))
-		}
+		c.reviewLinks()
 	}
 }
 

@@ -52,6 +52,10 @@ type Broker struct {
 	// pending counts commands that clients wait for.
 	pending atomic.Int64
 
+	rechecks      rechecks
+	failedSignIns signInLog
+	reviewer      reviewer
+
 	mu        sync.Mutex
 	clients   map[*Client]struct{}
 	receivers map[fsm.ReceiverID]*Receiver
@@ -71,6 +75,7 @@ func New(c *cluster.Cluster, options Options) *Broker {
 	if b.log == nil {
 		b.log = slog.Default()
 	}
+	b.rechecks.cluster, b.failedSignIns.log, b.reviewer.broker = c, b.log, b
 	for _, secret := range options.ClusterSecrets {
 		b.operatorKeys = append(b.operatorKeys, sas.OperatorKey(secret))
 	}
@@ -112,7 +117,7 @@ func (b *Broker) Initialize(ctx context.Context, tier fsm.Tier, rootKey string) 
 func (b *Broker) persist(ctx context.Context, command fsm.Command) (any, error) {
 	for {
 		value, err := b.do(ctx, b.cluster.Stream(), command)
-		if !errors.Is(err, errUnavailable) {
+		if !errors.Is(err, errUnavailable) && !errors.Is(err, errBusyApplying) {
 			return value, err
 		}
 		if !pause(ctx) {

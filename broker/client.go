@@ -26,6 +26,8 @@ type Peer struct {
 type link interface {
 	// authorize checks every right on which the link depends.
 	authorize() error
+	// reasonToEnd is nil while the link may stay open.
+	reasonToEnd() *Error
 	// terminate closes the link and tells its owner why.
 	terminate(reason *Error)
 	describe() LinkInfo
@@ -45,8 +47,12 @@ type Client struct {
 	transactions map[*Transaction]struct{}
 	closed       bool
 
-	// claimsByScope spares each check a look at every token. When a key changes, the log waits while all links are checked.
+	// claimsByScope spares each check a look at every token.
 	claimsByScope map[string][]claimKey
+	// sessionHolders are the receivers among the links that hold a session.
+	sessionHolders map[heldSession]*Receiver
+
+	bookmarks bookmarks
 }
 
 // Connect makes a client with no rights. The caller must Close it.
@@ -141,10 +147,16 @@ func (c *Client) Check(ctx context.Context, path fsm.Path, rights fsm.Rights) er
 
 // check is Authorize on state that has every acknowledged write.
 func (c *Client) check(ctx context.Context, path fsm.Path, rights fsm.Rights) error {
-	if c.Authenticated() {
-		if err := c.broker.barrier(ctx); err != nil {
+	if refusal := c.Authorize(path, rights); refusal != nil {
+		if !c.Authenticated() {
+			return refusal
+		}
+		// A client that has no right to a write must not be able to cause one with each request.
+		if err := c.broker.rechecks.await(ctx); err != nil {
 			return err
 		}
+	} else if err := c.broker.barrier(ctx); err != nil {
+		return err
 	}
 	return c.Authorize(path, rights)
 }

@@ -26,6 +26,9 @@ type deletion struct {
 // Next fills in a message that the caller must send at once, and uses one credit. It reports
 // false if there is none until OnReady. With Deleting, the token is only a name for the delivery.
 func (r *Receiver) Next(into *Delivery) bool {
+	if r.checkAccess() != nil {
+		return false
+	}
 	r.mu.Lock()
 	found, failure := r.next(into)
 	if found {

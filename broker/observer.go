@@ -35,14 +35,7 @@ func (b observer) Applied(s *cluster.Stream, effects *fsm.Effects) {
 			r.closedByMachine(closed.Err)
 		}
 	}
-	for _, id := range effects.Changed {
-		b.reviewSenders(id)
-	}
-	if effects.AccessChanged {
-		for _, client := range b.allClients() {
-			client.reviewAccess()
-		}
-	}
+	b.reviewer.note(effects.Changed, effects.AccessChanged)
 }
 
 // passGrants wakes each receiver once, when it has all its grants, so that they go out in one write.
@@ -83,15 +76,7 @@ func (b observer) StreamEnded(s *cluster.Stream) {
 		}
 	}
 	// A snapshot install skips effects, so whatever they would have said is read from the state.
-	b.mu.Lock()
-	entities := slices.Collect(maps.Keys(b.senders))
-	b.mu.Unlock()
-	for _, id := range entities {
-		b.reviewSenders(id)
-	}
-	for _, client := range b.allClients() {
-		client.reviewAccess()
-	}
+	b.reviewer.note(nil, true)
 }
 
 func (b *Broker) allReceivers() []*Receiver {
@@ -123,6 +108,7 @@ func (b *Broker) Resume() { b.draining.Store(false) }
 
 // Flush waits until no client's command is pending, or ctx ends. Call it once the links are closed, so that their sessions are free.
 func (b *Broker) Flush(ctx context.Context) {
+	b.failedSignIns.flush()
 	if b.pending.Load() > 0 {
 		_ = b.barrier(ctx) // without a quorum there is nothing more to wait for
 	}

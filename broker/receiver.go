@@ -35,6 +35,7 @@ type Receiver struct {
 	// opened is closed when a session is accepted, or the receiver ends first.
 	opened     chan struct{}
 	markOpened func()
+	reviewed   reviewMark
 
 	mu      sync.Mutex
 	session *fsm.AcceptedSession
@@ -100,6 +101,7 @@ func (r *Receiver) attach(ctx context.Context) error {
 		if err := r.awaitSession(ctx); err != nil {
 			return err
 		}
+		r.client.addHolder(r)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -180,6 +182,9 @@ func (r *Receiver) Settle(settlement Settlement, done func(error)) {
 
 // checkRight refuses a settlement on a receiver that was closed because its right is gone.
 func (r *Receiver) checkRight() *Error {
+	if err := r.checkAccess(); err != nil {
+		return err
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closed != nil && r.closed.Code == Unauthorized {
@@ -210,6 +215,7 @@ func (r *Receiver) close(reason *Error, done func()) (tellOwner bool) {
 	}
 	r.markOpened()
 	r.client.removeLink(r)
+	r.client.removeHolder(r)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	delete(b.receivers, r.id)

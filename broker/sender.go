@@ -3,7 +3,6 @@ package broker
 import (
 	"bytes"
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -30,7 +29,8 @@ type Sender struct {
 	onClosed    func(*Error)
 
 	// closed is why the sender takes no more messages, or nil.
-	closed atomic.Pointer[Error]
+	closed   atomic.Pointer[Error]
+	reviewed reviewMark
 
 	mu sync.Mutex
 	// backlog holds sends behind a large one that is being staged, and that one first.
@@ -133,6 +133,9 @@ func (s *Sender) send(messages []*message.Message, numbered bool, done func(any,
 }
 
 func (s *Sender) command(buffer []byte, messages []*message.Message) (*fsm.Send, *Error) {
+	if reason := s.client.broker.reviewer.reasonBeforeUse(s, &s.reviewed); reason != nil {
+		s.terminate(reason)
+	}
 	if closed := s.closed.Load(); closed != nil {
 		return nil, closed
 	}
@@ -188,19 +191,6 @@ func (s *Sender) authorize() error {
 }
 
 func (s *Sender) describe() LinkInfo { return LinkInfo{Path: s.path.String()} }
-
-// reviewSenders closes the senders that an entity's change has outdated. Their clients attach
-// again, and then find the new limit, the new entity of that name, or that there is none.
-func (b *Broker) reviewSenders(id fsm.EntityID) {
-	b.mu.Lock()
-	senders := slices.Collect(maps.Keys(b.senders[id]))
-	b.mu.Unlock()
-	for _, s := range senders {
-		if s.outdated() {
-			s.terminate(s.errOutdated())
-		}
-	}
-}
 
 func (s *Sender) outdated() bool {
 	var info fsm.EntityInfo

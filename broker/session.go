@@ -10,17 +10,46 @@ import (
 	"raftbus/fsm/message"
 )
 
+// heldSession names a session by its entity's lower-cased path and its id.
+type heldSession struct{ path, id string }
+
+func heldSessionOf(path fsm.Path, id string) heldSession {
+	return heldSession{strings.ToLower(path.String()), id}
+}
+
+// addHolder files a receiver under its session, unless it has been closed meanwhile.
+func (c *Client) addHolder(r *Receiver) {
+	id, _, holds := r.Session()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, open := c.links[r]; open && holds {
+		if c.sessionHolders == nil {
+			c.sessionHolders = map[heldSession]*Receiver{}
+		}
+		c.sessionHolders[heldSessionOf(r.path, id)] = r
+	}
+}
+
+// removeHolder must follow removeLink.
+func (c *Client) removeHolder(r *Receiver) {
+	id, _, _ := r.Session()
+	key := heldSessionOf(r.path, id)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.sessionHolders[key] == r {
+		delete(c.sessionHolders, key)
+	}
+}
+
 // SessionReceiver finds the client's receiver that holds a session. It fails with fsm.SessionLockLost if there is none.
 func (c *Client) SessionReceiver(path fsm.Path, sessionID string) (*Receiver, error) {
 	if err := c.Authorize(path, fsm.ListenRight); err != nil {
 		return nil, err
 	}
-	for _, l := range c.allLinks() {
-		if r, isReceiver := l.(*Receiver); isReceiver && strings.EqualFold(r.path.String(), path.String()) {
-			if id, _, holds := r.Session(); holds && id == sessionID {
-				return r, nil
-			}
-		}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if r := c.sessionHolders[heldSessionOf(path, sessionID)]; r != nil {
+		return r, nil
 	}
 	return nil, fsm.ErrSessionLockLost
 }
@@ -97,54 +126,4 @@ func (r *Receiver) SetSessionState(ctx context.Context, state []byte) error {
 		})
 	})
 	return err
-}
-
-// SessionQuery picks a page of sessions, in the order of their ids.
-type SessionQuery struct {
-	// UpdatedAfter picks the sessions whose state was set later. Zero picks those that have messages or a state.
-	UpdatedAfter message.Time
-	// WithHeld also picks sessions that only have a holder.
-	WithHeld   bool
-	Skip, Most int
-}
-
-// Sessions needs the Listen right.
-func (c *Client) Sessions(ctx context.Context, path fsm.Path, query SessionQuery) ([]fsm.SessionInfo, error) {
-	info, err := c.resolve(ctx, path, fsm.ListenRight)
-	if err != nil {
-		return nil, err
-	}
-	if !info.Settings.RequiresSession || path.Sub != fsm.Main {
-		return nil, fsm.Errorf(fsm.NotAllowed, "'%s' does not require sessions.", path)
-	}
-	var page []fsm.SessionInfo
-	most := min(query.Most, MaxPage)
-	// The state is read in slices, so that a long search does not hold up the log.
-	const slice = 4096
-	for from, more := "", true; more && len(page) < most; {
-		more = false
-		c.broker.cluster.View(func(m *fsm.Machine) {
-			visited := 0
-			m.Sessions(info.ID, from, func(session fsm.SessionInfo) bool {
-				if visited++; visited > slice {
-					from, more = session.ID, true
-					return false
-				}
-				if query.picks(&session) {
-					if query.Skip--; query.Skip < 0 {
-						page = append(page, session)
-					}
-				}
-				return len(page) < most
-			})
-		})
-	}
-	return page, nil
-}
-
-func (q *SessionQuery) picks(session *fsm.SessionInfo) bool {
-	if q.UpdatedAfter != 0 {
-		return session.StateAt > q.UpdatedAfter
-	}
-	return q.WithHeld || session.Messages > 0 || session.State != 0
 }

@@ -213,6 +213,10 @@ func (t *Transaction) Commit(ctx context.Context) error {
 	if refusal != nil {
 		return refusal
 	}
+	if t.operations == 0 {
+		// Anyone can begin and commit, even with no key, so this must not reach the log.
+		return nil
+	}
 	b := t.client.broker
 	for path, rights := range t.rights {
 		for _, right := range [...]fsm.Rights{rights & fsm.SendRight, rights & fsm.ListenRight} {

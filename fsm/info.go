@@ -129,11 +129,12 @@ func (m *Machine) Entity(id EntityID) (EntityInfo, bool) {
 // Entities lists a page of the queues, the topics, or one topic's subscriptions, by name. topic is otherwise zero.
 func (m *Machine) Entities(kind Kind, topic EntityID, skip, most int) []EntityInfo {
 	var page []EntityInfo
-	m.eachNamed(topic, kind, func(e *entity) bool {
-		if skip--; skip < 0 && len(page) < most {
-			page = append(page, m.describe(e))
+	ascendAfter(m.names, nameRow{parent: topic, kind: kind}, skip, func(row nameRow) bool {
+		if row.parent != topic || row.kind != kind || len(page) >= most {
+			return false
 		}
-		return len(page) < most
+		page = append(page, m.describe(row.entity))
+		return true
 	})
 	return page
 }

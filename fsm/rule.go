@@ -78,13 +78,11 @@ func (m *Machine) removeRule(subscription *entity, row ruleRow) {
 
 func (m *Machine) ruleRows(subscription EntityID, skip, most int) []ruleRow {
 	var rows []ruleRow
-	m.rules.Ascend(ruleRow{subscription: subscription}, func(row ruleRow) bool {
+	ascendAfter(m.rules, ruleRow{subscription: subscription}, skip, func(row ruleRow) bool {
 		if row.subscription != subscription || len(rows) >= most {
 			return false
 		}
-		if skip--; skip < 0 {
-			rows = append(rows, row)
-		}
+		rows = append(rows, row)
 		return true
 	})
 	return rows

@@ -7,6 +7,8 @@ import "github.com/tidwall/btree"
 type tree[T any] interface {
 	Len() int
 	Get(key T) (T, bool)
+	GetAt(index int) (T, bool)
+	Less(a, b T) bool
 	Min() (T, bool)
 	Set(item T) (T, bool)
 	Load(item T) (T, bool)

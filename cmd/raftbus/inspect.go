@@ -48,7 +48,8 @@ func newSessionsCommand() *cobra.Command {
 	common := addClientFlags(command)
 	command.ValidArgsFunction = common.completeEntity(fsm.Queue, fsm.Subscription)
 	command.RunE = common.run(func(v *invocation) error {
-		sessions, err := allPages(v, client.Endpoint("sessions", fsm.ParsePath(v.args[0])), func(page *api.SessionPage) []api.Session { return page.Sessions })
+		sessions, err := allPagesAfter(v, client.Endpoint("sessions", fsm.ParsePath(v.args[0])),
+			func(page *api.SessionPage) []api.Session { return page.Sessions }, func(session *api.Session) string { return session.ID })
 		if err != nil {
 			return err
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
@@ -73,10 +74,19 @@ func (v *invocation) show(value any, rows [][]string) error {
 
 // allPages gathers a listing, whose Page holds its items in the field that items picks.
 func allPages[Page, Item any](v *invocation, endpoint string, items func(*Page) []Item) ([]Item, error) {
+	return allPagesAfter(v, endpoint, items, nil)
+}
+
+// allPagesAfter also names the last item's id, so that items that come and go meanwhile do not shift the next page.
+func allPagesAfter[Page, Item any](v *invocation, endpoint string, items func(*Page) []Item, id func(*Item) string) ([]Item, error) {
 	all := []Item{}
 	for {
+		next := fmt.Sprintf("%s&skip=%d&top=%d", endpoint, len(all), api.MaxPage)
+		if id != nil && len(all) > 0 {
+			next += "&after=" + url.QueryEscape(id(&all[len(all)-1]))
+		}
 		var page Page
-		if err := v.call(http.MethodGet, fmt.Sprintf("%s&skip=%d&top=%d", endpoint, len(all), api.MaxPage), nil, &page); err != nil {
+		if err := v.call(http.MethodGet, next, nil, &page); err != nil {
 			return nil, err
 		}
 		if all = append(all, items(&page)...); len(items(&page)) < api.MaxPage {

@@ -58,7 +58,11 @@ func (s *server) listSessions(caller *broker.Client, r *http.Request) (any, erro
 	if q.err != nil {
 		return nil, q.err
 	}
-	page, err := caller.Sessions(r.Context(), pathOf(r), broker.SessionQuery{WithHeld: true, Skip: skip, Most: top})
+	query := broker.SessionQuery{WithHeld: true, Skip: skip, Most: top}
+	if q.Has("after") {
+		query.After = message.StringValue(q.Get("after"))
+	}
+	page, err := caller.Sessions(r.Context(), pathOf(r), query)
 	return SessionPage{Sessions: mapped(page, func(info *fsm.SessionInfo) Session {
 		session := Session{ID: info.ID, Messages: info.Messages, StateBytes: info.StateSize}
 		if info.HolderNode != "" {

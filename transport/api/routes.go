@@ -42,7 +42,7 @@ func (s *server) handleNamespace() {
 	s.handle(post, "place", withMessages(manage, (*broker.Client).Place)) // Messages
 	s.handle(post, "receive", withBody(listen, receive))                  // Receive -> Received
 	s.handle(post, "settle", withBody(listen, settle))                    // Settle
-	s.handle(get, "sessions", s.listSessions)                             // -> SessionPage
+	s.handle(get, "sessions", s.listSessions)                             // after, an id, in place of skip -> SessionPage
 	s.handle(get, "reasons", groupReasons)                                // from -> Reasons
 	s.handle(post, "sweep", withBody(manage, sweep))                      // Sweep -> SweepStep
 

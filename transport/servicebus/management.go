@@ -154,6 +154,9 @@ func (r *request) settle(ctx context.Context) error {
 }
 
 func (r *request) batchDelete(ctx context.Context) error {
+	if err := r.client.Check(ctx, r.entity, fsm.ListenRight); err != nil {
+		return err
+	}
 	most, before := r.count("message-count"), r.timestamp("enqueued-time-utc")
 	r.only("message-count", "enqueued-time-utc", "session-id")
 	if !r.body.Get("session-id").IsNull() {

@@ -15,6 +15,9 @@ import (
 	"raftbus/transport/amqp/wire"
 )
 
+// maxReplyLinks bounds the links among which each request looks for its own. SDKs have one.
+const maxReplyLinks = 1000
+
 // replyKey finds the links on which a node can reply. Addresses alone do not
 // tell them apart: some SDKs give none, and others the same one to every link.
 type replyKey struct {
@@ -78,6 +81,11 @@ func (c *connection) prepareNode(link *amqp.Link, node string, entity fsm.Path, 
 	key := replyKey{link.Session(), node}
 	if !link.PeerReceives {
 		return func() { link.Consume(&requestLink{c, key, entity, operations}, maxSize, amqp.Answer{}) }
+	}
+	if len(c.replyLinks[key]) == maxReplyLinks {
+		return func() {
+			link.Detach(amqp.Errorf(amqp.ResourceLimitExceeded, "The limit of %d links from %s in one session is reached.", maxReplyLinks, node))
+		}
 	}
 	replies := &replyLink{conn: c.amqp, link: link}
 	c.replyLinks[key] = append(c.replyLinks[key], replies)

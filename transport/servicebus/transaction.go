@@ -35,16 +35,18 @@ type deliveryKey struct {
 }
 
 // coordinator is a control link.
-type coordinator struct{ *connection }
+type coordinator struct {
+	*connection
+	// declared holds the ids of the link's own transactions.
+	declared map[string]struct{}
+}
 
 func (c *connection) attachCoordinator(link *amqp.Link) {
-	owner := &coordinator{c}
+	owner := &coordinator{connection: c, declared: map[string]struct{}{}}
 	onDetach(link, func() {
-		for id, t := range c.transactions {
-			if t.owner == owner {
-				c.forgetTransaction(id)
-				t.Rollback()
-			}
+		for id := range owner.declared {
+			c.transactions[id].Rollback()
+			c.forgetTransaction(id)
 		}
 	})
 	link.Consume(owner, maxControlMessageSize, amqp.Answer{})
@@ -61,6 +63,7 @@ func (c *connection) forgetTransaction(id string) {
 	if t := c.transactions[id]; t != nil {
 		t.expiry.Stop()
 		delete(c.transactions, id)
+		delete(t.owner.declared, id)
 	}
 }
 
@@ -100,6 +103,7 @@ func (c *coordinator) declare() amqp.State {
 	}
 	// The id is random so that one from a lost connection means nothing on the next.
 	id := rand.Text()
+	c.declared[id] = struct{}{}
 	c.transactions[id] = &transaction{Transaction: begun, owner: c, expiry: c.amqp.After(transactionMemory, func() { c.forgetTransaction(id) })}
 	return amqp.State{Outcome: amqp.Declared, TransactionID: id}
 }

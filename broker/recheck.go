@@ -1,0 +1,91 @@
+package broker
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"raftbus/cluster"
+)
+
+const (
+	// recheckInterval is the time between rounds, once a burst of recheckBurst has been used up.
+	recheckInterval = 25 * time.Millisecond
+	recheckBurst    = 200
+	// barrierWeight is how many rounds one that writes to the log counts for.
+	barrierWeight = 20
+)
+
+// rechecks brings this node up to date before it refuses a key or a right, which may have been given
+// on another node a moment ago. Anyone can cause a refusal, so all that wait share one round, rounds
+// are paced, and a round writes to the log only when a voter does not answer.
+// A client whose key this node already knows never comes here, so no flood can hold it up.
+type rechecks struct {
+	cluster *cluster.Cluster
+
+	mu      sync.Mutex
+	running bool
+	// next gathers the callers that came after the running round began, and so cannot use it.
+	next *recheckRound
+	// due is when the next round may begin. Only the running goroutine uses it.
+	due time.Time
+}
+
+type recheckRound struct {
+	// err is set before done closes.
+	done chan struct{}
+	err  error
+}
+
+// await returns once the state has every write that was acknowledged before the call.
+func (r *rechecks) await(ctx context.Context) error {
+	r.mu.Lock()
+	if r.next == nil {
+		r.next = &recheckRound{done: make(chan struct{})}
+	}
+	round := r.next
+	if !r.running {
+		r.running = true
+		go r.run()
+	}
+	r.mu.Unlock()
+	select {
+	case <-round.done:
+		return round.err
+	case <-ctx.Done():
+		return errTimedOut
+	}
+}
+
+func (r *rechecks) run() {
+	for more := true; more; {
+		if earliest := time.Now().Add(-recheckBurst * recheckInterval); r.due.Before(earliest) {
+			r.due = earliest
+		}
+		time.Sleep(time.Until(r.due))
+		r.mu.Lock()
+		round := r.next
+		r.next = nil
+		r.mu.Unlock()
+
+		round.err = r.update()
+		close(round.done)
+
+		r.mu.Lock()
+		more = r.next != nil
+		r.running = more
+		r.mu.Unlock()
+	}
+}
+
+func (r *rechecks) update() error {
+	if r.cluster.CatchUp(context.Background()) {
+		r.due = r.due.Add(recheckInterval)
+		return nil
+	}
+	r.due = r.due.Add(barrierWeight * recheckInterval)
+	if err := r.cluster.Barrier(context.Background()); err != nil {
+		return AsError(err)
+	}
+	return nil
+}

@@ -1,0 +1,135 @@
+package broker
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"raftbus/fsm"
+)
+
+// reviewer closes the links that a change of keys or entities has outdated. A node can have very many
+// links, so it visits them on a goroutine of its own and the log does not wait.
+//
+// Safety does not depend on how soon that visit comes: a link that is used after a change checks itself first.
+type reviewer struct {
+	broker *Broker
+	// changes counts the entries that may have outdated a link.
+	changes atomic.Uint64
+
+	mu      sync.Mutex
+	running bool
+	// everyLink and entities say what the next visit covers: all links, or the senders of some entities.
+	everyLink bool
+	entities  map[fsm.EntityID]struct{}
+}
+
+// reviewMark is how many changes a link has been checked against.
+type reviewMark struct{ atomic.Uint64 }
+
+// note is told which entities have changed, and whether any link at all may be outdated. It does not wait.
+func (r *reviewer) note(entities []fsm.EntityID, everyLink bool) {
+	if len(entities) == 0 && !everyLink {
+		return
+	}
+	r.changes.Add(1)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.entities == nil {
+		r.entities = map[fsm.EntityID]struct{}{}
+	}
+	for _, id := range entities {
+		r.entities[id] = struct{}{}
+	}
+	r.everyLink = r.everyLink || everyLink
+	if !r.running {
+		r.running = true
+		go r.run()
+	}
+}
+
+func (r *reviewer) run() {
+	for {
+		r.mu.Lock()
+		entities, everyLink := r.entities, r.everyLink
+		r.entities, r.everyLink = nil, false
+		r.running = entities != nil
+		r.mu.Unlock()
+		switch {
+		case entities == nil:
+			return
+		case everyLink:
+			for _, client := range r.broker.allClients() {
+				client.reviewLinks()
+			}
+		default:
+			for id := range entities {
+				for _, s := range r.broker.sendersOf(id) {
+					review(s)
+				}
+			}
+		}
+	}
+}
+
+func (b *Broker) sendersOf(id fsm.EntityID) []*Sender {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Collect(maps.Keys(b.senders[id]))
+}
+
+func (c *Client) reviewLinks() {
+	for _, l := range c.allLinks() {
+		review(l)
+	}
+}
+
+// review closes a link if it must end.
+func review(l link) {
+	if reason := l.reasonToEnd(); reason != nil {
+		l.terminate(reason)
+	}
+}
+
+// reasonBeforeUse is reasonToEnd for a link that is about to be used. It costs next to nothing unless something has changed.
+func (r *reviewer) reasonBeforeUse(l link, mark *reviewMark) *Error {
+	changes := r.changes.Load()
+	if mark.Load() == changes {
+		return nil
+	}
+	reason := l.reasonToEnd()
+	if reason == nil {
+		mark.Store(changes)
+	}
+	return reason
+}
+
+// revoked words the loss of a link's right. It is nil if refusal is.
+func revoked(refusal error) *Error {
+	if refusal == nil {
+		return nil
+	}
+	return fsm.Errorf(Unauthorized, "%s The link's token has expired, or its key was revoked.", refusal)
+}
+
+// reasonToEnd also ends a sender whose entity has changed. Its client attaches again, and
+// then finds the new limit, the new entity of that name, or that there is none.
+func (s *Sender) reasonToEnd() *Error {
+	if s.outdated() {
+		return s.errOutdated()
+	}
+	return revoked(s.authorize())
+}
+
+func (r *Receiver) reasonToEnd() *Error { return revoked(r.authorize()) }
+
+// checkAccess must be called without r.mu. It ends a receiver whose right is gone.
+func (r *Receiver) checkAccess() *Error {
+	reason := r.client.broker.reviewer.reasonBeforeUse(r, &r.reviewed)
+	if reason != nil {
+		// The caller may hold locks that OnClosed needs.
+		go r.terminate(reason)
+	}
+	return reason
+}
