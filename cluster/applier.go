@@ -12,7 +12,7 @@ import (
 )
 
 // Observer hears what the log does. Its methods never run at the same time as each other or as a
-// command's callback. They may call Submit, View and ReadPart, and must not wait for the cluster.
+// command's callback. They may call Submit and View, and must not wait for the cluster.
 type Observer interface {
 	// Applied is called for every entry, in log order, after its bodies are stored and its commands'
 	// callbacks have run. The stream is the current one. A restart repeats entries, and a snapshot install skips some.
@@ -63,7 +63,6 @@ func (a applier) apply(entry *raft.Log) error {
 		a.machineVersion.Store(a.machine.Version())
 		a.applied.Store(entry.Index)
 		a.freezeIfAsked()
-		a.peakBytes.Store(max(a.peakBytes.Load(), a.machine.LiveBytes()))
 	}
 	a.state.Unlock()
 	if err != nil {
@@ -168,6 +167,5 @@ func (c *Cluster) loadSnapshot() error {
 	c.clock.set(machine.Now())
 	c.machineVersion.Store(machine.Version())
 	c.applied.Store(meta.Index)
-	c.peakBytes.Store(meta.Size)
 	return nil
 }

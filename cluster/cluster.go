@@ -56,8 +56,6 @@ type Cluster struct {
 	// machineVersion is the machine's, for those who cannot take the lock.
 	machineVersion atomic.Uint32
 	clock          clock
-	// peakBytes is the most that bodies have come to since their space was last reclaimed.
-	peakBytes atomic.Int64
 	// snapshotWanted asks for a snapshot although the log is short.
 	snapshotWanted atomic.Bool
 
@@ -243,19 +241,6 @@ func (c *Cluster) View(read func(*fsm.Machine)) {
 	c.state.RLock()
 	defer c.state.RUnlock()
 	read(c.machine)
-}
-
-// ReadPart returns a part of a message body, or ErrNoBlob once it is freed. The caller may keep the
-// bytes, and must not change them.
-func (c *Cluster) ReadPart(blob fsm.BlobID, part uint32) ([]byte, error) {
-	data, err := c.bodies.ReadPart(blob, part)
-	if err == nil || errors.Is(err, ErrNoBlob) {
-		return data, err
-	}
-	if !errors.Is(err, snapshots.ErrClosed) {
-		c.fail(err)
-	}
-	return nil, ErrUnavailable
 }
 
 // MachineVersion is the one in force, as of the last entry that this node has applied.

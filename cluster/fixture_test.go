@@ -233,7 +233,7 @@ func (n *node) contents(queue fsm.EntityID) (bodies []string) {
 		envelopes, _ = machine.Peek(fsm.QueueID{Entity: queue}, message.Value{}, 1, math.MaxInt)
 	})
 	for _, envelope := range envelopes {
-		stored, err := n.ReadPart(envelope.Blob, 0)
+		stored, err := n.Bodies().FetchPart(envelope.Blob, 0)
 		must(n.t, err)
 		var decoded message.Message
 		must(n.t, message.Decode(stored, &decoded))

@@ -180,7 +180,7 @@ func (f *folder) write(next identity) error {
 // openStorage verifies the log and loads the newest snapshot. The entries after it are applied once a leader confirms them.
 func (c *Cluster) openStorage() (err error) {
 	own := c.folder.identity()
-	options := snapshots.Options{Logger: c.logger, OnFailure: c.fail}
+	options := snapshots.Options{Logger: c.logger, OnFailure: c.fail, MemoryBytes: int(c.config.MemoryLimit.Shares().Bodies)}
 	if c.snapshots, err = snapshots.OpenStore(c.folder.file(snapshotsName), options); err != nil {
 		return err
 	}

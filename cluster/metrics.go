@@ -46,7 +46,7 @@ func newMetrics(c *Cluster) *metrics {
 		return float64(cmp.Or(first, c.snapshots.Index()+1))
 	})
 	m.gauge("raftbus_log_bytes", "Size of the entries in the log.", nil, func() float64 { return float64(c.log.BytesAfter(0)) })
-	m.gauge("raftbus_bodies_disk_bytes", "Size of the files of message bodies.", nil, func() float64 { return float64(c.bodies.DiskBytes()) })
+	m.gauge("raftbus_bodies_disk_bytes", "Size of the files of message bodies.", nil, func() float64 { return float64(c.bodies.FileBytes()) })
 	m.mismatches = m.counter("raftbus_state_mismatches_total", "Comparisons in which this node's state differed from another's.")
 	m.gauge("raftbus_state_mismatch", "1 from a difference between this node's state and another's until all members are equal again.", nil, func() float64 {
 		return oneIf(c.comparison.result().StateMismatch != "")

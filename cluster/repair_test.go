@@ -278,7 +278,7 @@ func TestDamagedBodiesAreRebuiltOnceFromTheNodesOwnFiles(t *testing.T) {
 		tables, err := filepath.Glob(n.folder.file("bodies/*.sst"))
 		must(t, err)
 		replaceIn(t, tables[0], "a-000000", "b-000000")
-		if data, err := n.ReadPart(1, 0); err == nil {
+		if data, err := n.Bodies().FetchPart(1, 0); err == nil {
 			t.Fatalf("a damaged body was read as %.40q", data)
 		}
 		err = repairer.Repair(t.Context(), n.config, n.awaitDamage(tables[0]))

@@ -2,12 +2,10 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"raftbus/fsm"
-	"raftbus/snapshots"
 )
 
 // logBytesPerReadyMessage keeps the snapshots of a large backlog to a few percent of the work, and its replay to seconds.
@@ -115,36 +113,4 @@ func (c *Cluster) shrinkLog() error {
 		c.logger.Info("gave the log's unused space back to the disk")
 	}
 	return err
-}
-
-// reclaimBodies gives disk space back once the live bodies have halved. A snapshot carries out the
-// deletes that have gathered. What that leaves takes a compaction, and then another snapshot, since the last one pins the old files.
-func (c *Cluster) reclaimBodies(ctx context.Context) {
-	worthwhile := c.config.SnapshotLogBytes / 4
-	for nextBeat(ctx, time.Second) {
-		due := c.Ready() == nil
-		var live int64
-		c.View(func(machine *fsm.Machine) {
-			peak := c.peakBytes.Load()
-			live = machine.LiveBytes()
-			if due = due && live <= peak/2 && peak-live >= worthwhile; due {
-				c.peakBytes.Store(live)
-			}
-		})
-		if !due {
-			continue
-		}
-		c.bodies.Tidy()
-		_ = await(ctx, c.raft.Load().Snapshot()) // The one that is asked for below reports any lasting fault.
-		c.View(func(machine *fsm.Machine) { live = machine.LiveBytes() })
-		if live > c.config.SnapshotLogBytes && c.bodies.DiskBytes() < live+live/2 {
-			// A backlog that drains in order has left little to gain, and much to rewrite.
-			continue
-		}
-		err := c.bodies.Compact(ctx)
-		if err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, snapshots.ErrClosed) {
-			c.fail(err)
-		}
-		c.snapshotWanted.Store(true)
-	}
 }

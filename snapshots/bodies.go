@@ -1,6 +1,7 @@
 package snapshots
 
 import (
+	"cmp"
 	"container/list"
 	"context"
 	"errors"
@@ -22,7 +23,8 @@ var (
 )
 
 const (
-	defaultCacheBytes = 16 << 20
+	// defaultMemoryBytes is as much as is of any use.
+	defaultMemoryBytes = 128 << 20
 	// partOverhead is roughly what the cache's own records cost for each part.
 	partOverhead = 128
 )
@@ -32,8 +34,18 @@ type Options struct {
 	Logger *slog.Logger
 	// OnFailure hears of damage and disk errors found in the background. The node must then stop.
 	OnFailure func(error)
-	// CacheBytes bounds the memory of bodies not yet written to Pebble. The default is 16 MiB.
+	// MemoryBytes bounds what Bodies keeps in memory, but for one log entry and at most 10 MiB of
+	// waiting deletes. The default is 128 MiB. Half is for Pebble's memtables and blocks, three
+	// eighths for new bodies, and one eighth for those that were fetched from the disk.
+	MemoryBytes int
+	// CacheBytes, if set, replaces the share of new bodies. A third of it is in use while Pebble keeps up.
 	CacheBytes int
+}
+
+func (o Options) withDefaults() Options {
+	o.MemoryBytes = cmp.Or(o.MemoryBytes, defaultMemoryBytes)
+	o.CacheBytes = cmp.Or(o.CacheBytes, o.MemoryBytes*3/8)
+	return o
 }
 
 // partKey is a blob and one of its parts in one word, which a map hashes and compares much faster than a struct.
@@ -47,6 +59,10 @@ func keyOf(blob fsm.BlobID, part uint32) partKey { return partKey(blob)<<partBit
 func (k partKey) blob() fsm.BlobID { return fsm.BlobID(k >> partBits) }
 func (k partKey) part() uint32     { return uint32(k & (1<<partBits - 1)) }
 
+func (k partKey) with(data []byte) fsm.StoredPart {
+	return fsm.StoredPart{Blob: k.blob(), Part: k.part(), Data: data}
+}
+
 // arrival is the parts that came in one log entry. They share its memory, so the cache counts the
 // whole entry until the last of them has gone.
 type arrival struct {
@@ -54,6 +70,8 @@ type arrival struct {
 	live  int
 	bytes int
 	place *list.Element
+	// written is set once a job has been given the parts, so that Pebble has them or soon will.
+	written bool
 }
 
 type cachedPart struct {
@@ -73,26 +91,41 @@ type Bodies struct {
 	// Only the applying goroutine uses these.
 	arrivals    list.List
 	cachedBytes int
-	// background is open while deletes or a checkpoint need Pebble to stay as it is.
-	background <-chan struct{}
+	lastJob     *job
+	writing     writing
+	// deleteJobs are the latest jobs that delete, some of which may not have ended.
+	deleteJobs []*job
 
-	tidy atomic.Bool
+	// unsound belongs to the running job. It stays set after a change that failed.
+	unsound bool
 
+	tidy       atomic.Bool
+	freedParts atomic.Int64
+	fetched    fetchedParts
+	fetches    chan struct{}
+
+	// mutex is never held while using the disk.
 	mutex    sync.RWMutex
 	database database
 	closed   bool
 	cache    map[partKey]cachedPart
-	// freed and cutting are parts that Pebble may still hold, but must not return.
-	freed   map[partKey]struct{}
-	cutting []span
+	// freed, deleting and ragged are parts that Pebble may still hold, but must not return. The
+	// first are gathering, the second belong to jobs, and the third were left over by the last job.
+	freed    keySet
+	deleting []keySet
+	ragged   []partKey
+	pins     map[fsm.BlobID]pin
+	// unpinned are freed blobs whose last reader has gone.
+	unpinned []fsm.FreedBlob
 }
 
 // NewBodies prepares a store in folder, which it owns. Restore must come before any other call.
 func NewBodies(folder string, options Options) *Bodies {
-	if options.CacheBytes == 0 {
-		options.CacheBytes = defaultCacheBytes
+	options = options.withDefaults()
+	return &Bodies{
+		folder: folder, files: &tableFS{FS: vfs.Default, folder: filepath.Clean(folder)}, options: options,
+		fetched: fetchedParts{limit: options.MemoryBytes / 8}, fetches: make(chan struct{}, maxFetches), pins: map[fsm.BlobID]pin{},
 	}
-	return &Bodies{folder: folder, files: &tableFS{FS: vfs.Default, folder: filepath.Clean(folder)}, options: options}
 }
 
 // Put stores the parts of one log entry of entryBytes bytes. It keeps their memory, and does no I/O.
@@ -116,129 +149,56 @@ func (b *Bodies) Put(parts []fsm.StoredPart, entryBytes int) {
 	}
 }
 
-// Free forgets blobs, and writes out what no longer fits in the cache. Call it after every entry.
+// Free forgets blobs, and has the cache written out as it fills. Call it after every entry.
+// It waits for the disk only when the cache, or the list of deletes, is at its bound.
 func (b *Bodies) Free(blobs []fsm.FreedBlob) error {
-	if len(blobs) > 0 {
-		b.mutex.Lock()
-		for _, blob := range blobs {
-			for part := range uint32(blob.Parts) {
-				if key := keyOf(blob.Blob, part); !b.uncache(key) {
-					b.freed[key] = struct{}{}
-				}
-			}
-		}
-		b.mutex.Unlock()
-	}
-	if b.background != nil {
-		select {
-		case <-b.background:
-		default:
-			if b.cachedBytes < 3*b.options.CacheBytes && len(b.freed) < 4*maxWaitingDeletes {
-				return nil
-			}
-		}
-	}
-	if err := b.writeBack(); err != nil || len(b.freed) < maxWaitingDeletes {
-		return err
-	}
-	_, err := b.startDeletes(false, func(database) error { return nil }, func(error) {})
-	return err
-}
-
-func (b *Bodies) uncache(key partKey) bool {
-	part, found := b.cache[key]
-	if !found {
-		return false
-	}
-	delete(b.cache, key)
-	if part.arrival.live--; part.arrival.live == 0 {
-		b.arrivals.Remove(part.arrival.place)
-		b.cachedBytes -= part.arrival.bytes
-	}
-	return true
-}
-
-func (b *Bodies) awaitBackground() {
-	if b.background != nil {
-		<-b.background
-		b.background = nil
-	}
-}
-
-// writeBack moves the oldest parts to Pebble until the cache fits.
-func (b *Bodies) writeBack() error {
-	b.awaitBackground()
-	for b.cachedBytes > b.options.CacheBytes {
-		if err := b.writeBatch(); err != nil {
+	b.mutex.Lock()
+	b.forget(b.unpinned)
+	b.unpinned = nil
+	b.forget(blobs)
+	b.mutex.Unlock()
+	if len(b.freed) >= maxWaitingDeletes {
+		if _, err := b.startDeletes(false, nil); err != nil {
 			return err
 		}
 	}
-	return nil
+	return b.writeBack()
 }
 
-func (b *Bodies) writeBatch() error {
-	db, err := b.borrow()
-	if err != nil {
-		return err
-	}
-	defer db.done()
-	var evicted []partKey
-	if err := db.write(func(changes batch) (err error) {
-		evicted, err = b.fill(changes)
-		return err
-	}); err != nil {
-		return err
-	}
-	b.mutex.Lock()
-	defer b.mutex.Unlock()
-	for _, key := range evicted {
-		b.uncache(key)
-	}
-	return nil
-}
-
-// fill puts the oldest parts into a batch, and returns them.
-func (b *Bodies) fill(changes batch) (evicted []partKey, err error) {
-	var encoded [keyBytes]byte
-	excess := b.cachedBytes - b.options.CacheBytes
-	for place := b.arrivals.Front(); excess > 0 && changes.Len() < batchBytes; place = place.Next() {
-		group := place.Value.(*arrival)
-		excess -= group.bytes
-		for _, key := range group.keys {
-			if part, live := b.cache[key]; live {
-				evicted = append(evicted, key)
-				if err := changes.Set(key.encode(&encoded), part.data, nil); err != nil {
-					return nil, err
-				}
+// forget needs the mutex.
+func (b *Bodies) forget(blobs []fsm.FreedBlob) {
+	parts := 0
+	for _, blob := range blobs {
+		if p, pinned := b.pins[blob.Blob]; pinned {
+			p.freedParts = blob.Parts
+			b.pins[blob.Blob] = p
+			continue
+		}
+		parts += blob.Parts
+		for part := range uint32(blob.Parts) {
+			key := keyOf(blob.Blob, part)
+			if group := b.uncache(key); group == nil || group.written {
+				b.freed[key] = struct{}{}
 			}
 		}
 	}
-	return evicted, nil
+	b.freedParts.Add(int64(parts))
 }
 
-// ReadPart returns bytes that the caller may keep, and must not change.
-func (b *Bodies) ReadPart(blob fsm.BlobID, part uint32) ([]byte, error) {
-	key := keyOf(blob, part)
-	b.mutex.RLock()
-	defer b.mutex.RUnlock()
-	if b.database == nil {
-		return nil, ErrClosed
+// uncache returns the part's arrival, or nil if the part was not in the cache.
+func (b *Bodies) uncache(key partKey) *arrival {
+	part, found := b.cache[key]
+	if !found {
+		return nil
 	}
-	if cached, found := b.cache[key]; found {
-		return cached.data, nil
+	delete(b.cache, key)
+	part.arrival.live--
+	if part.arrival.live == 0 {
+		b.arrivals.Remove(part.arrival.place)
+		b.cachedBytes -= part.arrival.bytes
 	}
-	if b.isFreed(key) {
-		return nil, ErrNoBlob
-	}
-	data, err := b.database.get(key)
-	if errors.Is(err, ErrNoBlob) {
-		return nil, err
-	}
-	return data, pebbleError(b.folder, err)
+	return part.arrival
 }
-
-// FirstPart implements fsm.Reader.
-func (b *Bodies) FirstPart(blob fsm.BlobID) ([]byte, error) { return b.ReadPart(blob, 0) }
 
 // borrow keeps Pebble open until the caller's done.
 func (b *Bodies) borrow() (database, error) {
@@ -252,13 +212,35 @@ func (b *Bodies) borrow() (database, error) {
 }
 
 // DiskBytes is the size of Pebble's current tables.
-func (b *Bodies) DiskBytes() int64 {
+func (b *Bodies) DiskBytes() int64 { return b.measure(database.tableBytes) }
+
+// FileBytes is the size of the files that hold those tables. A file stays whole while any piece of it is a table.
+func (b *Bodies) FileBytes() int64 { return b.measure(database.fileBytes) }
+
+func (b *Bodies) measure(size func(database) int64) int64 {
 	db, err := b.borrow()
 	if err != nil {
 		return 0
 	}
 	defer db.done()
-	return db.tableBytes()
+	return size(db)
+}
+
+// CacheBytes is the most that can be stored and not yet be in Pebble.
+func (b *Bodies) CacheBytes() int { return b.options.CacheBytes }
+
+// FreedParts only grows, and by at least one for every part that leaves the store.
+func (b *Bodies) FreedParts() int64 { return b.freedParts.Load() }
+
+// HasAtMost reports whether the bodies in Pebble come to no more than so many bytes. It reads them, up to that amount.
+func (b *Bodies) HasAtMost(ctx context.Context, bytes int64) (bool, error) {
+	db, err := b.borrow()
+	if err != nil {
+		return false, err
+	}
+	defer db.done()
+	fits, err := db.hasAtMost(ctx, bytes)
+	return fits, pebbleError(b.folder, err)
 }
 
 // Compact rewrites Pebble's files without the bodies that the last snapshot deleted. It takes time in proportion to the live ones.

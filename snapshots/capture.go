@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"math"
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/hashicorp/raft"
@@ -37,36 +35,35 @@ type Capture struct {
 	folder string
 	state  *fsm.Snapshot
 	recent []fsm.StoredPart
-	// deleted are freed parts that the checkpoint still holds.
-	deleted []partKey
-	// checkpointErr is set before checkpointed closes.
-	checkpointed  <-chan struct{}
-	checkpointErr error
+	// deleted are freed parts that the checkpoint still holds. The list is whole once checkpoint has ended.
+	deleted    []partKey
+	checkpoint *job
 }
 
 // Capture pairs a machine's state with the bodies as they are now. It returns quickly: Pebble is
 // checkpointed in the background, and until then writes to it wait in the cache.
 func (b *Bodies) Capture(state *fsm.Snapshot, store *Store) (*Capture, error) {
-	if err := b.writeBack(); err != nil {
-		return nil, err
-	}
 	capture := &Capture{store: store, files: b.files, folder: store.unfinishedFolder(), state: state}
 	capture.recent = make([]fsm.StoredPart, 0, len(b.cache))
-	for place := b.arrivals.Front(); place != nil; place = place.Next() {
-		for _, key := range place.Value.(*arrival).keys {
-			if part, live := b.cache[key]; live {
-				capture.recent = append(capture.recent, fsm.StoredPart{Blob: key.blob(), Part: key.part(), Data: part.data})
-			}
+	b.mutex.Lock()
+	b.forget(b.unpinned)
+	b.unpinned = nil
+	// Nothing in the state refers to these, so whoever restores the snapshot would never free them.
+	capture.deleted = b.pinnedOnly()
+	for key, part := range b.cache {
+		if b.pins[key.blob()].freedParts == 0 {
+			capture.recent = append(capture.recent, key.with(part.data))
 		}
 	}
+	b.mutex.Unlock()
 	var err error
-	capture.checkpointed, err = b.startDeletes(b.tidy.Swap(false),
-		func(db database) error { return db.checkpoint(filepath.Join(capture.folder, tablesName)) },
-		func(err error) { capture.checkpointErr = err })
+	capture.checkpoint, err = b.startDeletes(b.tidy.Swap(false), func(db database) error {
+		capture.deleted = append(capture.deleted, b.ragged...)
+		return db.checkpoint(filepath.Join(capture.folder, tablesName))
+	})
 	if err != nil {
 		return nil, err
 	}
-	capture.deleted = slices.Collect(maps.Keys(b.freed))
 	return capture, nil
 }
 
@@ -87,14 +84,14 @@ func (c *Capture) Persist(target raft.SnapshotSink) error {
 
 // Release removes whatever did not become a snapshot.
 func (c *Capture) Release() {
-	<-c.checkpointed
+	<-c.checkpoint.ended
 	c.store.remove(c.folder)
 }
 
 func (c *Capture) write() ([]file, error) {
-	<-c.checkpointed
-	if c.checkpointErr != nil {
-		return nil, c.checkpointErr
+	<-c.checkpoint.ended
+	if c.checkpoint.err != nil {
+		return nil, c.checkpoint.err
 	}
 	state, err := writeFile(filepath.Join(c.folder, stateName), func(w io.Writer) error {
 		_, err := c.state.WriteTo(w)

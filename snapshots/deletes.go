@@ -1,7 +1,6 @@
 package snapshots
 
 import (
-	"errors"
 	"maps"
 	"slices"
 )
@@ -12,6 +11,8 @@ import (
 const (
 	// maxWaitingDeletes is how many gather, unless a snapshot comes first.
 	maxWaitingDeletes = 1 << 16
+	// maxDeleteJobs bounds the sets of that size that wait for a slow disk.
+	maxDeleteJobs = 4
 	// leastSpanParts is where a span is worth its write to Pebble's manifest.
 	leastSpanParts = 1024
 	// maxRaggedParts bounds the deletes beyond the last span that wait for their neighbours.
@@ -21,7 +22,12 @@ const (
 // span covers whole blobs, all freed, from start up to but not including end.
 type span struct{ start, end partKey }
 
-func (s span) covers(key partKey) bool { return s.start <= key && key < s.end }
+type keySet map[partKey]struct{}
+
+func (s keySet) has(key partKey) bool {
+	_, found := s[key]
+	return found
+}
 
 // planDeletes divides sorted keys into spans and the rest. ragged are those after the last span:
 // receivers settle a little out of order, so they will probably be part of the next.
@@ -48,51 +54,45 @@ func planDeletes(keys []partKey) (spans []span, single, ragged []partKey) {
 // Tidy has the next snapshot leave no delete waiting, so that a Compact after it frees all it can.
 func (b *Bodies) Tidy() { b.tidy.Store(true) }
 
-// startDeletes writes the single deletes, and starts cutting the spans out in the background, followed by
-// then. Writes to Pebble wait until that has ended. The channel is closed once finished has heard the outcome.
-func (b *Bodies) startDeletes(all bool, then func(database) error, finished func(error)) (<-chan struct{}, error) {
-	b.awaitBackground()
-	db, err := b.borrow()
-	if err != nil {
-		return nil, err
+// startDeletes hands the deletes that have gathered to a job. With all, the job leaves none ragged.
+func (b *Bodies) startDeletes(all bool, finish func(database) error) (*job, error) {
+	if len(b.deleteJobs) == maxDeleteJobs {
+		<-b.deleteJobs[0].ended
+		b.deleteJobs = b.deleteJobs[1:]
 	}
-	spans, single, ragged := planDeletes(slices.Sorted(maps.Keys(b.freed)))
+	gathered := b.freed
+	b.mutex.Lock()
+	b.freed, b.deleting = keySet{}, append(b.deleting, gathered)
+	b.mutex.Unlock()
+	started, err := b.start(func(db database) error { return b.delete(db, gathered, all) }, finish)
+	if err == nil {
+		b.deleteJobs = append(b.deleteJobs, started)
+	}
+	return started, err
+}
+
+// delete runs as a job. Only jobs change ragged, so they may read it without the mutex.
+func (b *Bodies) delete(db database, gathered keySet, all bool) error {
+	keys := slices.AppendSeq(slices.Clone(b.ragged), maps.Keys(gathered))
+	slices.Sort(keys)
+	spans, single, ragged := planDeletes(keys)
 	if all {
 		single, ragged = append(single, ragged...), nil
 	}
 	if err := db.delete(single); err != nil {
-		db.done()
-		return nil, err
+		return err
 	}
-	waiting := make(map[partKey]struct{}, len(b.freed))
-	for _, key := range ragged {
-		waiting[key] = struct{}{}
+	if err := db.cut(spans); err != nil {
+		return err
 	}
 	b.mutex.Lock()
-	b.freed, b.cutting = waiting, spans
-	b.mutex.Unlock()
-	ended := make(chan struct{})
-	b.background = ended
-	go func() {
-		outcome := ErrClosed
-		defer close(ended)
-		defer db.done()
-		// Pebble ends the goroutine on a fatal error.
-		defer func() { finished(outcome) }()
-		err := db.cut(spans)
-		if err == nil {
-			err = then(db)
-		} else if !errors.Is(err, ErrClosed) {
-			// Nothing remembers these deletes, so the bodies would stay for good.
-			b.options.OnFailure(pebbleError(b.folder, err))
-		}
-		outcome = pebbleError(b.folder, err)
-	}()
-	return ended, nil
+	defer b.mutex.Unlock()
+	b.deleting, b.ragged = slices.Delete(b.deleting, 0, 1), ragged
+	return nil
 }
 
 // isFreed needs the mutex.
 func (b *Bodies) isFreed(key partKey) bool {
-	_, waiting := b.freed[key]
-	return waiting || slices.ContainsFunc(b.cutting, func(s span) bool { return s.covers(key) })
+	_, ragged := slices.BinarySearch(b.ragged, key)
+	return ragged || b.freed.has(key) || slices.ContainsFunc(b.deleting, func(s keySet) bool { return s.has(key) })
 }

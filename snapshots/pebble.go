@@ -2,6 +2,7 @@ package snapshots
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -14,13 +15,16 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"raftbus/fsm"
 )
 
 const (
-	keyBytes      = 12
-	batchBytes    = 512 << 10
-	memtableBytes = 16 << 20
-	tableSuffix   = ".sst"
+	keyBytes    = 12
+	batchBytes  = 512 << 10
+	tableBytes  = 16 << 20
+	memtables   = 4
+	tableSuffix = ".sst"
 )
 
 // encode sorts parts by age, so that new tables do not overlap old ones and are rarely rewritten.
@@ -37,21 +41,16 @@ type database interface {
 	use()
 	done()
 	get(key partKey) ([]byte, error)
-	// write commits what fill puts into a batch.
-	write(fill func(batch) error) error
+	store(parts []fsm.StoredPart) error
 	delete(keys []partKey) error
 	cut(spans []span) error
 	loadRecent(r io.Reader) error
 	tableBytes() int64
+	fileBytes() int64
+	hasAtMost(ctx context.Context, bytes int64) (bool, error)
 	compact(ctx context.Context) error
 	checkpoint(folder string) error
 	close() error
-}
-
-type batch interface {
-	Set(key, value []byte, options *pebble.WriteOptions) error
-	Delete(key []byte, options *pebble.WriteOptions) error
-	Len() int
 }
 
 // pebbleDatabase is an open Pebble and those who are using it.
@@ -69,11 +68,8 @@ func pebbleOptions() *pebble.Options {
 		// The Raft log is the write-ahead log.
 		DisableWAL:                  true,
 		FormatMajorVersion:          pebble.FormatVirtualSSTables,
-		MemTableSize:                memtableBytes,
-		MemTableStopWritesThreshold: 4,
-		// Pebble takes its memtables out of the block cache's allowance.
-		CacheSize:             4 * memtableBytes,
-		L0CompactionThreshold: 4,
+		MemTableStopWritesThreshold: memtables,
+		L0CompactionThreshold:       4,
 		// Tables that do not overlap are as quick to read in level 0 as anywhere, so their number alone is no reason to rewrite them.
 		L0CompactionFileThreshold: 8192,
 		// A stall here would pause the whole node, so slower reads are the lesser harm.
@@ -82,7 +78,7 @@ func pebbleOptions() *pebble.Options {
 	}
 	// Each body is read about once, so reads are no reason to rewrite a table.
 	options.Experimental.ReadSamplingMultiplier = -1
-	options.TargetFileSizes[0] = memtableBytes
+	options.TargetFileSizes[0] = tableBytes
 	options.Levels[0].BlockSize = 16 << 10
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	return options
@@ -93,6 +89,9 @@ func openDatabase(folder string, files vfs.FS, mustExist bool, options Options) 
 	db.closing, db.startClose = context.WithCancel(context.Background())
 	settings := pebbleOptions()
 	settings.FS, settings.ErrorIfNotExists = files, mustExist
+	// Pebble takes its memtables out of the block cache's allowance.
+	settings.CacheSize = int64(options.MemoryBytes / 2)
+	settings.MemTableSize = uint64(settings.CacheSize / memtables)
 	settings.Logger = pebbleLogger{options}
 	settings.EventListener = &pebble.EventListener{
 		DataCorruption: func(info pebble.DataCorruptionInfo) {
@@ -140,24 +139,35 @@ func (db *pebbleDatabase) get(key partKey) ([]byte, error) {
 	return bytes.Clone(value), closer.Close()
 }
 
-func (db *pebbleDatabase) write(fill func(batch) error) error {
+// write makes count changes, in batches that are small enough for Pebble to reuse their memory.
+func (db *pebbleDatabase) write(count int, change func(batch *pebble.Batch, i int) error) error {
 	defer db.cursor.reset()
-	changes := db.NewBatch()
-	defer func() { _ = changes.Close() }()
-	if err := fill(changes); err != nil {
-		return err
+	batch := db.NewBatch()
+	defer func() { _ = batch.Close() }()
+	for i := range count {
+		if err := change(batch, i); err != nil {
+			return err
+		}
+		if batch.Len() >= batchBytes || i == count-1 {
+			if err := batch.Commit(pebble.NoSync); err != nil {
+				return err
+			}
+			batch.Reset()
+		}
 	}
-	return changes.Commit(pebble.NoSync)
+	return nil
+}
+
+func (db *pebbleDatabase) store(parts []fsm.StoredPart) error {
+	var encoded [keyBytes]byte
+	return db.write(len(parts), func(batch *pebble.Batch, i int) error {
+		return batch.Set(keyOf(parts[i].Blob, parts[i].Part).encode(&encoded), parts[i].Data, nil)
+	})
 }
 
 func (db *pebbleDatabase) delete(keys []partKey) error {
-	return db.write(func(changes batch) (err error) {
-		var encoded [keyBytes]byte
-		for i := 0; i < len(keys) && err == nil; i++ {
-			err = changes.Delete(keys[i].encode(&encoded), nil)
-		}
-		return err
-	})
+	var encoded [keyBytes]byte
+	return db.write(len(keys), func(batch *pebble.Batch, i int) error { return batch.Delete(keys[i].encode(&encoded), nil) })
 }
 
 func (db *pebbleDatabase) cut(spans []span) error {
@@ -175,18 +185,56 @@ func (db *pebbleDatabase) cut(spans []span) error {
 
 func (db *pebbleDatabase) tableBytes() int64 { return db.Metrics().Total().TablesSize }
 
+func (db *pebbleDatabase) fileBytes() int64 { return int64(db.Metrics().Table.Local.LiveSize) }
+
+func (db *pebbleDatabase) hasAtMost(ctx context.Context, bytes int64) (bool, error) {
+	parts, err := db.NewIter(nil)
+	if err != nil {
+		return false, err
+	}
+	for more := parts.First(); more && bytes >= 0 && err == nil; more = parts.Next() {
+		value := parts.LazyValue()
+		bytes -= int64(keyBytes + value.Len())
+		err = cmp.Or(ctx.Err(), db.closing.Err())
+	}
+	return bytes >= 0, errors.Join(err, parts.Close())
+}
+
 func (db *pebbleDatabase) compact(ctx context.Context) error {
 	defer db.cursor.reset()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(db.closing, cancel)()
+	if db.Metrics().NumVirtual() > 0 {
+		if err := db.overlapAll(); err != nil {
+			return err
+		}
+	}
 	return db.Compact(ctx, []byte{0}, bytes.Repeat([]byte{0xff}, keyBytes+1), false)
+}
+
+// overlapAll makes the next compaction rewrite every table. Pebble leaves a table alone unless a
+// newer one overlaps it, even if it is the last small piece of a large file. So this deletes two
+// keys that no part has, one before the first part and one after the last.
+func (db *pebbleDatabase) overlapAll() error {
+	parts, err := db.NewIter(nil)
+	if err != nil {
+		return err
+	}
+	ends := [][]byte{{0}}
+	if parts.Last() {
+		ends = append(ends, append(bytes.Clone(parts.Key()), 0))
+	}
+	if err := parts.Close(); err != nil {
+		return err
+	}
+	return db.write(len(ends), func(batch *pebble.Batch, i int) error { return batch.Delete(ends[i], nil) })
 }
 
 func (db *pebbleDatabase) close() error {
 	db.startClose()
 	db.users.Wait()
-	db.cursor.reset()
+	db.cursor.close()
 	return db.Close()
 }
 

@@ -31,7 +31,10 @@ func (b *Bodies) Restore(snapshot *Snapshot) (*fsm.Machine, error) {
 			return nil, err
 		}
 	}
-	b.awaitBackground()
+	if b.lastJob != nil {
+		<-b.lastJob.ended
+	}
+	b.freedParts.Add((b.FileBytes() + int64(b.options.CacheBytes)) / fsm.PartSize)
 	if err := b.detach(false); err != nil {
 		return nil, err
 	}
@@ -44,8 +47,12 @@ func (b *Bodies) Restore(snapshot *Snapshot) (*fsm.Machine, error) {
 	if b.closed {
 		return nil, errors.Join(ErrClosed, db.close())
 	}
-	b.database, b.cache, b.freed = db, map[partKey]cachedPart{}, map[partKey]struct{}{}
-	b.cutting = nil
+	b.database, b.cache, b.freed = db, map[partKey]cachedPart{}, keySet{}
+	b.deleting, b.ragged, b.unpinned, b.writing, b.unsound = nil, nil, nil, writing{}, false
+	for blob, p := range b.pins {
+		b.pins[blob] = pin{readers: p.readers}
+	}
+	b.fetched.clear()
 	b.arrivals.Init()
 	b.cachedBytes = 0
 	return machine, nil

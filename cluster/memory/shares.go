@@ -9,6 +9,9 @@ type Shares struct {
 	// State is for the replicated state, as Machine.MemoryBytes counts it.
 	State int64
 
+	// Bodies is the most that the body store's caches and Pebble's memtables take, while the disk falls behind.
+	Bodies int64
+
 	// SmallSends and LargeSends are for sends that have no answer yet, and Transactions for open ones.
 	SmallSends, LargeSends, Transactions int64
 	// Incoming is for messages of several frames and for HTTP requests, from their first byte to their answer.
@@ -31,6 +34,7 @@ func (l Limit) Shares() Shares {
 	s := Shares{
 		Limit:        limit,
 		Runtime:      limit - limit/8,
+		Bodies:       min(max(limit/8, 32<<20), 128<<20),
 		SmallSends:   min(limit/64, 32<<20),
 		LargeSends:   min(limit/16, 256<<20),
 		Transactions: min(limit/32, 256<<20),

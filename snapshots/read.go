@@ -1,0 +1,121 @@
+package snapshots
+
+import (
+	"errors"
+	"sync"
+
+	"raftbus/fsm"
+)
+
+// maxFetches bounds the parts that are on their way from the disk to readers.
+const maxFetches = 16
+
+// ReadPart returns bytes that the caller may keep, and must not change. It holds no lock while it waits for the disk.
+func (b *Bodies) ReadPart(blob fsm.BlobID, part uint32) ([]byte, error) {
+	return b.read(keyOf(blob, part), database.get)
+}
+
+// FirstPart implements fsm.Reader.
+func (b *Bodies) FirstPart(blob fsm.BlobID) ([]byte, error) { return b.ReadPart(blob, 0) }
+
+// FetchPart is ReadPart that leaves the part in memory for a while, where PartInMemory finds it.
+// All readers share that copy, and one that stalls need keep nothing, since it can fetch the part again.
+func (b *Bodies) FetchPart(blob fsm.BlobID, part uint32) ([]byte, error) {
+	return b.read(keyOf(blob, part), b.fetch)
+}
+
+// PartInMemory never waits for the disk. It may still find a part that was freed a moment ago.
+func (b *Bodies) PartInMemory(blob fsm.BlobID, part uint32) ([]byte, bool) {
+	key := keyOf(blob, part)
+	b.mutex.RLock()
+	cached, found := b.cache[key]
+	b.mutex.RUnlock()
+	if found {
+		return cached.data, true
+	}
+	return b.fetched.get(key)
+}
+
+func (b *Bodies) read(key partKey, fromDisk func(database, partKey) ([]byte, error)) ([]byte, error) {
+	data, db, err := b.locate(key)
+	if db == nil {
+		return data, err
+	}
+	defer db.done()
+	data, err = fromDisk(db, key)
+	if errors.Is(err, ErrNoBlob) {
+		return nil, err
+	}
+	return data, pebbleError(b.folder, err)
+}
+
+// locate answers from memory, or else borrows Pebble. A part leaves the cache only after Pebble has it.
+func (b *Bodies) locate(key partKey) ([]byte, database, error) {
+	b.mutex.RLock()
+	defer b.mutex.RUnlock()
+	if b.database == nil {
+		return nil, nil, ErrClosed
+	}
+	if cached, found := b.cache[key]; found {
+		return cached.data, nil, nil
+	}
+	if b.isFreed(key) {
+		return nil, nil, ErrNoBlob
+	}
+	b.database.use()
+	return nil, b.database, nil
+}
+
+func (b *Bodies) fetch(db database, key partKey) ([]byte, error) {
+	if data, found := b.fetched.get(key); found {
+		return data, nil
+	}
+	b.fetches <- struct{}{}
+	defer func() { <-b.fetches }()
+	// Another reader of the same body may have been ahead in the line.
+	if data, found := b.fetched.get(key); found {
+		return data, nil
+	}
+	data, err := db.get(key)
+	if err == nil {
+		b.fetched.put(key, data)
+	}
+	return data, err
+}
+
+// fetchedParts keeps the parts that were last read from the disk, and drops the oldest first.
+type fetchedParts struct {
+	mutex        sync.Mutex
+	parts        map[partKey][]byte
+	order        []partKey
+	bytes, limit int
+}
+
+func (f *fetchedParts) get(key partKey) ([]byte, bool) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	data, found := f.parts[key]
+	return data, found
+}
+
+func (f *fetchedParts) put(key partKey, data []byte) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	if _, found := f.parts[key]; found {
+		return
+	}
+	f.parts[key], f.order = data, append(f.order, key)
+	f.bytes += len(data) + partOverhead
+	for f.bytes > f.limit {
+		oldest := f.order[0]
+		f.order = f.order[1:]
+		f.bytes -= len(f.parts[oldest]) + partOverhead
+		delete(f.parts, oldest)
+	}
+}
+
+func (f *fetchedParts) clear() {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	f.parts, f.order, f.bytes = map[partKey][]byte{}, nil, 0
+}
