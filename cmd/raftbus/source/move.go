@@ -70,6 +70,7 @@ type receiver interface {
 	PeekMessages(context.Context, int, *azservicebus.PeekMessagesOptions) ([]*azservicebus.ReceivedMessage, error)
 	CompleteMessage(context.Context, *azservicebus.ReceivedMessage, *azservicebus.CompleteMessageOptions) error
 	AbandonMessage(context.Context, *azservicebus.ReceivedMessage, *azservicebus.AbandonMessageOptions) error
+	Close(context.Context) error
 }
 
 func closeSoon(open interface{ Close(context.Context) error }) {
@@ -117,10 +118,13 @@ func (m *Move) Run(ctx context.Context) (Report, error) {
 		m.expected = [...]int64{before.Active, before.DeadLettered, before.TransferDeadLettered}[m.From.Sub]
 	}
 	var err error
-	if target.Settings["RequiresSession"] == true && m.From.Sub == fsm.Main {
-		err = m.moveSessions(ctx)
-	} else {
+	switch {
+	case target.Settings["RequiresSession"] != true:
 		err = m.movePlain(ctx)
+	case m.From.Sub == fsm.Main:
+		err = m.moveSessions(ctx)
+	default:
+		err = m.moveDeadSessions(ctx)
 	}
 	var uncounted error
 	if m.report.Left, uncounted = m.Source.count(context.WithoutCancel(ctx), m.From); uncounted != nil {
@@ -129,24 +133,22 @@ func (m *Move) Run(ctx context.Context) (Report, error) {
 	return m.report, err
 }
 
-func (m *Move) movePlain(ctx context.Context) (err error) {
+func (m *Move) openPlain(context.Context) (receiver, error) {
 	options := azservicebus.ReceiverOptions{SubQueue: [...]azservicebus.SubQueue{0, azservicebus.SubQueueDeadLetter, azservicebus.SubQueueTransfer}[m.From.Sub]}
-	var r *azservicebus.Receiver
 	if m.From.Subscription == "" {
-		r, err = m.Source.messages.NewReceiverForQueue(m.From.Name, &options)
-	} else {
-		r, err = m.Source.messages.NewReceiverForSubscription(m.From.Name, m.From.Subscription, &options)
+		return m.Source.messages.NewReceiverForQueue(m.From.Name, &options)
 	}
+	return m.Source.messages.NewReceiverForSubscription(m.From.Name, m.From.Subscription, &options)
+}
+
+// movePlain ends when the source is empty, or gives nothing for Wait. The peek comes first because it
+// fails on a source that cannot be reached, where a receive would only run out of time.
+func (m *Move) movePlain(ctx context.Context) error {
+	r, err := m.openPlain(ctx)
 	if err != nil {
 		return err
 	}
 	defer closeSoon(r)
-	return m.drain(ctx, r, func(context.Context) error { return nil })
-}
-
-// drain ends when the source is empty, or gives nothing for Wait. The peek comes first because it
-// fails on a source that cannot be reached, where a receive would only run out of time.
-func (m *Move) drain(ctx context.Context, r receiver, keepAlive func(context.Context) error) error {
 	for full := false; ; {
 		if !full {
 			first, err := r.PeekMessages(ctx, 1, &azservicebus.PeekMessagesOptions{FromSequenceNumber: new(int64(0))})
@@ -154,22 +156,36 @@ func (m *Move) drain(ctx context.Context, r receiver, keepAlive func(context.Con
 				return describe("the source", err)
 			}
 		}
-		if err := keepAlive(ctx); err != nil {
-			return describe("the source", err)
-		}
-		waiting, cancel := context.WithTimeout(ctx, m.Wait)
-		batch, err := r.ReceiveMessages(waiting, m.Batch, nil)
-		cancel()
-		if len(batch) == 0 && errors.Is(err, context.DeadlineExceeded) {
-			return nil
-		}
-		if err != nil {
-			return describe("the source", err)
+		batch, err := m.receive(ctx, r, m.Batch, nil)
+		if len(batch) == 0 {
+			return err
 		}
 		if err := m.carry(ctx, r, batch); err != nil {
 			return err
 		}
-		full = len(batch) == m.Batch && m.report.Moved < m.expected && m.report.Sessions == 0
+		full = len(batch) == m.Batch && m.report.Moved < m.expected
+	}
+}
+
+// receive returns no message and no error if the source gives nothing for Wait.
+func (m *Move) receive(ctx context.Context, r receiver, most int, options *azservicebus.ReceiveMessagesOptions) ([]*azservicebus.ReceivedMessage, error) {
+	ctx, cancel := context.WithTimeout(ctx, m.Wait)
+	defer cancel()
+	for {
+		// The SDK returns nothing at all when its link broke, and mends the link on the next call.
+		batch, err := r.ReceiveMessages(ctx, most, options)
+		if errors.Is(err, context.DeadlineExceeded) {
+			return nil, nil
+		}
+		if len(batch) > 0 || err != nil {
+			return batch, describe("the source", err)
+		}
+	}
+}
+
+func abandon(ctx context.Context, r receiver, unmoved []*azservicebus.ReceivedMessage) {
+	for _, message := range unmoved {
+		_ = r.AbandonMessage(ctx, message, nil) // Otherwise it comes back when its lock runs out.
 	}
 }
 
@@ -187,9 +203,7 @@ func (m *Move) carry(ctx context.Context, r receiver, received []*azservicebus.R
 	for len(received) > 0 {
 		count, err := m.store(ctx, received)
 		if err != nil {
-			for _, unmoved := range received {
-				_ = r.AbandonMessage(ctx, unmoved, nil) // Otherwise it comes back when its lock runs out.
-			}
+			abandon(ctx, r, received)
 			return err
 		}
 		var completing errgroup.Group

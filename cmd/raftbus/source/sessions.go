@@ -41,7 +41,7 @@ func (n *Namespace) accept(ctx context.Context, path fsm.Path, id string) (*azse
 	return n.messages.AcceptSessionForSubscription(ctx, path.Name, path.Subscription, id, nil)
 }
 
-// moveSessions holds one session at a time until it is empty, which keeps its order.
+// moveSessions holds one session at a time until it is empty.
 func (m *Move) moveSessions(ctx context.Context) error {
 	defer func() {
 		if m.targetSessions != nil {
@@ -57,7 +57,6 @@ func (m *Move) moveSessions(ctx context.Context) error {
 		before := m.report.Moved
 		m.report.Sessions++
 		err = m.moveSession(ctx, session)
-		closeSoon(session)
 		switch {
 		case err != nil:
 			return fmt.Errorf("the session %q: %w", session.SessionID(), err)
@@ -71,18 +70,40 @@ func (m *Move) moveSessions(ctx context.Context) error {
 	}
 }
 
+// moveSession closes the session.
 func (m *Move) moveSession(ctx context.Context, session *azservicebus.SessionReceiver) error {
-	state, err := session.GetSessionState(ctx, nil)
+	// The state goes first, so that no consumer meets the messages without it.
+	if err := m.moveState(ctx, session); err != nil {
+		closeSoon(session)
+		return err
+	}
+	id := session.SessionID()
+	drain := orderedDrain{
+		Move:   m,
+		reopen: func(ctx context.Context) (receiver, error) { return m.Source.accept(ctx, m.From, id) },
+		keepAlive: func(ctx context.Context, r receiver) error {
+			return r.(*azservicebus.SessionReceiver).RenewSessionLock(ctx, nil)
+		},
+	}
+	return drain.run(ctx, session)
+}
+
+// moveDeadSessions keeps the order of each session's dead letters, which a redrive goes by.
+func (m *Move) moveDeadSessions(ctx context.Context) error {
+	r, err := m.openPlain(ctx)
 	if err != nil {
+		return err
+	}
+	drain := orderedDrain{Move: m, reopen: m.openPlain, keepAlive: func(context.Context, receiver) error { return nil }}
+	return drain.run(ctx, r)
+}
+
+func (m *Move) moveState(ctx context.Context, session *azservicebus.SessionReceiver) error {
+	state, err := session.GetSessionState(ctx, nil)
+	if err != nil || state == nil || m.To.Sub != fsm.Main {
 		return describe("the source", err)
 	}
-	// The state goes first, so that no consumer meets the messages without it.
-	if state != nil && m.To.Sub == fsm.Main {
-		if err := m.copyState(ctx, session.SessionID(), state); err != nil {
-			return describe("copying its state", err)
-		}
-	}
-	return m.drain(ctx, session, func(ctx context.Context) error { return session.RenewSessionLock(ctx, nil) })
+	return describe("copying its state", m.copyState(ctx, session.SessionID(), state))
 }
 
 // copyState leaves a state that the target already has, since its consumers have moved on from the source's.
