@@ -109,12 +109,16 @@ func (c *Client) UpdateEntity(ctx context.Context, path fsm.Path, change func(*f
 	return updated, err
 }
 
-// DeleteEntity deletes an entity with all its messages. It needs the Manage right.
-func (c *Client) DeleteEntity(ctx context.Context, path fsm.Path) error {
+// DeleteEntity deletes an entity with all its messages. With confirmed, it refuses one that
+// is not the entity that was counted, or that holds more by now. It needs the Manage right.
+func (c *Client) DeleteEntity(ctx context.Context, path fsm.Path, confirmed *Contents) error {
 	if path.Sub != fsm.Main {
 		return fsm.Errorf(fsm.NotAllowed, "A dead-letter queue cannot be deleted. Purge it instead.")
 	}
 	info, err := c.Entity(ctx, path)
+	if err == nil && confirmed != nil {
+		c.broker.cluster.View(func(m *fsm.Machine) { err = ContentsOf(m, &info).checkWithin(confirmed, path) })
+	}
 	if err == nil {
 		_, err = c.manage(ctx, "delete", info.Path.String(), &fsm.DeleteEntity{Entity: info.ID})
 	}

@@ -212,25 +212,3 @@ func (c *Client) BatchDelete(ctx context.Context, path fsm.Path, most int, befor
 		}
 	}
 }
-
-// Sweep does one step of a purge or redrive on a path; the sweep's own Queue is ignored.
-// The caller repeats it with the result's bounds, on any node, until Done. It needs the Manage right.
-func (c *Client) Sweep(ctx context.Context, path fsm.Path, sweep fsm.Sweep) (fsm.SweepResult, error) {
-	var err error
-	if sweep.Queue, err = c.resolveQueue(ctx, path, fsm.ManageRight); err != nil {
-		return fsm.SweepResult{}, err
-	}
-	if len(sweep.Where)+len(sweep.Reason.Text)+len(sweep.SessionID.Text) > fsm.MaxPropertiesBytes {
-		return fsm.SweepResult{}, fsm.Errorf(fsm.OutOfRange, "The filter exceeds %d bytes.", fsm.MaxPropertiesBytes)
-	}
-	step, err := as[fsm.SweepResult](c.do(ctx, &sweep))
-	// The caller chooses the bounds, so no step that changed something can be taken for a part of one already audited.
-	if err == nil && !sweep.DryRun && (step.Selected > 0 || sweep.From == 0) {
-		action := "purge"
-		if sweep.Action == fsm.Redrive {
-			action = "redrive"
-		}
-		c.Audit(action, path.String(), "where", sweep.Where, "reason", sweep.Reason.Text, "from", sweep.From, "through", step.Through, "messages", step.Selected)
-	}
-	return step, err
-}

@@ -55,6 +55,15 @@ func ParsePath(written string) Path {
 	return path
 }
 
+// CheckSegments refuses a path that has an empty segment after its start, which ParsePath would overlook.
+// A shell turns "orders/$DeadLetterQueue" into "orders/", and that must not come to mean the queue itself.
+func CheckSegments(text string) *Error {
+	if strings.HasSuffix(text, "/") || strings.Contains(strings.TrimLeft(text, "/"), "//") {
+		return Errorf(InvalidArgument, "The path %.300q has an empty part. In a shell, put a path with a $ in single quotes.", text)
+	}
+	return nil
+}
+
 // Entity is the path without its sub-queue.
 func (p Path) Entity() Path { return Path{Name: p.Name, Subscription: p.Subscription} }
 

@@ -75,10 +75,12 @@ type Settings struct {
 	// AccessRules is shared between copies of Settings: replace it, never change it in place.
 	AccessRules []AccessRule
 
+	// EnablePartitioning makes the partition key part of a duplicate's identity, and multiplies the quota on Standard.
+	EnablePartitioning bool
+
 	// These are only stored and reported.
 	UserMetadata            string
 	EnableBatchedOperations bool
-	EnablePartitioning      bool
 	EnableExpress           bool
 	SupportOrdering         bool
 

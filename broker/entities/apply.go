@@ -28,11 +28,21 @@ type Namespace interface {
 type Report struct {
 	Changes  []Change `json:"changes"`
 	Warnings []string `json:"warnings"`
+	// RiskDigest stands for the changes that have risks. It is set also when there are none.
+	RiskDigest string `json:"riskDigest,omitempty"`
 }
 
-// Apply makes the namespace match a file, or with dryRun only lists what that would change.
+// Options say how Apply goes about it.
+type Options struct {
+	// DryRun only lists the changes.
+	DryRun bool
+	// RiskDigest, if set, is that of a dry run which the user has accepted. Apply changes nothing if the risks are now others.
+	RiskDigest string
+}
+
+// Apply makes the namespace match a file.
 // A fault in the file, or a change that is not allowed, is an *fsm.Error and changes nothing.
-func Apply(ctx context.Context, namespace Namespace, content []byte, dryRun bool) (Report, error) {
+func Apply(ctx context.Context, namespace Namespace, content []byte, options Options) (Report, error) {
 	file, err := parseFor(ctx, namespace, content)
 	if err != nil {
 		return Report{}, err
@@ -42,14 +52,19 @@ func Apply(ctx context.Context, namespace Namespace, content []byte, dryRun bool
 		return Report{}, err
 	}
 	report := Report{Changes: file.plan(state), Warnings: file.Warnings}
-	if err := refusals(report.Changes); err != nil || dryRun {
+	report.RiskDigest = riskDigest(report.Changes)
+	if err := refusals(report.Changes); err != nil || options.DryRun {
 		return report, err
+	}
+	if options.RiskDigest != "" && options.RiskDigest != report.RiskDigest {
+		return Report{}, fsm.Errorf(fsm.Conflict, "The cluster has changed since the differences were shown, so nothing was applied. Run it again.")
 	}
 	return report, execute(ctx, namespace, report.Changes, false)
 }
 
 // Seed applies a file at start-up: it creates what is missing and warns of all else
-// that differs. It does so once for each content, so that a restart does not bring
+// that differs, so it never makes a change that could lose messages while nobody can be asked.
+// It does so once for each content, so that a restart does not bring
 // back what was deleted since. Any number of nodes may seed at the same time.
 func Seed(ctx context.Context, namespace Namespace, content []byte) (Report, error) {
 	file, err := parseFor(ctx, namespace, content)

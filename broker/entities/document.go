@@ -133,12 +133,25 @@ func (n node) pathTo(key string) string {
 	return strings.TrimPrefix(n.path+"."+key, ".")
 }
 
-// object gives a node for each known key, and warns of the others.
+// object gives a node for each known key. Another key is a fault if it looks like a mistake, and else gets a warning.
 func (n node) object(known ...string) map[string]node {
+	return n.objectWith(mistakeIn, known)
+}
+
+// closedObject is object for a place where to ignore any key but a remark would change the meaning.
+func (n node) closedObject(known ...string) map[string]node {
+	return n.objectWith(func(key string, known []string) string {
+		return when(!isHarmless(key), "unknown key; the keys here are "+strings.Join(known, ", "))
+	}, known)
+}
+
+func (n node) objectWith(judge func(key string, known []string) (mistake string), known []string) map[string]node {
 	nodes := make(map[string]node, len(known))
 	for _, m := range n.members() {
 		if i := slices.IndexFunc(known, func(key string) bool { return strings.EqualFold(key, m.key) }); i >= 0 {
 			nodes[known[i]] = m.node
+		} else if mistake := judge(m.key, known); mistake != "" {
+			m.fault("%s", mistake)
 		} else if m.key != "$schema" {
 			m.warn("unknown key, ignored; the keys here are %s", strings.Join(known, ", "))
 		}

@@ -95,7 +95,7 @@ const sample = `"Queues": [
 
 func mustApply(t *testing.T, l *local, content []byte) (changes []string) {
 	t.Helper()
-	report, err := Apply(t.Context(), l, content, false)
+	report, err := Apply(t.Context(), l, content, Options{})
 	if err != nil || len(report.Warnings) > 0 {
 		t.Fatal(err, report.Warnings)
 	}
@@ -149,9 +149,9 @@ func TestHowAFileIsSavedChangesNothing(t *testing.T) {
 }
 
 func TestUnknownKeysAreReportedWithTheirPath(t *testing.T) {
-	file, err := Parse(wrap("\"Queue\": [],\n"+`"Queues": [{"Name": "q", "Properties": {"MaxDeliveries": 3}}]`), fsm.Premium)
-	if err != nil || len(file.Warnings) != 2 || !strings.HasPrefix(file.Warnings[0], "line 1: Queue: unknown key") ||
-		!strings.HasPrefix(file.Warnings[1], `line 2: Queues["q"].Properties.MaxDeliveries: unknown key`) {
+	file, err := Parse(wrap("\"Owner\": [],\n"+`"Queues": [{"Name": "q", "Properties": {"Team": 3}}]`), fsm.Premium)
+	if err != nil || len(file.Warnings) != 2 || !strings.HasPrefix(file.Warnings[0], "line 1: Owner: unknown key") ||
+		!strings.HasPrefix(file.Warnings[1], `line 2: Queues["q"].Properties.Team: unknown key`) {
 		t.Errorf("%+v, %v", file, err)
 	}
 }
@@ -225,7 +225,7 @@ func TestApplyUpdatesSettingsAndRules(t *testing.T) {
 		`{"Name": "all"}`, `{"Name": "all", "Rules": [{"Name": "some", "Properties": {"SqlFilter": {"SqlExpression": "a = 1"}}}]}`,
 	).Replace(sample))
 	before := l.commands
-	if report, err := Apply(t.Context(), l, edited, true); err != nil || len(report.Changes) != 5 || l.commands != before {
+	if report, err := Apply(t.Context(), l, edited, Options{DryRun: true}); err != nil || len(report.Changes) != 5 || l.commands != before {
 		t.Errorf("a dry run gave %v, %v", report, err)
 	}
 	if got, want := mustApply(t, l, edited), []string{
@@ -241,7 +241,7 @@ func TestApplyUpdatesSettingsAndRules(t *testing.T) {
 		t.Errorf("a second time: %q", again)
 	}
 	before = l.commands
-	_, err := Apply(t.Context(), l, wrap(`"Queues": [{"Name": "new"}, {"Name": "audit"}, {"Name": "claims"}]`), false)
+	_, err := Apply(t.Context(), l, wrap(`"Queues": [{"Name": "new"}, {"Name": "audit"}, {"Name": "claims"}]`), Options{})
 	if err == nil || !strings.Contains(err.Error(), "RequiresSession") || !strings.Contains(err.Error(), "a topic of this name exists") || l.commands != before {
 		t.Errorf("changes that are not allowed gave %v", err)
 	}

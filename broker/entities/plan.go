@@ -31,8 +31,13 @@ type Change struct {
 	Kind        string       `json:"kind"`
 	Path        string       `json:"path"`
 	Differences []Difference `json:"differences,omitempty"`
+	// Risks are the ways in which the change can lose messages.
+	Risks []Risk `json:"risks,omitempty"`
+	// Messages is how many the entity held when the change was planned.
+	Messages int64 `json:"messages,omitempty"`
 
 	entity  fsm.Path
+	id      fsm.EntityID
 	stage   stage
 	command fsm.Command
 	// refusal says why the change cannot be made.
@@ -71,12 +76,14 @@ const (
 // existing is what the namespace has under an entry's path.
 type existing struct {
 	fsm.EntityInfo
-	rules []filter.Rule
+	rules    []filter.Rule
+	messages int64
 }
 
 // survey is a copy of what a plan needs of the namespace.
 type survey struct {
 	tier            fsm.Tier
+	version         uint32
 	queuesAndTopics int
 	// found is keyed by pathKey.
 	found map[string]*existing
@@ -86,7 +93,7 @@ func (f *File) survey(m *fsm.Machine) *survey {
 	found := map[string]*existing{}
 	look := func(path fsm.Path) {
 		if info, err := m.Lookup(path); err == nil && found[pathKey(path)] == nil {
-			found[pathKey(path)] = &existing{EntityInfo: info, rules: m.Rules(info.ID, 0, math.MaxInt)}
+			found[pathKey(path)] = &existing{EntityInfo: info, rules: m.Rules(info.ID, 0, math.MaxInt), messages: broker.ContentsOf(m, &info).Messages}
 		}
 	}
 	for i := range f.entries {
@@ -95,7 +102,7 @@ func (f *File) survey(m *fsm.Machine) *survey {
 			look(fsm.Path{Name: target.name})
 		}
 	}
-	return &survey{tier: m.Namespace().Tier, queuesAndTopics: m.QueuesAndTopics(), found: found}
+	return &survey{tier: m.Namespace().Tier, version: m.Version(), queuesAndTopics: m.QueuesAndTopics(), found: found}
 }
 
 type target struct{ setting, name string }
@@ -128,6 +135,9 @@ func (f *File) plan(state *survey) []Change {
 			change.refusal = fmt.Errorf("a %s of this name exists", strings.ToLower(current.Kind.String()))
 		default:
 			e.planUpdate(&change, current, state.tier)
+		}
+		if err := CheckVersion(e.Kind, &e.Settings, state.tier, state.version); err != nil {
+			change.refusal = err
 		}
 		for _, t := range e.targets() {
 			if !targets[t.name] {
@@ -163,13 +173,20 @@ func (e *entry) planCreation(change *Change) {
 // planUpdate returns omitted settings to their defaults, except for those that
 // the emulator's users cannot be expected to list: access rules and raftbus's own.
 func (e *entry) planUpdate(change *Change, current *existing, tier fsm.Tier) {
-	change.Action = Update
+	change.Action, change.id, change.Messages = Update, current.ID, current.messages
 	wanted := current.Settings
 	for _, setting := range SettingsOf(e.Kind) {
 		from, to := setting.comparable(&current.Settings), setting.comparable(&e.Settings)
-		if from != to && (e.given[setting.Name] || !setting.Extension) {
-			reflect.ValueOf(setting.field(&wanted)).Elem().Set(reflect.ValueOf(setting.field(&e.Settings)).Elem())
-			change.Differences = append(change.Differences, Difference{setting.Name, from, to})
+		if from == to || setting.Extension && !e.given[setting.Name] {
+			continue
+		}
+		setting.Copy(&wanted, &e.Settings)
+		change.Differences = append(change.Differences, Difference{setting.Name, from, to})
+		if setting.risk == nil {
+			continue
+		}
+		if effect := setting.risk(&current.Settings, &e.Settings); effect != "" {
+			change.Risks = append(change.Risks, Risk{setting.Name, effect})
 		}
 	}
 	if e.given[accessRulesKey] {
@@ -218,7 +235,7 @@ func (e *entry) planRules(current *existing) []Change {
 	add := func(action Action, name string, stage stage, command fsm.Command, differences ...Difference) {
 		changes = append(changes, Change{
 			Action: action, Kind: "rule", Path: e.Path.String() + "/Rules/" + name, Differences: differences,
-			entity: e.Path, stage: stage, command: command,
+			Risks: e.ruleRisk(action), entity: e.Path, id: current.ID, stage: stage, command: command,
 		})
 	}
 	unlisted := map[string]*filter.Rule{}

@@ -71,12 +71,12 @@ func readSQL(n node) (expression string, parameters []message.Property) {
 
 func readCorrelation(n node) filter.CorrelationFilter {
 	var correlation filter.CorrelationFilter
-	// SDKs call the label a subject. Ignoring that key would widen the filter.
+	// SDKs call the label a subject. Ignoring that key, or any other, would widen the filter.
 	names := []string{"Properties", "Subject"}
 	for name := range correlation.Fields() {
 		names = append(names, name)
 	}
-	keys := n.object(names...)
+	keys := n.closedObject(names...)
 	if keys["Subject"].present() {
 		if keys["Label"].present() {
 			keys["Subject"].fault("Subject is another name for Label: give only one")

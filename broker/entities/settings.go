@@ -3,6 +3,7 @@ package entities
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,43 +17,90 @@ import (
 // Setting is one field of fsm.Settings, as text under its Service Bus name.
 type Setting struct {
 	Name string
+	// Flag is its name on the command line. It is empty where one flag covers several settings.
+	Flag string
+	// Help is a phrase for a flag's usage and for a form.
+	Help string
+	// Since is the machine version that brought it.
+	Since uint32
+	// Fixed marks a setting that cannot change after creation. fsm.Settings.CheckChange enforces that.
+	Fixed bool
 	// Extension marks a setting that only raftbus has.
 	Extension bool
+	// Common marks one that a form shows first, and Inert one that has no effect and is kept for SDKs.
+	Common, Inert bool
 
 	kinds []fsm.Kind
 	field func(*fsm.Settings) any
+	// risk is called when the setting differs, and says how that can lose messages, or returns "". It may be nil.
+	risk func(from, to *fsm.Settings) string
 }
 
-var (
-	everyKind = []fsm.Kind{fsm.Queue, fsm.Topic, fsm.Subscription}
-	sendable  = []fsm.Kind{fsm.Queue, fsm.Topic}
-	readable  = []fsm.Kind{fsm.Queue, fsm.Subscription}
+// Type is the sort of value that a setting takes.
+type Type string
+
+// The types of settings.
+const (
+	Boolean  Type = "boolean"
+	Integer  Type = "integer"
+	Duration Type = "duration"
+	Choice   Type = "choice"
+	Text     Type = "text"
 )
 
-var allSettings = []Setting{
-	{Name: "LockDuration", kinds: readable, field: func(s *fsm.Settings) any { return &s.LockDuration }},
-	{Name: "MaxDeliveryCount", kinds: readable, field: func(s *fsm.Settings) any { return &s.MaxDeliveryCount }},
-	{Name: "RequiresSession", kinds: readable, field: func(s *fsm.Settings) any { return &s.RequiresSession }},
-	{Name: "DefaultMessageTimeToLive", kinds: everyKind, field: func(s *fsm.Settings) any { return &s.DefaultMessageTimeToLive }},
-	{Name: "DeadLetteringOnMessageExpiration", kinds: readable, field: func(s *fsm.Settings) any { return &s.DeadLetteringOnMessageExpiration }},
-	{Name: "DeadLetteringOnFilterEvaluationExceptions", kinds: []fsm.Kind{fsm.Subscription},
-		field: func(s *fsm.Settings) any { return &s.DeadLetteringOnFilterEvaluationExceptions }},
-	{Name: "RequiresDuplicateDetection", kinds: sendable, field: func(s *fsm.Settings) any { return &s.RequiresDuplicateDetection }},
-	{Name: "DuplicateDetectionHistoryTimeWindow", kinds: sendable, field: func(s *fsm.Settings) any { return &s.DuplicateDetectionHistoryTimeWindow }},
-	{Name: "ForwardTo", kinds: readable, field: func(s *fsm.Settings) any { return &s.ForwardTo }},
-	{Name: "ForwardDeadLetteredMessagesTo", kinds: readable, field: func(s *fsm.Settings) any { return &s.ForwardDeadLetteredMessagesTo }},
-	{Name: "MaxSizeInMegabytes", kinds: sendable, field: func(s *fsm.Settings) any { return &s.MaxSizeInMegabytes }},
-	{Name: "MaxMessageSizeInKilobytes", kinds: sendable, field: func(s *fsm.Settings) any { return &s.MaxMessageSizeInKilobytes }},
-	{Name: "AutoDeleteOnIdle", kinds: everyKind, field: func(s *fsm.Settings) any { return &s.AutoDeleteOnIdle }},
-	{Name: "Status", kinds: everyKind, field: func(s *fsm.Settings) any { return &s.Status }},
-	{Name: "UserMetadata", kinds: everyKind, field: func(s *fsm.Settings) any { return &s.UserMetadata }},
-	{Name: "EnableBatchedOperations", kinds: everyKind, field: func(s *fsm.Settings) any { return &s.EnableBatchedOperations }},
-	{Name: "EnablePartitioning", kinds: sendable, field: func(s *fsm.Settings) any { return &s.EnablePartitioning }},
-	{Name: "EnableExpress", kinds: sendable, field: func(s *fsm.Settings) any { return &s.EnableExpress }},
-	{Name: "SupportOrdering", kinds: sendable, field: func(s *fsm.Settings) any { return &s.SupportOrdering }},
-	{Name: "RetryBackoffMin", Extension: true, kinds: readable, field: func(s *fsm.Settings) any { return &s.RetryBackoffMin }},
-	{Name: "RetryBackoffMax", Extension: true, kinds: readable, field: func(s *fsm.Settings) any { return &s.RetryBackoffMax }},
-	{Name: "Unmatched", Extension: true, kinds: []fsm.Kind{fsm.Topic}, field: func(s *fsm.Settings) any { return &s.Unmatched }},
+// Type follows from the setting's field.
+func (s Setting) Type() Type {
+	switch s.field(new(fsm.Settings)).(type) {
+	case *bool:
+		return Boolean
+	case *int32, *int64:
+		return Integer
+	case *message.Duration:
+		return Duration
+	case *string:
+		return Text
+	default:
+		return Choice
+	}
+}
+
+// Choices lists the values of a Choice that an entity of this kind can have.
+func (s Setting) Choices(kind fsm.Kind) []string {
+	settings := fsm.DefaultSettings(fsm.Premium)
+	var names []string
+	switch s.field(&settings).(type) {
+	case *fsm.Status:
+		names = choiceNames(lastStatus)
+	case *fsm.Unmatched:
+		names = choiceNames(lastUnmatched)
+	}
+	return slices.DeleteFunc(names, func(name string) bool {
+		return s.Parse(&settings, name) != nil || settings.Check(kind, fsm.Premium) != nil
+	})
+}
+
+// Copy gives one set of settings the value that this setting has in another.
+func (s Setting) Copy(into, from *fsm.Settings) {
+	reflect.ValueOf(s.field(into)).Elem().Set(reflect.ValueOf(s.field(from)).Elem())
+}
+
+// CheckVersion refuses settings that use one which the machine version in force does not have.
+func CheckVersion(kind fsm.Kind, settings *fsm.Settings, tier fsm.Tier, version uint32) error {
+	defaults := fsm.DefaultSettings(tier)
+	for _, setting := range SettingsOf(kind) {
+		if setting.Since > version && setting.Value(settings) != setting.Value(&defaults) {
+			return fsm.NeedsFinalize("The setting " + setting.Name)
+		}
+	}
+	return nil
+}
+
+// settingNamed looks among the settings of every kind, ignoring case.
+func settingNamed(name string) (Setting, bool) {
+	if at := slices.IndexFunc(allSettings, func(s Setting) bool { return strings.EqualFold(s.Name, name) }); at >= 0 {
+		return allSettings[at], true
+	}
+	return Setting{}, false
 }
 
 var settingsByKind = func() (lists [fsm.Subscription + 1][]Setting) {
@@ -82,9 +130,9 @@ func (s Setting) Parse(into *fsm.Settings, text string) (err error) {
 	case *message.Duration:
 		*field, err = duration.Parse(trimmed)
 	case *fsm.Status:
-		*field, err = parseChoice(trimmed, fsm.ReceiveDisabled)
+		*field, err = parseChoice(trimmed, lastStatus)
 	case *fsm.Unmatched:
-		*field, err = parseChoice(trimmed, fsm.RejectUnmatched)
+		*field, err = parseChoice(trimmed, lastUnmatched)
 	}
 	return err
 }
@@ -127,16 +175,28 @@ func parseWhole[T int32 | int64](text string) (T, error) {
 	return T(number), nil
 }
 
-func parseChoice[T interface {
+// choice is a type whose values are numbered from zero and have names.
+type choice interface {
 	~uint8
 	fmt.Stringer
-}](text string, last T) (T, error) {
-	var names []string
-	for choice := range last + 1 {
-		if strings.EqualFold(choice.String(), text) {
-			return choice, nil
-		}
-		names = append(names, choice.String())
+}
+
+const (
+	lastStatus    = fsm.ReceiveDisabled
+	lastUnmatched = fsm.RejectUnmatched
+)
+
+func choiceNames[T choice](last T) (names []string) {
+	for value := range last + 1 {
+		names = append(names, value.String())
+	}
+	return names
+}
+
+func parseChoice[T choice](text string, last T) (T, error) {
+	names := choiceNames(last)
+	if at := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, text) }); at >= 0 {
+		return T(at), nil
 	}
 	return 0, fmt.Errorf("%.100q is not one of %s", text, strings.Join(names, ", "))
 }

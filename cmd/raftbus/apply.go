@@ -2,8 +2,11 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -12,42 +15,95 @@ import (
 	"raftbus/fsm"
 )
 
+// applier makes the cluster match an entities file.
+type applier struct {
+	dryRun bool
+	yes    *consent
+}
+
 func newApplyCommand() *cobra.Command {
-	var dryRun bool
+	var a applier
 	command := &cobra.Command{
 		Use:   "apply FILE",
 		Short: "Make queues, topics and rules match an entities file",
 		Long: "Make queues, topics and rules match an entities file, the emulator's Config.json, and show\n" +
-			"the differences. It never deletes a queue, a topic or a subscription.",
+			"the differences. It never deletes a queue, a topic or a subscription, and asks before\n" +
+			"a change that can lose messages.",
 		Args: cobra.ExactArgs(1),
 	}
-	command.Flags().BoolVar(&dryRun, "dry-run", false, "only show the differences")
-	command.RunE = addClientFlags(command).run(func(v *invocation) error {
-		content, err := entities.ReadFile(v.args[0])
+	command.Flags().BoolVar(&a.dryRun, "dry-run", false, "only show the differences")
+	a.yes = addConsent(command)
+	command.RunE = addClientFlags(command).run(a.run)
+	return command
+}
+
+func (a *applier) run(v *invocation) error {
+	content, err := entities.ReadFile(v.args[0])
+	if err != nil {
+		return err
+	}
+	post := func(parameters ...any) (report entities.Report, err error) {
+		if err := v.callWithin(transferTimeout, http.MethodPost, client.Endpoint("apply", fsm.Path{}, parameters...), content, &report); err != nil {
+			return report, fmt.Errorf("%s: %w", v.args[0], err)
+		}
+		return report, nil
+	}
+	parameters := []any{"dryRun", a.dryRun}
+	if !a.dryRun && !a.yes.given {
+		plan, err := post("dryRun", true)
+		if err == nil {
+			err = a.confirm(v, plan)
+		}
 		if err != nil {
 			return err
 		}
-		var report entities.Report
-		if err := v.callWithin(transferTimeout, http.MethodPost, client.Endpoint("apply", fsm.Path{}, "dryRun", dryRun), content, &report); err != nil {
-			return fmt.Errorf("%s: %w", v.args[0], err)
+		parameters = append(parameters, "riskDigest", plan.RiskDigest)
+	}
+	report, err := post(parameters...)
+	if err != nil {
+		return err
+	}
+	return a.print(v, report)
+}
+
+func (a *applier) confirm(v *invocation, plan entities.Report) error {
+	if plan.RiskDigest == "" {
+		return fmt.Errorf("%s runs an older release, which cannot tell what is at stake: check with --dry-run, then give --yes", v.client.Node)
+	}
+	risky := slices.DeleteFunc(slices.Clone(plan.Changes), func(change entities.Change) bool { return len(change.Risks) == 0 })
+	if len(risky) == 0 {
+		return nil
+	}
+	printChanges(os.Stderr, risky)
+	return a.yes.ask(v.ctx, "Make %s on %s, of which the %d above can lose messages?", counted(len(plan.Changes), "change"), v.client.Node, len(risky))
+}
+
+func printChanges(w io.Writer, changes []entities.Change) {
+	for _, change := range changes {
+		fmt.Fprintln(w, printable(change.String()))
+		for _, risk := range change.Risks {
+			fmt.Fprintf(w, "  ! %s\n", printable(strings.TrimPrefix(risk.Setting+": "+risk.Effect, ": ")))
 		}
-		if v.json {
-			return printJSON(report)
+		if len(change.Risks) > 0 && change.Messages > 0 {
+			fmt.Fprintf(w, "    it holds %s now\n", counted(change.Messages, "message"))
 		}
-		for _, warning := range report.Warnings {
-			fmt.Fprintln(os.Stderr, "warning:", printable(warning))
-		}
-		for _, change := range report.Changes {
-			fmt.Println(printable(change.String()))
-		}
-		switch {
-		case len(report.Changes) == 0:
-			return v.done(nil, "The cluster already matches the file.")
-		case dryRun:
-			return v.done(nil, "Would make %s.", counted(len(report.Changes), "change"))
-		default:
-			return v.done(nil, "Made %s.", counted(len(report.Changes), "change"))
-		}
-	})
-	return command
+	}
+}
+
+func (a *applier) print(v *invocation, report entities.Report) error {
+	if v.json {
+		return printJSON(report)
+	}
+	for _, warning := range report.Warnings {
+		fmt.Fprintln(os.Stderr, "warning:", printable(warning))
+	}
+	printChanges(os.Stdout, report.Changes)
+	switch {
+	case len(report.Changes) == 0:
+		return v.done(nil, "The cluster already matches the file.")
+	case a.dryRun:
+		return v.done(nil, "Would make %s.", counted(len(report.Changes), "change"))
+	default:
+		return v.done(nil, "Made %s.", counted(len(report.Changes), "change"))
+	}
 }

@@ -107,21 +107,33 @@ func (e entityCommands) delete() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		c := entity.Counts
-		holds := counted(c.Active+c.Scheduled+c.DeadLettered+c.TransferDeadLettered, "message")
-		if e.kind == fsm.Topic {
-			holds = counted(entity.Subscriptions, "subscription") + " and all their messages"
+		var confirmed []any
+		if !yes.given {
+			if confirmed, err = e.confirmDeletion(v, path, yes); err != nil {
+				return err
+			}
 		}
-		if err := yes.ask(v.ctx, "Delete the %s %s on %s, with %s?", e.noun, entity.Path, v.client.Node, holds); err != nil {
-			return err
-		}
-		if err := v.call(http.MethodDelete, client.Endpoint("entity", path), nil, nil); err != nil {
+		if err := v.call(http.MethodDelete, client.Endpoint("entity", path, confirmed...), nil, nil); err != nil {
 			return err
 		}
 		return v.done(map[string]string{"deleted": entity.Path}, "Deleted the %s %s.", e.noun, entity.Path)
 	})
 	yes = addConsent(command)
 	return command
+}
+
+// confirmDeletion returns the parameters that keep the deletion within what the user was told.
+func (e entityCommands) confirmDeletion(v *invocation, path fsm.Path, yes *consent) ([]any, error) {
+	var contents api.Contents
+	if err := v.call(http.MethodGet, client.Endpoint("contents", path), nil, &contents); err != nil {
+		return nil, err
+	}
+	holds := counted(contents.Messages, "message")
+	if e.kind == fsm.Topic {
+		holds = counted(contents.Subscriptions, "subscription") + " and " + holds
+	}
+	err := yes.ask(v.ctx, "Delete the %s %s on %s, with %s?", e.noun, path, v.client.Node, holds)
+	return []any{"id", contents.ID, "messages", contents.Messages, "subscriptions", contents.Subscriptions}, err
 }
 
 func (e entityCommands) show() *cobra.Command {
@@ -144,7 +156,7 @@ func (e entityCommands) show() *cobra.Command {
 		rows = append(rows, cells("Scheduled", c.Scheduled), cells("Dead letters", c.DeadLettered), cells("Transfer dead letters", c.TransferDeadLettered),
 			cells("Bytes", max(c.Bytes, entity.SizeInBytes)), cells("Created", showTime(entity.CreatedAt)), cells("Updated", showTime(entity.UpdatedAt)))
 		for _, setting := range entities.SettingsOf(e.kind) {
-			rows = append(rows, []string{setting.Name, cmp.Or(showSetting(setting.Name, entity.Settings[setting.Name]), "-")})
+			rows = append(rows, []string{setting.Name, cmp.Or(showSetting(setting, entity.Settings[setting.Name]), "-")})
 		}
 		return v.show(entity, rows)
 	})

@@ -101,6 +101,9 @@ func entityPath(text string) (fsm.Path, error) {
 	if path.Name == "" {
 		return path, wrongCallf("%q is not the name of an entity", text)
 	}
+	if err := fsm.CheckSegments(text); err != nil {
+		return path, wrongCallf("%w", err)
+	}
 	return path, nil
 }
 
@@ -114,8 +117,8 @@ func oneEntity(more int) cobra.PositionalArgs {
 
 // subscriptionPath reads TOPIC NAME, or TOPIC/subscriptions/NAME.
 func subscriptionPath(args []string) (fsm.Path, error) {
-	path := fsm.ParsePath(strings.Join(args, "/Subscriptions/"))
-	if path.Name == "" || path.Subscription == "" || path.Sub != fsm.Main {
+	path, err := entityPath(strings.Join(args, "/Subscriptions/"))
+	if err != nil || path.Subscription == "" || path.Sub != fsm.Main {
 		return path, wrongCallf("name a subscription as TOPIC NAME or TOPIC/subscriptions/NAME, not %q", strings.Join(args, " "))
 	}
 	return path, nil

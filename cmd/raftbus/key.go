@@ -42,7 +42,7 @@ func (k *keyCommands) target(v *invocation) string {
 // run refuses an empty --entity, since an unset variable in a script must not make a key for everything.
 func (k *keyCommands) run(work func(*invocation) error) func(*cobra.Command, []string) error {
 	return k.flags.run(func(v *invocation) error {
-		if path := fsm.ParsePath(k.entity); v.given("entity") && (path.Name == "" || path != fsm.Path{Name: path.Name}) {
+		if path := fsm.ParsePath(k.entity); v.given("entity") && (path.Name == "" || path != fsm.Path{Name: path.Name} || fsm.CheckSegments(k.entity) != nil) {
 			return wrongCallf("--entity must name a queue or a topic, not %q", k.entity)
 		}
 		return work(v)

@@ -63,7 +63,10 @@ func newMoveCommand() *cobra.Command {
 		case move.Batch < 1 || move.Batch > largestBatch || wait == 0:
 			return wrongCallf("--batch must be from 1 to %d, and --wait above zero", largestBatch)
 		}
-		if move.To, err = entityPath(cmp.Or(to, v.args[0])); err != nil {
+		if !v.given("to") {
+			to = v.args[0]
+		}
+		if move.To, err = entityPath(to); err != nil {
 			return err
 		}
 		if move.Source, err = source.Open(from); err != nil {

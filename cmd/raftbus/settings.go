@@ -13,45 +13,20 @@ import (
 	"raftbus/transport/api"
 )
 
-// settingFlags has the flag of each setting. A back-quoted word in the usage names the value.
-var settingFlags = map[string]struct{ name, usage string }{
-	"LockDuration":                              {"lock-duration", "`DURATION` of a lock, up to 1h"},
-	"MaxDeliveryCount":                          {"max-delivery-count", "dead-letter a message after `N` deliveries"},
-	"RequiresSession":                           {"requires-session", "deliver in order within each session (fixed at creation)"},
-	"DefaultMessageTimeToLive":                  {"ttl", "messages expire after this `DURATION`, or forever"},
-	"DeadLetteringOnMessageExpiration":          {"dead-letter-expired", "dead-letter expired messages instead of dropping them"},
-	"DeadLetteringOnFilterEvaluationExceptions": {"dead-letter-filter-errors", "dead-letter a message on which a rule fails"},
-	"RequiresDuplicateDetection":                {"duplicate-detection", "drop messages whose id was seen before (fixed at creation)"},
-	"DuplicateDetectionHistoryTimeWindow":       {"duplicate-window", "`DURATION` for which ids are remembered"},
-	"ForwardTo":                                 {"forward-to", "pass messages on to this `ENTITY`; \"\" stops that"},
-	"ForwardDeadLetteredMessagesTo":             {"forward-dead-letters-to", "pass dead letters on to this `ENTITY`; \"\" stops that"},
-	"MaxSizeInMegabytes":                        {"max-size", "quota in `MEGABYTES`"},
-	"MaxMessageSizeInKilobytes":                 {"max-message-size", "largest message in `KILOBYTES`"},
-	"AutoDeleteOnIdle":                          {"auto-delete-on-idle", "delete the entity after this `DURATION` without use, or forever"},
-	"Status":                                    {"status", "`STATUS`: Active, Disabled, SendDisabled or ReceiveDisabled"},
-	"UserMetadata":                              {"user-metadata", "any `TEXT`"},
-	"EnableBatchedOperations":                   {"batched-operations", "only stored and reported"},
-	"EnablePartitioning":                        {"partitioning", "only stored and reported (fixed at creation)"},
-	"EnableExpress":                             {"express", "only stored and reported"},
-	"SupportOrdering":                           {"support-ordering", "only stored and reported"},
-	"Unmatched":                                 {"unmatched", "`CHOICE` for a message that no subscription matches: drop, dead-letter or reject"},
+// placeholders name a flag's value in the usage. pflag shows none for "bool".
+var placeholders = map[entities.Type]string{
+	entities.Boolean: "bool", entities.Integer: "N", entities.Duration: "DURATION", entities.Choice: "CHOICE", entities.Text: "TEXT",
 }
 
 // settingFlag checks its text, and enters it in the settings to send.
 type settingFlag struct {
 	setting entities.Setting
 	into    api.Settings
-	isBool  bool
 }
 
 func (f *settingFlag) String() string { return "" }
 
-func (f *settingFlag) Type() string {
-	if f.isBool {
-		return "bool"
-	}
-	return "string"
-}
+func (f *settingFlag) Type() string { return placeholders[f.setting.Type()] }
 
 func (f *settingFlag) Set(text string) error {
 	f.into[f.setting.Name] = text
@@ -85,26 +60,31 @@ func (f backoffFlag) Set(text string) error {
 func addSettingFlags(command *cobra.Command, kind fsm.Kind) api.Settings {
 	given, flags := api.Settings{}, command.Flags()
 	for _, setting := range entities.SettingsOf(kind) {
-		if text, hasFlag := settingFlags[setting.Name]; hasFlag {
-			_, isBool := setting.Value(new(fsm.Settings)).(bool)
-			if flag := flags.VarPF(&settingFlag{setting, given, isBool}, text.name, "", text.usage); isBool {
-				flag.NoOptDefVal = "true"
-			}
+		if setting.Flag == "" {
+			continue
+		}
+		flag := flags.VarPF(&settingFlag{setting, given}, setting.Flag, "", setting.Help)
+		switch setting.Type() {
+		case entities.Boolean:
+			flag.NoOptDefVal = "true"
+		case entities.Choice:
+			flag.Usage += ": " + strings.Join(setting.Choices(kind), ", ")
+			completeFlag(command, setting.Flag, completeWords(setting.Choices(kind)...))
+		}
+		if setting.Fixed {
+			flag.Usage += " (fixed at creation)"
 		}
 	}
-	completeFlag(command, "status", completeWords("Active", "Disabled", "SendDisabled", "ReceiveDisabled"))
-	if kind == fsm.Topic {
-		completeFlag(command, "unmatched", completeWords("drop", "dead-letter", "reject"))
-	} else {
+	if kind != fsm.Topic {
 		flags.Var(backoffFlag{given}, "retry-backoff", "a failed message waits `MIN..MAX`, doubling each time; none stops that")
 	}
 	return given
 }
 
 // showSetting writes durations for people.
-func showSetting(name string, value any) string {
+func showSetting(setting entities.Setting, value any) string {
 	text := fmt.Sprint(value)
-	if isSpan := strings.Contains(settingFlags[name].usage, "DURATION") || strings.HasPrefix(name, "RetryBackoff"); isSpan {
+	if setting.Type() == entities.Duration {
 		if parsed, err := duration.Parse(text); err == nil {
 			return duration.Short(parsed)
 		}

@@ -1,14 +1,12 @@
 package main
 
 import (
+	"errors"
 	"fmt"
-	"net/http"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"raftbus/cmd/raftbus/client"
-	"raftbus/cmd/raftbus/sleep"
 	"raftbus/fsm"
 	"raftbus/fsm/filter"
 	"raftbus/transport/api"
@@ -28,13 +26,9 @@ type sweeper struct {
 
 // sweepReport is the outcome of a whole purge or redrive.
 type sweepReport struct {
-	Entity   string `json:"entity"`
-	DryRun   bool   `json:"dryRun"`
-	Examined int64  `json:"examined"`
-	Messages int64  `json:"messages"`
-	Skipped  int64  `json:"skipped"`
-	// AtLeast says that a step's answer was lost, so that its messages may be missing from the counts.
-	AtLeast bool `json:"atLeast,omitempty"`
+	Entity string `json:"entity"`
+	DryRun bool   `json:"dryRun"`
+	client.Tally
 }
 
 func (s *sweeper) command(short, long string) *cobra.Command {
@@ -53,14 +47,14 @@ func (s *sweeper) command(short, long string) *cobra.Command {
 func newRedriveCommand() *cobra.Command {
 	s := &sweeper{ask: api.Sweep{Action: "redrive"}, past: "Redrove"}
 	return s.command("Move dead letters back to their own queue or subscription",
-		"It covers the dead letters that exist when it starts, so it ends even if they fail again.\n"+
+		"It counts the dead letters first and moves only those, so it ends even if they fail again.\n"+
 			"If its node fails, it carries on at another. `raftbus dead-letters` lists the reasons.")
 }
 
 func newPurgeCommand() *cobra.Command {
 	s := &sweeper{ask: api.Sweep{Action: "purge"}, past: "Purged"}
 	command := s.command("Delete an entity's messages: all, some or one",
-		"It covers the messages that exist when it starts, deferred and scheduled ones too, and leaves\n"+
+		"It counts the messages first, deferred and scheduled ones too, and deletes only those. It leaves\n"+
 			"those that are locked. For dead letters, name ENTITY/$deadletterqueue.")
 	s.yes = addConsent(command)
 	return command
@@ -109,20 +103,22 @@ func (s *sweeper) run(v *invocation) error {
 	if err != nil {
 		return err
 	}
-	// Fixing the end before anything changes keeps a repeated first step from reaching further.
-	if s.ask.Through == 0 {
-		probe, step := api.Sweep{Action: s.ask.Action, DryRun: true, Most: 1}, api.SweepStep{}
-		if err := nodes.Call(v.ctx, http.MethodPost, client.Endpoint("sweep", path), probe, &step); err != nil {
-			return err
-		}
-		s.ask.Through, nodes.Repeated = step.Through, false
-	}
-	if err := s.confirm(v, nodes, path, held); err != nil {
+	sweep, display := client.Sweep{Nodes: nodes, Path: path, Ask: s.ask}, newProgress()
+	found, err := sweep.Count(v.ctx, func(t client.Tally) {
+		display.show(t.Examined, held, fmt.Sprintf("%d of %d examined, %d selected", t.Examined, held, t.Messages))
+	})
+	display.clear()
+	if err != nil {
 		return err
 	}
-	report, err := s.steps(v, nodes, path, s.ask, held)
-	if err != nil {
-		return fmt.Errorf("stopped after %s; the same command does the rest: %w", counted(report.Messages, "message"), err)
+	report := sweepReport{Entity: path.String(), DryRun: s.ask.DryRun, Tally: found}
+	if found.Messages > 0 && !s.ask.DryRun {
+		if err := s.confirm(v, path, found.Messages, held); err != nil {
+			return err
+		}
+		if report.Tally, err = s.act(v, &sweep, found.Messages); err != nil {
+			return err
+		}
 	}
 	if s.sequence > 0 && report.Messages == 0 {
 		return fmt.Errorf("message %d of %s is not there, is locked or does not match", s.sequence, path)
@@ -130,49 +126,30 @@ func (s *sweeper) run(v *invocation) error {
 	return v.done(report, "%s", s.sentence(report))
 }
 
-func (s *sweeper) confirm(v *invocation, nodes *client.Failover, path fsm.Path, held int64) error {
-	if s.yes == nil || s.yes.given || s.ask.DryRun {
+func (s *sweeper) confirm(v *invocation, path fsm.Path, found, held int64) error {
+	switch {
+	case s.yes == nil:
 		return nil
-	}
-	if s.sequence > 0 {
+	case s.sequence > 0:
 		return s.yes.ask(v.ctx, "Delete message %d of %s on %s?", s.sequence, path, v.client.Node)
+	default:
+		return s.yes.ask(v.ctx, "Delete %d of the %s in %s on %s?", found, counted(max(held, found), "message"), path, v.client.Node)
 	}
-	trial := s.ask
-	trial.DryRun = true
-	found, err := s.steps(v, nodes, path, trial, held)
-	if nodes.Repeated = false; err != nil {
-		return err
-	}
-	return s.yes.ask(v.ctx, "Delete %d of the %s in %s on %s?", found.Messages, counted(held, "message"), path, v.client.Node)
 }
 
-func (s *sweeper) steps(v *invocation, nodes *client.Failover, path fsm.Path, ask api.Sweep, held int64) (sweepReport, error) {
-	const stepsPerSecond = 5
-	report, display := sweepReport{Entity: path.String(), DryRun: ask.DryRun}, newProgress()
+func (s *sweeper) act(v *invocation, sweep *client.Sweep, found int64) (client.Tally, error) {
+	display := newProgress()
 	defer display.clear()
-	paced := s.rate > 0 && !ask.DryRun
-	if paced {
-		ask.Most = max(s.rate/stepsPerSecond, 1)
+	tally, err := sweep.Act(v.ctx, s.rate, func(t client.Tally) {
+		display.show(t.Messages, found, fmt.Sprintf("%d of %d done", t.Messages, found))
+	})
+	if refusal, answered := errors.AsType[*client.Error](err); answered && refusal.Code == fsm.Conflict {
+		return tally, fmt.Errorf("stopped after %s: %w", counted(tally.Messages, "message"), err)
 	}
-	// An entity that never held a message has no last one to end at.
-	for done := ask.Through == 0; !done; {
-		var step api.SweepStep
-		began := time.Now()
-		if err := nodes.Call(v.ctx, http.MethodPost, client.Endpoint("sweep", path), ask, &step); err != nil {
-			return report, err
-		}
-		report.Examined += int64(step.Examined)
-		report.Messages += int64(step.Selected)
-		report.Skipped += int64(step.Skipped)
-		report.AtLeast = nodes.Repeated && !ask.DryRun
-		ask.From, done = step.Next, step.Done || step.Next > ask.Through
-		display.show(report.Examined, held, fmt.Sprintf("%d of %d examined, %d selected", report.Examined, held, report.Messages))
-		if paced && !done {
-			// Each step pays for itself, so an outage is not followed by a burst.
-			sleep.For(v.ctx, time.Duration(step.Selected)*time.Second/time.Duration(s.rate)-time.Since(began))
-		}
+	if err != nil {
+		return tally, fmt.Errorf("stopped after at least %s; the same command does the rest: %w", counted(tally.Messages, "message"), err)
 	}
-	return report, nil
+	return tally, nil
 }
 
 func (s *sweeper) sentence(report sweepReport) string {
@@ -180,12 +157,15 @@ func (s *sweeper) sentence(report sweepReport) string {
 	if report.DryRun {
 		verb = "Would " + s.ask.Action
 	}
-	if report.AtLeast {
-		verb += " at least"
+	if report.Approximate {
+		verb += " about"
 	}
 	text := fmt.Sprintf("%s %s from %s.", verb, counted(report.Messages, "message"), report.Entity)
 	if report.Skipped > 0 {
 		text += fmt.Sprintf(" Left %d that matched but are locked or have nowhere to go.", report.Skipped)
+	}
+	if report.Gone > 0 {
+		text += fmt.Sprintf(" Another %d had gone since the count.", report.Gone)
 	}
 	return text
 }

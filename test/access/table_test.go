@@ -162,6 +162,7 @@ func httpOperations(lock amqp.UUID) (operations []operation) {
 	add(manage, `{"name":"$Default","sql":"1=0"}`, "POST /$api/rule?path="+subscription, "PUT /$api/rule?path="+subscription)
 	add(manage, `{"rights":["manage"]}`, "POST /$api/key?name=new", "POST /$api/key?path=orders&name=new", "PATCH /$api/key?name=sender")
 	add(manage, "", "GET /$api/pprof/heap", "GET /$api/connections", "GET /$api/endpoints", "GET /$api/entities", "GET /$api/entities?path=events", "GET /$api/entity?path=orders",
+		"GET /$api/contents?path=orders",
 		"GET /$api/keys", "GET /$api/key?name=sender", "DELETE /$api/key?name=sender", "GET /$api/rules?path="+subscription,
 		"GET /$api/rule?name=$Default&path="+subscription, "DELETE /$api/rule?name=$Default&path="+subscription, "DELETE /$api/entity?path=carts")
 

@@ -163,10 +163,12 @@ func TestARedriveOutlivesItsNodeAndTheLeader(t *testing.T) {
 
 	s.ok("send orders/$deadletterqueue --direct --jsonl", s.lines(count, deadLetter))
 	redrive := leader.Spawn("redrive", "orders", "--rate", "750")
-	redrive.WaitOutput("examined")
+	redrive.WaitOutput("done")
 	leader.Kill()
 	if result := redrive.Result(); result.Code != 0 {
 		t.Fatalf("the redrive failed: %s", result.Stderr)
+	} else if !strings.Contains(result.Stdout, "Redrove 3000 messages") {
+		t.Errorf("the redrive reported: %s", result.Stdout)
 	}
 	redriven := decoded[[]jsonl.Message](s, "peek orders --all")
 	equal(t, "redriven", len(redriven), count)

@@ -165,6 +165,103 @@ test("redrives one reason, purges by filter and deletes one message, each only o
   assert.deepEqual(messages.map((message) => message.properties.n), [5, 6, 7, 8, 9, 0]);
 });
 
+/** Locks the oldest messages of a queue and returns their tokens. */
+async function lock(path, most) {
+  const { lockTokens } = await cluster.api("POST", "receive", { path }, { most, waitMilliseconds: 20_000 });
+  assert.equal(lockTokens.length, most);
+  return lockTokens;
+}
+
+test("purges only what it counted, and counts truly when an answer is lost", async (t) => {
+  await create("exact", "queue", { LockDuration: "1h" });
+  await cluster.send("exact", times(45, (n) => ({ body: `${n}` })));
+  const lockTokens = await lock("exact", 5);
+  const page = await signedIn(t);
+  const dialog = page.getByRole("dialog");
+  await visit(page, "entity", { path: "exact", tab: "messages" });
+  await press(page, "Purge…");
+  await see(dialog, "40 messages will be deleted");
+  await cluster.api("POST", "settle", { path: "exact" }, { lockTokens, release: true });
+  let lost = 0;
+  await page.route("**/sweep?*", async (route) => {
+    if (!route.request().postDataJSON().selection || lost > 0) return route.continue();
+    lost++;
+    await route.fetch();
+    await route.abort();
+  });
+  await press(dialog, "Purge 40 messages");
+  await see(dialog, "Deleted 40 messages.");
+  assert.deepEqual([lost, (await counts("exact")).ready], [1, 5]);
+});
+
+test("a double click or a second Enter destroys nothing", async (t) => {
+  await Promise.all([create("twice"), create("twice-topic", "topic")]);
+  await create("twice-topic/Subscriptions/s", "subscription");
+  await cluster.send("twice", times(7, (n) => ({ body: "x", properties: { n } })));
+  await cluster.placeDead("twice", times(7, (n) => ({ body: "x", properties: { n } })));
+  const page = await signedIn(t);
+  const dialog = page.getByRole("dialog");
+  const destructive = [];
+  page.on("request", (request) => {
+    if (request.method() === "DELETE" || (request.url().includes("/sweep?") && !request.postDataJSON().dryRun)) destructive.push(request.url());
+  });
+  const named = (name) => dialog.getByRole("button", { name, exact: true });
+  /** Waits until the button can be pressed, and gives it what a double click that began elsewhere ends with. */
+  async function secondClick(name) {
+    await named(name).click({ trial: true });
+    await named(name).hover();
+    await page.mouse.down({ clickCount: 2 });
+    await page.mouse.up({ clickCount: 2 });
+  }
+  for (const [tab, opener, confirm] of [["messages", "Purge…", "Purge 4 messages"], ["dead-letters", "Redrive all…", "Redrive 4 messages"]]) {
+    await visit(page, "entity", { path: "twice", tab });
+    await press(page, opener);
+    await see(dialog, "7 messages will");
+    const where = dialog.getByLabel("Only messages that match");
+    await where.fill("n < 4");
+    await named("Count").dblclick({ delay: 80 });
+    await see(dialog, "4 messages will");
+    for (const target of [where, where, named("Count"), named("Count")]) {
+      await named(confirm).click({ trial: true });
+      await target.press("Enter");
+    }
+    await secondClick(confirm);
+    await press(dialog, "Cancel");
+  }
+  await visit(page, "entity", { path: "twice-topic/Subscriptions/s", tab: "rules" });
+  await page.getByRole("button", { name: "Delete…" }).press("Enter");
+  await page.keyboard.press("Enter");
+  await dialog.waitFor({ state: "detached" });
+  await press(page, "Delete…");
+  await secondClick("Delete");
+  await press(dialog, "Cancel");
+  assert.deepEqual(destructive, []);
+  const { ready, deadLettered } = await counts("twice");
+  assert.deepEqual([ready, deadLettered], [7, 7]);
+});
+
+test("deleting a topic shows what it holds now, and deletes no more than that", async (t) => {
+  await create("growing", "topic");
+  const page = await signedIn(t);
+  const dialog = page.getByRole("dialog");
+  await visit(page, "entity", { path: "growing", tab: "settings" });
+  assert.ok(await page.getByLabel("Enable partitioning").isDisabled());
+  for (const name of ["a", "b"]) await create(`growing/Subscriptions/${name}`, "subscription");
+  await press(page, "Delete topic…");
+  await see(dialog, "its 2 subscriptions and 0 messages");
+  await cluster.send("growing", [{ body: "late" }]);
+  await dialog.getByLabel("to confirm").fill("growing");
+  await press(dialog, "Delete topic");
+  await see(dialog, "It was not deleted.");
+  await see(dialog, "its 2 subscriptions and 2 messages");
+  assert.equal((await counts("growing/Subscriptions/a")).ready, 1);
+  await cluster.send("growing", [{ body: "later" }]);
+  await dialog.getByLabel("Also delete").check();
+  await dialog.getByLabel("to confirm").fill("growing");
+  await press(dialog, "Delete topic");
+  await see(page, "Deleted growing.");
+});
+
 test("creates, edits, sends to and deletes entities, and tries a filter", async (t) => {
   const page = await signedIn(t);
   const dialog = page.getByRole("dialog");

@@ -49,6 +49,8 @@ try {
   ]) await visit(page, "entity", { path, tab }).then(() => shoot(tab, tab === "activity" ? 8000 : 1500));
   await press(page, "Redrive all…").then(() => shoot("redrive"));
   await press(page, "Cancel");
+  await press(page, "Purge all…").then(() => shoot("purge"));
+  await press(page, "Cancel");
   await press(page, "Send a message").then(() => shoot("send"));
 } finally {
   load.kill("SIGKILL");

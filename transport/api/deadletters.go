@@ -9,7 +9,6 @@ import (
 
 	"raftbus/broker"
 	"raftbus/fsm"
-	"raftbus/fsm/message"
 	"raftbus/transport/jsonl"
 )
 
@@ -85,57 +84,4 @@ func groupReasons(caller *broker.Client, r *http.Request) (any, error) {
 	}
 	groups.Sort()
 	return groups, nil
-}
-
-// Sweep is one step of a purge or a redrive. Repeat it, on any node, with From and Through set to
-// the answer's Next and Through, until Done. To repeat a step whose answer was lost does no harm.
-// For one message, set both to its sequence number.
-type Sweep struct {
-	// Action is "purge" or "redrive". A redrive takes an entity's path to mean its dead-letter queue.
-	Action string `json:"action"`
-	DryRun bool   `json:"dryRun,omitempty"`
-	// A Through of zero means the last message so far.
-	From    int64 `json:"from,omitempty"`
-	Through int64 `json:"through,omitempty"`
-	// Most limits the messages selected in this step.
-	Most int `json:"most,omitempty"`
-	// These narrow the selection. Where is an SQL filter.
-	Where   string  `json:"where,omitempty"`
-	Reason  *string `json:"reason,omitempty"`
-	Session *string `json:"session,omitempty"`
-}
-
-// SweepStep is the answer to a Sweep.
-type SweepStep struct {
-	Examined int `json:"examined"`
-	// Selected were acted on, or in a dry run would have been. Skipped matched, but are locked or have nowhere to go.
-	Selected int   `json:"selected"`
-	Skipped  int   `json:"skipped"`
-	Next     int64 `json:"next"`
-	Through  int64 `json:"through"`
-	Done     bool  `json:"done"`
-}
-
-func optional(text *string) message.Value {
-	if text == nil {
-		return message.Value{}
-	}
-	return message.StringValue(*text)
-}
-
-func sweep(caller *broker.Client, r *http.Request, ask *Sweep) (any, error) {
-	path, command := pathOf(r), fsm.Sweep{
-		DryRun: ask.DryRun, From: ask.From, Through: ask.Through, Most: ask.Most,
-		Where: ask.Where, Reason: optional(ask.Reason), SessionID: optional(ask.Session),
-	}
-	switch {
-	case min(ask.From, ask.Through, int64(ask.Most)) < 0:
-		return nil, invalid("from, through and most must not be negative.")
-	case ask.Action == "redrive":
-		path, command.Action = deadLettersOf(r), fsm.Redrive
-	case ask.Action != "purge":
-		return nil, invalid("The action %.40q is not purge or redrive.", ask.Action)
-	}
-	step, err := caller.Sweep(r.Context(), path, command)
-	return SweepStep{Examined: step.Examined, Selected: step.Selected, Skipped: step.Skipped, Next: step.Next, Through: step.Through, Done: step.Done}, err
 }

@@ -2,9 +2,8 @@ package api
 
 import (
 	"cmp"
-	"fmt"
 	"io"
-	"maps"
+	"math"
 	"net/http"
 	"slices"
 	"strings"
@@ -33,10 +32,6 @@ type Entity struct {
 	UpdatedAt      time.Time `json:"updatedAt"`
 	AccessedAt     time.Time `json:"accessedAt,omitzero"`
 }
-
-// Settings go by the names in the entities file, such as LockDuration. Durations are written as
-// PT30S, and read as 30s too.
-type Settings map[string]any
 
 // Counts are what an entity holds now. Active is Ready, Locked, Deferred and Retrying together.
 type Counts struct {
@@ -112,32 +107,6 @@ func parseKind(name string) (fsm.Kind, error) {
 		return kinds[at], nil
 	}
 	return 0, invalid("The kind %.40q is not queue, topic or subscription.", name)
-}
-
-func settingsOf(kind fsm.Kind, stored *fsm.Settings) Settings {
-	settings := Settings{}
-	for _, setting := range entities.SettingsOf(kind) {
-		settings[setting.Name] = setting.Value(stored)
-	}
-	return settings
-}
-
-func (s Settings) storeIn(kind fsm.Kind, stored *fsm.Settings) error {
-	known := entities.SettingsOf(kind)
-	for _, name := range slices.Sorted(maps.Keys(s)) {
-		at := slices.IndexFunc(known, func(setting entities.Setting) bool { return strings.EqualFold(setting.Name, name) })
-		if at < 0 {
-			return invalid("A %s has no setting %.100q.", KindName(kind), name)
-		}
-		switch s[name].(type) {
-		case nil, []any, map[string]any:
-			return invalid("%s must be a string, a number, true or false.", known[at].Name)
-		}
-		if err := known[at].Parse(stored, fmt.Sprint(s[name])); err != nil {
-			return invalid("%s: %v.", known[at].Name, err)
-		}
-	}
-	return nil
 }
 
 func describe(info *fsm.EntityInfo) Entity {
@@ -249,7 +218,7 @@ func (s *server) createEntity(caller *broker.Client, r *http.Request, change *En
 		return nil, err
 	}
 	definition := fsm.Definition{Kind: kind, Path: pathOf(r), Settings: fsm.DefaultSettings(s.Broker.Tier())}
-	if err := change.Settings.storeIn(kind, &definition.Settings); err != nil {
+	if err := s.storeSettings(change.Settings, kind, &definition.Settings); err != nil {
 		return nil, err
 	}
 	for i := range change.Rules {
@@ -263,7 +232,7 @@ func (s *server) createEntity(caller *broker.Client, r *http.Request, change *En
 	return describe(&info), err
 }
 
-func updateEntity(caller *broker.Client, r *http.Request, change *EntityChange) (any, error) {
+func (s *server) updateEntity(caller *broker.Client, r *http.Request, change *EntityChange) (any, error) {
 	info, err := caller.UpdateEntity(r.Context(), pathOf(r), func(info *fsm.EntityInfo) error {
 		switch {
 		case change.Kind != "" && change.Kind != KindName(info.Kind):
@@ -273,13 +242,31 @@ func updateEntity(caller *broker.Client, r *http.Request, change *EntityChange) 
 		case len(change.Rules) > 0:
 			return invalid("An update changes no rules. Change them one at a time.")
 		}
-		return change.Settings.storeIn(info.Kind, &info.Settings)
+		return s.storeSettings(change.Settings, info.Kind, &info.Settings)
 	})
 	return describe(&info), err
 }
 
+// Contents are what would go with an entity. Given as the parameters of its deletion, they are the most that may go.
+type Contents = broker.Contents
+
+func showContents(caller *broker.Client, r *http.Request) (any, error) {
+	return caller.Contents(r.Context(), pathOf(r))
+}
+
 func deleteEntity(caller *broker.Client, r *http.Request) (any, error) {
-	return struct{}{}, caller.DeleteEntity(r.Context(), pathOf(r))
+	q := queryOf(r)
+	var confirmed *Contents
+	if q.Has("id") {
+		const unlimited = math.MaxInt64
+		confirmed = &Contents{ID: q.Get("id"), Messages: q.number("messages", unlimited, unlimited), Subscriptions: q.number("subscriptions", unlimited, unlimited)}
+	} else if q.Has("messages") || q.Has("subscriptions") {
+		q.err = invalid("messages and subscriptions go with id.")
+	}
+	if q.err != nil {
+		return nil, q.err
+	}
+	return struct{}{}, caller.DeleteEntity(r.Context(), pathOf(r), confirmed)
 }
 
 func (s *server) apply(caller *broker.Client, r *http.Request) (any, error) {
@@ -287,7 +274,10 @@ func (s *server) apply(caller *broker.Client, r *http.Request) (any, error) {
 		return nil, err
 	}
 	q := queryOf(r)
-	dryRun := q.flag("dryRun")
+	options := entities.Options{DryRun: q.flag("dryRun"), RiskDigest: q.Get("riskDigest")}
+	if q.Has("riskDigest") && options.RiskDigest == "" {
+		q.err = invalid("riskDigest is empty. Give that of a dry run, or leave it out.")
+	}
 	content, err := io.ReadAll(io.LimitReader(r.Body, entities.MaxFileSize+1))
 	if err != nil || len(content) > entities.MaxFileSize {
 		return nil, invalid("The file did not arrive whole, or exceeds %d bytes.", entities.MaxFileSize)
@@ -295,8 +285,8 @@ func (s *server) apply(caller *broker.Client, r *http.Request) (any, error) {
 	if q.err != nil {
 		return nil, q.err
 	}
-	report, err := entities.Apply(r.Context(), s.Broker.Unchecked(), content, dryRun)
-	if !dryRun {
+	report, err := entities.Apply(r.Context(), s.Broker.Unchecked(), content, options)
+	if !options.DryRun {
 		for _, change := range report.Changes {
 			caller.Audit("apply: "+string(change.Action), change.Path, "finished", err == nil)
 		}

@@ -14,13 +14,19 @@ type Identity struct {
 	Tier   string   `json:"tier"`
 	// Defaults are the settings of a new entity, by kind.
 	Defaults map[string]Settings `json:"defaults"`
+	// Settings describe those of each kind.
+	Settings map[string][]SettingInfo `json:"settings"`
 }
 
 func (s *server) whoAmI(caller *broker.Client, r *http.Request) (any, error) {
 	tier := s.Broker.Tier()
-	identity := Identity{Rights: listed(caller.Rights(pathOf(r)).Names()), Node: s.Cluster.Name(), Tier: tier.String(), Defaults: map[string]Settings{}}
+	identity := Identity{
+		Rights: listed(caller.Rights(pathOf(r)).Names()), Node: s.Cluster.Name(), Tier: tier.String(),
+		Defaults: map[string]Settings{}, Settings: map[string][]SettingInfo{},
+	}
 	for _, kind := range kinds {
 		identity.Defaults[KindName(kind)] = settingsOf(kind, new(fsm.DefaultSettings(tier)))
+		identity.Settings[KindName(kind)] = describeSettings(kind)
 	}
 	return identity, nil
 }

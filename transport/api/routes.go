@@ -17,12 +17,13 @@ func (s *server) handleNamespace() {
 	s.handle(get, "connections", s.connections) // -> Connections
 	s.handle(get, "endpoints", s.endpoints)     // -> Endpoints
 
-	s.handle(get, "entities", s.listEntities)                  // kind, search, sort; with a topic's path, its subscriptions -> EntityPage
-	s.handle(get, "entity", showEntity)                        // -> Entity
-	s.handle(post, "entity", withBody(manage, s.createEntity)) // EntityChange -> Entity
-	s.handle(patch, "entity", withBody(manage, updateEntity))  // EntityChange -> Entity
-	s.handle(remove, "entity", deleteEntity)
-	s.handle(post, "apply", s.apply) // dryRun; an entities file -> entities.Report
+	s.handle(get, "entities", s.listEntities)                   // kind, search, sort; with a topic's path, its subscriptions -> EntityPage
+	s.handle(get, "entity", showEntity)                         // -> Entity
+	s.handle(post, "entity", withBody(manage, s.createEntity))  // EntityChange -> Entity
+	s.handle(patch, "entity", withBody(manage, s.updateEntity)) // EntityChange -> Entity
+	s.handle(get, "contents", showContents)                     // -> Contents
+	s.handle(remove, "entity", deleteEntity)                    // id, messages, subscriptions, as in Contents
+	s.handle(post, "apply", s.apply)                            // dryRun, riskDigest; an entities file -> entities.Report
 
 	s.handle(get, "rules", listRules)                              // -> RulePage
 	s.handle(get, "rule", showRule)                                // name -> Rule

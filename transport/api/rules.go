@@ -107,6 +107,9 @@ func showRule(caller *broker.Client, r *http.Request) (any, error) {
 }
 
 func putRule(caller *broker.Client, r *http.Request, given *Rule) (any, error) {
+	if given.Name == "" {
+		return nil, invalid("The rule needs a name.")
+	}
 	rule, err := given.stored()
 	if err == nil {
 		rule, err = caller.PutRule(r.Context(), pathOf(r), rule, r.Method == http.MethodPut)

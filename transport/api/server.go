@@ -55,6 +55,8 @@ func (s *server) handle(method, pattern string, serve endpoint) {
 		defer caller.Close()
 		if err := caller.PutToken(r.Context(), "sb://raftbus/"+url.PathEscape(pathOf(r).String()), r.Header.Get("Authorization")); err != nil {
 			writeError(w, err)
+		} else if err := fsm.CheckSegments(r.URL.Query().Get("path")); err != nil && method != http.MethodGet {
+			writeError(w, err)
 		} else if body, err := serve(caller, r); err != nil {
 			writeError(w, err)
 		} else if write, isDownload := body.(download); isDownload {

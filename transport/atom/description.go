@@ -58,10 +58,14 @@ func readSettings(description *element, kind fsm.Kind, settings *fsm.Settings) e
 func updatedSettings(description *element, current *fsm.EntityInfo, tier fsm.Tier) (fsm.Settings, error) {
 	before := &current.Settings
 	settings := fsm.DefaultSettings(tier)
-	settings.Extensions = before.Extensions
-	// Settings that are fixed at creation cannot return to a default, and an older client does not know the message size.
-	settings.RequiresSession, settings.RequiresDuplicateDetection = before.RequiresSession, before.RequiresDuplicateDetection
-	settings.EnablePartitioning, settings.MaxMessageSizeInKilobytes = before.EnablePartitioning, before.MaxMessageSizeInKilobytes
+	for _, setting := range entities.SettingsOf(current.Kind) {
+		// No SDK knows raftbus's own settings, and those that are fixed at creation cannot return to a default.
+		if setting.Extension || setting.Fixed {
+			setting.Copy(&settings, before)
+		}
+	}
+	// An older client does not know the message size.
+	settings.MaxMessageSizeInKilobytes = before.MaxMessageSizeInKilobytes
 	if err := readSettings(description, current.Kind, &settings); err != nil {
 		return settings, err
 	}

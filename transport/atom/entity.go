@@ -50,7 +50,7 @@ func (c *call) getEntity() error {
 	return err
 }
 
-func (c *call) deleteEntity() error { return c.client.DeleteEntity(c.request.Context(), c.path) }
+func (c *call) deleteEntity() error { return c.client.DeleteEntity(c.request.Context(), c.path, nil) }
 
 func (c *call) putEntity() error {
 	expected, kind := []string{descriptionName(fsm.Subscription)}, fsm.Subscription

@@ -57,13 +57,16 @@ var operations = map[resource]map[string]func(*call) error{
 	subscriptionList: {http.MethodGet: func(c *call) error { return c.listEntities(fsm.Subscription) }},
 	queueOrTopic:     {http.MethodGet: (*call).getEntity, http.MethodPut: (*call).putEntity, http.MethodDelete: (*call).deleteEntity},
 	oneSubscription:  {http.MethodGet: (*call).getEntity, http.MethodPut: (*call).putEntity, http.MethodDelete: (*call).deleteEntity},
-	// The Go SDK puts a rule without a name to the list.
+	// To create $Default, the Go SDK puts it to the list and names it only in the body.
 	ruleList: {http.MethodGet: (*call).listRules, http.MethodPut: (*call).putRule},
 	oneRule:  {http.MethodGet: (*call).getRule, http.MethodPut: (*call).putRule, http.MethodDelete: (*call).deleteRule},
 }
 
 func (c *call) serve() error {
 	if operation := operations[c.resource][c.request.Method]; operation != nil {
+		if err := fsm.CheckSegments(c.request.URL.Path); err != nil && c.request.Method != http.MethodGet && c.resource != ruleList {
+			return err
+		}
 		return operation(c)
 	}
 	for _, method := range []string{http.MethodGet, http.MethodPut, http.MethodDelete} {
@@ -171,8 +174,11 @@ func (c *call) putRule() error {
 	if err != nil {
 		return BadRequest(err)
 	}
-	if c.rule != "" {
+	switch {
+	case c.rule != "":
 		rule.Name = c.rule
+	case c.updates() || description.child("Name").text() == "":
+		return fsm.Errorf(fsm.InvalidArgument, "The path names no rule. Put the rule's name after '/Rules/'.")
 	}
 	if rule, err = c.client.PutRule(c.request.Context(), c.path, rule, c.updates()); err == nil {
 		c.sendStored(c.ruleEntry(&rule))

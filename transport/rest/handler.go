@@ -30,6 +30,10 @@ func New(b *broker.Broker, next http.Handler) http.Handler {
 		c.client = b.Connect(broker.Peer{Address: r.RemoteAddr, Protocol: broker.HTTP})
 		defer c.client.Close()
 		err := c.client.AuthenticateRequest(r.Context(), r.URL.Path, r.Header.Get("Authorization"))
+		// All but a send take messages away, so the path must leave no doubt from where.
+		if refusal := fsm.CheckSegments(c.entity); err == nil && refusal != nil && !c.sends {
+			err = refusal
+		}
 		if err == nil {
 			err = operation(r.Context())
 		}
@@ -47,8 +51,11 @@ type call struct {
 	request  *http.Request
 	client   *broker.Client
 	tier     fsm.Tier
-	path     fsm.Path
-	token    fsm.LockToken
+	// entity is the text of path.
+	entity string
+	path   fsm.Path
+	sends  bool
+	token  fsm.LockToken
 }
 
 // route returns nil for a request that is not of this API.
@@ -63,12 +70,13 @@ func (c *call) route() func(context.Context) error {
 			return false
 		}
 		entity, err := url.PathUnescape(strings.Join(segments[:at], "/"))
-		c.path = fsm.ParsePath(entity)
+		c.entity, c.path = entity, fsm.ParsePath(entity)
 		return err == nil
 	}
 	var byMethod map[string]func(context.Context) error
 	switch {
 	case below(0):
+		c.sends = true
 		byMethod = map[string]func(context.Context) error{http.MethodPost: c.send}
 	case strings.EqualFold(last, "head") && below(1):
 		byMethod = map[string]func(context.Context) error{http.MethodPost: c.peekLock, http.MethodDelete: c.receiveAndDelete}

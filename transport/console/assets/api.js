@@ -13,6 +13,8 @@ const patienceMilliseconds = 60_000;
 
 /** @type {User | null} */
 let signedIn = JSON.parse(sessionStorage.getItem("user") ?? "null");
+// A tab that signed in before the node was upgraded lacks the descriptions of the settings.
+if (!signedIn?.settings) signedIn = null;
 
 export const isSignedIn = () => signedIn !== null;
 

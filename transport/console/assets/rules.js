@@ -4,7 +4,7 @@ import { div, fill, h, reload, span } from "./dom.js";
 import { text, words } from "./format.js";
 import { facts } from "./messages.js";
 import { messageEditor } from "./send.js";
-import { ask, badge, button, card, field, form, heading, input, pager, problem, table, textarea } from "./widgets.js";
+import { ask, badge, button, card, confirmButton, field, form, heading, input, pager, problem, table, textarea } from "./widgets.js";
 
 /** @import { Message, Rule } from "./types.js" */
 
@@ -61,8 +61,12 @@ function editRule(path, existing) {
 }
 
 /** @param {string} path @param {Rule} rule */
-const deleteRule = (path, { name }) => ask(`Delete the rule ${name}?`, [h("p", {}, "Messages that only this rule matches will no longer reach the subscription.")],
-  "Delete", () => call("DELETE", "rule", { path, name }).then(reload), "destroy");
+function deleteRule(path, { name }) {
+  const confirm = confirmButton("Delete", "destroy");
+  ask(`Delete the rule ${name}?`, [h("p", {}, "Messages that only this rule matches will no longer reach the subscription.")],
+    confirm.element, () => call("DELETE", "rule", { path, name }).then(reload));
+  confirm.offer();
+}
 
 /** @param {string} path */
 export function rulesTab(path) {

@@ -1,54 +1,39 @@
-// Creates, edits and deletes entities. The node says which settings each kind has.
-import { call, user } from "./api.js";
-import { div, h, reload, route } from "./dom.js";
-import { duration, plural, words } from "./format.js";
-import { ask, button, card, field, form, input, select, toast } from "./widgets.js";
+// Creates, edits and deletes entities. The node says which settings each kind has, and what they are.
+import { call, get, Refusal, user } from "./api.js";
+import { div, fill, h, reload, route } from "./dom.js";
+import { capital, duration, explain, plural, words } from "./format.js";
+import { ask, button, card, confirmButton, field, form, input, select, toast } from "./widgets.js";
 
-/** @import { Entity, Kind, Settings } from "./types.js" */
+/** @import { Contents, Entity, Kind, SettingInfo, Settings } from "./types.js" */
 
-const fixedAtCreation = ["RequiresSession", "RequiresDuplicateDetection"];
-/** Kept for SDKs that set them, and without effect. */
-const inert = ["EnableBatchedOperations", "EnablePartitioning", "EnableExpress", "SupportOrdering"];
-/** The settings that are shown first, in this order. */
-const common = ["LockDuration", "MaxDeliveryCount", "RetryBackoffMin", "RetryBackoffMax", "DefaultMessageTimeToLive", "MaxSizeInMegabytes", "Unmatched", "Status"];
+/** @param {SettingInfo} info @param {Settings[string]} value */
+function controlFor({ type, choices = [] }, value) {
+  if (type === "choice") return select(choices.map((choice) => [choice, words(choice)]), String(value));
+  if (type === "integer") return input({ type: "number", min: 1, required: true, value });
+  return type === "duration" ? input({ value: duration(String(value)), required: true }) : input({ value });
+}
 
-/** @type {Record<string, string>} */
-const hints = {
-  LockDuration: "Such as 30s or 5m; at most 1h.",
-  MaxDeliveryCount: "Then the message is dead-lettered.",
-  RetryBackoffMin: "The wait after a first failure; 0s for none.",
-  RetryBackoffMax: "The wait doubles up to this.",
-  DefaultMessageTimeToLive: "Such as 14d, or forever.",
-  Unmatched: "For messages that no subscription takes.",
-};
-
-/** @param {Kind} kind @param {string} name @param {string | number} value */
-function controlFor(kind, name, value) {
-  const statuses = ["Active", "Disabled", ...(kind === "subscription" ? [] : ["SendDisabled"]), ...(kind === "topic" ? [] : ["ReceiveDisabled"])];
-  if (name === "Status") return select(statuses.map((status) => [status, words(status)]), String(value));
-  if (name === "Unmatched") return select([["drop", "Drop"], ["dead-letter", "Dead-letter"], ["reject", "Reject"]], String(value));
-  if (typeof value === "number") return input({ type: "number", min: 1, required: true, value });
-  const isDuration = String(user().defaults[kind][name]).startsWith("P");
-  return input({ value: isDuration ? duration(value) : value, required: isDuration });
+/** @param {SettingInfo} info @param {Settings[string]} value @param {boolean} exists */
+function settingEntry(info, value, exists) {
+  const { name, type, fixed, help } = info;
+  const hint = `${capital(help)}.${fixed ? " Fixed at creation." : ""}`;
+  const disabled = exists && Boolean(fixed);
+  if (type === "boolean") {
+    const box = input({ type: "checkbox", checked: value, disabled });
+    return { ...info, element: div("field", h("label", { class: "check" }, box, words(name)), h("small", {}, hint)), initial: value, read: () => box.checked };
+  }
+  const control = Object.assign(controlFor(info, value), { disabled });
+  return { ...info, element: field(words(name), control, hint), initial: control.value, read: () => control.value };
 }
 
 /** @param {Kind} kind @param {Settings} settings @param {boolean} exists */
 function settingsEditor(kind, settings, exists) {
-  const names = [...new Set([...common, ...Object.keys(settings)])].filter((name) => name in settings && !inert.includes(name));
-  const entries = names.map((name) => {
-    const value = settings[name];
-    if (typeof value === "boolean") {
-      const box = input({ type: "checkbox", checked: value, disabled: exists && fixedAtCreation.includes(name) });
-      return { name, isFlag: true, element: h("label", { class: "check" }, box, words(name)), initial: value, read: () => box.checked };
-    }
-    const control = controlFor(kind, name, value);
-    return { name, isFlag: false, element: field(words(name), control, hints[name]), initial: control.value, read: () => control.value };
-  });
-  /** @param {(entry: typeof entries[0]) => boolean} wanted */
+  const entries = user().settings[kind].filter(({ name, inert }) => name in settings && !inert).map((info) => settingEntry(info, settings[info.name], exists));
+  /** @param {(entry: SettingInfo) => boolean | undefined} wanted */
   const grid = (wanted) => div("grid", entries.filter(wanted).map((entry) => entry.element));
   return {
-    main: [grid(({ name }) => common.includes(name)), grid(({ isFlag }) => isFlag)],
-    rest: grid(({ name, isFlag }) => !isFlag && !common.includes(name)),
+    main: [grid(({ type, common }) => type !== "boolean" && common), grid(({ type }) => type === "boolean")],
+    rest: grid(({ type, common }) => type !== "boolean" && !common),
     // Sending only what changed leaves another person's change to other settings in place.
     changes: () => Object.fromEntries(entries.filter((entry) => entry.read() !== entry.initial).map((entry) => [entry.name, entry.read()])),
   };
@@ -72,15 +57,48 @@ export function createEntity(kind, topic) {
 }
 
 /** @param {Entity} entity */
-function deleteEntity({ path, kind, subscriptions }) {
+function deleteEntity({ path, kind }) {
   const typed = input({ required: true });
-  const loss = kind === "topic" ? `its ${plural(subscriptions, "subscription")} and all their messages` : "all its messages and dead letters";
-  ask(`Delete ${path}?`, [h("p", {}, `This deletes the ${kind} with ${loss}. It cannot be undone.`), field(`Type ${path} to confirm`, typed)], `Delete ${kind}`, async () => {
-    if (typed.value.trim().toLowerCase() !== path.toLowerCase()) throw new Error("That is not its name.");
-    await call("DELETE", "entity", { path });
+  const loss = h("p", { role: "status" });
+  const confirm = confirmButton(`Delete ${kind}`, "destroy");
+  // An entity that is still being filled would otherwise outgrow every count.
+  const anyway = input({ type: "checkbox" });
+  const anywayLabel = h("label", { class: "check", hidden: true }, anyway, "Also delete the messages that arrive from now on");
+  /** The most that the user agrees to lose. @type {Contents | undefined} */
+  let shown;
+
+  async function countAfresh() {
+    confirm.withdraw();
+    fill(loss, "Counting…");
+    try {
+      shown = await get("contents", { path });
+    } catch (error) {
+      return fill(loss, explain(error));
+    }
+    const subscriptions = kind === "topic" && `its ${plural(shown.subscriptions, "subscription")} and `;
+    fill(loss, `This deletes the ${kind} with `, subscriptions, `${plural(shown.messages, "message")}, counting dead letters. It cannot be undone.`);
+    confirm.offer();
+  }
+
+  async function remove() {
+    if (!shown || typed.value.trim().toLowerCase() !== path.toLowerCase()) throw new Error("That is not its name.");
+    try {
+      await call("DELETE", "entity", { path, ...shown, messages: anyway.checked ? undefined : shown.messages });
+    } catch (error) {
+      if (error instanceof Refusal && error.status === 409) {
+        // The name must be typed again, so that one more press does not agree to a count that was never read.
+        typed.value = "";
+        anywayLabel.hidden = false;
+        await countAfresh();
+      }
+      throw error;
+    }
     toast(`Deleted ${path}.`);
     location.hash = route("entities");
-  }, "destroy");
+  }
+
+  ask(`Delete ${path}?`, [loss, field(`Type ${path} to confirm`, typed), anywayLabel], confirm.element, remove);
+  void countAfresh();
 }
 
 /** @param {Entity} entity */

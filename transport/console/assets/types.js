@@ -3,6 +3,9 @@
 /**
  * @typedef {"queue" | "topic" | "subscription"} Kind
  * @typedef {Record<string, string | number | boolean>} Settings
+ * @typedef {{name: string, type: "boolean" | "integer" | "duration" | "choice" | "text", choices?: string[], help: string,
+ *   fixed?: boolean, common?: boolean, inert?: boolean}} SettingInfo
+ * @typedef {{id: string, messages: number, subscriptions: number}} Contents
  * @typedef {Record<"active" | "ready" | "locked" | "deferred" | "retrying" | "scheduled" | "deadLettered" |
  *   "transferDeadLettered" | "bytes" | "sessions" | "receivers", number>} Counts
  * @typedef {Record<"enqueued" | "delivered" | "completed" | "abandoned" | "deadLettered" | "locksExpired" |
@@ -21,7 +24,8 @@
  * @typedef {{name?: string, sql?: string, parameters?: Record<string, Value>, action?: string, actionParameters?: Record<string, Value>,
  *   correlation?: {fields?: Record<string, string>, properties?: Record<string, Value>}}} Rule
  * @typedef {{reason: string, count: number, description: string, sequenceNumber: number, enqueuedTime: string}} Reason
- * @typedef {{examined: number, selected: number, skipped: number, next: number, through: number, done: boolean}} SweepStep
+ * @typedef {{examined: number, selected: number, skipped: number, next: number, through: number, done: boolean,
+ *   selection?: string, gone: number, total: number}} SweepStep
  * @typedef {{id: string, messages: number, holderNode?: string, lockedUntil?: string, stateBytes: number}} Session
  * @typedef {{path: string, receiving: boolean, sessionId?: string, locks: number}} Link
  * @typedef {{node: string, address: string, since: string, keys: string, links: Link[]}} Connection
@@ -32,10 +36,11 @@
  *   unfinalized: boolean, problem?: string, nodes: Member[]}} Status
  *
  * @typedef {object} Answers What each endpoint answers to GET.
- * @property {{rights: string[], defaults: Record<Kind, Settings>}} whoami
+ * @property {{rights: string[], defaults: Record<Kind, Settings>, settings: Record<Kind, SettingInfo[]>}} whoami
  * @property {Status} status
  * @property {EntityPage} entities
  * @property {Entity} entity
+ * @property {Contents} contents
  * @property {{rules: Rule[]}} rules
  * @property {{messages: Message[]}} messages
  * @property {{sessions: Session[]}} sessions

@@ -107,9 +107,35 @@ export function modal(title, content) {
   return dialog;
 }
 
-/** A dialog that closes once its action has worked. @param {string} title @param {Child[]} fields @param {string} verb @param {() => Promise<unknown>} action */
-export function ask(title, fields, verb, action, tone = "primary") {
-  const buttons = div("buttons", button("Cancel", () => dialog.close()), h("button", { class: tone }, verb));
+/** Longer than the gap within a double click, and shorter than it takes to read the question. */
+const armingMilliseconds = 600;
+
+/**
+ * A button for what cannot be undone. It wakes a moment after it is offered and ignores the second click of
+ * a double click, so that a press that was meant for whatever stood there before does not land on it.
+ * @param {string} label @param {string} tone @param {() => unknown} [onclick] Without it, the button submits its form.
+ */
+export function confirmButton(label, tone, onclick) {
+  const element = h("button", { type: onclick ? "button" : "submit", class: tone, disabled: true }, label);
+  element.addEventListener("click", (event) => (event.detail > 1 ? event.preventDefault() : onclick?.()));
+  let arming = 0;
+  /** @param {string} [text] */
+  function withdraw(text) {
+    clearTimeout(arming);
+    element.disabled = true;
+    if (text) element.textContent = text;
+  }
+  /** @param {string} [text] */
+  function offer(text) {
+    withdraw(text);
+    arming = setTimeout(() => (element.disabled = false), armingMilliseconds);
+  }
+  return { element, offer, withdraw };
+}
+
+/** A dialog that closes once its action has worked. @param {string} title @param {Child[]} fields @param {string | HTMLButtonElement} submit @param {() => Promise<unknown>} action */
+export function ask(title, fields, submit, action) {
+  const buttons = div("buttons", button("Cancel", () => dialog.close()), typeof submit === "string" ? h("button", { class: "primary" }, submit) : submit);
   /** @type {HTMLDialogElement} */
   const dialog = modal(title, form(() => action().then(() => dialog.close()), ...fields, buttons));
 }

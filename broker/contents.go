@@ -1,0 +1,54 @@
+package broker
+
+import (
+	"context"
+	"fmt"
+
+	"raftbus/fsm"
+)
+
+// Contents are what would go with an entity that is deleted.
+type Contents struct {
+	// ID tells the entity from any other that had or will have its name.
+	ID string `json:"id"`
+	// Messages counts those in every state, and for a topic those of its subscriptions too.
+	Messages      int64 `json:"messages"`
+	Subscriptions int64 `json:"subscriptions"`
+}
+
+// ContentsOf counts what an entity of the machine holds.
+func ContentsOf(m *fsm.Machine, info *fsm.EntityInfo) Contents {
+	// The time of creation tells apart the entities that get one number before and after a restore.
+	contents := Contents{ID: fmt.Sprintf("%d-%d", info.ID, info.CreatedAt), Messages: info.Messages(), Subscriptions: int64(info.Subscriptions)}
+	for _, subscription := range m.Entities(fsm.Subscription, info.ID, 0, info.Subscriptions) {
+		contents.Messages += subscription.Messages()
+	}
+	return contents
+}
+
+// Contents needs the Manage right.
+func (c *Client) Contents(ctx context.Context, path fsm.Path) (contents Contents, err error) {
+	info, err := c.Entity(ctx, path)
+	if err == nil {
+		c.broker.cluster.View(func(m *fsm.Machine) { contents = ContentsOf(m, &info) })
+	}
+	return contents, err
+}
+
+// checkWithin refuses to delete more than a user has agreed to.
+func (now Contents) checkWithin(confirmed *Contents, path fsm.Path) error {
+	switch {
+	case now.ID != confirmed.ID:
+		return errMadeAgain(path)
+	case now.Subscriptions > confirmed.Subscriptions:
+		return fsm.Errorf(fsm.Conflict, "'%s' has gained subscriptions since they were counted, and now has %d. It was not deleted.", path, now.Subscriptions)
+	case now.Messages > confirmed.Messages:
+		return fsm.Errorf(fsm.Conflict, "'%s' has gained messages since they were counted, and now holds %d. It was not deleted.", path, now.Messages)
+	default:
+		return nil
+	}
+}
+
+func errMadeAgain(path fsm.Path) error {
+	return fsm.Errorf(fsm.Conflict, "'%s' was deleted and made again since its messages were counted. The new one was left alone.", path.Entity())
+}

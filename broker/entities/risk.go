@@ -1,0 +1,43 @@
+package entities
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+
+	"raftbus/fsm/filter"
+)
+
+// Risk is a way in which a change can make messages get lost.
+type Risk struct {
+	// Setting is empty for a change of a rule.
+	Setting string `json:"setting,omitempty"`
+	Effect  string `json:"effect"`
+}
+
+// ruleRisk is the risk of changing or deleting one of the entry's rules.
+func (e *entry) ruleRisk(action Action) []Risk {
+	takesAll := slices.ContainsFunc(e.Rules, func(rule filter.Rule) bool {
+		return rule.Action == "" && (rule.Kind == filter.True || rule.Expression == trueExpression)
+	})
+	switch {
+	case action == Create || takesAll:
+		return nil
+	case action == Delete:
+		return []Risk{{Effect: "messages that only this rule matches will no longer reach the subscription"}}
+	default:
+		// Whether one filter takes all that another does cannot be told in general.
+		return []Risk{{Effect: "messages that the old rule passed on may no longer reach the subscription"}}
+	}
+}
+
+// riskDigest names the risky changes of a plan, and the very entities that they are made to.
+func riskDigest(changes []Change) string {
+	digest := sha256.New()
+	for _, change := range changes {
+		if len(change.Risks) > 0 {
+			fmt.Fprintln(digest, change.id, change)
+		}
+	}
+	return fmt.Sprintf("%x", digest.Sum(nil)[:16])
+}

@@ -1,0 +1,173 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"raftbus/fsm"
+)
+
+const (
+	// sweepCopies bounds the work of one step on a Selection, whose commands may all share an entry.
+	sweepCopies = 1024
+	// longRun is the length from which a run is worth a command of its own and the wait for its answer.
+	longRun = 64
+)
+
+// SweepStep is the outcome of one step of a purge or redrive.
+type SweepStep struct {
+	fsm.SweepResult
+	// Selection is set by a dry run.
+	Selection Selection
+	// Gone counts the messages of a Selection that were no longer there.
+	Gone int
+	// Total is how many messages the entity has had purged, or redriven, by anyone, up to the end of this step.
+	Total uint64
+}
+
+// Sweeper purges or redrives one queue, for the length of a request.
+type Sweeper struct {
+	client *Client
+	path   fsm.Path
+	action fsm.SweepAction
+	entity fsm.EntityInfo
+}
+
+// Sweeper needs the Manage right.
+func (c *Client) Sweeper(ctx context.Context, path fsm.Path, action fsm.SweepAction) (*Sweeper, error) {
+	entity, err := c.resolve(ctx, path, fsm.ManageRight)
+	if err != nil {
+		return nil, err
+	}
+	return &Sweeper{client: c, path: path, action: action, entity: entity}, nil
+}
+
+func (s *Sweeper) queue() fsm.QueueID { return fsm.QueueID{Entity: s.entity.ID, Sub: s.path.Sub} }
+
+// Scan does one step over whatever lies within the sweep's bounds now; its Queue and Action are ignored.
+// The caller repeats it with the result's bounds, on any node, until Done.
+func (s *Sweeper) Scan(ctx context.Context, sweep fsm.Sweep) (SweepStep, error) {
+	if len(sweep.Where)+len(sweep.Reason.Text)+len(sweep.SessionID.Text) > fsm.MaxPropertiesBytes {
+		return SweepStep{}, fsm.Errorf(fsm.OutOfRange, "The filter exceeds %d bytes.", fsm.MaxPropertiesBytes)
+	}
+	sweep.Queue, sweep.Action = s.queue(), s.action
+	result, err := as[fsm.SweepResult](s.client.do(ctx, &sweep))
+	if err != nil {
+		return SweepStep{}, err
+	}
+	step := SweepStep{SweepResult: result, Total: s.total()}
+	if sweep.DryRun {
+		step.Selection = Selection{queue: s.queue(), createdAt: s.entity.CreatedAt, action: s.action, sequences: result.Chosen}
+	} else if result.Selected > 0 || sweep.From == 0 {
+		// The caller chooses the bounds, so no step that changed something can be taken for a part of one already audited.
+		s.audit("where", sweep.Where, "reason", sweep.Reason.Text, "from", sweep.From, "through", result.Through, "messages", result.Selected)
+	}
+	return step, nil
+}
+
+// Act does one step over the messages of a selection from a sequence number on, and touches no other. most, unless
+// zero, limits how many it covers. A step that is repeated covers the same ones, so Gone includes the earlier attempt's.
+func (s *Sweeper) Act(ctx context.Context, selection Selection, from int64, most int) (SweepStep, error) {
+	switch {
+	case selection.queue.Entity != s.entity.ID || selection.createdAt != s.entity.CreatedAt:
+		return SweepStep{}, errMadeAgain(s.path)
+	case selection.queue.Sub != s.path.Sub || selection.action != s.action:
+		return SweepStep{}, fsm.Errorf(fsm.InvalidArgument, "The selection was made for another action or sub-queue.")
+	}
+	start, _ := slices.BinarySearch(selection.sequences, from)
+	rest := selection.sequences[start:]
+	covered := rest[:min(len(rest), s.stepSize(), cmp.Or(most, len(rest)))]
+
+	var step SweepStep
+	step.Next, step.Through = from, selection.sequences[len(selection.sequences)-1]
+	if len(covered) > 0 {
+		step.Next = covered[len(covered)-1] + 1
+	}
+	step.Examined, step.Done = len(covered), len(covered) == len(rest)
+	var err error
+	for runs := runsOf(covered); len(runs) > 0 && err == nil; {
+		runs, err = s.actOnFirst(ctx, runs, &step)
+	}
+	// After an error, commands whose answers were not seen may have taken effect too.
+	if step.Selected > 0 || err != nil {
+		s.audit("from", covered[0], "through", step.Next-1, "messages", step.Selected, "finished", err == nil)
+	}
+	step.Gone, step.Total = len(covered)-step.Selected-step.Skipped, s.total()
+	return step, err
+}
+
+// stepSize is smaller for a topic, which publishes each redriven message to its subscriptions again.
+func (s *Sweeper) stepSize() int {
+	if s.action != fsm.Redrive {
+		return sweepCopies
+	}
+	return max(sweepCopies/max(s.entity.Subscriptions, s.entity.SQLFilters, 1), 1)
+}
+
+// actOnFirst submits commands for the first runs together, counts their results in, and returns the runs that remain.
+//
+// A Sweep may stop early, and a command behind it would then overtake the rest of its run, so that a redrive
+// would change the order. A short run therefore goes as one command for each message, and a long one comes last.
+func (s *Sweeper) actOnFirst(ctx context.Context, runs []run, step *SweepStep) ([]run, error) {
+	var round []run
+	for len(runs) > 0 && runs[0].length() < longRun {
+		for sequence := runs[0].first; sequence <= runs[0].last; sequence++ {
+			round = append(round, run{sequence, sequence})
+		}
+		runs = runs[1:]
+	}
+	if len(runs) > 0 {
+		round, runs = append(round, runs[0]), runs[1:]
+	}
+	type answer struct {
+		run
+		result fsm.SweepResult
+		err    error
+	}
+	b, answers := s.client.broker, make(chan answer, len(round))
+	stream := b.cluster.Stream()
+	for _, r := range round {
+		stream.Submit(&fsm.Sweep{Queue: s.queue(), Action: s.action, From: r.first, Through: r.last}, b.reply(func(value any, err error) {
+			result, err := as[fsm.SweepResult](value, err)
+			answers <- answer{r, result, err}
+		}))
+	}
+	var unfinished []run
+	var failure error
+	for range round {
+		select {
+		case a := <-answers:
+			step.Selected += a.result.Selected
+			step.Skipped += a.result.Skipped
+			failure = cmp.Or(failure, a.err)
+			if !a.result.Done && a.result.Next <= a.last {
+				unfinished = append(unfinished, run{a.result.Next, a.last})
+			}
+		case <-ctx.Done():
+			return nil, errTimedOut
+		}
+	}
+	return append(unfinished, runs...), failure
+}
+
+func (s *Sweeper) total() uint64 {
+	entity := s.entity
+	s.client.broker.cluster.View(func(m *fsm.Machine) {
+		if current, exists := m.Entity(entity.ID); exists {
+			entity = current
+		}
+	})
+	if s.action == fsm.Redrive {
+		return entity.Totals.Count[fsm.Revive]
+	}
+	return entity.Totals.Count[fsm.Delete]
+}
+
+func (s *Sweeper) audit(details ...any) {
+	action := "purge"
+	if s.action == fsm.Redrive {
+		action = "redrive"
+	}
+	s.client.Audit(action, s.path.String(), details...)
+}

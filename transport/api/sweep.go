@@ -1,0 +1,103 @@
+package api
+
+import (
+	"net/http"
+
+	"raftbus/broker"
+	"raftbus/fsm"
+	"raftbus/fsm/message"
+)
+
+// Sweep is one step of a purge or a redrive, on any node. To repeat a step whose answer was lost does no harm.
+//
+// To touch only messages that were counted, make a dry run: repeat it with From and Through set to the
+// answer's Next and Through until Done, and keep each answer's Selection. Then hand each Selection
+// back, with From set to the answer's Next until Done.
+//
+// Without DryRun or a Selection, a step takes whatever lies between From and Through at that moment.
+// For one message, set both to its sequence number.
+type Sweep struct {
+	// Action is "purge" or "redrive". A redrive takes an entity's path to mean its dead-letter queue.
+	Action string `json:"action"`
+	DryRun bool   `json:"dryRun,omitempty"`
+	// A Through of zero means the last message so far.
+	From    int64 `json:"from,omitempty"`
+	Through int64 `json:"through,omitempty"`
+	// Most limits the messages selected in this step.
+	Most int `json:"most,omitempty"`
+	// These narrow the selection. Where is an SQL filter.
+	Where   string  `json:"where,omitempty"`
+	Reason  *string `json:"reason,omitempty"`
+	Session *string `json:"session,omitempty"`
+	// Selection goes with Action, From and Most only.
+	Selection *string `json:"selection,omitempty"`
+}
+
+// SweepStep is the answer to a Sweep.
+type SweepStep struct {
+	Examined int `json:"examined"`
+	// Selected were acted on, or in a dry run would have been. Skipped matched, but are locked or have nowhere to go.
+	Selected int   `json:"selected"`
+	Skipped  int   `json:"skipped"`
+	Next     int64 `json:"next"`
+	Through  int64 `json:"through"`
+	Done     bool  `json:"done"`
+	// Selection names the messages that a dry run selected, if any.
+	Selection string `json:"selection,omitempty"`
+	// Gone counts the messages of a Selection that were no longer there.
+	Gone int `json:"gone"`
+	// Total is how many messages the entity has had purged, or redriven, by anyone so far.
+	Total uint64 `json:"total"`
+}
+
+// TakenEarlier is how many of a repeated step's messages the attempts without an answer took, given the Total before them.
+// The rest of Gone were received or have expired. The count is unsure if someone else was plainly sweeping too.
+func (s *SweepStep) TakenEarlier(totalBefore uint64) (count int64, sure bool) {
+	unexplained := max(int64(s.Total)-int64(totalBefore)-int64(s.Selected), 0)
+	return min(unexplained, int64(s.Gone)), s.Gone == 0 || unexplained <= int64(s.Gone)
+}
+
+func optional(text *string) message.Value {
+	if text == nil {
+		return message.Value{}
+	}
+	return message.StringValue(*text)
+}
+
+func sweep(caller *broker.Client, r *http.Request, ask *Sweep) (any, error) {
+	path, action := pathOf(r), fsm.Purge
+	switch {
+	case min(ask.From, ask.Through, int64(ask.Most)) < 0:
+		return nil, invalid("from, through and most must not be negative.")
+	case ask.Action == "redrive":
+		path, action = deadLettersOf(r), fsm.Redrive
+	case ask.Action != "purge":
+		return nil, invalid("The action %.40q is not purge or redrive.", ask.Action)
+	}
+	sweeper, err := caller.Sweeper(r.Context(), path, action)
+	if err != nil {
+		return nil, err
+	}
+	step, err := ask.run(sweeper, r)
+	return SweepStep{
+		Examined: step.Examined, Selected: step.Selected, Skipped: step.Skipped, Next: step.Next, Through: step.Through, Done: step.Done,
+		Selection: step.Selection.String(), Gone: step.Gone, Total: step.Total,
+	}, err
+}
+
+func (ask *Sweep) run(sweeper *broker.Sweeper, r *http.Request) (broker.SweepStep, error) {
+	if ask.Selection == nil {
+		return sweeper.Scan(r.Context(), fsm.Sweep{
+			DryRun: ask.DryRun, From: ask.From, Through: ask.Through, Most: ask.Most,
+			Where: ask.Where, Reason: optional(ask.Reason), SessionID: optional(ask.Session),
+		})
+	}
+	if *ask != (Sweep{Action: ask.Action, From: ask.From, Most: ask.Most, Selection: ask.Selection}) {
+		return broker.SweepStep{}, invalid("A selection goes with action, from and most only.")
+	}
+	selection, err := broker.ParseSelection(*ask.Selection)
+	if err != nil {
+		return broker.SweepStep{}, err
+	}
+	return sweeper.Act(r.Context(), selection, ask.From, ask.Most)
+}
