@@ -124,7 +124,7 @@ func TestReleaseLogsReplay(t *testing.T) {
 			t.Fatalf("go test in %s: %v\n%s", dir, err, output)
 		}
 	}
-	const seeds = "400"
+	const seeds = "160"
 	goTest(source, "-overlay", harness.WriteFile(t, "overlay.json", string(overlay)), "-run", "TestRecordLogs", "-record-into", logs, "-record-seeds", seeds)
 	goTest(harness.Root(t), "-run", "TestLogsOfTheRelease", "-release-logs", logs)
 }

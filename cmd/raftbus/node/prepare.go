@@ -48,7 +48,10 @@ func (n *Node) finalizeUpgrade(ctx context.Context) {
 	const complainEvery = 5 * time.Second
 	for complained := time.Now(); !n.cluster.AtNewestVersion(); {
 		_, err := n.cluster.FinalizeUpgrade(ctx)
-		if err != nil && time.Since(complained) > complainEvery {
+		if err == nil {
+			return
+		}
+		if time.Since(complained) > complainEvery {
 			complained = time.Now()
 			n.log.Warn("cannot finalize the upgrade yet", "reason", err)
 		}
