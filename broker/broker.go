@@ -49,6 +49,12 @@ type Broker struct {
 	smallSends, largeSends, transactions *budget
 	lastID                               atomic.Uint64
 	draining                             atomic.Bool
+	bodies                               bodyStore
+	// answers bounds the memory of answers that wait to be read, and pins the disk space of the bodies that are kept for readers.
+	answers, pins *allowance
+	// aheadBytes is what receive-and-delete has removed and not yet handed over, over all receivers.
+	aheadBytes atomic.Int64
+	probes     probes
 	// pending counts commands that clients wait for.
 	pending atomic.Int64
 
@@ -60,8 +66,6 @@ type Broker struct {
 	clients   map[*Client]struct{}
 	receivers map[fsm.ReceiverID]*Receiver
 	senders   map[fsm.EntityID]map[*Sender]struct{}
-	// answered holds receivers whose credit was applied by the entry now being reported.
-	answered []*Receiver
 }
 
 // New makes the broker and has it observe the cluster. Call Initialize before serving clients.
@@ -70,6 +74,8 @@ func New(c *cluster.Cluster, options Options) *Broker {
 	b := &Broker{
 		cluster: c, log: options.Logger, memory: shares,
 		smallSends: newBudget(int(shares.SmallSends)), largeSends: newBudget(int(shares.LargeSends)), transactions: newBudget(int(shares.Transactions)),
+		bodies: c.Bodies(), answers: newAllowance(shares.Outgoing/2, answerPatience), pins: newAllowance(maxPinnedBytes, pinPatience),
+		probes:  probes{waiting: map[*Receiver]*probe{}},
 		clients: map[*Client]struct{}{}, receivers: map[fsm.ReceiverID]*Receiver{}, senders: map[fsm.EntityID]map[*Sender]struct{}{},
 	}
 	if b.log == nil {

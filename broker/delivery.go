@@ -1,85 +1,126 @@
 package broker
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"math"
 
 	"raftbus/cluster"
 	"raftbus/fsm"
 	"raftbus/fsm/message"
 )
 
+// maxInlineBytes is the largest body that a Delivery carries itself.
+const maxInlineBytes = 16 << 10
+
 // Delivery is a message as a receiver or a peek gets it. Its Body and Passthrough must not be changed.
 // Properties.TimeToLive is as sent; Envelope.ExpiresAt is what holds.
 type Delivery struct {
 	message.Message
 	fsm.Envelope
+	// Stream, unless nil, takes the place of Body.
+	Stream *Body
+
+	// propertyBytes is the size of the stored properties, both as sent and as changed.
+	propertyBytes int
+}
+
+// BodyLen is the size of the body, as long as none of it has been read.
+func (d *Delivery) BodyLen() int {
+	if d.Stream != nil {
+		return d.Stream.Len()
+	}
+	return len(d.Body)
+}
+
+// unshare copies what the delivery shares with the store, where a few bytes can keep a whole log entry in memory.
+func (d *Delivery) unshare() {
+	d.Body, d.Passthrough = bytes.Clone(d.Body), bytes.Clone(d.Passthrough)
 }
 
 // errGone reports a message that was removed or changed between the look at the state and the read of its bytes.
 var errGone = errors.New("the message is gone")
 
-// bodyStore is a running node's, or a stopped one's.
-type bodyStore interface {
-	ReadPart(blob fsm.BlobID, part uint32) ([]byte, error)
-}
+// stored is the start of a message's blob, and its changed properties if it has any.
+type stored struct{ first, patch []byte }
 
-func readBlob(store bodyStore, blob fsm.BlobID, size uint32, parts int) ([]byte, error) {
-	var whole []byte
-	for part := range uint32(parts) {
-		data, err := store.ReadPart(blob, part)
-		switch {
-		case errors.Is(err, cluster.ErrNoBlob):
-			return nil, errGone
-		case err != nil:
-			return nil, fmt.Errorf("read a stored message: %w", err)
-		case parts == 1:
-			return data, nil
-		case whole == nil:
-			whole = make([]byte, 0, size)
-		}
-		whole = append(whole, data...)
+func storedInMemory(store bodyStore, envelope *fsm.Envelope) (s stored, found bool) {
+	s.first, found = store.PartInMemory(envelope.Blob, 0)
+	if found && envelope.Patch != 0 {
+		s.patch, found = store.PartInMemory(envelope.Patch, 0)
 	}
-	return whole, nil
+	return s, found
 }
 
-// load reads a message. Without its body, only the first part is read.
-func (b *Broker) load(envelope *fsm.Envelope, withBody bool, into *Delivery) error {
-	return loadFrom(b.cluster, envelope, withBody, into)
-}
-
-// ReadStopped reads a message of a stopped node.
-func ReadStopped(node *cluster.Stopped, envelope *fsm.Envelope) (*Delivery, error) {
-	delivery := new(Delivery)
-	return delivery, loadFrom(node, envelope, true, delivery)
-}
-
-func loadFrom(store bodyStore, envelope *fsm.Envelope, withBody bool, into *Delivery) error {
-	parts := 1
-	if withBody {
-		parts = fsm.PartCount(envelope.Size)
+func readStored(read func(fsm.BlobID, uint32) ([]byte, error), envelope *fsm.Envelope) (s stored, err error) {
+	s.first, err = read(envelope.Blob, 0)
+	if err == nil && envelope.Patch != 0 {
+		s.patch, err = read(envelope.Patch, 0)
 	}
-	stored, err := readBlob(store, envelope.Blob, envelope.Size, parts)
-	if err != nil {
-		return err
+	return s, readError(err)
+}
+
+func readError(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, cluster.ErrNoBlob):
+		return errGone
+	default:
+		return fmt.Errorf("read a stored message: %w", err)
 	}
-	if err := message.Decode(stored, &into.Message); err != nil {
+}
+
+// decode leaves a body of more than inlineBytes in the store.
+func (s stored) decode(store bodyStore, envelope *fsm.Envelope, inlineBytes int, into *Delivery) error {
+	if err := message.Decode(s.first, &into.Message); err != nil {
 		return fmt.Errorf("decode message %d: %w", envelope.Sequence, err)
 	}
-	if !withBody {
-		into.Format, into.Body = message.Bytes, nil
+	into.Envelope, into.Stream = *envelope, nil
+	start := len(s.first) - len(into.Body)
+	into.propertyBytes = start + len(s.patch)
+	if size := int(envelope.Size); size > len(s.first) || len(into.Body) > inlineBytes {
+		into.Body, into.Stream = nil, &Body{store: store, blob: envelope.Blob, start: start, next: start, end: size}
 	}
 	if envelope.Patch != 0 {
-		if stored, err = readBlob(store, envelope.Patch, 0, 1); err != nil {
-			return err
-		}
-		patched, err := message.DecodeProperties(stored)
+		patched, err := message.DecodeProperties(s.patch)
 		if err != nil {
 			return fmt.Errorf("decode the properties of message %d: %w", envelope.Sequence, err)
 		}
 		into.Properties = *patched
 	}
-	into.Envelope = *envelope
 	envelope.Explain(&into.Properties)
 	return nil
+}
+
+// load may wait for the disk.
+func (b *Broker) load(envelope *fsm.Envelope, inlineBytes int) (*Delivery, error) {
+	s, err := readStored(b.bodies.FetchPart, envelope)
+	if err != nil {
+		return nil, err
+	}
+	delivery := new(Delivery)
+	return delivery, s.decode(b.bodies, envelope, inlineBytes, delivery)
+}
+
+// ReadStopped reads a message of a stopped node, with its whole Body.
+func ReadStopped(node *cluster.Stopped, envelope *fsm.Envelope) (*Delivery, error) {
+	s, err := readStored(node.ReadPart, envelope)
+	if err != nil {
+		return nil, err
+	}
+	s.first = append(make([]byte, 0, envelope.Size), s.first...)
+	for part := 1; part < fsm.PartCount(envelope.Size); part++ {
+		data, err := node.ReadPart(envelope.Blob, uint32(part))
+		if err != nil {
+			return nil, readError(err)
+		}
+		s.first = append(s.first, data...)
+	}
+	if len(s.first) != int(envelope.Size) {
+		return nil, fmt.Errorf("message %d has %d bytes instead of %d", envelope.Sequence, len(s.first), envelope.Size)
+	}
+	delivery := new(Delivery)
+	return delivery, s.decode(nil, envelope, math.MaxInt, delivery)
 }

@@ -11,8 +11,6 @@ import (
 const (
 	// maxTokens bounds the locks that one request names. The SDKs receive at most 5,000 messages at once.
 	maxTokens = 5_000
-	// peekBytes ends a page of peeked messages early. A page always has its first message.
-	peekBytes = 4 << 20
 	// deferredBytes bounds one fetch of several deferred messages.
 	deferredBytes = 128 << 20
 )
@@ -91,8 +89,8 @@ type PeekQuery struct {
 	WithoutBody bool
 }
 
-// Peek lists messages in any state, in order, and locks nothing. It needs the Listen right.
-func (c *Client) Peek(ctx context.Context, path fsm.Path, query PeekQuery) ([]*Delivery, error) {
+// Peek lists messages in any state, in order, and locks nothing. Only an empty page shows that there are no more. It needs the Listen right.
+func (c *Client) Peek(ctx context.Context, path fsm.Path, query PeekQuery) (*Answer, error) {
 	b := c.broker
 	info, err := c.resolve(ctx, path, fsm.ListenRight)
 	if err != nil {
@@ -101,27 +99,52 @@ func (c *Client) Peek(ctx context.Context, path fsm.Path, query PeekQuery) ([]*D
 	if min(info.Settings.AutoDeleteOnIdle, b.topicIdleLimit(path)) < message.Forever {
 		b.cluster.Stream().Submit(&fsm.Touch{Entity: info.ID}, nil)
 	}
-	var page []*Delivery
-	for bytes := 0; len(page) < min(query.Most, fsm.MaxPeekMessages) && bytes < peekBytes; {
-		var envelopes []fsm.Envelope
-		var refusal *Error
-		b.cluster.View(func(m *fsm.Machine) {
-			envelopes, refusal = m.Peek(fsm.QueueID{Entity: info.ID, Sub: path.Sub}, query.SessionID, query.From, 1)
-		})
-		if len(envelopes) == 0 {
-			return page, plain(refusal)
-		}
-		delivery := new(Delivery)
-		switch err := b.load(&envelopes[0], !query.WithoutBody, delivery); {
-		case err == nil:
-			page, query.From, bytes = append(page, delivery), delivery.Sequence+1, bytes+len(delivery.Body)
-		case !errors.Is(err, errGone):
+	page := b.newAnswer()
+	for len(page.Messages) < min(query.Most, fsm.MaxPeekMessages) && page.hasRoom() {
+		added, err := b.peekOne(ctx, fsm.QueueID{Entity: info.ID, Sub: path.Sub}, query, page)
+		if added != nil {
+			query.From = added.Sequence + 1
+		} else if err == nil || errors.Is(err, errNoRoomToAnswer) && len(page.Messages) > 0 {
+			break
+		} else if !errors.Is(err, errGone) {
+			page.Close()
 			return nil, AsError(err)
-		case !pause(ctx):
+		} else if !pause(ctx) {
+			page.Close()
 			return nil, errTimedOut
 		}
 	}
 	return page, nil
+}
+
+// peekOne adds the first message of a query to a page, and returns it. It returns neither that nor an error if there is none.
+func (b *Broker) peekOne(ctx context.Context, queue fsm.QueueID, query PeekQuery, page *Answer) (*Delivery, error) {
+	first := func(from int64) (envelopes []fsm.Envelope, refusal *Error) {
+		b.cluster.View(func(m *fsm.Machine) { envelopes, refusal = m.Peek(queue, query.SessionID, from, 1) })
+		return envelopes, refusal
+	}
+	envelopes, refusal := first(query.From)
+	if len(envelopes) == 0 {
+		return nil, plain(refusal)
+	}
+	delivery, err := b.load(&envelopes[0], maxInlineBytes)
+	if err != nil {
+		return nil, err
+	}
+	if query.WithoutBody {
+		delivery.Format, delivery.Body, delivery.Stream = message.Bytes, nil, nil
+	}
+	if err := page.add(ctx, delivery); err != nil {
+		return nil, err
+	}
+	if delivery.Stream != nil {
+		// The pin holds only if the message was not removed before it.
+		if again, _ := first(delivery.Sequence); len(again) == 0 || again[0].Blob != delivery.Blob {
+			page.dropLast()
+			return nil, errGone
+		}
+	}
+	return delivery, nil
 }
 
 func (b *Broker) topicIdleLimit(path fsm.Path) message.Duration {
@@ -136,7 +159,7 @@ func (b *Broker) topicIdleLimit(path fsm.Path) message.Duration {
 
 // ReceiveDeferred fetches deferred messages, all or none, locked or with deleting removed. It needs
 // the Listen right, and in an entity with sessions the receiver that holds theirs; holder is otherwise nil.
-func (c *Client) ReceiveDeferred(ctx context.Context, path fsm.Path, sequences []int64, deleting bool, holder *Receiver) ([]*Delivery, error) {
+func (c *Client) ReceiveDeferred(ctx context.Context, path fsm.Path, sequences []int64, deleting bool, holder *Receiver) (*Answer, error) {
 	b := c.broker
 	queue, err := c.resolveQueue(ctx, path, fsm.ListenRight)
 	if err == nil {
@@ -160,36 +183,48 @@ func (c *Client) ReceiveDeferred(ctx context.Context, path fsm.Path, sequences [
 		}
 		return all
 	}
-	deliveries, err := b.loadAll(envelopes)
-	if err != nil {
+	answer := b.newAnswer()
+	if err := b.loadAll(ctx, envelopes, answer); err != nil {
+		answer.Close()
 		b.cluster.Stream().Submit(settleAll(fsm.Release), nil)
 		return nil, err
 	}
 	if deleting {
 		if _, err := c.do(ctx, settleAll(fsm.Complete)); err != nil {
+			answer.Close()
 			return nil, err
 		}
-		for _, delivery := range deliveries {
+		for _, delivery := range answer.Messages {
 			delivery.Token, delivery.LockedUntil = fsm.LockToken{}, 0
 		}
 	}
-	return deliveries, nil
+	return answer, nil
 }
 
-func (b *Broker) loadAll(envelopes []fsm.Envelope) ([]*Delivery, error) {
-	deliveries, bytes := make([]*Delivery, len(envelopes)), 0
+func (b *Broker) loadAll(ctx context.Context, envelopes []fsm.Envelope, answer *Answer) error {
+	// Beyond this even small bodies are streamed.
+	const inlineTotal = 1 << 20
 	for i := range envelopes {
-		if bytes += int(envelopes[i].Size); bytes > deferredBytes {
-			return nil, fsm.Errorf(MessageTooLarge, "The messages together exceed the limit of %d bytes for one request. Ask for fewer.", deferredBytes)
+		inlineBytes := maxInlineBytes
+		if answer.messageBytes > inlineTotal {
+			inlineBytes = 0
 		}
-		deliveries[i] = new(Delivery)
-		if err := b.load(&envelopes[i], true, deliveries[i]); errors.Is(err, errGone) {
-			return nil, fsm.ErrMessageLockLost
-		} else if err != nil {
-			return nil, AsError(err)
+		delivery, err := b.load(&envelopes[i], inlineBytes)
+		switch {
+		case errors.Is(err, errGone):
+			return fsm.ErrMessageLockLost
+		case err != nil:
+			return AsError(err)
+		case answer.messageBytes+int64(delivery.Size) > deferredBytes:
+			return fsm.Errorf(MessageTooLarge, "The messages together exceed the limit of %d bytes for one request. Ask for fewer.", deferredBytes)
+		case answer.memoryBytes+memoryOf(delivery) > b.answers.limit:
+			return fsm.Errorf(MessageTooLarge, "The messages' properties together need more than the %d bytes that this node has for answers. Ask for fewer.", b.answers.limit)
+		}
+		if err := answer.add(ctx, delivery); err != nil {
+			return err
 		}
 	}
-	return deliveries, nil
+	return nil
 }
 
 // BatchDelete deletes up to most of the oldest available messages that were enqueued before a time, and

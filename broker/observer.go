@@ -35,6 +35,7 @@ func (b observer) Applied(s *cluster.Stream, effects *fsm.Effects) {
 			r.closedByMachine(closed.Err)
 		}
 	}
+	b.finishProbes()
 	b.reviewer.note(effects.Changed, effects.AccessChanged)
 }
 
@@ -51,15 +52,6 @@ func (b *Broker) passGrants(s *cluster.Stream, grants []fsm.Grant) {
 			r = b.receiverOf(s, grant.Receiver)
 		}
 		if r != nil && r.granted(grant) {
-			woken = append(woken, r)
-		}
-	}
-	b.mu.Lock()
-	answered := b.answered
-	b.answered = nil
-	b.mu.Unlock()
-	for _, r := range answered {
-		if r.creditAnswered() {
 			woken = append(woken, r)
 		}
 	}

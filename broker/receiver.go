@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"raftbus/cluster"
@@ -18,6 +19,9 @@ type ReceiverOptions struct {
 	SessionID string
 	// GiveUpAt, unless zero, ends the wait for the next available session. One that is free at once is taken, however long that takes.
 	GiveUpAt time.Time
+	// DrainPatience, unless zero, is for a client that closes its link when a drain takes longer. The
+	// drain then ends on time, and what was still on its way goes out with the next credit.
+	DrainPatience time.Duration
 	// OnReady says that Next or Drain may now succeed. It must be set.
 	OnReady func()
 	// OnClosed is called once if the broker closes the receiver after OpenReceiver has returned it, and not after Close. It may be nil.
@@ -48,14 +52,16 @@ type Receiver struct {
 	limit, used uint64
 	round       uint64
 	grants      []fsm.Envelope
-	// asking counts Credit commands whose grants have not arrived yet. awaited has the owner woken when they do.
-	asking     int
-	awaited    bool
-	drainUntil time.Time
-	large      *largeRead
-	// deleted holds the messages of receive-and-delete between their grant and Next.
-	deleted      []*deletion
-	deletedBytes int
+	probe       *probe
+	drainUntil  time.Time
+	// commitTime is how long the last credit took to be applied, in nanoseconds. It needs no lock.
+	commitTime atomic.Int64
+	// paused is set while a goroutine waits for what the first grant needs. gone names a grant whose body it did not find.
+	paused bool
+	gone   fsm.LockToken
+	// deleted holds the messages of receive-and-delete between their grant and Next, and aheadBytes is their cost.
+	deleted    []*deletion
+	aheadBytes int64
 }
 
 // OpenReceiver needs the Listen right. For the next available session it waits until there is one,
@@ -109,22 +115,40 @@ func (r *Receiver) attach(ctx context.Context) error {
 	return plain(r.closed)
 }
 
+// noSessionFree is a Timeout that means just that, and not a cluster that does not answer.
+type noSessionFree struct{ refusal *Error }
+
+func (e noSessionFree) Error() string { return e.refusal.Error() }
+func (e noSessionFree) Unwrap() error { return e.refusal }
+
 func (r *Receiver) awaitSession(ctx context.Context) error {
 	var giveUp <-chan time.Time
 	if !r.options.GiveUpAt.IsZero() {
 		giveUp = time.After(time.Until(r.options.GiveUpAt))
 	}
-	select {
-	case <-r.opened:
-		return nil
-	case <-giveUp:
-		// A session that the attach itself took is announced after its result, but before the next entry.
-		err := r.client.broker.barrier(ctx)
-		if _, _, accepted := r.Session(); accepted || err != nil {
-			return err
+	var probed chan struct{}
+	for {
+		select {
+		case <-r.opened:
+			return nil
+		case <-giveUp:
+			r.mu.Lock()
+			probed = r.currentProbe().done
+			r.mu.Unlock()
+		case <-probed:
+			select {
+			case <-r.opened:
+				return nil
+			default:
+				return noSessionFree{r.noSession()}
+			}
+		case <-ctx.Done():
+			return r.noSession()
 		}
-	case <-ctx.Done():
 	}
+}
+
+func (r *Receiver) noSession() *Error {
 	return fsm.Errorf(Timeout, "The operation did not complete within the allotted time: no session of '%s' became available.", r.path)
 }
 
@@ -205,7 +229,10 @@ func (r *Receiver) close(reason *Error, done func()) (tellOwner bool) {
 	r.mu.Lock()
 	first := r.closed == nil
 	if first {
-		r.closed, r.grants, r.large, r.deleted = reason, nil, nil, nil
+		for _, d := range r.deleted {
+			r.discard(d)
+		}
+		r.closed, r.grants, r.deleted = reason, nil, nil
 		r.stream.Submit(&fsm.Detach{Receiver: r.id, Used: r.used}, b.reply(func(any, error) { done() }))
 	}
 	tellOwner = first && r.handed

@@ -72,28 +72,34 @@ func (r *Receiver) RenewSession(ctx context.Context) (message.Time, error) {
 	return as[message.Time](r.client.broker.do(ctx, r.stream, &fsm.RenewSession{Receiver: r.id}))
 }
 
-// SessionState returns nil if the session has no state.
-func (r *Receiver) SessionState(ctx context.Context) ([]byte, error) {
+// SessionState answers with one message whose body is the state, or with none if the session has no state.
+func (r *Receiver) SessionState(ctx context.Context) (*Answer, error) {
 	b := r.client.broker
 	for {
 		if err := errors.Join(r.checkOpen(), b.barrier(ctx)); err != nil {
 			return nil, AsError(err)
 		}
-		var session fsm.SessionInfo
-		var lost *Error
-		b.cluster.View(func(m *fsm.Machine) { session, lost = m.HeldSession(r.stream.Epoch(), r.id) })
-		if lost != nil || session.State == 0 {
-			return nil, plain(lost)
+		answer := b.newAnswer()
+		session, err := r.heldSession()
+		if err != nil || session.State == 0 {
+			return answer, err
 		}
-		state, err := readBlob(b.cluster, session.State, session.StateSize, fsm.PartCount(session.StateSize))
-		if err == nil {
-			return append([]byte{}, state...), nil
+		err = answer.add(ctx, &Delivery{Stream: &Body{store: b.bodies, blob: session.State, end: int(session.StateSize)}})
+		// The pin holds only if the state was not replaced before it.
+		if now, _ := r.heldSession(); err == nil && now.State == session.State {
+			return answer, nil
 		}
-		// A state that is gone was replaced just now.
-		if !errors.Is(err, errGone) {
-			return nil, AsError(err)
+		answer.Close()
+		if err != nil {
+			return nil, err
 		}
 	}
+}
+
+func (r *Receiver) heldSession() (session fsm.SessionInfo, err error) {
+	var lost *Error
+	r.client.broker.cluster.View(func(m *fsm.Machine) { session, lost = m.HeldSession(r.stream.Epoch(), r.id) })
+	return session, plain(lost)
 }
 
 func (r *Receiver) stateCommand(state []byte) (*fsm.SetSessionState, error) {

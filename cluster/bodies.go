@@ -39,8 +39,3 @@ func (s BodyStore) Pin(blob fsm.BlobID) { s.bodies.Pin(blob) }
 
 // Unpin undoes one Pin.
 func (s BodyStore) Unpin(blob fsm.BlobID) { s.bodies.Unpin(blob) }
-
-// ReadPart is Bodies().FetchPart.
-func (c *Cluster) ReadPart(blob fsm.BlobID, part uint32) ([]byte, error) {
-	return c.Bodies().FetchPart(blob, part)
-}

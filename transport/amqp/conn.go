@@ -41,6 +41,7 @@ type Conn struct {
 	phase   phase
 	limits  *ConnLimits
 
+	product           string
 	frameSize         int
 	heartbeatInterval time.Duration
 	silentPeriods     int
@@ -60,6 +61,13 @@ type Conn struct {
 	dispositions dispositionRange
 	// ready holds the links that may have something to send, in turn.
 	ready linkQueue
+	// crowded holds the links that wait for keptBytes, the sum over all links, to fall.
+	crowded   map[*Link]struct{}
+	keptBytes int
+	// starvedLinks counts the links that wait for their stream in the middle of a message.
+	starvedLinks int
+	// pieces is reused for the payload of every transfer.
+	pieces [][]byte
 	// headBuffer is lent to producers for Outgoing.Head.
 	headBuffer []byte
 	// settlement is reused for every disposition read.
@@ -131,6 +139,9 @@ func (c *Conn) After(wait time.Duration, work func()) *time.Timer {
 
 // RemoteAddr is the peer's address. It may be called from any goroutine.
 func (c *Conn) RemoteAddr() net.Addr { return c.socket.RemoteAddr() }
+
+// Product is what the peer's open frame says that it is, or empty.
+func (c *Conn) Product() string { return c.product }
 
 // LinkCount counts the links that the peer has not detached.
 func (c *Conn) LinkCount() int { return c.linkCount }

@@ -13,7 +13,8 @@
 // # Memory
 //
 // Outgoing messages are pulled from a Producer only when there is credit,
-// session window and room in the write buffer. Incoming messages hold link
+// session window and room in the write buffer, and a large one from its Stream a
+// frame at a time. Incoming messages hold link
 // credit and a share of a byte budget until they are settled. While that budget
 // or the write buffer is full, the connection is not read. Limits has every bound.
 //

@@ -93,6 +93,10 @@ func (c *Conn) handleOpen(fields *wire.Items) *Error {
 	frameSize := fields.UintOr(math.MaxUint32)
 	fields.Skip(1) // channel-max: sessions answer on the channel that the peer chose
 	idleTimeout := time.Duration(fields.UintOr(0)) * time.Millisecond
+	fields.Skip(4) // locales and capabilities
+	if product := fields.Next().Get("product"); product.IsText() && len(product.Bytes()) <= maxProductSize {
+		c.product = product.Text()
+	}
 	switch {
 	case fields.Err() != nil:
 		return malformed("open frame", fields.Err())

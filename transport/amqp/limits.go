@@ -17,6 +17,9 @@ type Limits struct {
 	// UnsettledBytes is ConnLimits.UnsettledBytes for all connections together.
 	// Beyond it a connection is read only while it has nothing unsettled.
 	UnsettledBytes int64
+	// OutgoingBytes is for messages that peers have yet to read, over all connections.
+	// Beyond it a connection gathers leanBatchSize for a write instead of writeBatchSize.
+	OutgoingBytes int64
 	// LinkCredit is how many messages a peer may have unsettled on one link.
 	LinkCredit uint32
 	// UnsettledOutgoing is how many deliveries a peer may leave unsettled on one connection.
@@ -46,6 +49,7 @@ func DefaultLimits() Limits {
 		IdleTimeout:        4 * time.Minute,
 		HeldBytes:          1 << 30,
 		UnsettledBytes:     128 << 20,
+		OutgoingBytes:      64 << 20,
 		LinkCredit:         2048,
 		UnsettledOutgoing:  500_000,
 	}
@@ -65,6 +69,9 @@ const (
 	sessionWindow = 8192
 	// writeBatchSize is how many bytes of messages are gathered for one write.
 	writeBatchSize = 192 << 10
+	leanBatchSize  = 8 << 10
+	// maxProductSize bounds the name that a peer gives itself.
+	maxProductSize = 128
 	// bookkeepingBytes is charged for each delivery and each part of one, so that empty ones are not free.
 	bookkeepingBytes = 256
 	// maxDispositionRange is small because go-amqp's work on a range grows with its square.

@@ -254,7 +254,8 @@ func (l *Link) release() {
 	s := l.session
 	l.dropArriving()
 	l.closing.stop()
-	l.sending = sending{}
+	l.endMessage()
+	delete(s.conn.crowded, l)
 	delete(s.stalled, l)
 	if s.unsettled != nil {
 		for id := range l.unsettled {

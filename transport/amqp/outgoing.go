@@ -1,7 +1,6 @@
 package amqp
 
 import (
-	"bytes"
 	"slices"
 
 	"raftbus/transport/amqp/wire"
@@ -21,12 +20,14 @@ type Producer interface {
 	Settle(settlement *Settlement)
 }
 
-// Outgoing is a message for the peer: Head, Body and Tail in a row, so that a body need not be copied to join them.
+// Outgoing is a message for the peer: Head, Body, Stream and Tail in a row, so that a body need not be copied to join them.
 type Outgoing struct {
 	Tag     [16]byte
 	Settled bool
 	// Head comes as an empty buffer to append to. Body and Tail must not change until the next call of Next.
 	Head, Body, Tail []byte
+	// Stream may be nil. It suits whatever is large, since a Body that outlasts its first frame is copied.
+	Stream Stream
 }
 
 // Settlement is a peer's word on one delivery. It is valid only during the call that passed it.
@@ -41,13 +42,6 @@ type Settlement struct {
 type sent struct {
 	link *Link
 	tag  [16]byte
-}
-
-// sending is what is left of the message being written.
-type sending struct {
-	Outgoing
-	active bool
-	id     uint32
 }
 
 // linkQueue is a queue threaded through Link.nextReady.
@@ -118,9 +112,8 @@ func (l *Link) sendFrame() bool {
 			s.stalled = map[*Link]struct{}{}
 		}
 		s.stalled[l] = struct{}{}
-	} else if l.sending.active || l.credit > 0 && l.startMessage() {
-		l.writeTransfer()
-		return true
+	} else if l.sending.active || l.credit > 0 && !l.waitsForRoom() && l.startMessage() {
+		return l.continueMessage()
 	}
 	if l.draining && !l.sending.active && l.state == attached && l.producer.Drain() && l.state == attached {
 		l.deliveryCount += l.credit
@@ -139,7 +132,7 @@ func (l *Link) startMessage() bool {
 	message := &l.sending.Outgoing
 	*message = Outgoing{Head: c.headBuffer[:0]}
 	if !l.producer.Next(message) || l.state != attached {
-		*message = Outgoing{}
+		l.endMessage()
 		return false
 	}
 	const maxKeptHeadSize = 4 << 10
@@ -162,43 +155,6 @@ func (l *Link) startMessage() bool {
 		c.unsettledOutgoing++
 	}
 	return true
-}
-
-// writeTransfer repeats the id and tag in every frame, since some clients read them from the last.
-func (l *Link) writeTransfer() {
-	const maxTransferHeadSize = 64
-	s, c, message := l.session, l.session.conn, &l.sending
-	room := c.frameSize - maxTransferHeadSize
-	more := len(message.Head)+len(message.Body)+len(message.Tail) > room
-
-	frame, e := c.beginFrame(s.channel, wire.Transfer), &c.out
-	e.Uint(l.handle)
-	e.Uint(message.id)
-	e.Binary(message.Tag[:])
-	e.Uint(0)
-	e.Bool(message.Settled)
-	e.Bool(more)
-	e.Nulls(2)
-	e.Bool(false)
-	e.Bool(false)
-	e.Bool(false)
-	e.End(frame.fields)
-	for _, part := range [...]*[]byte{&message.Head, &message.Body, &message.Tail} {
-		size := min(len(*part), room)
-		e.Buffer = append(e.Buffer, (*part)[:size]...)
-		*part, room = (*part)[size:], room-size
-	}
-	c.sealFrame(frame)
-	s.nextOutgoingID++
-	s.peerWindow--
-
-	switch {
-	case !more:
-		*message = sending{}
-	case !message.active:
-		// The next link to send will reuse the head's buffer.
-		message.Head, message.active = bytes.Clone(message.Head), true
-	}
 }
 
 func (s *Session) handleDisposition(fields *wire.Items) *Error {

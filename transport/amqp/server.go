@@ -25,6 +25,7 @@ type Server struct {
 	connections    atomic.Int64
 	heldBytes      atomic.Int64
 	unsettledBytes atomic.Int64
+	outgoingBytes  atomic.Int64
 }
 
 // NewServer makes a server that calls itself containerID.

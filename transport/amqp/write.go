@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"bytes"
 	"encoding/binary"
 	"sync"
 	"time"
@@ -32,9 +33,7 @@ func (c *Conn) writeLoop() {
 		}
 		if buffer != nil {
 			wrote = true
-			_, err := c.socket.Write(*buffer)
-			writeBuffers.Put(buffer)
-			if err != nil {
+			if err := c.write(buffer); err != nil {
 				_ = c.socket.Close()
 				c.locked(c.release)
 				return
@@ -49,6 +48,22 @@ func (c *Conn) writeLoop() {
 	}
 }
 
+// write takes for as long as the peer does not read, and its buffer counts as outgoing until then.
+func (c *Conn) write(buffer *[]byte) error {
+	data := *buffer
+	if c.batchSize() == leanBatchSize && cap(data) > 2*len(data) {
+		// The pool's buffers have grown to the size of a full batch.
+		data = bytes.Clone(data)
+		writeBuffers.Put(buffer)
+	} else {
+		defer writeBuffers.Put(buffer)
+	}
+	c.server.outgoingBytes.Add(int64(cap(data)))
+	defer c.server.outgoingBytes.Add(-int64(cap(data)))
+	_, err := c.socket.Write(data)
+	return err
+}
+
 func (c *Conn) wakeWriterIfNeeded() {
 	if c.phase == closed || len(c.out.Buffer) > 0 || c.dispositions.session != nil || c.ready.head != nil {
 		signal(c.wakeWriter)
@@ -56,12 +71,12 @@ func (c *Conn) wakeWriterIfNeeded() {
 }
 
 // Sending reports whether a link may have a message that has yet to be put into frames.
-func (c *Conn) Sending() bool { return c.ready.head != nil }
+func (c *Conn) Sending() bool { return c.ready.head != nil || c.starvedLinks > 0 }
 
 // gather takes everything that can be written now, or nil.
 func (c *Conn) gather(heartbeat bool) *[]byte {
 	c.runInbox()
-	for c.ready.head != nil && len(c.out.Buffer) < writeBatchSize {
+	for c.ready.head != nil && len(c.out.Buffer) < c.batchSize() {
 		link := c.ready.pop()
 		if link.sendFrame() {
 			link.schedule()

@@ -74,13 +74,14 @@ func groupReasons(caller *broker.Client, r *http.Request) (any, error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, dead := range page {
+		for _, dead := range page.Messages {
 			reason, _ := dead.Get(fsm.DeadLetterReason)
 			description, _ := dead.Get(fsm.DeadLetterErrorDescription)
 			groups.Add(Reason{reason.String(), 1, description.String(), dead.Sequence, jsonl.Time(dead.EnqueuedAt)})
 			groups.Next = dead.Sequence + 1
 		}
-		read, groups.Done = read+len(page), len(page) < fsm.MaxPeekMessages
+		page.Close()
+		read, groups.Done = read+len(page.Messages), len(page.Messages) == 0
 	}
 	groups.Sort()
 	return groups, nil

@@ -1,6 +1,9 @@
 package api
 
 import (
+	"bufio"
+	"encoding/json"
+	"io"
 	"math"
 	"net/http"
 	"time"
@@ -9,6 +12,7 @@ import (
 	"raftbus/fsm"
 	"raftbus/fsm/message"
 	"raftbus/transport/jsonl"
+	"raftbus/transport/outflow"
 )
 
 // defaultBodyBytes is how much of each body a peek returns unless it asks for another amount.
@@ -30,11 +34,43 @@ func peek(caller *broker.Client, r *http.Request) (any, error) {
 		return nil, q.err
 	}
 	page, err := caller.Peek(r.Context(), pathOf(r), query)
-	return Messages{Messages: mapped(page, func(delivery **broker.Delivery) jsonl.Message {
-		m := jsonl.OfStored(pathOf(r), &(*delivery).Message, &(*delivery).Envelope)
-		m.CutBody(bodyBytes)
-		return m
-	})}, err
+	return download(func(w http.ResponseWriter) { writeMessages(w, pathOf(r), page, bodyBytes, "") }), err
+}
+
+// writeMessages writes and closes an answer, as a Messages with up to bodyBytes of each body and with
+// moreFields after them. It encodes a piece at a time, since JSON can make a body six times as large.
+func writeMessages(w http.ResponseWriter, path fsm.Path, answer *broker.Answer, bodyBytes int, moreFields string) {
+	defer answer.Close()
+	startJSON(w, http.StatusOK)
+	// The writer keeps its first error for Flush.
+	out := bufio.NewWriterSize(outflow.Writer(w, answer), 16<<10)
+	_, _ = out.WriteString(`{"messages":[`)
+	for i, d := range answer.Messages {
+		if i > 0 {
+			_ = out.WriteByte(',')
+		}
+		if writeMessage(out, path, d, bodyBytes) != nil {
+			// The client must not take what it has for a whole answer.
+			panic(http.ErrAbortHandler)
+		}
+	}
+	_, _ = out.WriteString("]" + moreFields + "}\n")
+	_ = out.Flush() // A failure means that the client has gone.
+	// The response may stay open for as long as a session is locked.
+	answer.Messages = nil
+}
+
+func writeMessage(w io.Writer, path fsm.Path, d *broker.Delivery, bodyBytes int) error {
+	m := jsonl.OfStored(path, &d.Message, &d.Envelope)
+	if d.Stream != nil {
+		return m.WriteWithBody(w, d.Format, d.Stream, bodyBytes)
+	}
+	m.CutBody(bodyBytes)
+	encoded, err := json.Marshal(m)
+	if err == nil {
+		_, err = w.Write(encoded)
+	}
+	return err
 }
 
 // Session is a session that has messages, a state or a holder.

@@ -2,7 +2,6 @@ package api
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"net/http"
 	"net/url"
@@ -61,12 +60,6 @@ func (s *server) handle(method, pattern string, serve endpoint) {
 			writeError(w, err)
 		} else if write, isDownload := body.(download); isDownload {
 			write(w)
-		} else if answer, isHeld := body.(held); isHeld {
-			writeJSON(w, http.StatusOK, answer.body)
-			_ = http.NewResponseController(w).Flush() // A failure means that the client has gone.
-			ctx, cancel := context.WithDeadline(r.Context(), answer.until)
-			defer cancel()
-			<-ctx.Done()
 		} else {
 			writeJSON(w, http.StatusOK, body)
 		}
@@ -109,9 +102,13 @@ func writeError(w http.ResponseWriter, err error) {
 	writeJSON(w, cmp.Or(statusOfCode[refusal.Code], http.StatusBadRequest), ErrorBody{Error: refusal.Text, Code: refusal.Code})
 }
 
-func writeJSON(w http.ResponseWriter, status int, body any) {
+func startJSON(w http.ResponseWriter, status int) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
 	w.WriteHeader(status)
+}
+
+func writeJSON(w http.ResponseWriter, status int, body any) {
+	startJSON(w, status)
 	_ = json.NewEncoder(w).Encode(body) // A failure means that the client has gone.
 }

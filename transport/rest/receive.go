@@ -1,9 +1,11 @@
 package rest
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -15,6 +17,7 @@ import (
 	"raftbus/fsm"
 	"raftbus/fsm/message"
 	"raftbus/transport/amqp/wire"
+	"raftbus/transport/outflow"
 )
 
 const (
@@ -24,30 +27,32 @@ const (
 )
 
 func (c *call) peekLock(ctx context.Context) error {
-	delivery, err := c.lockNext(ctx)
-	if delivery == nil {
+	answer, err := c.lockNext(ctx)
+	if answer == nil {
 		return err
 	}
+	defer answer.Close()
+	delivery := answer.Messages[0]
 	location := url.URL{Scheme: "http", Host: c.request.Host, Path: fmt.Sprintf("/%s/messages/%d/%s", c.path, delivery.Sequence, delivery.Token)}
 	if c.request.TLS != nil {
 		location.Scheme = "https"
 	}
 	c.response.Header().Set("Location", location.String())
-	c.deliver(http.StatusCreated, delivery)
+	c.deliver(http.StatusCreated, answer)
 	return nil
 }
 
 func (c *call) receiveAndDelete(ctx context.Context) error {
-	delivery, err := c.lockNext(ctx)
-	if delivery == nil {
+	answer, err := c.lockNext(ctx)
+	if answer == nil {
 		return err
 	}
-	c.token = delivery.Token
+	defer answer.Close()
 	if err := c.complete(ctx); err != nil {
 		return err
 	}
-	delivery.LockedUntil = 0
-	c.deliver(http.StatusOK, delivery)
+	answer.Messages[0].LockedUntil = 0
+	c.deliver(http.StatusOK, answer)
 	return nil
 }
 
@@ -75,49 +80,32 @@ func (c *call) wait() (time.Duration, error) {
 	return min(time.Duration(seconds)*time.Second, longestWait), nil
 }
 
-// lockNext waits for a message. If none comes in time, it answers the request and returns neither a message nor an error.
-func (c *call) lockNext(ctx context.Context) (*broker.Delivery, error) {
+// lockNext waits for one message, and notes its token. If none comes in time, it answers the request and returns neither a message nor an error.
+func (c *call) lockNext(ctx context.Context) (*broker.Answer, error) {
 	wait, err := c.wait()
 	if err != nil {
 		return nil, err
 	}
-	deadline := time.After(wait)
-	ready, closed := make(chan struct{}, 1), make(chan *broker.Error, 1)
-	receiver, err := c.client.OpenReceiver(ctx, c.path, broker.ReceiverOptions{
-		OnReady: func() {
-			select {
-			case ready <- struct{}{}:
-			default:
-			}
-		},
-		OnClosed: func(reason *broker.Error) { closed <- reason },
-	})
+	answer, _, err := c.client.Receive(ctx, c.path, broker.ReceiveQuery{Most: 1, Wait: wait})
 	if err != nil {
 		return nil, err
 	}
-	defer receiver.Close(nil)
-	receiver.SetCredit(1)
-	delivery := new(broker.Delivery)
-	for late := false; !receiver.Next(delivery); {
-		if late && !receiver.Pending() {
-			c.response.WriteHeader(http.StatusNoContent)
-			return nil, nil
-		}
-		select {
-		case <-ready:
-		case reason := <-closed:
-			return nil, reason
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-deadline:
-			// This tells an empty entity from a cluster that does not answer.
-			if err := c.client.CheckManagement(ctx, c.path); err != nil {
-				return nil, err
-			}
-			late = true
+	if len(answer.Messages) == 0 {
+		c.response.WriteHeader(http.StatusNoContent)
+		return nil, nil
+	}
+	delivery := answer.Messages[0]
+	c.token = delivery.Token
+	if delivery.Format == message.Sections {
+		// Only the whole of such a body shows whether it can be unwrapped.
+		if err := answer.ReadWhole(ctx, delivery); err != nil {
+			answer.Close()
+			// If this fails too, the lock runs out.
+			_ = c.client.Settle(context.WithoutCancel(ctx), c.path, broker.Settlement{Token: c.token, Disposition: fsm.Release})
+			return nil, err
 		}
 	}
-	return delivery, nil
+	return answer, nil
 }
 
 // receivedProperties is the BrokerProperties header of a delivery.
@@ -160,8 +148,9 @@ func propertiesOf(d *broker.Delivery) receivedProperties {
 	return p
 }
 
-func (c *call) deliver(status int, d *broker.Delivery) {
-	header, body := c.response.Header(), bodyOf(&d.Message)
+func (c *call) deliver(status int, answer *broker.Answer) {
+	header, d := c.response.Header(), answer.Messages[0]
+	d.Body = bodyOf(&d.Message)
 	writePropertyHeaders(header, d.User)
 	header[brokerPropertiesHeader] = []string{headerJSON(propertiesOf(d))}
 	contentType := d.ContentType.String()
@@ -169,30 +158,41 @@ func (c *call) deliver(status int, d *broker.Delivery) {
 		contentType = ""
 	}
 	header.Set("Content-Type", cmp.Or(contentType, "application/octet-stream"))
-	header.Set("Content-Length", strconv.Itoa(len(body)))
+	header.Set("Content-Length", strconv.Itoa(d.BodyLen()))
 	c.response.WriteHeader(status)
-	_, _ = c.response.Write(body) // A failure means that the client has gone.
+	var body io.Reader = bytes.NewReader(d.Body)
+	if d.Stream != nil {
+		body = d.Stream
+	}
+	// After a failure the answer is shorter than its Content-Length, so the server drops the connection.
+	_, _ = io.Copy(outflow.Writer(c.response, answer), body)
 }
 
-// bodyOf unwraps an AMQP body that holds only text or bytes. Any other stays in its AMQP encoding.
+// bodyOf unwraps an AMQP body that holds only text or bytes, in place. Any other stays in its AMQP encoding.
 func bodyOf(m *message.Message) []byte {
-	if m.Format == message.Bytes {
+	if m.Format == message.Bytes || !eachContent(m.Body, func([]byte) {}) {
 		return m.Body
 	}
-	var content []byte
-	for rest := m.Body; len(rest) > 0; {
-		section, after, err := wire.Cut(rest)
+	content := m.Body[:0]
+	eachContent(m.Body, func(piece []byte) { content = append(content, piece...) })
+	return content
+}
+
+// eachContent visits the text and bytes in a body's sections, and reports whether they hold nothing else.
+func eachContent(sections []byte, visit func([]byte)) bool {
+	for len(sections) > 0 {
+		section, after, err := wire.Cut(sections)
 		if err != nil {
-			return m.Body
+			return false
 		}
 		switch descriptor, value := section.Composite(); {
 		case descriptor == wire.Footer, value.IsNull():
 		case value.Type() == wire.Binary, value.IsText():
-			content = append(content, value.Bytes()...)
+			visit(value.Bytes())
 		default:
-			return m.Body
+			return false
 		}
-		rest = after
+		sections = after
 	}
-	return content
+	return true
 }

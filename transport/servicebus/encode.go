@@ -14,8 +14,8 @@ func isDeadLetterProperty(name string) bool {
 }
 
 // encodeMessage appends to head what comes before a message's body, and returns what comes after.
-// head, m.Body and tail in a row are the encoded message.
-func encodeMessage(buffer []byte, m *message.Message, envelope *fsm.Envelope) (head, tail []byte) {
+// head, the body and tail in a row are the encoded message.
+func encodeMessage(buffer []byte, m *message.Message, bodySize int, envelope *fsm.Envelope) (head, tail []byte) {
 	var extra passthrough
 	extra.decode(m.Passthrough)
 	e := &wire.Encoder{Buffer: buffer}
@@ -48,7 +48,7 @@ func encodeMessage(buffer []byte, m *message.Message, envelope *fsm.Envelope) (h
 
 	if m.Format == message.Bytes {
 		e.Describe(wire.Data)
-		e.BinaryHead(len(m.Body))
+		e.BinaryHead(bodySize)
 	}
 	return e.Buffer, extra.footer
 }

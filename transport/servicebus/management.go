@@ -51,29 +51,43 @@ func (r *request) peek(ctx context.Context) error {
 	if r.invalid != nil {
 		return r.invalid
 	}
-	deliveries, err := r.client.Peek(ctx, r.entity, query)
-	if len(deliveries) == 0 {
+	page, err := r.client.Peek(ctx, r.entity, query)
+	if err != nil {
+		return err
+	}
+	if len(page.Messages) == 0 {
 		r.status = http.StatusNoContent
 	}
-	r.replyWithMessages(deliveries)
-	return err
+	r.replyWithMessages(page)
+	return nil
 }
 
-func (r *request) replyWithMessages(deliveries []*broker.Delivery) {
+// replyWithBody continues a binary value whose head is written.
+func (r *request) replyWithBody(d *broker.Delivery) {
+	r.reply.Buffer = append(r.reply.Buffer, d.Body...)
+	if d.Stream != nil {
+		r.gaps = append(r.gaps, gap{r.reply.Omit(d.Stream.Len()), d.Stream})
+	}
+}
+
+func (r *request) replyWithMessages(answer *broker.Answer) {
+	r.answer = answer
 	e := &r.reply
 	e.String("messages")
 	list := e.List()
 	var head, tail []byte
-	for _, delivery := range deliveries {
+	for _, delivery := range answer.Messages {
 		entry := e.Map()
 		if delivery.LockedUntil != 0 {
 			e.String("lock-token")
 			e.UUID(delivery.Token)
 		}
-		head, tail = encodeMessage(head[:0], &delivery.Message, &delivery.Envelope)
+		head, tail = encodeMessage(head[:0], &delivery.Message, delivery.BodyLen(), &delivery.Envelope)
 		e.String("message")
-		e.BinaryHead(len(head) + len(delivery.Body) + len(tail))
-		e.Buffer = append(append(append(e.Buffer, head...), delivery.Body...), tail...)
+		e.BinaryHead(len(head) + delivery.BodyLen() + len(tail))
+		e.Buffer = append(e.Buffer, head...)
+		r.replyWithBody(delivery)
+		e.Buffer = append(e.Buffer, tail...)
 		e.End(entry)
 	}
 	e.End(list)
@@ -123,8 +137,10 @@ func (r *request) receiveDeferred(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	deliveries, err := r.client.ReceiveDeferred(ctx, r.entity, sequences, deleting, holder)
-	r.replyWithMessages(deliveries)
+	answer, err := r.client.ReceiveDeferred(ctx, r.entity, sequences, deleting, holder)
+	if err == nil {
+		r.replyWithMessages(answer)
+	}
 	return err
 }
 
@@ -194,13 +210,18 @@ func (r *request) getSessionState(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	state, err := holder.SessionState(ctx)
-	if r.reply.String("session-state"); state == nil {
-		r.reply.Null()
-	} else {
-		r.reply.Binary(state)
+	if r.answer, err = holder.SessionState(ctx); err != nil {
+		return err
 	}
-	return err
+	r.reply.String("session-state")
+	if len(r.answer.Messages) == 0 {
+		r.reply.Null()
+		return nil
+	}
+	state := r.answer.Messages[0]
+	r.reply.BinaryHead(state.BodyLen())
+	r.replyWithBody(state)
+	return nil
 }
 
 func (r *request) setSessionState(ctx context.Context) error {

@@ -18,7 +18,7 @@ import (
 )
 
 func encodeWhole(m *message.Message, envelope *fsm.Envelope) []byte {
-	head, tail := encodeMessage(nil, m, envelope)
+	head, tail := encodeMessage(nil, m, len(m.Body), envelope)
 	return slices.Concat(head, m.Body, tail)
 }
 
@@ -164,6 +164,6 @@ func BenchmarkEncodeMessage(b *testing.B) {
 	}
 	var head []byte
 	for b.Loop() {
-		head, _ = encodeMessage(head[:0], &m, &fsm.Envelope{Sequence: 1 << 20, EnqueuedAt: 1, LockedUntil: 2})
+		head, _ = encodeMessage(head[:0], &m, len(m.Body), &fsm.Envelope{Sequence: 1 << 20, EnqueuedAt: 1, LockedUntil: 2})
 	}
 }

@@ -20,6 +20,11 @@ const (
 
 	// defaultSessionWait is how long a client that names no timeout waits for the next available session.
 	defaultSessionWait = 58 * time.Second
+
+	// JavaScript's SDK closes a link whose drain has no answer in 200 ms, which loses its session and
+	// the messages on their way to it. Other clients wait for as long as the operation may take.
+	javaScriptProduct       = "MSJSClient"
+	javaScriptDrainPatience = 150 * time.Millisecond
 )
 
 // receiverLink is a link on which a client receives from an entity.
@@ -31,6 +36,9 @@ type receiverLink struct {
 
 func (c *connection) attachReceiver(link *amqp.Link, path fsm.Path) {
 	options := broker.ReceiverOptions{Deleting: link.Settled, OnReady: link.Wake, OnClosed: c.detacher(link)}
+	if c.amqp.Product() == javaScriptProduct {
+		options.DrainPatience = javaScriptDrainPatience
+	}
 	timeout := operationTimeout
 	filter, wantsSession := link.Filter.Lookup(sessionFilter)
 	descriptor, wanted := filter.Described()
@@ -116,7 +124,10 @@ func (l *receiverLink) Next(out *amqp.Outgoing) bool {
 	found := l.receiver.Next(delivery)
 	if found {
 		out.Tag, out.Settled, out.Body = swapGUID(delivery.Token), l.link.Settled, delivery.Body
-		out.Head, out.Tail = encodeMessage(out.Head, &delivery.Message, &delivery.Envelope)
+		out.Head, out.Tail = encodeMessage(out.Head, &delivery.Message, delivery.BodyLen(), &delivery.Envelope)
+		if delivery.Stream != nil {
+			out.Stream = bodyStream{delivery.Stream, l.link.Wake}
+		}
 	}
 	*delivery = broker.Delivery{}
 	return found

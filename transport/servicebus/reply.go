@@ -6,39 +6,46 @@ import (
 	"raftbus/transport/amqp"
 )
 
-type reply struct {
-	head, body []byte
-	// heldBytes is what the reply has taken from the connection's budget.
-	heldBytes int
-}
-
 // replyLink holds a node's replies until the client gives credit for them.
 type replyLink struct {
 	conn    *amqp.Conn
 	link    *amqp.Link
-	waiting []reply
+	waiting []*reply
 	sent    uint64
 }
 
-func (l *replyLink) add(r reply) {
+func (l *replyLink) add(r *reply) {
+	r.link = l
 	if l.link.Ended() {
+		r.Close()
 		return
 	}
-	size := len(r.head) + len(r.body)
+	size := len(r.head)
+	if r.answer == nil {
+		size += len(r.body)
+	} else {
+		// A connection whose peer has stopped reading never gets to what is posted.
+		r.answer.OnStalled(func() { l.conn.After(0, func() { l.detachUnread("Others need their memory.") }) })
+	}
 	// A reply may hold messages that have been deleted, so the first is kept even when memory is short.
 	if err := l.conn.Hold(size); err == nil {
 		r.heldBytes = size
 	} else if len(l.waiting) > 0 {
-		l.link.Detach(amqp.Errorf(amqp.DetachForced, "Replies are not being read. %s", err.Description))
+		r.Close()
+		l.detachUnread(err.Description)
 		return
 	}
 	l.waiting = append(l.waiting, r)
 	l.link.Wake()
 }
 
+func (l *replyLink) detachUnread(reason string) {
+	l.link.Detach(amqp.Errorf(amqp.DetachForced, "Replies are not being read. %s", reason))
+}
+
 func (l *replyLink) discard() {
 	for _, r := range l.waiting {
-		l.conn.Unhold(r.heldBytes)
+		r.Close()
 	}
 	l.waiting = nil
 }
@@ -49,11 +56,10 @@ func (l *replyLink) Next(out *amqp.Outgoing) bool {
 		return false
 	}
 	first := l.waiting[0]
-	l.waiting[0], l.waiting = reply{}, l.waiting[1:]
-	l.conn.Unhold(first.heldBytes)
+	l.waiting[0], l.waiting = nil, l.waiting[1:]
 	l.sent++
 	binary.BigEndian.PutUint64(out.Tag[:], l.sent)
-	out.Settled, out.Head, out.Body = l.link.Settled, append(out.Head, first.head...), first.body
+	out.Settled, out.Head, out.Stream = l.link.Settled, append(out.Head, first.head...), first
 	return true
 }
 

@@ -49,6 +49,9 @@ type request struct {
 	// reply takes the keys and values of the reply's body.
 	reply  wire.Encoder
 	status int32
+	// answer has what the reply returns from the store, and gaps the places of the bodies that it streams.
+	answer *broker.Answer
+	gaps   []gap
 }
 
 // operation is what a request can ask for.
@@ -211,11 +214,12 @@ func (s *Server) serve(ctx context.Context, op operation, r *request) error {
 }
 
 // encodeReply spells the status both ways, since SDKs differ, and $cbs differs from $management.
-func (r *request) encodeReply(messageID wire.Value, err error) reply {
+func (r *request) encodeReply(messageID wire.Value, err error) *reply {
 	result, description := translation{status: r.status}, http.StatusText(int(r.status))
 	if err != nil {
 		result, description = translate(err)
-		r.reply = wire.Encoder{}
+		r.answer.Close()
+		r.reply, r.answer, r.gaps = wire.Encoder{}, nil, nil
 		r.reply.Describe(wire.AMQPValue)
 		r.reply.End(r.reply.Map())
 	}
@@ -239,7 +243,11 @@ func (r *request) encodeReply(messageID wire.Value, err error) reply {
 		e.Symbol(result.condition)
 	}
 	e.End(entries)
-	return reply{head: e.Buffer, body: r.reply.Buffer}
+	encoded := &reply{head: e.Buffer, body: r.reply.Buffer, gaps: r.gaps, answer: r.answer, left: len(r.reply.Buffer)}
+	for _, g := range r.gaps {
+		encoded.left += g.body.Len()
+	}
+	return encoded
 }
 
 var tokenOperations = map[string]operation{"put-token": {run: (*request).putToken}}

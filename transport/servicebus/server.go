@@ -45,6 +45,7 @@ type Server struct {
 func NewServer(b *broker.Broker, log *slog.Logger) *Server {
 	limits := amqp.DefaultLimits()
 	limits.HeldBytes, limits.UnsettledBytes = b.Memory().Incoming, b.Memory().Unanswered
+	limits.OutgoingBytes = b.Memory().Outgoing / 4
 	return &Server{
 		broker: b, amqp: amqp.NewServer("raftbus", limits, log),
 		bulky: make(chan struct{}, maxBulkyRequests), connections: map[*connection]struct{}{},

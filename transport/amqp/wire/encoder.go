@@ -9,10 +9,12 @@ import (
 type Encoder struct {
 	Buffer []byte
 	count  int
+	// omitted counts the bytes that the caller writes itself. See Omit.
+	omitted int
 }
 
 // Mark remembers where a list or map began.
-type Mark struct{ offset, outerCount int }
+type Mark struct{ offset, outerCount, omitted int }
 
 func (e *Encoder) code(code byte) {
 	e.Buffer = append(e.Buffer, code)
@@ -161,6 +163,13 @@ func (e *Encoder) Binary(data []byte) {
 // BinaryHead starts a binary whose bytes the caller supplies.
 func (e *Encoder) BinaryHead(size int) { e.sized(0xa0, size) }
 
+// Omit counts bytes that are not in Buffer as part of the value being written. It returns the place
+// where the caller must put them in, which stays the same when the lists and maps around it end.
+func (e *Encoder) Omit(size int) (at int) {
+	e.omitted += size
+	return len(e.Buffer)
+}
+
 // String writes a string.
 func (e *Encoder) String(text string) {
 	e.sized(0xa1, len(text))
@@ -215,7 +224,7 @@ func (e *Encoder) DescribeByName(name string) {
 const wideHeadSize = 9
 
 func (e *Encoder) open(code byte) Mark {
-	mark := Mark{offset: len(e.Buffer), outerCount: e.count}
+	mark := Mark{offset: len(e.Buffer), outerCount: e.count, omitted: e.omitted}
 	e.Buffer = append(e.Buffer, code, 0, 0, 0, 0, 0, 0, 0, 0)
 	e.count = 0
 	return mark
@@ -236,12 +245,13 @@ func (e *Encoder) Composite(descriptor Descriptor) Mark {
 // End closes the list or map opened at mark.
 func (e *Encoder) End(mark Mark) {
 	encoded := e.Buffer[mark.offset:]
-	size := len(encoded) - wideHeadSize
+	omitted := e.omitted - mark.omitted
+	size := len(encoded) - wideHeadSize + omitted
 	switch {
 	case size == 0 && encoded[0] == 0xd0:
 		encoded[0] = codeList0
 		e.Buffer = e.Buffer[:mark.offset+1]
-	case size < math.MaxUint8:
+	case size < math.MaxUint8 && omitted == 0:
 		encoded[0] &^= 0x10
 		encoded[1], encoded[2] = byte(size+1), byte(e.count)
 		copy(encoded[3:], encoded[wideHeadSize:])

@@ -1,0 +1,161 @@
+package broker
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"raftbus/fsm"
+)
+
+const (
+	// leastReadRate is the bytes a second below which a reader falls behind, and in the end counts as stalled.
+	leastReadRate = 128 << 10
+	// roomPatience is how long a request waits for room. It outlasts answerPatience, so stalled readers never use it up.
+	roomPatience = 15 * time.Second
+)
+
+// pace tells a client that reads from one that has stalled, or takes a few bytes now and then.
+type pace struct {
+	// keptUpUntil is a moment in Unix nanoseconds. Every byte that is read moves it towards the present.
+	keptUpUntil atomic.Int64
+}
+
+func newPace() *pace {
+	p := new(pace)
+	p.restart()
+	return p
+}
+
+func (p *pace) restart() { p.keptUpUntil.Store(time.Now().UnixNano()) }
+
+func (p *pace) advance(bytes int) {
+	earned := int64(bytes) * int64(time.Second) / leastReadRate
+	p.keptUpUntil.Store(min(p.keptUpUntil.Load()+earned, time.Now().UnixNano()))
+}
+
+func (p *pace) behind() time.Duration { return time.Since(time.Unix(0, p.keptUpUntil.Load())) }
+
+// allowance bounds what a node keeps for clients that have yet to read it. Only the client decides when
+// such bytes come back, so whenever someone finds no room, the reservations of stalled clients are revoked.
+type allowance struct {
+	limit int64
+	// patience is how far a client may fall behind before it counts as stalled.
+	patience time.Duration
+	// line lets one waiting request at a time look for room, in the order of arrival.
+	line chan struct{}
+
+	mu           sync.Mutex
+	used         int64
+	reservations map[*reservation]struct{}
+	// sharers counts the reservations on each blob, which take its room only once.
+	sharers  map[fsm.BlobID]int
+	reviewed time.Time
+}
+
+func newAllowance(limit int64, patience time.Duration) *allowance {
+	return &allowance{
+		limit: limit, patience: patience, line: make(chan struct{}, 1), reservations: map[*reservation]struct{}{}, sharers: map[fsm.BlobID]int{},
+	}
+}
+
+// reservation is one client's part of an allowance.
+type reservation struct {
+	allowance *allowance
+	pace      *pace
+	// revoke must lead to release. It runs on a goroutine of its own, and may be called more than once.
+	revoke func()
+	// blob, unless zero, is all that the reservation is for.
+	blob fsm.BlobID
+	// bytes is guarded by the allowance's lock.
+	bytes int64
+}
+
+// roomy reports whether the allowance is under half used. What could do with less should stop there.
+func (a *allowance) roomy() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.used < a.limit/2 {
+		return true
+	}
+	a.revokeStalled()
+	return false
+}
+
+// revokeStalled needs the lock.
+func (a *allowance) revokeStalled() {
+	if time.Since(a.reviewed) < a.patience/10 {
+		return
+	}
+	a.reviewed = time.Now()
+	for r := range a.reservations {
+		if r.pace.behind() > a.patience {
+			go r.revoke()
+		}
+	}
+}
+
+// tryTake adds to the reservation. A roomy allowance admits any amount, so that the largest message gets through.
+func (r *reservation) tryTake(bytes int64) bool {
+	a := r.allowance
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.sharers[r.blob] == 0 {
+		if a.used+bytes > a.limit && a.used >= a.limit/2 {
+			a.revokeStalled()
+			return false
+		}
+		a.used += bytes
+	}
+	if r.blob != 0 {
+		a.sharers[r.blob]++
+	}
+	r.bytes += bytes
+	a.reservations[r] = struct{}{}
+	return true
+}
+
+// take is tryTake that waits for room, up to roomPatience.
+func (r *reservation) take(ctx context.Context, bytes int64) bool {
+	if len(r.allowance.line) == 0 && r.tryTake(bytes) {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(ctx, roomPatience)
+	defer cancel()
+	select {
+	case r.allowance.line <- struct{}{}:
+		defer func() { <-r.allowance.line }()
+	case <-ctx.Done():
+		return false
+	}
+	for {
+		// The wait is no fault of the client's.
+		r.pace.restart()
+		if r.tryTake(bytes) {
+			return true
+		}
+		if !pause(ctx) {
+			return false
+		}
+	}
+}
+
+// release gives everything back, and reports whether there was anything.
+func (r *reservation) release() bool {
+	a := r.allowance
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if _, standing := a.reservations[r]; !standing {
+		return false
+	}
+	delete(a.reservations, r)
+	if a.sharers[r.blob] > 1 {
+		a.sharers[r.blob]--
+	} else {
+		delete(a.sharers, r.blob)
+		a.used -= r.bytes
+	}
+	r.bytes = 0
+	return true
+}

@@ -1,0 +1,120 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"raftbus/fsm"
+	"raftbus/fsm/message"
+)
+
+// ReceiveQuery asks for messages in one call.
+type ReceiveQuery struct {
+	Most int
+	// Wait is for the first message. One that is there already is received, however long that takes.
+	Wait      time.Duration
+	Session   fsm.SessionChoice
+	SessionID string
+}
+
+// Receive locks a page of messages, which is empty only if there was none at the end of the wait. It needs the
+// Listen right. A session that gave messages stays locked until the client is closed, or until sessionLockedUntil.
+func (c *Client) Receive(ctx context.Context, path fsm.Path, query ReceiveQuery) (answer *Answer, sessionLockedUntil message.Time, err error) {
+	call := &receiveCall{query: query, deadline: time.Now().Add(query.Wait), ready: make(chan struct{}, 1), closed: make(chan *Error, 1)}
+	answer = c.broker.newAnswer()
+	r, err := call.open(ctx, c, path)
+	if _, idle := errors.AsType[noSessionFree](err); idle {
+		return answer, 0, nil
+	} else if err != nil {
+		return nil, 0, err
+	}
+	err = call.gather(ctx, r, answer)
+	if len(answer.Messages) == 0 {
+		r.Close(nil)
+		answer.Close()
+		return answer, 0, err
+	}
+	// What was granted and is not in the answer goes back now, and not after a slow client has read it.
+	_, sessionLockedUntil, hasSession := r.Session()
+	if !hasSession {
+		r.Close(nil)
+	} else if err != nil && !errors.Is(err, errNoRoomToAnswer) {
+		// The session is lost, and its locks with it.
+		answer.Close()
+		return nil, 0, err
+	}
+	r.SetCredit(0)
+	return answer, sessionLockedUntil, nil
+}
+
+// receiveCall is one Receive.
+type receiveCall struct {
+	query    ReceiveQuery
+	deadline time.Time
+	ready    chan struct{}
+	closed   chan *Error
+}
+
+func (call *receiveCall) open(ctx context.Context, c *Client, path fsm.Path) (*Receiver, error) {
+	options := ReceiverOptions{
+		Session: call.query.Session, SessionID: call.query.SessionID, GiveUpAt: call.deadline,
+		OnClosed: func(reason *Error) { call.closed <- reason },
+		OnReady: func() {
+			select {
+			case call.ready <- struct{}{}:
+			default:
+			}
+		},
+	}
+	// The client's previous request may still be letting a named session go.
+	const leastWait, retry = time.Second, 50 * time.Millisecond
+	for giveUp := time.Now().Add(max(call.query.Wait, leastWait)); ; time.Sleep(retry) {
+		r, err := c.OpenReceiver(ctx, path, options)
+		if !HasCode(err, fsm.SessionCannotBeLocked) || time.Now().After(giveUp) {
+			return r, err
+		}
+	}
+}
+
+func (call *receiveCall) gather(ctx context.Context, r *Receiver, answer *Answer) error {
+	r.SetCredit(call.query.Most)
+	timeout := time.After(time.Until(call.deadline))
+	for late := !time.Now().Before(call.deadline); len(answer.Messages) < call.query.Most && answer.hasRoom(); {
+		if delivery := new(Delivery); r.Next(delivery) {
+			if err := answer.add(ctx, delivery); err != nil {
+				r.Settle(Settlement{Token: delivery.Token, Disposition: fsm.Release}, nil)
+				return err
+			}
+			continue
+		}
+		if late || len(answer.Messages) > 0 {
+			if drained, err := call.drain(r); drained {
+				return err
+			}
+		}
+		select {
+		case <-call.ready:
+		case <-timeout:
+			late = true
+		case reason := <-call.closed:
+			return reason
+		case <-ctx.Done():
+			return errTimedOut
+		}
+	}
+	return nil
+}
+
+// drain has an error if the receiver was stopped, since its queue may then not be empty.
+func (call *receiveCall) drain(r *Receiver) (drained bool, err error) {
+	if !r.Drain() {
+		return false, nil
+	}
+	if r.client.broker.draining.Load() {
+		return true, errShuttingDown
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return true, plain(r.closed)
+}

@@ -1,0 +1,165 @@
+package amqp
+
+import (
+	"slices"
+
+	"raftbus/transport/amqp/wire"
+)
+
+// Stream supplies a large part of an outgoing message, a frame at a time.
+type Stream interface {
+	// Len is the number of bytes left.
+	Len() int
+	// Take returns the next bytes, up to most, or none until Link.Wake. They must not change until the
+	// handler's next turn. An error ends the link, since few clients understand an aborted transfer.
+	Take(most int) ([]byte, *Error)
+	// Close is called once, whether or not all was taken.
+	Close()
+}
+
+// sending is what is left of the message being written.
+type sending struct {
+	Outgoing
+	id uint32
+	// active is set once the first frame has been written, and starved while the stream has nothing.
+	active, starved bool
+	// keptBytes is the size of the link's own copy of what that frame left over.
+	keptBytes int
+}
+
+func (m *sending) remaining() int {
+	left := len(m.Head) + len(m.Body) + len(m.Tail)
+	if m.Stream != nil {
+		left += m.Stream.Len()
+	}
+	return left
+}
+
+// take appends the next bytes to pieces, as far as they are at hand.
+func (m *sending) take(room int, pieces [][]byte) ([][]byte, *Error) {
+	cut := func(from *[]byte) {
+		if size := min(len(*from), room); size > 0 {
+			pieces, *from, room = append(pieces, (*from)[:size]), (*from)[size:], room-size
+		}
+	}
+	cut(&m.Head)
+	cut(&m.Body)
+	for m.Stream != nil && m.Stream.Len() > 0 && room > 0 {
+		piece, err := m.Stream.Take(room)
+		if len(piece) == 0 {
+			return pieces, err
+		}
+		cut(&piece)
+	}
+	cut(&m.Tail)
+	return pieces, nil
+}
+
+// continueMessage writes the next frame of the link's message, and reports whether it did.
+func (l *Link) continueMessage() bool {
+	const maxTransferHeadSize = 64
+	c, message := l.session.conn, &l.sending
+	pieces, err := message.take(min(c.frameSize, c.batchSize())-maxTransferHeadSize, c.pieces[:0])
+	// The first frame goes out in any case, since peers expect every delivery id in turn.
+	writes := len(pieces) > 0 || !message.active
+	more := message.remaining() > 0
+	if writes {
+		l.writeTransfer(pieces, more)
+	}
+	clear(pieces)
+	c.pieces = pieces
+	l.setStarved(!writes)
+	switch {
+	case err != nil:
+		l.Detach(err)
+	case !more:
+		l.endMessage()
+	case !message.active:
+		l.keepRest()
+	}
+	return writes
+}
+
+// writeTransfer repeats the id and tag in every frame, since some clients read them from the last.
+func (l *Link) writeTransfer(payload [][]byte, more bool) {
+	s, c, message := l.session, l.session.conn, &l.sending
+	frame, e := c.beginFrame(s.channel, wire.Transfer), &c.out
+	e.Uint(l.handle)
+	e.Uint(message.id)
+	e.Binary(message.Tag[:])
+	e.Uint(0)
+	e.Bool(message.Settled)
+	e.Bool(more)
+	e.Nulls(2)
+	e.Bool(false)
+	e.Bool(false)
+	e.Bool(false)
+	e.End(frame.fields)
+	for _, piece := range payload {
+		e.Buffer = append(e.Buffer, piece...)
+	}
+	c.sealFrame(frame)
+	s.nextOutgoingID++
+	s.peerWindow--
+}
+
+func (l *Link) setStarved(starved bool) {
+	if starved && !l.sending.starved {
+		l.session.conn.starvedLinks++
+	} else if !starved && l.sending.starved {
+		l.session.conn.starvedLinks--
+	}
+	l.sending.starved = starved
+}
+
+// keepRest copies what is left, since the producer only lent it, and a few bytes of it could keep many more in memory.
+func (l *Link) keepRest() {
+	c, message := l.session.conn, &l.sending
+	for _, rest := range [...]*[]byte{&message.Head, &message.Body, &message.Tail} {
+		*rest = slices.Clone(*rest)
+		message.keptBytes += len(*rest)
+	}
+	message.active = true
+	c.keptBytes += message.keptBytes
+	c.server.outgoingBytes.Add(int64(message.keptBytes))
+}
+
+// endMessage drops the message being written, if there is one.
+func (l *Link) endMessage() {
+	c, message := l.session.conn, &l.sending
+	if message.Stream != nil {
+		message.Stream.Close()
+	}
+	if message.keptBytes > 0 {
+		c.keptBytes -= message.keptBytes
+		c.server.outgoingBytes.Add(-int64(message.keptBytes))
+		for link := range c.crowded {
+			link.schedule()
+		}
+		c.crowded = nil
+	}
+	l.setStarved(false)
+	*message = sending{}
+}
+
+// batchSize is how many bytes of messages are gathered for one write. A peer that stops reading
+// leaves them here, so once such peers have used up Limits.OutgoingBytes, everyone gets less.
+func (c *Conn) batchSize() int {
+	if c.server.outgoingBytes.Load() > c.server.limits.OutgoingBytes {
+		return leanBatchSize
+	}
+	return writeBatchSize
+}
+
+// waitsForRoom keeps a link from starting a message while the connection has a batch's worth of half-written ones.
+func (l *Link) waitsForRoom() bool {
+	c := l.session.conn
+	if c.keptBytes == 0 || c.keptBytes < c.batchSize() {
+		return false
+	}
+	if c.crowded == nil {
+		c.crowded = map[*Link]struct{}{}
+	}
+	c.crowded[l] = struct{}{}
+	return true
+}

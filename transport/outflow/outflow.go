@@ -1,0 +1,39 @@
+// Package outflow writes a broker's answer to an HTTP client, which is cut off if it stalls while others need the answer's memory.
+package outflow
+
+import (
+	"io"
+	"net/http"
+	"slices"
+	"time"
+
+	"raftbus/broker"
+)
+
+// pieceBytes is small enough that a client which reads slowly is seen to be reading.
+const pieceBytes = 32 << 10
+
+type writer struct {
+	response http.ResponseWriter
+	answer   *broker.Answer
+}
+
+// Writer returns the way to write the body of a response that carries answer.
+func Writer(response http.ResponseWriter, answer *broker.Answer) io.Writer {
+	control := http.NewResponseController(response)
+	// This fails the write that is waiting. The connection sets a new deadline for every write, so a late call does no harm.
+	answer.OnStalled(func() { _ = control.SetWriteDeadline(time.Now()) })
+	return writer{response, answer}
+}
+
+func (w writer) Write(data []byte) (written int, err error) {
+	for piece := range slices.Chunk(data, pieceBytes) {
+		count, err := w.response.Write(piece)
+		written += count
+		if err != nil {
+			return written, err
+		}
+		w.answer.Sent(count)
+	}
+	return written, nil
+}
