@@ -142,7 +142,7 @@ func (s *Sweeper) actOnFirst(ctx context.Context, runs []run, step *SweepStep) (
 			step.Skipped += a.result.Skipped
 			failure = cmp.Or(failure, a.err)
 			if !a.result.Done && a.result.Next <= a.last {
-				unfinished = append(unfinished, run{a.result.Next, a.last})
+				unfinished = append(unfinished, run{max(a.result.Next, a.first), a.last})
 			}
 		case <-ctx.Done():
 			return nil, errTimedOut

@@ -91,7 +91,15 @@ func (s shell) lockFirst(node *harness.Node, queue string, count int) (*azservic
 
 func TestNothingIsDeletedUnasked(t *testing.T) {
 	t.Parallel()
-	node := harness.Start(t, harness.Options{Nodes: 1}).Nodes[0]
+	for name, unfinalized := range map[string]bool{"version 1": true, "newest version": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			testConfirmations(t, harness.Start(t, harness.Options{Nodes: 1, Unfinalized: unfinalized}).Nodes[0])
+		})
+	}
+}
+
+func testConfirmations(t *testing.T, node *harness.Node) {
 	for name, test := range map[string]func(shell, *harness.Node){
 		"later dead letters": testLaterDeadLetters, "locks that end": testLocksThatEnd, "made again": testMadeAgain, "lost answer": testLostAnswer,
 		"scattered redrive": testScatteredRedrive, "grown entity": testGrownEntity, "risky apply": testRiskyApply, "empty segments": testEmptySegments,
