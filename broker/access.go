@@ -23,6 +23,9 @@ type claimKey struct {
 	rule  string
 }
 
+// bytes is about what a claim takes in memory.
+func (k claimKey) bytes() int64 { return int64(256 + len(k.scope) + len(k.owner) + len(k.rule)) }
+
 // claim is a credential that was verified. Its rights are always read from the rule as it is now.
 type claim struct {
 	key     string
@@ -102,7 +105,8 @@ func (c *Client) verify(ctx context.Context, path, text string) (claimKey, claim
 	case !sas.Covers(token.Scope, path):
 		err = c.refuseSignIn(token.KeyName, "InvalidAudience: The token was signed for %.300q, which does not cover %.300q.", token.Scope, path)
 	}
-	return claimKey{token.Scope, owner, token.KeyName}, claim{key: key, expires: token.Expires}, err
+	// Copies do not keep the whole token and its audience in memory.
+	return claimKey{strings.Clone(token.Scope), strings.Clone(owner), strings.Clone(token.KeyName)}, claim{key: key, expires: token.Expires}, err
 }
 
 // PutToken adds a token's rights to the client. audience is the URL of the resource that
@@ -152,6 +156,10 @@ func (c *Client) addClaim(key claimKey, added claim) error {
 	if !renews && len(c.claims) >= maxClaims {
 		return fsm.Errorf(fsm.QuotaExceeded, "A connection can hold at most %d tokens.", maxClaims)
 	}
+	// A closed client has given its share back, and is about to go.
+	if !renews && !c.closed && !c.claimShare.Take(key.bytes()) {
+		return fsm.Errorf(fsm.QuotaExceeded, "This node has no memory for another token of a connection that holds %d. Present one for the whole namespace.", len(c.claims))
+	}
 	if old.key == added.key && old.expires.After(added.expires) {
 		return nil
 	}
@@ -187,7 +195,13 @@ func (c *Client) reviewAt(moment time.Time) {
 func (c *Client) dropExpiredClaims() {
 	c.mu.Lock()
 	now, before := time.Now(), len(c.claims)
-	maps.DeleteFunc(c.claims, func(_ claimKey, held claim) bool { return !held.expires.After(now) })
+	maps.DeleteFunc(c.claims, func(key claimKey, held claim) bool {
+		expired := !held.expires.After(now)
+		if expired && !c.closed {
+			c.claimShare.Give(key.bytes())
+		}
+		return expired
+	})
 	dropped := len(c.claims) < before
 	c.expiryAt = time.Time{}
 	clear(c.claimsByScope)

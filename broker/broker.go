@@ -22,6 +22,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"raftbus/broker/allowance"
 	"raftbus/broker/sas"
 	"raftbus/cluster"
 	"raftbus/cluster/memory"
@@ -46,7 +47,9 @@ type Broker struct {
 	memory       memory.Shares
 
 	// Small sends have a budget of their own, so that large ones cannot hold them up.
-	smallSends, largeSends, transactions *budget
+	smallSends, largeSends *budget
+	// transactions is for the operations of open transactions, and claims for the tokens that clients have presented.
+	transactions, claims *allowance.Pool
 	lastID                               atomic.Uint64
 	draining                             atomic.Bool
 	bodies                               bodyStore
@@ -73,7 +76,8 @@ func New(c *cluster.Cluster, options Options) *Broker {
 	shares := options.MemoryLimit.Shares()
 	b := &Broker{
 		cluster: c, log: options.Logger, memory: shares,
-		smallSends: newBudget(int(shares.SmallSends)), largeSends: newBudget(int(shares.LargeSends)), transactions: newBudget(int(shares.Transactions)),
+		smallSends: newBudget(int(shares.SmallSends)), largeSends: newBudget(int(shares.LargeSends)),
+		transactions: allowance.NewPool(shares.Transactions), claims: allowance.NewPool(shares.Connections / 8),
 		bodies: c.Bodies(), answers: newAllowance(shares.Outgoing/2, answerPatience), pins: newAllowance(maxPinnedBytes, pinPatience),
 		probes:  probes{waiting: map[*Receiver]*probe{}},
 		clients: map[*Client]struct{}{}, receivers: map[fsm.ReceiverID]*Receiver{}, senders: map[fsm.EntityID]map[*Sender]struct{}{},

@@ -28,16 +28,6 @@ func (b *budget) take(bytes int) {
 	b.used += bytes
 }
 
-func (b *budget) tryTake(bytes int) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.used >= b.limit {
-		return false
-	}
-	b.used += bytes
-	return true
-}
-
 func (b *budget) give(bytes int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

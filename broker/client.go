@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"raftbus/broker/allowance"
 	"raftbus/fsm"
 )
 
@@ -38,6 +39,8 @@ type Client struct {
 	broker *Broker
 	peer   Peer
 	since  time.Time
+	// transactionShare and claimShare are the client's parts of the broker's pools.
+	transactionShare, claimShare *allowance.Share
 
 	mu           sync.Mutex
 	claims       map[claimKey]claim
@@ -58,7 +61,7 @@ type Client struct {
 // Connect makes a client with no rights. The caller must Close it.
 func (b *Broker) Connect(peer Peer) *Client {
 	c := &Client{
-		broker: b, peer: peer, since: time.Now(),
+		broker: b, peer: peer, since: time.Now(), transactionShare: b.transactions.NewShare(), claimShare: b.claims.NewShare(),
 		claims: map[claimKey]claim{}, links: map[link]struct{}{}, transactions: map[*Transaction]struct{}{},
 		claimsByScope: map[string][]claimKey{},
 	}
@@ -72,6 +75,7 @@ func (b *Broker) Connect(peer Peer) *Client {
 func (c *Client) Close() {
 	c.mu.Lock()
 	c.closed = true
+	c.claimShare.Give(c.claimShare.Size())
 	if c.expiry != nil {
 		c.expiry.Stop()
 	}

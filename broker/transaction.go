@@ -65,7 +65,7 @@ func (t *Transaction) add(refusal error, path fsm.Path, right fsm.Rights, bytes 
 	case refusal != nil:
 	case t.operations >= maxTransactionOperations:
 		refusal = fsm.Errorf(fsm.QuotaExceeded, "A transaction can hold at most %d operations.", maxTransactionOperations)
-	case !t.client.broker.transactions.tryTake(bytes):
+	case !t.client.transactionShare.TakeAnySize(int64(bytes)):
 		refusal = fsm.Errorf(Busy, "This node's open transactions already hold %d bytes. Try again.", t.client.broker.memory.Transactions)
 	default:
 		t.operations++
@@ -201,7 +201,7 @@ func (t *Transaction) end(reason *Error) (command fsm.Transaction, bytes int, re
 
 func (t *Transaction) abort(reason *Error) {
 	_, bytes, _ := t.end(reason)
-	t.client.broker.transactions.give(bytes)
+	t.client.transactionShare.Give(int64(bytes))
 }
 
 // Rollback forgets the operations. Messages that they would have settled stay locked.
@@ -221,7 +221,7 @@ func (t *Transaction) Commit(ctx context.Context) error {
 	for path, rights := range t.rights {
 		for _, right := range [...]fsm.Rights{rights & fsm.SendRight, rights & fsm.ListenRight} {
 			if err := t.client.Authorize(path, right); right != 0 && err != nil {
-				b.transactions.give(bytes)
+				t.client.transactionShare.Give(int64(bytes))
 				return err
 			}
 		}
@@ -239,7 +239,7 @@ func (t *Transaction) Commit(ctx context.Context) error {
 	}
 	_, err := await(ctx, func(done func(any, error)) {
 		b.submitStaged(stream, &command, payloads, func(_ any, err error) {
-			b.transactions.give(bytes)
+			t.client.transactionShare.Give(int64(bytes))
 			done(nil, err)
 		})
 	})

@@ -40,7 +40,11 @@ func (s *Server) admit(raw net.Conn, onLoopback bool) {
 		refusal = s.checkNetwork(peer)
 	}
 	if refusal == nil {
-		if conn := occupy(s.slots, raw); conn != nil {
+		conn := occupy(s.slots, raw)
+		for conn == nil && s.handshakes.dropStalled() {
+			conn = occupy(s.slots, raw)
+		}
+		if conn != nil {
 			go s.serve(conn, onLoopback, visitor{})
 			return
 		}
@@ -93,6 +97,9 @@ func (s *Server) serve(socket *slotConn, onLoopback bool, v visitor) {
 }
 
 func (s *Server) unwrap(socket *slotConn, onLoopback bool, v *visitor) (*peekedConn, error) {
+	arrived := &newcomer{socket: socket}
+	s.handshakes.expect(arrived)
+	defer s.handshakes.forget(arrived)
 	conn, err := peek(socket)
 	if err != nil {
 		return nil, err
@@ -121,8 +128,11 @@ func (s *Server) unwrap(socket *slotConn, onLoopback bool, v *visitor) (*peekedC
 		}
 		return conn, nil
 	}
-	secure := tls.Server(conn, s.tls)
-	if err := secure.Handshake(); err != nil {
+	paced := &pacedConn{peekedConn: conn, handshakes: s.handshakes, newcomer: arrived}
+	secure := tls.Server(paced, s.tls)
+	err = secure.Handshake()
+	paced.endTurn()
+	if err != nil {
 		return nil, fmt.Errorf("TLS handshake: %w", err)
 	}
 	v.tls = new(secure.ConnectionState())

@@ -43,6 +43,8 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, refusal.Error(), status)
 		return
 	}
+	r, release := chargeBody(s.handlers.Incoming, w, r)
+	defer release()
 	switch {
 	case own && path == "/metrics":
 		s.serveMetrics(w, r, v)

@@ -21,11 +21,19 @@ import (
 	"sync/atomic"
 	"time"
 
+	"raftbus/broker/allowance"
 	"raftbus/transport/amqp"
 )
 
 // DefaultMaxConnections is the default of Config.MaxConnections.
 const DefaultMaxConnections = 10000
+
+// ConnectionsFor is how many connections a node takes by default, given its bytes of memory for them.
+func ConnectionsFor(bytes int64) int {
+	// This is what an idle connection needs, with its goroutines and TLS.
+	const connectionBytes = 32 << 10
+	return int(min(bytes/connectionBytes, DefaultMaxConnections))
+}
 
 const (
 	// spareConnections are for health checks and for telling a client why it is refused.
@@ -67,6 +75,9 @@ type Handlers struct {
 	// API serves /$api/, Console /$console/, and ServiceBus every path that nothing else claims.
 	API, Console, ServiceBus http.Handler
 
+	// Incoming, unless nil, is charged for the bodies of HTTP requests.
+	Incoming *allowance.Pool
+
 	Metrics http.Handler
 	// CheckKey returns nil if key belongs to the named rule.
 	CheckKey func(r *http.Request, rule, key string) error
@@ -79,10 +90,11 @@ type Handlers struct {
 
 // Server accepts clients.
 type Server struct {
-	config   Config
-	handlers Handlers
-	tls      *tls.Config
-	refuser  *amqp.Server
+	config     Config
+	handlers   Handlers
+	tls        *tls.Config
+	handshakes *handshakes
+	refuser    *amqp.Server
 
 	listeners       []net.Listener
 	metricsListener net.Listener
@@ -102,12 +114,13 @@ type Server struct {
 func Listen(config Config) (*Server, error) {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	s := &Server{
-		config:   config,
-		tls:      &tls.Config{GetCertificate: config.Certificates.forHandshake, MinVersion: tls.VersionTLS12},
-		slots:    make(chan struct{}, cmp.Or(config.MaxConnections, DefaultMaxConnections)),
-		spare:    make(chan struct{}, spareConnections),
-		webConns: newConnQueue(),
-		refuser:  newRefuser(config.Logger),
+		config:     config,
+		tls:        pacedConfig(config.Certificates),
+		handshakes: newHandshakes(),
+		slots:      make(chan struct{}, cmp.Or(config.MaxConnections, DefaultMaxConnections)),
+		spare:      make(chan struct{}, spareConnections),
+		webConns:   newConnQueue(),
+		refuser:    newRefuser(config.Logger),
 	}
 	requests, cancel := context.WithCancel(context.Background())
 	s.cancelRequests = cancel

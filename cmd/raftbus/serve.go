@@ -14,7 +14,6 @@ import (
 	"raftbus/cluster"
 	"raftbus/cmd/raftbus/child"
 	"raftbus/cmd/raftbus/node"
-	"raftbus/transport"
 )
 
 const (
@@ -69,7 +68,7 @@ func newServeCommand() *cobra.Command {
 	flags.BoolVar(&door.AllowPlaintext, "allow-plaintext", false, "admit traffic without TLS off loopback")
 	flags.Var(&f.networks, "allow-network", "admit only clients in this `CIDR`; repeatable (default all)")
 	flags.Var(&f.proxies, "trusted-proxy", "load balancers in this `CIDR` name their clients with the PROXY protocol; repeatable")
-	flags.IntVar(&door.MaxConnections, "max-connections", transport.DefaultMaxConnections, "most client connections")
+	flags.IntVar(&door.MaxConnections, "max-connections", 0, "most client connections (default 4 for each MiB of the memory limit, up to 10000)")
 	flags.StringVar(&door.MetricsListen, "metrics-listen", "", "serve /metrics without a key on `HOST:PORT`")
 	flags.DurationVar(&member.ElectionTimeout, "election-timeout", cluster.DefaultElectionTimeout, "how long a silent leader is trusted")
 	flags.DurationVar(&member.PendingTimeout, "pending-timeout", cluster.DefaultPendingTimeout, "how long an operation waits for a quorum")

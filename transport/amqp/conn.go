@@ -30,6 +30,7 @@ type Conn struct {
 	// surplus marks a connection over the server's limit, which lives only to be told so.
 	surplus bool
 
+	shares         shares
 	inbox          inbox
 	wakeWriter     chan struct{}
 	wakeReader     chan struct{}
@@ -49,10 +50,11 @@ type Conn struct {
 	idleTimer         *time.Timer
 	lingerTimer       *time.Timer
 
-	sessions          map[uint16]*Session
-	linkCount         int
-	heldBytes         int64
-	unsettledOutgoing int
+	sessions    map[uint16]*Session
+	linkCount   int
+	unpaidLinks int
+	// unsettledOutgoing counts deliveries, of which shares.outgoing covers outgoingPaid.
+	unsettledOutgoing, outgoingPaid int
 
 	out wire.Encoder
 	// outBuffer is where out's bytes go back to when they have been written.
@@ -76,7 +78,7 @@ type Conn struct {
 
 func newConn(server *Server, socket net.Conn, surplus bool) *Conn {
 	return &Conn{
-		server: server, socket: socket, surplus: surplus,
+		server: server, socket: socket, surplus: surplus, shares: server.pools.guestShares(),
 		wakeWriter: make(chan struct{}, 1), wakeReader: make(chan struct{}, 1),
 		limits: &server.limits.Guest, frameSize: minFrameSize, sessions: map[uint16]*Session{},
 	}
@@ -150,36 +152,13 @@ func (c *Conn) LinkCount() int { return c.linkCount }
 func (c *Conn) Trust() {
 	if !c.Trusted() {
 		c.limits = &c.server.limits.Trusted
-		c.server.heldBytes.Add(c.heldBytes)
+		c.server.pools.trust(&c.shares)
 		c.guestTimer.Stop()
 	}
 }
 
 // Trusted reports whether Trust was called.
 func (c *Conn) Trusted() bool { return c.limits == &c.server.limits.Trusted }
-
-// Hold charges bytes that are kept for the peer to the budgets of HeldBytes, or says which one is full.
-// Guests draw nothing from the server's budget, so that they cannot use it up.
-func (c *Conn) Hold(bytes int) *Error {
-	size := int64(bytes)
-	if c.heldBytes+size > c.limits.HeldBytes {
-		return Errorf(ResourceLimitExceeded, "The limit of %d bytes held for one %s is reached.", c.limits.HeldBytes, c.kind())
-	}
-	if c.Trusted() && c.server.heldBytes.Add(size) > c.server.limits.HeldBytes {
-		c.server.heldBytes.Add(-size)
-		return Errorf(ResourceLimitExceeded, "The limit of %d bytes held for all connections is reached.", c.server.limits.HeldBytes)
-	}
-	c.heldBytes += size
-	return nil
-}
-
-// Unhold gives back what Hold took. It is needed after the connection has closed too.
-func (c *Conn) Unhold(bytes int) {
-	c.heldBytes -= int64(bytes)
-	if c.Trusted() {
-		c.server.heldBytes.Add(-int64(bytes))
-	}
-}
 
 func (c *Conn) kind() string {
 	if c.Trusted() {
@@ -235,6 +214,7 @@ func (c *Conn) release() {
 	for _, session := range c.sessions {
 		session.release()
 	}
+	c.shares.outgoing.Give(c.shares.outgoing.Size())
 	if c.handler != nil {
 		c.handler.Closed()
 	}

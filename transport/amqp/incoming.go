@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 
+	"raftbus/broker/allowance"
 	"raftbus/transport/amqp/wire"
 )
 
@@ -35,6 +36,8 @@ type Delivery struct {
 	// charge is what the delivery counts towards UnsettledBytes.
 	charge int64
 	parts  [][]byte
+	// arrival is set while parts are being gathered.
+	arrival *allowance.Arrival
 }
 
 // Consume accepts a link on which the peer sends messages of up to maxMessageSize bytes, and gives it credit.
@@ -113,23 +116,46 @@ func (s *Session) handleTransfer(fields *wire.Items, payload []byte) *Error {
 }
 
 func (l *Link) receivePart(payload []byte, more bool) {
-	c, delivery := l.session.conn, l.arriving
+	delivery := l.arriving
 	delivery.size += len(payload)
 	switch {
 	case delivery.Refusal != nil:
 	case delivery.size > l.maxMessageSize:
 		delivery.discard(Errorf(MessageSizeExceeded, "The message is over the limit of %d bytes on this link.", l.maxMessageSize))
 	case more || delivery.parts != nil:
-		if err := c.Hold(len(payload) + bookkeepingBytes); err != nil {
-			delivery.discard(err)
-			break
-		}
-		delivery.heldBytes += len(payload) + bookkeepingBytes
-		delivery.parts = append(delivery.parts, bytes.Clone(payload))
+		delivery.addPart(payload)
 	}
 	if !more {
 		l.arriving = nil
+		delivery.endArrival()
 		l.deliver(delivery, payload)
+	}
+}
+
+func (d *Delivery) addPart(payload []byte) {
+	c, size := d.link.session.conn, len(payload)+bookkeepingBytes
+	if err := c.take(c.shares.incoming, size); err != nil {
+		d.discard(err)
+		return
+	}
+	if d.arrival == nil {
+		d.arrival = c.shares.incoming.Pool().Arrive(func() {
+			c.After(0, func() {
+				if d.arrival != nil {
+					d.discard(errNoRoom(c.shares.incoming))
+				}
+			})
+		})
+	}
+	d.arrival.Grow(int64(size))
+	d.heldBytes += size
+	d.parts = append(d.parts, bytes.Clone(payload))
+}
+
+func (d *Delivery) endArrival() {
+	if d.arrival != nil {
+		d.arrival.End()
+		d.arrival = nil
 	}
 }
 
@@ -142,6 +168,10 @@ func (l *Link) deliver(delivery *Delivery, payload []byte) {
 			delivery.Refusal = Errorf(MessageSizeExceeded,
 				"The received message (delivery-id:%d, size:%d bytes) exceeds the limit (%d bytes) currently allowed on the link.",
 				delivery.id, delivery.size, l.maxMessageSize)
+		} else if most := c.shares.incoming.Pool().Most(); int64(delivery.size) > most {
+			// To try again would not help.
+			delivery.Refusal = Errorf(MessageSizeExceeded,
+				"The message has %d bytes, and this node's memory limit allows %d for one.", delivery.size, most)
 		}
 		payload = nil
 	case delivery.parts != nil:
@@ -162,7 +192,8 @@ func (l *Link) deliver(delivery *Delivery, payload []byte) {
 }
 
 func (d *Delivery) discard(refusal *Error) {
-	d.link.session.conn.Unhold(d.heldBytes)
+	d.endArrival()
+	d.link.session.conn.shares.incoming.Give(int64(d.heldBytes))
 	d.Refusal, d.heldBytes, d.parts = refusal, 0, nil
 }
 
@@ -177,6 +208,12 @@ func (l *Link) dropArriving() {
 func (c *Conn) chargeUnsettled(bytes int64) {
 	c.unsettledBytes.Add(bytes)
 	c.server.unsettledBytes.Add(bytes)
+}
+
+// Charge, called from Deliver, counts more bytes towards UnsettledBytes until the delivery is settled.
+func (d *Delivery) Charge(bytes int64) {
+	d.charge += bytes
+	d.link.session.conn.chargeUnsettled(bytes)
 }
 
 // Aside, called from Deliver, runs work without the connection's lock, so work is not handler code and may wait.
@@ -203,7 +240,7 @@ func (d *Delivery) settle(kind eventKind, state State) {
 func (l *Link) settleIncoming(e *event) {
 	c := l.session.conn
 	if e.heldBytes > 0 {
-		c.Unhold(e.heldBytes)
+		c.shares.incoming.Give(int64(e.heldBytes))
 	}
 	if e.kind == eventSettleLast && l.state == attached {
 		l.closing.last = append(l.closing.last, *e)

@@ -1,6 +1,10 @@
 package amqp
 
-import "time"
+import (
+	"time"
+
+	"raftbus/broker/allowance"
+)
 
 // Limits bounds what peers can make a server hold. Nesting is bounded by wire.MaxNesting.
 type Limits struct {
@@ -12,14 +16,19 @@ type Limits struct {
 	TimeToAuthenticate time.Duration
 	// IdleTimeout is advertised to peers. One that is silent for two to three times as long is dropped.
 	IdleTimeout time.Duration
-	// HeldBytes is ConnLimits.HeldBytes for all trusted connections together.
-	HeldBytes int64
+	// Incoming is for all trusted connections' messages of several frames. If it is nil, the server has a pool of its own.
+	Incoming *allowance.Pool
+	// KeptBytes is for all trusted connections' sessions, links and unsettled deliveries, and for Conn.Keep.
+	// ReplyBytes is for their Conn.Hold. GuestBytes is for all of these, and for incoming messages, on the other connections.
+	KeptBytes, ReplyBytes, GuestBytes int64
 	// UnsettledBytes is ConnLimits.UnsettledBytes for all connections together.
-	// Beyond it a connection is read only while it has nothing unsettled.
+	// Beyond it a connection is read only while it has no more than allowance.Floor unsettled.
 	UnsettledBytes int64
 	// OutgoingBytes is for messages that peers have yet to read, over all connections.
 	// Beyond it a connection gathers leanBatchSize for a write instead of writeBatchSize.
 	OutgoingBytes int64
+	// UnwrittenBytes is ConnLimits.UnwrittenBytes for all connections together.
+	UnwrittenBytes int64
 	// LinkCredit is how many messages a peer may have unsettled on one link.
 	LinkCredit uint32
 	// UnsettledOutgoing is how many deliveries a peer may leave unsettled on one connection.
@@ -30,8 +39,8 @@ type Limits struct {
 type ConnLimits struct {
 	Sessions int
 	Links    int
-	// HeldBytes bounds messages of several frames, from their first frame until they are settled,
-	// together with what the handler keeps through Conn.Hold. A message beyond it is refused.
+	// HeldBytes bounds messages of several frames, from their first frame until they are settled.
+	// A message beyond it is refused. It bounds Conn.Hold too.
 	HeldBytes int64
 	// UnsettledBytes bounds messages that wait for the handler to settle them. Reading pauses beyond it.
 	UnsettledBytes int64
@@ -47,7 +56,10 @@ func DefaultLimits() Limits {
 		Trusted:            ConnLimits{Sessions: 65_535, Links: 65_535, HeldBytes: 512 << 20, UnsettledBytes: 16 << 20, UnwrittenBytes: 1 << 20},
 		TimeToAuthenticate: 30 * time.Second,
 		IdleTimeout:        4 * time.Minute,
-		HeldBytes:          1 << 30,
+		KeptBytes:          1 << 30,
+		ReplyBytes:         512 << 20,
+		GuestBytes:         128 << 20,
+		UnwrittenBytes:     256 << 20,
 		UnsettledBytes:     128 << 20,
 		OutgoingBytes:      64 << 20,
 		LinkCredit:         2048,
@@ -63,6 +75,7 @@ const (
 	// AnswerPatience is how long a link that must end waits for its answers. SDKs give up on them after 60 s.
 	AnswerPatience = 50 * time.Second
 
+	defaultIncomingBytes = 1 << 30
 	// minFrameSize is the least that the specification lets a peer ask for.
 	minFrameSize = 512
 	// sessionWindow is reopened as it is used: credit and the byte budgets do the holding back.

@@ -49,6 +49,8 @@ type Link struct {
 	senderMode, receiverMode uint8
 	holdingDetach            bool
 	deliveryCount, credit    uint32
+	// keptBytes is what the link was charged. It is zero if the link was refused for a limit.
+	keptBytes int
 
 	consumer       Consumer
 	maxMessageSize int
@@ -101,17 +103,35 @@ func (s *Session) handleAttach(fields *wire.Items) *Error {
 		earlier.answerDetach()
 	}
 	s.links[link.handle] = link
-	if c.linkCount++; c.linkCount <= c.limits.Links {
+	c.linkCount++
+	err := link.admit()
+	if err == nil {
 		c.handler.Attach(link)
 		return nil
 	}
-	err := Errorf(ResourceLimitExceeded, "The limit of %d links on one %s is reached.", c.limits.Links, c.kind())
-	if c.linkCount > 2*c.limits.Links {
+	c.unpaidLinks++
+	if c.unpaidLinks > min(c.limits.Links, maxUnpaidLinks) {
 		// A refused link keeps its handle until the peer detaches it, and this peer does not.
 		return err
 	}
 	link.Detach(err)
+	link.Name, link.Source, link.Target = "", "", ""
 	return nil
+}
+
+// admit charges a new link to the server's memory, or says why it is refused.
+func (l *Link) admit() *Error {
+	c := l.session.conn
+	if c.linkCount > c.limits.Links {
+		return Errorf(ResourceLimitExceeded, "The limit of %d links on one %s is reached.", c.limits.Links, c.kind())
+	}
+	// The handler keeps a copy or two of the addresses.
+	size := linkBytes + len(l.Name) + 3*(len(l.Source)+len(l.Target)) + len(l.Filter.Bytes()) + len(l.Properties.Bytes())
+	err := c.Keep("link", size)
+	if err == nil {
+		l.keptBytes = size
+	}
+	return err
 }
 
 // keepMap reads a map into memory of its own, since the read buffer is reused.
@@ -246,7 +266,12 @@ func (l *Link) answerDetach() {
 func (l *Link) forget() {
 	l.state = gone
 	delete(l.session.links, l.handle)
-	l.session.conn.linkCount--
+	c := l.session.conn
+	c.linkCount--
+	c.Discard(l.keptBytes)
+	if l.keptBytes == 0 {
+		c.unpaidLinks--
+	}
 }
 
 // release drops what the link holds and tells the handler.

@@ -125,9 +125,11 @@ func (l *Link) sendFrame() bool {
 
 func (l *Link) startMessage() bool {
 	s, c := l.session, l.session.conn
-	if limit := c.server.limits.UnsettledOutgoing; c.unsettledOutgoing >= limit && len(l.unsettled) > 0 {
-		l.Detach(Errorf(DetachForced, "The limit of %d unsettled deliveries on one connection is reached.", limit))
-		return false
+	if len(l.unsettled) > 0 {
+		if err := c.roomForOutgoing(); err != nil {
+			l.Detach(err)
+			return false
+		}
 	}
 	message := &l.sending.Outgoing
 	*message = Outgoing{Head: c.headBuffer[:0]}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"sync"
 
+	"raftbus/broker/allowance"
 	"raftbus/transport/amqp/wire"
 )
 
@@ -67,8 +68,8 @@ func (c *Conn) consume(input []byte) (rest []byte, open bool) {
 
 func (c *Conn) paused() bool {
 	unsettled := c.unsettledBytes.Load()
-	return c.phase == signingIn || len(c.out.Buffer) > c.limits.UnwrittenBytes || unsettled > c.limits.UnsettledBytes ||
-		unsettled > 0 && c.server.unsettledBytes.Load() > c.server.limits.UnsettledBytes
+	return c.phase == signingIn || len(c.out.Buffer) > c.unwrittenLimit() || unsettled > c.limits.UnsettledBytes ||
+		unsettled > allowance.Floor && c.server.unsettledBytes.Load() > c.server.limits.UnsettledBytes
 }
 
 func (c *Conn) handleInput(input []byte) []byte {

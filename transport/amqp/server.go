@@ -21,16 +21,16 @@ type Server struct {
 	containerID string
 	limits      Limits
 	log         *slog.Logger
+	pools       pools
 
 	connections    atomic.Int64
-	heldBytes      atomic.Int64
 	unsettledBytes atomic.Int64
 	outgoingBytes  atomic.Int64
 }
 
 // NewServer makes a server that calls itself containerID.
 func NewServer(containerID string, limits Limits, log *slog.Logger) *Server {
-	return &Server{containerID: containerID, limits: limits, log: log}
+	return &Server{containerID: containerID, limits: limits, log: log, pools: newPools(&limits)}
 }
 
 // Serve speaks AMQP on socket until the connection ends, and closes it.

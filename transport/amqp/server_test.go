@@ -15,6 +15,7 @@ import (
 
 	goamqp "github.com/Azure/go-amqp"
 
+	"raftbus/broker/allowance"
 	"raftbus/transport/amqp/amqptest"
 	"raftbus/transport/amqp/wire"
 )
@@ -225,9 +226,9 @@ func TestPeerThatStopsReadingIsNotRead(t *testing.T) {
 
 func TestMessagesPastALimitAreRefusedAndTheLinkLives(t *testing.T) {
 	for want, adjust := range map[string]func(*Limits){
-		"exceeds the limit (4194304 bytes)":     nil,
-		"100000 bytes held for one connection":  func(l *Limits) { l.Trusted.HeldBytes = 100_000 },
-		"100000 bytes held for all connections": func(l *Limits) { l.HeldBytes = 100_000 },
+		"exceeds the limit (4194304 bytes)":    nil,
+		"100000 bytes held for one connection": func(l *Limits) { l.Trusted.HeldBytes = 100_000 },
+		"memory limit allows 100000 for one":   func(l *Limits) { l.Incoming = allowance.NewPool(100_000 - allowance.Floor) },
 	} {
 		peer := start(t, adjust).session(10)
 		peer.AttachSender(0, target("q"))
@@ -372,7 +373,7 @@ func FuzzConnection(f *testing.F) {
 		}
 		server := NewServer("test", DefaultLimits(), slog.New(slog.NewTextHandler(failOnLog{t}, nil)))
 		server.Serve(scriptedSocket{input: bytes.NewReader(input)}, func(c *Conn) Handler { return &testHandler{conn: c} })
-		if held, unsettled := server.heldBytes.Load(), server.unsettledBytes.Load(); held != 0 || unsettled != 0 {
+		if held, unsettled := server.pooledBytes(), server.unsettledBytes.Load(); held != 0 || unsettled != 0 {
 			t.Fatalf("%d bytes are still held and %d unsettled", held, unsettled)
 		}
 	})

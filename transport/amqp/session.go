@@ -39,6 +39,9 @@ func (c *Conn) handleBegin(channel uint16, fields *wire.Items) *Error {
 	case len(c.sessions) >= c.limits.Sessions:
 		return Errorf(ResourceLimitExceeded, "The limit of %d sessions on one %s is reached.", c.limits.Sessions, c.kind())
 	}
+	if err := c.Keep("session", sessionBytes); err != nil {
+		return err
+	}
 	c.sessions[channel] = session
 	frame, e := c.beginFrame(channel, wire.Begin), &c.out
 	e.Ushort(channel)
@@ -61,6 +64,7 @@ func (s *Session) handleEnd() {
 
 func (s *Session) release() {
 	delete(s.conn.sessions, s.channel)
+	s.conn.Discard(sessionBytes)
 	s.conn.unsettledOutgoing -= len(s.unsettled)
 	s.unsettled = nil
 	links := make([]*Link, 0, len(s.links))

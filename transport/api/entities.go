@@ -279,6 +279,9 @@ func (s *server) apply(caller *broker.Client, r *http.Request) (any, error) {
 		q.err = invalid("riskDigest is empty. Give that of a dry run, or leave it out.")
 	}
 	content, err := io.ReadAll(io.LimitReader(r.Body, entities.MaxFileSize+1))
+	if broker.HasCode(err, broker.Busy) {
+		return nil, err
+	}
 	if err != nil || len(content) > entities.MaxFileSize {
 		return nil, invalid("The file did not arrive whole, or exceeds %d bytes.", entities.MaxFileSize)
 	}

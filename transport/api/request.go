@@ -63,6 +63,8 @@ func readBody(r *http.Request, most int64) ([]byte, error) {
 	switch {
 	case int64(len(content)) > most:
 		return nil, fsm.Errorf(broker.MessageTooLarge, "The request exceeds the limit of %d bytes.", most)
+	case broker.HasCode(err, broker.Busy), broker.HasCode(err, broker.MessageTooLarge):
+		return nil, err
 	case err != nil:
 		return nil, invalid("The request did not arrive whole: %v.", err)
 	default:

@@ -35,6 +35,9 @@ func BadRequest(err error) error {
 	if tooLarge, is := errors.AsType[*http.MaxBytesError](err); is {
 		return fsm.Errorf(broker.MessageTooLarge, "The request body exceeds the limit of %d bytes.", tooLarge.Limit)
 	}
+	if refusal, is := errors.AsType[*broker.Error](err); is {
+		return refusal
+	}
 	return fsm.Errorf(fsm.InvalidArgument, "%s", err)
 }
 

@@ -23,10 +23,10 @@ var managementOperations = map[string]operation{
 	"com.microsoft:renew-session-lock":         {run: (*request).renewSession},
 	"com.microsoft:get-session-state":          {run: (*request).getSessionState, bulky: true},
 	"com.microsoft:set-session-state":          {run: (*request).setSessionState},
-	"com.microsoft:get-message-sessions":       {run: (*request).listSessions},
+	"com.microsoft:get-message-sessions":       {run: (*request).listSessions, bulky: true},
 	"com.microsoft:add-rule":                   {run: (*request).addRule},
 	"com.microsoft:remove-rule":                {run: (*request).removeRule},
-	"com.microsoft:enumerate-rules":            {run: (*request).listRules},
+	"com.microsoft:enumerate-rules":            {run: (*request).listRules, bulky: true},
 }
 
 // dispositions has Service Bus's own spelling of "defered".

@@ -2,9 +2,13 @@ package servicebus
 
 import (
 	"encoding/binary"
+	"time"
 
 	"raftbus/transport/amqp"
 )
+
+// unreadLimit is how long a reply for which there was no room waits for credit.
+const unreadLimit = time.Minute
 
 // replyLink holds a node's replies until the client gives credit for them.
 type replyLink struct {
@@ -27,14 +31,22 @@ func (l *replyLink) add(r *reply) {
 		// A connection whose peer has stopped reading never gets to what is posted.
 		r.answer.OnStalled(func() { l.conn.After(0, func() { l.detachUnread("Others need their memory.") }) })
 	}
-	// A reply may hold messages that have been deleted, so the first is kept even when memory is short.
-	if err := l.conn.Hold(size); err == nil {
-		r.heldBytes = size
-	} else if len(l.waiting) > 0 {
-		r.Close()
-		l.detachUnread(err.Description)
-		return
+	if err := l.conn.Hold(size); err != nil {
+		if len(l.waiting) > 0 {
+			r.Close()
+			l.detachUnread(err.Description)
+			return
+		}
+		// A reply may hold messages that have been deleted, so the first is kept for a while even when memory is short.
+		l.conn.HoldAnyway(size)
+		sent := l.sent
+		l.conn.After(unreadLimit, func() {
+			if l.sent == sent {
+				l.detachUnread(err.Description)
+			}
+		})
 	}
+	r.heldBytes = size
 	l.waiting = append(l.waiting, r)
 	l.link.Wake()
 }

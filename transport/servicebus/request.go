@@ -18,6 +18,9 @@ import (
 // maxReplyLinks bounds the links among which each request looks for its own. SDKs have one.
 const maxReplyLinks = 1000
 
+// requestBytes is what a request needs besides its payload, most of it for its goroutine.
+const requestBytes = 8 << 10
+
 // replyKey finds the links on which a node can reply. Addresses alone do not
 // tell them apart: some SDKs give none, and others the same one to every link.
 type replyKey struct {
@@ -57,7 +60,7 @@ type request struct {
 // operation is what a request can ask for.
 type operation struct {
 	run func(*request, context.Context) error
-	// bulky marks one that loads message bodies or session state.
+	// bulky marks one whose reply can be large: message bodies, session state or a listing.
 	bulky bool
 }
 
@@ -155,12 +158,13 @@ func (l *requestLink) Deliver(delivery *amqp.Delivery, payload []byte) {
 		l.amqp.Post(func() { replies.add(r.encodeReply(messageID, err)) })
 		l.pending.Add(-1)
 	}
+	delivery.Charge(requestBytes)
 	l.pending.Add(1)
 	if op, err := l.prepare(r, delivery); err != nil {
 		finish(err)
 	} else {
 		// A request that has arrived is served even if the connection goes, as a send is.
-		l.call(context.Background(), r.timeout(), func(ctx context.Context) error { return l.server.serve(ctx, op, r) }, finish)
+		l.call(context.Background(), r.timeout(), func(ctx context.Context) error { return l.serve(ctx, op, r) }, finish)
 	}
 }
 
@@ -194,13 +198,16 @@ func (r *request) timeout() time.Duration {
 }
 
 // serve may wait.
-func (s *Server) serve(ctx context.Context, op operation, r *request) error {
+func (c *connection) serve(ctx context.Context, op operation, r *request) error {
 	if op.bulky && r.client.Authorize(r.entity, fsm.ListenRight) == nil {
 		select {
-		case s.bulky <- struct{}{}:
-			defer func() { <-s.bulky }()
+		case c.server.bulky <- struct{}{}:
+			defer func() { <-c.server.bulky }()
 		case <-ctx.Done():
 			return ctx.Err()
+		}
+		if err := c.amqp.RoomForReplies(); err != nil {
+			return fsm.Errorf(broker.Busy, "Replies are not being read. %s Try again.", err.Description)
 		}
 	}
 	r.reply.Describe(wire.AMQPValue)

@@ -63,11 +63,7 @@ func (l *senderLink) Deliver(delivery *amqp.Delivery, payload []byte) {
 	}
 	l.pending.Add(1)
 	done := func(err error) {
-		if err != nil && l.sender.Closed() {
-			delivery.SettleLast(outcome(err))
-		} else {
-			delivery.Settle(outcome(err))
-		}
+		l.settle(delivery, outcome(err))
 		l.pending.Add(-1)
 	}
 	// Send waits while the node holds too much, and heartbeats and deliveries must go on meanwhile.
@@ -76,6 +72,15 @@ func (l *senderLink) Deliver(delivery *amqp.Delivery, payload []byte) {
 			done(err)
 		}
 	})
+}
+
+// settle may be called from any goroutine. An SDK drops the link when it hears that the sender is closed, so it hears that last.
+func (l *senderLink) settle(delivery *amqp.Delivery, state amqp.State) {
+	if state.Error != nil && l.sender.Closed() {
+		delivery.SettleLast(state)
+	} else {
+		delivery.Settle(state)
+	}
 }
 
 func (l *senderLink) sendInTransaction(delivery *amqp.Delivery, payload []byte) {
@@ -91,7 +96,7 @@ func (l *senderLink) sendInTransaction(delivery *amqp.Delivery, payload []byte) 
 	state := outcome(err)
 	// A failure is a plain rejection, since Java takes any transactional state for success.
 	state.Transactional, state.TransactionID = err == nil, delivery.TransactionID
-	delivery.Settle(state)
+	l.settle(delivery, state)
 }
 
 // withMessages calls use with the messages of a delivery, unless it returns an error. They are valid during that call only.

@@ -19,21 +19,24 @@ import (
 	"time"
 
 	"raftbus/broker"
+	"raftbus/broker/allowance"
+	"raftbus/cluster/memory"
 	"raftbus/transport/amqp"
 )
 
 const (
 	// operationTimeout fails an operation before the SDKs' own limit of 60 s does.
 	operationTimeout = 50 * time.Second
-	// maxBulkyRequests bounds the requests, over all connections, that are loading message bodies or session state.
+	// maxBulkyRequests bounds the requests, over all connections, that are putting a large reply together.
 	maxBulkyRequests = 16
 )
 
 // Server serves the AMQP connections of one node.
 type Server struct {
-	broker *broker.Broker
-	amqp   *amqp.Server
-	bulky  chan struct{}
+	broker   *broker.Broker
+	amqp     *amqp.Server
+	bulky    chan struct{}
+	incoming *allowance.Pool
 
 	mutex       sync.Mutex
 	connections map[*connection]struct{}
@@ -43,14 +46,29 @@ type Server struct {
 
 // NewServer makes a server with no connections.
 func NewServer(b *broker.Broker, log *slog.Logger) *Server {
-	limits := amqp.DefaultLimits()
-	limits.HeldBytes, limits.UnsettledBytes = b.Memory().Incoming, b.Memory().Unanswered
-	limits.OutgoingBytes = b.Memory().Outgoing / 4
+	limits := limitsFor(b.Memory())
 	return &Server{
-		broker: b, amqp: amqp.NewServer("raftbus", limits, log),
+		broker: b, amqp: amqp.NewServer("raftbus", limits, log), incoming: limits.Incoming,
 		bulky: make(chan struct{}, maxBulkyRequests), connections: map[*connection]struct{}{},
 	}
 }
+
+// limitsFor fits the bounds on all connections together to the node's memory.
+func limitsFor(shares memory.Shares) amqp.Limits {
+	limits := amqp.DefaultLimits()
+	limits.Incoming = allowance.NewPool(shares.Incoming)
+	limits.KeptBytes = shares.Connections / 2
+	limits.GuestBytes = shares.Connections / 16
+	limits.UnwrittenBytes = shares.Connections / 8
+	limits.OutgoingBytes = shares.Outgoing / 4
+	limits.ReplyBytes = shares.Outgoing / 4
+	limits.UnsettledBytes = shares.Unanswered
+	limits.Trusted.UnsettledBytes = min(limits.Trusted.UnsettledBytes, shares.Unanswered)
+	return limits
+}
+
+// Incoming is the node's memory for messages on their way in, which HTTP requests share.
+func (s *Server) Incoming() *allowance.Pool { return s.incoming }
 
 // ServeConn serves a connection from its protocol header on, and closes it. It returns when the connection has ended.
 func (s *Server) ServeConn(socket net.Conn) {

@@ -16,6 +16,8 @@ const (
 	transactionMemory = 10 * time.Minute
 	// maxUndischarged counts a connection's failed transactions too, which the broker's limit does not.
 	maxUndischarged = 10_000
+	// transactionBytes is what an undischarged transaction needs besides its operations.
+	transactionBytes = 1 << 10
 	// maxControlMessageSize is for requests to the coordinator and to $cbs.
 	maxControlMessageSize = 64 << 10
 )
@@ -62,6 +64,7 @@ func (c *connection) findTransaction(id string) (*transaction, error) {
 func (c *connection) forgetTransaction(id string) {
 	if t := c.transactions[id]; t != nil {
 		t.expiry.Stop()
+		c.amqp.Discard(transactionBytes)
 		delete(c.transactions, id)
 		delete(t.owner.declared, id)
 	}
@@ -97,8 +100,12 @@ func (c *coordinator) declare() amqp.State {
 	if len(c.transactions) >= limit {
 		return outcome(fsm.Errorf(fsm.QuotaExceeded, "The limit of %d undischarged transactions on this connection is reached.", limit))
 	}
+	if err := c.amqp.Keep("transaction", transactionBytes); err != nil {
+		return amqp.Rejection(err)
+	}
 	begun, err := c.client.Begin()
 	if err != nil {
+		c.amqp.Discard(transactionBytes)
 		return outcome(err)
 	}
 	// The id is random so that one from a lost connection means nothing on the next.

@@ -69,6 +69,7 @@ func Start(config Config) (*Node, error) {
 		return nil, err
 	}
 	config.Transport.Logger, config.Transport.Certificates = n.log, n.certificates
+	config.Transport.MaxConnections = cmp.Or(config.Transport.MaxConnections, transport.ConnectionsFor(config.MemoryLimit.Shares().Connections))
 	if n.door, err = transport.Listen(config.Transport); err != nil {
 		return nil, err
 	}

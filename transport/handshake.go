@@ -1,0 +1,128 @@
+package transport
+
+import (
+	"container/list"
+	"crypto/tls"
+	"errors"
+	"net"
+	"runtime"
+	"sync"
+	"time"
+)
+
+// stallLimit is how long a new connection may keep a full node waiting before it loses its place to another.
+const stallLimit = 3 * time.Second
+
+var errHandshakesQueued = errors.New("too many TLS handshakes are waiting for the processor")
+
+// handshakes keeps new connections from hurting those that are open, and each other.
+//
+// A handshake's signature takes milliseconds of processor time. Thousands at once would fill the Go
+// scheduler's queue, and Raft's heartbeats would wait behind them for longer than an election takes.
+// So only a few compute at a time. None has its turn while it waits for its client.
+type handshakes struct {
+	// turns holds one element for each handshake that is computing.
+	turns chan struct{}
+
+	mu sync.Mutex
+	// waiting holds each *newcomer that waits for its client, longest first.
+	waiting list.List
+}
+
+func newHandshakes() *handshakes {
+	return &handshakes{turns: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1))}
+}
+
+// newcomer is a connection that has yet to say which protocol it speaks.
+type newcomer struct {
+	socket net.Conn
+	since  time.Time
+	place  *list.Element
+}
+
+// expect notes that a connection waits for its client, until forget.
+func (h *handshakes) expect(n *newcomer) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	n.since = time.Now()
+	n.place = h.waiting.PushBack(n)
+}
+
+func (h *handshakes) forget(n *newcomer) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.waiting.Remove(n.place)
+}
+
+// dropStalled closes the connection that has waited longest for its client, if that is too long, and reports whether it did.
+func (h *handshakes) dropStalled() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	first := h.waiting.Front()
+	if first == nil || time.Since(first.Value.(*newcomer).since) < stallLimit {
+		return false
+	}
+	_ = h.waiting.Remove(first).(*newcomer).socket.Close()
+	return true
+}
+
+// pacedConn lies under a TLS connection. It takes a turn when the client's hello has been read,
+// and ends it when the handshake next uses the network, which is when the signature is done.
+type pacedConn struct {
+	*peekedConn
+	handshakes *handshakes
+	newcomer   *newcomer
+	// hasTurn is set only during the handshake, which runs on one goroutine.
+	hasTurn bool
+}
+
+// pacedConfig makes the settings for handshakes on a pacedConn.
+func pacedConfig(certificates *Certificates) *tls.Config {
+	return &tls.Config{
+		MinVersion: tls.VersionTLS12,
+		// This comes before the key exchange, also of a resumed session.
+		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			return nil, hello.Conn.(*pacedConn).takeTurn()
+		},
+		// A client that was asked to repeat its hello has lost that turn by now.
+		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+			if err := hello.Conn.(*pacedConn).takeTurn(); err != nil {
+				return nil, err
+			}
+			return certificates.forHandshake(hello)
+		},
+	}
+}
+
+func (c *pacedConn) takeTurn() error {
+	if c.hasTurn {
+		return nil
+	}
+	c.handshakes.forget(c.newcomer)
+	select {
+	case c.handshakes.turns <- struct{}{}:
+	case <-time.After(handshakeTimeout):
+		return errHandshakesQueued
+	}
+	c.hasTurn = true
+	c.handshakes.expect(c.newcomer)
+	// The wait was not the client's fault. With no time left, a long queue would sign only for handshakes that then fail.
+	return c.SetDeadline(time.Now().Add(handshakeTimeout))
+}
+
+func (c *pacedConn) endTurn() {
+	if c.hasTurn {
+		c.hasTurn = false
+		<-c.handshakes.turns
+	}
+}
+
+func (c *pacedConn) Read(p []byte) (int, error) {
+	c.endTurn()
+	return c.peekedConn.Read(p)
+}
+
+func (c *pacedConn) Write(p []byte) (int, error) {
+	c.endTurn()
+	return c.peekedConn.Write(p)
+}
