@@ -10,8 +10,12 @@ import (
 	"time"
 )
 
-// stallLimit is how long a new connection may keep a full node waiting before it loses its place to another.
-const stallLimit = 3 * time.Second
+const (
+	// stallLimit is how long a new connection may keep a full node waiting before it loses its place to another.
+	stallLimit = 3 * time.Second
+	// turnLimit is how long a handshake waits for its turn. SDKs give up after 60 s.
+	turnLimit = 45 * time.Second
+)
 
 var errHandshakesQueued = errors.New("too many TLS handshakes are waiting for the processor")
 
@@ -101,7 +105,7 @@ func (c *pacedConn) takeTurn() error {
 	c.handshakes.forget(c.newcomer)
 	select {
 	case c.handshakes.turns <- struct{}{}:
-	case <-time.After(handshakeTimeout):
+	case <-time.After(turnLimit):
 		return errHandshakesQueued
 	}
 	c.hasTurn = true

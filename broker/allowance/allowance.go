@@ -183,7 +183,7 @@ func (p *Pool) dropArrivals(needed int64) bool {
 			break
 		}
 		p.arrivals.Remove(oldest.place)
-		// The bytes below its share's floor were never the pool's.
+		// The bytes below its share's floor were never the pool's, so they do not count as coming back.
 		needed -= aboveFloor(oldest.bytes.Load())
 		go oldest.drop()
 	}

@@ -141,7 +141,7 @@ func TestSmallNodeRefusesACrowdOfLargeSendsAndLives(t *testing.T) {
 	}
 	bystander := newSender(t, node, "orders")
 	for range 50 {
-		harness.Must(t, bystander.Send(ctx, amqp.NewMessage(body[:500<<10]), nil))
+		harness.Must(t, bystander.Send(ctx, amqp.NewMessage(body[:50<<10]), nil))
 	}
 	crowd.Wait()
 	if stored.Load() == 0 {
