@@ -22,7 +22,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"raftbus/broker/allowance"
+	"raftbus/broker/fairshare"
 	"raftbus/broker/sas"
 	"raftbus/cluster"
 	"raftbus/cluster/memory"
@@ -49,10 +49,10 @@ type Broker struct {
 	// Small sends have a budget of their own, so that large ones cannot hold them up.
 	smallSends, largeSends *budget
 	// transactions is for the operations of open transactions, and claims for the tokens that clients have presented.
-	transactions, claims *allowance.Pool
-	lastID                               atomic.Uint64
-	draining                             atomic.Bool
-	bodies                               bodyStore
+	transactions, claims *fairshare.Pool
+	lastID               atomic.Uint64
+	draining             atomic.Bool
+	bodies               bodyStore
 	// answers bounds the memory of answers that wait to be read, and pins the disk space of the bodies that are kept for readers.
 	answers, pins *allowance
 	// aheadBytes is what receive-and-delete has removed and not yet handed over, over all receivers.
@@ -77,7 +77,7 @@ func New(c *cluster.Cluster, options Options) *Broker {
 	b := &Broker{
 		cluster: c, log: options.Logger, memory: shares,
 		smallSends: newBudget(int(shares.SmallSends)), largeSends: newBudget(int(shares.LargeSends)),
-		transactions: allowance.NewPool(shares.Transactions), claims: allowance.NewPool(shares.Connections / 8),
+		transactions: fairshare.NewPool(shares.Transactions), claims: fairshare.NewPool(shares.Connections / 8),
 		bodies: c.Bodies(), answers: newAllowance(shares.Outgoing/2, answerPatience), pins: newAllowance(maxPinnedBytes, pinPatience),
 		probes:  probes{waiting: map[*Receiver]*probe{}},
 		clients: map[*Client]struct{}{}, receivers: map[fsm.ReceiverID]*Receiver{}, senders: map[fsm.EntityID]map[*Sender]struct{}{},

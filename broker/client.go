@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"raftbus/broker/allowance"
+	"raftbus/broker/fairshare"
 	"raftbus/fsm"
 )
 
@@ -40,7 +40,7 @@ type Client struct {
 	peer   Peer
 	since  time.Time
 	// transactionShare and claimShare are the client's parts of the broker's pools.
-	transactionShare, claimShare *allowance.Share
+	transactionShare, claimShare *fairshare.Share
 
 	mu           sync.Mutex
 	claims       map[claimKey]claim

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"raftbus/broker"
-	"raftbus/broker/allowance"
+	"raftbus/broker/fairshare"
 	"raftbus/fsm"
 )
 
@@ -18,19 +18,19 @@ const bodyWeight = 3
 // read. When there is no room, one read fails with a *broker.Error. Later ones are taken to be discarded.
 type chargedBody struct {
 	io.ReadCloser
-	pool     *allowance.Pool
-	share    *allowance.Share
+	pool     *fairshare.Pool
+	share    *fairshare.Share
 	response http.ResponseWriter
 
 	mu sync.Mutex
 	// arrival is set from the first byte on.
-	arrival *allowance.Arrival
+	arrival *fairshare.Arrival
 	// whole, dropped and refused mean that all has been read, that the pool wants its memory back, and that a read has said so.
 	whole, dropped, refused bool
 }
 
 // chargeBody returns a request whose body is charged to pool until release is called.
-func chargeBody(pool *allowance.Pool, w http.ResponseWriter, r *http.Request) (charged *http.Request, release func()) {
+func chargeBody(pool *fairshare.Pool, w http.ResponseWriter, r *http.Request) (charged *http.Request, release func()) {
 	if pool == nil || r.Body == http.NoBody {
 		return r, func() {}
 	}

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"raftbus/broker/allowance"
+	"raftbus/broker/fairshare"
 )
 
 const patience = time.Minute
@@ -42,7 +42,7 @@ type door struct {
 	client *tls.Config
 }
 
-func openDoor(t *testing.T, maxConnections int, incoming *allowance.Pool) *door {
+func openDoor(t *testing.T, maxConnections int, incoming *fairshare.Pool) *door {
 	log := slog.New(slog.DiscardHandler)
 	stored, err := GenerateAuthority()
 	must(t, err)
@@ -137,14 +137,14 @@ func TestStalledHandshakesKeepNoOneOut(t *testing.T) {
 func TestHalfSentBodiesCannotStopAnotherRequest(t *testing.T) {
 	t.Parallel()
 	const size = 1 << 20
-	pool := allowance.NewPool(2 * bodyWeight * size)
+	pool := fairshare.NewPool(2 * bodyWeight * size)
 	d := openDoor(t, 0, pool)
 	stalled := []net.Conn{d.dial(), d.dial()}
 	for i, conn := range stalled {
 		post(conn, size, 2*size)
-		eventually(t, "the body to be charged", func() bool { return pool.Used() == int64(i+1)*(bodyWeight*size-allowance.Floor) })
+		eventually(t, "the body to be charged", func() bool { return pool.Used() == int64(i+1)*(bodyWeight*size-fairshare.Floor) })
 	}
-	time.Sleep(allowance.Grace)
+	time.Sleep(fairshare.Grace)
 	eventually(t, "a whole request to pass", func() bool {
 		conn := d.dial()
 		post(conn, size, size)

@@ -21,7 +21,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"raftbus/broker/allowance"
+	"raftbus/broker/fairshare"
 	"raftbus/transport/amqp"
 )
 
@@ -76,7 +76,7 @@ type Handlers struct {
 	API, Console, ServiceBus http.Handler
 
 	// Incoming, unless nil, is charged for the bodies of HTTP requests.
-	Incoming *allowance.Pool
+	Incoming *fairshare.Pool
 
 	Metrics http.Handler
 	// CheckKey returns nil if key belongs to the named rule.

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"errors"
 
-	"raftbus/broker/allowance"
+	"raftbus/broker/fairshare"
 	"raftbus/transport/amqp/wire"
 )
 
@@ -37,7 +37,7 @@ type Delivery struct {
 	charge int64
 	parts  [][]byte
 	// arrival is set while parts are being gathered.
-	arrival *allowance.Arrival
+	arrival *fairshare.Arrival
 }
 
 // Consume accepts a link on which the peer sends messages of up to maxMessageSize bytes, and gives it credit.

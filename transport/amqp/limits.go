@@ -3,7 +3,7 @@ package amqp
 import (
 	"time"
 
-	"raftbus/broker/allowance"
+	"raftbus/broker/fairshare"
 )
 
 // Limits bounds what peers can make a server hold. Nesting is bounded by wire.MaxNesting.
@@ -17,12 +17,12 @@ type Limits struct {
 	// IdleTimeout is advertised to peers. One that is silent for two to three times as long is dropped.
 	IdleTimeout time.Duration
 	// Incoming is for all trusted connections' messages of several frames. If it is nil, the server has a pool of its own.
-	Incoming *allowance.Pool
+	Incoming *fairshare.Pool
 	// KeptBytes is for all trusted connections' sessions, links and unsettled deliveries, and for Conn.Keep.
 	// ReplyBytes is for their Conn.Hold. GuestBytes is for all of these, and for incoming messages, on the other connections.
 	KeptBytes, ReplyBytes, GuestBytes int64
 	// UnsettledBytes is ConnLimits.UnsettledBytes for all connections together.
-	// Beyond it a connection is read only while it has no more than allowance.Floor unsettled.
+	// Beyond it a connection is read only while it has no more than fairshare.Floor unsettled.
 	UnsettledBytes int64
 	// OutgoingBytes is for messages that peers have yet to read, over all connections.
 	// Beyond it a connection gathers leanBatchSize for a write instead of writeBatchSize.

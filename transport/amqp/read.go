@@ -6,7 +6,7 @@ import (
 	"io"
 	"sync"
 
-	"raftbus/broker/allowance"
+	"raftbus/broker/fairshare"
 	"raftbus/transport/amqp/wire"
 )
 
@@ -69,7 +69,7 @@ func (c *Conn) consume(input []byte) (rest []byte, open bool) {
 func (c *Conn) paused() bool {
 	unsettled := c.unsettledBytes.Load()
 	return c.phase == signingIn || len(c.out.Buffer) > c.unwrittenLimit() || unsettled > c.limits.UnsettledBytes ||
-		unsettled > allowance.Floor && c.server.unsettledBytes.Load() > c.server.limits.UnsettledBytes
+		unsettled > fairshare.Floor && c.server.unsettledBytes.Load() > c.server.limits.UnsettledBytes
 }
 
 func (c *Conn) handleInput(input []byte) []byte {

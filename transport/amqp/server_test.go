@@ -15,7 +15,7 @@ import (
 
 	goamqp "github.com/Azure/go-amqp"
 
-	"raftbus/broker/allowance"
+	"raftbus/broker/fairshare"
 	"raftbus/transport/amqp/amqptest"
 	"raftbus/transport/amqp/wire"
 )
@@ -228,7 +228,7 @@ func TestMessagesPastALimitAreRefusedAndTheLinkLives(t *testing.T) {
 	for want, adjust := range map[string]func(*Limits){
 		"exceeds the limit (4194304 bytes)":    nil,
 		"100000 bytes held for one connection": func(l *Limits) { l.Trusted.HeldBytes = 100_000 },
-		"memory limit allows 100000 for one":   func(l *Limits) { l.Incoming = allowance.NewPool(100_000 - allowance.Floor) },
+		"memory limit allows 100000 for one":   func(l *Limits) { l.Incoming = fairshare.NewPool(100_000 - fairshare.Floor) },
 	} {
 		peer := start(t, adjust).session(10)
 		peer.AttachSender(0, target("q"))

@@ -1,6 +1,6 @@
 package amqp
 
-import "raftbus/broker/allowance"
+import "raftbus/broker/fairshare"
 
 // What each thing that a peer makes the server keep is taken to cost, with the handler's part of it.
 const (
@@ -15,16 +15,16 @@ const (
 // pools is the memory that a server's connections share.
 type pools struct {
 	// guests has all the shares of connections that are not trusted, so that those cannot use up the others.
-	guests, incoming, kept, replies *allowance.Pool
+	guests, incoming, kept, replies *fairshare.Pool
 }
 
 func newPools(limits *Limits) pools {
 	p := pools{
-		guests: allowance.NewPool(limits.GuestBytes), incoming: limits.Incoming,
-		kept: allowance.NewPool(limits.KeptBytes), replies: allowance.NewPool(limits.ReplyBytes),
+		guests: fairshare.NewPool(limits.GuestBytes), incoming: limits.Incoming,
+		kept: fairshare.NewPool(limits.KeptBytes), replies: fairshare.NewPool(limits.ReplyBytes),
 	}
 	if p.incoming == nil {
-		p.incoming = allowance.NewPool(defaultIncomingBytes)
+		p.incoming = fairshare.NewPool(defaultIncomingBytes)
 	}
 	return p
 }
@@ -33,7 +33,7 @@ func newPools(limits *Limits) pools {
 type shares struct {
 	// incoming is for messages of several frames, kept for sessions, links and what the
 	// handler keeps, outgoing for unsettled deliveries, and replies for those that wait for credit.
-	incoming, kept, outgoing, replies *allowance.Share
+	incoming, kept, outgoing, replies *fairshare.Share
 }
 
 func (p *pools) guestShares() shares {
@@ -48,7 +48,7 @@ func (p *pools) trust(s *shares) {
 }
 
 // take charges bytes to a share that ConnLimits.HeldBytes also bounds, or says which limit is reached.
-func (c *Conn) take(share *allowance.Share, bytes int) *Error {
+func (c *Conn) take(share *fairshare.Share, bytes int) *Error {
 	if share.Size()+int64(bytes) > c.limits.HeldBytes {
 		return Errorf(ResourceLimitExceeded, "The limit of %d bytes held for one %s is reached.", c.limits.HeldBytes, c.kind())
 	}
@@ -58,7 +58,7 @@ func (c *Conn) take(share *allowance.Share, bytes int) *Error {
 	return nil
 }
 
-func errNoRoom(share *allowance.Share) *Error {
+func errNoRoom(share *fairshare.Share) *Error {
 	return Errorf(ResourceLimitExceeded, "The limit of %d bytes held for all connections is reached.", share.Pool().Limit())
 }
 
@@ -110,5 +110,5 @@ func (c *Conn) roomForOutgoing() *Error {
 // unwrittenLimit divides Limits.UnwrittenBytes evenly. To pause a connection sooner does it no harm.
 func (c *Conn) unwrittenLimit() int {
 	even := c.server.limits.UnwrittenBytes / max(c.server.connections.Load(), 1)
-	return min(c.limits.UnwrittenBytes, int(max(even, allowance.Floor)))
+	return min(c.limits.UnwrittenBytes, int(max(even, fairshare.Floor)))
 }

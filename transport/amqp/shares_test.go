@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"raftbus/broker/allowance"
+	"raftbus/broker/fairshare"
 	"raftbus/transport/amqp/amqptest"
 	"raftbus/transport/amqp/wire"
 )
@@ -27,7 +27,7 @@ func expectAccepted(peer *amqptest.Peer) {
 
 func TestHalfSentMessagesCannotStopAnotherClient(t *testing.T) {
 	t.Parallel()
-	pool := allowance.NewPool(8 << 20)
+	pool := fairshare.NewPool(8 << 20)
 	f := start(t, func(l *Limits) { l.Incoming = pool })
 	var stalled []*amqptest.Peer
 	for range 20 {
@@ -40,7 +40,7 @@ func TestHalfSentMessagesCannotStopAnotherClient(t *testing.T) {
 	if used := pool.Used(); used < pool.Limit()*3/4 {
 		t.Fatalf("the stalled clients hold only %d bytes", used)
 	}
-	time.Sleep(allowance.Grace)
+	time.Sleep(fairshare.Grace)
 
 	quiet := f.session(10)
 	quiet.AttachSender(0, target("q"))
@@ -87,7 +87,7 @@ func attachUntilRefused(f *fixture, address string) (links int) {
 }
 
 func TestLinksAreBoundedOverAllConnections(t *testing.T) {
-	const kept, guests, floorLinks = 1 << 20, 16 << 10, allowance.Floor/linkBytes - 1
+	const kept, guests, floorLinks = 1 << 20, 16 << 10, fairshare.Floor/linkBytes - 1
 	f := start(t, func(l *Limits) { l.KeptBytes, l.GuestBytes = kept, guests })
 	attachUntilRefused(f, "guest")
 	if links := attachUntilRefused(f, "guest"); links < floorLinks || links > floorLinks+1 {
@@ -103,7 +103,7 @@ func TestLinksAreBoundedOverAllConnections(t *testing.T) {
 
 func TestUnsettledDeliveriesAreBoundedOverAllConnections(t *testing.T) {
 	peer := start(t, func(l *Limits) { l.KeptBytes = 0 }).session(1 << 20)
-	const allowed = allowance.Floor / outgoingBytes
+	const allowed = fairshare.Floor / outgoingBytes
 	peer.AttachSender(0, target("q"))
 	for id := range allowed + 1 {
 		peer.Write(amqptest.EncodeFrame(0, amqptest.Composite(wire.Transfer, 0, id, []byte{}, 0, true), []byte("m")))

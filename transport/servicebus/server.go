@@ -19,7 +19,7 @@ import (
 	"time"
 
 	"raftbus/broker"
-	"raftbus/broker/allowance"
+	"raftbus/broker/fairshare"
 	"raftbus/cluster/memory"
 	"raftbus/transport/amqp"
 )
@@ -36,7 +36,7 @@ type Server struct {
 	broker   *broker.Broker
 	amqp     *amqp.Server
 	bulky    chan struct{}
-	incoming *allowance.Pool
+	incoming *fairshare.Pool
 
 	mutex       sync.Mutex
 	connections map[*connection]struct{}
@@ -56,7 +56,7 @@ func NewServer(b *broker.Broker, log *slog.Logger) *Server {
 // limitsFor fits the bounds on all connections together to the node's memory.
 func limitsFor(shares memory.Shares) amqp.Limits {
 	limits := amqp.DefaultLimits()
-	limits.Incoming = allowance.NewPool(shares.Incoming)
+	limits.Incoming = fairshare.NewPool(shares.Incoming)
 	limits.KeptBytes = shares.Connections / 2
 	limits.GuestBytes = shares.Connections / 16
 	limits.UnwrittenBytes = shares.Connections / 8
@@ -68,7 +68,7 @@ func limitsFor(shares memory.Shares) amqp.Limits {
 }
 
 // Incoming is the node's memory for messages on their way in, which HTTP requests share.
-func (s *Server) Incoming() *allowance.Pool { return s.incoming }
+func (s *Server) Incoming() *fairshare.Pool { return s.incoming }
 
 // ServeConn serves a connection from its protocol header on, and closes it. It returns when the connection has ended.
 func (s *Server) ServeConn(socket net.Conn) {

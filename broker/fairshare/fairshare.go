@@ -1,4 +1,4 @@
-// Package allowance divides some of a node's memory among its clients, so that the sum is bounded
+// Package fairshare divides some of a node's memory among its clients, so that the sum is bounded
 // and greedy clients cannot leave a quiet one with nothing.
 //
 // Each client has a Share of a Pool, and three rules decide what it can take:
@@ -7,7 +7,7 @@
 //   - When such a client needs that part, the oldest messages that are still arriving are dropped.
 //
 // Everything is safe for concurrent use, and nothing waits.
-package allowance
+package fairshare
 
 import (
 	"container/list"

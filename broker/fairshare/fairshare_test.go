@@ -1,4 +1,4 @@
-package allowance
+package fairshare
 
 import (
 	"testing"
