@@ -49,8 +49,8 @@ type Link struct {
 	senderMode, receiverMode uint8
 	holdingDetach            bool
 	deliveryCount, credit    uint32
-	// keptBytes is what the link was charged. It is zero if the link was refused for a limit.
-	keptBytes int
+	// chargedBytes is what the link was charged. It is zero if the link was refused for a limit.
+	chargedBytes int
 
 	consumer       Consumer
 	maxMessageSize int
@@ -129,7 +129,7 @@ func (l *Link) admit() *Error {
 	size := linkBytes + len(l.Name) + 3*(len(l.Source)+len(l.Target)) + len(l.Filter.Bytes()) + len(l.Properties.Bytes())
 	err := c.Keep("link", size)
 	if err == nil {
-		l.keptBytes = size
+		l.chargedBytes = size
 	}
 	return err
 }
@@ -268,8 +268,8 @@ func (l *Link) forget() {
 	delete(l.session.links, l.handle)
 	c := l.session.conn
 	c.linkCount--
-	c.Discard(l.keptBytes)
-	if l.keptBytes == 0 {
+	c.Discard(l.chargedBytes)
+	if l.chargedBytes == 0 {
 		c.unpaidLinks--
 	}
 }
