@@ -30,7 +30,7 @@ func TestRecordLogs(t *testing.T) {
 		record func(*recorder)
 	}{
 		{"plain", plainLog}, {"text", textLog}, {"wide", wideLog}, {"plain", plainLog},
-		{"plain", plainLog}, {"text", textLog}, {"plain", plainLog}, {"deep", deepLog},
+		{"plain", plainLog}, {"text", textLog}, {"crowded", crowdedLog}, {"deep", deepLog},
 	}
 	for seed := range *recordSeeds {
 		kind := kinds[seed%len(kinds)]
@@ -231,4 +231,33 @@ func deepLog(rec *recorder) {
 	rec.record(SealEntry(rec.now, encodeBatch(0, 0, &NewGeneration{Generation: rec.r.generation + 2})))
 	rec.try(&DeleteEntity{target})
 	rec.wait(message.Second, 10)
+}
+
+// crowdedLog has more queues with waiting receivers than one entry serves, and sends over the release's limit on copies.
+func crowdedLog(rec *recorder) {
+	const receivers, count = 6, 3000
+	topic := rec.create(creation(Topic, Path{Name: "busy"}, unchanged))
+	for i := range ReceiverID(receivers) {
+		id := rec.create(creation(Subscription, Path{Name: "busy", Subscription: fmt.Sprint("s", i)}, unchanged))
+		rec.do(&Attach{Receiver: 1<<30 + i, Queue: QueueID{Entity: id}}, &Credit{1<<30 + i, count})
+	}
+	rec.do(rec.batchOf(topic, count, func(*message.Message) {}))
+	rec.wait(message.Second, 2)
+	rec.locks = nil
+
+	acting := rec.create(creation(Topic, Path{Name: "acting"}, unchanged))
+	var subscriptions []Command
+	for i := range 300 {
+		rule := filter.Rule{Name: "r", Kind: filter.SQL, Expression: "newid() <> newid()", Action: "SET seen = 1"}
+		subscriptions = append(subscriptions, creation(Subscription, Path{Name: "acting", Subscription: fmt.Sprint("s", i)}, unchanged, rule))
+	}
+	rec.do(subscriptions...)
+	tooMany := rec.batchOf(acting, 30, func(m *message.Message) { m.Subject = message.StringValue(strings.Repeat("x", 30_000)) })
+	for _, outcome := range rec.try(tooMany, &Transaction{Sends: []Send{*tooMany}}) {
+		if outcome.Result.Err == nil {
+			rec.r.t.Fatal("a send over the limit on copies was accepted")
+		}
+	}
+	rec.random(10)
+	rec.wait(2*message.Minute, 12)
 }
