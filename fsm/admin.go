@@ -17,28 +17,30 @@ type Definition struct {
 
 // Check refuses a definition that is wrong in itself, whatever entities exist.
 func (d *Definition) Check(tier Tier) *Error {
-	_, err := d.compile(tier)
+	if err := firstError(d.checkSettings(tier), checkRuleNames(d.Rules)); err != nil {
+		return err
+	}
+	for _, rule := range d.Rules {
+		if _, err := compileRule(rule); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *Definition) checkSettings(tier Tier) *Error {
+	err := firstError(d.Path.Check(d.Kind), d.Settings.Check(d.Kind, tier), checkNotOwnTarget(d.Path, &d.Settings))
+	if err == nil && d.Kind != Subscription && len(d.Rules) > 0 {
+		return Errorf(InvalidArgument, "Only a subscription has rules.")
+	}
 	return err
 }
 
-func (d *Definition) compile(tier Tier) ([]*filter.Compiled, *Error) {
-	if err := d.Path.Check(d.Kind); err != nil {
-		return nil, err
+func (d *Definition) firstRules() []filter.Rule {
+	if d.Kind == Subscription && len(d.Rules) == 0 {
+		return []filter.Rule{{Name: filter.DefaultRuleName, Kind: filter.True}}
 	}
-	if err := d.Settings.Check(d.Kind, tier); err != nil {
-		return nil, err
-	}
-	if err := checkNotOwnTarget(d.Path, &d.Settings); err != nil {
-		return nil, err
-	}
-	rules := d.Rules
-	switch {
-	case d.Kind != Subscription && len(rules) > 0:
-		return nil, Errorf(InvalidArgument, "Only a subscription has rules.")
-	case d.Kind == Subscription && len(rules) == 0:
-		rules = []filter.Rule{{Name: filter.DefaultRuleName, Kind: filter.True}}
-	}
-	return compileRules(rules)
+	return d.Rules
 }
 
 func checkNotOwnTarget(path Path, s *Settings) *Error {
@@ -59,77 +61,6 @@ func (m *Machine) checkTargets(s, previous *Settings) *Error {
 		}
 	}
 	return nil
-}
-
-// CreateEntity creates a queue, topic or subscription. Result.Value is its EntityInfo.
-type CreateEntity struct {
-	Definition
-	// AnyTarget allows forwarding to an entity that does not exist yet, so that a file can be applied in any order.
-	AnyTarget bool
-	// Unless names a cluster value. If that is set, the command does nothing and its Value is nil.
-	Unless string
-}
-
-func codePath(c *codec.Coder, p *Path) {
-	codec.String(c, &p.Name)
-	codec.String(c, &p.Subscription)
-	codec.Enum(c, &p.Sub, TransferDeadLetterQueue)
-}
-
-func (create *CreateEntity) code(c *codec.Coder) {
-	codec.Enum(c, &create.Kind, Subscription)
-	codePath(c, &create.Path)
-	create.Settings.code(c)
-	codec.List(c, &create.Rules, filter.CodeRule)
-	codec.Bool(c, &create.AnyTarget)
-	codec.String(c, &create.Unless)
-}
-
-func (create *CreateEntity) apply(m *Machine, _ *lease) Result {
-	if create.Unless != "" && m.values[create.Unless] != nil {
-		return Result{}
-	}
-	rules, err := create.compile(m.namespace.Tier)
-	if err != nil {
-		return refuse(err)
-	}
-	facts := entityFacts{id: m.lastEntity + 1, kind: create.Kind, name: create.Path.Name, revision: 1, createdAt: m.now, updatedAt: m.now}
-	if m.lookup(create.Path) != nil {
-		return refuse(Errorf(AlreadyExists, "The messaging entity '%s' already exists.", create.Path))
-	}
-	if create.Kind == Subscription {
-		topic := m.named(0, Topic, create.Path.Name)
-		if err := checkRoomForSubscription(topic, create.Path, rules); err != nil {
-			return refuse(err)
-		}
-		facts.name, facts.parentID = create.Path.Subscription, topic.id
-	} else if most := m.namespace.Tier.MaxQueuesAndTopics(); m.topLevelCount >= most {
-		return refuse(Errorf(QuotaExceeded, "The namespace already has the maximum of %d queues and topics.", most))
-	}
-	if err := m.checkTargets(&create.Settings, &Settings{}); err != nil && !create.AnyTarget {
-		return refuse(err)
-	}
-	m.lastEntity++
-	facts.settings = create.Settings
-	facts.settings.AccessRules = m.stampAccessRules(create.Settings.AccessRules, nil)
-	e := m.install(facts)
-	for _, rule := range rules {
-		rule.Rule.CreatedAt = m.now
-		m.addRule(e, rule)
-	}
-	m.armIdleCheck(e)
-	return Result{Value: m.describe(e)}
-}
-
-func checkRoomForSubscription(topic *entity, path Path, rules []*filter.Compiled) *Error {
-	switch {
-	case topic == nil:
-		return EntityNotFound(path.Name)
-	case topic.subscriptions >= MaxSubscriptions:
-		return Errorf(QuotaExceeded, "The topic '%s' already has the maximum of %d subscriptions.", topic.name, MaxSubscriptions)
-	default:
-		return checkRoomForRules(topic, rules, nil)
-	}
 }
 
 // UpdateEntity replaces an entity's settings, if they are still at Revision.
@@ -187,11 +118,8 @@ func (u *UpdateEntity) apply(m *Machine, _ *lease) Result {
 		m.touch(e.parent)
 	}
 	m.armIdleCheck(e)
-	for _, r := range sortedValues(e.receivers) {
-		if err := r.queue.checkReceivable(); err != nil {
-			m.closeReceiver(r, err)
-		}
-	}
+	m.spend(entityWork)
+	m.carryOut(&closingRefused{entity: e.id})
 	m.markQueue(&e.queues[Main])
 	m.markQueue(&e.queues[DeadLetterQueue])
 	m.effects.Changed = append(m.effects.Changed, e.id)

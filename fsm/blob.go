@@ -24,30 +24,39 @@ type Reader interface {
 
 func (m *Machine) storeBlob(data []byte) BlobID {
 	m.lastBlob++
+	m.spend(rowWork)
 	m.effects.Stored = append(m.effects.Stored, StoredPart{Blob: m.lastBlob, Data: data})
 	return m.lastBlob
 }
 
 func (m *Machine) freeBlob(blob BlobID, size uint32) {
 	m.liveBytes -= int64(size)
+	m.spend(rowWork * PartCount(size))
 	if blob == 0 || blob > m.lastBlob || m.liveBytes < 0 {
 		broken("freeing blob %d of %d leaves %d live bytes", blob, m.lastBlob, m.liveBytes)
 	}
 	m.effects.Freed = append(m.effects.Freed, FreedBlob{blob, PartCount(size)})
 }
 
-// storePatch stores properties that replace a message's own. Patches are small, and not counted in any size.
-func (m *Machine) storePatch(properties *message.Properties) BlobID {
-	return m.storeBlob(message.AppendProperties(nil, properties))
+// storePatch stores properties that replace a message's own. Version 1 counts them in no size.
+func (m *Machine) storePatch(properties *message.Properties) (patch BlobID, size uint32) {
+	data := message.AppendProperties(nil, properties)
+	m.spend(treeWork + byteWork*len(data))
+	if m.version >= Version2 {
+		size = uint32(len(data))
+	}
+	m.liveBytes += int64(size)
+	return m.storeBlob(data), size
 }
 
-func (m *Machine) freePatch(patch BlobID) {
+func (m *Machine) freePatch(patch BlobID, size uint32) {
 	if patch != 0 {
-		m.freeBlob(patch, 0)
+		m.freeBlob(patch, size)
 	}
 }
 
 func (m *Machine) firstPart(blob BlobID) []byte {
+	m.spend(readWork)
 	if m.fresh == nil {
 		m.fresh = map[BlobID][]byte{}
 	}
@@ -73,12 +82,17 @@ func (m *Machine) readProperties(r *record) *message.Properties {
 	if r.patch != 0 {
 		blob = r.patch
 	}
-	properties, err := message.DecodeProperties(m.firstPart(blob))
+	stored := m.firstPart(blob)
+	properties, err := message.DecodeProperties(stored)
 	if err != nil {
 		m.fail(fmt.Errorf("properties in blob %d: %w", blob, err))
 	}
+	m.spend(len(stored)/4 + propertiesWork(properties))
 	return properties
 }
+
+// propertiesWork is what it costs to decode or copy properties.
+func propertiesWork(p *message.Properties) int { return treeWork + rowWork*len(p.User) }
 
 // UploadID is a node's own name for a blob that it stages. Zero is none.
 type UploadID uint64

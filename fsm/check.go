@@ -16,7 +16,7 @@ func CheckCommand(encoded []byte, version uint32) error { return checkCommands(e
 func checkCommands(encoded []byte, count uint64, version uint32) error {
 	c := codec.Decoder(encoded)
 	for range count {
-		command, err := decodeCommand(c, version)
+		command, err := commandLayouts.decode(c, version)
 		if err != nil {
 			return err
 		}

@@ -1,11 +1,6 @@
 package fsm
 
-import (
-	"fmt"
-	"reflect"
-
-	"raftbus/fsm/codec"
-)
+import "raftbus/fsm/codec"
 
 // Command is one action on the machine. Each is a pointer to a struct of this package.
 type Command interface {
@@ -19,26 +14,15 @@ type Command interface {
 type Result struct {
 	Err   *Error
 	Value any
+	// rest is what is left to do, if the command has used up its share of the entry. The result is then not final.
+	rest Command
 }
 
 func refuse(err *Error) Result { return Result{Err: err} }
 
-func maker[T any, P interface {
-	*T
-	Command
-}]() Command {
-	return P(new(T))
-}
-
-// commandLayout is one stored form of a command, and the machine version that brought it.
-type commandLayout struct {
-	make    func() Command
-	version uint32
-}
-
 // commandLayouts is indexed by the tag that stands for a command in the log. Only ever add to it. The
 // layout behind a tag never changes: a command that gains a field gets a second row, with a new tag.
-var commandLayouts = [...]commandLayout{
+var commandLayouts = newLayouts([]layout{
 	0:  {maker[Noop], Version1},
 	1:  {maker[Register], Version1},
 	2:  {maker[Suspend], Version1},
@@ -75,47 +59,12 @@ var commandLayouts = [...]commandLayout{
 
 	33: {maker[SetMemoryBudget], Version2},
 	34: {maker[SetDiskFull], Version2},
-}
-
-// commandTags lists the tags of each command, oldest first.
-var commandTags = func() map[reflect.Type][]byte {
-	tags := make(map[reflect.Type][]byte, len(commandLayouts))
-	for tag, layout := range commandLayouts {
-		kind := reflect.TypeOf(layout.make())
-		tags[kind] = append(tags[kind], byte(tag))
-	}
-	return tags
-}()
+})
 
 // AppendCommand appends a command in the form that AppendBatch takes. It picks the oldest layout that
 // holds the command's values, so a command that uses nothing new can be read by earlier releases.
 func AppendCommand(buffer []byte, command Command) []byte {
-	for _, tag := range commandTags[reflect.TypeOf(command)] {
-		c := codec.Encoder(append(buffer, tag))
-		c.SetVersion(commandLayouts[tag].version)
-		command.code(c)
-		if c.Needed() <= c.Version() {
-			return c.Buffer()
-		}
-	}
-	panic(fmt.Sprintf("no row of commandLayouts holds this %T", command))
-}
-
-// decodeCommand reads one command, which the machine version must have.
-func decodeCommand(c *codec.Coder, version uint32) (Command, error) {
-	var tag uint8
-	codec.Uint(c, &tag)
-	if int(tag) >= len(commandLayouts) {
-		return nil, fmt.Errorf("command %d: %w", tag, ErrNewerFormat)
-	}
-	layout := commandLayouts[tag]
-	if layout.version > version {
-		return nil, NeedsFinalize("This request")
-	}
-	command := layout.make()
-	c.SetVersion(layout.version)
-	command.code(c)
-	return command, c.Err()
+	return commandLayouts.append(buffer, command)
 }
 
 // Noop does nothing. Once its node has applied it, that node has applied everything before it.

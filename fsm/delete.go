@@ -6,7 +6,7 @@ import (
 	"raftbus/fsm/table"
 )
 
-// deleteEntity hides an entity at once. Its messages go in steps, by reap.
+// deleteEntity hides an entity at once. Its messages go in steps, by reap, as do the receivers and rules that the share does not reach.
 func (m *Machine) deleteEntity(e *entity) {
 	var subscriptions []*entity
 	m.eachNamed(e.id, Subscription, func(s *entity) bool {
@@ -17,11 +17,8 @@ func (m *Machine) deleteEntity(e *entity) {
 		m.deleteEntity(s)
 	}
 	e.deleted = true
-	for _, r := range sortedValues(e.receivers) {
-		m.closeReceiver(r, EntityNotFound(e.path().String()))
-	}
-	for _, row := range m.ruleRows(e.id, 0, MaxSQLFilters+MaxCorrelationFilters) {
-		m.removeRule(e, row)
+	m.spend(entityWork)
+	for !m.shareSpent() && m.reapLink(e) {
 	}
 	m.names.Delete(e.nameRow())
 	m.countEntity(e, -1)
@@ -33,11 +30,11 @@ func (m *Machine) deleteEntity(e *entity) {
 // reap removes a slice of what a deleted entity held, and at last the entity. It returns the steps taken.
 func (m *Machine) reap(e *entity) int {
 	steps := 0
-	for steps < reapStepsPerTimer && m.reapOne(e) {
+	for m.mayStep(steps, reapStepsPerTimer) && (m.reapLink(e) || m.reapOne(e)) {
 		steps++
 	}
 	switch {
-	case steps == reapStepsPerTimer:
+	case !m.mayStep(steps, reapStepsPerTimer):
 		m.addTimer(e, timer{kind: reapTimer, due: m.now})
 	case e.children == 0:
 		m.charge(e, -e.memoryBytes())
@@ -50,6 +47,19 @@ func (m *Machine) reap(e *entity) int {
 		}
 	}
 	return steps
+}
+
+// reapLink closes one receiver of a deleted entity or removes one rule, and reports false if there is neither.
+func (m *Machine) reapLink(e *entity) bool {
+	for r := range e.receivers.from(0) {
+		m.closeReceiver(r, EntityNotFound(e.path().String()))
+		return true
+	}
+	for _, row := range m.ruleRows(e.id, 0, 1) {
+		m.removeRule(e, row)
+		return true
+	}
+	return false
 }
 
 func (m *Machine) reapOne(e *entity) bool {
@@ -116,15 +126,26 @@ func (m *Machine) checkIdle(e *entity) {
 		m.touch(e)
 	}
 	if e.idleAt() <= m.now {
+		m.reportIdleDeletion(e)
 		m.deleteEntity(e)
 		return
 	}
 	m.armIdleCheck(e)
 }
 
+func (m *Machine) reportIdleDeletion(e *entity) {
+	info := m.describe(e)
+	deletion := IdleDeletion{Path: info.Path, Messages: info.Messages()}
+	if e.kind == Topic {
+		deletion.Messages = e.backlog
+	}
+	m.effects.IdleDeletions = append(m.effects.IdleDeletions, deletion)
+}
+
 // inUse covers the activity that lasts: a waiting receiver, a scheduled message, being part of a forwarding chain.
 func (m *Machine) inUse(e *entity) bool {
-	used := len(e.receivers) > 0 || e.counts[schedule].Scheduled > 0 || e.settings.ForwardTo != "" ||
+	m.spend(treeWork)
+	used := e.receivers.len() > 0 || e.counts[schedule].Scheduled > 0 || e.settings.ForwardTo != "" ||
 		e.parent == nil && m.forwardTargets[ForwardTarget(e.name)] > 0
 	m.eachNamed(e.id, Subscription, func(s *entity) bool {
 		used = used || m.inUse(s)

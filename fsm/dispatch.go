@@ -6,6 +6,7 @@ import "raftbus/fsm/table"
 func (m *Machine) markQueue(q *queue) {
 	if !q.dirty {
 		q.dirty = true
+		m.spend(2 * treeWork)
 		m.dirtyQueues = append(m.dirtyQueues, q)
 	}
 }
@@ -14,9 +15,15 @@ func (m *Machine) markQueue(q *queue) {
 // entry that makes a message available also delivers it. Sessions go first, since
 // a queue picks from the sessions that they leave free.
 func (m *Machine) dispatch() {
+	m.beginPhase(dispatchPhaseWork)
 	budget := dispatchStepsPerEntry
 	for queueAt, sessionAt := 0, 0; ; {
 		share := min(max(budget, 0), dispatchStepsPerQueue)
+		if m.version >= Version2 {
+			// Every queue gets at least one step, however many went before it.
+			share = dispatchStepsPerQueue
+			m.beginShare(max(len(m.dirtySessions)-sessionAt+len(m.dirtyQueues)-queueAt, 1), 0)
+		}
 		if sessionAt < len(m.dirtySessions) {
 			budget -= m.dispatchSession(m.dirtySessions[sessionAt], share)
 			sessionAt++
@@ -36,16 +43,19 @@ func (m *Machine) dispatchQueue(q *queue, budget int) (steps int) {
 	switch {
 	case q.entity.deleted || q.counts.Ready == 0:
 		return 0
+	case q.forwardSetting() != "" && m.version >= Version2:
+		m.startForwarding(q)
+		return 0
 	case q.forwardSetting() != "":
 		steps = m.forward(q, budget)
-	case len(q.line) == 0:
+	case len(q.line) == 0 || !q.entity.settings.Status.allowsReceive() && q.entity.kind != Topic:
 		return 0
 	case q.hasSessions():
 		steps = m.assignSessions(q, budget)
 	default:
 		steps = m.serveLine(q, budget)
 	}
-	if steps >= budget {
+	if !m.mayStep(steps, budget) {
 		m.addTimer(q.entity, timer{kind: queueTimer, sub: q.sub, due: m.now})
 	}
 	return steps
@@ -53,7 +63,7 @@ func (m *Machine) dispatchQueue(q *queue, budget int) (steps int) {
 
 // serveLine grants one message at a time, in turn, so that receivers share the work.
 func (m *Machine) serveLine(q *queue, budget int) (steps int) {
-	for ; steps < budget; steps++ {
+	for ; m.mayStep(steps, budget); steps++ {
 		row, found := m.ready.First(q.key(0))
 		if !found {
 			break
@@ -63,11 +73,15 @@ func (m *Machine) serveLine(q *queue, budget int) (steps int) {
 			m.expire(q, sequence, m.takeReady(q, sequence))
 			continue
 		}
+		if m.pausesLocks(q) {
+			break
+		}
 		r := q.nextInLine()
 		if r == nil {
 			break
 		}
-		if m.grant(r, sequence); r.wants() {
+		m.grant(r, sequence)
+		if r.wants() {
 			m.joinLine(r)
 		}
 	}

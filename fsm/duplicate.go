@@ -10,11 +10,18 @@ import (
 
 // historyKey is the entity and 96 bits of a hash of the id, so that a row takes 24 bytes
 // whatever the id. With a billion ids in one window, two collide with a chance of 1 in 10^11.
-func historyKey(e *entity, p *parcel) table.Key {
+func (m *Machine) historyKey(e *entity, p *parcel) table.Key {
 	identity := p.head.MessageID.String()
 	if e.settings.EnablePartitioning {
-		identity += "\x00" + p.properties().PartitionKey.Text
+		partition := p.properties().PartitionKey
+		if m.version >= Version2 && !p.head.SessionID.IsNull() {
+			// As on Service Bus, the session id is the partition key.
+			partition = p.head.SessionID
+		}
+		identity += "\x00" + partition.Text
+		m.spend(propertiesWork(p.all))
 	}
+	m.spend(3 * treeWork)
 	digest := sha256.Sum256([]byte(identity))
 	return table.Key{
 		Run:    historyStart(e).Run | uint64(binary.BigEndian.Uint32(digest[:])),
@@ -38,7 +45,7 @@ func (m *Machine) isRepeat(e *entity, p *parcel) bool {
 	if !e.detectsDuplicatesOf(p) {
 		return false
 	}
-	seenAt, seen := m.seenIDs.Get(historyKey(e, p))
+	seenAt, seen := m.seenIDs.Get(m.historyKey(e, p))
 	return seen && m.inWindow(e, seenAt)
 }
 
@@ -47,7 +54,7 @@ func (m *Machine) dropIfRepeat(e *entity, p *parcel) bool {
 	if !e.detectsDuplicatesOf(p) {
 		return false
 	}
-	key := historyKey(e, p)
+	key := m.historyKey(e, p)
 	if seenAt, seen := m.seenIDs.Get(key); seen && m.inWindow(e, seenAt) {
 		e.totals.Count[DropDuplicate]++
 		return true
@@ -63,6 +70,7 @@ func (m *Machine) dropIfRepeat(e *entity, p *parcel) bool {
 
 func (m *Machine) forgetID(e *entity, key table.Key) {
 	m.seenIDs.Delete(key)
+	m.spend(treeWork)
 	m.charge(e, -seenIDBytes)
 }
 
@@ -97,6 +105,7 @@ func (m *Machine) sweepHistory(e *entity) int {
 			old = append(old, row.Key)
 		}
 	}
+	m.spend(visited * rowWork / rowsPerStep)
 	for _, key := range old {
 		m.forgetID(e, key)
 	}

@@ -18,6 +18,8 @@ type Effects struct {
 
 	// Changed lists entities that were updated or deleted.
 	Changed []EntityID
+	// IdleDeletions lists those among them that AutoDeleteOnIdle deleted.
+	IdleDeletions []IdleDeletion
 	// AccessChanged is set when a key or right may have been taken away.
 	AccessChanged bool
 }
@@ -87,4 +89,10 @@ type ClosedReceiver struct {
 	Epoch    Epoch
 	Receiver ReceiverID
 	Err      *Error
+}
+
+// IdleDeletion is an entity that was deleted as idle, and the number of messages that went with it.
+type IdleDeletion struct {
+	Path     Path
+	Messages int64
 }

@@ -32,7 +32,9 @@ type entity struct {
 	// subscriptions counts a topic's live subscriptions, and children also those still being removed.
 	subscriptions, children int
 	index                   filter.Index
-	receivers               map[uint64]*receiver
+	receivers               receiverSet[uint64]
+	// backlog counts the messages of a queue or topic, with those of its subscriptions, that are not scheduled.
+	backlog int64
 	// memory is the entity's part of Machine.MemoryBytes. A topic's covers its subscriptions.
 	memory int64
 }
@@ -47,6 +49,10 @@ type entityFacts struct {
 	revision uint64
 	// deleted is set while the entity's messages are being removed. No command can reach it.
 	deleted bool
+	// placing is set while a send to the queue or topic is partly placed. See Machine.Placing.
+	placing bool
+	// moving is set for a sub-queue while a task forwards or publishes its messages, or waits to try again.
+	moving [schedule + 1]bool
 
 	createdAt, updatedAt, accessedAt message.Time
 	// These are the times of the entity's place in wakes, and of its idle and history timers. Zero is none.
@@ -172,12 +178,15 @@ func (m *Machine) liveQueue(id QueueID) (*queue, *Error) {
 
 // install builds an entity around its facts and links it to the rest of the state.
 func (m *Machine) install(facts entityFacts) *entity {
-	e := &entity{entityFacts: facts, parent: m.entities[facts.parentID], receivers: map[uint64]*receiver{}}
+	e := &entity{entityFacts: facts, parent: m.entities[facts.parentID]}
 	for sub := range e.queues {
 		e.queues[sub] = queue{entity: e, sub: SubQueue(sub), counts: &e.counts[sub]}
 	}
 	m.entities[e.id] = e
 	m.charge(e, e.memoryBytes())
+	for _, counts := range e.counts[:schedule] {
+		e.top().backlog += counts.Messages()
+	}
 	if e.parent != nil {
 		e.parent.children++
 	}

@@ -14,30 +14,42 @@ func (q *queue) forwardSetting() string {
 	}
 }
 
-// forward moves ready messages on, oldest first, and returns the steps taken. What
+// forward moves ready messages on at version 1, oldest first, and returns the steps taken. What
 // cannot be forwarded is dead-lettered, and a dead letter then goes to the transfer dead-letter queue.
 func (m *Machine) forward(q *queue, budget int) (steps int) {
 	if !q.entity.settings.Status.allowsReceive() {
 		return 0
 	}
-	target := m.lookup(Path{Name: ForwardTarget(q.forwardSetting())})
+	target := m.forwardTarget(q)
 	for steps < budget {
 		row, found := m.ready.First(q.key(0))
 		if !found {
 			break
 		}
 		steps++
-		sequence := int64(row.Key.Number)
-		r := m.takeReady(q, sequence)
-		if m.isExpired(q, sequence, &r) {
-			m.expire(q, sequence, r)
-		} else if cause := m.checkForward(target, &r); cause != NoCause {
-			m.deadLetter(q, sequence, r, cause)
-		} else {
-			steps += m.transfer(q, sequence, r, target)
+		if sequence := int64(row.Key.Number); !m.endUnforwardable(q, sequence, &row.Value, target) {
+			steps += m.transfer(q, sequence, m.takeReady(q, sequence), target)
 		}
 	}
 	return steps
+}
+
+func (m *Machine) forwardTarget(q *queue) *entity {
+	m.spend(2 * treeWork)
+	return m.lookup(Path{Name: ForwardTarget(q.forwardSetting())})
+}
+
+// endUnforwardable expires or dead-letters a ready message that cannot go to the target, and reports whether it did.
+func (m *Machine) endUnforwardable(q *queue, sequence int64, r *record, target *entity) bool {
+	if m.isExpired(q, sequence, r) {
+		m.expire(q, sequence, m.takeReady(q, sequence))
+		return true
+	}
+	cause := m.checkForward(target, r)
+	if cause != NoCause {
+		m.deadLetter(q, sequence, m.takeReady(q, sequence), cause)
+	}
+	return cause != NoCause
 }
 
 func (m *Machine) checkForward(target *entity, r *record) Cause {
@@ -54,14 +66,19 @@ func (m *Machine) checkForward(target *entity, r *record) Cause {
 	}
 }
 
-func (m *Machine) transfer(q *queue, sequence int64, r record, target *entity) (steps int) {
-	p := m.repack(q, r)
+// forwardFrom makes the changes that a message gets on its way out of q.
+func (p *parcel) forwardFrom(q *queue, sequence int64, r *record) {
 	p.hops++
 	if q.sub == DeadLetterQueue {
 		envelope := r.envelope(sequence)
 		envelope.Explain(p.all)
 		p.all.DeadLetterSource, p.patched = message.StringValue(q.entity.path().String()), true
 	}
+}
+
+func (m *Machine) transfer(q *queue, sequence int64, r record, target *entity) (steps int) {
+	p := m.repack(q, r)
+	p.forwardFrom(q, sequence, &r)
 	// A dead letter is no repeat, though its id may have passed the target on the way here: dropping it would lose the only copy.
 	if q.sub == DeadLetterQueue || !m.dropIfRepeat(target, p) {
 		steps = m.arrive(target, p)

@@ -1,6 +1,8 @@
 package fsm
 
 import (
+	"math"
+
 	"raftbus/fsm/codec"
 	"raftbus/fsm/table"
 )
@@ -30,6 +32,8 @@ func (g *NewGeneration) apply(m *Machine, _ *lease) Result {
 		return Result{}
 	}
 	m.generation, m.onHold = g.Generation, m.onHold || g.Hold
+	// No client is served before this entry, so it takes as long as it needs.
+	m.shareEnd = math.MaxInt64
 	for _, l := range sortedValues(m.leases) {
 		m.endLease(l)
 	}

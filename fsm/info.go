@@ -84,7 +84,7 @@ func (m *Machine) describe(e *entity) EntityInfo {
 		ID: e.id, Kind: e.kind, Path: e.path(), Settings: e.settings, Revision: e.revision,
 		CreatedAt: e.createdAt, UpdatedAt: e.updatedAt, AccessedAt: e.accessedAt,
 		MemoryBytes: e.memory, SizeInBytes: e.size, QuotaMegabytes: m.quotaMegabytes(e.top()),
-		Sessions: e.sessions, Receivers: len(e.receivers), Totals: e.totals, Subscriptions: e.subscriptions,
+		Sessions: e.sessions, Receivers: e.receivers.len(), Totals: e.totals, Subscriptions: e.subscriptions,
 	}
 	info.SQLFilters, info.CorrelationFilters = e.index.Counts()
 	for sub := range info.Counts {

@@ -14,9 +14,11 @@ type Epoch uint64
 // lease is a node's presence in the state. What the node's clients hold ends with it.
 type lease struct {
 	Lease
-	nonce     [16]byte
-	applied   uint64
-	receivers map[ReceiverID]*receiver
+	nonce   [16]byte
+	applied uint64
+	// ended is set while the receivers are being closed. No command can reach the lease then.
+	ended     bool
+	receivers receiverSet[ReceiverID]
 	uploads   map[UploadID]upload
 }
 
@@ -28,11 +30,21 @@ type Lease struct {
 	Suspended bool
 }
 
+// lease is nil for an epoch that has ended.
+func (m *Machine) lease(epoch Epoch) *lease {
+	if l := m.leases[epoch]; l != nil && !l.ended {
+		return l
+	}
+	return nil
+}
+
 // Leases lists the registered nodes, oldest first.
 func (m *Machine) Leases() []Lease {
 	var list []Lease
 	for _, l := range sortedValues(m.leases) {
-		list = append(list, l.Lease)
+		if !l.ended {
+			list = append(list, l.Lease)
+		}
 	}
 	return list
 }
@@ -59,7 +71,7 @@ func (r *Register) code(c *codec.Coder) {
 
 func (r *Register) apply(m *Machine, _ *lease) Result {
 	for _, earlier := range sortedValues(m.leases) {
-		if earlier.Node != r.Node {
+		if earlier.Node != r.Node || earlier.ended {
 			continue
 		}
 		if earlier.nonce == r.Nonce {
@@ -75,7 +87,7 @@ func (r *Register) apply(m *Machine, _ *lease) Result {
 }
 
 func newLease(description Lease, nonce [16]byte) *lease {
-	return &lease{Lease: description, nonce: nonce, receivers: map[ReceiverID]*receiver{}, uploads: map[UploadID]upload{}}
+	return &lease{Lease: description, nonce: nonce, uploads: map[UploadID]upload{}}
 }
 
 // Suspend stops grants to a node until its next batch.
@@ -84,7 +96,7 @@ type Suspend struct{ Epoch Epoch }
 func (s *Suspend) code(c *codec.Coder) { codec.Uint(c, &s.Epoch) }
 
 func (s *Suspend) apply(m *Machine, _ *lease) Result {
-	if l := m.leases[s.Epoch]; l != nil {
+	if l := m.lease(s.Epoch); l != nil {
 		l.Suspended = true
 	}
 	return Result{}
@@ -95,9 +107,36 @@ func (m *Machine) resume(l *lease) {
 		return
 	}
 	l.Suspended = false
-	for _, r := range sortedValues(l.receivers) {
+	m.carryOut(&resumingLease{epoch: l.Epoch})
+}
+
+// resumingLease lets dispatch consider each receiver of a node that has been heard from again.
+type resumingLease struct {
+	epoch Epoch
+	next  ReceiverID
+}
+
+func (*resumingLease) lane() laneID { return receivesOf(0) }
+
+func (resuming *resumingLease) code(c *codec.Coder) {
+	codec.Uint(c, &resuming.epoch)
+	codec.Uint(c, &resuming.next)
+}
+
+func (resuming *resumingLease) apply(m *Machine, _ *lease) Result {
+	l := m.lease(resuming.epoch)
+	if l == nil {
+		return Result{}
+	}
+	for r := range l.receivers.from(resuming.next) {
+		if m.shareSpent() {
+			resuming.next = r.id
+			return Result{rest: resuming}
+		}
+		m.spend(6 * rowWork)
 		m.offer(r)
 	}
+	return Result{}
 }
 
 // beginTerm suspends every node, since the old leader is probably dead and any message granted to it would wait out a lock.
@@ -115,19 +154,21 @@ type EndLease struct{ Epoch Epoch }
 func (e *EndLease) code(c *codec.Coder) { codec.Uint(c, &e.Epoch) }
 
 func (e *EndLease) apply(m *Machine, _ *lease) Result {
-	if l := m.leases[e.Epoch]; l != nil {
+	if l := m.lease(e.Epoch); l != nil {
 		m.endLease(l)
 	}
 	return Result{}
 }
 
 func (m *Machine) endLease(l *lease) {
-	for _, r := range sortedValues(l.receivers) {
-		m.closeReceiver(r, nil)
+	if l.ended {
+		return
 	}
+	l.ended, l.Suspended = true, true
+	m.carryOut(&closingLease{l.Epoch})
 	for _, staged := range sortedValues(l.uploads) {
 		m.freeBlob(staged.blob, staged.size)
 	}
-	delete(m.leases, l.Epoch)
+	clear(l.uploads)
 	m.effects.Ended = append(m.effects.Ended, l.Epoch)
 }

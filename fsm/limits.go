@@ -78,9 +78,11 @@ const (
 	maxNamespaceAccessRules = 1_000
 	// maxPatchBytes leaves room to dead-letter a message whose properties were already at their limit.
 	maxPatchBytes = 2 * MaxPropertiesBytes
-	// maxCopiesPerSend bounds what a topic makes of one send, since that cannot be done in steps.
+	// maxCopiesPerSend bounds what topics make of one send or transaction.
 	// A copy with properties of its own counts once more for every bytesPerCopy of them.
 	maxCopiesPerSend, bytesPerCopy = 1_000_000, 256
+	// maxRuleWorkPerSend bounds the work of filters and actions on it, well within the time after which SDKs send again.
+	maxRuleWorkPerSend = 10_000_000_000
 )
 
 // Bounds on the work of one entry, in steps of about one message each.

@@ -42,7 +42,7 @@ func (m *Machine) lock(q *queue, sequence int64, held heldRecord) Envelope {
 
 func (m *Machine) putLocked(q *queue, sequence int64, held heldRecord) {
 	m.putHeld(q, sequence, held)
-	if q.entity.receivers[held.grant.Run] != nil {
+	if q.entity.receivers.get(held.grant.Run) != nil {
 		m.grants.Set(held.grant, sequence)
 	}
 }
@@ -83,7 +83,7 @@ func (m *Machine) LockedUntil(id QueueID, token LockToken) (message.Time, bool) 
 
 // ReceiverLocks counts the messages that are locked for a receiver.
 func (m *Machine) ReceiverLocks(epoch Epoch, id ReceiverID) (count int) {
-	if r := m.leases[epoch].receiver(id); r != nil {
+	if r := m.lease(epoch).receiver(id); r != nil {
 		for row := range m.grants.From(table.Key{Run: r.handle}) {
 			if row.Key.Run != r.handle {
 				break
@@ -103,7 +103,7 @@ func (m *Machine) endHold(q *queue, sequence int64) {
 	case !m.lapsed(held.until):
 		held.until = m.graceUntil
 		m.putLocked(q, sequence, held)
-	case held.unseen || m.leases[held.epoch] == nil:
+	case held.unseen || m.lease(held.epoch) == nil:
 		// The node died or stalled, which is no fault of the message.
 		m.giveBack(q, sequence, held.record)
 	default:

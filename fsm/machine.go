@@ -24,6 +24,7 @@ type Machine struct {
 	forwardTargets map[string]int
 	topLevelCount  int
 	memory         int64
+	scheduler
 
 	// snapshots counts calls to Snapshot: a session last copied before the latest is shared with it.
 	snapshots uint64
@@ -54,6 +55,9 @@ type scalars struct {
 	lastReceiver  uint64
 	lastTurn      uint64
 	lastGenerated uint64
+	lastTask      taskID
+	lastTaskTurn  uint64
+	lastFanOut    uint64
 }
 
 // tables is the part of the state that grows with the messages. It is copy-on-write.
@@ -62,6 +66,7 @@ type tables struct {
 	ready table.Table[record]
 	held  table.Table[heldRecord]
 	// copies counts the records of one queue or topic that share a body. Key: blob, entity.
+	// Entity zero stands for the fan-outs that have yet to place copies of it.
 	copies table.Table[uint32]
 	// grants finds a receiver's locked sequence numbers. Key: receiver, grant number.
 	grants table.Table[int64]
@@ -72,12 +77,16 @@ type tables struct {
 	freeSessions table.Table[sessionID]
 	// seenIDs is the duplicate history. Key: see historyKey.
 	seenIDs table.Table[message.Time]
+	// tasks key: task. planned key: see fanOut.
+	tasks   table.Table[task]
+	planned table.Table[plannedCopy]
 	timers  tree[timer]
 	rules   tree[ruleRow]
 }
 
 // progress lives only while one entry is applied.
 type progress struct {
+	meter
 	effects       *Effects
 	fault         error
 	dirtyQueues   []*queue
@@ -100,6 +109,7 @@ func New(reader Reader) *Machine {
 		wakes:          newTree(wakeLess),
 		forwardTargets: map[string]int{},
 		reader:         reader,
+		scheduler:      scheduler{running: map[taskID]Command{}, spentBy: map[laneID]int64{}, resting: map[laneID]bool{}},
 	}
 }
 
@@ -116,7 +126,10 @@ func (m *Machine) Apply(index, term uint64, entry []byte) (_ *Effects, err error
 	if term != m.term {
 		m.beginTerm(term)
 	}
+	clear(m.resting)
 	m.runTimers()
+	m.runTasks()
+	m.beginPhase(commandPhaseWork)
 	for next, err := range eachBatch(batches) {
 		m.fail(err)
 		if m.fault != nil {
@@ -142,7 +155,7 @@ func (m *Machine) fail(err error) {
 func (m *Machine) applyBatch(b *batch) {
 	var from *lease
 	if b.epoch != 0 {
-		if from = m.leases[b.epoch]; from == nil {
+		if from = m.lease(b.epoch); from == nil {
 			return
 		}
 		m.resume(from)
@@ -152,7 +165,7 @@ func (m *Machine) applyBatch(b *batch) {
 	}
 	c := codec.Decoder(b.commands)
 	for i := uint64(0); i < b.count; i++ {
-		command, err := decodeCommand(c, m.version)
+		command, err := commandLayouts.decode(c, m.version)
 		if err != nil {
 			// Skipping it would split this replica from one that understands it.
 			m.fail(err)
@@ -160,11 +173,11 @@ func (m *Machine) applyBatch(b *batch) {
 		}
 		switch number := b.first + i; {
 		case from == nil:
-			command.apply(m, nil)
-		case number == from.applied+1 && m.leases[b.epoch] == from:
+			m.execute(command, nil, 0)
+		case number == from.applied+1 && m.lease(b.epoch) == from:
 			from.applied = number
-			result := command.apply(m, from)
-			m.effects.Outcomes = append(m.effects.Outcomes, Outcome{Epoch: b.epoch, Number: number, Result: result})
+			result, finished := m.execute(command, from, number)
+			m.effects.Outcomes = append(m.effects.Outcomes, Outcome{Epoch: b.epoch, Number: number, Unfinished: !finished, Result: result})
 		}
 	}
 }

@@ -40,6 +40,15 @@ func (r *record) orderBytes() int64 {
 	return orderRowBytes
 }
 
+// growthFor is the most that so many messages add to a queue, or to a topic before its subscriptions get copies.
+func (e *entity) growthFor(messages int) int64 {
+	each := int64(heldRowBytes + timerBytes + seenIDBytes)
+	if e.settings.RequiresSession {
+		each = mostMessageBytes
+	}
+	return int64(messages) * each
+}
+
 func (s *session) memoryBytes() int64 { return sessionBytes + int64(len(s.name)) }
 
 func (e *entityFacts) memoryBytes() int64 {
@@ -67,7 +76,12 @@ func (m *Machine) chargeRows() (consistent bool) {
 		}
 	}
 	for row := range m.copies.From(table.Key{}) {
-		charge(EntityID(row.Key.Number), copyCountBytes)
+		if row.Key != pinKey(BlobID(row.Key.Run)) {
+			charge(EntityID(row.Key.Number), copyCountBytes)
+		}
+	}
+	for row := range m.planned.From(table.Key{}) {
+		m.charge(m.entities[row.Value.topic], row.Value.memoryBytes())
 	}
 	for row := range m.sessions.From(table.Key{}) {
 		charge(row.Value.entity, row.Value.memoryBytes())
@@ -143,6 +157,26 @@ func (m *Machine) checkShare(e *entity, growth int64, budget MemoryBudget) *Erro
 	return Errorf(QuotaExceeded, "There is not enough memory on node %s for %s to grow. A queue or topic may use no more than is still free: "+
 		"it uses %d KiB, and %d KiB of %d are free. Receive, purge or delete messages, send smaller batches, or give the nodes more memory.",
 		budget.Node, name, held>>10, max(free, 0)>>10, budget.Bytes>>10)
+}
+
+// pausesLocks reports whether a queue must wait for some of its locks to end. A lock takes twice the memory of
+// a ready message, so receivers that lock a whole backlog and settle nothing could otherwise overrun the budget.
+func (m *Machine) pausesLocks(q *queue) bool {
+	const leastLocks = 256
+	return m.overBudget() && q.counts.Locked >= leastLocks
+}
+
+func (m *Machine) overBudget() bool { return m.budget.Bytes > 0 && m.memory > m.budget.Bytes }
+
+// waitsForMemory reports whether messages that are stored already, and are due to move to a queue or topic, must wait
+// where they are. They may be what fills the memory, so a target with few messages takes them: receivers can then reach them.
+// Only a topic makes more of them, so it takes none while the state is over its budget.
+func (m *Machine) waitsForMemory(target *entity) bool {
+	const fewMessages = 4096
+	if target.kind == Topic && m.overBudget() {
+		return true
+	}
+	return target.backlog >= fewMessages && m.checkMemory(target, mostMessageBytes) != nil
 }
 
 // DiskFull names the nodes whose disks are nearly full, as SetDiskFull last did, or is empty.

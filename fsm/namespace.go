@@ -59,17 +59,27 @@ func FindAccessRule(rules []AccessRule, name string) int {
 	return slices.IndexFunc(rules, func(rule AccessRule) bool { return text.EqualFold(rule.Name, name) })
 }
 
+// placesOf is FindAccessRule for many names, by their folded form.
+func placesOf(rules []AccessRule) map[string]int {
+	places := make(map[string]int, len(rules))
+	for i, rule := range slices.Backward(rules) {
+		places[text.Fold(rule.Name)] = i
+	}
+	return places
+}
+
 func checkAccessRules(rules []AccessRule, most int) *Error {
 	const longestKey, longestName = 256, 256
 	if len(rules) > most {
 		return Errorf(QuotaExceeded, "There can be at most %d AuthorizationRules here.", most)
 	}
+	places := placesOf(rules)
 	for i, rule := range rules {
 		if err := checkName("access rule", rule.Name, longestName, "._-~"); err != nil {
 			return err
 		}
 		switch {
-		case FindAccessRule(rules, rule.Name) != i:
+		case places[text.Fold(rule.Name)] != i:
 			return Errorf(AlreadyExists, "The access rule '%s' already exists.", rule.Name)
 		case rule.Rights == 0 || rule.Rights > AllRights:
 			return Errorf(InvalidArgument, "The access rule '%s' needs at least one of the rights Send, Listen and Manage.", rule.Name)
@@ -83,10 +93,12 @@ func checkAccessRules(rules []AccessRule, most int) *Error {
 // stampAccessRules sets the times of rules that are new or differ from their previous form.
 func (m *Machine) stampAccessRules(rules, previous []AccessRule) []AccessRule {
 	rules = slices.Clone(rules)
+	places := placesOf(previous)
+	m.spend(entityWork * len(rules))
 	for i := range rules {
 		rule := &rules[i]
-		at := FindAccessRule(previous, rule.Name)
-		if at < 0 {
+		at, existed := places[text.Fold(rule.Name)]
+		if !existed {
 			rule.CreatedAt, rule.ModifiedAt = m.now, m.now
 			continue
 		}

@@ -13,6 +13,9 @@ type parcel struct {
 	all *message.Properties
 	// patched is set when all differs from the properties in the blob.
 	patched bool
+	// patch and patchSize are set instead if those properties are stored already, for one record to take.
+	patch     BlobID
+	patchSize uint32
 
 	topicSequence int64
 	hops          uint8
@@ -27,9 +30,14 @@ func (m *Machine) unpack(from *lease, payload Payload, p *parcel) *Error {
 	if p.content, err = m.claim(from, payload); err != nil {
 		return err
 	}
+	return m.readHead(p)
+}
+
+func (m *Machine) readHead(p *parcel) *Error {
 	if p.blob != 0 {
 		p.inline = m.firstPart(p.blob)
 	}
+	m.spend(rowWork + min(len(p.inline), MaxPropertiesBytes)/8)
 	// A rule may read the properties long after this, when a fault in them would stop every replica.
 	if message.DecodeHead(p.inline, &p.head) != nil {
 		return Errorf(InvalidArgument, "The message is malformed.")
@@ -39,9 +47,20 @@ func (m *Machine) unpack(from *lease, payload Payload, p *parcel) *Error {
 
 // repack turns a record that was taken from q into a parcel.
 func (m *Machine) repack(q *queue, r record) *parcel {
-	all := m.readProperties(&r)
+	p := m.parcelOf(&r)
+	m.dissolve(q, r)
+	return p
+}
+
+// dissolve ends a record that was taken from q, and whose body goes on in a parcel.
+func (m *Machine) dissolve(q *queue, r record) {
 	m.disown(q, &r)
-	m.freePatch(r.patch)
+	m.freePatch(r.patch, r.patchSize)
+}
+
+// parcelOf describes a stored message, and leaves it where it is.
+func (m *Machine) parcelOf(r *record) *parcel {
+	all := m.readProperties(r)
 	return &parcel{
 		content: content{blob: r.blob, size: r.size}, head: all.Head(), all: all, patched: r.patch != 0,
 		topicSequence: r.topicSequence, hops: r.hops, flags: r.flags &^ wasDeferred,
@@ -67,10 +86,10 @@ func (m *Machine) with(p *parcel, properties *message.Properties) *parcel {
 func (m *Machine) newRecord(e *entity, p *parcel) record {
 	r := record{
 		blob: m.keep(&p.content), size: p.size, enqueuedAt: m.now, expiresAt: expiry(e, p, m.now),
-		topicSequence: p.topicSequence, hops: p.hops, flags: p.flags,
+		topicSequence: p.topicSequence, hops: p.hops, flags: p.flags, patch: p.patch, patchSize: p.patchSize,
 	}
 	if p.patched {
-		r.patch = m.storePatch(p.all)
+		r.patch, r.patchSize = m.storePatch(p.all)
 	}
 	p.owned = p.flags&sharesBlob == 0
 	return r

@@ -14,6 +14,14 @@ type position struct {
 	ready    bool
 }
 
+// take removes the message from ready or held.
+func (m *Machine) take(at *position) record {
+	if at.ready {
+		return m.takeReady(at.queue, at.sequence)
+	}
+	return m.takeHeld(at.queue, at.sequence).record
+}
+
 // seek finds the first message at or after a sequence number. Main includes the scheduled messages.
 func (m *Machine) seek(q *queue, from int64) (at position, found bool) {
 	if row, exists := m.ready.First(q.key(from)); exists {

@@ -15,6 +15,10 @@ func (p *Place) code(c *codec.Coder) {
 }
 
 func (p *Place) apply(m *Machine, from *lease) Result {
+	if m.version >= Version2 {
+		sends := []Send{{Entity: p.Queue.Entity, Messages: p.Messages}}
+		return m.beginArrival(&arrival{Transaction: Transaction{Sends: sends}, direct: true, sub: p.Queue.Sub}, from)
+	}
 	ship := shipment{parcels: make([]parcel, len(p.Messages))}
 	q, err := m.liveQueue(p.Queue)
 	for i, payload := range p.Messages {
@@ -28,29 +32,39 @@ func (p *Place) apply(m *Machine, from *lease) Result {
 		m.abort(&ship)
 		return refuse(err)
 	}
-	e := q.entity
-	m.touch(e)
+	m.touch(q.entity)
 	for i := range ship.parcels {
-		switch arrival := &ship.parcels[i]; {
-		case q.sub != Main:
-			// The reason is among the message's own properties, as when a receiver gives it.
-			m.arriveDead(q, arrival, ByReceiver)
-		case e.kind == Queue && arrival.head.ScheduledAt > m.now:
-			m.schedule(e, arrival, 0)
-		default:
-			m.enqueue(e, arrival)
-		}
-		m.finish(&ship.parcels[i])
+		m.placeOne(q, &ship.parcels[i])
 	}
 	return Result{}
 }
 
-func (m *Machine) checkPlace(q *queue, ship *shipment) *Error {
+func (m *Machine) placeOne(q *queue, p *parcel) {
+	switch e := q.entity; {
+	case q.sub != Main:
+		// The reason is among the message's own properties, as when a receiver gives it.
+		m.arriveDead(q, p, ByReceiver)
+	case e.kind == Queue && p.head.ScheduledAt > m.now:
+		m.schedule(e, p, 0)
+	default:
+		m.enqueue(e, p)
+	}
+	m.finish(p)
+}
+
+func (q *queue) checkPlaceable() *Error {
 	if q.sub == Main && q.entity.kind == Topic {
 		return Errorf(NotAllowed, "The topic '%s' holds no messages itself. Name one of its subscriptions.", q.path())
 	}
+	return nil
+}
+
+func (m *Machine) checkPlace(q *queue, ship *shipment) *Error {
+	if err := q.checkPlaceable(); err != nil {
+		return err
+	}
 	for i := range ship.parcels {
-		if q.hasSessions() && ship.parcels[i].head.SessionID.IsNull() {
+		if q.sub == Main && q.entity.lacksSession(&ship.parcels[i]) {
 			return errSessionIDMissing
 		}
 	}

@@ -1,8 +1,6 @@
 package fsm
 
 import (
-	"slices"
-
 	"raftbus/fsm/codec"
 	"raftbus/fsm/table"
 )
@@ -40,6 +38,8 @@ type receiverFacts struct {
 	round          uint64
 	// turn orders the queue's line. It is zero outside the line.
 	turn uint64
+	// stopped is set while the receiver is being closed, and lostSession if that is because its session's lock ran out.
+	stopped, lostSession bool
 }
 
 func (r *receiver) hasCredit() bool { return r.granted < r.limit }
@@ -47,7 +47,7 @@ func (r *receiver) hasCredit() bool { return r.granted < r.limit }
 // wants reports whether the receiver belongs in its queue's line.
 func (r *receiver) wants() bool {
 	if r.queue.hasSessions() {
-		return r.session == 0 && !r.lease.Suspended
+		return r.session == 0 && !r.stopped && !r.lease.Suspended
 	}
 	return r.hasCredit() && !r.lease.Suspended
 }
@@ -56,7 +56,10 @@ func (l *lease) receiver(id ReceiverID) *receiver {
 	if l == nil {
 		return nil
 	}
-	return l.receivers[id]
+	if r := l.receivers.get(id); r != nil && !r.stopped && !r.queue.entity.deleted {
+		return r
+	}
+	return nil
 }
 
 // offer lets dispatch consider a receiver whose credit or standing has changed.
@@ -128,14 +131,14 @@ func (a *Attach) check(m *Machine, from *lease, q *queue) *Error {
 	switch {
 	case from == nil:
 		return errNoLease
-	case from.receivers[a.Receiver] != nil:
+	case from.receivers.get(a.Receiver) != nil:
 		return Errorf(AlreadyExists, "The receiver %d is already open.", a.Receiver)
 	case q.hasSessions() && a.Session == NoSession:
 		return Errorf(NotAllowed, "It is not possible for an entity that requires sessions to create a non-sessionful message receiver.")
 	case !q.hasSessions() && a.Session != NoSession:
 		return Errorf(NotAllowed, "A sessionful message receiver cannot be created on an entity that does not require sessions.")
 	// Holders of sessions are not limited, only those that wait for one.
-	case a.Session == NoSession && len(q.entity.receivers) >= maxReceivers, a.Session == NextSession && len(q.line) >= maxReceivers:
+	case a.Session == NoSession && q.entity.receivers.len() >= maxReceivers, a.Session == NextSession && len(q.line) >= maxReceivers:
 		return Errorf(QuotaExceeded, "'%s' already has the maximum of %d concurrent receivers.", q.entity.path(), maxReceivers)
 	}
 	if s := m.sessionNamed(q.entity, a.SessionID); a.Session == NamedSession && s != nil && s.holder != 0 {
@@ -164,7 +167,9 @@ func (a *Attach) apply(m *Machine, from *lease) Result {
 
 func (m *Machine) installReceiver(facts receiverFacts, l *lease, q *queue) *receiver {
 	r := &receiver{receiverFacts: facts, lease: l, queue: q}
-	l.receivers[r.id], q.entity.receivers[r.handle] = r, r
+	l.receivers.add(r.id, r)
+	q.entity.receivers.add(r.handle, r)
+	m.spend(4 * rowWork)
 	m.charge(q.entity, receiverBytes)
 	return r
 }
@@ -233,51 +238,24 @@ type Detach Recall
 func (d *Detach) code(c *codec.Coder) { (*Recall)(d).code(c) }
 
 func (d *Detach) apply(m *Machine, from *lease) Result {
-	if r := from.receiver(d.Receiver); r != nil {
-		m.recall(r, d.Used)
-		m.closeReceiver(r, nil)
-		m.touch(r.queue.entity)
+	r := from.receiver(d.Receiver)
+	if r == nil {
+		return Result{}
 	}
-	return Result{}
-}
-
-// closeReceiver tells the receiver's node if there is a reason to give.
-func (m *Machine) closeReceiver(r *receiver, reason *Error) {
-	q := r.queue
-	for {
-		row, found := m.grants.First(table.Key{Run: r.handle})
-		if !found {
-			break
-		}
-		if r.session == 0 && !r.deleting {
-			m.grants.Delete(row.Key)
-		} else if held := m.takeHeld(q, row.Value); reason == ErrSessionLockLost && !held.unseen {
-			m.failDelivery(q, row.Value, held.record, policyWait)
-		} else {
-			m.giveBack(q, row.Value, held.record)
-		}
-	}
-	if r.session != 0 {
-		m.releaseSession(r)
-	}
-	if r.turn != 0 {
-		q.line = slices.DeleteFunc(q.line, func(other *receiver) bool { return other == r })
-	}
-	delete(r.lease.receivers, r.id)
-	delete(q.entity.receivers, r.handle)
-	m.charge(q.entity, -receiverBytes)
-	if reason != nil {
-		m.effects.Closed = append(m.effects.Closed, ClosedReceiver{r.epoch, r.id, reason})
-	}
+	m.recall(r, d.Used)
+	m.touch(r.queue.entity)
+	return closingOf(r).apply(m, from)
 }
 
 // Expecting reports whether a receiver may yet be granted a message or a session that is already there.
 // An entry does a bounded amount of work, so the grant can come some entries after the request.
 func (m *Machine) Expecting(epoch Epoch, id ReceiverID) bool {
-	r := m.leases[epoch].receiver(id)
+	r := m.lease(epoch).receiver(id)
 	switch {
-	case r == nil:
+	case r == nil || m.pausesLocks(r.queue):
 		return false
+	case r.queue.entity.top().placing:
+		return true
 	case r.session != 0:
 		s := m.session(r.queue.entity, r.session)
 		return r.hasCredit() && s.retrying == 0 && m.oldestReady(s) != 0

@@ -15,9 +15,11 @@ type record struct {
 	topicSequence         int64
 	session               sessionID
 	size, deliveries      uint32
-	hops                  uint8
-	cause                 Cause
-	flags                 recordFlags
+	// patchSize is zero for a patch that was made at version 1, which counts in no size.
+	patchSize uint32
+	hops      uint8
+	cause     Cause
+	flags     recordFlags
 }
 
 type recordFlags uint8
@@ -67,8 +69,19 @@ func (c *Counts) of(h hold) *int64 {
 	return [...]*int64{&c.Locked, &c.Deferred, &c.Scheduled, &c.Retrying}[h]
 }
 
+// countRecord adds what a record shares with no other to the counts of its queue, or with -1 takes it out.
+func (m *Machine) countRecord(q *queue, r *record, change int64) {
+	top := q.entity.top()
+	q.counts.Bytes += change * (int64(r.size) + int64(r.patchSize))
+	top.size += change * int64(r.patchSize)
+	if q.sub != schedule {
+		top.backlog += change
+	}
+	m.spend(rowWork)
+}
+
 func (m *Machine) adopt(q *queue, r *record) {
-	q.counts.Bytes += int64(r.size)
+	m.countRecord(q, r, 1)
 	if r.session != 0 {
 		m.editSession(q.entity, r.session).messages++
 	}
@@ -87,7 +100,7 @@ func (m *Machine) adopt(q *queue, r *record) {
 
 // disown undoes adopt. The blobs stay, so that the record can move elsewhere.
 func (m *Machine) disown(q *queue, r *record) {
-	q.counts.Bytes -= int64(r.size)
+	m.countRecord(q, r, -1)
 	if r.session != 0 {
 		m.editSession(q.entity, r.session).messages--
 		r.session = 0
@@ -115,7 +128,7 @@ func (m *Machine) hasCopies(blob BlobID) bool {
 // destroy ends a record that has been taken.
 func (m *Machine) destroy(q *queue, r record) {
 	m.disown(q, &r)
-	m.freePatch(r.patch)
+	m.freePatch(r.patch, r.patchSize)
 	if r.flags&sharesBlob == 0 || !m.hasCopies(r.blob) {
 		m.freeBlob(r.blob, r.size)
 	}
@@ -130,6 +143,7 @@ func (m *Machine) putReady(q *queue, sequence int64, r record) {
 		broken("message %d of '%s' is ready twice", sequence, q.path())
 	}
 	q.counts.Ready++
+	m.spend(rowWork)
 	m.charge(q.entity, readyRowBytes+r.orderBytes())
 	if t, expires := q.expiryTimer(sequence, &r); expires {
 		m.addTimer(q.entity, t)
@@ -148,6 +162,7 @@ func (m *Machine) takeReady(q *queue, sequence int64) record {
 		broken("message %d of '%s' is not ready", sequence, q.path())
 	}
 	q.counts.Ready--
+	m.spend(rowWork)
 	m.charge(q.entity, -readyRowBytes-r.orderBytes())
 	if t, expires := q.expiryTimer(sequence, &r); expires {
 		m.removeTimer(q.entity, t)
@@ -172,6 +187,7 @@ func (m *Machine) putHeld(q *queue, sequence int64, h heldRecord) {
 		broken("message %d of '%s' is held twice", sequence, q.path())
 	}
 	*q.counts.of(h.hold)++
+	m.spend(rowWork)
 	m.charge(q.entity, heldRowBytes+h.orderBytes())
 	if h.until != 0 {
 		m.addTimer(q.entity, q.holdTimer(sequence, &h))
@@ -189,7 +205,11 @@ func (m *Machine) takeHeld(q *queue, sequence int64) heldRecord {
 	if !found {
 		broken("message %d of '%s' is not held", sequence, q.path())
 	}
+	if h.hold == holdLocked && m.pausesLocks(q) {
+		m.markQueue(q)
+	}
 	*q.counts.of(h.hold)--
+	m.spend(rowWork)
 	m.charge(q.entity, -heldRowBytes-h.orderBytes())
 	if h.until != 0 {
 		m.removeTimer(q.entity, q.holdTimer(sequence, &h))

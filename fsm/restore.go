@@ -27,6 +27,7 @@ func Restore(r io.Reader, reader Reader) (*Machine, error) {
 	for row := range m.sessions.From(table.Key{}) {
 		m.sessionNames.Set(sessionName{row.Value.entity, row.Value.name, row.Value.id})
 	}
+	m.restoreTasks()
 	return m, nil
 }
 
@@ -56,7 +57,7 @@ func (m *Machine) restoreEntities(entities []entityFacts) (consistent bool) {
 func (m *Machine) restoreLeases(leases []leaseFacts, receivers []receiverFacts) (consistent bool) {
 	for _, facts := range leases {
 		l := newLease(facts.Lease, facts.nonce)
-		l.applied = facts.applied
+		l.applied, l.ended = facts.applied, facts.ended
 		for _, staged := range facts.uploads {
 			l.uploads[staged.id] = staged
 		}
@@ -64,10 +65,11 @@ func (m *Machine) restoreLeases(leases []leaseFacts, receivers []receiverFacts) 
 	}
 	slices.SortStableFunc(receivers, func(a, b receiverFacts) int { return cmp.Compare(a.turn, b.turn) })
 	for _, facts := range receivers {
-		q, err := m.liveQueue(facts.queueID)
-		if err != nil || m.leases[facts.epoch] == nil {
+		e := m.entities[facts.queueID.Entity]
+		if e == nil || m.leases[facts.epoch] == nil {
 			return false
 		}
+		q := &e.queues[facts.queueID.Sub]
 		if r := m.installReceiver(facts, m.leases[facts.epoch], q); r.turn != 0 {
 			q.line = append(q.line, r)
 		}

@@ -20,40 +20,47 @@ func ruleKey(subscription EntityID, name string) ruleRow {
 	return ruleRow{subscription: subscription, lower: text.ToLower(name)}
 }
 
-func compileRules(rules []filter.Rule) ([]*filter.Compiled, *Error) {
-	var all []*filter.Compiled
-	names := map[string]bool{}
+func checkRuleNames(rules []filter.Rule) *Error {
+	names := make(map[string]bool, len(rules))
 	for _, rule := range rules {
 		if err := CheckRuleName(rule.Name); err != nil {
-			return nil, err
+			return err
 		}
 		if names[text.ToLower(rule.Name)] {
-			return nil, Errorf(InvalidArgument, "The rule '%s' is given twice.", rule.Name)
+			return Errorf(InvalidArgument, "The rule '%s' is given twice.", rule.Name)
 		}
 		names[text.ToLower(rule.Name)] = true
-		compiled, err := filter.Compile(rule)
-		if err != nil {
-			return nil, Errorf(InvalidArgument, "%s (rule '%s')", err, rule.Name)
-		}
-		all = append(all, compiled)
 	}
-	return all, nil
+	return nil
 }
 
-func checkRoomForRules(topic *entity, added []*filter.Compiled, replaced *filter.Compiled) *Error {
+func compileRule(rule filter.Rule) (*filter.Compiled, *Error) {
+	compiled, err := filter.Compile(rule)
+	if err != nil {
+		return nil, Errorf(InvalidArgument, "%s (rule '%s')", err, rule.Name)
+	}
+	return compiled, nil
+}
+
+func (m *Machine) compileRule(rule filter.Rule) (*filter.Compiled, *Error) {
+	m.work += filter.CompileWork(&rule)
+	return compileRule(rule)
+}
+
+func checkRoomForRules(topic *entity, added []filter.Rule, replaced *filter.Compiled) *Error {
 	sql, correlation := topic.index.Counts()
-	count := func(rule *filter.Compiled, change int) {
-		if rule.Rule.Kind == filter.Correlation {
+	count := func(rule *filter.Rule, change int) {
+		if rule.Kind == filter.Correlation {
 			correlation += change
 		} else {
 			sql += change
 		}
 	}
-	for _, rule := range added {
-		count(rule, 1)
+	for i := range added {
+		count(&added[i], 1)
 	}
 	if replaced != nil {
-		count(replaced, -1)
+		count(&replaced.Rule, -1)
 	}
 	if sql > MaxSQLFilters || correlation > MaxCorrelationFilters {
 		return Errorf(QuotaExceeded, "The topic '%s' can have at most %d SQL filters and %d correlation filters.",
@@ -72,6 +79,7 @@ func (m *Machine) addRule(subscription *entity, rule *filter.Compiled) {
 
 func (m *Machine) removeRule(subscription *entity, row ruleRow) {
 	m.rules.Delete(row)
+	m.spend(entityWork + int(row.rule.MemoryBytes())/2)
 	m.charge(subscription, -row.rule.MemoryBytes())
 	subscription.parent.index.Remove(uint32(subscription.id), row.rule)
 }
@@ -150,9 +158,15 @@ func (p *PutRule) apply(m *Machine, _ *lease) Result {
 	default:
 		p.Rule.CreatedAt = m.now
 	}
-	compiled, err := compileRules([]filter.Rule{p.Rule})
+	if err := CheckRuleName(p.Rule.Name); err != nil {
+		return refuse(err)
+	}
+	compiled, err := m.compileRule(p.Rule)
 	if err == nil {
-		err = checkRoomForRules(e.parent, compiled, old.rule)
+		err = checkRoomForRules(e.parent, []filter.Rule{p.Rule}, old.rule)
+	}
+	if err == nil && (!exists || compiled.MemoryBytes() > old.rule.MemoryBytes()) {
+		err = m.checkMemory(e, compiled.MemoryBytes())
 	}
 	if err != nil {
 		return refuse(err)
@@ -160,9 +174,9 @@ func (p *PutRule) apply(m *Machine, _ *lease) Result {
 	if exists {
 		m.removeRule(e, old)
 	}
-	m.addRule(e, compiled[0])
+	m.addRule(e, compiled)
 	m.touch(e)
-	return Result{Value: compiled[0].Rule}
+	return Result{Value: compiled.Rule}
 }
 
 // DeleteRule removes a rule. A subscription with no rules gets no messages.

@@ -82,13 +82,21 @@ func (cancel *CancelScheduled) apply(m *Machine, _ *lease) Result {
 		return refuse(err)
 	}
 	e := m.live(cancel.Entity)
-	q := &e.queues[schedule]
-	for _, sequence := range cancel.Sequences {
-		if _, found := m.held.Get(q.key(sequence)); found {
-			m.destroy(q, m.takeHeld(q, sequence).record)
-			e.totals.Count[Cancel]++
-		}
-	}
 	m.touch(e)
+	for i, sequence := range cancel.Sequences {
+		if i > 0 && m.shareSpent() {
+			return Result{rest: &CancelScheduled{e.id, cancel.Sequences[i:]}}
+		}
+		m.cancel(e, sequence)
+	}
 	return Result{}
+}
+
+func (m *Machine) cancel(e *entity, sequence int64) {
+	q := &e.queues[schedule]
+	m.spend(rowWork)
+	if _, found := m.held.Get(q.key(sequence)); found {
+		m.destroy(q, m.takeHeld(q, sequence).record)
+		e.totals.Count[Cancel]++
+	}
 }

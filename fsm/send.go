@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"raftbus/fsm/codec"
+	"raftbus/fsm/message"
 )
 
 // Send enqueues messages in a queue or topic, all or none. Each payload is a stored message.
@@ -36,6 +37,9 @@ type shipment struct {
 }
 
 func (s *Send) apply(m *Machine, from *lease) Result {
+	if m.takesSteps(s) {
+		return m.beginArrival(&arrival{Transaction: Transaction{Sends: []Send{*s}}, numbered: s.Numbered}, from)
+	}
 	ship, err := m.prepare(s, from, nil)
 	if err != nil {
 		m.abort(&ship)
@@ -45,6 +49,13 @@ func (s *Send) apply(m *Machine, from *lease) Result {
 		return Result{Value: sequences}
 	}
 	return Result{}
+}
+
+// takesSteps reports whether a send may be too much work to do at once.
+func (m *Machine) takesSteps(s *Send) bool {
+	const fewMessages = 8
+	e := m.live(s.Entity)
+	return m.version >= Version2 && (len(s.Messages) > fewMessages || e != nil && e.kind == Topic)
 }
 
 // prepare checks a Send that is to follow the earlier shipments. The caller must ship or abort it.
@@ -58,11 +69,8 @@ func (m *Machine) prepare(s *Send, from *lease, earlier []shipment) (shipment, *
 	if err != nil {
 		return ship, err
 	}
-	if ship.target == nil {
-		return ship, ErrEntityDeleted
-	}
-	if ship.target.kind == Subscription {
-		return ship, errNotSendable(ship.target.path())
+	if err := checkTarget(ship.target); err != nil {
+		return ship, err
 	}
 	for i := range ship.parcels {
 		if err := m.checkMessage(ship.target, &ship.parcels[i]); err != nil {
@@ -72,12 +80,38 @@ func (m *Machine) prepare(s *Send, from *lease, earlier []shipment) (shipment, *
 	if err := m.checkFanOut(ship.target, ship.parcels); err != nil {
 		return ship, err
 	}
-	ship.cause, err = m.checkRoom(ship.target, ship.bytes+bytesFor(ship.target, earlier))
-	if via := m.live(s.Via); err != nil && via != nil && via.kind == Queue && via != ship.target {
-		ship.via = via
-		_, err = m.checkRoom(via, ship.bytes+bytesFor(via, earlier))
+	return ship, m.route(&ship, earlier)
+}
+
+func checkTarget(target *entity) *Error {
+	switch {
+	case target == nil:
+		return ErrEntityDeleted
+	case target.kind == Subscription:
+		return errNotSendable(target.path())
+	default:
+		return nil
 	}
-	return ship, err
+}
+
+// route finds room for a shipment: in its target, or else in the transfer dead-letter queue of the queue that it is sent via.
+func (m *Machine) route(ship *shipment, earlier []shipment) *Error {
+	check := func(e *entity) (Cause, *Error) {
+		if cause, err := m.checkRoom(e, ship.bytes+bytesFor(e, earlier)); err != nil {
+			return cause, err
+		}
+		if err := m.checkMemory(e, e.growthFor(len(ship.Messages))); err != nil {
+			return TargetFull, err
+		}
+		return NoCause, nil
+	}
+	var err *Error
+	ship.cause, err = check(ship.target)
+	if via := m.live(ship.Via); err != nil && via != nil && via.kind == Queue && via != ship.target {
+		ship.via = via
+		_, err = check(via)
+	}
+	return err
 }
 
 func bytesFor(e *entity, shipments []shipment) (bytes int64) {
@@ -96,15 +130,23 @@ func errNotSendable(path Path) *Error {
 var errSessionIDMissing = &Error{NotAllowed, "The SessionId was not set on a message, and it cannot be sent to the entity. " +
 	"Entities that have session support enabled can only receive messages that have the SessionId set to a valid value."}
 
+func (e *entity) lacksSession(p *parcel) bool {
+	return e.settings.RequiresSession && p.head.SessionID.IsNull()
+}
+
 func (m *Machine) checkMessage(e *entity, p *parcel) *Error {
-	if e.settings.RequiresSession && p.head.SessionID.IsNull() {
+	if e.lacksSession(p) {
 		return errSessionIDMissing
 	}
 	if e.settings.Unmatched == RejectUnmatched && !m.isRepeat(e, p) && len(m.match(e, p, e.lastSequence+1)) == 0 {
-		e.totals.Count[Unmatch]++
-		return Errorf(NotAllowed, "No subscription of the topic '%s' matches the message, and the topic refuses unmatched messages.", e.name)
+		return e.refuseUnmatched()
 	}
 	return nil
+}
+
+func (e *entity) refuseUnmatched() *Error {
+	e.totals.Count[Unmatch]++
+	return Errorf(NotAllowed, "No subscription of the topic '%s' matches the message, and the topic refuses unmatched messages.", e.name)
 }
 
 func (e *entity) checkSendable() *Error {
@@ -139,34 +181,42 @@ func (m *Machine) abort(ship *shipment) {
 	}
 }
 
-func (m *Machine) ship(ship *shipment) (sequences []int64) {
-	e := ship.target
+// destination is the entity that takes the messages.
+func (ship *shipment) destination() *entity {
 	if ship.via != nil {
-		e = ship.via
+		return ship.via
 	}
-	m.touch(e)
+	return ship.target
+}
+
+func (m *Machine) ship(ship *shipment) (sequences []int64) {
+	m.touch(ship.destination())
 	for i := range ship.parcels {
-		p := &ship.parcels[i]
-		switch {
-		case ship.via != nil:
-			m.arriveDead(&e.queues[TransferDeadLetterQueue], p, ship.cause)
-		case m.dropIfRepeat(e, p):
-			if ship.Numbered {
-				e.lastSequence++
-			}
-		case p.head.ScheduledAt > m.now && ship.Reserved != 0:
-			m.schedule(e, p, ship.Reserved+int64(i))
-		case p.head.ScheduledAt > m.now:
-			m.schedule(e, p, 0)
-		default:
-			m.arrive(e, p)
-		}
-		m.finish(p)
+		m.shipOne(ship, i, &ship.parcels[i], m.now)
 		if ship.Numbered {
-			sequences = append(sequences, e.lastSequence)
+			sequences = append(sequences, ship.destination().lastSequence)
 		}
 	}
 	return sequences
+}
+
+// shipOne places the i-th message of a shipment that was sent at a time.
+func (m *Machine) shipOne(ship *shipment, i int, p *parcel, sentAt message.Time) {
+	switch e := ship.destination(); {
+	case ship.via != nil:
+		m.arriveDead(&e.queues[TransferDeadLetterQueue], p, ship.cause)
+	case m.dropIfRepeat(e, p):
+		if ship.Numbered {
+			e.lastSequence++
+		}
+	case p.head.ScheduledAt > sentAt && ship.Reserved != 0:
+		m.schedule(e, p, ship.Reserved+int64(i))
+	case p.head.ScheduledAt > sentAt:
+		m.schedule(e, p, 0)
+	default:
+		m.arrive(e, p)
+	}
+	m.finish(p)
 }
 
 // arrive places a message at the tail of a queue, or in the subscriptions of a topic. It returns the steps taken.
@@ -180,7 +230,7 @@ func (m *Machine) arrive(e *entity, p *parcel) int {
 
 // enqueue appends to a queue or subscription.
 func (m *Machine) enqueue(e *entity, p *parcel) {
-	if e.settings.RequiresSession && p.head.SessionID.IsNull() {
+	if e.lacksSession(p) {
 		m.arriveDead(&e.queues[DeadLetterQueue], p, SessionIDMissing)
 		return
 	}

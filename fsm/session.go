@@ -77,6 +77,7 @@ func (m *Machine) editSession(e *entity, id sessionID) *session {
 	}
 	if !s.dirty {
 		s.dirty = true
+		m.spend(4 * rowWork)
 		m.dirtySessions = append(m.dirtySessions, s)
 	}
 	return s
@@ -91,6 +92,7 @@ func (m *Machine) openSession(e *entity, name string) *session {
 		m.sessions.Set(sessionKey(e.id, s.id), s)
 		m.sessionNames.Set(sessionName{e.id, name, s.id})
 		e.sessions++
+		m.spend(rowWork + 2*treeWork)
 		m.charge(e, s.memoryBytes())
 	}
 	return m.editSession(e, s.id)
@@ -104,6 +106,7 @@ func (m *Machine) removeSession(e *entity, s *session) {
 	m.sessions.Delete(sessionKey(e.id, s.id))
 	m.sessionNames.Delete(sessionName{entity: e.id, name: s.name})
 	e.sessions--
+	m.spend(rowWork + 2*treeWork)
 	m.charge(e, -s.memoryBytes())
 }
 
@@ -132,19 +135,24 @@ func (m *Machine) dispatchSession(s *session, budget int) (steps int) {
 	if e == nil {
 		return 0
 	}
-	q, holder := &e.queues[Main], e.receivers[s.holder]
+	q, holder := &e.queues[Main], e.receivers.get(s.holder)
 	sequence := m.oldestReady(s)
 	for ; sequence != 0; sequence = m.oldestReady(s) {
 		r, _ := m.ready.Get(q.key(sequence))
 		expired := m.isExpired(q, sequence, &r)
-		if !expired && (holder == nil || !holder.hasCredit() || holder.lease.Suspended || s.retrying > 0) {
+		if !expired && (holder == nil || !holder.hasCredit() || holder.lease.Suspended || s.retrying > 0 || !e.settings.Status.allowsReceive()) {
 			break
 		}
-		if steps >= budget {
+		if !expired && m.pausesLocks(q) {
+			m.addTimer(e, timer{kind: sessionWorkTimer, due: m.retryAt(), id: uint64(s.id)})
+			break
+		}
+		if !m.mayStep(steps, budget) {
 			m.addTimer(e, timer{kind: sessionWorkTimer, due: m.now, id: uint64(s.id)})
 			break
 		}
-		if steps++; expired {
+		steps++
+		if expired {
 			m.expire(q, sequence, m.takeReady(q, sequence))
 		} else {
 			m.grant(holder, sequence)
@@ -165,7 +173,7 @@ func (m *Machine) dispatchSession(s *session, budget int) (steps int) {
 
 // assignSessions gives each waiting receiver the free session with the oldest message.
 func (m *Machine) assignSessions(q *queue, budget int) (steps int) {
-	for ; steps < budget; steps++ {
+	for ; m.mayStep(steps, budget); steps++ {
 		row, found := m.freeSessions.First(table.Key{Run: uint64(q.entity.id)})
 		if !found {
 			break
@@ -210,7 +218,9 @@ func (m *Machine) endSessionLock(e *entity, id sessionID) {
 		return
 	}
 	e.totals.Count[ExpireLock]++
-	m.closeReceiver(e.receivers[s.holder], ErrSessionLockLost)
+	holder := e.receivers.get(s.holder)
+	m.stopReceiver(holder, ErrSessionLockLost)
+	m.carryOut(closingOf(holder))
 }
 
 func (m *Machine) sessionHolder(from *lease, id ReceiverID) (*receiver, *Error) {

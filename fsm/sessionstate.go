@@ -34,15 +34,25 @@ func (m *Machine) prepareState(set *SetSessionState, from *lease, earlier []ship
 	if err != nil {
 		return state, nil, err
 	}
+	r, err := m.checkState(set, state, from, earlier)
+	return state, r, err
+}
+
+// checkState returns the receiver whose session is to get the state.
+func (m *Machine) checkState(set *SetSessionState, state content, from *lease, earlier []shipment) (*receiver, *Error) {
 	r, err := m.sessionHolder(from, set.Receiver)
-	if err != nil {
-		return state, nil, err
+	if err != nil || set.Clear {
+		return r, err
 	}
-	top := r.queue.entity.top()
-	if growth := int64(state.size) - int64(m.session(r.queue.entity, r.session).stateSize); growth > 0 && !set.Clear {
+	top, s := r.queue.entity.top(), m.session(r.queue.entity, r.session)
+	if growth := int64(state.size) - int64(s.stateSize); growth > 0 {
 		err = m.checkQuota(top, growth+bytesFor(top, earlier))
 	}
-	return state, r, err
+	// A state keeps its session in memory for good. One that has messages was admitted with them.
+	if err == nil && s.messages == 0 && s.state == 0 {
+		err = m.checkMemory(top, s.memoryBytes())
+	}
+	return r, err
 }
 
 func (m *Machine) setState(holder *receiver, state content, clear bool) {
@@ -79,7 +89,7 @@ type SessionInfo struct {
 
 func describeSession(e *entity, s *session) SessionInfo {
 	info := SessionInfo{ID: s.name, Messages: s.messages, LockedUntil: s.until, State: s.state, StateSize: s.stateSize, StateAt: s.stateAt}
-	if holder := e.receivers[s.holder]; holder != nil {
+	if holder := e.receivers.get(s.holder); holder != nil {
 		info.HolderNode = holder.lease.Node
 	}
 	return info
@@ -87,7 +97,7 @@ func describeSession(e *entity, s *session) SessionInfo {
 
 // HeldSession describes the session that a receiver holds.
 func (m *Machine) HeldSession(epoch Epoch, id ReceiverID) (SessionInfo, *Error) {
-	r, err := m.sessionHolder(m.leases[epoch], id)
+	r, err := m.sessionHolder(m.lease(epoch), id)
 	if err != nil {
 		return SessionInfo{}, err
 	}

@@ -47,11 +47,20 @@ type settlement struct {
 	queue *queue
 	// properties is nil if they stay as they are.
 	properties *message.Properties
-	wait       message.Duration
+	settlementChange
 }
 
+// settlementChange is what Modify comes to. patch is zero until the properties are stored.
+type settlementChange struct {
+	wait      message.Duration
+	patch     BlobID
+	patchSize uint32
+}
+
+func (s *Settle) modifies() bool { return len(s.Modify) > 0 && s.Disposition != Complete }
+
 func (s *Settle) apply(m *Machine, _ *lease) Result {
-	checked, err := m.checkSettle(s)
+	checked, err := m.checkSettle(s, 0)
 	if err != nil {
 		return refuse(err)
 	}
@@ -59,24 +68,29 @@ func (s *Settle) apply(m *Machine, _ *lease) Result {
 	return Result{}
 }
 
-func (m *Machine) checkSettle(s *Settle) (settlement, *Error) {
+// checkLock is checkSettle without the properties to modify. It also returns the locked record.
+func (m *Machine) checkLock(s *Settle) (settlement, record, *Error) {
+	m.spend(rowWork)
 	q, err := m.liveQueue(s.Queue)
 	if err != nil {
-		return settlement{}, err
+		return settlement{}, record{}, err
 	}
 	held, err := m.findLock(q, s.Token)
-	if err != nil {
-		return settlement{}, err
+	if err == nil && s.Disposition == DeadLetter && q.sub != Main {
+		err = Errorf(NotAllowed, "A message in a dead-letter queue cannot be dead-lettered again.")
 	}
-	checked := settlement{Settle: s, queue: q, wait: policyWait}
-	if s.Disposition == DeadLetter && q.sub != Main {
-		return checked, Errorf(NotAllowed, "A message in a dead-letter queue cannot be dead-lettered again.")
+	return settlement{Settle: s, queue: q, settlementChange: settlementChange{wait: policyWait}}, held.record, err
+}
+
+// checkSettle counts so many bytes of earlier patches, which no record has taken yet, against the quota.
+func (m *Machine) checkSettle(s *Settle, earlierBytes int64) (settlement, *Error) {
+	checked, r, err := m.checkLock(s)
+	if err != nil || !s.modifies() {
+		return checked, err
 	}
-	if len(s.Modify) == 0 || s.Disposition == Complete {
-		return checked, nil
-	}
-	checked.properties = m.readProperties(&held.record)
+	checked.properties = m.readProperties(&r)
 	checked.properties.Merge(s.Modify)
+	m.spend(propertiesWork(checked.properties))
 	if value, asked := (&message.Properties{User: s.Modify}).Get(RetryAfter); asked {
 		seconds, isNumber := value.Float()
 		if valid := isNumber && seconds >= 0 && seconds <= float64(MaxRetryWait/message.Second); !valid {
@@ -85,22 +99,56 @@ func (m *Machine) checkSettle(s *Settle) (settlement, *Error) {
 		checked.wait = message.Duration(math.Ceil(seconds * float64(message.Second)))
 		checked.properties.Remove(RetryAfter)
 	}
-	return checked, checkPatchSize(checked.properties)
+	size, err := m.measurePatch(checked.properties)
+	if err == nil && size > int64(r.patchSize) {
+		err = m.checkRoomToModify(checked.queue.entity.top(), size, earlierBytes)
+	}
+	return checked, err
 }
 
-func checkPatchSize(properties *message.Properties) *Error {
-	if size := len(message.AppendProperties(nil, properties)); size > maxPatchBytes {
-		return Errorf(QuotaExceeded, "The message's properties would grow to %d bytes, above the limit of %d.", size, maxPatchBytes)
+func (m *Machine) measurePatch(properties *message.Properties) (int64, *Error) {
+	size := len(message.AppendProperties(nil, properties))
+	m.spend(propertiesWork(properties) + byteWork*size)
+	if size > maxPatchBytes {
+		return 0, Errorf(QuotaExceeded, "The message's properties would grow to %d bytes, above the limit of %d.", size, maxPatchBytes)
 	}
-	return nil
+	return int64(size), nil
+}
+
+// checkRoomToModify bounds what settlements store. A full entity must still be able to dead-letter its
+// messages with a reason, so only large properties are refused, and only at twice the quota.
+func (m *Machine) checkRoomToModify(top *entity, size, earlierBytes int64) *Error {
+	const smallPatchBytes = 8 << 10
+	switch {
+	case m.version < Version2:
+		return nil
+	case m.diskFull != "":
+		return NoRoomToModify(m.diskFull)
+	case size > smallPatchBytes && top.size+earlierBytes+size > 2*m.quotaMegabytes(top)<<20:
+		return Errorf(QuotaExceeded, "'%s' holds twice its maximum size, so it cannot store %d bytes of modified properties. "+
+			"Settle the message without modifying it.", top.name, size)
+	default:
+		return nil
+	}
+}
+
+// NoRoomToModify refuses a settlement's properties while the disks of these nodes are nearly full.
+func NoRoomToModify(nodes string) *Error {
+	return Errorf(QuotaExceeded, "The disk of node %s is nearly full, so a settlement cannot store properties or a dead-letter reason. "+
+		"Settle the message without them, or complete it.", nodes)
 }
 
 func (m *Machine) settle(s *settlement) {
 	q, sequence := s.queue, s.Token.Sequence()
 	r := m.takeHeld(q, sequence).record
 	if s.properties != nil {
-		m.freePatch(r.patch)
-		r.patch = m.storePatch(s.properties)
+		s.patch, s.patchSize = m.storePatch(s.properties)
+	}
+	if s.patch != 0 {
+		m.freePatch(r.patch, r.patchSize)
+		m.countRecord(q, &r, -1)
+		r.patch, r.patchSize = s.patch, s.patchSize
+		m.countRecord(q, &r, 1)
 	}
 	q.entity.totals.Settlements[s.Disposition]++
 	m.touch(q.entity)

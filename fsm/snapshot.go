@@ -26,6 +26,7 @@ type leaseFacts struct {
 	Lease
 	nonce   [16]byte
 	applied uint64
+	ended   bool
 	uploads []upload
 }
 
@@ -33,10 +34,12 @@ type leaseFacts struct {
 // Like Apply, it must not run beside any other call.
 func (m *Machine) Snapshot() *Snapshot {
 	m.snapshots++
+	m.encodeRunning()
 	s := &Snapshot{scalars: m.scalars, entities: make([]entityFacts, 0, len(m.entities)), tables: tables{
 		ready: m.ready.Clone(), held: m.held.Clone(), copies: m.copies.Clone(), grants: m.grants.Clone(),
 		sessions: m.sessions.Clone(), sessionOrder: m.sessionOrder.Clone(), freeSessions: m.freeSessions.Clone(),
-		seenIDs: m.seenIDs.Clone(), timers: copyTree(m.timers), rules: copyTree(m.rules),
+		seenIDs: m.seenIDs.Clone(), tasks: m.tasks.Clone(), planned: m.planned.Clone(),
+		timers: copyTree(m.timers), rules: copyTree(m.rules),
 	}}
 	for _, key := range slices.Sorted(maps.Keys(m.values)) {
 		s.values = append(s.values, clusterValue{key, m.values[key]})
@@ -45,8 +48,8 @@ func (m *Machine) Snapshot() *Snapshot {
 		s.entities = append(s.entities, e.entityFacts)
 	}
 	for _, l := range sortedValues(m.leases) {
-		s.leases = append(s.leases, leaseFacts{l.Lease, l.nonce, l.applied, sortedValues(l.uploads)})
-		for _, r := range sortedValues(l.receivers) {
+		s.leases = append(s.leases, leaseFacts{l.Lease, l.nonce, l.applied, l.ended, sortedValues(l.uploads)})
+		for r := range l.receivers.from(0) {
 			s.receivers = append(s.receivers, r.receiverFacts)
 		}
 	}

@@ -32,6 +32,10 @@ func (s *Snapshot) code(stream *snapshotStream) {
 	tableSection(stream, &s.freeSessions, codec.Uint)
 	tableSection(stream, &s.seenIDs, codec.Int)
 	treeSection(stream, s.timers, codeTimer)
+	if version >= Version2 {
+		tableSection(stream, &s.tasks, codeTask)
+		tableSection(stream, &s.planned, codePlannedCopy)
+	}
 }
 
 func codeInts[T ~int64](c *codec.Coder, values ...*T) {
@@ -59,6 +63,9 @@ func codeScalars(c *codec.Coder, s *scalars) {
 	codec.Uint(c, &s.lastEpoch)
 	codec.Since(c, Version2, &s.budget, codeMemoryBudget)
 	codec.Since(c, Version2, &s.diskFull, codec.String)
+	codec.Since(c, Version2, &s.lastTask, codec.Uint)
+	codec.Since(c, Version2, &s.lastTaskTurn, codec.Uint)
+	codec.Since(c, Version2, &s.lastFanOut, codec.Uint)
 	c.Require(s.version == c.Version())
 }
 
@@ -88,6 +95,10 @@ func codeEntity(c *codec.Coder, e *entityFacts) {
 			codec.Uint(c, &totals[i])
 		}
 	}
+	codec.Since(c, Version2, &e.placing, codec.Bool)
+	for sub := range e.moving {
+		codec.Since(c, Version2, &e.moving[sub], codec.Bool)
+	}
 }
 
 func codeLease(c *codec.Coder, l *leaseFacts) {
@@ -96,11 +107,14 @@ func codeLease(c *codec.Coder, l *leaseFacts) {
 	codec.Bool(c, &l.Suspended)
 	codec.Fixed(c, l.nonce[:])
 	codec.Uint(c, &l.applied)
-	codec.List(c, &l.uploads, func(c *codec.Coder, u *upload) {
-		codec.Uint(c, &u.id)
-		codec.Uint(c, &u.blob)
-		codec.Uint(c, &u.size)
-	})
+	codec.List(c, &l.uploads, codeUpload)
+	codec.Since(c, Version2, &l.ended, codec.Bool)
+}
+
+func codeUpload(c *codec.Coder, u *upload) {
+	codec.Uint(c, &u.id)
+	codec.Uint(c, &u.blob)
+	codec.Uint(c, &u.size)
 }
 
 func codeReceiver(c *codec.Coder, r *receiverFacts) {
@@ -110,6 +124,8 @@ func codeReceiver(c *codec.Coder, r *receiverFacts) {
 	r.queueID.code(c)
 	codec.Bool(c, &r.deleting)
 	codec.Uint(c, &r.session)
+	codec.Since(c, Version2, &r.stopped, codec.Bool)
+	codec.Since(c, Version2, &r.lostSession, codec.Bool)
 }
 
 func codeRuleRow(c *codec.Coder, row *ruleRow) {
@@ -135,6 +151,7 @@ func codeRecord(c *codec.Coder, r *record) {
 	codec.Uint(c, &r.hops)
 	codec.Enum(c, &r.cause, CauseCount-1)
 	codec.Uint(c, &r.flags)
+	codec.Since(c, Version2, &r.patchSize, codec.Uint)
 }
 
 func codeHeldRecord(c *codec.Coder, h *heldRecord) {
@@ -164,7 +181,7 @@ func codeSession(c *codec.Coder, row **session) {
 
 func codeTimer(c *codec.Coder, t *timer) {
 	codec.Uint(c, &t.entity)
-	codec.Enum(c, &t.kind, idleTimer)
+	codec.Enum(c, &t.kind, retryTimer)
 	codec.Enum(c, &t.sub, schedule)
 	codec.Int(c, &t.due)
 	codec.Uint(c, &t.id)

@@ -9,19 +9,21 @@ import (
 )
 
 // readyWords is a row of the ready table as numbers. Those that differ most often between neighbours come first.
-type readyWords [10]uint64
+type readyWords [11]uint64
 
 func (w *readyWords) set(row *table.Row[record]) {
 	r := &row.Value
 	w[0], w[1], w[2], w[3], w[4] = uint64(r.size), uint64(r.blob), uint64(r.enqueuedAt), uint64(r.expiresAt), uint64(r.session)
 	w[5], w[6], w[7], w[8] = uint64(r.topicSequence), row.Key.Number, row.Key.Run, uint64(r.patch)
 	w[9] = uint64(r.deliveries)<<24 | uint64(r.hops)<<16 | uint64(r.cause)<<8 | uint64(r.flags)
+	// The size of a patch is zero at version 1, so no mask names this word, which that version does not have.
+	w[10] = uint64(r.patchSize)
 }
 
 func (w *readyWords) row() table.Row[record] {
 	return table.Row[record]{Key: table.Key{Number: w[6], Run: w[7]}, Value: record{
 		size: uint32(w[0]), blob: BlobID(w[1]), enqueuedAt: message.Time(w[2]), expiresAt: message.Time(w[3]),
-		session: sessionID(w[4]), topicSequence: int64(w[5]), patch: BlobID(w[8]),
+		session: sessionID(w[4]), topicSequence: int64(w[5]), patch: BlobID(w[8]), patchSize: uint32(w[10]),
 		deliveries: uint32(w[9] >> 24), hops: uint8(w[9] >> 16), cause: Cause(w[9] >> 8), flags: recordFlags(w[9]),
 	}}
 }

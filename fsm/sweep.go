@@ -79,40 +79,123 @@ func (s *Sweep) check(q *queue) (where *filter.Compiled, refusal *Error) {
 	return where, nil
 }
 
-func (s *Sweep) apply(m *Machine, _ *lease) Result {
-	q, err := m.liveQueue(s.Queue)
-	if err != nil {
-		return refuse(err)
+func (s *Sweep) apply(m *Machine, from *lease) Result {
+	run := &sweeping{Sweep: *s, result: SweepResult{Next: max(s.From, 1)}}
+	if e := m.live(s.Queue.Entity); e != nil {
+		run.result.Through = e.lastSequence
 	}
-	where, err := s.check(q)
-	if err != nil {
-		return refuse(err)
-	}
-	result := SweepResult{Next: max(s.From, 1), Through: q.entity.lastSequence}
 	if s.Through > 0 {
-		result.Through = min(s.Through, result.Through)
+		run.result.Through = min(s.Through, run.result.Through)
 	}
-	for steps := 0; steps < sweepStepsPerCommand && (s.Most <= 0 || result.Selected < s.Most); {
-		at, found := m.seek(q, result.Next)
-		if result.Done = !found || at.sequence > result.Through; result.Done {
-			break
+	return run.apply(m, from)
+}
+
+// sweeping is a Sweep under way. Only one that redrives into a topic can outlast its entry.
+type sweeping struct {
+	Sweep
+	result      SweepResult
+	steps       int
+	republisher republisher
+}
+
+func (s *sweeping) code(c *codec.Coder) {
+	s.Sweep.code(c)
+	for _, count := range [...]*int{&s.result.Examined, &s.result.Selected, &s.result.Skipped, &s.steps} {
+		codec.Int(c, count)
+	}
+	codec.List(c, &s.result.Chosen, codec.Int)
+	codeInts(c, &s.result.Next, &s.result.Through)
+	codec.Bool(c, &s.result.Done)
+	s.republisher.code(c)
+}
+
+func (s *sweeping) apply(m *Machine, _ *lease) Result {
+	var where *filter.Compiled
+	q, err := m.liveQueue(s.Queue)
+	if err == nil {
+		where, err = s.check(q)
+		m.work += filter.CompileWork(&filter.Rule{Expression: s.Where})
+	}
+	finished := s.republisher.run(m, func() bool {
+		if err == nil {
+			err = s.step(m, q, where)
 		}
-		result.Examined++
-		result.Next = at.sequence + 1
-		switch {
-		case !s.selects(m, &at, where):
-			steps++
-		case !at.ready && at.hold == holdLocked || s.Action == Redrive && !m.canRedrive(&at):
-			result.Skipped++
-			steps++
-		default:
-			result.Selected++
-			result.Chosen = append(result.Chosen, at.sequence)
-			steps += s.act(m, &at)
+		return err == nil && !s.result.Done && s.steps < sweepStepsPerCommand && (s.Most <= 0 || s.result.Selected < s.Most)
+	})
+	switch {
+	case !finished:
+		return Result{rest: s}
+	case err != nil && s.result.Examined == 0:
+		// After a first message the counts must be reported, and the next step meets the refusal.
+		return refuse(err)
+	case q != nil:
+		m.touch(q.entity)
+	}
+	return Result{Value: s.result}
+}
+
+// step deals with the next message, unless its copies take longer to plan.
+func (s *sweeping) step(m *Machine, q *queue, where *filter.Compiled) *Error {
+	m.spend(3 * rowWork)
+	at, found := m.seek(q, s.result.Next)
+	if !found || at.sequence > s.result.Through {
+		s.result.Done = true
+		return nil
+	}
+	selected, steps := false, 1
+	switch {
+	case !s.selects(m, &at, where):
+	case !at.ready && at.hold == holdLocked:
+		s.result.Skipped++
+	case s.Action == Redrive && q.entity.kind == Topic && m.version >= Version2:
+		done, published, err := s.republish(m, &at)
+		if !done {
+			return err
+		}
+		if selected = published; !selected {
+			s.result.Skipped++
+		}
+	case s.Action == Redrive && !m.canRedrive(&at):
+		s.result.Skipped++
+	default:
+		selected, steps = true, s.act(m, &at)
+	}
+	if selected {
+		s.result.Selected++
+		s.result.Chosen = append(s.result.Chosen, at.sequence)
+	}
+	s.result.Examined++
+	s.result.Next, s.steps = at.sequence+1, s.steps+steps
+	return nil
+}
+
+// republish redrives one of a topic's own dead letters, unless it would only come straight back.
+func (s *sweeping) republish(m *Machine, at *position) (done, published bool, err *Error) {
+	topic, r := at.queue.entity, &s.republisher
+	if !s.DryRun && !r.fanOut.planning {
+		if err := m.checkQuota(topic, 0); err != nil {
+			return false, false, err
+		}
+		if m.overBudget() || topic.backlog > at.queue.counts.Messages() {
+			// With only dead letters in it, nothing but a redrive can bring the topic back within its share.
+			if err := m.checkMemory(topic, 0); err != nil {
+				return false, false, err
+			}
 		}
 	}
-	m.touch(q.entity)
-	return Result{Value: result}
+	p := m.parcelOf(&at.record)
+	p.revive(at.cause)
+	planned, tooLarge := r.plan(m, topic, at, p, s.DryRun)
+	switch {
+	case tooLarge != nil || planned && !r.fanOut.matched:
+		return true, false, nil
+	case !planned:
+		return false, false, m.checkDisk(&r.fanOut)
+	case !s.DryRun:
+		topic.totals.Count[Revive]++
+		r.commit(m, topic, at, p)
+	}
+	return true, true, nil
 }
 
 func (s *Sweep) selects(m *Machine, at *position, where *filter.Compiled) bool {
@@ -132,9 +215,10 @@ func (s *Sweep) selects(m *Machine, at *position, where *filter.Compiled) bool {
 		return true
 	}
 	subject := envelope.Subject(properties)
-	subject.NewID = m.newID
+	subject.NewID, subject.Version = m.newID, m.version
 	// A message on which the filter fails is left alone.
 	matches, err := where.Match(&subject)
+	m.work += subject.Work
 	return matches && err == nil
 }
 
@@ -156,28 +240,29 @@ func (s *Sweep) act(m *Machine, at *position) int {
 		return 1
 	}
 	q := at.queue
-	if at.ready {
-		m.takeReady(q, at.sequence)
-	} else {
-		m.takeHeld(q, at.sequence)
-	}
+	m.take(at)
 	if s.Action != Redrive {
 		q.entity.totals.Count[Delete]++
 		m.destroy(q, at.record)
 		return 1
 	}
 	p := m.repack(q, at.record)
-	properties := len(p.all.User)
-	p.all.Remove(DeadLetterReason)
-	p.all.Remove(DeadLetterErrorDescription)
-	if at.cause == FilterFailed || at.cause == ActionFailed {
-		p.all.Remove("DeadLetterSource")
-	}
-	p.patched, p.hops = p.patched || len(p.all.User) != properties, 0
+	p.revive(at.cause)
 	q.entity.totals.Count[Revive]++
 	steps := m.arrive(q.entity, p)
 	m.finish(p)
 	return steps
+}
+
+// revive takes away what marked the message as a dead letter.
+func (p *parcel) revive(cause Cause) {
+	properties := len(p.all.User)
+	p.all.Remove(DeadLetterReason)
+	p.all.Remove(DeadLetterErrorDescription)
+	if cause == FilterFailed || cause == ActionFailed {
+		p.all.Remove("DeadLetterSource")
+	}
+	p.patched, p.hops = p.patched || len(p.all.User) != properties, 0
 }
 
 // canRedrive is false for a message that would only come straight back. A topic's own

@@ -11,10 +11,12 @@ const (
 	queueTimer                        // sub is a queue that dispatch did not finish
 	historyTimer
 	reapTimer
-	// The kinds from here on stop while the machine is on hold.
+	// These three kinds stop while the machine is on hold.
 	expiryTimer   // id is a sequence number
 	scheduleTimer // id is a sequence number
 	idleTimer
+	// retryTimer ends the wait of a task that found no room for the messages of the queue sub.
+	retryTimer
 )
 
 // timer is a deadline of one entity. Each entity has its own run of timers and one
@@ -27,7 +29,7 @@ type timer struct {
 	id     uint64
 }
 
-func (t timer) pausable() bool { return t.kind >= expiryTimer }
+func (t timer) pausable() bool { return t.kind >= expiryTimer && t.kind <= idleTimer }
 
 func timerLess(a, b timer) bool {
 	switch {
@@ -56,12 +58,16 @@ func wakeLess(a, b wake) bool { return a.due < b.due || a.due == b.due && a.enti
 
 // NextDeadline is when the machine next needs an entry. It may have passed already.
 func (m *Machine) NextDeadline() (message.Time, bool) {
+	if m.tasks.Len() > 0 {
+		return m.now, true
+	}
 	first, found := m.wakes.Min()
 	return first.due, found
 }
 
 func (m *Machine) addTimer(e *entity, t timer) {
 	t.entity = e.id
+	m.spend(treeWork)
 	if _, replaced := m.timers.Set(t); !replaced {
 		m.charge(e, timerBytes)
 	}
@@ -73,12 +79,14 @@ func (m *Machine) addTimer(e *entity, t timer) {
 
 func (m *Machine) removeTimer(e *entity, t timer) {
 	t.entity = e.id
+	m.spend(treeWork)
 	if _, found := m.timers.Delete(t); found {
 		m.charge(e, -timerBytes)
 	}
 }
 
 func (m *Machine) setWake(e *entity, due message.Time) {
+	m.spend(treeWork)
 	m.wakes.Delete(wake{e.wakeAt, e.id})
 	if e.wakeAt = due; due != 0 {
 		m.wakes.Set(wake{due, e.id})
@@ -100,7 +108,7 @@ func (m *Machine) firstTimer(e *entity, pausable bool) (first timer, found bool)
 // nextTimer puts a due lock ahead of due messages, of which there may be a million.
 func (m *Machine) nextTimer(e *entity) (timer, bool) {
 	first, found := m.firstTimer(e, false)
-	if m.onHold || found && first.due <= m.now {
+	if m.onHold || e.moving[schedule] || found && first.due <= m.now {
 		return first, found
 	}
 	if other, exists := m.firstTimer(e, true); exists && (!found || other.due < first.due) {
@@ -119,6 +127,7 @@ func (m *Machine) rewake(e *entity) {
 
 // runTimers gives each entity that has deadlines due a share of the entry's steps.
 func (m *Machine) runTimers() {
+	m.beginPhase(timerPhaseWork)
 	var due []*entity
 	m.wakes.Scan(func(w wake) bool {
 		if w.due <= m.now {
@@ -127,17 +136,17 @@ func (m *Machine) runTimers() {
 		return w.due <= m.now && len(due) < timerStepsPerEntry
 	})
 	budget := timerStepsPerEntry
-	for _, e := range due {
-		if budget <= 0 {
+	for i, e := range due {
+		if budget <= 0 || m.phaseLeft() <= 0 {
 			return
 		}
+		m.beginShare(len(due)-i, leastShare)
 		steps, share := 0, max(timerStepsPerEntry/len(due), leastTimerSteps)
-		for steps < share {
+		for m.mayStep(steps, share) {
 			t, found := m.nextTimer(e)
 			if !found || t.due > m.now {
 				break
 			}
-			m.removeTimer(e, t)
 			steps += max(1, m.fire(e, t))
 		}
 		budget -= steps
@@ -147,6 +156,13 @@ func (m *Machine) runTimers() {
 
 // fire returns the steps taken, if they may be more than one.
 func (m *Machine) fire(e *entity, t timer) int {
+	if t.kind == scheduleTimer && e.kind == Topic && !e.deleted && m.version >= Version2 {
+		// The timer stays until the message has been published, which may take many entries.
+		e.moving[schedule] = true
+		m.execute(&activation{topic: e.id}, nil, 0)
+		return 0
+	}
+	m.removeTimer(e, t)
 	if e.deleted && t.kind != reapTimer {
 		return 0
 	}
@@ -171,6 +187,14 @@ func (m *Machine) fire(e *entity, t timer) int {
 		return m.activate(e, sequence)
 	case idleTimer:
 		m.checkIdle(e)
+	case retryTimer:
+		m.stopMoving(&e.queues[t.sub], false)
 	}
 	return 0
+}
+
+// retryAt is when work that found no room tries again. All such work shares one entry a second.
+func (m *Machine) retryAt() message.Time {
+	const period = message.Time(message.Second)
+	return m.now - m.now%period + period
 }

@@ -11,12 +11,14 @@ import (
 func (m *Machine) subject(topic *entity, p *parcel, sequence int64) filter.Subject {
 	subject := filter.Subject{
 		Sequence: sequence, EnqueuedAt: m.now, ExpiresAt: expiry(topic, p, m.now), DeliveryCount: 1, Size: int(p.size), NewID: m.newID,
+		Version: m.version,
 	}
 	if subject.ExpiresAt == 0 {
 		subject.ExpiresAt = message.EndOfTime
 	}
 	if topic.index.ReadsProperties() {
 		subject.Properties = p.properties()
+		m.spend(propertiesWork(p.all))
 	}
 	return subject
 }
@@ -31,113 +33,70 @@ func (m *Machine) newID() [16]byte {
 	return id
 }
 
-// match lists the rules that give the message a copy, live or dead.
-func (m *Machine) match(topic *entity, p *parcel, sequence int64) []filter.Match {
-	subject := m.subject(topic, p, sequence)
-	matches := topic.index.Select(&subject, nil)
-	kept := matches[:0]
-	for _, match := range matches {
-		if match.Err == nil || m.entities[EntityID(match.Subscription)].settings.DeadLetteringOnFilterEvaluationExceptions {
-			kept = append(kept, match)
-		}
-	}
-	return kept
+// takes reports whether a match gives the subscription a copy.
+func (e *entity) takes(match filter.Match) bool {
+	return match.Err == nil || e.settings.DeadLetteringOnFilterEvaluationExceptions
 }
 
-// checkFanOut refuses messages whose copies would stall every replica and fill its memory.
-// No size quota does that, since a topic counts each body once.
-func (m *Machine) checkFanOut(e *entity, parcels []parcel) *Error {
-	sql, correlation := e.index.Counts()
-	if sql+correlation == 0 {
-		return nil
-	}
-	var ceiling int64
-	for i := range parcels {
-		ceiling += int64(sql+correlation) * int64(1+min(parcels[i].size, MaxPropertiesBytes)/bytesPerCopy)
-	}
-	if ceiling <= maxCopiesPerSend {
-		return nil
-	}
-	for i, copies := 0, 0; i < len(parcels); i++ {
-		// A scheduled message is published when its time comes, in steps.
-		if p := &parcels[i]; p.head.ScheduledAt <= m.now {
-			copies += m.countCopies(e, p, e.lastSequence+1+int64(i))
-		}
-		if copies > maxCopiesPerSend {
-			return Errorf(QuotaExceeded, "The subscriptions of '%s' would take more than the limit of %d copies from one send. Send fewer messages in a batch.",
-				e.name, maxCopiesPerSend)
-		}
-	}
-	return nil
+func errTooManyCopies(topic *entity) *Error {
+	return Errorf(QuotaExceeded, "The subscriptions of '%s' would take more than the limit of %d copies from one send. Send fewer messages in a batch.",
+		topic.name, maxCopiesPerSend)
 }
 
-// countCopies follows publish.
-func (m *Machine) countCopies(topic *entity, p *parcel, sequence int64) (copies int) {
-	var hasPlainCopy uint32
-	patched := 0
-	for _, match := range m.match(topic, p, sequence) {
-		if match.Err != nil || match.Rule.HasAction() {
-			patched++
-		} else if match.Subscription != hasPlainCopy {
-			hasPlainCopy, copies = match.Subscription, copies+1
-		}
-	}
-	if patched > 0 {
-		copies += patched * (1 + len(message.AppendProperties(nil, p.properties()))/bytesPerCopy)
-	}
-	return copies
-}
-
-// publish gives each matching subscription its copies: one for all its rules without an action, and one for each rule with one.
-func (m *Machine) publish(topic *entity, p *parcel) int {
+// enterTopic gives a message the topic's next sequence number. It reports false if the topic keeps it as a dead letter.
+func (m *Machine) enterTopic(topic *entity, p *parcel, matched bool) bool {
 	p.flags |= sharesBlob
-	sequence := topic.lastSequence + 1
 	if p.topicSequence == 0 {
-		p.topicSequence = sequence
+		p.topicSequence = topic.lastSequence + 1
 	}
-	matches := m.match(topic, p, sequence)
-	if len(matches) == 0 {
+	if !matched {
 		topic.totals.Count[Unmatch]++
 		// It is too late to refuse a message that was scheduled or forwarded, so such a topic keeps it.
 		if topic.settings.Unmatched != DropUnmatched {
 			m.arriveDead(&topic.queues[DeadLetterQueue], p, NoSubscriptionMatched)
-			return 1
+			return false
 		}
 	}
 	topic.nextSequence()
-	var hasPlainCopy *entity
-	for _, match := range matches {
-		switch subscription := m.entities[EntityID(match.Subscription)]; {
-		case match.Err != nil:
-			m.rejectCopy(subscription, p, p.properties().Clone(), FilterFailed, match.Err)
-		case match.Rule.HasAction():
-			m.actOnCopy(subscription, p, match.Rule, sequence)
-		case subscription != hasPlainCopy:
-			hasPlainCopy = subscription
-			m.enqueue(subscription, p)
-		}
-	}
-	return 1 + len(matches)
+	return true
 }
 
-func (m *Machine) actOnCopy(subscription *entity, p *parcel, rule *filter.Compiled, sequence int64) {
+// act runs a rule's action. It returns the properties of the copy, or nil if there is to be none, and why the copy is a dead letter.
+func (m *Machine) act(subscription *entity, p *parcel, rule *filter.Compiled, sequence int64) (*message.Properties, Cause) {
 	subject := m.subject(subscription.parent, p, sequence)
 	subject.Properties = p.properties().Clone()
 	err := rule.Act(&subject)
-	if tooLarge := checkPatchSize(subject.Properties); tooLarge != nil {
+	m.work += subject.Work
+	if _, tooLarge := m.measurePatch(subject.Properties); tooLarge != nil {
 		subject.Properties, err = p.properties().Clone(), tooLarge
 	}
-	if err == nil {
-		m.enqueue(subscription, m.with(p, subject.Properties))
-	} else if subscription.settings.DeadLetteringOnFilterEvaluationExceptions {
-		m.rejectCopy(subscription, p, subject.Properties, ActionFailed, err)
+	switch {
+	case err == nil:
+		return subject.Properties, NoCause
+	case subscription.settings.DeadLetteringOnFilterEvaluationExceptions:
+		return withFailure(subject.Properties, describeFailure(err)), ActionFailed
+	default:
+		return nil, NoCause
 	}
 }
 
-func (m *Machine) rejectCopy(subscription *entity, p *parcel, properties *message.Properties, cause Cause, err error) {
+func describeFailure(err error) string {
 	const longestDescription = 4096
 	description := []rune(err.Error())
-	properties.Set(DeadLetterErrorDescription, message.StringValue(string(description[:min(len(description), longestDescription)])))
+	return string(description[:min(len(description), longestDescription)])
+}
+
+// withFailure adds to a dead letter's properties why a rule failed on it.
+func withFailure(properties *message.Properties, description string) *message.Properties {
+	properties.Set(DeadLetterErrorDescription, message.StringValue(description))
 	properties.Set("DeadLetterSource", message.StringValue("FilteringEngine"))
-	m.arriveDead(&subscription.queues[DeadLetterQueue], m.with(p, properties), cause)
+	return properties
+}
+
+func (m *Machine) placeCopy(subscription *entity, p *parcel, cause Cause) {
+	if cause == NoCause {
+		m.enqueue(subscription, p)
+	} else {
+		m.arriveDead(&subscription.queues[DeadLetterQueue], p, cause)
+	}
 }

@@ -20,6 +20,9 @@ func (t *Transaction) code(c *codec.Coder) {
 }
 
 func (t *Transaction) apply(m *Machine, from *lease) Result {
+	if m.version >= Version2 {
+		return m.beginArrival(&arrival{Transaction: *t}, from)
+	}
 	// Every payload is claimed even after a refusal, so that no upload is left behind.
 	var refusal *Error
 	shipments := make([]shipment, len(t.Sends))
@@ -37,7 +40,7 @@ func (t *Transaction) apply(m *Machine, from *lease) Result {
 	for i := range t.Cancels {
 		refusal = firstError(refusal, t.Cancels[i].check(m))
 	}
-	settlements, err := m.checkSettles(t.Settles)
+	settlements, err := m.checkSettles(t.Settles, func(i int) (settlement, *Error) { return m.checkSettle(&t.Settles[i], 0) })
 	if refusal = firstError(refusal, err); refusal != nil {
 		for i := range shipments {
 			m.abort(&shipments[i])
@@ -47,13 +50,7 @@ func (t *Transaction) apply(m *Machine, from *lease) Result {
 		}
 		return refuse(refusal)
 	}
-	// Settlements come first: one that expires its session must not take the new messages along.
-	for i := range settlements {
-		m.settle(&settlements[i])
-	}
-	for i := range t.Cancels {
-		t.Cancels[i].apply(m, from)
-	}
+	t.remove(m, settlements)
 	for i := range shipments {
 		m.ship(&shipments[i])
 	}
@@ -63,12 +60,27 @@ func (t *Transaction) apply(m *Machine, from *lease) Result {
 	return Result{}
 }
 
-func (m *Machine) checkSettles(settles []Settle) ([]settlement, *Error) {
+// remove carries out the settlements and cancellations. They come before the sends,
+// since a settlement that expires its session must not take the new messages along.
+func (t *Transaction) remove(m *Machine, settlements []settlement) {
+	for i := range settlements {
+		m.settle(&settlements[i])
+	}
+	for _, cancel := range t.Cancels {
+		e := m.live(cancel.Entity)
+		m.touch(e)
+		for _, sequence := range cancel.Sequences {
+			m.cancel(e, sequence)
+		}
+	}
+}
+
+func (m *Machine) checkSettles(settles []Settle, check func(i int) (settlement, *Error)) ([]settlement, *Error) {
 	settlements := make([]settlement, len(settles))
 	used := make(map[LockToken]bool, len(settles))
 	for i := range settles {
 		var err *Error
-		if settlements[i], err = m.checkSettle(&settles[i]); err != nil {
+		if settlements[i], err = check(i); err != nil {
 			return nil, err
 		}
 		if used[settles[i].Token] {

@@ -45,6 +45,9 @@ func (r *RaiseVersion) apply(m *Machine, _ *lease) Result {
 		m.fail(fmt.Errorf("machine version %d: %w", r.To, ErrUnsupportedVersion))
 		return Result{}
 	}
-	m.version = max(m.version, r.To)
+	if r.To > m.version {
+		m.version = r.To
+		m.beginPhase(commandPhaseWork)
+	}
 	return Result{}
 }

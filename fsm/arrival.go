@@ -1,0 +1,367 @@
+package fsm
+
+import (
+	"slices"
+
+	"raftbus/fsm/codec"
+	"raftbus/fsm/message"
+)
+
+// arrival applies a Send, a Place or a Transaction in steps, and keeps it all-or-nothing:
+//
+//  1. Checking looks at each message, runs the rules and plans the copies. It changes no queue.
+//  2. One step decides. It checks what may have changed meanwhile, and carries out the settlements, cancellations and states.
+//  3. Placing puts the messages into their queues. Nothing can refuse them any more, and readers wait for it.
+//
+// A refusal leads to discarding instead. The arrival keeps its targets' lanes throughout, so no later send gets ahead.
+type arrival struct {
+	Transaction
+	// direct marks a Place, whose one send goes to the sub-queue sub. numbered is that of a lone Send.
+	direct, numbered bool
+	sub              SubQueue
+	// sentAt decides which messages count as scheduled, the same way in every stage.
+	sentAt message.Time
+	// uploads have been taken over from the node, since its lease may end first.
+	uploads []upload
+
+	stage arrivalStage
+	// The next message is the message-th of Sends[send], and the ordinal-th of all.
+	send, message int
+	ordinal       uint32
+	// begun is set once placing has dealt with that message itself, and only its copies are left.
+	begun  bool
+	fanOut fanOut
+
+	// routes has a row for each send, and changes one for each settlement that has been checked.
+	routes     []route
+	changes    []settlementChange
+	patchBytes int64
+	sequences  []int64
+	refusal    Error
+}
+
+type arrivalStage uint8
+
+const (
+	checking arrivalStage = iota
+	placing
+	discarding
+)
+
+// route is what checking has found out about one send.
+type route struct {
+	// bytes includes the changed copies. numbers counts the sequence numbers that the messages will take from a topic.
+	bytes, numbers int64
+	// diverted is why the messages go to the transfer dead-letter queue of the send's Via.
+	diverted Cause
+}
+
+func (a *arrival) code(c *codec.Coder) {
+	a.Transaction.code(c)
+	for _, flag := range [...]*bool{&a.direct, &a.numbered, &a.begun} {
+		codec.Bool(c, flag)
+	}
+	codec.Enum(c, &a.sub, TransferDeadLetterQueue)
+	codec.Int(c, &a.sentAt)
+	codec.List(c, &a.uploads, codeUpload)
+	codec.Enum(c, &a.stage, discarding)
+	codec.Int(c, &a.send)
+	codec.Int(c, &a.message)
+	codec.Uint(c, &a.ordinal)
+	a.fanOut.code(c)
+	codec.List(c, &a.routes, func(c *codec.Coder, r *route) {
+		codeInts(c, &r.bytes, &r.numbers)
+		codec.Enum(c, &r.diverted, CauseCount-1)
+	})
+	codec.List(c, &a.changes, func(c *codec.Coder, change *settlementChange) {
+		codec.Int(c, &change.wait)
+		codec.Uint(c, &change.patch)
+		codec.Uint(c, &change.patchSize)
+	})
+	codec.Int(c, &a.patchBytes)
+	codec.List(c, &a.sequences, codec.Int)
+	codec.String(c, &a.refusal.Code)
+	codec.String(c, &a.refusal.Text)
+}
+
+func (a *arrival) messageCount() (count int) {
+	for i := range a.Sends {
+		count += len(a.Sends[i].Messages)
+	}
+	return count
+}
+
+// beginArrival claims every upload even after a refusal, so that none is left behind.
+func (m *Machine) beginArrival(a *arrival, from *lease) Result {
+	a.sentAt, a.routes = m.now, make([]route, len(a.Sends))
+	var refusal *Error
+	claim := func(payload Payload) {
+		claimed, err := m.claim(from, payload)
+		refusal = firstError(refusal, err)
+		if claimed.blob != 0 {
+			a.uploads = append(a.uploads, upload{payload.Upload, claimed.blob, claimed.size})
+		}
+	}
+	for i := range a.Sends {
+		for _, payload := range a.Sends[i].Messages {
+			claim(payload)
+		}
+	}
+	for i := range a.States {
+		claim(a.States[i].State)
+	}
+	if refusal != nil {
+		a.refuse(m, refusal)
+	}
+	return a.apply(m, from)
+}
+
+func (a *arrival) contentOf(payload Payload) content {
+	if payload.Upload == 0 {
+		return content{size: uint32(len(payload.Inline)), inline: payload.Inline}
+	}
+	staged := a.uploads[slices.IndexFunc(a.uploads, func(u upload) bool { return u.id == payload.Upload })]
+	return content{blob: staged.blob, size: staged.size}
+}
+
+func (a *arrival) apply(m *Machine, from *lease) Result {
+	if a.stage == checking {
+		done, err := a.check(m)
+		if done && err == nil {
+			err = a.decide(m, from)
+		}
+		if err != nil {
+			a.refuse(m, err)
+		}
+	}
+	switch {
+	case a.stage == discarding && m.discardCopies(&a.fanOut):
+		return refuse(&a.refusal)
+	case a.stage != placing:
+		return Result{rest: a}
+	}
+	done := a.place(m)
+	for i := range a.Sends {
+		m.setPlacing(a.Sends[i].Entity, !done)
+	}
+	switch {
+	case !done:
+		return Result{rest: a}
+	case a.numbered:
+		return Result{Value: a.sequences}
+	default:
+		return Result{}
+	}
+}
+
+func (a *arrival) refuse(m *Machine, err *Error) {
+	a.stage, a.refusal = discarding, *err
+	for _, staged := range a.uploads {
+		m.freeBlob(staged.blob, staged.size)
+	}
+	for _, change := range a.changes {
+		m.freePatch(change.patch, change.patchSize)
+	}
+	a.uploads, a.changes = nil, nil
+}
+
+// decide makes the arrival take effect, or else changes nothing.
+func (a *arrival) decide(m *Machine, from *lease) *Error {
+	shipments := make([]shipment, len(a.Sends))
+	for i := range a.Sends {
+		shipments[i] = shipment{Send: &a.Sends[i], target: m.live(a.Sends[i].Entity), bytes: a.routes[i].bytes}
+		if err := a.route(m, &shipments[i], shipments[:i]); err != nil {
+			return err
+		}
+		a.routes[i].diverted = shipments[i].cause
+	}
+	holders := make([]*receiver, len(a.States))
+	for i := range a.States {
+		var err *Error
+		if holders[i], err = m.checkState(&a.States[i], a.contentOf(a.States[i].State), from, shipments); err != nil {
+			return err
+		}
+	}
+	for i := range a.Cancels {
+		if err := a.Cancels[i].check(m); err != nil {
+			return err
+		}
+	}
+	// A message cannot change under one lock, so the patches that checking made still hold.
+	settlements, err := m.checkSettles(a.Settles, func(i int) (settlement, *Error) {
+		checked, _, err := m.checkLock(&a.Settles[i])
+		checked.settlementChange = a.changes[i]
+		return checked, err
+	})
+	if err != nil {
+		return err
+	}
+	a.remove(m, settlements)
+	for i, holder := range holders {
+		m.setState(holder, a.contentOf(a.States[i].State), a.States[i].Clear)
+	}
+	for i := range shipments {
+		m.touch(shipments[i].destination())
+	}
+	a.Transaction, a.changes = Transaction{Sends: a.Sends}, nil
+	a.stage, a.send, a.message, a.ordinal = placing, 0, 0, 0
+	return nil
+}
+
+func (a *arrival) route(m *Machine, ship *shipment, earlier []shipment) *Error {
+	if err := a.checkTarget(ship.target); err != nil {
+		return err
+	}
+	if a.direct {
+		return firstError(m.checkQuota(ship.target.top(), ship.bytes), m.checkMemory(ship.target, ship.target.growthFor(len(ship.Messages))))
+	}
+	return m.route(ship, earlier)
+}
+
+func (a *arrival) checkTarget(target *entity) *Error {
+	if a.direct && target != nil {
+		return target.queues[a.sub].checkPlaceable()
+	}
+	return checkTarget(target)
+}
+
+// check reports false if the share is spent first.
+func (a *arrival) check(m *Machine) (done bool, err *Error) {
+	for ; a.send < len(a.Sends); a.send, a.message = a.send+1, 0 {
+		s := &a.Sends[a.send]
+		target := m.live(s.Entity)
+		if err := a.checkTarget(target); err != nil {
+			return false, err
+		}
+		for ; a.message < len(s.Messages); a.message, a.ordinal = a.message+1, a.ordinal+1 {
+			if m.shareSpent() {
+				return false, nil
+			}
+			if done, err := a.checkMessage(m, s, target); !done || err != nil {
+				return false, err
+			}
+		}
+	}
+	for len(a.changes) < len(a.Settles) {
+		if m.shareSpent() {
+			return false, nil
+		}
+		checked, err := m.checkSettle(&a.Settles[len(a.changes)], a.patchBytes)
+		if err != nil {
+			return false, err
+		}
+		if checked.properties != nil {
+			checked.patch, checked.patchSize = m.storePatch(checked.properties)
+		}
+		a.changes, a.patchBytes = append(a.changes, checked.settlementChange), a.patchBytes+int64(checked.patchSize)
+	}
+	return true, nil
+}
+
+func (a *arrival) checkMessage(m *Machine, s *Send, target *entity) (done bool, err *Error) {
+	p := parcel{content: a.contentOf(s.Messages[a.message])}
+	if err := m.readHead(&p); err != nil {
+		return false, err
+	}
+	if a.sub == Main && target.lacksSession(&p) {
+		return false, errSessionIDMissing
+	}
+	if target.kind == Topic && !a.direct {
+		if done, err := a.planCopies(m, s, target, &p); !done || err != nil {
+			return false, err
+		}
+	}
+	a.routes[a.send].bytes += int64(p.size)
+	return true, nil
+}
+
+func (a *arrival) planCopies(m *Machine, s *Send, topic *entity, p *parcel) (done bool, err *Error) {
+	own := &a.routes[a.send]
+	// A refusal that is certain should not cost the work of the rules first.
+	if _, err := m.checkRoom(topic, own.bytes+int64(p.size)); err != nil && s.Via == 0 {
+		return false, err
+	}
+	scheduled, rejects := p.head.ScheduledAt > a.sentAt, topic.settings.Unmatched == RejectUnmatched
+	repeat := !a.fanOut.planning && m.isRepeat(topic, p)
+	if a.fanOut.planning || !repeat && (!scheduled || rejects) {
+		sequence := topic.lastSequence + 1
+		for i := range a.send + 1 {
+			if a.Sends[i].Entity == s.Entity {
+				sequence += a.routes[i].numbers
+			}
+		}
+		before := a.fanOut.patchBytes
+		// The rules run for a scheduled message when its time comes. Now it matters only whether one matches.
+		done = m.planCopies(&a.fanOut, a.ordinal, topic, p, sequence, scheduled)
+		own.bytes += a.fanOut.patchBytes - before
+		if err := firstError(a.fanOut.checkLimits(topic), m.checkDisk(&a.fanOut), m.checkMemory(topic, 0)); err != nil || !done {
+			return false, err
+		}
+		if rejects && !a.fanOut.matched {
+			return false, topic.refuseUnmatched()
+		}
+	}
+	if !repeat || s.Numbered {
+		own.numbers++
+	}
+	return true, nil
+}
+
+// place reports false if the share is spent first.
+func (a *arrival) place(m *Machine) (done bool) {
+	for steps := 0; a.send < len(a.Sends); a.send, a.message = a.send+1, 0 {
+		s := &a.Sends[a.send]
+		for ; a.message < len(s.Messages); a.message, a.ordinal = a.message+1, a.ordinal+1 {
+			if steps > 0 && m.shareSpent() {
+				return false
+			}
+			steps++
+			if !a.begun {
+				a.placeMessage(m, s)
+			}
+			a.begun = !m.placeCopies(&a.fanOut, a.ordinal)
+			if a.begun {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func (a *arrival) placeMessage(m *Machine, s *Send) {
+	p := parcel{content: a.contentOf(s.Messages[a.message])}
+	if err := m.readHead(&p); err != nil {
+		broken("a message that was checked is refused: %v", err)
+	}
+	ship := shipment{Send: s, target: m.live(s.Entity), cause: a.routes[a.send].diverted}
+	if ship.cause != NoCause {
+		ship.target, ship.via = nil, m.live(s.Via)
+	}
+	e := ship.destination()
+	switch {
+	case e == nil:
+		// It was deleted after the send had taken effect.
+		m.drop(p.content)
+		return
+	case a.direct:
+		m.placeOne(&e.queues[a.sub], &p)
+	case e.kind != Topic || p.head.ScheduledAt > a.sentAt:
+		m.shipOne(&ship, a.message, &p, a.sentAt)
+	case !m.isPlanned(&a.fanOut, a.ordinal):
+		// It was a repeat when it was checked, though its window may have ended since.
+		e.totals.Count[DropDuplicate]++
+		if s.Numbered {
+			e.lastSequence++
+		}
+		m.finish(&p)
+	case m.dropIfRepeat(e, &p):
+		// It repeats a message of this very arrival. The rules have seen the later ones under their numbers, so it uses its own up.
+		e.lastSequence++
+		m.finish(&p)
+	default:
+		m.beginCopies(&a.fanOut, a.ordinal, e, &p)
+	}
+	if a.numbered {
+		a.sequences = append(a.sequences, e.lastSequence)
+	}
+}

@@ -1,0 +1,134 @@
+package fsm
+
+import (
+	"math"
+
+	"raftbus/fsm/codec"
+	"raftbus/fsm/filter"
+)
+
+// CreateEntity creates a queue, topic or subscription. Result.Value is its EntityInfo.
+type CreateEntity struct {
+	Definition
+	// AnyTarget allows forwarding to an entity that does not exist yet, so that a file can be applied in any order.
+	AnyTarget bool
+	// Unless names a cluster value. If that is set, the command does nothing and its Value is nil.
+	Unless string
+}
+
+func codePath(c *codec.Coder, p *Path) {
+	codec.String(c, &p.Name)
+	codec.String(c, &p.Subscription)
+	codec.Enum(c, &p.Sub, TransferDeadLetterQueue)
+}
+
+func (create *CreateEntity) code(c *codec.Coder) {
+	codec.Enum(c, &create.Kind, Subscription)
+	codePath(c, &create.Path)
+	create.Settings.code(c)
+	codec.List(c, &create.Rules, filter.CodeRule)
+	codec.Bool(c, &create.AnyTarget)
+	codec.String(c, &create.Unless)
+}
+
+func (create *CreateEntity) apply(m *Machine, from *lease) Result {
+	if create.Unless != "" && m.values[create.Unless] != nil {
+		return Result{}
+	}
+	if err := firstError(create.checkSettings(m.namespace.Tier), checkRuleNames(create.Rules)); err != nil {
+		return refuse(err)
+	}
+	m.spend(entityWork + rowWork*len(create.Rules))
+	return (&creating{CreateEntity: *create}).apply(m, from)
+}
+
+// creating creates an entity in steps, since a subscription can come with thousands of rules. It compiles them once
+// to find any fault, and again to add them. It has its topic's lane, so no message meets only some of them.
+type creating struct {
+	CreateEntity
+	checked, added int
+	ruleBytes      int64
+	// id is set once the entity exists.
+	id EntityID
+}
+
+func (create *creating) code(c *codec.Coder) {
+	create.CreateEntity.code(c)
+	codec.Int(c, &create.checked)
+	codec.Int(c, &create.added)
+	codec.Int(c, &create.ruleBytes)
+	codec.Uint(c, &create.id)
+}
+
+func (create *creating) apply(m *Machine, _ *lease) Result {
+	rules, steps := create.firstRules(), 0
+	for ; create.checked < len(rules); create.checked, steps = create.checked+1, steps+1 {
+		if !m.mayStep(steps, math.MaxInt) {
+			return Result{rest: create}
+		}
+		compiled, err := m.compileRule(rules[create.checked])
+		if err != nil {
+			return refuse(err)
+		}
+		create.ruleBytes += compiled.MemoryBytes()
+	}
+	if create.id == 0 {
+		if err := create.install(m); err != nil {
+			return refuse(err)
+		}
+	}
+	e := m.live(create.id)
+	if e == nil {
+		return refuse(ErrEntityDeleted)
+	}
+	for ; create.added < len(rules); create.added, steps = create.added+1, steps+1 {
+		// The first rule comes with the entity, so an ordinary subscription is never seen without it.
+		if create.added > 0 && !m.mayStep(steps, math.MaxInt) {
+			return Result{rest: create}
+		}
+		compiled, _ := m.compileRule(rules[create.added])
+		compiled.Rule.CreatedAt = e.createdAt
+		m.addRule(e, compiled)
+	}
+	return Result{Value: m.describe(e)}
+}
+
+func (create *creating) install(m *Machine) *Error {
+	facts := entityFacts{id: m.lastEntity + 1, kind: create.Kind, name: create.Path.Name, revision: 1, createdAt: m.now, updatedAt: m.now}
+	facts.settings = create.Settings
+	if m.lookup(create.Path) != nil {
+		return Errorf(AlreadyExists, "The messaging entity '%s' already exists.", create.Path)
+	}
+	var topic *entity
+	if create.Kind == Subscription {
+		topic = m.named(0, Topic, create.Path.Name)
+		if err := checkRoomForSubscription(topic, create.Path, create.firstRules()); err != nil {
+			return err
+		}
+		facts.name, facts.parentID = create.Path.Subscription, topic.id
+	} else if most := m.namespace.Tier.MaxQueuesAndTopics(); m.topLevelCount >= most {
+		return Errorf(QuotaExceeded, "The namespace already has the maximum of %d queues and topics.", most)
+	}
+	if err := m.checkTargets(&create.Settings, &Settings{}); err != nil && !create.AnyTarget {
+		return err
+	}
+	if err := m.checkMemory(topic, facts.memoryBytes()+create.ruleBytes); err != nil {
+		return err
+	}
+	m.lastEntity++
+	facts.settings.AccessRules = m.stampAccessRules(create.Settings.AccessRules, nil)
+	m.armIdleCheck(m.install(facts))
+	create.id = facts.id
+	return nil
+}
+
+func checkRoomForSubscription(topic *entity, path Path, rules []filter.Rule) *Error {
+	switch {
+	case topic == nil:
+		return EntityNotFound(path.Name)
+	case topic.subscriptions >= MaxSubscriptions:
+		return Errorf(QuotaExceeded, "The topic '%s' already has the maximum of %d subscriptions.", topic.name, MaxSubscriptions)
+	default:
+		return checkRoomForRules(topic, rules, nil)
+	}
+}

@@ -1,0 +1,105 @@
+package fsm
+
+import "raftbus/fsm/codec"
+
+// forwarding moves some of a queue's ready messages on. It runs in the lane of their target, in turn with the sends there.
+type forwarding struct {
+	queue QueueID
+	// target is zero if there is none of that name.
+	target      EntityID
+	moved       int
+	wait        bool
+	republisher republisher
+}
+
+// startForwarding forwards until the queue is empty or a task has taken over.
+func (m *Machine) startForwarding(q *queue) {
+	e := q.entity
+	for q.counts.Ready > 0 && !e.moving[q.sub] && e.settings.Status.allowsReceive() {
+		next := &forwarding{queue: QueueID{e.id, q.sub}}
+		if target := m.forwardTarget(q); target != nil {
+			next.target = target.id
+		}
+		e.moving[q.sub] = true
+		m.execute(next, nil, 0)
+	}
+}
+
+func (f *forwarding) lane() laneID {
+	if f.target == 0 {
+		return receivesOf(f.queue.Entity)
+	}
+	return arrivalsOf(f.target)
+}
+
+func (f *forwarding) code(c *codec.Coder) {
+	f.queue.code(c)
+	codec.Uint(c, &f.target)
+	codec.Int(c, &f.moved)
+	codec.Bool(c, &f.wait)
+	f.republisher.code(c)
+}
+
+func (f *forwarding) apply(m *Machine, _ *lease) Result {
+	q, _ := m.liveQueue(f.queue)
+	var target *entity
+	forwards := q != nil && q.forwardSetting() != "" && q.entity.settings.Status.allowsReceive()
+	if forwards {
+		target = m.forwardTarget(q)
+		// Another entity may have that name by now, and has another lane.
+		forwards = target == m.live(f.target)
+	}
+	if !f.republisher.run(m, func() bool { return forwards && f.step(m, q, target) }) {
+		return Result{rest: f}
+	}
+	if q != nil {
+		m.stopMoving(q, f.wait)
+	}
+	return Result{}
+}
+
+func (f *forwarding) step(m *Machine, q *queue, target *entity) (more bool) {
+	row, found := m.ready.First(q.key(0))
+	if !found {
+		return false
+	}
+	at := position{heldRecord{record: row.Value}, q, int64(row.Key.Number), true}
+	switch {
+	case m.endUnforwardable(q, at.sequence, &at.record, target):
+	case !f.republisher.fanOut.planning && m.waitsForMemory(target), q.sub == DeadLetterQueue && m.diskFull != "":
+		// A forwarded dead letter stores its reason.
+		f.wait = true
+	case target.kind != Topic:
+		m.transfer(q, at.sequence, m.take(&at), target)
+	case !f.publish(m, &at, target):
+		f.wait = f.republisher.waitsForDisk(m)
+		return !f.wait
+	}
+	f.moved++
+	return !f.wait && f.moved < messagesPerTurn
+}
+
+// publish reports whether the message has left its queue.
+func (f *forwarding) publish(m *Machine, at *position, topic *entity) bool {
+	q, p := at.queue, m.parcelOf(&at.record)
+	p.forwardFrom(q, at.sequence, &at.record)
+	// As in transfer, a dead letter is no repeat.
+	detects := q.sub != DeadLetterQueue
+	if detects && m.isRepeat(topic, p) {
+		m.transfer(q, at.sequence, m.take(at), topic)
+		return true
+	}
+	planned, tooLarge := f.republisher.plan(m, topic, at, p, false)
+	switch {
+	case tooLarge != nil:
+		m.deadLetter(q, at.sequence, m.take(at), TargetFull)
+	case planned:
+		if detects {
+			m.dropIfRepeat(topic, p)
+		}
+		f.republisher.commit(m, topic, at, p)
+		q.entity.totals.Count[Forward]++
+		m.touch(q.entity)
+	}
+	return planned || tooLarge != nil
+}

@@ -1,0 +1,67 @@
+package fsm
+
+import "slices"
+
+// laneID names a line in which tasks run one after the other. Each entity has two, so that
+// receiving never waits for a fan-out. Entity zero stands for the namespace.
+type laneID uint64
+
+// arrivalsOf is the lane of whatever puts messages into a queue or topic. Changes to a
+// topic's rules take it too, so every message of a send meets the same rules.
+func arrivalsOf(id EntityID) laneID { return laneID(id) << 1 }
+
+// receivesOf is the lane of whatever locks, settles or removes an entity's messages.
+func receivesOf(id EntityID) laneID { return laneID(id)<<1 | 1 }
+
+// lanesOf appends the lanes of a command. One that has none is cheap, and runs at once.
+func (m *Machine) lanesOf(command Command, from *lease, lanes []laneID) []laneID {
+	switch c := command.(type) {
+	case ownCommand:
+		return append(lanes, c.lane())
+	case *Send:
+		return append(lanes, arrivalsOf(c.Entity))
+	case *Reserve:
+		return append(lanes, arrivalsOf(c.Entity))
+	case *Place:
+		return append(lanes, m.arrivalsAbove(c.Queue.Entity))
+	case *PutRule:
+		return append(lanes, m.arrivalsAbove(c.Subscription))
+	case *DeleteRule:
+		return append(lanes, m.arrivalsAbove(c.Subscription))
+	case *CreateEntity:
+		if topic := m.named(0, Topic, c.Path.Name); topic != nil {
+			return append(lanes, arrivalsOf(topic.id))
+		}
+		return append(lanes, arrivalsOf(0))
+	case *UpdateEntity, *DeleteEntity, *SetAccessRules:
+		return append(lanes, arrivalsOf(0))
+	case *Sweep:
+		if e := m.live(c.Queue.Entity); e != nil && e.kind == Topic && c.Action == Redrive {
+			return append(lanes, arrivalsOf(e.id))
+		}
+	case *Transaction:
+		for i := range c.Sends {
+			if lane := arrivalsOf(c.Sends[i].Entity); !slices.Contains(lanes, lane) {
+				lanes = append(lanes, lane)
+			}
+		}
+		if len(lanes) > 0 {
+			return lanes
+		}
+	}
+	entity, id := Addressee(command)
+	if r := from.receiver(id); entity == 0 && r != nil {
+		entity = r.queueID.Entity
+	}
+	if entity == 0 {
+		return lanes
+	}
+	return append(lanes, receivesOf(entity))
+}
+
+func (m *Machine) arrivalsAbove(id EntityID) laneID {
+	if e := m.entities[id]; e != nil {
+		id = e.top().id
+	}
+	return arrivalsOf(id)
+}

@@ -1,0 +1,158 @@
+package fsm
+
+import "raftbus/fsm/codec"
+
+// republisher publishes stored messages, one after the other, for a task that forwards, activates or
+// redrives them into a topic. A message stays where it is until its copies are planned. If it is
+// purged, cancelled or locked meanwhile, the task no longer finds it, and the plan is discarded.
+type republisher struct {
+	topic EntityID
+	// sequence, blob and patch name the message that is being planned.
+	sequence    int64
+	blob, patch BlobID
+	fanOut      fanOut
+	// wanted is set if the present step has asked for the plan.
+	wanted bool
+}
+
+func (r *republisher) code(c *codec.Coder) {
+	codec.Uint(c, &r.topic)
+	codec.Int(c, &r.sequence)
+	codeUints(c, &r.blob, &r.patch)
+	r.fanOut.code(c)
+}
+
+// run calls step until that reports false or the share is spent, and places what each step has committed.
+// It reports false if the task must go on later. A task ends after a message that took several entries to place.
+func (r *republisher) run(m *Machine, step func() (more bool)) (finished bool) {
+	if r.fanOut.id != 0 && !r.fanOut.planning {
+		return r.drain(m)
+	}
+	for {
+		r.wanted = false
+		more := step()
+		if r.wanted && r.fanOut.planning {
+			return false
+		}
+		r.fanOut.planning = false
+		if !r.drain(m) {
+			return false
+		}
+		if !more || m.shareSpent() {
+			return true
+		}
+	}
+}
+
+func (r *republisher) drain(m *Machine) (done bool) {
+	placing := r.fanOut.body.blob != 0
+	done = m.placeCopies(&r.fanOut, 0)
+	if placing {
+		m.setPlacing(r.topic, !done)
+	}
+	if done {
+		r.fanOut = fanOut{}
+	}
+	return done
+}
+
+// plan reports false if the step must be repeated. With an error the message cannot be published, and its plan is discarded.
+func (r *republisher) plan(m *Machine, topic *entity, at *position, p *parcel, probe bool) (done bool, err *Error) {
+	if r.fanOut.planning && (r.sequence != at.sequence || r.blob != at.blob || r.patch != at.patch) {
+		return false, nil
+	}
+	r.topic, r.sequence, r.blob, r.patch = topic.id, at.sequence, at.blob, at.patch
+	done = m.planCopies(&r.fanOut, 0, topic, p, topic.lastSequence+1, probe)
+	err = r.fanOut.checkLimits(topic)
+	r.wanted = err == nil && !r.waitsForDisk(m)
+	return done && r.wanted, err
+}
+
+// waitsForDisk reports whether the last plan was given up because its changed copies have no room.
+func (r *republisher) waitsForDisk(m *Machine) bool { return m.checkDisk(&r.fanOut) != nil }
+
+// commit takes a planned message out of its queue and into the topic.
+func (r *republisher) commit(m *Machine, topic *entity, at *position, p *parcel) {
+	m.dissolve(at.queue, m.take(at))
+	m.beginCopies(&r.fanOut, 0, topic, p)
+	m.touch(topic)
+}
+
+// messagesPerTurn ends a task that forwards or activates, so that the sends in the same lane get their turn.
+const messagesPerTurn = 64
+
+// stopMoving lets the next task begin on a queue's messages: at once, or with wait when there may be room again.
+func (m *Machine) stopMoving(q *queue, wait bool) {
+	if wait && !q.entity.deleted {
+		m.addTimer(q.entity, timer{kind: retryTimer, sub: q.sub, due: m.retryAt()})
+		return
+	}
+	q.entity.moving[q.sub] = false
+	if q.sub == schedule {
+		m.rewake(q.entity)
+	} else {
+		m.markQueue(q)
+	}
+}
+
+// activation publishes the scheduled messages of a topic whose time has come, in the order of their times.
+type activation struct {
+	topic       EntityID
+	moved       int
+	wait        bool
+	republisher republisher
+}
+
+func (a *activation) lane() laneID { return arrivalsOf(a.topic) }
+
+func (a *activation) code(c *codec.Coder) {
+	codec.Uint(c, &a.topic)
+	codec.Int(c, &a.moved)
+	codec.Bool(c, &a.wait)
+	a.republisher.code(c)
+}
+
+func (a *activation) apply(m *Machine, _ *lease) Result {
+	if !a.republisher.run(m, func() bool { return a.step(m) }) {
+		return Result{rest: a}
+	}
+	if topic := m.entities[a.topic]; topic != nil {
+		m.stopMoving(&topic.queues[schedule], a.wait)
+	}
+	return Result{}
+}
+
+func (a *activation) step(m *Machine) (more bool) {
+	topic := m.live(a.topic)
+	if topic == nil || m.onHold {
+		return false
+	}
+	due, found := m.firstTimer(topic, true)
+	if !found || due.kind != scheduleTimer || due.due > m.now {
+		return false
+	}
+	// Changed copies can take the topic over its quota, and receivers can bring it back under.
+	overQuota := topic.backlog > 0 && m.checkQuota(topic, 0) != nil
+	if !a.republisher.fanOut.planning && (overQuota || m.waitsForMemory(topic)) {
+		a.wait = true
+		return false
+	}
+	at, _ := m.seek(&topic.queues[Main], int64(due.id))
+	p := m.parcelOf(&at.record)
+	planned, tooLarge := a.republisher.plan(m, topic, &at, p, false)
+	switch {
+	case tooLarge != nil:
+		r := m.take(&at)
+		m.disown(at.queue, &r)
+		m.putDead(&topic.queues[DeadLetterQueue], topic.nextSequence(), r, TargetFull)
+	case planned:
+		a.republisher.commit(m, topic, &at, p)
+	case a.republisher.waitsForDisk(m):
+		a.wait = true
+		return false
+	default:
+		return true
+	}
+	a.moved++
+	return a.moved < messagesPerTurn
+}
