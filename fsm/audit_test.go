@@ -38,10 +38,14 @@ func (r *replica) audit() {
 		a.require(!twice, "message %v is both ready and held", row.Key)
 		a.message(row.Key, row.Value, false)
 	}
+	a.checkTasks()
 	a.checkSessions()
 	a.checkEntities()
 	a.checkTimers()
 	a.checkBlobs()
+	if a.index%8 == 0 {
+		a.checkMemory()
+	}
 }
 
 func (a *audit) require(holds bool, format string, arguments ...any) {
@@ -66,7 +70,7 @@ func (a *audit) message(key table.Key, h heldRecord, ready bool) {
 	q, sequence := a.queueOfRun(key.Run), int64(key.Number)
 	e, counts := q.entity, a.counts[key.Run]
 	a.require(sequence >= 1 && sequence <= e.lastSequence, "message %v is beyond the last sequence number", key)
-	if counts.Bytes += int64(h.size); ready {
+	if counts.Bytes += int64(h.size + h.patchSize); ready {
 		counts.Ready++
 	} else {
 		*counts.of(h.hold)++
@@ -82,7 +86,8 @@ func (a *audit) message(key table.Key, h heldRecord, ready bool) {
 		a.sizes[e.top().id] += int64(h.size)
 	}
 	if a.refer(h.blob, h.size, shared); h.patch != 0 {
-		a.refer(h.patch, 0, false)
+		a.refer(h.patch, h.patchSize, false)
+		a.sizes[e.top().id] += int64(h.patchSize)
 	}
 
 	if t, expires := q.expiryTimer(sequence, &h.record); ready && expires {
@@ -102,8 +107,11 @@ func (a *audit) message(key table.Key, h heldRecord, ready bool) {
 		a.inSession[h.session] = tally
 	}
 	if !ready && h.hold == holdLocked {
-		if holder := e.receivers[h.grant.Run]; holder != nil {
-			granted, _ := a.grants.Get(h.grant)
+		if holder := e.receivers.get(h.grant.Run); holder != nil {
+			granted, listed := a.grants.Get(h.grant)
+			if !listed && holder.stopped && h.session == 0 {
+				return
+			}
 			a.require(granted == sequence && holder.session == h.session, "lock %v is not among its receiver's grants", key)
 			a.granted++
 			a.locksOf[holder.handle]++
@@ -129,12 +137,15 @@ func (a *audit) checkSessions() {
 			listed++
 		}
 		if e.deleted {
+			a.wantTimer(e, timer{kind: sessionLockTimer, due: s.until, id: uint64(s.id)})
 			continue
 		}
 		wantListed := a.oldestReady(s)
 		if s.holder != 0 {
-			a.require(e.receivers[s.holder] != nil && e.receivers[s.holder].session == s.id, "session %q has a stranger as holder", s.name)
-			a.wantTimer(e, timer{kind: sessionLockTimer, due: s.until, id: uint64(s.id)})
+			a.require(e.receivers.get(s.holder) != nil && e.receivers.get(s.holder).session == s.id, "session %q has a stranger as holder", s.name)
+			if !e.receivers.get(s.holder).lostSession {
+				a.wantTimer(e, timer{kind: sessionLockTimer, due: s.until, id: uint64(s.id)})
+			}
 		}
 		if s.holder != 0 || s.retrying > 0 {
 			wantListed = 0
@@ -158,12 +169,16 @@ func (a *audit) checkEntities() {
 		next, hasTimer := a.nextTimer(e)
 		a.require(!hasTimer || e.wakeAt != 0 && e.wakeAt <= max(next.due, a.now), "%s would sleep through a timer", e.path())
 		a.require(!e.deleted || e.children > 0 || hasTimer, "%s will never be removed", e.path())
-		if hasTimer && next.due <= a.now || e.deleted {
+		if hasTimer && next.due <= a.now || e.deleted || a.tasks.Len() > 0 {
 			continue
 		}
 		// With no work left over, nothing that could move is waiting.
-		for _, r := range e.receivers {
+		for r := range e.receivers.from(0) {
 			a.require(a.ReceiverLocks(r.epoch, r.id) == a.locksOf[r.handle], "a receiver of %s miscounts its locks", e.path())
+			a.require(!r.stopped, "a receiver of %s is never closed", e.path())
+			if a.wasPaused(e) {
+				continue
+			}
 			a.require(!r.wants() || slices.Contains(r.queue.line, r), "a receiver of %s is not in line", e.path())
 			switch _, free := a.freeSessions.First(table.Key{Run: uint64(e.id)}); {
 			case r.session != 0:
@@ -176,7 +191,7 @@ func (a *audit) checkEntities() {
 			}
 		}
 		for _, q := range e.queues[:schedule] {
-			a.require(q.forwardSetting() == "" || q.counts.Ready == 0 || !e.settings.Status.allowsReceive(), "%s does not forward", q.path())
+			a.require(q.forwardSetting() == "" || q.counts.Ready == 0 || !e.settings.Status.allowsReceive() || e.moving[q.sub], "%s does not forward", q.path())
 		}
 	}
 	a.require(a.granted == a.grants.Len(), "there are %d grants for %d locks", a.grants.Len(), a.granted)
@@ -185,6 +200,113 @@ func (a *audit) checkEntities() {
 		stored[row.Key] = row.Value
 	}
 	a.require(maps.Equal(stored, a.copyCounts), "copies are %v, not %v", stored, a.copyCounts)
+}
+
+// wasPaused reports whether dispatch has left an entity's locks for a later time.
+func (a *audit) wasPaused(e *entity) (paused bool) {
+	a.timers.Scan(func(t timer) bool {
+		paused = t.entity == e.id && (t.kind == queueTimer || t.kind == sessionWorkTimer)
+		return !paused
+	})
+	return paused
+}
+
+// checkTasks counts what the tasks own, and makes sure that each will run.
+func (a *audit) checkTasks() {
+	fanOuts, halfPlaced, moving, inLanes := map[uint64]bool{}, map[EntityID]bool{}, map[QueueID]bool{}, 0
+	own := func(f *fanOut) {
+		if fanOuts[f.id] = true; f.body.blob != 0 {
+			a.copyCounts[pinKey(f.body.blob)]++
+			a.refer(f.body.blob, f.body.size, true)
+		}
+	}
+	republish := func(r *republisher) {
+		own(&r.fanOut)
+		halfPlaced[r.topic] = halfPlaced[r.topic] || r.fanOut.body.blob != 0
+	}
+	a.encodeRunning()
+	for row := range a.tasks.From(table.Key{}) {
+		first := true
+		for _, lane := range row.Value.lanes {
+			head, _ := a.lanes.First(table.Key{Run: uint64(lane)})
+			first = first && head.Key.Number == row.Key.Number
+			inLanes++
+		}
+		id, _ := a.turns.Get(table.Key{Number: row.Value.turn})
+		a.require(first == (uint64(id) == row.Key.Number), "task %+v is first %t and has the turn of %d", row, first, id)
+		command, err := row.Value.decode()
+		a.require(err == nil, "task %d: %v", row.Key.Number, err)
+		switch c := command.(type) {
+		case *arrival:
+			own(&c.fanOut)
+			a.referToArrival(c)
+			for _, s := range c.Sends {
+				if e := a.entities[s.Entity]; e != nil && c.stage == placing {
+					halfPlaced[e.top().id] = true
+				}
+			}
+		case *forwarding:
+			republish(&c.republisher)
+			moving[c.queue] = true
+		case *activation:
+			republish(&c.republisher)
+			moving[QueueID{c.topic, schedule}] = true
+		case *sweeping:
+			republish(&c.republisher)
+		}
+	}
+	a.require(inLanes == a.lanes.Len(), "the lanes have stray rows")
+	for row := range a.planned.From(table.Key{}) {
+		a.require(fanOuts[row.Key.Run], "the planned copy %+v belongs to no task", row)
+		if row.Value.patch != 0 {
+			a.refer(row.Value.patch, row.Value.patchSize, false)
+		}
+	}
+	a.timers.Scan(func(t timer) bool {
+		moving[QueueID{t.entity, t.sub}] = moving[QueueID{t.entity, t.sub}] || t.kind == retryTimer
+		return true
+	})
+	for _, e := range a.entities {
+		a.require(e.placing == halfPlaced[e.id], "%s is placing: %t", e.path(), e.placing)
+		for sub, moves := range e.moving {
+			a.require(e.deleted || moves == moving[QueueID{e.id, SubQueue(sub)}], "queue %d of %s is moving: %t", sub, e.path(), moves)
+		}
+	}
+}
+
+// referToArrival counts the uploads that an arrival has yet to hand on, and its patches.
+func (a *audit) referToArrival(c *arrival) {
+	for _, change := range c.changes {
+		if change.patch != 0 {
+			a.refer(change.patch, change.patchSize, false)
+		}
+	}
+	if c.stage != placing {
+		for _, staged := range c.uploads {
+			a.refer(staged.blob, staged.size, false)
+		}
+		return
+	}
+	ordinal := uint32(0)
+	for _, s := range c.Sends {
+		for _, payload := range s.Messages {
+			if left := c.contentOf(payload); left.blob != 0 && (ordinal > c.ordinal || ordinal == c.ordinal && !c.begun) {
+				a.refer(left.blob, left.size, false)
+			}
+			ordinal++
+		}
+	}
+}
+
+// checkMemory compares the running counts with those that a restore makes from scratch.
+func (a *audit) checkMemory() {
+	fresh := a.restored()
+	a.require(fresh.memory == a.memory, "the memory is %d, not %d", a.memory, fresh.memory)
+	for id, e := range a.entities {
+		twin := fresh.entities[id]
+		a.require(twin.memory == e.memory && twin.backlog == e.backlog, "%s counts %d bytes and %d messages, not %d and %d",
+			e.path(), e.memory, e.backlog, twin.memory, twin.backlog)
+	}
 }
 
 func (a *audit) checkTimers() {

@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"runtime"
+	"slices"
 	"testing"
 
 	"raftbus/fsm/message"
@@ -14,8 +15,10 @@ type bulk struct {
 	sent  uint64
 }
 
-func newBulk(t testing.TB) *bulk {
-	b := &bulk{replica: newReplica(t)}
+func newBulk(t testing.TB) *bulk { return newBulkAt(t, SupportedVersion) }
+
+func newBulkAt(t testing.TB, version uint32) *bulk {
+	b := &bulk{replica: setup{version: version}.newReplica(t)}
 	b.epoch = b.apply(1, 1, SealEntry(start-60_000, encodeBatch(0, 0, &Register{Node: "n1"}))).Registered[0].Epoch
 	return b
 }
@@ -26,8 +29,23 @@ func (b *bulk) entry(now message.Time, commands ...Command) []byte {
 	return SealEntry(now, encodeBatch(b.epoch, first, commands...))
 }
 
-func (b *bulk) do(now message.Time, commands ...Command) *Effects {
+// try applies commands, and then empty entries until each has its result. It returns the effects as if of one entry.
+func (b *bulk) try(now message.Time, commands ...Command) *Effects {
 	effects := b.apply(b.index+1, 1, b.entry(now, commands...))
+	first := b.sent + 1 - uint64(len(commands))
+	for slices.ContainsFunc(effects.Outcomes, func(o Outcome) bool { return o.Unfinished }) {
+		more := b.apply(b.index+1, 1, SealEntry(now))
+		effects.Grants = append(effects.Grants, more.Grants...)
+		for _, outcome := range more.Outcomes {
+			effects.Outcomes[outcome.Number-first] = outcome
+		}
+	}
+	return effects
+}
+
+func (b *bulk) do(now message.Time, commands ...Command) *Effects {
+	b.t.Helper()
+	effects := b.try(now, commands...)
 	for _, outcome := range effects.Outcomes {
 		if outcome.Result.Err != nil {
 			b.t.Fatal(outcome.Result.Err)
@@ -118,8 +136,8 @@ func TestABacklogCostsASmallRecordAMessage(t *testing.T) {
 	b := newBulk(t)
 	queue := b.create("orders", nil)
 	before := heap()
-	for range messages / 1000 {
-		if _, err := b.Apply(b.index+1, 1, b.entry(start, sendOf(queue, 1000, message.Properties{}))); err != nil {
+	for range messages / 500 {
+		if _, err := b.Apply(b.index+1, 1, b.entry(start, sendOf(queue, 500, message.Properties{}))); err != nil {
 			t.Fatal(err)
 		}
 	}

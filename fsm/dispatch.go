@@ -74,6 +74,7 @@ func (m *Machine) serveLine(q *queue, budget int) (steps int) {
 			continue
 		}
 		if m.pausesLocks(q) {
+			m.addTimer(q.entity, timer{kind: queueTimer, sub: q.sub, due: m.retryAt()})
 			break
 		}
 		r := q.nextInLine()

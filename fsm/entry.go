@@ -60,8 +60,10 @@ func eachBatch(batches []byte) iter.Seq2[batch, error] {
 
 // CountCommands counts those in batches, without decoding them.
 func CountCommands(batches []byte) (count int) {
-	for next := range eachBatch(batches) {
-		count += int(next.count)
+	for next, err := range eachBatch(batches) {
+		if err == nil {
+			count += int(next.count)
+		}
 	}
 	return count
 }

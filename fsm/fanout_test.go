@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"testing"
@@ -29,15 +30,24 @@ func (b *bulk) subscribeAll(rule func(name string) filter.Rule) {
 
 func (b *bulk) expectOverQuota(command Command, text string) {
 	b.t.Helper()
-	effects := b.apply(b.index+1, 1, b.entry(start, command))
-	if err := effects.Outcomes[0].Result.Err; err == nil || err.Code != QuotaExceeded || !strings.Contains(err.Text, text) || len(effects.Stored) > 0 {
-		b.t.Fatalf("got %v and %d stored parts, want a refusal with %q", err, len(effects.Stored), text)
+	before := len(b.blobs)
+	effects := b.try(start, command)
+	if err := effects.Outcomes[0].Result.Err; err == nil || err.Code != QuotaExceeded || !strings.Contains(err.Text, text) || len(b.blobs) != before {
+		b.t.Fatalf("got %v and %d more blobs, want a refusal with %q", err, len(b.blobs)-before, text)
 	}
 }
 
 func everything(name string) filter.Rule { return filter.Rule{Name: name, Kind: filter.True} }
 
 func TestOneSendMakesABoundedNumberOfCopies(t *testing.T) {
+	for _, version := range []uint32{Version1, Version2} {
+		t.Run(fmt.Sprint("version-", version), func(t *testing.T) { testCopyLimit(t, version) })
+	}
+}
+
+func testCopyLimit(t *testing.T, version uint32) {
+	t.Parallel()
+	newBulk := func(t *testing.T) *bulk { return newBulkAt(t, version) }
 	const tooMany = maxCopiesPerSend/MaxSubscriptions + 1
 	t.Run("plain copies", func(t *testing.T) {
 		b := newBulk(t)
@@ -71,7 +81,7 @@ func TestOneSendMakesABoundedNumberOfCopies(t *testing.T) {
 }
 
 func TestARedriveStepCountsTheCopiesItMakes(t *testing.T) {
-	b := newBulk(t)
+	b := newBulkAt(t, Version1)
 	topic := b.createTopic(DeadLetterUnmatched)
 	b.do(start, sendOf(topic, 3, message.Properties{}))
 	b.subscribeAll(everything)

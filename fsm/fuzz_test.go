@@ -15,9 +15,9 @@ import (
 
 // busyReplica has applied a random log, and so holds a bit of everything.
 func busyReplica(t testing.TB) (*replica, *generator) {
-	r := newReplica(t)
+	r := setups[len(setups)-1].newReplica(t)
 	g := newGenerator(rand.New(rand.NewPCG(3, 0)), r)
-	for r.index < 150 || len(r.leases) == 0 {
+	for r.index < 150 || len(r.Leases()) == 0 {
 		entry, _ := g.entry()
 		g.learn(r.apply(r.index+1, g.term, entry))
 	}
@@ -27,7 +27,7 @@ func busyReplica(t testing.TB) (*replica, *generator) {
 // FuzzCommands shows that no commands that decode can crash the machine or break its invariants.
 func FuzzCommands(f *testing.F) {
 	base, g := busyReplica(f)
-	from := sortedValues(base.leases)[0]
+	from := base.lease(base.Leases()[0].Epoch)
 	for range 200 {
 		var encoded []byte
 		for _, command := range g.commands(from) {
@@ -40,8 +40,8 @@ func FuzzCommands(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var commands []Command
 		for c := codec.Decoder(data); len(c.Buffer()) > 0; {
-			command, err := decodeCommand(c, base.version)
-			if raise, isRaise := command.(*RaiseVersion); err != nil || isRaise && raise.To > SupportedVersion {
+			command, err := commandLayouts.decode(c, base.version)
+			if err != nil || CheckCommand(AppendCommand(nil, command), base.version) != nil {
 				break
 			}
 			commands = append(commands, command)
@@ -98,7 +98,7 @@ func TestDamageIsNoticed(t *testing.T) {
 
 func TestWhatALaterReleaseWroteStopsTheMachine(t *testing.T) {
 	for name, batch := range map[string][]byte{
-		"command": AppendBatch(nil, 0, 0, 1, []byte{byte(len(commandLayouts))}),
+		"command": AppendBatch(nil, 0, 0, 1, []byte{byte(len(commandLayouts.rows))}),
 		"version": encodeBatch(0, 0, &RaiseVersion{SupportedVersion + 1}),
 	} {
 		if _, err := New(nil).Apply(1, 1, SealEntry(start, batch)); !errors.Is(err, ErrNewerFormat) {

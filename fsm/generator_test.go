@@ -58,7 +58,10 @@ func (g *generator) entry() ([]byte, []Command) {
 	if g.chance(60) {
 		g.term++
 	}
-	from := pick(g, sortedValues(g.r.leases)...)
+	from := g.r.lease(pick(g, g.r.Leases()...).Epoch)
+	if g.r.tasks.Len() > 8 && !g.chance(4) {
+		return SealEntry(g.now), nil
+	}
 	if from == nil || g.chance(25) {
 		return SealEntry(g.now, encodeBatch(0, 0, g.leaderCommand(from))), nil
 	}
@@ -92,7 +95,7 @@ func (g *generator) commands(from *lease) []Command {
 	if len(g.r.entities) < 6 || g.chance(12) {
 		return []Command{g.management()}
 	}
-	r := pick(g, sortedValues(from.receivers)...)
+	r := pick(g, slices.Collect(from.receivers.from(0))...)
 	var command Command
 	switch roll := g.IntN(100); {
 	case roll < 30:
@@ -179,6 +182,10 @@ func (g *generator) management() Command {
 		return &PutRule{g.entity(Subscription).id, g.rule(), g.chance(4)}
 	case roll < 18:
 		return &DeleteRule{g.entity(Subscription).id, pick(g, filter.DefaultRuleName, g.rule().Name)}
+	case g.r.version >= Version2 && g.chance(2):
+		// Budgets near the present use refuse some of what follows, and not all.
+		return pick[Command](g, &SetMemoryBudget{}, &SetMemoryBudget{Bytes: g.r.memory + int64(g.IntN(40_000)) - 4000},
+			&SetDiskFull{}, &SetDiskFull{}, &SetDiskFull{"n1"})
 	default:
 		root := AccessRule{Name: RootRuleName, Rights: AllRights, PrimaryKey: g.name(), SecondaryKey: "s"}
 		return pick[Command](g, &Initialize{PrimaryKey: "p", SecondaryKey: "s", Seed: g.Uint64()}, &ReleaseHold{}, &RaiseVersion{1},
@@ -289,6 +296,11 @@ func (g *generator) other() Command {
 	sweep := &Sweep{
 		Queue: g.queue(), Action: pick(g, Purge, Redrive, Redrive, BatchDelete), DryRun: g.chance(5), Most: g.IntN(5),
 		Where: pick(g, "", "color = 'red'", "color > 1"),
+	}
+	for row := range g.r.ready.From(table.Key{}) {
+		if q := g.r.queueOfRun(row.Key.Run); q.sub == DeadLetterQueue && g.chance(8) {
+			sweep.Queue = QueueID{q.entity.id, q.sub}
+		}
 	}
 	moved := message.Message{Properties: message.Properties{SessionID: pick(g, message.Value{}, message.StringValue("a"))}, Body: []byte("moved")}
 	place := &Place{g.queue(), []Payload{{Inline: message.Append(nil, &moved)}}}

@@ -48,6 +48,8 @@ func (m *Machine) lanesOf(command Command, from *lease, lanes []laneID) []laneID
 		if len(lanes) > 0 {
 			return lanes
 		}
+		entity, _ := c.addressee()
+		return append(lanes, receivesOf(entity))
 	}
 	entity, id := Addressee(command)
 	if r := from.receiver(id); entity == 0 && r != nil {

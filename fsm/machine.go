@@ -30,6 +30,8 @@ type Machine struct {
 	snapshots uint64
 	reader    Reader
 	recent    effectSizes
+	// budgetShift shrinks the budgets of an entry, so that tests meet every break between steps with small inputs.
+	budgetShift uint8
 	progress
 }
 

@@ -39,7 +39,7 @@ func (m *meter) shareSpent() bool { return m.work >= m.shareEnd }
 func (m *meter) phaseLeft() int64 { return m.phaseEnd - m.work }
 
 func (m *Machine) beginPhase(budget int64) {
-	m.phaseEnd = m.work + budget
+	m.phaseEnd = m.work + budget>>m.budgetShift
 	if m.version < Version2 {
 		m.phaseEnd = math.MaxInt64
 	}
@@ -50,7 +50,7 @@ func (m *Machine) beginPhase(budget int64) {
 // beginShare gives the next of so many claimants an equal part of what is left of the phase.
 func (m *Machine) beginShare(claimants int, least int64) {
 	if m.version >= Version2 {
-		m.shareEnd = m.work + max(m.phaseLeft()/int64(claimants), least)
+		m.shareEnd = m.work + max(m.phaseLeft()/int64(claimants), least>>m.budgetShift)
 	}
 }
 

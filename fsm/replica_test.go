@@ -28,6 +28,21 @@ func newReplica(t testing.TB) *replica {
 	return &replica{Machine: New(blobs), t: t, blobs: blobs}
 }
 
+// setup is a machine version, and how finely it cuts work into steps.
+type setup struct {
+	name        string
+	version     uint32
+	budgetShift uint8
+}
+
+var setups = []setup{{"version-1", Version1, 0}, {"version-2", Version2, 0}, {"version-2-in-small-steps", Version2, 10}}
+
+func (s setup) newReplica(t testing.TB) *replica {
+	r := newReplica(t)
+	r.version, r.budgetShift = s.version, s.budgetShift
+	return r
+}
+
 func (r *replica) apply(index, term uint64, entry []byte) *Effects {
 	r.t.Helper()
 	effects, err := r.Apply(index, term, entry)
@@ -65,6 +80,7 @@ func (r *replica) restored() *replica {
 	if err != nil {
 		r.t.Fatal(err)
 	}
+	m.budgetShift = r.budgetShift
 	return &replica{Machine: m, t: r.t, blobs: blobs}
 }
 

@@ -2,7 +2,9 @@ package fsm
 
 import (
 	"fmt"
+	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,12 +18,23 @@ const start message.Time = 1_800_000_000_000
 
 // TestScenarios runs the files in testdata, whose language testdata/README.md describes.
 // Each step is also applied to a replica restored from a snapshot just before it.
+// A file must give the same output at every version, unless its name ends in the one that it is for.
 func TestScenarios(t *testing.T) {
-	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
-		if !strings.HasSuffix(path, ".txt") {
-			return
+	for _, setup := range setups {
+		t.Run(setup.name, func(t *testing.T) { testScenarios(t, setup) })
+	}
+}
+
+func testScenarios(t *testing.T, setup setup) {
+	files, err := filepath.Glob(filepath.Join("testdata", "*.txt"))
+	if err != nil || len(files) == 0 {
+		t.Fatalf("there are no scenarios: %v", err)
+	}
+	for _, path := range files {
+		if strings.Contains(path, ".v") && !strings.HasSuffix(path, fmt.Sprintf(".v%d.txt", setup.version)) {
+			continue
 		}
-		s := newScenario(t)
+		s := newScenario(t, setup)
 		datadriven.RunTest(t, path, func(_ *testing.T, d *datadriven.TestData) string {
 			words := []string{d.Cmd}
 			for _, argument := range d.CmdArgs {
@@ -34,7 +47,7 @@ func TestScenarios(t *testing.T) {
 			}
 			return strings.Join(s.output, "\n")
 		})
-	})
+	}
 }
 
 type stream struct {
@@ -66,8 +79,8 @@ type scenario struct {
 	output    []string
 }
 
-func newScenario(t *testing.T) *scenario {
-	s := &scenario{replica: newReplica(t), clock: start - 60_000, leader: 1, streams: map[string]*stream{}, links: map[string]scenarioReceiver{}}
+func newScenario(t *testing.T, setup setup) *scenario {
+	s := &scenario{replica: setup.newReplica(t), clock: start - 60_000, leader: 1, streams: map[string]*stream{}, links: map[string]scenarioReceiver{}}
 	s.register("n1")
 	s.register("n2")
 	s.clock = start
@@ -78,7 +91,7 @@ func (s *scenario) printf(format string, arguments ...any) {
 	s.output = append(s.output, fmt.Sprintf(format, arguments...))
 }
 
-func (s *scenario) commit(batches ...[]byte) *Effects {
+func (s *scenario) commitOne(batches ...[]byte) *Effects {
 	s.nextIndex++
 	entry, twin := SealEntry(s.clock, batches...), s.restored()
 	effects := s.apply(s.nextIndex, s.leader, entry)
@@ -86,6 +99,18 @@ func (s *scenario) commit(batches ...[]byte) *Effects {
 		s.t.Fatalf("a restored replica went another way:\n%+v\n%+v", effects, again)
 	}
 	s.audit()
+	return effects
+}
+
+// commit applies an entry and those that finish its work, and prints their effects as if they were one.
+func (s *scenario) commit(batches ...[]byte) *Effects {
+	effects := s.commitOne(batches...)
+	for due, found := s.NextDeadline(); found && due <= s.clock && s.version >= Version2; due, found = s.NextDeadline() {
+		more := s.commitOne()
+		effects.Outcomes, effects.Accepted = append(effects.Outcomes, more.Outcomes...), append(effects.Accepted, more.Accepted...)
+		effects.Grants, effects.Closed = append(effects.Grants, more.Grants...), append(effects.Closed, more.Closed...)
+	}
+	effects.Outcomes = slices.DeleteFunc(effects.Outcomes, func(outcome Outcome) bool { return outcome.Unfinished })
 	for _, outcome := range effects.Outcomes {
 		s.printResult(outcome.Result)
 	}
@@ -123,8 +148,6 @@ func (s *scenario) printResult(result Result) {
 		s.printf("until %s", since(value))
 	case int64, []int64:
 		s.printf("sequence %v", value)
-	case SweepResult:
-		s.printf("selected=%d skipped=%d done=%t", value.Selected, value.Skipped, value.Done)
 	}
 }
 

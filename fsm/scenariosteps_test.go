@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"fmt"
 	"reflect"
 	"slices"
 	"strconv"
@@ -128,9 +129,25 @@ func (s *scenario) run(st step) {
 		}
 	case "peek", "counts", "sessions", "blobs":
 		s.look(st)
+	case "purge", "redrive", "batch-delete":
+		s.sweep(s.node(st), s.command(st).(*Sweep))
 	default:
 		s.submit(s.node(st), s.command(st))
 	}
+}
+
+// sweep goes on after a step that ended with its entry's budget, as a client does.
+func (s *scenario) sweep(node string, sweep *Sweep) {
+	var sum SweepResult
+	for most := sweep.Most; !sum.Done && (most == 0 || sum.Selected < most); {
+		step, stepped := s.submit(node, sweep)[0].Result.Value.(SweepResult)
+		if !stepped {
+			return
+		}
+		sum.Selected, sum.Skipped, sum.Done = sum.Selected+step.Selected, sum.Skipped+step.Skipped, step.Done
+		sweep.From, sweep.Through, sweep.Most = step.Next, step.Through, max(sweep.Most-step.Selected, 0)
+	}
+	s.output = slices.Insert(s.output, 0, fmt.Sprintf("selected=%d skipped=%d done=%t", sum.Selected, sum.Skipped, sum.Done))
 }
 
 func (s *scenario) attach(st step) {
@@ -194,6 +211,10 @@ func (s *scenario) command(st step) Command {
 		return &Noop{}
 	case "initialize":
 		return &Initialize{Tier: Standard, PrimaryKey: "a", SecondaryKey: "b"}
+	case "memory-free":
+		return &SetMemoryBudget{Bytes: s.memory + number(first), Node: "n1"}
+	case "disk-full":
+		return &SetDiskFull{first}
 	case "release-hold":
 		return &ReleaseHold{}
 	case "create-queue", "create-topic", "create-subscription":

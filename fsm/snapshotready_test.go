@@ -34,7 +34,7 @@ func TestReadyRowsComeBackWhateverTheirValues(t *testing.T) {
 		// Without field names, so that a new field must be added here.
 		ready.Set(table.Key{Run: number(), Number: number()}, record{
 			BlobID(number()), BlobID(number()), message.Time(number()), message.Time(number()), int64(number()), sessionID(number()),
-			uint32(number()), uint32(number()), uint8(number()), Cause(random.IntN(int(CauseCount))), recordFlags(number()),
+			uint32(number()), uint32(number()), uint32(number()), uint8(number()), Cause(random.IntN(int(CauseCount))), recordFlags(number()),
 		})
 	}
 	readyRoundTrip(t, &ready)

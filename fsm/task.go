@@ -96,7 +96,10 @@ func (m *Machine) execute(command Command, from *lease, number uint64) (result R
 	lanes := m.lanesOf(command, from, buffer[:0])
 	m.spend(commandWork)
 	if len(lanes) == 0 {
-		return command.apply(m, from), true
+		if result = command.apply(m, from); result.rest != nil {
+			broken("a %T has no lane in which to go on", command)
+		}
+		return result, true
 	}
 	waiting := task{number: number}
 	if from != nil {

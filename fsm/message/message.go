@@ -7,6 +7,8 @@
 package message
 
 import (
+	"encoding/binary"
+	"math"
 	"slices"
 
 	"raftbus/fsm/codec"
@@ -133,11 +135,39 @@ func (p *Properties) code(c *codec.Coder) {
 	codec.Bytes(c, &p.Passthrough)
 }
 
-// AppendProperties appends the stored form of the properties alone.
+// AppendProperties appends the stored form of the properties alone, in the oldest layout that holds them.
+//
+// Bodies outlive upgrades, so each says which layout it has. That of version 1 begins with
+// the time to live, which is never negative. A later one begins with its version, negated.
 func AppendProperties(buffer []byte, p *Properties) []byte {
 	c := codec.Encoder(buffer)
 	p.code(c)
+	if version := c.Needed(); version > c.Version() {
+		c = codec.Encoder(binary.AppendVarint(buffer, -int64(version)))
+		c.SetVersion(version)
+		p.code(c)
+	}
 	return c.Buffer()
+}
+
+// newestLayout is the last machine version that changed the stored form.
+const newestLayout = 1
+
+// VersionOf is the machine version that a stored form needs.
+func VersionOf(stored []byte) uint32 {
+	first, _ := binary.Varint(stored)
+	return uint32(min(max(-first, 1), math.MaxUint32))
+}
+
+// decoderOf reads a stored form in its own layout.
+func decoderOf(stored []byte) *codec.Coder {
+	c, version := codec.Decoder(stored), VersionOf(stored)
+	if version > 1 {
+		codec.Int(c, new(int64))
+		c.Require(version <= newestLayout)
+		c.SetVersion(version)
+	}
+	return c
 }
 
 // Append appends the stored form of a whole message.
@@ -147,14 +177,14 @@ func Append(buffer []byte, m *Message) []byte {
 
 // DecodeProperties reads the properties from the start of a stored form. Passthrough shares stored.
 func DecodeProperties(stored []byte) (*Properties, error) {
-	p, c := new(Properties), codec.Decoder(stored)
+	p, c := new(Properties), decoderOf(stored)
 	p.code(c)
 	return p, c.Err()
 }
 
 // Decode reads a whole stored message. Body and Passthrough share stored.
 func Decode(stored []byte, into *Message) error {
-	c := codec.Decoder(stored)
+	c := decoderOf(stored)
 	*into = Message{}
 	into.code(c)
 	codec.Enum(c, &into.Format, Sections)
@@ -176,7 +206,7 @@ func (p *Properties) Head() Head { return Head{p.TimeToLive, p.ScheduledAt, p.Se
 // It passes over the other properties without keeping them, and fails wherever Decode would.
 func DecodeHead(stored []byte, head *Head) error {
 	const valuesAfterHead = 9
-	c := codec.Decoder(stored)
+	c := decoderOf(stored)
 	var (
 		count  uint64
 		format BodyFormat
