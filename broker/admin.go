@@ -78,7 +78,7 @@ func (c *Client) authorizeTargets(settings, previous *fsm.Settings) error {
 
 // Entity needs the Manage right. Its Settings include the entity's keys.
 func (c *Client) Entity(ctx context.Context, path fsm.Path) (fsm.EntityInfo, error) {
-	return c.resolve(ctx, path.Entity(), fsm.ManageRight)
+	return c.resolveWhole(ctx, path.Entity(), fsm.ManageRight)
 }
 
 // UpdateEntity has change edit the current Settings of the info that it is given, and stores them. change
@@ -135,7 +135,7 @@ func (c *Client) Entities(ctx context.Context, kind fsm.Kind, topic string, skip
 		err = fsm.EntityNotFound(topic)
 	}
 	if err == nil {
-		c.broker.cluster.View(func(m *fsm.Machine) { page = m.Entities(kind, parent.ID, skip, min(most, MaxPage)) })
+		err = c.broker.wholeViews.view(ctx, parent.ID, func(m *fsm.Machine) { page = m.Entities(kind, parent.ID, skip, min(most, MaxPage)) })
 	}
 	return page, err
 }

@@ -48,6 +48,7 @@ type Broker struct {
 
 	// Small sends have a budget of their own, so that large ones cannot hold them up.
 	smallSends, largeSends *budget
+	wholeViews             wholeViews
 	// transactions is for the operations of open transactions, and claims for the tokens that clients have presented.
 	transactions, claims *fairshare.Pool
 	lastID               atomic.Uint64
@@ -76,6 +77,7 @@ func New(c *cluster.Cluster, options Options) *Broker {
 	shares := options.MemoryLimit.Shares()
 	b := &Broker{
 		cluster: c, log: options.Logger, memory: shares,
+		wholeViews: wholeViews{cluster: c, waiting: map[*wholeView]struct{}{}},
 		smallSends: newBudget(int(shares.SmallSends)), largeSends: newBudget(int(shares.LargeSends)),
 		transactions: fairshare.NewPool(shares.Transactions), claims: fairshare.NewPool(shares.Connections / 8),
 		bodies: c.Bodies(), answers: newAllowance(shares.Outgoing/2, answerPatience), pins: newAllowance(maxPinnedBytes, pinPatience),

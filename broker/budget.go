@@ -1,37 +1,53 @@
 package broker
 
-import "sync"
+import (
+	"sync"
+
+	"raftbus/fsm"
+)
 
 // messageOverhead is charged for each message besides its bytes, so that empty ones are bounded too.
 const messageOverhead = 256
 
-// budget bounds bytes held. It admits one request beyond its limit, so that any size gets through.
+// budget bounds the bytes of unfinished sends. An entity may use no more than is still free, so the
+// senders to a slow topic wait and the others do not. It admits one request beyond that, so that any size gets through.
 type budget struct {
 	mu          sync.Mutex
 	room        sync.Cond
 	used, limit int
+	usedBy      map[fsm.EntityID]int
 }
 
 func newBudget(limit int) *budget {
-	b := &budget{limit: limit}
+	b := &budget{limit: limit, usedBy: map[fsm.EntityID]int{}}
 	b.room.L = &b.mu
 	return b
 }
 
-// take waits for room. Every holder gives its bytes back within the cluster's time limit for a command.
-func (b *budget) take(bytes int) {
+// take waits for room. An entity with nothing under way may also use a reserve of a quarter
+// of the limit, since a few requests of the largest size can leave nothing free.
+func (b *budget) take(entity fsm.EntityID, bytes int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for b.used >= b.limit {
+	for !b.admits(entity, bytes) {
 		b.room.Wait()
 	}
 	b.used += bytes
+	b.usedBy[entity] += bytes
 }
 
-func (b *budget) give(bytes int) {
+func (b *budget) admits(entity fsm.EntityID, bytes int) bool {
+	own, free := b.usedBy[entity], b.limit-b.used
+	return own < free || own == 0 && bytes <= free+b.limit/4
+}
+
+func (b *budget) give(entity fsm.EntityID, bytes int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.used -= bytes; b.used < b.limit {
-		b.room.Broadcast()
+	b.used -= bytes
+	b.usedBy[entity] -= bytes
+	if b.usedBy[entity] == 0 {
+		delete(b.usedBy, entity)
 	}
+	b.room.Broadcast()
 }

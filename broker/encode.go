@@ -50,7 +50,7 @@ func newMessageID() message.Value {
 }
 
 // encode checks messages and gives each its stored form, in buffer if that has room. It sets a missing MessageID.
-func (l sizeLimits) encode(buffer []byte, messages []*message.Message) ([]fsm.Payload, *Error) {
+func (l sizeLimits) encode(buffer []byte, messages []*message.Message, version uint32) ([]fsm.Payload, *Error) {
 	if len(messages) == 0 || len(messages) > MaxBatchMessages {
 		return nil, fsm.Errorf(fsm.InvalidArgument, "A batch must hold between 1 and %d messages.", MaxBatchMessages)
 	}
@@ -64,6 +64,9 @@ func (l sizeLimits) encode(buffer []byte, messages []*message.Message) ([]fsm.Pa
 		}
 		m.DeadLetterSource = message.Value{}
 		stored := message.Append(buffer[len(buffer):], m)
+		if message.VersionOf(stored) > version {
+			return nil, fsm.NeedsFinalize("A property of this message")
+		}
 		if len(stored) <= cap(buffer)-len(buffer) {
 			buffer = buffer[:len(buffer)+len(stored)]
 		}

@@ -92,7 +92,7 @@ type PeekQuery struct {
 // Peek lists messages in any state, in order, and locks nothing. Only an empty page shows that there are no more. It needs the Listen right.
 func (c *Client) Peek(ctx context.Context, path fsm.Path, query PeekQuery) (*Answer, error) {
 	b := c.broker
-	info, err := c.resolve(ctx, path, fsm.ListenRight)
+	info, err := c.resolveWhole(ctx, path, fsm.ListenRight)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +101,7 @@ func (c *Client) Peek(ctx context.Context, path fsm.Path, query PeekQuery) (*Ans
 	}
 	page := b.newAnswer()
 	for len(page.Messages) < min(query.Most, fsm.MaxPeekMessages) && page.hasRoom() {
-		added, err := b.peekOne(ctx, fsm.QueueID{Entity: info.ID, Sub: path.Sub}, query, page)
+		added, err := b.peekOne(ctx, fsm.QueueID{Entity: info.ID, Sub: path.Sub}, query, info.LastSequence, page)
 		if added != nil {
 			query.From = added.Sequence + 1
 		} else if err == nil || errors.Is(err, errNoRoomToAnswer) && len(page.Messages) > 0 {
@@ -118,9 +118,15 @@ func (c *Client) Peek(ctx context.Context, path fsm.Path, query PeekQuery) (*Ans
 }
 
 // peekOne adds the first message of a query to a page, and returns it. It returns neither that nor an error if there is none.
-func (b *Broker) peekOne(ctx context.Context, queue fsm.QueueID, query PeekQuery, page *Answer) (*Delivery, error) {
+func (b *Broker) peekOne(ctx context.Context, queue fsm.QueueID, query PeekQuery, through int64, page *Answer) (*Delivery, error) {
 	first := func(from int64) (envelopes []fsm.Envelope, refusal *Error) {
-		b.cluster.View(func(m *fsm.Machine) { envelopes, refusal = m.Peek(queue, query.SessionID, from, 1) })
+		b.cluster.View(func(m *fsm.Machine) {
+			envelopes, refusal = m.Peek(queue, query.SessionID, from, 1)
+			// What came after the peek began may be part of a send that is only half placed.
+			if len(envelopes) > 0 && envelopes[0].Sequence > through && m.Placing(queue.Entity) {
+				envelopes = nil
+			}
+		})
 		return envelopes, refusal
 	}
 	envelopes, refusal := first(query.From)

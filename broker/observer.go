@@ -36,6 +36,12 @@ func (b observer) Applied(s *cluster.Stream, effects *fsm.Effects) {
 		}
 	}
 	b.finishProbes()
+	b.wholeViews.retry()
+	// Until the stream has registered, this is a replay of what was logged before.
+	for i := 0; epoch != 0 && i < len(effects.IdleDeletions); i++ {
+		deleted := effects.IdleDeletions[i]
+		b.log.Warn("audit", "action", "auto-delete", "target", deleted.Path.String(), "messages", deleted.Messages, "reason", "it was idle for its AutoDeleteOnIdle")
+	}
 	b.reviewer.note(effects.Changed, effects.AccessChanged)
 }
 
@@ -69,6 +75,7 @@ func (b observer) StreamEnded(s *cluster.Stream) {
 	}
 	// A snapshot install skips effects, so whatever they would have said is read from the state.
 	b.reviewer.note(nil, true)
+	b.wholeViews.retry()
 }
 
 func (b *Broker) allReceivers() []*Receiver {
@@ -101,7 +108,7 @@ func (b *Broker) Resume() { b.draining.Store(false) }
 // Flush waits until no client's command is pending, or ctx ends. Call it once the links are closed, so that their sessions are free.
 func (b *Broker) Flush(ctx context.Context) {
 	b.failedSignIns.flush()
-	if b.pending.Load() > 0 {
-		_ = b.barrier(ctx) // without a quorum there is nothing more to wait for
+	// Without a quorum there is nothing more to wait for. With one, a barrier can overtake a command that takes many steps.
+	for b.pending.Load() > 0 && b.barrier(ctx) == nil && b.cluster.Stream().Unfinished() && pause(ctx) {
 	}
 }

@@ -22,15 +22,15 @@ func (c *Client) Place(ctx context.Context, path fsm.Path, messages []*message.M
 	if refusal != nil {
 		return refusal
 	}
-	payloads, refusal := limits.encode(nil, messages)
+	payloads, refusal := limits.encode(nil, messages, b.MachineVersion())
 	if refusal != nil {
 		return refusal
 	}
 	command, size := &fsm.Place{Queue: fsm.QueueID{Entity: info.ID, Sub: path.Sub}, Messages: payloads}, cost(payloads)
 	_, err = await(ctx, func(done func(any, error)) {
-		b.largeSends.take(size)
+		b.largeSends.take(info.ID, size)
 		b.submitStaged(b.cluster.Stream(), command, pointersTo(payloads), func(_ any, err error) {
-			b.largeSends.give(size)
+			b.largeSends.give(info.ID, size)
 			done(nil, err)
 		})
 	})

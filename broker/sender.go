@@ -26,7 +26,9 @@ type Sender struct {
 	viaPath     *fsm.Path
 	entity, via fsm.EntityID
 	limits      sizeLimits
-	onClosed    func(*Error)
+	// detectsByPartition is set if the partition key is part of what makes a duplicate.
+	detectsByPartition bool
+	onClosed           func(*Error)
 
 	// closed is why the sender takes no more messages, or nil.
 	closed   atomic.Pointer[Error]
@@ -53,6 +55,7 @@ func (c *Client) OpenSender(ctx context.Context, path fsm.Path, options SenderOp
 		return nil, err
 	}
 	s := &Sender{client: c, path: path, viaPath: options.Via, entity: info.ID, limits: b.limitsOf(&info), onClosed: options.OnClosed}
+	s.detectsByPartition = info.Settings.EnablePartitioning && info.Settings.RequiresDuplicateDetection
 	if options.Via != nil {
 		via, err := c.resolve(ctx, *options.Via, fsm.SendRight)
 		if err != nil {
@@ -110,9 +113,9 @@ func (s *Sender) send(messages []*message.Message, numbered bool, done func(any,
 	if large {
 		allowance = b.largeSends
 	}
-	allowance.take(size)
+	allowance.take(s.entity, size)
 	finished := func(value any, err error) {
-		allowance.give(size)
+		allowance.give(s.entity, size)
 		done(value, err)
 	}
 
@@ -142,8 +145,22 @@ func (s *Sender) command(buffer []byte, messages []*message.Message) (*fsm.Send,
 	if err := s.client.broker.admitSend(); err != nil {
 		return nil, err
 	}
-	payloads, err := s.limits.encode(buffer, messages)
+	version := s.client.broker.MachineVersion()
+	if s.detectsByPartition && version == fsm.Version1 {
+		keyBySession(messages)
+	}
+	payloads, err := s.limits.encode(buffer, messages, version)
 	return &fsm.Send{Entity: s.entity, Via: s.via, Messages: payloads}, err
+}
+
+// keyBySession makes the session id the partition key of messages that have none, as it is on Service Bus.
+// Version 1 of the machine does not, and would drop one MessageId in two sessions as a duplicate.
+func keyBySession(messages []*message.Message) {
+	for _, m := range messages {
+		if m.PartitionKey.IsNull() {
+			m.PartitionKey = m.SessionID
+		}
+	}
 }
 
 func (s *Sender) workOffBacklog(next queuedSend) {

@@ -125,9 +125,9 @@ func (r *Receiver) SetSessionState(ctx context.Context, state []byte) error {
 		return err
 	}
 	_, err = await(ctx, func(done func(any, error)) {
-		b.largeSends.take(size)
+		b.largeSends.take(r.queue.Entity, size)
 		b.submitStaged(r.stream, command, []*fsm.Payload{&command.State}, func(_ any, err error) {
-			b.largeSends.give(size)
+			b.largeSends.give(r.queue.Entity, size)
 			done(nil, err)
 		})
 	})

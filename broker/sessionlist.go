@@ -40,7 +40,7 @@ func (q *SessionQuery) picks(session *fsm.SessionInfo) bool {
 // Sessions needs the Listen right. A page that skips to where this client's last one ended goes on from
 // that one's last id. So a listing has every session that exists throughout it, once, however many others come and go.
 func (c *Client) Sessions(ctx context.Context, path fsm.Path, query SessionQuery) ([]fsm.SessionInfo, error) {
-	info, err := c.resolve(ctx, path, fsm.ListenRight)
+	info, err := c.resolveWhole(ctx, path, fsm.ListenRight)
 	if err != nil {
 		return nil, err
 	}

@@ -21,6 +21,7 @@ const (
 
 var (
 	errTransactionOver    = fsm.Errorf(TransactionEnded, "The transaction has already been committed or rolled back.")
+	errTooManyOperations  = fsm.Errorf(fsm.QuotaExceeded, "A transaction can hold at most %d operations.", maxTransactionOperations)
 	errTransactionTimeout = fsm.Errorf(TransactionEnded, "The transaction timed out: it must end within 2 minutes.")
 )
 
@@ -64,7 +65,7 @@ func (t *Transaction) add(refusal error, path fsm.Path, right fsm.Rights, bytes 
 		refusal = t.ended
 	case refusal != nil:
 	case t.operations >= maxTransactionOperations:
-		refusal = fsm.Errorf(fsm.QuotaExceeded, "A transaction can hold at most %d operations.", maxTransactionOperations)
+		refusal = errTooManyOperations
 	case !t.client.transactionShare.TakeAnySize(int64(bytes)):
 		refusal = fsm.Errorf(Busy, "This node's open transactions already hold %d bytes. Try again.", t.client.broker.memory.Transactions)
 	default:
@@ -128,7 +129,9 @@ func (t *Transaction) Schedule(ctx context.Context, path fsm.Path, messages []*m
 func (t *Transaction) CancelScheduled(ctx context.Context, path fsm.Path, sequences []int64) error {
 	command, err := t.client.cancellation(ctx, path, slices.Clone(sequences))
 	return t.add(err, path, fsm.SendRight, 8*len(sequences)+messageOverhead, func() *Error {
-		t.operations += len(sequences)
+		if t.operations += len(sequences); t.operations > maxTransactionOperations {
+			return errTooManyOperations
+		}
 		t.command.Cancels = append(t.command.Cancels, *command)
 		return nil
 	})

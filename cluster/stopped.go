@@ -50,7 +50,15 @@ func (s *Stopped) storeOptions() snapshots.Options {
 // ReadStopped reads a data folder, or one that a node has set aside, and changes nothing in it.
 // Its working files go to the system's temporary folder.
 func ReadStopped(ctx context.Context, dataDir string) (*Stopped, error) {
-	return openStopped(ctx, dataDir, os.TempDir(), lockForReading)
+	s, err := openStopped(ctx, dataDir, os.TempDir(), lockForReading)
+	// A message that was on its way into a topic's subscriptions is in no queue until its copies are placed.
+	for err == nil && s.Machine.Unfinished() {
+		empty := &raft.Log{Index: s.reached.Index + 1, Term: s.reached.Term, Type: raft.LogCommand, Data: fsm.SealEntry(s.Machine.Now())}
+		if err = cmp.Or(ctx.Err(), s.apply(empty)); err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
+	}
+	return s, err
 }
 
 // SetAsideFolders lists the earlier data that a data folder holds beside its own.

@@ -211,6 +211,13 @@ func (s *Stream) takeOutcome(outcome *fsm.Outcome) error {
 	return nil
 }
 
+// Unfinished reports whether the machine is still working on a command that the log has.
+func (s *Stream) Unfinished() bool {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return len(s.unfinished) > 0
+}
+
 // stall adds a span to the wait of the pending commands, and returns their whole wait.
 func (s *Stream) stall(span time.Duration) time.Duration {
 	s.mutex.Lock()

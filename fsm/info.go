@@ -46,10 +46,12 @@ type EntityInfo struct {
 	// Counts is indexed by SubQueue. Main includes the scheduled messages.
 	Counts [TransferDeadLetterQueue + 1]Counts
 	// OldestAt is when the first message of each sub-queue was enqueued, or zero. Scheduled messages do not count.
-	OldestAt  [TransferDeadLetterQueue + 1]message.Time
-	Sessions  int64
-	Receivers int
-	Totals    Totals
+	OldestAt [TransferDeadLetterQueue + 1]message.Time
+	// LastSequence is the highest sequence number given out so far.
+	LastSequence int64
+	Sessions     int64
+	Receivers    int
+	Totals       Totals
 
 	// These are a topic's.
 	Subscriptions, SQLFilters, CorrelationFilters int
@@ -84,7 +86,7 @@ func (m *Machine) describe(e *entity) EntityInfo {
 		ID: e.id, Kind: e.kind, Path: e.path(), Settings: e.settings, Revision: e.revision,
 		CreatedAt: e.createdAt, UpdatedAt: e.updatedAt, AccessedAt: e.accessedAt,
 		MemoryBytes: e.memory, SizeInBytes: e.size, QuotaMegabytes: m.quotaMegabytes(e.top()),
-		Sessions: e.sessions, Receivers: e.receivers.len(), Totals: e.totals, Subscriptions: e.subscriptions,
+		LastSequence: e.lastSequence, Sessions: e.sessions, Receivers: e.receivers.len(), Totals: e.totals, Subscriptions: e.subscriptions,
 	}
 	info.SQLFilters, info.CorrelationFilters = e.index.Counts()
 	for sub := range info.Counts {

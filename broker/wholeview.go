@@ -1,0 +1,80 @@
+package broker
+
+import (
+	"context"
+	"sync"
+
+	"raftbus/cluster"
+	"raftbus/fsm"
+)
+
+// wholeViews lets reads see all of a send or none of it. A large send is placed over many
+// entries, so a read that meets one waits for the entry that finishes it, and runs right after that.
+type wholeViews struct {
+	cluster *cluster.Cluster
+
+	mu      sync.Mutex
+	waiting map[*wholeView]struct{}
+}
+
+type wholeView struct {
+	entity fsm.EntityID
+	read   func(*fsm.Machine)
+	done   chan struct{}
+}
+
+// view runs read on a state in which no send to the entity, or to its topic, is half placed.
+func (w *wholeViews) view(ctx context.Context, entity fsm.EntityID, read func(*fsm.Machine)) error {
+	v := &wholeView{entity, read, make(chan struct{})}
+	if w.try(v) {
+		return nil
+	}
+	w.mu.Lock()
+	w.waiting[v] = struct{}{}
+	w.mu.Unlock()
+	// The last entry may have come before this view was listed.
+	w.retry()
+	select {
+	case <-v.done:
+		return nil
+	case <-ctx.Done():
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		delete(w.waiting, v)
+		return errTimedOut
+	}
+}
+
+func (w *wholeViews) try(v *wholeView) (done bool) {
+	w.cluster.View(func(m *fsm.Machine) {
+		if done = !m.Placing(v.entity); done {
+			v.read(m)
+		}
+	})
+	return done
+}
+
+// retry runs after every entry.
+func (w *wholeViews) retry() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for v := range w.waiting {
+		if w.try(v) {
+			delete(w.waiting, v)
+			close(v.done)
+		}
+	}
+}
+
+// resolveWhole is resolve for a caller that goes on to show the entity's messages or counts.
+func (c *Client) resolveWhole(ctx context.Context, path fsm.Path, rights fsm.Rights) (fsm.EntityInfo, error) {
+	info, err := c.resolve(ctx, path, rights)
+	if err != nil {
+		return info, err
+	}
+	var missing *Error
+	if err := c.broker.wholeViews.view(ctx, info.ID, func(m *fsm.Machine) { info, missing = m.Lookup(path) }); err != nil {
+		return fsm.EntityInfo{}, err
+	}
+	return info, plain(missing)
+}
