@@ -47,6 +47,12 @@ func (a Answer) Condition() string {
 	return ""
 }
 
+// LeavesUnknown reports whether a request that failed with this condition may still have taken effect.
+// Every other error is a promise that nothing was done.
+func LeavesUnknown(condition string) bool {
+	return condition == "com.microsoft:timeout" || condition == "amqp:link:detach-forced" || condition == "amqp:internal-error"
+}
+
 // Description is the text of a rejection, or empty.
 func (a Answer) Description() string {
 	if a.Outcome != wire.Rejected || len(a.Fields) == 0 {

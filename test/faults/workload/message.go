@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"raftbus/test/faults/history"
+	"raftbus/test/faults/lean"
 	"raftbus/transport/amqp/amqptest"
 	"raftbus/transport/amqp/wire"
 )
@@ -97,12 +98,11 @@ var outcomes = map[history.Action][]byte{
 	history.DeadLetter: amqptest.Encode(amqptest.Composite(wire.Rejected, amqptest.Composite(wire.Error, amqptest.Symbol("com.microsoft:dead-letter")))),
 }
 
-// outcomeOf takes every error as a promise that nothing was done, except those that say otherwise.
 func outcomeOf(condition string) history.Outcome {
-	switch condition {
-	case "":
+	switch {
+	case condition == "":
 		return history.Acknowledged
-	case "com.microsoft:timeout", "amqp:link:detach-forced", "amqp:internal-error":
+	case lean.LeavesUnknown(condition):
 		return history.Unknown
 	}
 	return history.Refused
