@@ -59,6 +59,9 @@ type Broker struct {
 	// aheadBytes is what receive-and-delete has removed and not yet handed over, over all receivers.
 	aheadBytes atomic.Int64
 	probes     probes
+	guard      *guard
+	// memoryRefusals counts the requests that were refused for lack of memory.
+	memoryRefusals atomic.Int64
 	// pending counts commands that clients wait for.
 	pending atomic.Int64
 
@@ -76,7 +79,7 @@ type Broker struct {
 func New(c *cluster.Cluster, options Options) *Broker {
 	shares := options.MemoryLimit.Shares()
 	b := &Broker{
-		cluster: c, log: options.Logger, memory: shares,
+		cluster: c, log: options.Logger, memory: shares, guard: newGuard(c),
 		wholeViews: wholeViews{cluster: c, waiting: map[*wholeView]struct{}{}},
 		smallSends: newBudget(int(shares.SmallSends)), largeSends: newBudget(int(shares.LargeSends)),
 		transactions: fairshare.NewPool(shares.Transactions), claims: fairshare.NewPool(shares.Connections / 8),
@@ -97,6 +100,9 @@ func New(c *cluster.Cluster, options Options) *Broker {
 
 // Memory is how the node's memory limit is divided.
 func (b *Broker) Memory() memory.Shares { return b.memory }
+
+// MemoryRefusals counts this node's requests that were refused for lack of memory.
+func (b *Broker) MemoryRefusals() int64 { return b.memoryRefusals.Load() }
 
 // NewKey makes a key for an access rule.
 func NewKey() string {

@@ -15,9 +15,33 @@ func (b *Broker) reply(done func(value any, err error)) func(fsm.Result, error) 
 		if err != nil {
 			done(nil, AsError(err))
 		} else {
-			done(result.Value, plain(result.Err))
+			done(result.Value, b.counted(result.Err))
 		}
 		b.pending.Add(-1)
+	}
+}
+
+// counted is plain for a refusal that the metrics may count.
+func (b *Broker) counted(refusal *Error) error {
+	if refusal.LacksMemory() {
+		b.memoryRefusals.Add(1)
+	}
+	return plain(refusal)
+}
+
+// guarded has the guard admit a command, and wraps its callback. If that gives nil, done has had the refusal.
+func (b *Broker) guarded(command fsm.Command, done func(any, error)) func(any, error) {
+	finished, refusal := b.guard.admit(command)
+	switch {
+	case refusal != nil:
+		done(nil, b.counted(refusal))
+		return nil
+	case finished == nil:
+		return done
+	}
+	return func(value any, err error) {
+		finished()
+		done(value, err)
 	}
 }
 
@@ -38,7 +62,11 @@ func await(ctx context.Context, start func(done func(any, error))) (any, error) 
 }
 
 func (b *Broker) do(ctx context.Context, stream *cluster.Stream, command fsm.Command) (any, error) {
-	return await(ctx, func(done func(any, error)) { stream.Submit(command, b.reply(done)) })
+	return await(ctx, func(done func(any, error)) {
+		if done = b.guarded(command, done); done != nil {
+			stream.Submit(command, b.reply(done))
+		}
+	})
 }
 
 // as gives a command's answer the type that the command documents.

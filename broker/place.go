@@ -28,6 +28,9 @@ func (c *Client) Place(ctx context.Context, path fsm.Path, messages []*message.M
 	}
 	command, size := &fsm.Place{Queue: fsm.QueueID{Entity: info.ID, Sub: path.Sub}, Messages: payloads}, cost(payloads)
 	_, err = await(ctx, func(done func(any, error)) {
+		if done = b.guarded(command, done); done == nil {
+			return
+		}
 		b.largeSends.take(info.ID, size)
 		b.submitStaged(b.cluster.Stream(), command, pointersTo(payloads), func(_ any, err error) {
 			b.largeSends.give(info.ID, size)

@@ -109,6 +109,9 @@ func (s *Sender) send(messages []*message.Message, numbered bool, done func(any,
 	}
 	command.Numbered = numbered
 	b := s.client.broker
+	if done = b.guarded(command, done); done == nil {
+		return
+	}
 	large, allowance, size := slices.ContainsFunc(command.Messages, needsStaging), b.smallSends, cost(command.Messages)
 	if large {
 		allowance = b.largeSends

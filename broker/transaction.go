@@ -241,6 +241,10 @@ func (t *Transaction) Commit(ctx context.Context) error {
 		stream = b.cluster.Stream()
 	}
 	_, err := await(ctx, func(done func(any, error)) {
+		if done = b.guarded(&command, done); done == nil {
+			t.client.transactionShare.Give(int64(bytes))
+			return
+		}
 		b.submitStaged(stream, &command, payloads, func(_ any, err error) {
 			t.client.transactionShare.Give(int64(bytes))
 			done(nil, err)

@@ -72,6 +72,7 @@ type Cluster struct {
 	notebook   notebook
 	comparison comparison
 	disk       disk
+	budgets    *budgetKeeper
 	// questions holds the functions given to Answer, by name.
 	questions sync.Map
 
@@ -95,6 +96,7 @@ func Open(config Config) (*Cluster, error) {
 	c.regions.superseded, c.regions.hold.progress = newSignal(), newSignal()
 	c.regions.hold.maxLag.Store(int64(NoMaxLag))
 	c.throttle = newThrottle(c.logger)
+	c.budgets = newBudgetKeeper(c)
 	c.metrics = newMetrics(c)
 	c.running, c.stop = context.WithCancel(context.Background())
 	c.stream.Store(newStream(c))
@@ -146,7 +148,7 @@ func (c *Cluster) start() (err error) {
 	for _, task := range []func(context.Context){c.keepMembership, c.watchProgress, c.tendLog, c.reclaimBodies, c.scrubLog, c.scrubSnapshot} {
 		c.tasks.Go(func() { task(c.running) })
 	}
-	for _, watch := range []func(context.Context){c.watchFiles, c.watchDisk, c.keepNotes, c.hashStates} {
+	for _, watch := range []func(context.Context){c.watchFiles, c.watchDisk, c.budgets.run, c.keepNotes, c.hashStates} {
 		c.tasks.Go(func() { watch(c.running) })
 	}
 	for _, task := range c.regionTasks() {

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -28,6 +29,22 @@ type disk struct {
 // RoomForSends is nil unless a voter's disk is nearly full, or at a maximum lag of 0 a replica's. It is cheap enough to ask for every send.
 func (c *Cluster) RoomForSends() *fsm.Error { return c.disk.refusal.Load() }
 
+// DiskRoom is the free space above the reserve on this node's disk. One that cannot be measured is taken to have room.
+func (c *Cluster) DiskRoom() int64 {
+	usage, err := c.config.measureDisk(c.folder.path)
+	if err != nil {
+		return math.MaxInt64
+	}
+	return int64(usage.AvailBytes) - c.disk.reserve.Load()
+}
+
+func (c Config) measureDisk(path string) (vfs.DiskUsage, error) {
+	if c.diskUsage != nil {
+		return c.diskUsage(path)
+	}
+	return vfs.Default.GetDiskUsage(path)
+}
+
 func mebibytes(size int64) string { return fmt.Sprintf("%d MiB", size>>20) }
 
 // workingRoom is what any node needs: the log between two snapshots with its tail, and the bodies that are still in memory.
@@ -46,12 +63,8 @@ func (c *Cluster) diskReserve(diskBytes int64) int64 {
 
 // watchDisk tells the cluster when this node's disk is low, and refuses sends while any voter's is.
 func (c *Cluster) watchDisk(ctx context.Context) {
-	measure := c.config.diskUsage
-	if measure == nil {
-		measure = vfs.Default.GetDiskUsage
-	}
 	for {
-		if usage, err := measure(c.folder.path); err != nil {
+		if usage, err := c.config.measureDisk(c.folder.path); err != nil {
 			c.throttle.warn("cannot measure the free disk space", "error", err)
 		} else {
 			c.noteFreeSpace(int64(usage.AvailBytes), c.diskReserve(int64(usage.TotalBytes)))
@@ -77,7 +90,9 @@ func (c *Cluster) noteFreeSpace(free, reserve int64) {
 func (c *Cluster) shareLowDisks() {
 	var stored []byte
 	var leases []fsm.Lease
+	var inForce string
 	c.View(func(machine *fsm.Machine) {
+		inForce = machine.DiskFull()
 		if stored = machine.ClusterValue(lowDisksKey); stored != nil {
 			leases = machine.Leases()
 		}
@@ -100,11 +115,15 @@ func (c *Cluster) shareLowDisks() {
 		}
 	}
 	var refusal *fsm.Error
+	full := strings.Join(names, " and ")
 	if len(names) > 0 {
-		refusal = fsm.Errorf(fsm.QuotaExceeded, "The disk of node %s is nearly full, so the namespace accepts no messages. "+
-			"Sends resume once messages are received or purged, or the disk is enlarged.", strings.Join(names, " and "))
+		refusal = fsm.DiskFullError(full)
 	}
 	c.disk.refusal.Store(refusal)
+	tellsMachine := full != inForce && c.MachineVersion() >= fsm.Version2 && c.Role() == RoleLeader
+	if tellsMachine && c.standing.hasRegistered() && c.disk.reporting.CompareAndSwap(false, true) {
+		c.Stream().Submit(&fsm.SetDiskFull{Nodes: full}, func(fsm.Result, error) { c.disk.reporting.Store(false) })
+	}
 	outdated := slices.Contains(listed, c.NodeID()) != slices.Contains(ids, c.NodeID())
 	if outdated && c.standing.hasRegistered() && c.disk.reporting.CompareAndSwap(false, true) {
 		// If another node changes the list first, the next tick tries again.

@@ -64,6 +64,13 @@ func newMetrics(c *Cluster) *metrics {
 		usage, _ := vfs.Default.GetDiskUsage(c.folder.path)
 		return float64(usage.TotalBytes)
 	})
+	m.gauge("raftbus_memory_limit_bytes", "The memory that this node may use.", nil, func() float64 { return float64(c.config.MemoryLimit) })
+	m.gauge("raftbus_memory_budget_bytes", "The memory that the state may take, on the node that has least.", nil, func() float64 {
+		return float64(c.budgets.status().BudgetBytes)
+	})
+	m.gauge("raftbus_memory_state_bytes", "The estimated memory of messages, sessions, rules and entities.", nil, func() float64 {
+		return float64(c.budgets.status().StateBytes)
+	})
 	m.all = append(m.all, regionMetrics{c})
 	return m
 }

@@ -34,7 +34,8 @@ type Status struct {
 	// Unfinalized means that a node runs a release with a later machine version, whose features wait for FinalizeUpgrade.
 	Unfinalized bool `json:"unfinalized"`
 	// Held means that the cluster was restored, and that expiry, schedules and auto-delete wait for ReleaseHold.
-	Held bool `json:"held"`
+	Held   bool         `json:"held"`
+	Memory MemoryStatus `json:"memory"`
 	// Nodes are sorted by name.
 	Nodes []NodeStatus `json:"nodes"`
 }
@@ -69,7 +70,7 @@ func (c *Cluster) Status(ctx context.Context) Status {
 	if _, isMember := findMember(members, c.NodeID()); !isMember {
 		members = append(members, c.self())
 	}
-	status := Status{ClusterID: c.ID(), Node: c.Name(), Term: leader.term, Generation: c.Generation()}
+	status := Status{ClusterID: c.ID(), Node: c.Name(), Term: leader.term, Generation: c.Generation(), Memory: c.budgets.status()}
 	if err := c.Serving(); err != nil {
 		status.Problem = err.Error()
 	}

@@ -20,6 +20,8 @@ x-node: &node
     start_period: 1m
   restart: unless-stopped
   stop_grace_period: 30s
+  # The node finds this limit by itself, and refuses sends before it is reached.
+  mem_limit: ${RAFTBUS_NODE_MEMORY:-2g}
   read_only: true
   tmpfs: ["/tmp:mode=1777"]
   cap_drop: [ALL]

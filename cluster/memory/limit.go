@@ -42,6 +42,17 @@ func Detect(nodes int) Limit {
 	return max(Limit(least), Least)
 }
 
+// LeftForGo returns how much of the data rlimit the Go runtime may use, given what it has mapped so far.
+// Unlike a cgroup, an rlimit counts memory that is never touched, such as the 8 MiB stack of each
+// thread in a build with cgo, and an allocation past it ends the process at once.
+func LeftForGo(mapped int64) int64 {
+	limit := dataRlimit()
+	if limit >= uint64(most) {
+		return math.MaxInt64
+	}
+	return int64(limit-limit/8) - max(dataBytes()-mapped, 0)
+}
+
 // OrDetected returns the limit, or this process's own if none is set.
 func (l Limit) OrDetected() Limit {
 	if l == 0 {

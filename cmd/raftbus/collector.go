@@ -16,17 +16,20 @@ type heapSample struct {
 	allocated, live int64
 	// overhead is memory that no collection frees: stacks and the runtime's own tables.
 	overhead int64
+	// mapped is all that the runtime has from the system, in use or not.
+	mapped int64
 }
 
 func sampleHeap() heapSample {
 	samples := []metrics.Sample{
-		{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"},
+		{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/total:bytes"},
 		{Name: "/memory/classes/heap/unused:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"},
 		{Name: "/memory/classes/metadata/other:bytes"}, {Name: "/memory/classes/metadata/mspan/inuse:bytes"}, {Name: "/memory/classes/other:bytes"},
 	}
 	metrics.Read(samples)
 	heap := heapSample{allocated: int64(samples[0].Value.Uint64()), live: max(int64(samples[1].Value.Uint64()), 4<<20)}
-	for _, sample := range samples[2:] {
+	heap.mapped = int64(samples[2].Value.Uint64())
+	for _, sample := range samples[3:] {
 		heap.overhead += int64(sample.Value.Uint64())
 	}
 	return heap
@@ -60,13 +63,14 @@ func paceCollector(ctx context.Context, limit memory.Limit) {
 	)
 	setsLimit, setsPercent := os.Getenv("GOMEMLIMIT") == "", os.Getenv("GOGC") == ""
 	share := limit.Shares().Runtime
+	softLimit := min(share, memory.LeftForGo(sampleHeap().mapped))
 	if setsLimit {
-		debug.SetMemoryLimit(share)
+		debug.SetMemoryLimit(softLimit)
 	}
 	ticks := time.NewTicker(interval)
 	defer ticks.Stop()
 	var before int64
-	softLimit, percent, quiet := share, 100, quietIntervals
+	percent, quiet := 100, quietIntervals
 	for {
 		select {
 		case <-ticks.C:
@@ -77,7 +81,7 @@ func paceCollector(ctx context.Context, limit memory.Limit) {
 		allocated := heap.allocated - before
 		before = heap.allocated
 		// Each setter stops the world for a moment, so neither is called without a change.
-		if wanted := heap.softLimit(share); setsLimit && wanted != softLimit {
+		if wanted := heap.softLimit(min(share, memory.LeftForGo(heap.mapped))); setsLimit && wanted != softLimit {
 			softLimit = wanted
 			debug.SetMemoryLimit(softLimit)
 		}

@@ -42,6 +42,7 @@ func printStatus(status api.Status) error {
 		{"Cluster", cmp.Or(status.ClusterID, "not formed yet")},
 		{"Leader", cmp.Or(status.Leader, "none")},
 		{"Can lose", fmt.Sprintf("%d more of its voters", status.FailureTolerance)},
+		{"Memory", memoryLine(status.Memory)},
 		{"As seen by", status.Node},
 	}
 	summary = append(summary, advice(status)...)
@@ -77,6 +78,17 @@ func printStatus(status api.Status) error {
 		rows = append(rows, []string{node.Name, node.Role, state, cmp.Or(node.Region, "-"), node.Address, applied, lag, cmp.Or(node.Version, "-")})
 	}
 	return printTable(rows)
+}
+
+func memoryLine(memory cluster.MemoryStatus) string {
+	if memory.BudgetBytes == 0 {
+		return "not reported by this node's release"
+	}
+	line := fmt.Sprintf("messages and entities take %d of the %d MiB that %s has for them", memory.StateBytes>>20, memory.BudgetBytes>>20, memory.LimitedBy)
+	if memory.StateBytes > memory.BudgetBytes {
+		line += ": nothing can be added until some are received, purged or deleted"
+	}
+	return line
 }
 
 // advice says what the cluster is waiting for an operator to do.

@@ -86,7 +86,9 @@ spec:
             # Time for the service to stop sending new clients here.
             preStop: {sleep: {seconds: 3}}
           resources:
-            requests: {cpu: "1", memory: 1Gi}
+            requests: {cpu: "1", memory: 2Gi}
+            # The node finds this limit by itself, and refuses sends before it is reached.
+            limits: {memory: 2Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

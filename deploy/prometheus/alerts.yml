@@ -59,6 +59,17 @@ groups:
           summary: '{{ $labels.entity }} is {{ $value | humanizePercentage }} full'
           description: A full entity refuses sends. Drain it and its dead letters, or raise MaxSizeInMegabytes.
 
+      - alert: RaftbusEntityNearMemoryShare
+        # An entity is refused once it uses as much as is still free, less a reserve.
+        expr: >
+          quantile by (job, entity) (0.5, raftbus_entity_memory_bytes{entity!~".+/Subscriptions/[^/]+"})
+            > on (job) group_left 0.6 * quantile by (job) (0.5, raftbus_memory_budget_bytes - raftbus_memory_state_bytes)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.entity }} takes {{ $value | humanize1024 }}B of memory, which is near its share'
+          description: Its sends will be refused. Drain or purge the largest entities, or give the nodes more memory.
+
   - name: raftbus-cluster
     rules:
       - alert: RaftbusNoQuorum
@@ -126,6 +137,13 @@ groups:
         annotations:
           summary: 'The upgrade of {{ $labels.job }} has not been finalized for a day'
           description: The new release's features and safeguards are off. Upgrade every node and run raftbus upgrade finalize, or roll back.
+
+      - alert: RaftbusMemoryRefusals
+        expr: sum by (job) (increase(raftbus_memory_refusals_total[10m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.job }} refuses requests for lack of memory'
+          description: Receiving, purging and deleting still work. raftbus_entity_memory_bytes shows what takes the memory.
 
       - alert: RaftbusCertificateExpiring
         expr: raftbus_certificate_expiry_timestamp_seconds - time() < 14 * 86400

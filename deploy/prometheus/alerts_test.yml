@@ -265,6 +265,33 @@ tests:
               description: The new release's features and safeguards are off. Upgrade every node and run raftbus upgrade finalize, or roll back.
       - {eval_time: 31h, alertname: RaftbusUpgradeNotFinalized, exp_alerts: []}
 
+  - name: a topic that nears its share of the memory, and is then refused
+    interval: 1m
+    input_series:
+      - {series: 'raftbus_memory_budget_bytes{job="bus", instance="n1"}', values: 10240x20}
+      - {series: 'raftbus_memory_state_bytes{job="bus", instance="n1"}', values: 2148x4 4196x15}
+      - {series: 'raftbus_entity_memory_bytes{job="bus", instance="n1", entity="events"}', values: 2048x4 4096x15}
+      - {series: 'raftbus_entity_memory_bytes{job="bus", instance="n1", entity="events/Subscriptions/audit"}', values: 2000x4 4000x15}
+      - {series: 'raftbus_entity_memory_bytes{job="bus", instance="n1", entity="orders"}', values: 100x20}
+      - {series: 'raftbus_memory_refusals_total{job="bus", instance="n1"}', values: 0x14 3x5}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RaftbusEntityNearMemoryShare, exp_alerts: []}
+      - eval_time: 11m
+        alertname: RaftbusEntityNearMemoryShare
+        exp_alerts:
+          - exp_labels: {job: bus, entity: events, severity: warning}
+            exp_annotations:
+              summary: 'events takes 4kiB of memory, which is near its share'
+              description: Its sends will be refused. Drain or purge the largest entities, or give the nodes more memory.
+      - {eval_time: 14m, alertname: RaftbusMemoryRefusals, exp_alerts: []}
+      - eval_time: 16m
+        alertname: RaftbusMemoryRefusals
+        exp_alerts:
+          - exp_labels: {job: bus, severity: critical}
+            exp_annotations:
+              summary: 'bus refuses requests for lack of memory'
+              description: Receiving, purging and deleting still work. raftbus_entity_memory_bytes shows what takes the memory.
+
   - name: a certificate with 14 days and 10 minutes left
     interval: 1m
     input_series:

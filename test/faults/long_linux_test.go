@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"raftbus/test/faults/history"
+	"raftbus/test/greedy"
 	"raftbus/test/harness"
 )
 
@@ -73,6 +74,7 @@ func TestLongRun(t *testing.T) {
 		for piece := range uint64(2) {
 			launch(fmt.Sprint("regions-", seed+piece), regionPlan(t, seed+piece, 4*len(regionFaults)))
 		}
+		launch(fmt.Sprint("greedy-", seed), greedyPlan(t, seed, len(greedy.Shapes)))
 	}
 	// Some faults miss. A large run plans for that, and further rounds make up for the rest.
 	for missing, messages := faults+faults/100*5, *messagesFlag; missing > 0 && !t.Failed(); missing, messages = faults-sum.faults, *messagesFlag-sum.messages {

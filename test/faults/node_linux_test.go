@@ -96,9 +96,14 @@ func (n *node) start(flags ...string) {
 	cmd := exec.Command(cmp.Or(n.program, r.program), slices.Concat([]string{
 		"serve", "--name", n.name, "--data", n.data(), "--listen", n.address, "--cluster-listen", n.clusterAddress,
 	}, r.flags, n.flags, flags)...)
+	calls := append(disk.Calls(), unix.SYS_CONNECT, unix.SYS_SENDTO)
+	if r.capped {
+		cmd = exec.Command("prlimit", append([]string{fmt.Sprint("--data=", cappedMemory)}, cmd.Args...)...)
+		calls = append(calls, unix.SYS_STATFS)
+	}
 	cmd.Env = []string{"RAFTBUS_KEY=" + r.key, "RAFTBUS_CLUSTER_SECRET=" + r.key + r.key, "FAULTS_CLOCK_LINK=" + n.clockLink()}
 	cmd.Stdout, cmd.Stderr = log, log
-	process, err := intercept.Start(cmd, append(disk.Calls(), unix.SYS_CONNECT, unix.SYS_SENDTO), n.handle)
+	process, err := intercept.Start(cmd, calls, n.handle)
 	r.must(err)
 	n.process.Store(process)
 	n.mayStop = false
@@ -202,6 +207,8 @@ func (n *node) handle(call *intercept.Call) {
 	switch call.Number {
 	case unix.SYS_CONNECT:
 		n.connect(call)
+	case unix.SYS_STATFS:
+		go n.reportCappedDisk(call)
 	case unix.SYS_SENDTO:
 		if other, _ := n.run.addressee(call, 4); other != nil && n.run.network.IsCut(n.name, other.name) {
 			call.Return(int64(call.Args[2]))

@@ -45,6 +45,8 @@ type plan struct {
 	endsCut bool
 	// regions adds a secondary region.
 	regions bool
+	// capped gives each node only so much memory and disk.
+	capped bool
 }
 
 // result is what a run did and found.

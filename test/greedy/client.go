@@ -27,7 +27,7 @@ import (
 
 const (
 	// patience bounds the wait for one answer. Heavy work takes turns with other work, so it can be slow.
-	patience   = 2 * time.Minute
+	patience   = time.Minute
 	retryPause = 100 * time.Millisecond
 	// parallelCalls is enough for changes to share log entries.
 	parallelCalls = 32

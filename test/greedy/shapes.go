@@ -18,7 +18,7 @@ import (
 
 // Shapes lists every shape.
 var Shapes = []func(Size) Shape{
-	WideTopic, AbsentReceivers, WideTransaction, ChangedCopies, HeavyActions,
+	WideTopic, AbsentReceivers, WideTransaction, ChangedCopies, SmallChangedBatches, HeavyActions,
 	ForwardingCycle, ForwardingGraph, DeadLetterCycle,
 	LikeFilters, HeavyFilters, EqualityFilters, CorrelationFilters,
 	DueTogether, DueOnWideTopic, LargeMessages,
@@ -70,6 +70,11 @@ func WideTransaction(size Size) Shape {
 func ChangedCopies(size Size) Shape {
 	senders := size(16)
 	return toAll(traffic{to: "changed-copies", senders: senders, batches: senders, perBatch: size(26), message: largeProperty}, size(100), setsRoute)
+}
+
+// SmallChangedBatches is ChangedCopies with each batch far from any limit.
+func SmallChangedBatches(size Size) Shape {
+	return toAll(traffic{to: "small-changed-batches", senders: 4, batches: size(80), perBatch: 4, message: largeProperty}, size(100), setsRoute)
 }
 
 // HeavyActions runs as many statements as an action can have, each of which joins long texts.

@@ -54,6 +54,9 @@ var families = []family{
 		}
 		return float64(e.QuotaMegabytes << 20)
 	}),
+	gauge("memory_bytes", "Estimated memory of the entity on every node. A topic's includes its subscriptions'.", always, func(e entity) float64 {
+		return float64(e.MemoryBytes)
+	}),
 	gauge("oldest_message_age_seconds", "Age of the oldest message that is neither scheduled nor dead-lettered.", isReadable, oldestAge),
 	gauge("sessions", "Sessions in the entity.", isReadable, func(e entity) float64 { return float64(e.Sessions) }),
 	gauge("receivers", "Open receivers, on all nodes.", isReadable, func(e entity) float64 { return float64(e.Receivers) }),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"raftbus/broker"
 	"raftbus/broker/entities"
 	"raftbus/fsm"
 )
@@ -28,6 +29,11 @@ func (n *Node) readEntities() ([]byte, error) {
 
 func (n *Node) applyEntities(ctx context.Context, content []byte) error {
 	report, err := entities.Seed(ctx, n.broker.Unchecked(), content)
+	if err != nil && broker.AsError(err).LacksMemory() {
+		// The node must start, or nobody could empty it.
+		n.log.Error("the entities file is not applied in full: make room, and then run `raftbus apply`", "file", n.config.EntitiesFile, "error", err)
+		return nil
+	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", n.config.EntitiesFile, err)
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	dto "github.com/prometheus/client_model/go"
 
+	"raftbus/broker"
 	"raftbus/transport/metrics"
 )
 
@@ -23,6 +24,12 @@ func newRegistry(version string) *prometheus.Registry {
 		}, func() float64 { return 1 }),
 	)
 	return registry
+}
+
+func memoryRefusals(b *broker.Broker) prometheus.Collector {
+	return prometheus.NewCounterFunc(prometheus.CounterOpts{
+		Name: "raftbus_memory_refusals_total", Help: "Requests to this node that were refused for lack of memory.",
+	}, func() float64 { return float64(b.MemoryRefusals()) })
 }
 
 // withEntities adds the entities' series once the node has started. Until then it replays its

@@ -81,7 +81,7 @@ func Start(config Config) (*Node, error) {
 	}
 	n.broker = broker.New(n.cluster, broker.Options{Logger: n.log, ClusterSecrets: config.Cluster.Secrets, MemoryLimit: config.MemoryLimit})
 	n.amqp = servicebus.NewServer(n.broker, n.log)
-	registry.MustRegister(n.door.Collector())
+	registry.MustRegister(n.door.Collector(), memoryRefusals(n.broker))
 
 	n.cluster.OnRemoval(n.dismissClients)
 	n.life, n.end = context.WithCancelCause(context.Background())

@@ -1,0 +1,106 @@
+package broker
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"raftbus/cluster"
+	"raftbus/fsm"
+)
+
+const (
+	// copiesInFlight is worth some tens of milliseconds. A heavier command goes alone.
+	copiesInFlight = 50_000
+	// lightCopies is the most for a command that does not queue behind heavy ones.
+	lightCopies = 5_000
+	// workPerCopy converts the work of filters into copies.
+	workPerCopy = 500
+	// longestTurnWait ends well before an SDK gives up and repeats the send.
+	longestTurnWait = 20 * time.Second
+)
+
+// guard protects a cluster that is still at machine version 1. That machine applies whatever is
+// committed, whole and at once, so the node that takes a request must refuse what would not fit.
+// From version 2 the machine does that itself, and the guard is idle.
+type guard struct {
+	cluster *cluster.Cluster
+	// light and heavy bound the copies in flight, since commands that are in flight together may share one entry.
+	light, heavy *semaphore.Weighted
+
+	mu       sync.Mutex
+	inFlight fsm.Cost
+}
+
+func newGuard(c *cluster.Cluster) *guard {
+	return &guard{cluster: c, light: semaphore.NewWeighted(copiesInFlight), heavy: semaphore.NewWeighted(copiesInFlight)}
+}
+
+// admit may wait for other commands' answers. Unless it refuses, call finished when the command has its own,
+// if it is not nil. The command's payloads must not be staged yet.
+func (g *guard) admit(command fsm.Command) (finished func(), refusal *Error) {
+	if g.cluster.MachineVersion() > fsm.Version1 {
+		return nil, nil
+	}
+	forecast := fsm.NewForecast(command)
+	if forecast == nil {
+		return nil, nil
+	}
+	for done := false; !done; {
+		g.cluster.View(func(m *fsm.Machine) { done = forecast.Continue(m) })
+	}
+	if refusal = forecast.CheckSize(); refusal != nil {
+		return nil, refusal
+	}
+	endTurn, refusal := g.awaitTurn(forecast.Cost)
+	if refusal != nil {
+		return nil, refusal
+	}
+	if refusal = g.reserve(forecast); refusal != nil {
+		endTurn()
+		return nil, refusal
+	}
+	cost := forecast.Cost
+	return func() {
+		g.mu.Lock()
+		g.inFlight = g.inFlight.Plus(cost.Times(-1))
+		g.mu.Unlock()
+		endTurn()
+	}, nil
+}
+
+func (g *guard) awaitTurn(cost fsm.Cost) (end func(), refusal *Error) {
+	// Without rules and topics a command costs what it weighs, and the stream bounds that already.
+	if cost.Work == 0 && cost.ChangedBytes == 0 {
+		return func() {}, nil
+	}
+	turns, weight := g.light, min(cost.Weight()+cost.Work/workPerCopy, copiesInFlight)
+	if weight > lightCopies {
+		turns = g.heavy
+	}
+	if !turns.TryAcquire(weight) {
+		ctx, cancel := context.WithTimeout(context.Background(), longestTurnWait)
+		defer cancel()
+		if turns.Acquire(ctx, weight) != nil {
+			return nil, fsm.Errorf(Busy, "This node has too many sends to topics under way. Try again. "+
+				"The cluster can take more once its upgrade is finalized with `raftbus upgrade finalize`.")
+		}
+	}
+	return func() { turns.Release(weight) }, nil
+}
+
+func (g *guard) reserve(forecast *fsm.Forecast) (refusal *Error) {
+	room := fsm.Room{Budget: g.cluster.MemoryBudget(), DiskBytes: g.cluster.DiskRoom}
+	// The state's lock comes first, since answers take g.mu on the goroutine that applies the log.
+	g.cluster.View(func(m *fsm.Machine) {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		room.InFlight = g.inFlight
+		if refusal = forecast.CheckRoom(m, room); refusal == nil {
+			g.inFlight = g.inFlight.Plus(forecast.Cost)
+		}
+	})
+	return refusal
+}

@@ -1,0 +1,144 @@
+package cluster
+
+import (
+	"context"
+	"net/url"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"raftbus/fsm"
+)
+
+const (
+	// budgetsKey is the cluster value in which each member lists the memory that it has for the state, by its id.
+	budgetsKey = "memory-budgets"
+	// absenceLimit is how long the budget of a member that is down still counts. A node that restarts must
+	// be able to load what was committed meanwhile. One that stays away must not limit the others for good.
+	absenceLimit = 10 * time.Minute
+)
+
+// budgetKeeper tells the cluster how much state this node can hold, and finds the member that can hold least.
+type budgetKeeper struct {
+	cluster *Cluster
+	// own is this node's budget.
+	own      int64
+	smallest atomic.Pointer[fsm.MemoryBudget]
+	// submitting is set while a change is under way.
+	submitting atomic.Bool
+	// absentSince has the members with no lease, by id. Only run uses it.
+	absentSince map[string]time.Time
+}
+
+func newBudgetKeeper(c *Cluster) *budgetKeeper {
+	return &budgetKeeper{cluster: c, own: c.config.MemoryLimit.Shares().State}
+}
+
+// MemoryBudget is what the state may take on the member that has least memory for it, replicas included.
+func (c *Cluster) MemoryBudget() fsm.MemoryBudget {
+	if smallest := c.budgets.smallest.Load(); smallest != nil {
+		return *smallest
+	}
+	return fsm.MemoryBudget{Bytes: c.budgets.own, Node: c.Name()}
+}
+
+func (k *budgetKeeper) run(ctx context.Context) {
+	for {
+		interval := tick
+		if !k.review() {
+			// Clients may already be sending to a machine that has no budget.
+			interval = tick / 10
+		}
+		if !nextBeat(ctx, interval) {
+			return
+		}
+	}
+}
+
+// review reports whether the cluster knows all that it should.
+func (k *budgetKeeper) review() (settled bool) {
+	c := k.cluster
+	var stored []byte
+	var leases []fsm.Lease
+	var inForce fsm.MemoryBudget
+	c.View(func(machine *fsm.Machine) {
+		stored, leases, inForce = machine.ClusterValue(budgetsKey), machine.Leases(), machine.MemoryBudget()
+	})
+	members := c.members()
+	listed, _ := url.ParseQuery(string(stored)) // An entry that cannot be read is written anew by its node.
+	ownText := strconv.FormatInt(k.own, 10)
+	reported := listed.Get(c.NodeID()) == ownText
+	listed.Set(c.NodeID(), ownText)
+	smallest, found := k.leastOf(listed, members, leases, time.Now())
+	if found {
+		k.smallest.Store(&smallest)
+	}
+	_, isMember := findMember(members, c.NodeID())
+	switch {
+	case !isMember || !c.standing.hasRegistered():
+		return false
+	case found && inForce != smallest && c.MachineVersion() >= fsm.Version2 && c.Role() == RoleLeader:
+		k.submit((*fsm.SetMemoryBudget)(&smallest))
+		return false
+	case !reported:
+		current := url.Values{}
+		for _, node := range members {
+			current[node.ID] = listed[node.ID]
+		}
+		// If another node changes the list first, the next review tries again.
+		k.submit(&fsm.SetClusterValue{Key: budgetsKey, Value: []byte(current.Encode()), Conditional: true, Expect: stored})
+		return false
+	}
+	return true
+}
+
+// leastOf passes over members that have listed no budget, as those of the first release never do.
+func (k *budgetKeeper) leastOf(listed url.Values, members []member, leases []fsm.Lease, now time.Time) (least fsm.MemoryBudget, found bool) {
+	absentSince := map[string]time.Time{}
+	for _, node := range members {
+		if !slices.ContainsFunc(leases, func(lease fsm.Lease) bool { return lease.Node == node.ID }) {
+			absentSince[node.ID] = now
+			if since, known := k.absentSince[node.ID]; known {
+				absentSince[node.ID] = since
+			}
+			if now.Sub(absentSince[node.ID]) > absenceLimit {
+				continue
+			}
+		}
+		bytes, err := strconv.ParseInt(listed.Get(node.ID), 10, 64)
+		if err == nil && (!found || bytes < least.Bytes) {
+			least, found = fsm.MemoryBudget{Bytes: bytes, Node: node.Name}, true
+		}
+	}
+	k.absentSince = absentSince
+	return least, found
+}
+
+func (k *budgetKeeper) submit(command fsm.Command) {
+	if k.submitting.CompareAndSwap(false, true) {
+		k.cluster.Stream().Submit(command, func(fsm.Result, error) { k.submitting.Store(false) })
+	}
+}
+
+// MemoryStatus is the replicated state's use of memory.
+type MemoryStatus struct {
+	// StateBytes is an estimate, and the same on every node.
+	StateBytes int64 `json:"stateBytes"`
+	// BudgetBytes is what the state may take on LimitedBy, the node with the least memory.
+	BudgetBytes int64  `json:"budgetBytes"`
+	LimitedBy   string `json:"limitedBy"`
+}
+
+func (k *budgetKeeper) status() MemoryStatus {
+	budget := k.cluster.MemoryBudget()
+	var status MemoryStatus
+	k.cluster.View(func(machine *fsm.Machine) {
+		status.StateBytes = machine.MemoryBytes()
+		if inForce := machine.MemoryBudget(); inForce.Bytes > 0 {
+			budget = inForce
+		}
+	})
+	status.BudgetBytes, status.LimitedBy = budget.Bytes, budget.Node
+	return status
+}
