@@ -99,5 +99,9 @@ func TestWhatIsNotImplementedIsRefusedAndTakesNothing(t *testing.T) {
 	if status, body, err := harness.Fetch(request); status != http.StatusBadRequest || !strings.Contains(body, "sequenceNumber") {
 		t.Errorf("an HTTP receive with an unknown parameter got %d, %v: %s", status, err, body)
 	}
+	err = node.Call(harness.Context(t), http.MethodDelete, "entity?path=q&ifEmpty=true", nil, nil)
+	if err == nil || !strings.Contains(err.Error(), "ifEmpty") {
+		t.Errorf("a delete with an unknown parameter gave %v", err)
+	}
 	expectBodies(t, conn, "q", "a", "b")
 }

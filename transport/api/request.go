@@ -5,6 +5,7 @@ import (
 	"math"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 
 	"raftbus/broker"
@@ -91,6 +92,22 @@ func withBody[Body any](rights fsm.Rights, serve func(*broker.Client, *http.Requ
 			return nil, invalidJSON(err)
 		}
 		return serve(caller, r, body)
+	}
+}
+
+// strictly refuses any parameter but path and those named. An endpoint that takes something away would take too much if it ignored one.
+func strictly(serve endpoint, known ...string) endpoint {
+	return func(caller *broker.Client, r *http.Request) (any, error) {
+		parameters, err := url.ParseQuery(r.URL.RawQuery)
+		if err != nil {
+			return nil, invalid("The query is not valid: %.200s.", err.Error())
+		}
+		for name := range parameters {
+			if name != "path" && !slices.Contains(known, name) {
+				return nil, invalid("This endpoint has no parameter %.100q.", name)
+			}
+		}
+		return serve(caller, r)
 	}
 }
 

@@ -17,13 +17,13 @@ func (s *server) handleNamespace() {
 	s.handle(get, "connections", s.connections) // -> Connections
 	s.handle(get, "endpoints", s.endpoints)     // -> Endpoints
 
-	s.handle(get, "entities", s.listEntities)                   // kind, search, sort; with a topic's path, its subscriptions -> EntityPage
-	s.handle(get, "entity", showEntity)                         // -> Entity
-	s.handle(post, "entity", withBody(manage, s.createEntity))  // EntityChange -> Entity
-	s.handle(patch, "entity", withBody(manage, s.updateEntity)) // EntityChange -> Entity
-	s.handle(get, "contents", showContents)                     // -> Contents
-	s.handle(remove, "entity", deleteEntity)                    // id, messages, subscriptions, as in Contents
-	s.handle(post, "apply", s.apply)                            // dryRun, riskDigest; an entities file -> entities.Report
+	s.handle(get, "entities", s.listEntities)                                             // kind, search, sort; with a topic's path, its subscriptions -> EntityPage
+	s.handle(get, "entity", showEntity)                                                   // -> Entity
+	s.handle(post, "entity", withBody(manage, s.createEntity))                            // EntityChange -> Entity
+	s.handle(patch, "entity", withBody(manage, s.updateEntity))                           // EntityChange -> Entity
+	s.handle(get, "contents", showContents)                                               // -> Contents
+	s.handle(remove, "entity", strictly(deleteEntity, "id", "messages", "subscriptions")) // id, messages, subscriptions, as in Contents
+	s.handle(post, "apply", s.apply)                                                      // dryRun, riskDigest; an entities file -> entities.Report
 
 	s.handle(get, "rules", listRules)                              // -> RulePage
 	s.handle(get, "rule", showRule)                                // name -> Rule
@@ -41,11 +41,11 @@ func (s *server) handleNamespace() {
 	s.handle(get, "messages", peek)                                       // from, top, session, bodyBytes -> Messages
 	s.handle(post, "messages", withMessages(send, (*broker.Client).Send)) // Messages
 	s.handle(post, "place", withMessages(manage, (*broker.Client).Place)) // Messages
-	s.handle(post, "receive", withBody(listen, receive))                  // Receive -> Received
+	s.handle(post, "receive", strictly(withBody(listen, receive)))        // Receive -> Received
 	s.handle(post, "settle", withBody(listen, settle))                    // Settle
 	s.handle(get, "sessions", s.listSessions)                             // after, an id, in place of skip -> SessionPage
 	s.handle(get, "reasons", groupReasons)                                // from -> Reasons
-	s.handle(post, "sweep", withBody(manage, sweep))                      // Sweep -> SweepStep
+	s.handle(post, "sweep", strictly(withBody(manage, sweep)))            // Sweep -> SweepStep
 
 	s.Cluster.Answer(askConnections, s.localConnections)
 	s.Cluster.Answer(askClientAddresses, func() any { return s.ClientAddresses })

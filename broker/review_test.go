@@ -1,0 +1,116 @@
+package broker
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"testing"
+	"time"
+
+	"raftbus/cluster"
+	"raftbus/fsm"
+	"raftbus/fsm/message"
+)
+
+// revocation is a lone node with a queue, whose client has a sender and a receiver by a key that root can delete.
+type revocation struct {
+	t            *testing.T
+	ctx          context.Context
+	broker       *Broker
+	root, client *Client
+	sender       *Sender
+	receiver     *Receiver
+	closed       chan *Error
+}
+
+var revocationQueue = fsm.Path{Name: "q"}
+
+func (r *revocation) must(err error) {
+	r.t.Helper()
+	if err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+func prepareRevocation(t *testing.T) *revocation {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	t.Cleanup(cancel)
+	r := &revocation{t: t, ctx: ctx, closed: make(chan *Error, 2)}
+	log := slog.New(slog.DiscardHandler)
+	node, err := cluster.Open(cluster.Config{Name: "n", DataDir: t.TempDir(), Logger: log})
+	r.must(err)
+	t.Cleanup(func() { _ = node.Close() })
+	r.broker = New(node, Options{Logger: log})
+	r.must(r.broker.Initialize(ctx, fsm.Premium, "root"))
+	r.root, r.client = r.broker.Connect(Peer{}), r.broker.Connect(Peer{})
+	r.must(r.root.SignIn(ctx, fsm.RootRuleName, "root"))
+	queue := fsm.Definition{Kind: fsm.Queue, Path: revocationQueue, Settings: fsm.DefaultSettings(fsm.Premium)}
+	_, err = r.root.CreateEntity(ctx, fsm.CreateEntity{Definition: queue})
+	r.must(err)
+	key := NewKey()
+	r.must(r.root.ChangeAccessRules(ctx, "", func(rules []fsm.AccessRule) ([]fsm.AccessRule, error) {
+		return append(rules, fsm.AccessRule{Name: "app", Rights: fsm.SendRight | fsm.ListenRight, PrimaryKey: key, SecondaryKey: NewKey()}), nil
+	}))
+	r.must(r.client.SignIn(ctx, "app", key))
+	onClosed := func(reason *Error) { r.closed <- reason }
+	r.sender, err = r.client.OpenSender(ctx, revocationQueue, SenderOptions{OnClosed: onClosed})
+	r.must(err)
+	r.receiver, err = r.client.OpenReceiver(ctx, revocationQueue, ReceiverOptions{OnReady: func() {}, OnClosed: onClosed})
+	r.must(err)
+	r.receiver.SetCredit(1)
+	return r
+}
+
+// revokeAndSend deletes the key, and then has root put a message in the queue.
+func (r *revocation) revokeAndSend() {
+	r.must(r.root.ChangeAccessRules(r.ctx, "", func(rules []fsm.AccessRule) ([]fsm.AccessRule, error) {
+		return slices.DeleteFunc(rules, func(rule fsm.AccessRule) bool { return rule.Name == "app" }), nil
+	}))
+	r.must(r.root.Send(r.ctx, revocationQueue, []*message.Message{{Body: []byte("secret")}}))
+	r.must(r.broker.barrier(r.ctx))
+}
+
+func (r *revocation) expectBothLinksClosed() {
+	for range 2 {
+		select {
+		case reason := <-r.closed:
+			if reason.Code != Unauthorized {
+				r.t.Errorf("a link was closed with %v", reason)
+			}
+		case <-r.ctx.Done():
+			r.t.Fatal("a link stayed open")
+		}
+	}
+}
+
+func TestLogDoesNotWaitForLinksToBeReviewed(t *testing.T) {
+	r := prepareRevocation(t)
+	func() {
+		// No review can get past this client meanwhile.
+		r.client.mu.Lock()
+		defer r.client.mu.Unlock()
+		r.revokeAndSend()
+	}()
+	r.expectBothLinksClosed()
+}
+
+func TestRevokedLinkIsUselessBeforeItsReview(t *testing.T) {
+	r := prepareRevocation(t)
+	for stopped := false; !stopped; time.Sleep(time.Millisecond) {
+		// A reviewer that seems to be running is never started.
+		r.broker.reviewer.mu.Lock()
+		stopped = !r.broker.reviewer.running
+		r.broker.reviewer.running = true
+		r.broker.reviewer.mu.Unlock()
+	}
+	r.revokeAndSend()
+	if r.receiver.Next(new(Delivery)) {
+		t.Error("a revoked receiver got a message")
+	}
+	answer := make(chan error, 1)
+	r.sender.Send([]*message.Message{{}}, func(err error) { answer <- err })
+	if err := <-answer; !HasCode(err, Unauthorized) {
+		t.Errorf("a revoked sender's message gave %v", err)
+	}
+	r.expectBothLinksClosed()
+}
