@@ -22,10 +22,10 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"raftbus/broker/fairshare"
 	"raftbus/broker/sas"
 	"raftbus/cluster"
 	"raftbus/cluster/memory"
+	"raftbus/cluster/memory/fairshare"
 	"raftbus/fsm"
 	"raftbus/fsm/message"
 )

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"raftbus/broker/fairshare"
+	"raftbus/cluster/memory/fairshare"
 	"raftbus/fsm"
 )
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"raftbus/broker"
-	"raftbus/broker/fairshare"
+	"raftbus/cluster/memory/fairshare"
 	"raftbus/fsm"
 )
 

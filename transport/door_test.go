@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"raftbus/broker/fairshare"
+	"raftbus/cluster/memory/fairshare"
 )
 
 const patience = time.Minute

@@ -21,7 +21,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"raftbus/broker/fairshare"
+	"raftbus/cluster/memory/fairshare"
 	"raftbus/transport/amqp"
 )
 

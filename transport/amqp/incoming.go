@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"errors"
 
-	"raftbus/broker/fairshare"
+	"raftbus/cluster/memory/fairshare"
 	"raftbus/transport/amqp/wire"
 )
 

@@ -3,7 +3,7 @@ package amqp
 import (
 	"time"
 
-	"raftbus/broker/fairshare"
+	"raftbus/cluster/memory/fairshare"
 )
 
 // Limits bounds what peers can make a server hold. Nesting is bounded by wire.MaxNesting.

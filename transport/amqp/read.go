@@ -6,7 +6,7 @@ import (
 	"io"
 	"sync"
 
-	"raftbus/broker/fairshare"
+	"raftbus/cluster/memory/fairshare"
 	"raftbus/transport/amqp/wire"
 )
 

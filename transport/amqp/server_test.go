@@ -15,7 +15,7 @@ import (
 
 	goamqp "github.com/Azure/go-amqp"
 
-	"raftbus/broker/fairshare"
+	"raftbus/cluster/memory/fairshare"
 	"raftbus/transport/amqp/amqptest"
 	"raftbus/transport/amqp/wire"
 )

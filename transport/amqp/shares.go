@@ -1,6 +1,6 @@
 package amqp
 
-import "raftbus/broker/fairshare"
+import "raftbus/cluster/memory/fairshare"
 
 // What each thing that a peer makes the server keep is taken to cost, with the handler's part of it.
 const (

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"raftbus/broker/fairshare"
+	"raftbus/cluster/memory/fairshare"
 	"raftbus/transport/amqp/amqptest"
 	"raftbus/transport/amqp/wire"
 )

@@ -19,8 +19,8 @@ import (
 	"time"
 
 	"raftbus/broker"
-	"raftbus/broker/fairshare"
 	"raftbus/cluster/memory"
+	"raftbus/cluster/memory/fairshare"
 	"raftbus/transport/amqp"
 )
 
