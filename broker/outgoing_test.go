@@ -1,0 +1,194 @@
+package broker
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"log/slog"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"raftbus/cluster"
+	"raftbus/fsm"
+	"raftbus/fsm/message"
+)
+
+// slowDisk has no body in memory until it is fetched, and a fetch waits for answers to be closed.
+type slowDisk struct {
+	bodyStore
+	lastCold       fsm.BlobID
+	asked, answers chan struct{}
+	fetched        atomic.Bool
+}
+
+func (d *slowDisk) PartInMemory(blob fsm.BlobID, part uint32) ([]byte, bool) {
+	if blob <= d.lastCold && !d.fetched.Load() {
+		return nil, false
+	}
+	return d.bodyStore.PartInMemory(blob, part)
+}
+
+func (d *slowDisk) FetchPart(blob fsm.BlobID, part uint32) ([]byte, error) {
+	if blob <= d.lastCold && !d.fetched.Load() {
+		close(d.asked)
+		<-d.answers
+		d.fetched.Store(true)
+	}
+	return d.bodyStore.FetchPart(blob, part)
+}
+
+// lone is a broker on a cluster of one, and a client with every right.
+type lone struct {
+	*Client
+	t   *testing.T
+	ctx context.Context
+}
+
+func startLone(t *testing.T, queues ...string) lone {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	t.Cleanup(cancel)
+	n, logger := lone{t: t, ctx: ctx}, slog.New(slog.DiscardHandler)
+	node, err := cluster.Open(cluster.Config{DataDir: t.TempDir(), Name: "n1", Listen: "127.0.0.1:0", Logger: logger})
+	n.must(err)
+	t.Cleanup(func() { n.must(node.Close()) })
+	b := New(node, Options{Logger: logger})
+	n.must(b.Initialize(ctx, fsm.Premium, "key"))
+	n.Client = b.Connect(Peer{})
+	n.must(n.SignIn(ctx, fsm.RootRuleName, "key"))
+	for _, name := range queues {
+		definition := fsm.Definition{Kind: fsm.Queue, Path: fsm.Path{Name: name}, Settings: fsm.DefaultSettings(fsm.Premium)}
+		_, err := n.CreateEntity(ctx, fsm.CreateEntity{Definition: definition})
+		n.must(err)
+	}
+	return n
+}
+
+func (n lone) must(err error) {
+	n.t.Helper()
+	if err != nil {
+		n.t.Fatal(err)
+	}
+}
+
+func (n lone) send(queue string, body []byte) {
+	n.t.Helper()
+	n.must(n.Send(n.ctx, fsm.Path{Name: queue}, []*message.Message{{Body: body}}))
+}
+
+// open returns a receiver with credit, and a way to wait for its next message.
+func (n lone) open(queue string, deleting bool) (*Receiver, func() *Delivery) {
+	ready := make(chan struct{}, 100)
+	r, err := n.OpenReceiver(n.ctx, fsm.Path{Name: queue}, ReceiverOptions{Deleting: deleting, OnReady: func() {
+		select {
+		case ready <- struct{}{}:
+		default:
+		}
+	}})
+	n.must(err)
+	r.SetCredit(10)
+	return r, func() *Delivery {
+		d := new(Delivery)
+		for !r.Next(d) {
+			select {
+			case <-ready:
+			case <-n.ctx.Done():
+				n.t.Error("no message came")
+				return d
+			}
+		}
+		return d
+	}
+}
+
+func TestAColdReadHoldsUpNeitherItsCallerNorTheLog(t *testing.T) {
+	n := startLone(t, "cold", "hot")
+	n.send("cold", []byte("first"))
+	disk := &slowDisk{bodyStore: n.broker.bodies, lastCold: 1, asked: make(chan struct{}), answers: make(chan struct{})}
+	n.broker.bodies = disk
+	cold, nextCold := n.open("cold", false)
+	first := make(chan *Delivery)
+	go func() { first <- nextCold() }()
+	<-disk.asked
+
+	if cold.Next(new(Delivery)) || cold.Drain() {
+		t.Error("the receiver did not wait for the disk")
+	}
+	// This one is granted to the receiver that is reading.
+	n.send("cold", []byte("second"))
+	n.send("hot", []byte("other"))
+	if _, nextHot := n.open("hot", false); string(nextHot().Body) != "other" {
+		t.Error("the other queue's message changed")
+	}
+	close(disk.answers)
+	if string((<-first).Body) != "first" || string(nextCold().Body) != "second" {
+		t.Error("the cold queue's messages changed, or changed places")
+	}
+}
+
+func (a *allowance) inUse() int64 {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.used
+}
+
+func TestStalledReadersLoseTheirRoomToOthers(t *testing.T) {
+	n := startLone(t, "q")
+	body, path := bytes.Repeat([]byte("x"), 10_000), fsm.Path{Name: "q"}
+	n.send("q", body)
+	n.broker.answers = newAllowance(100_000, 20*time.Millisecond)
+	var aborted atomic.Int32
+	for range 20 {
+		page, err := n.Peek(n.ctx, path, PeekQuery{Most: 1})
+		n.must(err)
+		page.OnStalled(func() {
+			aborted.Add(1)
+			page.Close()
+		})
+		if used := n.broker.answers.inUse(); used > 100_000 || !bytes.Equal(page.Messages[0].Body, body) {
+			t.Fatalf("answers take %d bytes, or the body changed", used)
+		}
+	}
+	if aborted.Load() < 15 {
+		t.Errorf("%d of 20 answers were aborted, and there is room for 4", aborted.Load())
+	}
+
+	n.broker.answers = newAllowance(100_000, time.Hour)
+	for range 4 {
+		_, err := n.Peek(n.ctx, path, PeekQuery{Most: 1})
+		n.must(err)
+	}
+	delivery, err := n.broker.load(&fsm.Envelope{Blob: 1}, maxInlineBytes)
+	n.must(err)
+	brief, cancel := context.WithTimeout(n.ctx, 20*time.Millisecond)
+	defer cancel()
+	if err := n.broker.newAnswer().add(brief, delivery); !HasCode(err, Busy) {
+		t.Errorf("with no room and no stalled reader, an answer gave %v", err)
+	}
+}
+
+func TestPinsAreBoundedAndEndWithTheirReceiver(t *testing.T) {
+	n := startLone(t, "q")
+	pins := newAllowance(700_000, time.Hour)
+	n.broker.pins = pins
+	bodies := [][]byte{bytes.Repeat([]byte("a"), 300_000), bytes.Repeat([]byte("b"), 300_000), bytes.Repeat([]byte("c"), 300_000)}
+	for _, body := range bodies {
+		n.send("q", body)
+	}
+	r, next := n.open("q", true)
+	first := next()
+	left, err := n.Peek(n.ctx, fsm.Path{Name: "q"}, PeekQuery{Most: 10, WithoutBody: true})
+	n.must(err)
+	if len(left.Messages) != 1 || left.Messages[0].Sequence != 3 {
+		t.Fatalf("%d messages are left, and the last must wait for room", len(left.Messages))
+	}
+	if got, err := io.ReadAll(first.Stream); err != nil || !bytes.Equal(got, bodies[0]) {
+		t.Errorf("a deleted message was read as %d bytes: %v", len(got), err)
+	}
+	first.Stream.Close()
+	next().Stream.Close()
+	r.Close(nil)
+	if used := pins.inUse(); used != 0 {
+		t.Errorf("%d bytes stay pinned", used)
+	}
+}
