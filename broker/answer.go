@@ -25,6 +25,7 @@ type Answer struct {
 	Messages []*Delivery
 
 	pins    *allowance
+	turns   turns
 	memory  reservation
 	streams []*Body
 	// memoryBytes is what memory has taken, and messageBytes the size of the messages.
@@ -32,8 +33,9 @@ type Answer struct {
 	onStalled                 atomic.Pointer[func()]
 }
 
-func (b *Broker) newAnswer() *Answer {
-	a := &Answer{pins: b.pins}
+func newAnswer(c *Client) *Answer {
+	b := c.broker
+	a := &Answer{pins: b.pins, turns: c.turns}
 	a.memory = reservation{allowance: b.answers, pace: newPace(), revoke: func() {
 		if abort := a.onStalled.Load(); abort != nil {
 			(*abort)()
@@ -66,6 +68,7 @@ func (a *Answer) add(ctx context.Context, d *Delivery) error {
 		if !d.Stream.pinWith(a.pins, a.memory.pace, take) {
 			return errNoRoomToAnswer
 		}
+		d.Stream.turns = a.turns
 		a.streams = append(a.streams, d.Stream)
 	}
 	bytes := memoryOf(d)

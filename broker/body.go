@@ -39,6 +39,9 @@ type Body struct {
 	// pin is nil unless the body was pinned.
 	pin *reservation
 
+	// turns are those of the client, for Take.
+	turns    turns
+	turn     atomic.Pointer[turn]
 	fetching atomic.Bool
 	failure  atomic.Pointer[Error]
 }
@@ -60,12 +63,14 @@ func (b *Body) Take(most int, wake func()) ([]byte, error) {
 		return nil, failure
 	}
 	if b.fetching.CompareAndSwap(false, true) {
-		go func() {
+		b.turn.Load().end()
+		b.turn.Store(b.turns.start(func() {
 			_, err := b.fetch(part)
 			b.failure.Store(err)
+		}, func() {
 			b.fetching.Store(false)
 			wake()
-		}()
+		}))
 	}
 	return nil, nil
 }
@@ -102,6 +107,9 @@ func (b *Body) consume(part []byte, most int) ([]byte, error) {
 	}
 	data := part[from:min(from+most, len(part))]
 	b.next += len(data)
+	if from+len(data) == len(part) {
+		b.turn.Load().end()
+	}
 	if b.pin != nil {
 		b.pin.pace.advance(len(data))
 	}
@@ -121,7 +129,11 @@ func (b *Body) pinWith(pins *allowance, reader *pace, take func(*reservation, in
 
 // Close lets a pinned body go. It may be called more than once, from any goroutine, and on nil.
 func (b *Body) Close() {
-	if b != nil && b.pin != nil && b.pin.release() {
+	if b == nil {
+		return
+	}
+	b.turn.Load().end()
+	if b.pin != nil && b.pin.release() {
 		b.store.Unpin(b.blob)
 	}
 }

@@ -41,6 +41,7 @@ type Client struct {
 	since  time.Time
 	// transactionShare and claimShare are the client's parts of the broker's pools.
 	transactionShare, claimShare *fairshare.Share
+	turns                        turns
 
 	mu           sync.Mutex
 	claims       map[claimKey]claim
@@ -63,7 +64,7 @@ func (b *Broker) Connect(peer Peer) *Client {
 	c := &Client{
 		broker: b, peer: peer, since: time.Now(), transactionShare: b.transactions.NewShare(), claimShare: b.claims.NewShare(),
 		claims: map[claimKey]claim{}, links: map[link]struct{}{}, transactions: map[*Transaction]struct{}{},
-		claimsByScope: map[string][]claimKey{},
+		claimsByScope: map[string][]claimKey{}, turns: make(turns, turnsPerClient),
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -42,6 +42,7 @@ func (r *Receiver) recall() {
 	}
 	r.limit, r.grants = r.used, nil
 	r.round++
+	r.turn.end()
 	r.stream.Submit(&fsm.Recall{Receiver: r.id, Used: r.used}, nil)
 }
 

@@ -89,20 +89,26 @@ func (r *Receiver) Drain() bool {
 	switch {
 	case r.credit == 0 || r.closed != nil || r.exhausted():
 		r.recall()
-	case r.outOfPatience():
-		// Without these grants the client's next receive would start from nothing, and might never get a message.
-		time.AfterFunc(grantsKept, func() {
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			if r.credit == 0 {
-				r.recall()
-			}
-		})
-	default:
+	case !r.outOfPatience():
 		return false
+	case r.options.Deleting:
+		// The next credit would start to remove these grants with as little time to deliver
+		// them, and a client that then closed its link would lose them.
+		r.recall()
+	default:
+		// Without these grants the client's next receive would start from nothing, and might never get a message.
+		time.AfterFunc(grantsKept, r.recallUnwanted)
 	}
 	r.credit, r.drainUntil = 0, time.Time{}
 	return true
+}
+
+func (r *Receiver) recallUnwanted() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.credit == 0 {
+		r.recall()
+	}
 }
 
 func (r *Receiver) outOfPatience() bool {

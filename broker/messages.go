@@ -99,7 +99,7 @@ func (c *Client) Peek(ctx context.Context, path fsm.Path, query PeekQuery) (*Ans
 	if min(info.Settings.AutoDeleteOnIdle, b.topicIdleLimit(path)) < message.Forever {
 		b.cluster.Stream().Submit(&fsm.Touch{Entity: info.ID}, nil)
 	}
-	page := b.newAnswer()
+	page := newAnswer(c)
 	for len(page.Messages) < min(query.Most, fsm.MaxPeekMessages) && page.hasRoom() {
 		added, err := b.peekOne(ctx, fsm.QueueID{Entity: info.ID, Sub: path.Sub}, query, info.LastSequence, page)
 		if added != nil {
@@ -189,7 +189,7 @@ func (c *Client) ReceiveDeferred(ctx context.Context, path fsm.Path, sequences [
 		}
 		return all
 	}
-	answer := b.newAnswer()
+	answer := newAnswer(c)
 	if err := b.loadAll(ctx, envelopes, answer); err != nil {
 		answer.Close()
 		b.cluster.Stream().Submit(settleAll(fsm.Release), nil)

@@ -41,6 +41,9 @@ func (r *Receiver) Next(into *Delivery) bool {
 	if found {
 		r.credit--
 	}
+	if r.used >= r.fetchedUntil {
+		r.turn.end()
+	}
 	r.ask()
 	r.mu.Unlock()
 	if failure != nil {
@@ -122,31 +125,29 @@ func (r *Receiver) readFirst(into *Delivery) (ready bool, err error) {
 	if err := s.decode(b.bodies, &r.grants[0], maxInlineBytes, into); err != nil {
 		return false, err
 	}
+	if into.Stream != nil {
+		into.Stream.turns = r.client.turns
+	}
 	if !r.options.Deleting {
 		return true, nil
 	}
 	// The message is about to be removed, so all of it must be in the delivery or pinned.
 	into.unshare()
 	if into.Stream != nil && !into.Stream.pinWith(b.pins, newPace(), (*reservation).tryTake) {
-		r.pause(func() { time.Sleep(pinRetry) })
+		if !r.paused {
+			r.paused = true
+			time.AfterFunc(pinRetry, r.resume)
+		}
 		return false, nil
 	}
 	return true, nil
 }
 
-// pause runs what the first grant is waiting for on a goroutine, unless one is running, and then calls OnReady.
-func (r *Receiver) pause(wait func()) {
-	if r.paused {
-		return
-	}
-	r.paused = true
-	go func() {
-		wait()
-		r.mu.Lock()
-		r.paused = false
-		r.mu.Unlock()
-		r.options.OnReady()
-	}()
+func (r *Receiver) resume() {
+	r.mu.Lock()
+	r.paused = false
+	r.mu.Unlock()
+	r.options.OnReady()
 }
 
 // readAhead brings the first grants into the store's memory, where they cost nothing if the client stalls.
@@ -163,7 +164,9 @@ func (r *Receiver) readAhead() {
 		}
 	}
 	grants := slices.Clone(r.grants[:count])
-	r.pause(func() { r.fetch(grants) })
+	r.turn.end()
+	r.paused, r.fetchedUntil = true, r.used+uint64(count)
+	r.turn = r.client.turns.start(func() { r.fetch(grants) }, r.resume)
 }
 
 func (r *Receiver) fetch(grants []fsm.Envelope) {

@@ -162,7 +162,7 @@ func TestStalledReadersLoseTheirRoomToOthers(t *testing.T) {
 	n.must(err)
 	brief, cancel := context.WithTimeout(n.ctx, 20*time.Millisecond)
 	defer cancel()
-	if err := n.broker.newAnswer().add(brief, delivery); !HasCode(err, Busy) {
+	if err := newAnswer(n.Client).add(brief, delivery); !HasCode(err, Busy) {
 		t.Errorf("with no room and no stalled reader, an answer gave %v", err)
 	}
 }

@@ -22,7 +22,7 @@ type ReceiveQuery struct {
 // Listen right. A session that gave messages stays locked until the client is closed, or until sessionLockedUntil.
 func (c *Client) Receive(ctx context.Context, path fsm.Path, query ReceiveQuery) (answer *Answer, sessionLockedUntil message.Time, err error) {
 	call := &receiveCall{query: query, deadline: time.Now().Add(query.Wait), ready: make(chan struct{}, 1), closed: make(chan *Error, 1)}
-	answer = c.broker.newAnswer()
+	answer = newAnswer(c)
 	r, err := call.open(ctx, c, path)
 	if _, idle := errors.AsType[noSessionFree](err); idle {
 		return answer, 0, nil

@@ -56,9 +56,12 @@ type Receiver struct {
 	drainUntil  time.Time
 	// commitTime is how long the last credit took to be applied, in nanoseconds. It needs no lock.
 	commitTime atomic.Int64
-	// paused is set while a goroutine waits for what the first grant needs. gone names a grant whose body it did not find.
+	// paused is set while the first grant waits for the disk, or for room to be pinned.
 	paused bool
-	gone   fsm.LockToken
+	// turn is that of the last fetch, and ends when used reaches fetchedUntil. gone names a grant whose body it did not find.
+	turn         *turn
+	fetchedUntil uint64
+	gone         fsm.LockToken
 	// deleted holds the messages of receive-and-delete between their grant and Next, and aheadBytes is their cost.
 	deleted    []*deletion
 	aheadBytes int64
@@ -232,6 +235,7 @@ func (r *Receiver) close(reason *Error, done func()) (tellOwner bool) {
 		for _, d := range r.deleted {
 			r.discard(d)
 		}
+		r.turn.end()
 		r.closed, r.grants, r.deleted = reason, nil, nil
 		r.stream.Submit(&fsm.Detach{Receiver: r.id, Used: r.used}, b.reply(func(any, error) { done() }))
 	}

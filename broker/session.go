@@ -79,7 +79,7 @@ func (r *Receiver) SessionState(ctx context.Context) (*Answer, error) {
 		if err := errors.Join(r.checkOpen(), b.barrier(ctx)); err != nil {
 			return nil, AsError(err)
 		}
-		answer := b.newAnswer()
+		answer := newAnswer(r.client)
 		session, err := r.heldSession()
 		if err != nil || session.State == 0 {
 			return answer, err

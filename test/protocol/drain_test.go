@@ -16,9 +16,11 @@ import (
 	"raftbus/transport/api"
 )
 
+const batchType = "application/vnd.microsoft.servicebus.json"
+
 // startApart starts three voters with so much time between them, each way.
 func startApart(t *testing.T, delay time.Duration, entities string) *harness.Cluster {
-	cluster, link := harness.New(t, harness.Options{Flags: []string{"--election-timeout", "1s"}}), network.New()
+	cluster, link := harness.New(t, harness.Options{Flags: []string{"--election-timeout", "600ms"}}), network.New()
 	t.Cleanup(link.Close)
 	var join []string
 	for _, n := range cluster.Nodes {
@@ -41,7 +43,7 @@ func startApart(t *testing.T, delay time.Duration, entities string) *harness.Clu
 func sendBatch(t *testing.T, node *harness.Node, queue string, count int, properties string) {
 	t.Helper()
 	batch := "[" + strings.Repeat(`,{"BrokerProperties":{`+properties+`}}`, count)[1:] + "]"
-	if status, body := request(t, node, http.MethodPost, "/"+queue+"/messages", "application/vnd.microsoft.servicebus.json", batch); status != http.StatusCreated {
+	if status, body := request(t, node, http.MethodPost, "/"+queue+"/messages", batchType, batch); status != http.StatusCreated {
 		t.Fatalf("status %d: %s", status, body)
 	}
 }
@@ -60,7 +62,7 @@ func drain(peer *amqptest.Peer, deliveryCount, credit int) (messages int) {
 
 func TestAReceiveNeverSaysEmptyBecauseCommitsAreSlow(t *testing.T) {
 	t.Parallel()
-	cluster := startApart(t, 80*time.Millisecond, harness.Entities(`"Queues": [{"Name": "drained"}, {"Name": "deleting"}, {"Name": "js"}, {"Name": "http"},
+	cluster := startApart(t, 80*time.Millisecond, harness.Entities(`"Queues": [{"Name": "drained"}, {"Name": "deleting"}, {"Name": "js"}, {"Name": "js-deleting"}, {"Name": "http"},
 		{"Name": "sessions", "Properties": {"RequiresSession": true}}]`))
 	leader, node := cluster.Leader(), cluster.Followers()[0]
 	run := func(name string, test func(t *testing.T)) {
@@ -88,12 +90,31 @@ func TestAReceiveNeverSaysEmptyBecauseCommitsAreSlow(t *testing.T) {
 		}
 	})
 
+	javaScript := func(t *testing.T) *amqptest.Peer {
+		return signIn(t, cluster, node, 1000, nil, nil, nil, nil, nil, nil, nil, nil, amqptest.Map{amqptest.Symbol("product"), "MSJSClient"})
+	}
+
+	run("JavaScript's drains delete nothing that they have no time to deliver", func(t *testing.T) {
+		peer := javaScript(t)
+		attachDeleting(peer, 0, "js-deleting")
+		sendBatch(t, leader, "js-deleting", 5, "")
+		got := 0
+		for i := range 5 {
+			got += drain(peer, 10*i, 10)
+		}
+		var left api.Messages
+		harness.Must(t, node.Call(harness.Context(t), http.MethodGet, "messages?path=js-deleting", nil, &left))
+		if got+len(left.Messages) != 5 {
+			t.Errorf("%d messages came, and %d are left", got, len(left.Messages))
+		}
+	})
+
 	run("JavaScript gets with its next credit what was too late for its drain", func(t *testing.T) {
-		peer := signIn(t, cluster, node, 1000, nil, nil, nil, nil, nil, nil, nil, nil, amqptest.Map{amqptest.Symbol("product"), "MSJSClient"})
-		attachDeleting(peer, 0, "js")
+		peer := javaScript(t)
+		peer.AttachReceiver(0, "js")
 		sendBatch(t, leader, "js", 5, "")
 		if early := drain(peer, 0, 10); early != 0 {
-			t.Fatalf("the drain waited for two commits, and brought %d messages", early)
+			t.Fatalf("the drain waited for a commit, and brought %d messages", early)
 		}
 		got, deliveryCount := 0, 10
 		harness.Eventually(t, "the messages", func() error {

@@ -19,15 +19,20 @@ import (
 	"raftbus/transport/amqp/wire"
 )
 
-// peakMemory is the most that the node has had resident.
-func peakMemory(t *testing.T, node *harness.Node) (bytes int) {
+// processFigure reads the number after a label in one of the kernel's files about the node.
+func processFigure(t *testing.T, node *harness.Node, file, label string) (figure int) {
 	t.Helper()
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", node.Process().Pid()))
+	content, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", node.Process().Pid(), file))
 	harness.Must(t, err)
-	_, line, _ := strings.Cut(string(status), "VmHWM:")
-	_, err = fmt.Sscan(line, &bytes)
+	_, line, _ := strings.Cut(string(content), label)
+	_, err = fmt.Sscan(line, &figure)
 	harness.Must(t, err)
-	return bytes << 10
+	return figure
+}
+
+// peakMemory is the most that the node has had resident.
+func peakMemory(t *testing.T, node *harness.Node) int {
+	return processFigure(t, node, "status", "VmHWM:") << 10
 }
 
 // expectGrowth fails if work raises the node's peak memory by a third of what a copy for each receiver would.
