@@ -16,7 +16,9 @@
 // A restart repeats effects and a snapshot install skips them, so effects for
 // clients are addressed to an Epoch, which outlives neither.
 //
-// Work that has no natural bound (mass expiry, forwarding a backlog, removing a
-// deleted entity) is done a slice at a time, and the rest is left as a deadline
-// that is already due.
+// From version 2 an entry does a few milliseconds of work at most, which meter.go counts. A command
+// that does not fit becomes a task (task.go) and has its result in a later entry; arrival.go keeps
+// such a send all-or-nothing. Whatever is left over, tasks or due timers, makes NextDeadline due at once.
+//
+// Version 1 is released, and must compute the same state for ever. version.go lists the versions.
 package fsm

@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -92,6 +93,10 @@ func (g *generator) leaderCommand(of *lease) Command {
 
 func (g *generator) commands(from *lease) []Command {
 	var before []Command
+	// A cycle of forwards can make more messages than the audit of every entry has time for.
+	if crowded := slices.MaxFunc(append(sortedValues(g.r.entities), &entity{}), byBacklog); crowded.backlog > 500 {
+		return []Command{&DeleteEntity{crowded.id}}
+	}
 	if len(g.r.entities) < 6 || g.chance(12) {
 		return []Command{g.management()}
 	}
@@ -115,6 +120,8 @@ func (g *generator) commands(from *lease) []Command {
 	}
 	return append(before, command)
 }
+
+func byBacklog(a, b *entity) int { return cmp.Compare(a.backlog, b.backlog) }
 
 func (g *generator) entity(kinds ...Kind) *entity {
 	all := slices.DeleteFunc(sortedValues(g.r.entities), func(e *entity) bool { return len(kinds) > 0 && !slices.Contains(kinds, e.kind) })

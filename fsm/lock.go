@@ -1,7 +1,6 @@
 package fsm
 
 import (
-	"encoding/binary"
 	"slices"
 
 	"raftbus/fsm/codec"
@@ -9,27 +8,9 @@ import (
 	"raftbus/fsm/table"
 )
 
-// LockToken names one lock on one message, wherever it is presented. It holds the
-// number of the lock, which no other lock in any generation has, and the sequence number.
-type LockToken [16]byte
-
-func newLockToken(lock uint64, sequence int64) (token LockToken) {
-	binary.LittleEndian.PutUint64(token[:], lock)
-	binary.BigEndian.PutUint64(token[8:], uint64(sequence))
-	return token
-}
-
-// Sequence is the sequence number of the locked message.
-func (t LockToken) Sequence() int64 { return int64(binary.BigEndian.Uint64(t[8:])) }
-
-func (t LockToken) String() string { return message.UUIDValue(t).String() }
-
-func codeLockToken(c *codec.Coder, t *LockToken) { codec.Fixed(c, t[:]) }
-
 // lock holds a record that was taken from q. A message in a session is covered by the session's lock.
 func (m *Machine) lock(q *queue, sequence int64, held heldRecord) Envelope {
-	m.lastLock++
-	held.hold, held.lock = holdLocked, m.lastLock
+	held.hold, held.lock = holdLocked, m.nextLock()
 	if held.session == 0 {
 		held.until = m.now.Add(q.entity.settings.LockDuration)
 	}

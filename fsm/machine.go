@@ -24,6 +24,7 @@ type Machine struct {
 	forwardTargets map[string]int
 	topLevelCount  int
 	memory         int64
+	lockCipher     lockCipher
 	scheduler
 
 	// snapshots counts calls to Snapshot: a session last copied before the latest is shared with it.
