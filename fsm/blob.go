@@ -56,7 +56,7 @@ func (m *Machine) freePatch(patch BlobID, size uint32) {
 }
 
 func (m *Machine) firstPart(blob BlobID) []byte {
-	m.spend(readWork)
+	m.spendOnRead(blob)
 	if m.fresh == nil {
 		m.fresh = map[BlobID][]byte{}
 	}
