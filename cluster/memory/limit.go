@@ -43,14 +43,14 @@ func Detect(nodes int) Limit {
 }
 
 // LeftForGo returns how much of the data rlimit the Go runtime may use, given what it has mapped so far.
-// Unlike a cgroup, an rlimit counts memory that is never touched, such as the 8 MiB stack of each
-// thread in a build with cgo, and an allocation past it ends the process at once.
+// Unlike a cgroup, an rlimit counts memory that is never touched, and all that Go has ever used.
+// What the rest of the process will need later must therefore be left free from the start.
 func LeftForGo(mapped int64) int64 {
 	limit := dataRlimit()
 	if limit >= uint64(most) {
 		return math.MaxInt64
 	}
-	return int64(limit-limit/8) - max(dataBytes()-mapped, 0)
+	return int64(limit-limit/8) - max(dataBytes()-mapped, min(outsideGo(), int64(limit/2)))
 }
 
 // OrDetected returns the limit, or this process's own if none is set.

@@ -130,7 +130,7 @@ func LikeFilters(size Size) Shape {
 // HeavyFilters has patterns with many wildcards, which nearly match a long text.
 func HeavyFilters(size Size) Shape {
 	pattern := strings.Repeat("%a_", size(20))
-	t := traffic{to: "heavy-filters", senders: 2, batches: 2, perBatch: size(2), message: withText(strings.Repeat("a", size(2_000)))}
+	t := traffic{to: "heavy-filters", senders: 2, batches: 2, perBatch: size(2), message: withText(strings.Repeat("a", size(30_000)))}
 	return toTopic(t, size(fsm.MaxSQLFilters), nil, sqlRule("text LIKE '"+pattern+"#' OR text + '#' LIKE '"+pattern+"b'", ""))
 }
 

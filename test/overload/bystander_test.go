@@ -26,8 +26,8 @@ type bystander struct {
 	longestPause time.Duration
 }
 
-// beside runs work while a bystander uses the node, and returns the bystander's longest pause.
-func beside(ctx context.Context, address, key string, work func()) (longestPause time.Duration, err error) {
+// beside runs work while a bystander uses the node, and returns the bystander's longest pause. It calls failed at its first error.
+func beside(ctx context.Context, address, key string, work func(), failed func(error)) (longestPause time.Duration, err error) {
 	b := new(bystander)
 	if b.conn, err = lean.Dial(ctx, address, harness.KeyName, key); err != nil {
 		return 0, err
@@ -46,14 +46,15 @@ func beside(ctx context.Context, address, key string, work func()) (longestPause
 		for err == nil && sleep.For(working, 2*time.Millisecond) {
 			err = b.roundTrip()
 		}
+		if err != nil {
+			failed(fmt.Errorf("the bystander failed: %w", err))
+		}
 		ended <- err
 	}()
 	work()
 	stop()
-	if err := <-ended; err != nil {
-		return b.longestPause, fmt.Errorf("the bystander failed: %w", err)
-	}
-	return b.longestPause, nil
+	err = <-ended
+	return b.longestPause, err
 }
 
 func (b *bystander) roundTrip() (refusal error) {

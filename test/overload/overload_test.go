@@ -5,6 +5,7 @@ package overload
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 
 	"raftbus/cmd/raftbus/client"
@@ -138,7 +139,7 @@ func TestForwardingThatMultiplies(t *testing.T) {
 
 // The benchmark measures these pauses. Here the node must answer, store each message once, and keep its term.
 func TestLongWorkIsAnsweredOnce(t *testing.T) {
-	atBothVersions(t, smallNode, func(t *testing.T, w *world) {
+	atBothVersions(t, machines{nodes: 1, memory: 1024 * mebibyte}, func(t *testing.T, w *world) {
 		term := w.status().Term
 		for _, shape := range []func(greedy.Size) greedy.Shape{greedy.LikeFilters, greedy.EqualityFilters, greedy.CorrelationFilters, greedy.DueTogether} {
 			entities := w.run(shape(greedy.Full))
@@ -151,6 +152,19 @@ func TestLongWorkIsAnsweredOnce(t *testing.T) {
 			t.Errorf("the term went from %d to %d", term, now)
 		}
 	})
+}
+
+// Under an rlimit, memory that the heap has once used never comes back to the rest of the process.
+func TestLargeBodiesAfterAFullHeap(t *testing.T) {
+	m := smallNode
+	m.version = fsm.Version2
+	w := start(t, m)
+	rules := w.run(greedy.CorrelationFilters(greedy.Full))
+	if refusal := rules.Tally().Refusal; !strings.Contains(refusal, "memory") {
+		t.Errorf("the rules were not refused for lack of memory: %q", refusal)
+	}
+	w.remove(rules)
+	w.run(greedy.DueTogether(greedy.Full))
 }
 
 func TestVersion1RefusesWhatOnlyVersion2CanDoInSteps(t *testing.T) {

@@ -3,6 +3,7 @@
 package overload
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -28,6 +29,9 @@ type world struct {
 	*harness.Cluster
 	machines
 	t testing.TB
+	// ctx ends early if a bystander fails, so that the greedy client does not wait for a dead node.
+	ctx    context.Context
+	giveUp context.CancelCauseFunc
 }
 
 func start(t testing.TB, m machines) *world {
@@ -40,6 +44,7 @@ func start(t testing.TB, m machines) *world {
 	}
 	c.StartAll()
 	w := &world{Cluster: c, machines: m, t: t}
+	w.ctx, w.giveUp = context.WithCancelCause(t.Context())
 	if version := w.status().MachineVersion; version != m.version {
 		t.Fatalf("the cluster is at machine version %d", version)
 	}
@@ -62,7 +67,7 @@ func (w *world) status() api.Status {
 // beside fails the test if a bystander gets an error during the work, or a node dies.
 func (w *world) beside(work func()) (longestPause time.Duration) {
 	w.t.Helper()
-	longestPause, err := beside(w.t.Context(), w.Nodes[len(w.Nodes)-1].Addr, w.Key, work)
+	longestPause, err := beside(w.ctx, w.Nodes[len(w.Nodes)-1].Addr, w.Key, work, w.giveUp)
 	harness.Must(w.t, err)
 	if live := len(w.Live()); live < w.nodes {
 		w.t.Fatalf("only %d nodes are still running", live)
@@ -75,14 +80,14 @@ func (w *world) create(shape greedy.Shape) *greedy.Client {
 	client, err := greedy.New(shape, w.Key, w.Addrs())
 	harness.Must(w.t, err)
 	w.t.Cleanup(client.Close)
-	harness.Must(w.t, client.Create(w.t.Context()))
+	harness.Must(w.t, client.Create(w.ctx))
 	return client
 }
 
 // load requires a definite answer to every send, and the entities to hold what those answers say.
 func (w *world) load(client *greedy.Client) {
 	w.t.Helper()
-	harness.Must(w.t, client.Load(w.t.Context()))
+	harness.Must(w.t, client.Load(w.ctx))
 	if tally := client.Tally(); tally.Unknown > 0 {
 		w.t.Errorf("some sends had no definite answer: %+v", tally)
 	}
@@ -91,7 +96,10 @@ func (w *world) load(client *greedy.Client) {
 
 func (w *world) verify(client *greedy.Client) {
 	w.t.Helper()
-	harness.Eventually(w.t, "the accepted messages to arrive", func() error { return client.Verify(w.t.Context()) })
+	harness.Eventually(w.t, "the accepted messages to arrive", func() error {
+		harness.Must(w.t, context.Cause(w.ctx))
+		return client.Verify(w.ctx)
+	})
 }
 
 // run creates and loads a shape beside a bystander.
@@ -114,7 +122,7 @@ func (w *world) restart(client *greedy.Client) {
 // remove deletes a shape's entities, and waits until their memory is free.
 func (w *world) remove(client *greedy.Client) {
 	w.t.Helper()
-	harness.Must(w.t, client.Delete(w.t.Context()))
+	harness.Must(w.t, client.Delete(w.ctx))
 	harness.Eventually(w.t, "the state's memory to come back", func() error {
 		if bytes := w.status().Memory.StateBytes; bytes > 64<<10 {
 			return fmt.Errorf("it takes %d bytes", bytes)
@@ -125,7 +133,7 @@ func (w *world) remove(client *greedy.Client) {
 
 func (w *world) entity(client *greedy.Client, name string) api.Entity {
 	w.t.Helper()
-	described, err := client.Entity(w.t.Context(), fsm.Path{Name: name})
+	described, err := client.Entity(w.ctx, fsm.Path{Name: name})
 	harness.Must(w.t, err)
 	return described
 }
