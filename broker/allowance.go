@@ -50,19 +50,23 @@ type allowance struct {
 	used         int64
 	reservations map[*reservation]struct{}
 	// sharers counts the reservations on each blob, which take its room only once.
-	sharers  map[fsm.BlobID]int
+	sharers map[fsm.BlobID]int
+	// byClient is what each client has reserved, shared or not.
+	byClient map[*Client]int64
 	reviewed time.Time
 }
 
 func newAllowance(limit int64, patience time.Duration) *allowance {
 	return &allowance{
-		limit: limit, patience: patience, line: make(chan struct{}, 1), reservations: map[*reservation]struct{}{}, sharers: map[fsm.BlobID]int{},
+		limit: limit, patience: patience, line: make(chan struct{}, 1), reservations: map[*reservation]struct{}{},
+		sharers: map[fsm.BlobID]int{}, byClient: map[*Client]int64{},
 	}
 }
 
 // reservation is one client's part of an allowance.
 type reservation struct {
 	allowance *allowance
+	client    *Client
 	pace      *pace
 	// revoke must lead to release. It runs on a goroutine of its own, and may be called more than once.
 	revoke func()
@@ -83,6 +87,15 @@ func (a *allowance) roomy() bool {
 	return false
 }
 
+// clientLimit is where one client stops, so that it takes more than one to make the others wait.
+func (a *allowance) clientLimit() int64 { return a.limit * 3 / 4 }
+
+func (a *allowance) isAtLimit(client *Client) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.byClient[client] >= a.clientLimit()
+}
+
 // revokeStalled needs the lock.
 func (a *allowance) revokeStalled() {
 	if time.Since(a.reviewed) < a.patience/10 {
@@ -101,13 +114,16 @@ func (r *reservation) tryTake(bytes int64) bool {
 	a := r.allowance
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.sharers[r.blob] == 0 {
-		if a.used+bytes > a.limit && a.used >= a.limit/2 {
-			a.revokeStalled()
-			return false
-		}
-		a.used += bytes
+	added := bytes
+	if a.sharers[r.blob] > 0 {
+		added = 0
 	}
+	if a.byClient[r.client] >= a.clientLimit() || added > 0 && a.used+added > a.limit && a.used >= a.limit/2 {
+		a.revokeStalled()
+		return false
+	}
+	a.used += added
+	a.byClient[r.client] += bytes
 	if r.blob != 0 {
 		a.sharers[r.blob]++
 	}
@@ -116,7 +132,7 @@ func (r *reservation) tryTake(bytes int64) bool {
 	return true
 }
 
-// take is tryTake that waits for room, up to roomPatience.
+// take is tryTake that waits for room, up to roomPatience. A client at its own limit does not wait, since it would hold up the line.
 func (r *reservation) take(ctx context.Context, bytes int64) bool {
 	if len(r.allowance.line) == 0 && r.tryTake(bytes) {
 		return true
@@ -135,7 +151,7 @@ func (r *reservation) take(ctx context.Context, bytes int64) bool {
 		if r.tryTake(bytes) {
 			return true
 		}
-		if !pause(ctx) {
+		if r.allowance.isAtLimit(r.client) || !pause(ctx) {
 			return false
 		}
 	}
@@ -155,6 +171,10 @@ func (r *reservation) release() bool {
 	} else {
 		delete(a.sharers, r.blob)
 		a.used -= r.bytes
+	}
+	a.byClient[r.client] -= r.bytes
+	if a.byClient[r.client] == 0 {
+		delete(a.byClient, r.client)
 	}
 	r.bytes = 0
 	return true

@@ -24,8 +24,6 @@ type Answer struct {
 	// Messages share no memory with the store, so the caller may change them.
 	Messages []*Delivery
 
-	pins    *allowance
-	turns   turns
 	memory  reservation
 	streams []*Body
 	// memoryBytes is what memory has taken, and messageBytes the size of the messages.
@@ -34,9 +32,8 @@ type Answer struct {
 }
 
 func newAnswer(c *Client) *Answer {
-	b := c.broker
-	a := &Answer{pins: b.pins, turns: c.turns}
-	a.memory = reservation{allowance: b.answers, pace: newPace(), revoke: func() {
+	a := new(Answer)
+	a.memory = reservation{allowance: c.broker.answers, client: c, pace: newPace(), revoke: func() {
 		if abort := a.onStalled.Load(); abort != nil {
 			(*abort)()
 		}
@@ -65,10 +62,10 @@ func (a *Answer) add(ctx context.Context, d *Delivery) error {
 	}
 	d.unshare()
 	if d.Stream != nil {
-		if !d.Stream.pinWith(a.pins, a.memory.pace, take) {
+		d.Stream.client = a.memory.client
+		if !d.Stream.pinWith(a.memory.pace, take) {
 			return errNoRoomToAnswer
 		}
-		d.Stream.turns = a.turns
 		a.streams = append(a.streams, d.Stream)
 	}
 	bytes := memoryOf(d)

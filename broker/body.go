@@ -33,14 +33,14 @@ type bodyStore interface {
 // it ends with its message. One goroutine at a time may use it, and must Close it.
 type Body struct {
 	store bodyStore
-	blob  fsm.BlobID
+	// client is the reader, and is set before the body is handed out.
+	client *Client
+	blob   fsm.BlobID
 	// These are places in the blob, which for a message starts with the properties.
 	start, next, end int
 	// pin is nil unless the body was pinned.
 	pin *reservation
 
-	// turns are those of the client, for Take.
-	turns    turns
 	turn     atomic.Pointer[turn]
 	fetching atomic.Bool
 	failure  atomic.Pointer[Error]
@@ -64,7 +64,7 @@ func (b *Body) Take(most int, wake func()) ([]byte, error) {
 	}
 	if b.fetching.CompareAndSwap(false, true) {
 		b.turn.Load().end()
-		b.turn.Store(b.turns.start(func() {
+		b.turn.Store(b.client.turns.start(func() {
 			_, err := b.fetch(part)
 			b.failure.Store(err)
 		}, func() {
@@ -117,8 +117,8 @@ func (b *Body) consume(part []byte, most int) ([]byte, error) {
 }
 
 // pinWith keeps the body readable even if its message is removed from now on. take makes the reservation, or reports that there is no room.
-func (b *Body) pinWith(pins *allowance, reader *pace, take func(*reservation, int64) bool) bool {
-	b.pin = &reservation{allowance: pins, pace: reader, blob: b.blob, revoke: b.Close}
+func (b *Body) pinWith(reader *pace, take func(*reservation, int64) bool) bool {
+	b.pin = &reservation{allowance: b.client.broker.pins, client: b.client, pace: reader, blob: b.blob, revoke: b.Close}
 	b.store.Pin(b.blob)
 	if !take(b.pin, int64(b.end)) {
 		b.store.Unpin(b.blob)

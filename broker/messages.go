@@ -223,8 +223,8 @@ func (b *Broker) loadAll(ctx context.Context, envelopes []fsm.Envelope, answer *
 			return AsError(err)
 		case answer.messageBytes+int64(delivery.Size) > deferredBytes:
 			return fsm.Errorf(MessageTooLarge, "The messages together exceed the limit of %d bytes for one request. Ask for fewer.", deferredBytes)
-		case answer.memoryBytes+memoryOf(delivery) > b.answers.limit:
-			return fsm.Errorf(MessageTooLarge, "The messages' properties together need more than the %d bytes that this node has for answers. Ask for fewer.", b.answers.limit)
+		case answer.memoryBytes+memoryOf(delivery) > b.answers.clientLimit():
+			return fsm.Errorf(MessageTooLarge, "The messages' properties together need more than the %d bytes that this node has for one client's answers. Ask for fewer.", b.answers.clientLimit())
 		}
 		if err := answer.add(ctx, delivery); err != nil {
 			return err

@@ -126,14 +126,14 @@ func (r *Receiver) readFirst(into *Delivery) (ready bool, err error) {
 		return false, err
 	}
 	if into.Stream != nil {
-		into.Stream.turns = r.client.turns
+		into.Stream.client = r.client
 	}
 	if !r.options.Deleting {
 		return true, nil
 	}
 	// The message is about to be removed, so all of it must be in the delivery or pinned.
 	into.unshare()
-	if into.Stream != nil && !into.Stream.pinWith(b.pins, newPace(), (*reservation).tryTake) {
+	if into.Stream != nil && !into.Stream.pinWith(newPace(), (*reservation).tryTake) {
 		if !r.paused {
 			r.paused = true
 			time.AfterFunc(pinRetry, r.resume)

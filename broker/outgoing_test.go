@@ -54,14 +54,19 @@ func startLone(t *testing.T, queues ...string) lone {
 	t.Cleanup(func() { n.must(node.Close()) })
 	b := New(node, Options{Logger: logger})
 	n.must(b.Initialize(ctx, fsm.Premium, "key"))
-	n.Client = b.Connect(Peer{})
-	n.must(n.SignIn(ctx, fsm.RootRuleName, "key"))
+	n.Client = n.connect(b)
 	for _, name := range queues {
 		definition := fsm.Definition{Kind: fsm.Queue, Path: fsm.Path{Name: name}, Settings: fsm.DefaultSettings(fsm.Premium)}
 		_, err := n.CreateEntity(ctx, fsm.CreateEntity{Definition: definition})
 		n.must(err)
 	}
 	return n
+}
+
+func (n lone) connect(b *Broker) *Client {
+	client := b.Connect(Peer{})
+	n.must(client.SignIn(n.ctx, fsm.RootRuleName, "key"))
+	return client
 }
 
 func (n lone) must(err error) {
@@ -139,7 +144,7 @@ func TestStalledReadersLoseTheirRoomToOthers(t *testing.T) {
 	n.broker.answers = newAllowance(100_000, 20*time.Millisecond)
 	var aborted atomic.Int32
 	for range 20 {
-		page, err := n.Peek(n.ctx, path, PeekQuery{Most: 1})
+		page, err := n.connect(n.broker).Peek(n.ctx, path, PeekQuery{Most: 1})
 		n.must(err)
 		page.OnStalled(func() {
 			aborted.Add(1)
@@ -155,7 +160,7 @@ func TestStalledReadersLoseTheirRoomToOthers(t *testing.T) {
 
 	n.broker.answers = newAllowance(100_000, time.Hour)
 	for range 4 {
-		_, err := n.Peek(n.ctx, path, PeekQuery{Most: 1})
+		_, err := n.connect(n.broker).Peek(n.ctx, path, PeekQuery{Most: 1})
 		n.must(err)
 	}
 	delivery, err := n.broker.load(&fsm.Envelope{Blob: 1}, maxInlineBytes)
@@ -165,6 +170,21 @@ func TestStalledReadersLoseTheirRoomToOthers(t *testing.T) {
 	if err := newAnswer(n.Client).add(brief, delivery); !HasCode(err, Busy) {
 		t.Errorf("with no room and no stalled reader, an answer gave %v", err)
 	}
+}
+
+func TestOneClientCannotTakeAllTheRoomForAnswers(t *testing.T) {
+	n := startLone(t, "q")
+	n.send("q", bytes.Repeat([]byte("x"), 4000))
+	n.broker.answers = newAllowance(100_000, time.Hour)
+	var err error
+	for unread := 0; err == nil && unread < 100; unread++ {
+		_, err = n.Peek(n.ctx, fsm.Path{Name: "q"}, PeekQuery{Most: 1})
+	}
+	if !HasCode(err, Busy) {
+		t.Fatalf("a client that reads nothing got %v", err)
+	}
+	_, err = n.connect(n.broker).Peek(n.ctx, fsm.Path{Name: "q"}, PeekQuery{Most: 1})
+	n.must(err)
 }
 
 func TestPinsAreBoundedAndEndWithTheirReceiver(t *testing.T) {

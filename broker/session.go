@@ -84,16 +84,30 @@ func (r *Receiver) SessionState(ctx context.Context) (*Answer, error) {
 		if err != nil || session.State == 0 {
 			return answer, err
 		}
-		err = answer.add(ctx, &Delivery{Stream: &Body{store: b.bodies, blob: session.State, end: int(session.StateSize)}})
+		state, err := b.loadState(&session)
+		if err == nil {
+			err = answer.add(ctx, state)
+		}
 		// The pin holds only if the state was not replaced before it.
 		if now, _ := r.heldSession(); err == nil && now.State == session.State {
 			return answer, nil
 		}
 		answer.Close()
-		if err != nil {
-			return nil, err
+		// A state that is gone was replaced just now.
+		if err != nil && !errors.Is(err, errGone) {
+			return nil, AsError(err)
 		}
 	}
+}
+
+func (b *Broker) loadState(session *fsm.SessionInfo) (state *Delivery, err error) {
+	state = new(Delivery)
+	if session.StateSize > maxInlineBytes {
+		state.Stream = &Body{store: b.bodies, blob: session.State, end: int(session.StateSize)}
+		return state, nil
+	}
+	state.Body, err = b.bodies.FetchPart(session.State, 0)
+	return state, readError(err)
 }
 
 func (r *Receiver) heldSession() (session fsm.SessionInfo, err error) {

@@ -43,6 +43,12 @@ func (in *inbox) close() {
 // It may be called from any goroutine.
 func (c *Conn) Post(work func()) { c.post(&event{work: work}) }
 
+// PostUrgently is Post that does not wait for a peer which has stopped reading. What was posted before runs first.
+func (c *Conn) PostUrgently(work func()) {
+	c.Post(work)
+	c.After(0, c.runInbox)
+}
+
 func (c *Conn) post(e *event) {
 	c.inbox.mutex.Lock()
 	c.inbox.events = append(c.inbox.events, *e)

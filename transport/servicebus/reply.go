@@ -27,9 +27,6 @@ func (l *replyLink) add(r *reply) {
 	size := len(r.head)
 	if r.answer == nil {
 		size += len(r.body)
-	} else {
-		// A connection whose peer has stopped reading never gets to what is posted.
-		r.answer.OnStalled(func() { l.conn.After(0, func() { l.detachUnread("Others need their memory.") }) })
 	}
 	if err := l.conn.Hold(size); err != nil {
 		if len(l.waiting) > 0 {
@@ -49,6 +46,11 @@ func (l *replyLink) add(r *reply) {
 	r.heldBytes = size
 	l.waiting = append(l.waiting, r)
 	l.link.Wake()
+}
+
+// giveUp drops the replies that wait, and those that come later. It may be called from any goroutine.
+func (l *replyLink) giveUp() {
+	l.conn.PostUrgently(func() { l.detachUnread("Other clients need their memory.") })
 }
 
 func (l *replyLink) detachUnread(reason string) {

@@ -164,7 +164,14 @@ func (l *requestLink) Deliver(delivery *amqp.Delivery, payload []byte) {
 		finish(err)
 	} else {
 		// A request that has arrived is served even if the connection goes, as a send is.
-		l.call(context.Background(), r.timeout(), func(ctx context.Context) error { return l.serve(ctx, op, r) }, finish)
+		l.call(context.Background(), r.timeout(), func(ctx context.Context) error {
+			err := l.serve(ctx, op, r)
+			// This cannot be left to finish, which does not run while the peer reads nothing.
+			if r.answer != nil {
+				r.answer.OnStalled(replies.giveUp)
+			}
+			return err
+		}, finish)
 	}
 }
 
