@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"runtime"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -33,17 +34,16 @@ type boltLog struct{ *raftboltdb.BoltStore }
 
 func openBolt(path string, create bool) (backend, error) {
 	if !create {
-		if err := inspectBolt(path); err != nil {
+		if err := inspectBolt(path, "conf", "logs"); err != nil {
 			return nil, err
 		}
 	}
 	store, err := raftboltdb.New(raftboltdb.Options{Path: path, MsgpackUseNewTimeFormat: true, BoltOptions: &bbolt.Options{
 		Timeout: time.Second,
 		// The free list is rebuilt at each start, instead of being written with every append.
-		NoFreelistSync: true,
-		FreelistType:   bbolt.FreelistMapType,
-		// Growing the map would make an append wait for every reader.
-		InitialMmapSize: 1 << 30,
+		NoFreelistSync:  true,
+		FreelistType:    bbolt.FreelistMapType,
+		InitialMmapSize: initialMapBytes(),
 	}})
 	if err != nil {
 		return nil, err
@@ -53,6 +53,15 @@ func openBolt(path string, create bool) (backend, error) {
 		return nil, errors.Join(err, store.Close())
 	}
 	return log, nil
+}
+
+// initialMapBytes is large, since growing the map would make an append wait for every reader.
+// On Windows bbolt makes the file as large as the map, so there the map grows with the log.
+func initialMapBytes() int {
+	if runtime.GOOS == "windows" {
+		return 0
+	}
+	return 1 << 30
 }
 
 // prepare starts an empty log, or finishes a deletion that a crash interrupted.

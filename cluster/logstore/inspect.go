@@ -5,7 +5,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/fnv"
 	"os"
+	"slices"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -13,7 +15,7 @@ import (
 
 // inspectBolt checks the tree of a bbolt file, read-only. Rebuilding the free list walks it too,
 // but reports a fault by a panic on a goroutine of its own, which nothing can recover.
-func inspectBolt(path string) error {
+func inspectBolt(path string, buckets ...string) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
@@ -36,6 +38,9 @@ func inspectBolt(path string) error {
 			return fmt.Errorf("it has %d bytes of its %d", info.Size(), tx.Size())
 		}
 		size := uint64(db.Info().PageSize)
+		if err := errors.Join(inspectMeta(file, 0), inspectMeta(file, int64(size))); err != nil {
+			return err
+		}
 		pages := pageWalk{file: file, size: size, used: make([]bool, uint64(tx.Size())/size)}
 		if err := pages.visit(uint64(tx.Cursor().Bucket().Root()), nil); err != nil {
 			return err
@@ -52,11 +57,43 @@ func inspectBolt(path string) error {
 			return inspectKeys(bucket)
 		})
 		// raft-boltdb would make a missing bucket anew, and the log would then seem empty.
-		if err == nil && fmt.Sprint(names) != "[conf logs]" {
+		if err == nil && !slices.Equal(names, buckets) {
 			return fmt.Errorf("it has the buckets %q", names)
 		}
 		return err
 	})
+}
+
+// inspectMeta checks one of the two pages that name the root of the tree. bbolt takes a bad one for a
+// torn write and uses the other, which undoes the last transaction. No torn write is just one bit off.
+func inspectMeta(file *os.File, offset int64) error {
+	const checksumAt = 56
+	meta := make([]byte, checksumAt+8)
+	if _, err := file.ReadAt(meta, offset+pageHeaderBytes); err != nil {
+		return err
+	}
+	_, flipped := findFlip(meta, func() bool {
+		sum := fnv.New64a()
+		_, _ = sum.Write(meta[:checksumAt])
+		return sum.Sum64() == binary.NativeEndian.Uint64(meta[checksumAt:])
+	})
+	if flipped {
+		return fmt.Errorf("the page at byte %d has a flipped bit", offset)
+	}
+	return nil
+}
+
+// findFlip tries each bit of data the other way, and names the byte whose change satisfies sound. It leaves data as it was.
+func findFlip(data []byte, sound func() bool) (at int, found bool) {
+	for bit := range 8 * len(data) {
+		data[bit/8] ^= 1 << (bit % 8)
+		found = sound()
+		data[bit/8] ^= 1 << (bit % 8)
+		if found {
+			return bit / 8, true
+		}
+	}
+	return 0, false
 }
 
 func inspectKeys(bucket *bbolt.Bucket) error {

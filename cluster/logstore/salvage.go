@@ -19,6 +19,11 @@ func Salvage(folder, scratch string, options Options, snapshot raft.SnapshotMeta
 	if err := os.CopyFS(scratch, os.DirFS(folder)); err != nil {
 		return fmt.Errorf("copying the log: %w", err)
 	}
+	// The entries before a bad frame are still worth having, so this damage is reported last.
+	var frames error
+	if options.Kind == WAL {
+		frames = s.read(func() error { return inspectWAL(scratch) })
+	}
 	err := s.read(func() (err error) {
 		s.backend, err = openBackend(locate(scratch, options.Kind), options)
 		return err
@@ -47,7 +52,7 @@ func Salvage(folder, scratch string, options Options, snapshot raft.SnapshotMeta
 			return err
 		}
 	}
-	return nil
+	return frames
 }
 
 // Start makes an empty store, in place of whatever is in folder, at that term.

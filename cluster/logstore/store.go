@@ -66,6 +66,8 @@ type Store struct {
 	calls sync.RWMutex
 	// wrecked is set once the backend has panicked, perhaps with its locks held.
 	wrecked atomic.Pointer[error]
+	// votingIn is the term of the latest vote that this process has begun to store.
+	votingIn atomic.Uint64
 
 	mutex sync.RWMutex
 	first uint64
@@ -73,7 +75,14 @@ type Store struct {
 	offsets []int64
 	// cache holds the last entries of the log.
 	cache []raft.Log
+	// discarded is what Align has deleted beyond a snapshot, until the next append.
+	discarded span
 }
+
+// span is the indexes after one and up to another.
+type span struct{ after, last uint64 }
+
+func (s span) contains(index uint64) bool { return index > s.after && index <= s.last }
 
 // Open opens and verifies the store in folder.
 func Open(folder string, options Options) (*Store, error) {
@@ -88,7 +97,12 @@ func Open(folder string, options Options) (*Store, error) {
 		return nil, err
 	}
 	err := s.read(func() (err error) {
-		s.backend, err = openBackend(s.path, options)
+		if options.Kind == WAL && !options.Create {
+			err = inspectWAL(folder)
+		}
+		if err == nil {
+			s.backend, err = openBackend(s.path, options)
+		}
 		return err
 	})
 	if err != nil {
@@ -200,8 +214,12 @@ func (s *Store) GetLog(index uint64, entry *raft.Log) error {
 	if cached {
 		*entry = s.cache[index-s.cache[0].Index]
 	}
+	discarded := s.discarded.contains(index)
 	s.mutex.RUnlock()
 	if cached {
+		return nil
+	} else if discarded {
+		*entry = raft.Log{Index: index, Type: raft.LogNoop}
 		return nil
 	} else if !held {
 		return raft.ErrLogNotFound
@@ -237,6 +255,9 @@ func (s *Store) StoreLogs(entries []*raft.Log) error {
 	if next := s.first + s.length(); s.length() > 0 && entries[0].Index != next {
 		return fmt.Errorf("writing %s: entry %d cannot follow entry %d", s.path, entries[0].Index, next-1)
 	}
+	if s.discarded != (span{}) && entries[0].Index != s.discarded.after+1 {
+		return fmt.Errorf("writing %s: entry %d cannot follow the snapshot at entry %d", s.path, entries[0].Index, s.discarded.after)
+	}
 	if s.length() == 0 {
 		// raft-wal names a segment after its first entry, and so replaces an empty one.
 		s.forgetSegments()
@@ -248,7 +269,7 @@ func (s *Store) StoreLogs(entries []*raft.Log) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if s.length() == 0 {
-		s.first = entries[0].Index
+		s.first, s.discarded = entries[0].Index, span{}
 	}
 	for _, entry := range entries {
 		s.count(entry)
@@ -320,19 +341,53 @@ func (s *Store) TrimStep(keep uint64) (more bool, err error) {
 	return end < keep, s.DeleteRange(0, end-1)
 }
 
-// Align fits the log to a snapshot that ends at index and term. Unless the log has that very entry,
-// what it holds up to there may differ from what was committed, and must never be sent to a peer.
-// Later entries stay, since the Raft library remembers them and replaces any that conflict.
+// Align fits the log to a snapshot that ends at index and term. A log that does not continue the
+// snapshot is a deposed leader's, also beyond the snapshot's end, so all of it is deleted.
+//
+// A Raft library that is running still remembers where that log ended, and would refuse every append
+// for which it finds no entry to compare. Until the next append, GetLog therefore answers for those
+// indexes with an entry of term 0, which conflicts with any leader's.
 func (s *Store) Align(index, term uint64) error {
-	if first, _ := s.Bounds(); first > index+1 {
+	first, last := s.Bounds()
+	if first > index+1 {
 		return s.damage(fmt.Errorf("it starts at entry %d, but the snapshot before it ends at %d", first, index))
 	}
-	var entry raft.Log
-	err := s.GetLog(index, &entry)
-	if (err == nil && entry.Term != term) || errors.Is(err, raft.ErrLogNotFound) {
-		return s.DeleteRange(0, index)
+	continues, err := s.continues(index, term)
+	if continues || err != nil {
+		return err
 	}
-	return err
+	if err := s.DeleteRange(0, last); err != nil {
+		return err
+	}
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	remembered := max(last, s.discarded.last)
+	s.discarded = span{}
+	if remembered > index {
+		s.discarded = span{after: index, last: remembered}
+	}
+	return nil
+}
+
+// continues reports whether the log has the entry at index and term, or starts with one that can follow it.
+func (s *Store) continues(index, term uint64) (bool, error) {
+	first, last := s.Bounds()
+	if last == 0 || last < index {
+		return false, nil
+	}
+	var entry raft.Log
+	if first > index {
+		err := s.GetLog(first, &entry)
+		return entry.Term >= term, err
+	}
+	err := s.GetLog(index, &entry)
+	if errors.Is(err, raft.ErrLogNotFound) {
+		// The log has just been trimmed up to the snapshot, which can happen only once.
+		return s.continues(index, term)
+	}
+	return entry.Term == term, err
 }
 
 // WriteInProgress identifies the write under way, or is zero. The same answer for long means a hung disk.

@@ -112,7 +112,8 @@ func TestAlign(t *testing.T) {
 		must(t, errors.Join(store.StoreLogs(log), store.Align(5, 1)))
 		expect(t, store, log)
 		must(t, store.Align(5, 2))
-		expect(t, store, log[5:])
+		expect(t, store, nil)
+		must(t, store.StoreLogs(entries(6, 5, 2, 0)))
 		if _, damaged := errors.AsType[*snapshots.DamageError](store.Align(4, 1)); !damaged {
 			t.Fatal("a gap after the snapshot went unnoticed")
 		}
@@ -171,8 +172,7 @@ func TestBoltWritesALargeEntryOnce(t *testing.T) {
 	}
 }
 
-// A flipped bit is either harmless, since the byte is unused, or reported. The first two pages are
-// left out: bbolt takes a bad one for a torn write, and falls back to the transaction before.
+// A flipped bit is either harmless, since the byte is unused, or reported.
 func TestBoltSurvivesFlippedBits(t *testing.T) {
 	folder := filepath.Join(t.TempDir(), "log")
 	store, err := open(folder, Bolt, true)
@@ -185,7 +185,7 @@ func TestBoltSurvivesFlippedBits(t *testing.T) {
 	// bbolt reserves far more of the file than it uses.
 	sound = sound[:(len(bytes.TrimRight(sound, "\x00"))/page+2)*page]
 	for range 150 {
-		at := 2*page + random.IntN(len(sound)-2*page)
+		at := random.IntN(len(sound))
 		if random.IntN(2) == 0 {
 			// The structure is at the start of each page.
 			at = at/page*page + random.IntN(64)

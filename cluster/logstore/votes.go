@@ -1,6 +1,7 @@
 package logstore
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -10,20 +11,96 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 )
 
-func valueChecksum(key, value []byte) uint32 {
-	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, value)
+// The Raft library stores a vote in two writes, the term and then the candidate. A crash between
+// them would pair the new term with the candidate of an earlier one, and the library grants a
+// repeated vote without looking at the candidate's log. A stale node could win that way.
+//
+// So the store keeps the term in memory until the candidate comes, and writes both as one value.
+// It writes the library's two keys as well, for a release that reads only those, with the term last.
+// A crash before the term leaves the new candidate beside an old term, in which nobody is heard any more.
+var (
+	termKey      = []byte("CurrentTerm")
+	voteTermKey  = []byte("LastVoteTerm")
+	candidateKey = []byte("LastVoteCand")
+	voteKey      = []byte("Vote")
+
+	// unknownCandidate matches no node, so the library refuses everyone for the rest of that term.
+	unknownCandidate = []byte("(unknown)")
+)
+
+func encodeVote(term uint64, candidate []byte) []byte {
+	return append(binary.AppendUvarint(nil, term), candidate...)
+}
+
+func (s *Store) storeVote(term uint64, candidate []byte) error {
+	if err := s.setValue(candidateKey, candidate); err != nil {
+		return err
+	}
+	if err := s.setValue(voteKey, encodeVote(term, candidate)); err != nil {
+		return err
+	}
+	return s.setValue(voteTermKey, binary.AppendUvarint(nil, term))
+}
+
+// lastCandidate believes the library's keys only if the whole vote agrees with them.
+// Otherwise an earlier release wrote them, and may have crashed between the two.
+func (s *Store) lastCandidate() ([]byte, error) {
+	term, termErr := s.GetUint64(voteTermKey)
+	candidate, candidateErr := s.value(candidateKey)
+	vote, voteErr := s.value(voteKey)
+	if err := errors.Join(termErr, candidateErr, voteErr); err != nil || term == 0 {
+		return nil, err
+	}
+	if !bytes.Equal(vote, encodeVote(term, candidate)) {
+		return unknownCandidate, nil
+	}
+	return candidate, nil
 }
 
 // Set implements raft.StableStore.
 func (s *Store) Set(key, value []byte) error {
+	if bytes.Equal(key, candidateKey) {
+		return s.storeVote(s.votingIn.Load(), value)
+	}
+	return s.setValue(key, value)
+}
+
+// Get implements raft.StableStore. A key that was never set gives nil.
+func (s *Store) Get(key []byte) ([]byte, error) {
+	if bytes.Equal(key, candidateKey) {
+		return s.lastCandidate()
+	}
+	return s.value(key)
+}
+
+// SetUint64 implements raft.StableStore. The term of a vote is stored only when its candidate follows.
+func (s *Store) SetUint64(key []byte, value uint64) error {
+	if bytes.Equal(key, voteTermKey) {
+		s.votingIn.Store(value)
+		return nil
+	}
+	return s.setValue(key, binary.AppendUvarint(nil, value))
+}
+
+// GetUint64 implements raft.StableStore. A key that was never set gives zero.
+func (s *Store) GetUint64(key []byte) (uint64, error) {
+	encoded, err := s.value(key)
+	value, _ := binary.Uvarint(encoded)
+	return value, err
+}
+
+func valueChecksum(key, value []byte) uint32 {
+	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, value)
+}
+
+func (s *Store) setValue(key, value []byte) error {
 	sealed := binary.BigEndian.AppendUint32(slices.Clone(value), valueChecksum(key, value))
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	return s.write(func() error { return s.backend.Set(key, sealed) })
 }
 
-// Get implements raft.StableStore. A key that was never set gives nil.
-func (s *Store) Get(key []byte) ([]byte, error) {
+func (s *Store) value(key []byte) ([]byte, error) {
 	var sealed []byte
 	err := s.read(func() (err error) {
 		if sealed, err = s.backend.Get(key); errors.Is(err, raftboltdb.ErrKeyNotFound) {
@@ -41,33 +118,17 @@ func (s *Store) Get(key []byte) ([]byte, error) {
 	return sealed[:end], nil
 }
 
-// SetUint64 implements raft.StableStore.
-func (s *Store) SetUint64(key []byte, value uint64) error {
-	return s.Set(key, binary.AppendUvarint(nil, value))
+// LastVoteTerm is the latest term in which this node has voted, or is storing a vote.
+func (s *Store) LastVoteTerm() (uint64, error) {
+	stored, err := s.GetUint64(voteTermKey)
+	return max(stored, s.votingIn.Load()), err
 }
-
-// GetUint64 implements raft.StableStore. A key that was never set gives zero.
-func (s *Store) GetUint64(key []byte) (uint64, error) {
-	encoded, err := s.Get(key)
-	value, _ := binary.Uvarint(encoded)
-	return value, err
-}
-
-// The keys under which the Raft library keeps its own facts.
-var (
-	termKey      = []byte("CurrentTerm")
-	voteTermKey  = []byte("LastVoteTerm")
-	candidateKey = []byte("LastVoteCand")
-)
-
-// LastVoteTerm is the latest term in which this node voted.
-func (s *Store) LastVoteTerm() (uint64, error) { return s.GetUint64(voteTermKey) }
 
 // verifyVotes checks the term and the vote against their checksums, and against the log.
 func (s *Store) verifyVotes(lastEntryTerm uint64) error {
 	term, termErr := s.GetUint64(termKey)
 	voteTerm, voteErr := s.GetUint64(voteTermKey)
-	_, candidateErr := s.Get(candidateKey)
+	_, candidateErr := s.lastCandidate()
 	if err := errors.Join(termErr, voteErr, candidateErr); err != nil {
 		return err
 	}

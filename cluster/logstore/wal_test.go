@@ -28,7 +28,7 @@ func TestCrashWhileASegmentIsSealed(t *testing.T) {
 			must(t, store.Close())
 
 			// The append has sealed the first segment. Undo the change to the second.
-			must(t, os.WriteFile(metaFile, meta, 0o600))
+			must(t, errors.Join(os.WriteFile(metaFile, meta, 0o600), os.Remove(filepath.Join(folder, cleanStopName))))
 			segments, err := filepath.Glob(filepath.Join(folder, "*.wal"))
 			must(t, err)
 			for _, later := range segments[1:] {

@@ -53,12 +53,13 @@ func (t *Transport) Stored(id raft.ServerID, term uint64) uint64 {
 }
 
 // Impose appends entries to this node's own log, as if a leader of their term had sent them.
-// The log must end at the entry before them, which is of previousTerm.
+// The log or the snapshot must end at the entry before them, which is of previousTerm.
 func (t *Transport) Impose(ctx context.Context, previousTerm uint64, entries ...*raft.Log) error {
 	request := &raft.AppendEntriesRequest{
 		RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax},
 		Term:      entries[0].Term, PrevLogEntry: entries[0].Index - 1, PrevLogTerm: previousTerm, Entries: entries,
 	}
+	skipCovered(request, t.options.SnapshotIndex())
 	replies := make(chan raft.RPCResponse, 1)
 	select {
 	case t.requests <- raft.RPC{Command: request, RespChan: replies}:
