@@ -62,9 +62,9 @@ func (b *Broker) findKey(ctx context.Context, owners []string, name string, fits
 			}
 		}
 	}
-	if b.cluster.View(look); key == "" {
+	if b.group.View(look); key == "" {
 		if err = b.rechecks.await(ctx); err == nil {
-			b.cluster.View(look)
+			b.group.View(look)
 		}
 	}
 	return owner, key, err
@@ -234,7 +234,7 @@ func (c *Client) rights(path fsm.Path, requested bool) (rights fsm.Rights) {
 	for _, scope := range sas.ScopesOver(resource[:min(len(resource), sas.MaxLength)]) {
 		candidates = append(candidates, c.claimsByScope[scope]...)
 	}
-	c.broker.cluster.View(func(m *fsm.Machine) {
+	c.broker.group.View(func(m *fsm.Machine) {
 		for _, key := range candidates {
 			held := c.claims[key]
 			if covered := requested && held.forRequest || sas.Covers(key.scope, resource); covered && (key.owner == "" || key.owner == name) && held.expires.After(now) {

@@ -44,7 +44,7 @@ func (c *Client) Namespace(ctx context.Context) (fsm.Namespace, error) {
 	if err := c.check(ctx, fsm.Path{}, fsm.ManageRight); err != nil {
 		return fsm.Namespace{}, err
 	}
-	return c.broker.namespace(), nil
+	return c.broker.state.namespace(), nil
 }
 
 // CreateEntity needs the Manage right on the new entity's path and on its forwarding targets.
@@ -117,7 +117,7 @@ func (c *Client) DeleteEntity(ctx context.Context, path fsm.Path, confirmed *Con
 	}
 	info, err := c.Entity(ctx, path)
 	if err == nil && confirmed != nil {
-		c.broker.cluster.View(func(m *fsm.Machine) { err = ContentsOf(m, &info).checkWithin(confirmed, path) })
+		err = c.broker.state.contents(&info).checkWithin(confirmed, path)
 	}
 	if err == nil {
 		_, err = c.manage(ctx, "delete", info.Path.String(), &fsm.DeleteEntity{Entity: info.ID})
@@ -181,8 +181,8 @@ func (c *Client) Rule(ctx context.Context, subscription fsm.Path, name string) (
 	if err != nil {
 		return rule, err
 	}
-	found := false
-	if c.broker.cluster.View(func(m *fsm.Machine) { rule, found = m.Rule(id, name) }); !found {
+	rule, found := c.broker.state.rule(id, name)
+	if !found {
 		return rule, fsm.RuleNotFound(subscription, name)
 	}
 	return rule, nil
@@ -192,7 +192,7 @@ func (c *Client) Rule(ctx context.Context, subscription fsm.Path, name string) (
 func (c *Client) Rules(ctx context.Context, subscription fsm.Path, skip, most int) (page []filter.Rule, err error) {
 	id, err := c.resolveRules(ctx, subscription)
 	if err == nil {
-		c.broker.cluster.View(func(m *fsm.Machine) { page = m.Rules(id, skip, min(most, MaxPage)) })
+		page = c.broker.state.rules(id, skip, min(most, MaxPage))
 	}
 	return page, err
 }

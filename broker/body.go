@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"raftbus/cluster"
 	"raftbus/fsm"
+	"raftbus/snapshots"
 )
 
 const (
@@ -20,19 +20,11 @@ const (
 
 var errRemovedWhileSent = fsm.Errorf(Detached, "A message was removed while it was being sent, since it was read too slowly.")
 
-// bodyStore is cluster.BodyStore.
-type bodyStore interface {
-	FetchPart(blob fsm.BlobID, part uint32) ([]byte, error)
-	PartInMemory(blob fsm.BlobID, part uint32) ([]byte, bool)
-	Pin(blob fsm.BlobID)
-	Unpin(blob fsm.BlobID)
-}
-
 // Body reads a message's body, or a session's state, from the store. It keeps none of the bytes, so a
 // client that stalls costs no memory. It gives the right bytes or an error: unless the body is pinned,
 // it ends with its message. One goroutine at a time may use it, and must Close it.
 type Body struct {
-	store bodyStore
+	store BodyStore
 	// client is the reader, and is set before the body is handed out.
 	client *Client
 	blob   fsm.BlobID
@@ -91,7 +83,7 @@ func (b *Body) Read(into []byte) (int, error) {
 func (b *Body) fetch(part uint32) ([]byte, *Error) {
 	data, err := b.store.FetchPart(b.blob, part)
 	switch {
-	case errors.Is(err, cluster.ErrNoBlob):
+	case errors.Is(err, snapshots.ErrNoBlob):
 		return nil, errRemovedWhileSent
 	case err != nil:
 		return nil, AsError(err)

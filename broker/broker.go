@@ -13,17 +13,16 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/base64"
-	"errors"
 	"log/slog"
 	mathrand "math/rand/v2"
-	"sync"
+	"slices"
 	"sync/atomic"
 
 	"raftbus/broker/sas"
-	"raftbus/cluster"
 	"raftbus/cluster/memory"
 	"raftbus/cluster/memory/fairshare"
 	"raftbus/fsm"
@@ -39,62 +38,62 @@ type Options struct {
 	MemoryLimit memory.Limit
 }
 
-// Broker serves one node's clients.
+// Broker serves one node's clients. It is made of the parts that they share.
 type Broker struct {
-	cluster      *cluster.Cluster
+	group        Group
 	log          *slog.Logger
 	operatorKeys []string
 	memory       memory.Shares
 
-	// Small sends have a budget of their own, so that large ones cannot hold them up.
-	smallSends, largeSends *budget
-	wholeViews             wholeViews
-	// transactions is for the operations of open transactions, and claims for the tokens that clients have presented.
-	transactions, claims *fairshare.Pool
-	lastID               atomic.Uint64
-	draining             atomic.Bool
-	bodies               bodyStore
-	// answers bounds the memory of answers that wait to be read, and pins the disk space of the bodies that are kept for readers.
-	answers, pins *allowance
-	// aheadBytes is what receive-and-delete has removed and not yet handed over, over all receivers.
-	aheadBytes atomic.Int64
+	state      state
+	wholeViews wholeViews
+	submitter  submitter
+	registry   *registry
+	reviewer   reviewer
 	probes     probes
-	guard      *guard
-	// memoryRefusals counts the requests that were refused for lack of memory.
-	memoryRefusals atomic.Int64
-	// pending counts commands that clients wait for.
-	pending atomic.Int64
+	bodies     BodyStore
+	// deliveriesStopped is set while the node is about to stop serving.
+	deliveriesStopped atomic.Bool
 
 	rechecks      rechecks
 	failedSignIns signInLog
-	reviewer      reviewer
 
-	mu        sync.Mutex
-	clients   map[*Client]struct{}
-	receivers map[fsm.ReceiverID]*Receiver
-	senders   map[fsm.EntityID]map[*Sender]struct{}
+	// Small sends have a budget of their own, so that large ones cannot delay them.
+	smallSends, largeSends *sendBudget
+	// transactions is for the operations of open transactions, and claims for the tokens that clients have presented.
+	transactions, claims *fairshare.Pool
+	// answers bounds the memory of answers that wait to be read, and pins the disk space of the bodies that are kept for readers.
+	answers, pins *readerAllowance
+	// aheadBytes is what receive-and-delete has removed and not yet handed over, over all receivers.
+	aheadBytes atomic.Int64
 }
 
-// New makes the broker and has it observe the cluster. Call Initialize before serving clients.
-func New(c *cluster.Cluster, options Options) *Broker {
-	shares := options.MemoryLimit.Shares()
+// New makes the broker and has it observe the group. Call Initialize before serving clients.
+func New(group Group, options Options) *Broker {
+	shares, registry := options.MemoryLimit.Shares(), newRegistry()
 	b := &Broker{
-		cluster: c, log: options.Logger, memory: shares, guard: newGuard(c),
-		wholeViews: wholeViews{cluster: c, waiting: map[*wholeView]struct{}{}},
-		smallSends: newBudget(int(shares.SmallSends)), largeSends: newBudget(int(shares.LargeSends)),
-		transactions: fairshare.NewPool(shares.Transactions), claims: fairshare.NewPool(shares.Connections / 8),
-		bodies: c.Bodies(), answers: newAllowance(shares.Outgoing/2, answerPatience), pins: newAllowance(maxPinnedBytes, pinPatience),
-		probes:  probes{waiting: map[*Receiver]*probe{}},
-		clients: map[*Client]struct{}{}, receivers: map[fsm.ReceiverID]*Receiver{}, senders: map[fsm.EntityID]map[*Sender]struct{}{},
+		group: group, log: cmp.Or(options.Logger, slog.Default()), memory: shares,
+
+		state:      state{group},
+		wholeViews: wholeViews{replica: group, waiting: map[*wholeView]struct{}{}},
+		submitter:  submitter{group: group, guard: newVersion1Guard(group)},
+		registry:   registry,
+		reviewer:   reviewer{registry: registry},
+		probes:     probes{waiting: map[*Receiver]*probe{}},
+		bodies:     group.Bodies(),
+
+		smallSends:   newSendBudget(int(shares.SmallSends)),
+		largeSends:   newSendBudget(int(shares.LargeSends)),
+		transactions: fairshare.NewPool(shares.Transactions),
+		claims:       fairshare.NewPool(shares.Connections / 8),
+		answers:      newReaderAllowance(shares.Outgoing/2, answerPatience),
+		pins:         newReaderAllowance(maxPinnedBytes, pinPatience),
 	}
-	if b.log == nil {
-		b.log = slog.Default()
-	}
-	b.rechecks.cluster, b.failedSignIns.log, b.reviewer.broker = c, b.log, b
+	b.rechecks.replica, b.failedSignIns.log = group, b.log
 	for _, secret := range options.ClusterSecrets {
 		b.operatorKeys = append(b.operatorKeys, sas.OperatorKey(secret))
 	}
-	c.Observe(observer{b})
+	group.Observe(observer{b})
 	return b
 }
 
@@ -102,7 +101,7 @@ func New(c *cluster.Cluster, options Options) *Broker {
 func (b *Broker) Memory() memory.Shares { return b.memory }
 
 // MemoryRefusals counts this node's requests that were refused for lack of memory.
-func (b *Broker) MemoryRefusals() int64 { return b.memoryRefusals.Load() }
+func (b *Broker) MemoryRefusals() int64 { return b.submitter.memoryRefusals.Load() }
 
 // NewKey makes a key for an access rule.
 func NewKey() string {
@@ -118,10 +117,10 @@ func (b *Broker) Initialize(ctx context.Context, tier fsm.Tier, rootKey string) 
 	if rootKey == "" {
 		return fsm.Errorf(fsm.InvalidArgument, "The root key must not be empty.")
 	}
-	if _, err := b.persist(ctx, command); err != nil {
+	if _, err := b.submitter.persist(ctx, command); err != nil {
 		return err
 	}
-	namespace := b.namespace()
+	namespace := b.state.namespace()
 	if root := namespace.AccessRules[fsm.FindAccessRule(namespace.AccessRules, fsm.RootRuleName)]; rootKey != root.PrimaryKey && rootKey != root.SecondaryKey {
 		b.log.Warn("RAFTBUS_KEY differs from the stored keys of the root rule and is ignored: it is taken only when the cluster first forms", "rule", root.Name)
 	}
@@ -131,65 +130,40 @@ func (b *Broker) Initialize(ctx context.Context, tier fsm.Tier, rootKey string) 
 	return nil
 }
 
-// persist repeats a command that is safe to repeat until the cluster answers.
-func (b *Broker) persist(ctx context.Context, command fsm.Command) (any, error) {
-	for {
-		value, err := b.do(ctx, b.cluster.Stream(), command)
-		if !errors.Is(err, errUnavailable) && !errors.Is(err, errBusyApplying) {
-			return value, err
-		}
-		if !pause(ctx) {
-			return nil, errUnavailable
-		}
-	}
-}
-
 // SharedSecret returns the value stored under a name for the whole cluster. If there is none, the first that any node generates is kept.
 func (b *Broker) SharedSecret(ctx context.Context, name string, generate func() ([]byte, error)) ([]byte, error) {
 	key := "secret/" + name
-	var stored []byte
-	if b.cluster.View(func(m *fsm.Machine) { stored = m.ClusterValue(key) }); stored != nil {
+	stored := b.state.clusterValue(key)
+	if stored != nil {
 		return stored, nil
 	}
 	proposed, err := generate()
 	if err != nil {
 		return nil, err
 	}
-	value, err := b.persist(ctx, &fsm.SetClusterValue{Key: key, Value: proposed, Conditional: true})
+	value, err := b.submitter.persist(ctx, &fsm.SetClusterValue{Key: key, Value: proposed, Conditional: true})
 	if stored, _ = value.([]byte); stored != nil {
 		return stored, nil
 	}
 	return nil, err
 }
 
-func (b *Broker) namespace() (namespace fsm.Namespace) {
-	b.cluster.View(func(m *fsm.Machine) { namespace = m.Namespace() })
-	return namespace
-}
-
 // Tier is the namespace's tier, which never changes after Initialize.
-func (b *Broker) Tier() fsm.Tier { return b.namespace().Tier }
+func (b *Broker) Tier() fsm.Tier { return b.state.namespace().Tier }
 
 // Now is the cluster's time.
-func (b *Broker) Now() message.Time { return b.cluster.Now() }
+func (b *Broker) Now() message.Time { return b.group.Now() }
 
 // MachineVersion is the machine version in force.
-func (b *Broker) MachineVersion() uint32 { return b.cluster.MachineVersion() }
+func (b *Broker) MachineVersion() uint32 { return b.group.MachineVersion() }
 
 // LocalEntities visits every entity as this node has it, without waiting for the cluster. It is for metrics.
 func (b *Broker) LocalEntities(visit func(*fsm.EntityInfo)) {
 	// Taking the state in slices lets the log be applied in between.
 	const slice = 256
-	var ids []fsm.EntityID
-	b.cluster.View(func(m *fsm.Machine) { ids = m.EntityIDs() })
-	for infos := make([]fsm.EntityInfo, 0, slice); len(ids) > 0; ids, infos = ids[min(slice, len(ids)):], infos[:0] {
-		b.cluster.View(func(m *fsm.Machine) {
-			for _, id := range ids[:min(slice, len(ids))] {
-				if info, exists := m.Entity(id); exists {
-					infos = append(infos, info)
-				}
-			}
-		})
+	infos := make([]fsm.EntityInfo, 0, slice)
+	for ids := range slices.Chunk(b.state.entityIDs(), slice) {
+		infos = b.state.appendEntities(infos[:0], ids)
 		for i := range infos {
 			visit(&infos[i])
 		}

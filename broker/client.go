@@ -66,9 +66,7 @@ func (b *Broker) Connect(peer Peer) *Client {
 		claims: map[claimKey]claim{}, links: map[link]struct{}{}, transactions: map[*Transaction]struct{}{},
 		claimsByScope: map[string][]claimKey{}, turns: make(turns, turnsPerClient),
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.clients[c] = struct{}{}
+	b.registry.addClient(c)
 	return c
 }
 
@@ -88,9 +86,7 @@ func (c *Client) Close() {
 	for _, t := range transactions {
 		t.Rollback()
 	}
-	c.broker.mu.Lock()
-	defer c.broker.mu.Unlock()
-	delete(c.broker.clients, c)
+	c.broker.registry.removeClient(c)
 }
 
 // addLink checks the link's right once more, since a key revoked while it was opening did not see it.
@@ -125,17 +121,13 @@ func (c *Client) resolve(ctx context.Context, path fsm.Path, rights fsm.Rights) 
 	if err := c.check(ctx, path, rights); err != nil {
 		return fsm.EntityInfo{}, err
 	}
-	var info fsm.EntityInfo
-	var err *Error
-	c.broker.cluster.View(func(m *fsm.Machine) { info, err = m.Lookup(path) })
-	return info, plain(err)
+	info, missing := c.broker.state.lookup(path)
+	return info, plain(missing)
 }
 
 // CheckExists needs any right. Only a refusal waits for state that has every acknowledged write.
 func (c *Client) CheckExists(ctx context.Context, path fsm.Path) error {
-	var missing *Error
-	c.broker.cluster.View(func(m *fsm.Machine) { _, missing = m.Lookup(path) })
-	if missing == nil {
+	if _, missing := c.broker.state.lookup(path); missing == nil {
 		return c.Check(ctx, path, fsm.AllRights)
 	}
 	_, err := c.resolve(ctx, path, fsm.AllRights)
@@ -160,7 +152,7 @@ func (c *Client) check(ctx context.Context, path fsm.Path, rights fsm.Rights) er
 		if err := c.broker.rechecks.await(ctx); err != nil {
 			return err
 		}
-	} else if err := c.broker.barrier(ctx); err != nil {
+	} else if err := c.broker.state.barrier(ctx); err != nil {
 		return err
 	}
 	return c.Authorize(path, rights)
@@ -172,7 +164,7 @@ func (c *Client) resolveQueue(ctx context.Context, path fsm.Path, rights fsm.Rig
 }
 
 func (c *Client) do(ctx context.Context, command fsm.Command) (any, error) {
-	return c.broker.do(ctx, c.broker.cluster.Stream(), command)
+	return c.broker.submitter.do(ctx, c.broker.group.Stream(), command)
 }
 
 // CheckManagement admits a management link: the entity exists, and the client has some right on it.

@@ -27,7 +27,7 @@ type LinkInfo struct {
 // LocalConnections lists this node's AMQP clients, oldest first. It checks no right.
 func (b *Broker) LocalConnections() []ConnectionInfo {
 	var list []ConnectionInfo
-	for _, client := range b.allClients() {
+	for _, client := range b.registry.allClients() {
 		if client.peer.Protocol != AMQP {
 			continue
 		}

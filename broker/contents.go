@@ -30,7 +30,7 @@ func ContentsOf(m *fsm.Machine, info *fsm.EntityInfo) Contents {
 func (c *Client) Contents(ctx context.Context, path fsm.Path) (contents Contents, err error) {
 	info, err := c.Entity(ctx, path)
 	if err == nil {
-		c.broker.cluster.View(func(m *fsm.Machine) { contents = ContentsOf(m, &info) })
+		contents = c.broker.state.contents(&info)
 	}
 	return contents, err
 }

@@ -27,7 +27,7 @@ func (r *Receiver) wanted() int { return max(r.credit-len(r.deleted), 0) }
 func (r *Receiver) ask() {
 	b, wanted := r.client.broker, r.wanted()
 	limit := r.used + uint64(min(wanted, creditWindow))
-	if limit <= r.limit || wanted > creditWindow && limit-r.limit < creditWindow/4 || r.closed != nil || b.draining.Load() {
+	if limit <= r.limit || wanted > creditWindow && limit-r.limit < creditWindow/4 || r.closed != nil || b.deliveriesStopped.Load() {
 		return
 	}
 	r.limit, r.probe = limit, nil

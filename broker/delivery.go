@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"math"
 
-	"raftbus/cluster"
 	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/snapshots"
 )
 
 // maxInlineBytes is the largest body that a Delivery carries itself.
@@ -45,7 +45,7 @@ var errGone = errors.New("the message is gone")
 // stored is the start of a message's blob, and its changed properties if it has any.
 type stored struct{ first, patch []byte }
 
-func storedInMemory(store bodyStore, envelope *fsm.Envelope) (s stored, found bool) {
+func storedInMemory(store BodyStore, envelope *fsm.Envelope) (s stored, found bool) {
 	s.first, found = store.PartInMemory(envelope.Blob, 0)
 	if found && envelope.Patch != 0 {
 		s.patch, found = store.PartInMemory(envelope.Patch, 0)
@@ -65,7 +65,7 @@ func readError(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, cluster.ErrNoBlob):
+	case errors.Is(err, snapshots.ErrNoBlob):
 		return errGone
 	default:
 		return fmt.Errorf("read a stored message: %w", err)
@@ -73,7 +73,7 @@ func readError(err error) error {
 }
 
 // decode leaves a body of more than inlineBytes in the store.
-func (s stored) decode(store bodyStore, envelope *fsm.Envelope, inlineBytes int, into *Delivery) error {
+func (s stored) decode(store BodyStore, envelope *fsm.Envelope, inlineBytes int, into *Delivery) error {
 	if err := message.Decode(s.first, &into.Message); err != nil {
 		return fmt.Errorf("decode message %d: %w", envelope.Sequence, err)
 	}
@@ -105,14 +105,14 @@ func (b *Broker) load(envelope *fsm.Envelope, inlineBytes int) (*Delivery, error
 }
 
 // ReadStopped reads a message of a stopped node, with its whole Body.
-func ReadStopped(node *cluster.Stopped, envelope *fsm.Envelope) (*Delivery, error) {
-	s, err := readStored(node.ReadPart, envelope)
+func ReadStopped(readPart func(blob fsm.BlobID, part uint32) ([]byte, error), envelope *fsm.Envelope) (*Delivery, error) {
+	s, err := readStored(readPart, envelope)
 	if err != nil {
 		return nil, err
 	}
 	s.first = append(make([]byte, 0, envelope.Size), s.first...)
 	for part := 1; part < fsm.PartCount(envelope.Size); part++ {
-		data, err := node.ReadPart(envelope.Blob, uint32(part))
+		data, err := readPart(envelope.Blob, uint32(part))
 		if err != nil {
 			return nil, readError(err)
 		}

@@ -40,21 +40,17 @@ func (ps *probes) add(p *probe) {
 	ps.waiting[p.receiver] = p
 }
 
-// finishProbes runs after every entry.
-func (b *Broker) finishProbes() {
+// finish runs after every entry.
+func (ps *probes) finish(state state) {
 	var finished []*probe
-	b.probes.mu.Lock()
-	if len(b.probes.waiting) > 0 {
-		b.cluster.View(func(m *fsm.Machine) {
-			for r, p := range b.probes.waiting {
-				if !m.Expecting(r.stream.Epoch(), r.id) {
-					finished = append(finished, p)
-					delete(b.probes.waiting, r)
-				}
-			}
-		})
+	ps.mu.Lock()
+	for r, p := range ps.waiting {
+		if !state.expectsGrant(r.stream.Epoch(), r.id) {
+			finished = append(finished, p)
+			delete(ps.waiting, r)
+		}
 	}
-	b.probes.mu.Unlock()
+	ps.mu.Unlock()
 	for _, p := range finished {
 		close(p.done)
 		p.receiver.options.OnReady()

@@ -21,16 +21,14 @@ const (
 // sizeLimits are in bytes.
 type sizeLimits struct{ message, batch int }
 
-func (b *Broker) limitsOf(info *fsm.EntityInfo) sizeLimits {
-	return sizeLimits{message: int(info.Settings.MaxMessageSizeInKilobytes) << 10, batch: b.Tier().MaxBatchBytes()}
+func (s state) limitsOf(info *fsm.EntityInfo) sizeLimits {
+	return sizeLimits{message: int(info.Settings.MaxMessageSizeInKilobytes) << 10, batch: s.namespace().Tier.MaxBatchBytes()}
 }
 
 // limitsAt gives a subscription those of its topic.
-func (b *Broker) limitsAt(path fsm.Path) (sizeLimits, *Error) {
-	var top fsm.EntityInfo
-	var refusal *Error
-	b.cluster.View(func(m *fsm.Machine) { top, refusal = m.Lookup(fsm.Path{Name: path.Name}) })
-	return b.limitsOf(&top), refusal
+func (s state) limitsAt(path fsm.Path) (sizeLimits, *Error) {
+	top, refusal := s.lookup(fsm.Path{Name: path.Name})
+	return s.limitsOf(&top), refusal
 }
 
 // MaxMessageSize is in bytes, for a client that has one of the rights on the path.
@@ -38,7 +36,7 @@ func (c *Client) MaxMessageSize(ctx context.Context, path fsm.Path, rights fsm.R
 	if err := c.check(ctx, path, rights); err != nil {
 		return 0, err
 	}
-	limits, refusal := c.broker.limitsAt(path)
+	limits, refusal := c.broker.state.limitsAt(path)
 	return limits.message, plain(refusal)
 }
 

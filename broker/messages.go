@@ -96,8 +96,9 @@ func (c *Client) Peek(ctx context.Context, path fsm.Path, query PeekQuery) (*Ans
 	if err != nil {
 		return nil, err
 	}
-	if min(info.Settings.AutoDeleteOnIdle, b.topicIdleLimit(path)) < message.Forever {
-		b.cluster.Stream().Submit(&fsm.Touch{Entity: info.ID}, nil)
+	top, missing := b.state.lookup(fsm.Path{Name: path.Name})
+	if info.Settings.AutoDeleteOnIdle < message.Forever || missing == nil && top.Settings.AutoDeleteOnIdle < message.Forever {
+		b.group.Stream().Submit(&fsm.Touch{Entity: info.ID}, nil)
 	}
 	page := newAnswer(c)
 	for len(page.Messages) < min(query.Most, fsm.MaxPeekMessages) && page.hasRoom() {
@@ -119,21 +120,11 @@ func (c *Client) Peek(ctx context.Context, path fsm.Path, query PeekQuery) (*Ans
 
 // peekOne adds the first message of a query to a page, and returns it. It returns neither that nor an error if there is none.
 func (b *Broker) peekOne(ctx context.Context, queue fsm.QueueID, query PeekQuery, through int64, page *Answer) (*Delivery, error) {
-	first := func(from int64) (envelopes []fsm.Envelope, refusal *Error) {
-		b.cluster.View(func(m *fsm.Machine) {
-			envelopes, refusal = m.Peek(queue, query.SessionID, from, 1)
-			// What came after the peek began may be part of a send that is only half placed.
-			if len(envelopes) > 0 && envelopes[0].Sequence > through && m.Placing(queue.Entity) {
-				envelopes = nil
-			}
-		})
-		return envelopes, refusal
-	}
-	envelopes, refusal := first(query.From)
-	if len(envelopes) == 0 {
+	first, refusal := b.state.firstMessage(queue, query.SessionID, query.From, through)
+	if first == nil {
 		return nil, plain(refusal)
 	}
-	delivery, err := b.load(&envelopes[0], maxInlineBytes)
+	delivery, err := b.load(first, maxInlineBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -145,22 +136,12 @@ func (b *Broker) peekOne(ctx context.Context, queue fsm.QueueID, query PeekQuery
 	}
 	if delivery.Stream != nil {
 		// The pin holds only if the message was not removed before it.
-		if again, _ := first(delivery.Sequence); len(again) == 0 || again[0].Blob != delivery.Blob {
+		if again, _ := b.state.firstMessage(queue, query.SessionID, delivery.Sequence, through); again == nil || again.Blob != delivery.Blob {
 			page.dropLast()
 			return nil, errGone
 		}
 	}
 	return delivery, nil
-}
-
-func (b *Broker) topicIdleLimit(path fsm.Path) message.Duration {
-	limit := message.Forever
-	b.cluster.View(func(m *fsm.Machine) {
-		if top, err := m.Lookup(fsm.Path{Name: path.Name}); err == nil {
-			limit = top.Settings.AutoDeleteOnIdle
-		}
-	})
-	return limit
 }
 
 // ReceiveDeferred fetches deferred messages, all or none, locked or with deleting removed. It needs
@@ -192,7 +173,7 @@ func (c *Client) ReceiveDeferred(ctx context.Context, path fsm.Path, sequences [
 	answer := newAnswer(c)
 	if err := b.loadAll(ctx, envelopes, answer); err != nil {
 		answer.Close()
-		b.cluster.Stream().Submit(settleAll(fsm.Release), nil)
+		b.group.Stream().Submit(settleAll(fsm.Release), nil)
 		return nil, err
 	}
 	if deleting {

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"raftbus/fsm"
-	"raftbus/fsm/message"
 )
 
 const (
@@ -191,21 +190,20 @@ func (r *Receiver) fetch(grants []fsm.Envelope) {
 }
 
 // lockStands also asks the clock, since a node that is cut off never hears of an expiry.
-func (r *Receiver) lockStands(envelope *fsm.Envelope) (stands bool) {
-	c := r.client.broker.cluster
-	var until message.Time
-	c.View(func(m *fsm.Machine) { until, stands = m.LockedUntil(r.queue, envelope.Token) })
+func (r *Receiver) lockStands(envelope *fsm.Envelope) bool {
+	b := r.client.broker
+	until, stands := b.state.lockedUntil(r.queue, envelope.Token)
 	if r.session != nil {
 		envelope.LockedUntil = max(envelope.LockedUntil, until)
 	}
-	return stands && c.Now() < until
+	return stands && b.Now() < until
 }
 
 func (r *Receiver) delete(d *deletion) {
 	r.deleted = append(r.deleted, d)
 	r.countAhead(d.cost())
 	command := &fsm.Settle{Queue: r.queue, Token: d.delivery.Token, Disposition: fsm.Complete}
-	r.stream.Submit(command, r.client.broker.reply(func(_ any, err error) {
+	r.stream.Submit(command, r.client.broker.submitter.reply(func(_ any, err error) {
 		r.mu.Lock()
 		d.committed = err == nil
 		if err != nil && r.closed == nil {

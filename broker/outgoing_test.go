@@ -9,14 +9,13 @@ import (
 	"testing"
 	"time"
 
-	"raftbus/cluster"
 	"raftbus/fsm"
 	"raftbus/fsm/message"
 )
 
 // slowDisk has no body in memory until it is fetched, and a fetch waits for answers to be closed.
 type slowDisk struct {
-	bodyStore
+	BodyStore
 	lastCold       fsm.BlobID
 	asked, answers chan struct{}
 	fetched        atomic.Bool
@@ -26,7 +25,7 @@ func (d *slowDisk) PartInMemory(blob fsm.BlobID, part uint32) ([]byte, bool) {
 	if blob <= d.lastCold && !d.fetched.Load() {
 		return nil, false
 	}
-	return d.bodyStore.PartInMemory(blob, part)
+	return d.BodyStore.PartInMemory(blob, part)
 }
 
 func (d *slowDisk) FetchPart(blob fsm.BlobID, part uint32) ([]byte, error) {
@@ -35,7 +34,7 @@ func (d *slowDisk) FetchPart(blob fsm.BlobID, part uint32) ([]byte, error) {
 		<-d.answers
 		d.fetched.Store(true)
 	}
-	return d.bodyStore.FetchPart(blob, part)
+	return d.BodyStore.FetchPart(blob, part)
 }
 
 // lone is a broker on a cluster of one, and a client with every right.
@@ -49,9 +48,7 @@ func startLone(t *testing.T, queues ...string) lone {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
 	n, logger := lone{t: t, ctx: ctx}, slog.New(slog.DiscardHandler)
-	node, err := cluster.Open(cluster.Config{DataDir: t.TempDir(), Name: "n1", Listen: "127.0.0.1:0", Logger: logger})
-	n.must(err)
-	t.Cleanup(func() { n.must(node.Close()) })
+	node := newMemoryGroup(t, fsm.SupportedVersion)
 	b := New(node, Options{Logger: logger})
 	n.must(b.Initialize(ctx, fsm.Premium, "key"))
 	n.Client = n.connect(b)
@@ -109,7 +106,7 @@ func (n lone) open(queue string, deleting bool) (*Receiver, func() *Delivery) {
 func TestAColdReadHoldsUpNeitherItsCallerNorTheLog(t *testing.T) {
 	n := startLone(t, "cold", "hot")
 	n.send("cold", []byte("first"))
-	disk := &slowDisk{bodyStore: n.broker.bodies, lastCold: 1, asked: make(chan struct{}), answers: make(chan struct{})}
+	disk := &slowDisk{BodyStore: n.broker.bodies, lastCold: 1, asked: make(chan struct{}), answers: make(chan struct{})}
 	n.broker.bodies = disk
 	cold, nextCold := n.open("cold", false)
 	first := make(chan *Delivery)
@@ -131,7 +128,7 @@ func TestAColdReadHoldsUpNeitherItsCallerNorTheLog(t *testing.T) {
 	}
 }
 
-func (a *allowance) inUse() int64 {
+func (a *readerAllowance) inUse() int64 {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.used
@@ -141,7 +138,7 @@ func TestStalledReadersLoseTheirRoomToOthers(t *testing.T) {
 	n := startLone(t, "q")
 	body, path := bytes.Repeat([]byte("x"), 10_000), fsm.Path{Name: "q"}
 	n.send("q", body)
-	n.broker.answers = newAllowance(100_000, 20*time.Millisecond)
+	n.broker.answers = newReaderAllowance(100_000, 20*time.Millisecond)
 	var aborted atomic.Int32
 	for range 20 {
 		page, err := n.connect(n.broker).Peek(n.ctx, path, PeekQuery{Most: 1})
@@ -158,7 +155,7 @@ func TestStalledReadersLoseTheirRoomToOthers(t *testing.T) {
 		t.Errorf("%d of 20 answers were aborted, and there is room for 4", aborted.Load())
 	}
 
-	n.broker.answers = newAllowance(100_000, time.Hour)
+	n.broker.answers = newReaderAllowance(100_000, time.Hour)
 	for range 4 {
 		_, err := n.connect(n.broker).Peek(n.ctx, path, PeekQuery{Most: 1})
 		n.must(err)
@@ -175,7 +172,7 @@ func TestStalledReadersLoseTheirRoomToOthers(t *testing.T) {
 func TestOneClientCannotTakeAllTheRoomForAnswers(t *testing.T) {
 	n := startLone(t, "q")
 	n.send("q", bytes.Repeat([]byte("x"), 4000))
-	n.broker.answers = newAllowance(100_000, time.Hour)
+	n.broker.answers = newReaderAllowance(100_000, time.Hour)
 	var err error
 	for unread := 0; err == nil && unread < 100; unread++ {
 		_, err = n.Peek(n.ctx, fsm.Path{Name: "q"}, PeekQuery{Most: 1})
@@ -189,7 +186,7 @@ func TestOneClientCannotTakeAllTheRoomForAnswers(t *testing.T) {
 
 func TestPinsAreBoundedAndEndWithTheirReceiver(t *testing.T) {
 	n := startLone(t, "q")
-	pins := newAllowance(700_000, time.Hour)
+	pins := newReaderAllowance(700_000, time.Hour)
 	n.broker.pins = pins
 	bodies := [][]byte{bytes.Repeat([]byte("a"), 300_000), bytes.Repeat([]byte("b"), 300_000), bytes.Repeat([]byte("c"), 300_000)}
 	for _, body := range bodies {

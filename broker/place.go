@@ -15,10 +15,10 @@ func (c *Client) Place(ctx context.Context, path fsm.Path, messages []*message.M
 	if err != nil {
 		return err
 	}
-	if err := b.admitSend(); err != nil {
+	if err := b.submitter.admitSend(); err != nil {
 		return err
 	}
-	limits, refusal := b.limitsAt(path)
+	limits, refusal := b.state.limitsAt(path)
 	if refusal != nil {
 		return refusal
 	}
@@ -28,11 +28,11 @@ func (c *Client) Place(ctx context.Context, path fsm.Path, messages []*message.M
 	}
 	command, size := &fsm.Place{Queue: fsm.QueueID{Entity: info.ID, Sub: path.Sub}, Messages: payloads}, cost(payloads)
 	_, err = await(ctx, func(done func(any, error)) {
-		if done = b.guarded(command, done); done == nil {
+		if done = b.submitter.guarded(command, done); done == nil {
 			return
 		}
 		b.largeSends.take(info.ID, size)
-		b.submitStaged(b.cluster.Stream(), command, pointersTo(payloads), func(_ any, err error) {
+		b.submitter.submitStaged(b.group.Stream(), command, pointersTo(payloads), func(_ any, err error) {
 			b.largeSends.give(info.ID, size)
 			done(nil, err)
 		})

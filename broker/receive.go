@@ -111,7 +111,7 @@ func (call *receiveCall) drain(r *Receiver) (drained bool, err error) {
 	if !r.Drain() {
 		return false, nil
 	}
-	if r.client.broker.draining.Load() {
+	if r.client.broker.deliveriesStopped.Load() {
 		return true, errShuttingDown
 	}
 	r.mu.Lock()

@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"raftbus/cluster"
 	"raftbus/fsm"
 	"raftbus/fsm/message"
 )
@@ -31,7 +30,7 @@ type ReceiverOptions struct {
 // Receiver takes messages from one sub-queue, as far as its credit goes. It is safe for concurrent use.
 type Receiver struct {
 	client  *Client
-	stream  *cluster.Stream
+	stream  Stream
 	id      fsm.ReceiverID
 	path    fsm.Path
 	queue   fsm.QueueID
@@ -78,17 +77,15 @@ func (c *Client) OpenReceiver(ctx context.Context, path fsm.Path, options Receiv
 	if err != nil {
 		return nil, err
 	}
-	if b.draining.Load() {
+	if b.deliveriesStopped.Load() {
 		return nil, errShuttingDown
 	}
 	r := &Receiver{
-		client: c, stream: b.cluster.Stream(), id: fsm.ReceiverID(b.lastID.Add(1)),
+		client: c, stream: b.group.Stream(),
 		path: path, queue: queue, options: options, opened: make(chan struct{}),
 	}
 	r.markOpened = sync.OnceFunc(func() { close(r.opened) })
-	b.mu.Lock()
-	b.receivers[r.id] = r
-	b.mu.Unlock()
+	b.registry.addReceiver(r)
 	if err := r.attach(ctx); err != nil {
 		r.Close(nil)
 		return nil, err
@@ -97,7 +94,7 @@ func (c *Client) OpenReceiver(ctx context.Context, path fsm.Path, options Receiv
 }
 
 func (r *Receiver) attach(ctx context.Context) error {
-	_, err := r.client.broker.do(ctx, r.stream, &fsm.Attach{
+	_, err := r.client.broker.submitter.do(ctx, r.stream, &fsm.Attach{
 		Receiver: r.id, Queue: r.queue, Deleting: r.options.Deleting, Session: r.options.Session, SessionID: r.options.SessionID,
 	})
 	if err != nil {
@@ -204,7 +201,7 @@ func (r *Receiver) Settle(settlement Settlement, done func(error)) {
 		return
 	}
 	b := r.client.broker
-	b.cluster.Stream().Submit(command, b.reply(func(_ any, err error) { done(err) }))
+	b.group.Stream().Submit(command, b.submitter.reply(func(_ any, err error) { done(err) }))
 }
 
 // checkRight refuses a settlement on a receiver that was closed because its right is gone.
@@ -237,7 +234,7 @@ func (r *Receiver) close(reason *Error, done func()) (tellOwner bool) {
 		}
 		r.turn.end()
 		r.closed, r.grants, r.deleted = reason, nil, nil
-		r.stream.Submit(&fsm.Detach{Receiver: r.id, Used: r.used}, b.reply(func(any, error) { done() }))
+		r.stream.Submit(&fsm.Detach{Receiver: r.id, Used: r.used}, b.submitter.reply(func(any, error) { done() }))
 	}
 	tellOwner = first && r.handed
 	r.mu.Unlock()
@@ -247,9 +244,7 @@ func (r *Receiver) close(reason *Error, done func()) (tellOwner bool) {
 	r.markOpened()
 	r.client.removeLink(r)
 	r.client.removeHolder(r)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	delete(b.receivers, r.id)
+	b.registry.removeReceiver(r)
 	return tellOwner
 }
 
@@ -280,10 +275,7 @@ func (r *Receiver) describe() LinkInfo {
 }
 
 // locks asks the machine, since a lock may also run out or be settled by token from elsewhere.
-func (r *Receiver) locks() (count int) {
-	r.client.broker.cluster.View(func(m *fsm.Machine) { count = m.ReceiverLocks(r.stream.Epoch(), r.id) })
-	return count
-}
+func (r *Receiver) locks() int { return r.client.broker.state.receiverLocks(r.stream.Epoch(), r.id) }
 
 // busy reports whether the client still has work in hand.
 func (r *Receiver) busy() bool {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"sync"
 	"time"
-
-	"raftbus/cluster"
 )
 
 const (
@@ -21,7 +19,7 @@ const (
 // are paced, and a round writes to the log only when a voter does not answer.
 // A client whose key this node already knows never comes here, so no flood can hold it up.
 type rechecks struct {
-	cluster *cluster.Cluster
+	replica Replica
 
 	mu      sync.Mutex
 	running bool
@@ -79,12 +77,12 @@ func (r *rechecks) run() {
 }
 
 func (r *rechecks) update() error {
-	if r.cluster.CatchUp(context.Background()) {
+	if r.replica.CatchUp(context.Background()) {
 		r.due = r.due.Add(recheckInterval)
 		return nil
 	}
 	r.due = r.due.Add(barrierWeight * recheckInterval)
-	if err := r.cluster.Barrier(context.Background()); err != nil {
+	if err := r.replica.Barrier(context.Background()); err != nil {
 		return AsError(err)
 	}
 	return nil

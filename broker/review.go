@@ -1,8 +1,6 @@
 package broker
 
 import (
-	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -14,7 +12,7 @@ import (
 //
 // Safety does not depend on how soon that visit comes: a link that is used after a change checks itself first.
 type reviewer struct {
-	broker *Broker
+	registry *registry
 	// changes counts the entries that may have outdated a link.
 	changes atomic.Uint64
 
@@ -60,23 +58,17 @@ func (r *reviewer) run() {
 		case entities == nil:
 			return
 		case everyLink:
-			for _, client := range r.broker.allClients() {
+			for _, client := range r.registry.allClients() {
 				client.reviewLinks()
 			}
 		default:
 			for id := range entities {
-				for _, s := range r.broker.sendersOf(id) {
+				for _, s := range r.registry.sendersOf(id) {
 					review(s)
 				}
 			}
 		}
 	}
-}
-
-func (b *Broker) sendersOf(id fsm.EntityID) []*Sender {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return slices.Collect(maps.Keys(b.senders[id]))
 }
 
 func (c *Client) reviewLinks() {

@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"raftbus/cluster"
 	"raftbus/fsm"
 	"raftbus/fsm/message"
 )
@@ -37,15 +36,13 @@ func prepareRevocation(t *testing.T) *revocation {
 	t.Cleanup(cancel)
 	r := &revocation{t: t, ctx: ctx, closed: make(chan *Error, 2)}
 	log := slog.New(slog.DiscardHandler)
-	node, err := cluster.Open(cluster.Config{Name: "n", DataDir: t.TempDir(), Logger: log})
-	r.must(err)
-	t.Cleanup(func() { _ = node.Close() })
+	node := newMemoryGroup(t, fsm.SupportedVersion)
 	r.broker = New(node, Options{Logger: log})
 	r.must(r.broker.Initialize(ctx, fsm.Premium, "root"))
 	r.root, r.client = r.broker.Connect(Peer{}), r.broker.Connect(Peer{})
 	r.must(r.root.SignIn(ctx, fsm.RootRuleName, "root"))
 	queue := fsm.Definition{Kind: fsm.Queue, Path: revocationQueue, Settings: fsm.DefaultSettings(fsm.Premium)}
-	_, err = r.root.CreateEntity(ctx, fsm.CreateEntity{Definition: queue})
+	_, err := r.root.CreateEntity(ctx, fsm.CreateEntity{Definition: queue})
 	r.must(err)
 	key := NewKey()
 	r.must(r.root.ChangeAccessRules(ctx, "", func(rules []fsm.AccessRule) ([]fsm.AccessRule, error) {
@@ -67,7 +64,7 @@ func (r *revocation) revokeAndSend() {
 		return slices.DeleteFunc(rules, func(rule fsm.AccessRule) bool { return rule.Name == "app" }), nil
 	}))
 	r.must(r.root.Send(r.ctx, revocationQueue, []*message.Message{{Body: []byte("secret")}}))
-	r.must(r.broker.barrier(r.ctx))
+	r.must(r.broker.state.barrier(r.ctx))
 }
 
 func (r *revocation) expectBothLinksClosed() {

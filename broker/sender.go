@@ -54,7 +54,7 @@ func (c *Client) OpenSender(ctx context.Context, path fsm.Path, options SenderOp
 	if err := info.CheckSendable(path.Sub); err != nil {
 		return nil, err
 	}
-	s := &Sender{client: c, path: path, viaPath: options.Via, entity: info.ID, limits: b.limitsOf(&info), onClosed: options.OnClosed}
+	s := &Sender{client: c, path: path, viaPath: options.Via, entity: info.ID, limits: b.state.limitsOf(&info), onClosed: options.OnClosed}
 	s.detectsByPartition = info.Settings.EnablePartitioning && info.Settings.RequiresDuplicateDetection
 	if options.Via != nil {
 		via, err := c.resolve(ctx, *options.Via, fsm.SendRight)
@@ -66,12 +66,7 @@ func (c *Client) OpenSender(ctx context.Context, path fsm.Path, options SenderOp
 		}
 		s.via = via.ID
 	}
-	b.mu.Lock()
-	if b.senders[s.entity] == nil {
-		b.senders[s.entity] = map[*Sender]struct{}{}
-	}
-	b.senders[s.entity][s] = struct{}{}
-	b.mu.Unlock()
+	b.registry.addSender(s)
 	// A change that was applied just now did not find this sender.
 	if err = c.addLink(s); err == nil && s.outdated() {
 		err = s.errOutdated()
@@ -109,23 +104,23 @@ func (s *Sender) send(messages []*message.Message, numbered bool, done func(any,
 	}
 	command.Numbered = numbered
 	b := s.client.broker
-	if done = b.guarded(command, done); done == nil {
+	if done = b.submitter.guarded(command, done); done == nil {
 		return
 	}
-	large, allowance, size := slices.ContainsFunc(command.Messages, needsStaging), b.smallSends, cost(command.Messages)
+	large, budget, size := slices.ContainsFunc(command.Messages, needsStaging), b.smallSends, cost(command.Messages)
 	if large {
-		allowance = b.largeSends
+		budget = b.largeSends
 	}
-	allowance.take(s.entity, size)
+	budget.take(s.entity, size)
 	finished := func(value any, err error) {
-		allowance.give(s.entity, size)
+		budget.give(s.entity, size)
 		done(value, err)
 	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !large && len(s.backlog) == 0 {
-		b.cluster.Stream().SubmitBulk(command, b.reply(finished))
+		b.group.Stream().SubmitBulk(command, b.submitter.reply(finished))
 		return
 	}
 	for i := range command.Messages {
@@ -145,7 +140,7 @@ func (s *Sender) command(buffer []byte, messages []*message.Message) (*fsm.Send,
 	if closed := s.closed.Load(); closed != nil {
 		return nil, closed
 	}
-	if err := s.client.broker.admitSend(); err != nil {
+	if err := s.client.broker.submitter.admitSend(); err != nil {
 		return nil, err
 	}
 	version := s.client.broker.MachineVersion()
@@ -169,7 +164,7 @@ func keyBySession(messages []*message.Message) {
 func (s *Sender) workOffBacklog(next queuedSend) {
 	b := s.client.broker
 	for more := true; more; {
-		b.submitStaged(b.cluster.Stream(), next.command, pointersTo(next.command.Messages), next.done)
+		b.submitter.submitStaged(b.group.Stream(), next.command, pointersTo(next.command.Messages), next.done)
 		s.mu.Lock()
 		s.backlog[0], s.backlog = queuedSend{}, s.backlog[1:]
 		if more = len(s.backlog) > 0; more {
@@ -188,12 +183,7 @@ func (s *Sender) Closed() bool { return s.closed.Load() != nil }
 func (s *Sender) close(reason *Error) (first bool) {
 	first = s.closed.CompareAndSwap(nil, reason)
 	s.client.removeLink(s)
-	b := s.client.broker
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if delete(b.senders[s.entity], s); len(b.senders[s.entity]) == 0 {
-		delete(b.senders, s.entity)
-	}
+	s.client.broker.registry.removeSender(s)
 	return first
 }
 
@@ -213,10 +203,9 @@ func (s *Sender) authorize() error {
 func (s *Sender) describe() LinkInfo { return LinkInfo{Path: s.path.String()} }
 
 func (s *Sender) outdated() bool {
-	var info fsm.EntityInfo
-	exists, b := false, s.client.broker
-	b.cluster.View(func(m *fsm.Machine) { info, exists = m.Entity(s.entity) })
-	return !exists || s.limits != b.limitsOf(&info)
+	b := s.client.broker
+	info, exists := b.state.entity(s.entity)
+	return !exists || s.limits != b.state.limitsOf(&info)
 }
 
 func (s *Sender) errOutdated() *Error {

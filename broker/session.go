@@ -69,14 +69,14 @@ func (r *Receiver) RenewSession(ctx context.Context) (message.Time, error) {
 	if err := r.checkOpen(); err != nil {
 		return 0, err
 	}
-	return as[message.Time](r.client.broker.do(ctx, r.stream, &fsm.RenewSession{Receiver: r.id}))
+	return as[message.Time](r.client.broker.submitter.do(ctx, r.stream, &fsm.RenewSession{Receiver: r.id}))
 }
 
 // SessionState answers with one message whose body is the state, or with none if the session has no state.
 func (r *Receiver) SessionState(ctx context.Context) (*Answer, error) {
 	b := r.client.broker
 	for {
-		if err := errors.Join(r.checkOpen(), b.barrier(ctx)); err != nil {
+		if err := errors.Join(r.checkOpen(), b.state.barrier(ctx)); err != nil {
 			return nil, AsError(err)
 		}
 		answer := newAnswer(r.client)
@@ -110,9 +110,8 @@ func (b *Broker) loadState(session *fsm.SessionInfo) (state *Delivery, err error
 	return state, readError(err)
 }
 
-func (r *Receiver) heldSession() (session fsm.SessionInfo, err error) {
-	var lost *Error
-	r.client.broker.cluster.View(func(m *fsm.Machine) { session, lost = m.HeldSession(r.stream.Epoch(), r.id) })
+func (r *Receiver) heldSession() (fsm.SessionInfo, error) {
+	session, lost := r.client.broker.state.heldSession(r.stream.Epoch(), r.id)
 	return session, plain(lost)
 }
 
@@ -121,7 +120,7 @@ func (r *Receiver) stateCommand(state []byte) (*fsm.SetSessionState, error) {
 		return nil, fsm.Errorf(MessageTooLarge, "The session state is %d bytes, which exceeds the limit of %d bytes.", len(state), most)
 	}
 	// A consumer must be able to note its progress while it drains a full disk, but not to fill it further.
-	if err := r.client.broker.admitSend(); err != nil && len(state) > fsm.MaxPropertiesBytes {
+	if err := r.client.broker.submitter.admitSend(); err != nil && len(state) > fsm.MaxPropertiesBytes {
 		return nil, err
 	}
 	return &fsm.SetSessionState{Receiver: r.id, State: fsm.Payload{Inline: bytes.Clone(state)}, Clear: len(state) == 0}, r.checkOpen()
@@ -135,12 +134,12 @@ func (r *Receiver) SetSessionState(ctx context.Context, state []byte) error {
 	}
 	b, size := r.client.broker, len(state)+messageOverhead
 	if !needsStaging(command.State) {
-		_, err = b.do(ctx, r.stream, command)
+		_, err = b.submitter.do(ctx, r.stream, command)
 		return err
 	}
 	_, err = await(ctx, func(done func(any, error)) {
 		b.largeSends.take(r.queue.Entity, size)
-		b.submitStaged(r.stream, command, []*fsm.Payload{&command.State}, func(_ any, err error) {
+		b.submitter.submitStaged(r.stream, command, []*fsm.Payload{&command.State}, func(_ any, err error) {
 			b.largeSends.give(r.queue.Entity, size)
 			done(nil, err)
 		})

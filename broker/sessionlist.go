@@ -48,7 +48,7 @@ func (c *Client) Sessions(ctx context.Context, path fsm.Path, query SessionQuery
 		return nil, fsm.Errorf(fsm.NotAllowed, "'%s' does not require sessions.", path)
 	}
 	return c.bookmarks.page(info.ID, query, func(read func(sessionTable)) {
-		c.broker.cluster.View(func(m *fsm.Machine) { read(m) })
+		c.broker.group.View(func(m *fsm.Machine) { read(m) })
 	}), nil
 }
 

@@ -3,7 +3,6 @@ package broker
 import (
 	"slices"
 
-	"raftbus/cluster"
 	"raftbus/fsm"
 )
 
@@ -11,7 +10,7 @@ func needsStaging(payload fsm.Payload) bool { return len(payload.Inline) > fsm.P
 
 // stage moves the payloads that would make a command large into uploads. It waits for them.
 // Only a few parts are under way at once, so other sends pass between them.
-func (b *Broker) stage(stream *cluster.Stream, payloads []*fsm.Payload) (err error) {
+func (s *submitter) stage(stream Stream, payloads []*fsm.Payload) (err error) {
 	const partsInFlight, mostInline = 4, 2 << 20
 	results := make(chan error, partsInFlight)
 	inFlight, inline := 0, 0
@@ -27,11 +26,11 @@ func (b *Broker) stage(stream *cluster.Stream, payloads []*fsm.Payload) (err err
 			inline += size
 			continue
 		}
-		payload.Upload = fsm.UploadID(b.lastID.Add(1))
+		payload.Upload = fsm.UploadID(s.lastUpload.Add(1))
 		for part := range slices.Chunk(payload.Inline, fsm.PartSize) {
 			if awaitParts(partsInFlight - 1); err == nil {
 				inFlight++
-				stream.SubmitBulk(&fsm.Stage{Upload: payload.Upload, Data: part}, b.reply(func(_ any, err error) { results <- err }))
+				stream.SubmitBulk(&fsm.Stage{Upload: payload.Upload, Data: part}, s.reply(func(_ any, err error) { results <- err }))
 			}
 		}
 		payload.Inline = nil
@@ -47,12 +46,12 @@ func (b *Broker) stage(stream *cluster.Stream, payloads []*fsm.Payload) (err err
 }
 
 // submitStaged stages what a command's payloads need, and then submits it. It returns before the answer.
-func (b *Broker) submitStaged(stream *cluster.Stream, command fsm.Command, payloads []*fsm.Payload, done func(any, error)) {
-	if err := b.stage(stream, payloads); err != nil {
+func (s *submitter) submitStaged(stream Stream, command fsm.Command, payloads []*fsm.Payload, done func(any, error)) {
+	if err := s.stage(stream, payloads); err != nil {
 		done(nil, err)
 		return
 	}
-	stream.SubmitBulk(command, b.reply(done))
+	stream.SubmitBulk(command, s.reply(done))
 }
 
 func pointersTo(payloads []fsm.Payload) []*fsm.Payload {

@@ -126,9 +126,9 @@ func (s *Sweeper) actOnFirst(ctx context.Context, runs []run, step *SweepStep) (
 		err    error
 	}
 	b, answers := s.client.broker, make(chan answer, len(round))
-	stream := b.cluster.Stream()
+	stream := b.group.Stream()
 	for _, r := range round {
-		stream.Submit(&fsm.Sweep{Queue: s.queue(), Action: s.action, From: r.first, Through: r.last}, b.reply(func(value any, err error) {
+		stream.Submit(&fsm.Sweep{Queue: s.queue(), Action: s.action, From: r.first, Through: r.last}, b.submitter.reply(func(value any, err error) {
 			result, err := as[fsm.SweepResult](value, err)
 			answers <- answer{r, result, err}
 		}))
@@ -152,12 +152,10 @@ func (s *Sweeper) actOnFirst(ctx context.Context, runs []run, step *SweepStep) (
 }
 
 func (s *Sweeper) total() uint64 {
-	entity := s.entity
-	s.client.broker.cluster.View(func(m *fsm.Machine) {
-		if current, exists := m.Entity(entity.ID); exists {
-			entity = current
-		}
-	})
+	entity, exists := s.client.broker.state.entity(s.entity.ID)
+	if !exists {
+		entity = s.entity
+	}
 	if s.action == fsm.Redrive {
 		return entity.Totals.Count[fsm.Revive]
 	}

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"raftbus/cluster"
 	"raftbus/fsm"
 	"raftbus/fsm/message"
 )
@@ -34,7 +33,7 @@ type Transaction struct {
 	mu      sync.Mutex
 	command fsm.Transaction
 	// stream is that of a receiver whose session state is set: its id means nothing on another.
-	stream *cluster.Stream
+	stream Stream
 	// rights are checked again at the commit.
 	rights                                map[fsm.Path]fsm.Rights
 	messages, operations, bytes, modified int
@@ -143,10 +142,10 @@ func (t *Transaction) Settle(r *Receiver, settlement Settlement) error {
 	if refusal == nil {
 		refusal = r.checkRight()
 	}
-	stands := false
-	t.client.broker.cluster.View(func(m *fsm.Machine) { _, stands = m.LockedUntil(r.queue, settlement.Token) })
+	_, stands := t.client.broker.state.lockedUntil(r.queue, settlement.Token)
 	if refusal == nil && !stands {
-		if refusal = fsm.ErrMessageLockLost; r.options.Session != fsm.NoSession {
+		refusal = fsm.ErrMessageLockLost
+		if r.options.Session != fsm.NoSession {
 			refusal = fsm.ErrSessionLockLost
 		}
 	}
@@ -238,14 +237,14 @@ func (t *Transaction) Commit(ctx context.Context) error {
 	}
 	stream := t.stream
 	if stream == nil {
-		stream = b.cluster.Stream()
+		stream = b.group.Stream()
 	}
 	_, err := await(ctx, func(done func(any, error)) {
-		if done = b.guarded(&command, done); done == nil {
+		if done = b.submitter.guarded(&command, done); done == nil {
 			t.client.transactionShare.Give(int64(bytes))
 			return
 		}
-		b.submitStaged(stream, &command, payloads, func(_ any, err error) {
+		b.submitter.submitStaged(stream, &command, payloads, func(_ any, err error) {
 			t.client.transactionShare.Give(int64(bytes))
 			done(nil, err)
 		})

@@ -14,14 +14,14 @@ func (b *Broker) Unchecked() Unchecked { return Unchecked{b} }
 
 // Read calls view with a machine that has applied every acknowledged change.
 func (u Unchecked) Read(ctx context.Context, view func(*fsm.Machine)) error {
-	if err := u.broker.barrier(ctx); err != nil {
+	if err := u.broker.state.barrier(ctx); err != nil {
 		return err
 	}
-	u.broker.cluster.View(view)
+	u.broker.group.View(view)
 	return nil
 }
 
 // Do returns once the command is applied.
 func (u Unchecked) Do(ctx context.Context, command fsm.Command) (any, error) {
-	return u.broker.do(ctx, u.broker.cluster.Stream(), command)
+	return u.broker.submitter.do(ctx, u.broker.group.Stream(), command)
 }

@@ -4,14 +4,13 @@ import (
 	"context"
 	"sync"
 
-	"raftbus/cluster"
 	"raftbus/fsm"
 )
 
 // wholeViews lets reads see all of a send or none of it. A large send is placed over many
 // entries, so a read that meets one waits for the entry that finishes it, and runs right after that.
 type wholeViews struct {
-	cluster *cluster.Cluster
+	replica Replica
 
 	mu      sync.Mutex
 	waiting map[*wholeView]struct{}
@@ -46,7 +45,7 @@ func (w *wholeViews) view(ctx context.Context, entity fsm.EntityID, read func(*f
 }
 
 func (w *wholeViews) try(v *wholeView) (done bool) {
-	w.cluster.View(func(m *fsm.Machine) {
+	w.replica.View(func(m *fsm.Machine) {
 		if done = !m.Placing(v.entity); done {
 			v.read(m)
 		}

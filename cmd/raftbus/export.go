@@ -58,7 +58,7 @@ func export(ctx context.Context, node *cluster.Stopped) error {
 	var written, unreadable int
 	var firstFault error
 	for path, envelope := range node.Machine.AllMessages() {
-		delivery, err := broker.ReadStopped(node, &envelope)
+		delivery, err := broker.ReadStopped(node.ReadPart, &envelope)
 		if err != nil {
 			unreadable, firstFault = unreadable+1, cmp.Or(firstFault, fmt.Errorf("number %d of %s: %w", envelope.Sequence, path, err))
 			continue

@@ -112,7 +112,7 @@ func (s *Server) Shutdown(ctx context.Context) {
 
 	atOnce, cancel := context.WithCancel(ctx)
 	cancel()
-	s.broker.Drain(atOnce)
+	s.broker.StopDeliveries(atOnce)
 	// Messages that receive-and-delete has begun to remove must still go out.
 	s.broker.Flush(ctx)
 	for _, c := range connections {
@@ -127,7 +127,7 @@ func (s *Server) Shutdown(ctx context.Context) {
 
 // Reopen admits connections again, after Shutdown has returned.
 func (s *Server) Reopen() {
-	s.broker.Resume()
+	s.broker.ResumeDeliveries()
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	s.closing = false

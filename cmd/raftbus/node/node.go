@@ -79,7 +79,7 @@ func Start(config Config) (*Node, error) {
 		n.door.Shutdown(context.Background())
 		return nil, err
 	}
-	n.broker = broker.New(n.cluster, broker.Options{Logger: n.log, ClusterSecrets: config.Cluster.Secrets, MemoryLimit: config.MemoryLimit})
+	n.broker = broker.New(brokerGroup{n.cluster}, broker.Options{Logger: n.log, ClusterSecrets: config.Cluster.Secrets, MemoryLimit: config.MemoryLimit})
 	n.amqp = servicebus.NewServer(n.broker, n.log)
 	registry.MustRegister(n.door.Collector(), memoryRefusals(n.broker))
 
@@ -154,5 +154,5 @@ func (n *Node) drain(ctx context.Context) {
 	if err := n.cluster.StepDown(handover); err != nil {
 		n.log.Warn("could not hand over leadership", "error", err)
 	}
-	n.broker.Drain(ctx)
+	n.broker.StopDeliveries(ctx)
 }

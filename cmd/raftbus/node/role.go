@@ -65,7 +65,7 @@ func (n *Node) sendClientsAway(ctx context.Context, reason error) {
 	}
 	settling, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	n.broker.Drain(settling)
+	n.broker.StopDeliveries(settling)
 	goodbye, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	n.amqp.Shutdown(goodbye)

@@ -31,7 +31,7 @@ func (n *Node) dismissClients(ctx context.Context) {
 	n.log.Info("draining, since this node is being removed")
 	n.dismissed.Store(true)
 	n.door.Drain()
-	n.broker.Drain(ctx)
+	n.broker.StopDeliveries(ctx)
 	goodbye, cancel := context.WithTimeout(context.WithoutCancel(ctx), goodbyeLimit)
 	defer cancel()
 	n.amqp.Shutdown(goodbye)

@@ -37,9 +37,9 @@ func (p *pace) advance(bytes int) {
 
 func (p *pace) behind() time.Duration { return time.Since(time.Unix(0, p.keptUpUntil.Load())) }
 
-// allowance bounds what a node keeps for clients that have yet to read it. Only the client decides when
+// readerAllowance bounds what a node keeps for clients that have yet to read it. Only the client decides when
 // such bytes come back, so whenever someone finds no room, the reservations of stalled clients are revoked.
-type allowance struct {
+type readerAllowance struct {
 	limit int64
 	// patience is how far a client may fall behind before it counts as stalled.
 	patience time.Duration
@@ -56,8 +56,8 @@ type allowance struct {
 	reviewed time.Time
 }
 
-func newAllowance(limit int64, patience time.Duration) *allowance {
-	return &allowance{
+func newReaderAllowance(limit int64, patience time.Duration) *readerAllowance {
+	return &readerAllowance{
 		limit: limit, patience: patience, line: make(chan struct{}, 1), reservations: map[*reservation]struct{}{},
 		sharers: map[fsm.BlobID]int{}, byClient: map[*Client]int64{},
 	}
@@ -65,7 +65,7 @@ func newAllowance(limit int64, patience time.Duration) *allowance {
 
 // reservation is one client's part of an allowance.
 type reservation struct {
-	allowance *allowance
+	allowance *readerAllowance
 	client    *Client
 	pace      *pace
 	// revoke must lead to release. It runs on a goroutine of its own, and may be called more than once.
@@ -77,7 +77,7 @@ type reservation struct {
 }
 
 // roomy reports whether the allowance is under half used. What could do with less should stop there.
-func (a *allowance) roomy() bool {
+func (a *readerAllowance) roomy() bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.used < a.limit/2 {
@@ -88,16 +88,16 @@ func (a *allowance) roomy() bool {
 }
 
 // clientLimit is where one client stops, so that it takes more than one to make the others wait.
-func (a *allowance) clientLimit() int64 { return a.limit * 3 / 4 }
+func (a *readerAllowance) clientLimit() int64 { return a.limit * 3 / 4 }
 
-func (a *allowance) isAtLimit(client *Client) bool {
+func (a *readerAllowance) isAtLimit(client *Client) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.byClient[client] >= a.clientLimit()
 }
 
 // revokeStalled needs the lock.
-func (a *allowance) revokeStalled() {
+func (a *readerAllowance) revokeStalled() {
 	if time.Since(a.reviewed) < a.patience/10 {
 		return
 	}

@@ -9,24 +9,24 @@ import (
 // messageOverhead is charged for each message besides its bytes, so that empty ones are bounded too.
 const messageOverhead = 256
 
-// budget bounds the bytes of unfinished sends. An entity may use no more than is still free, so the
+// sendBudget bounds the bytes of unfinished sends. An entity may use no more than is still free, so the
 // senders to a slow topic wait and the others do not. It admits one request beyond that, so that any size gets through.
-type budget struct {
+type sendBudget struct {
 	mu          sync.Mutex
 	room        sync.Cond
 	used, limit int
 	usedBy      map[fsm.EntityID]int
 }
 
-func newBudget(limit int) *budget {
-	b := &budget{limit: limit, usedBy: map[fsm.EntityID]int{}}
+func newSendBudget(limit int) *sendBudget {
+	b := &sendBudget{limit: limit, usedBy: map[fsm.EntityID]int{}}
 	b.room.L = &b.mu
 	return b
 }
 
 // take waits for room. An entity with nothing under way may also use a reserve of a quarter
 // of the limit, since a few requests of the largest size can leave nothing free.
-func (b *budget) take(entity fsm.EntityID, bytes int) {
+func (b *sendBudget) take(entity fsm.EntityID, bytes int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for !b.admits(entity, bytes) {
@@ -36,12 +36,12 @@ func (b *budget) take(entity fsm.EntityID, bytes int) {
 	b.usedBy[entity] += bytes
 }
 
-func (b *budget) admits(entity fsm.EntityID, bytes int) bool {
+func (b *sendBudget) admits(entity fsm.EntityID, bytes int) bool {
 	own, free := b.usedBy[entity], b.limit-b.used
 	return own < free || own == 0 && bytes <= free+b.limit/4
 }
 
-func (b *budget) give(entity fsm.EntityID, bytes int) {
+func (b *sendBudget) give(entity fsm.EntityID, bytes int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.used -= bytes

@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"raftbus/cluster"
 	"raftbus/fsm"
 )
 
@@ -22,11 +21,11 @@ const (
 	longestTurnWait = 20 * time.Second
 )
 
-// guard protects a cluster that is still at machine version 1. That machine applies whatever is
+// version1Guard protects a cluster that is still at machine version 1. That machine applies whatever is
 // committed, whole and at once, so the node that takes a request must refuse what would not fit.
 // From version 2 the machine does that itself, and the guard is idle.
-type guard struct {
-	cluster *cluster.Cluster
+type version1Guard struct {
+	group Group
 	// light and heavy bound the copies in flight, since commands that are in flight together may share one entry.
 	light, heavy *semaphore.Weighted
 
@@ -34,14 +33,14 @@ type guard struct {
 	inFlight fsm.Cost
 }
 
-func newGuard(c *cluster.Cluster) *guard {
-	return &guard{cluster: c, light: semaphore.NewWeighted(copiesInFlight), heavy: semaphore.NewWeighted(copiesInFlight)}
+func newVersion1Guard(group Group) *version1Guard {
+	return &version1Guard{group: group, light: semaphore.NewWeighted(copiesInFlight), heavy: semaphore.NewWeighted(copiesInFlight)}
 }
 
 // admit may wait for other commands' answers. Unless it refuses, call finished when the command has its own,
 // if it is not nil. The command's payloads must not be staged yet.
-func (g *guard) admit(command fsm.Command) (finished func(), refusal *Error) {
-	if g.cluster.MachineVersion() > fsm.Version1 {
+func (g *version1Guard) admit(command fsm.Command) (finished func(), refusal *Error) {
+	if g.group.MachineVersion() > fsm.Version1 {
 		return nil, nil
 	}
 	forecast := fsm.NewForecast(command)
@@ -49,7 +48,7 @@ func (g *guard) admit(command fsm.Command) (finished func(), refusal *Error) {
 		return nil, nil
 	}
 	for done := false; !done; {
-		g.cluster.View(func(m *fsm.Machine) { done = forecast.Continue(m) })
+		g.group.View(func(m *fsm.Machine) { done = forecast.Continue(m) })
 	}
 	if refusal = forecast.CheckSize(); refusal != nil {
 		return nil, refusal
@@ -71,7 +70,7 @@ func (g *guard) admit(command fsm.Command) (finished func(), refusal *Error) {
 	}, nil
 }
 
-func (g *guard) awaitTurn(cost fsm.Cost) (end func(), refusal *Error) {
+func (g *version1Guard) awaitTurn(cost fsm.Cost) (end func(), refusal *Error) {
 	// Without rules and topics a command costs what it weighs, and the stream bounds that already.
 	if cost.Work == 0 && cost.ChangedBytes == 0 {
 		return func() {}, nil
@@ -91,10 +90,10 @@ func (g *guard) awaitTurn(cost fsm.Cost) (end func(), refusal *Error) {
 	return func() { turns.Release(weight) }, nil
 }
 
-func (g *guard) reserve(forecast *fsm.Forecast) (refusal *Error) {
-	room := fsm.Room{Budget: g.cluster.MemoryBudget(), DiskBytes: g.cluster.DiskRoom}
+func (g *version1Guard) reserve(forecast *fsm.Forecast) (refusal *Error) {
+	room := fsm.Room{Budget: g.group.MemoryBudget(), DiskBytes: g.group.DiskRoom}
 	// The state's lock comes first, since answers take g.mu on the goroutine that applies the log.
-	g.cluster.View(func(m *fsm.Machine) {
+	g.group.View(func(m *fsm.Machine) {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		room.InFlight = g.inFlight

@@ -2,39 +2,51 @@ package broker
 
 import (
 	"context"
+	"errors"
+	"sync/atomic"
 	"time"
 
-	"raftbus/cluster"
 	"raftbus/fsm"
 )
 
+// submitter takes clients' commands into the log, and brings their answers back.
+type submitter struct {
+	group Group
+	guard *version1Guard
+	// pending counts the commands that clients wait for.
+	pending atomic.Int64
+	// memoryRefusals counts the requests that were refused for lack of memory.
+	memoryRefusals atomic.Int64
+	lastUpload     atomic.Uint64
+}
+
 // reply wraps a client's callback for Stream.Submit, and counts the command as pending until then.
-func (b *Broker) reply(done func(value any, err error)) func(fsm.Result, error) {
-	b.pending.Add(1)
+func (s *submitter) reply(done func(value any, err error)) func(fsm.Result, error) {
+	s.pending.Add(1)
 	return func(result fsm.Result, err error) {
 		if err != nil {
 			done(nil, AsError(err))
 		} else {
-			done(result.Value, b.counted(result.Err))
+			done(result.Value, s.counted(result.Err))
 		}
-		b.pending.Add(-1)
+		s.pending.Add(-1)
 	}
 }
 
 // counted is plain for a refusal that the metrics may count.
-func (b *Broker) counted(refusal *Error) error {
+func (s *submitter) counted(refusal *Error) error {
 	if refusal.LacksMemory() {
-		b.memoryRefusals.Add(1)
+		s.memoryRefusals.Add(1)
 	}
 	return plain(refusal)
 }
 
 // guarded has the guard admit a command, and wraps its callback. If that gives nil, done has had the refusal.
-func (b *Broker) guarded(command fsm.Command, done func(any, error)) func(any, error) {
-	finished, refusal := b.guard.admit(command)
+func (s *submitter) guarded(command fsm.Command, done func(any, error)) func(any, error) {
+	finished, refusal := s.guard.admit(command)
 	switch {
 	case refusal != nil:
-		done(nil, b.counted(refusal))
+		done(nil, s.counted(refusal))
 		return nil
 	case finished == nil:
 		return done
@@ -61,10 +73,10 @@ func await(ctx context.Context, start func(done func(any, error))) (any, error) 
 	}
 }
 
-func (b *Broker) do(ctx context.Context, stream *cluster.Stream, command fsm.Command) (any, error) {
+func (s *submitter) do(ctx context.Context, stream Stream, command fsm.Command) (any, error) {
 	return await(ctx, func(done func(any, error)) {
-		if done = b.guarded(command, done); done != nil {
-			stream.Submit(command, b.reply(done))
+		if done = s.guarded(command, done); done != nil {
+			stream.Submit(command, s.reply(done))
 		}
 	})
 }
@@ -73,13 +85,6 @@ func (b *Broker) do(ctx context.Context, stream *cluster.Stream, command fsm.Com
 func as[T any](value any, err error) (T, error) {
 	typed, _ := value.(T)
 	return typed, err
-}
-
-func (b *Broker) barrier(ctx context.Context) error {
-	if err := b.cluster.Barrier(ctx); err != nil {
-		return AsError(err)
-	}
-	return nil
 }
 
 // pause waits a moment before another look, and reports false if ctx ends first.
@@ -93,12 +98,25 @@ func pause(ctx context.Context) bool {
 }
 
 // admitSend refuses new messages while a disk is nearly full, or the secondary region is too far behind.
-func (b *Broker) admitSend() *Error {
-	if full := b.cluster.RoomForSends(); full != nil {
+func (s *submitter) admitSend() *Error {
+	if full := s.group.RoomForSends(); full != nil {
 		return full
 	}
-	if err := b.cluster.Throttled(); err != nil {
+	if err := s.group.Throttled(); err != nil {
 		return fsm.Errorf(Busy, "The request was throttled, since %v. Wait and try again.", err)
 	}
 	return nil
+}
+
+// persist repeats a command that is safe to repeat until the cluster answers.
+func (s *submitter) persist(ctx context.Context, command fsm.Command) (any, error) {
+	for {
+		value, err := s.do(ctx, s.group.Stream(), command)
+		if !errors.Is(err, errUnavailable) && !errors.Is(err, errBusyApplying) {
+			return value, err
+		}
+		if !pause(ctx) {
+			return nil, errUnavailable
+		}
+	}
 }

@@ -4,7 +4,7 @@ import "testing"
 
 func TestASlowEntityLeavesRoomInTheSendBudget(t *testing.T) {
 	const limit, send = 1000, 100
-	b := newBudget(limit)
+	b := newSendBudget(limit)
 	for b.admits(1, send) {
 		b.take(1, send)
 	}

@@ -1,0 +1,115 @@
+package broker
+
+import (
+	"context"
+
+	"raftbus/fsm"
+	"raftbus/fsm/filter"
+	"raftbus/fsm/message"
+)
+
+// state names the questions that the broker asks of its replica. Each is answered at once from what this
+// node has applied, so a caller that must see every acknowledged write passes a barrier first.
+type state struct{ replica Replica }
+
+func (s state) barrier(ctx context.Context) error {
+	if err := s.replica.Barrier(ctx); err != nil {
+		return AsError(err)
+	}
+	return nil
+}
+
+func (s state) namespace() (namespace fsm.Namespace) {
+	s.replica.View(func(m *fsm.Machine) { namespace = m.Namespace() })
+	return namespace
+}
+
+// accessRules are those of a queue or topic, or with "" the namespace's.
+func (s state) accessRules(owner string) (rules []fsm.AccessRule) {
+	if owner == "" {
+		return s.namespace().AccessRules
+	}
+	s.replica.View(func(m *fsm.Machine) { rules = m.AccessRules(owner) })
+	return rules
+}
+
+func (s state) clusterValue(key string) (value []byte) {
+	s.replica.View(func(m *fsm.Machine) { value = m.ClusterValue(key) })
+	return value
+}
+
+func (s state) lookup(path fsm.Path) (info fsm.EntityInfo, missing *Error) {
+	s.replica.View(func(m *fsm.Machine) { info, missing = m.Lookup(path) })
+	return info, missing
+}
+
+func (s state) entity(id fsm.EntityID) (info fsm.EntityInfo, exists bool) {
+	s.replica.View(func(m *fsm.Machine) { info, exists = m.Entity(id) })
+	return info, exists
+}
+
+func (s state) entityIDs() (ids []fsm.EntityID) {
+	s.replica.View(func(m *fsm.Machine) { ids = m.EntityIDs() })
+	return ids
+}
+
+// appendEntities leaves out those that no longer exist.
+func (s state) appendEntities(infos []fsm.EntityInfo, ids []fsm.EntityID) []fsm.EntityInfo {
+	s.replica.View(func(m *fsm.Machine) {
+		for _, id := range ids {
+			if info, exists := m.Entity(id); exists {
+				infos = append(infos, info)
+			}
+		}
+	})
+	return infos
+}
+
+func (s state) contents(info *fsm.EntityInfo) (contents Contents) {
+	s.replica.View(func(m *fsm.Machine) { contents = ContentsOf(m, info) })
+	return contents
+}
+
+func (s state) rule(subscription fsm.EntityID, name string) (rule filter.Rule, found bool) {
+	s.replica.View(func(m *fsm.Machine) { rule, found = m.Rule(subscription, name) })
+	return rule, found
+}
+
+func (s state) rules(subscription fsm.EntityID, skip, most int) (page []filter.Rule) {
+	s.replica.View(func(m *fsm.Machine) { page = m.Rules(subscription, skip, most) })
+	return page
+}
+
+// firstMessage finds the first from a sequence number on, or nil. While a send is half placed it
+// looks no further than through, since what came later may be a part of that send.
+func (s state) firstMessage(queue fsm.QueueID, sessionID message.Value, from, through int64) (first *fsm.Envelope, refusal *Error) {
+	s.replica.View(func(m *fsm.Machine) {
+		var envelopes []fsm.Envelope
+		envelopes, refusal = m.Peek(queue, sessionID, from, 1)
+		if len(envelopes) > 0 && (envelopes[0].Sequence <= through || !m.Placing(queue.Entity)) {
+			first = &envelopes[0]
+		}
+	})
+	return first, refusal
+}
+
+func (s state) lockedUntil(queue fsm.QueueID, token fsm.LockToken) (until message.Time, stands bool) {
+	s.replica.View(func(m *fsm.Machine) { until, stands = m.LockedUntil(queue, token) })
+	return until, stands
+}
+
+func (s state) receiverLocks(epoch fsm.Epoch, receiver fsm.ReceiverID) (count int) {
+	s.replica.View(func(m *fsm.Machine) { count = m.ReceiverLocks(epoch, receiver) })
+	return count
+}
+
+// expectsGrant reports whether the machine has work left that may lead to a grant for the receiver.
+func (s state) expectsGrant(epoch fsm.Epoch, receiver fsm.ReceiverID) (expects bool) {
+	s.replica.View(func(m *fsm.Machine) { expects = m.Expecting(epoch, receiver) })
+	return expects
+}
+
+func (s state) heldSession(epoch fsm.Epoch, receiver fsm.ReceiverID) (session fsm.SessionInfo, lost *Error) {
+	s.replica.View(func(m *fsm.Machine) { session, lost = m.HeldSession(epoch, receiver) })
+	return session, lost
+}
