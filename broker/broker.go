@@ -1,8 +1,9 @@
 // Package broker is Service Bus as a Go API, free of any protocol.
 //
-// A transport makes a Client for each connection or request, gives it the
-// credentials that the peer presents, and calls it. The broker checks rights and
-// limits, turns calls into commands and effects into deliveries. What happens to
+// A transport makes a Client for each connection or request, and adds what the peer
+// presents to its Credentials. The client opens a Sender, a Receiver or a Transaction, or
+// makes single calls through a Target, a Source, Admin or Rules. The broker checks rights
+// and limits, turns calls into commands and effects into deliveries. What happens to
 // a message is decided in package fsm alone.
 //
 // Every error is an *Error, worded for the user. A call that takes a context
@@ -10,6 +11,15 @@
 // fails with Timeout when the cluster has no quorum: its outcome is then unknown.
 //
 // Callbacks run on the goroutine that applies the log, or on the caller's. They must not block.
+//
+// Memory is bounded in three ways, since bytes come back in three ways:
+//   - sendBudget is for sends on their way into the log. They finish by themselves, so a sender waits for room.
+//   - readerAllowance is for what waits to be read. Only the client frees it, so a stalled one loses its part.
+//   - A fairshare.Pool is for what a client keeps as long as it likes, tokens and open transactions. It refuses at once.
+//
+// Locks are taken in this order: a Transaction's, a Receiver's or a Sender's; that of probes, wholeViews or
+// a client's claims; the state's, through View; the version 1 guard's. No other lock is kept while one is taken,
+// except that Begin locks the new Transaction under the lock of its client's set.
 package broker
 
 import (
@@ -22,7 +32,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"raftbus/broker/sas"
+	"raftbus/broker/auth"
 	"raftbus/cluster/memory"
 	"raftbus/cluster/memory/fairshare"
 	"raftbus/fsm"
@@ -40,11 +50,11 @@ type Options struct {
 
 // Broker serves one node's clients. It is made of the parts that they share.
 type Broker struct {
-	group        Group
-	log          *slog.Logger
-	operatorKeys []string
-	memory       memory.Shares
+	group  Group
+	log    *slog.Logger
+	memory memory.Shares
 
+	verifier   *auth.Verifier
 	state      state
 	wholeViews wholeViews
 	submitter  submitter
@@ -55,13 +65,10 @@ type Broker struct {
 	// deliveriesStopped is set while the node is about to stop serving.
 	deliveriesStopped atomic.Bool
 
-	rechecks      rechecks
-	failedSignIns signInLog
-
 	// Small sends have a budget of their own, so that large ones cannot delay them.
 	smallSends, largeSends *sendBudget
-	// transactions is for the operations of open transactions, and claims for the tokens that clients have presented.
-	transactions, claims *fairshare.Pool
+	// transactions is for the operations of open transactions.
+	transactions *fairshare.Pool
 	// answers bounds the memory of answers that wait to be read, and pins the disk space of the bodies that are kept for readers.
 	answers, pins *readerAllowance
 	// aheadBytes is what receive-and-delete has removed and not yet handed over, over all receivers.
@@ -85,14 +92,10 @@ func New(group Group, options Options) *Broker {
 		smallSends:   newSendBudget(int(shares.SmallSends)),
 		largeSends:   newSendBudget(int(shares.LargeSends)),
 		transactions: fairshare.NewPool(shares.Transactions),
-		claims:       fairshare.NewPool(shares.Connections / 8),
 		answers:      newReaderAllowance(shares.Outgoing/2, answerPatience),
 		pins:         newReaderAllowance(maxPinnedBytes, pinPatience),
 	}
-	b.rechecks.replica, b.failedSignIns.log = group, b.log
-	for _, secret := range options.ClusterSecrets {
-		b.operatorKeys = append(b.operatorKeys, sas.OperatorKey(secret))
-	}
+	b.verifier = auth.NewVerifier(accessState{b.state, &rechecks{replica: group}}, options.ClusterSecrets, shares.Connections/8, b.log)
 	group.Observe(observer{b})
 	return b
 }

@@ -31,8 +31,8 @@ func (b *Broker) LocalConnections() []ConnectionInfo {
 		if client.peer.Protocol != AMQP {
 			continue
 		}
-		info := ConnectionInfo{Peer: client.peer, Since: client.since, Rules: client.ruleNames()}
-		for _, l := range client.allLinks() {
+		info := ConnectionInfo{Peer: client.peer, Since: client.since, Rules: client.Credentials.RuleNames()}
+		for _, l := range client.links.all() {
 			info.Links = append(info.Links, l.describe())
 		}
 		slices.SortFunc(info.Links, func(a, b LinkInfo) int { return strings.Compare(a.Path, b.Path) })

@@ -27,10 +27,10 @@ func ContentsOf(m *fsm.Machine, info *fsm.EntityInfo) Contents {
 }
 
 // Contents needs the Manage right.
-func (c *Client) Contents(ctx context.Context, path fsm.Path) (contents Contents, err error) {
-	info, err := c.Entity(ctx, path)
+func (a Admin) Contents(ctx context.Context, path fsm.Path) (contents Contents, err error) {
+	info, err := a.Entity(ctx, path)
 	if err == nil {
-		contents = c.broker.state.contents(&info)
+		contents = a.client.broker.state.contents(&info)
 	}
 	return contents, err
 }

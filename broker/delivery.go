@@ -95,13 +95,13 @@ func (s stored) decode(store BodyStore, envelope *fsm.Envelope, inlineBytes int,
 }
 
 // load may wait for the disk.
-func (b *Broker) load(envelope *fsm.Envelope, inlineBytes int) (*Delivery, error) {
-	s, err := readStored(b.bodies.FetchPart, envelope)
+func load(store BodyStore, envelope *fsm.Envelope, inlineBytes int) (*Delivery, error) {
+	s, err := readStored(store.FetchPart, envelope)
 	if err != nil {
 		return nil, err
 	}
 	delivery := new(Delivery)
-	return delivery, s.decode(b.bodies, envelope, inlineBytes, delivery)
+	return delivery, s.decode(store, envelope, inlineBytes, delivery)
 }
 
 // ReadStopped reads a message of a stopped node, with its whole Body.

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"context"
 	"encoding/binary"
 	"encoding/hex"
 	"math/rand/v2"
@@ -29,15 +28,6 @@ func (s state) limitsOf(info *fsm.EntityInfo) sizeLimits {
 func (s state) limitsAt(path fsm.Path) (sizeLimits, *Error) {
 	top, refusal := s.lookup(fsm.Path{Name: path.Name})
 	return s.limitsOf(&top), refusal
-}
-
-// MaxMessageSize is in bytes, for a client that has one of the rights on the path.
-func (c *Client) MaxMessageSize(ctx context.Context, path fsm.Path, rights fsm.Rights) (int, error) {
-	if err := c.check(ctx, path, rights); err != nil {
-		return 0, err
-	}
-	limits, refusal := c.broker.state.limitsAt(path)
-	return limits.message, plain(refusal)
 }
 
 func newMessageID() message.Value {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"raftbus/broker/auth"
 	"raftbus/cluster"
 	"raftbus/fsm"
 )
@@ -13,7 +14,7 @@ type Error = fsm.Error
 
 // The refusals that do not come from the state machine.
 const (
-	Unauthorized    fsm.Code = "Unauthorized"
+	Unauthorized             = auth.Unauthorized
 	MessageTooLarge fsm.Code = "MessageTooLarge"
 	// Timeout means that no quorum answered, that the nodes are too slow, or that the caller's time ran out. A write may still take effect.
 	Timeout fsm.Code = "Timeout"

@@ -8,27 +8,27 @@ import (
 )
 
 // AccessRules lists the rules of a queue or topic, or with "" the namespace's. It needs the Manage right there.
-func (c *Client) AccessRules(ctx context.Context, entity string) ([]fsm.AccessRule, error) {
+func (a Admin) AccessRules(ctx context.Context, entity string) ([]fsm.AccessRule, error) {
 	if entity == "" {
-		namespace, err := c.Namespace(ctx)
+		namespace, err := a.Namespace(ctx)
 		return namespace.AccessRules, err
 	}
-	info, err := c.Entity(ctx, fsm.Path{Name: entity})
+	info, err := a.Entity(ctx, fsm.Path{Name: entity})
 	return info.Settings.AccessRules, err
 }
 
 // ChangeAccessRules has change edit a copy of those rules, and stores what it returns. change runs
 // again if another request gets in first. Links that depended on a key or right that is gone are closed.
-func (c *Client) ChangeAccessRules(ctx context.Context, entity string, change func([]fsm.AccessRule) ([]fsm.AccessRule, error)) error {
+func (a Admin) ChangeAccessRules(ctx context.Context, entity string, change func([]fsm.AccessRule) ([]fsm.AccessRule, error)) error {
 	if entity != "" {
-		_, err := c.UpdateEntity(ctx, fsm.Path{Name: entity}, func(info *fsm.EntityInfo) (err error) {
+		_, err := a.UpdateEntity(ctx, fsm.Path{Name: entity}, func(info *fsm.EntityInfo) (err error) {
 			info.Settings.AccessRules, err = change(slices.Clone(info.Settings.AccessRules))
 			return err
 		})
 		return err
 	}
 	return retryConflicts(func() error {
-		namespace, err := c.Namespace(ctx)
+		namespace, err := a.Namespace(ctx)
 		if err != nil {
 			return err
 		}
@@ -39,7 +39,7 @@ func (c *Client) ChangeAccessRules(ctx context.Context, entity string, change fu
 		if slices.ContainsFunc(rules, func(rule fsm.AccessRule) bool { return rule.Rights > fsm.AllRights }) {
 			return fsm.Errorf(fsm.InvalidArgument, "The rights are Send, Listen and Manage.")
 		}
-		_, err = c.manage(ctx, "change access rules", "namespace", &fsm.SetAccessRules{Revision: namespace.Revision, Rules: rules})
+		_, err = a.manage(ctx, "change access rules", "namespace", &fsm.SetAccessRules{Revision: namespace.Revision, Rules: rules})
 		return err
 	})
 }

@@ -32,7 +32,7 @@ func (d *deletion) cost() int64 {
 // its Stream. It reports false if there is none until OnReady, and never waits for the disk.
 // With Deleting, the token is only a name for the delivery.
 func (r *Receiver) Next(into *Delivery) bool {
-	if r.checkAccess() != nil {
+	if r.endIfRevoked() != nil {
 		return false
 	}
 	r.mu.Lock()

@@ -54,7 +54,7 @@ func startLone(t *testing.T, queues ...string) lone {
 	n.Client = n.connect(b)
 	for _, name := range queues {
 		definition := fsm.Definition{Kind: fsm.Queue, Path: fsm.Path{Name: name}, Settings: fsm.DefaultSettings(fsm.Premium)}
-		_, err := n.CreateEntity(ctx, fsm.CreateEntity{Definition: definition})
+		_, err := n.Admin().CreateEntity(ctx, fsm.CreateEntity{Definition: definition})
 		n.must(err)
 	}
 	return n
@@ -62,7 +62,7 @@ func startLone(t *testing.T, queues ...string) lone {
 
 func (n lone) connect(b *Broker) *Client {
 	client := b.Connect(Peer{})
-	n.must(client.SignIn(n.ctx, fsm.RootRuleName, "key"))
+	n.must(client.Credentials.AddKey(n.ctx, fsm.RootRuleName, "key"))
 	return client
 }
 
@@ -75,7 +75,7 @@ func (n lone) must(err error) {
 
 func (n lone) send(queue string, body []byte) {
 	n.t.Helper()
-	n.must(n.Send(n.ctx, fsm.Path{Name: queue}, []*message.Message{{Body: body}}))
+	n.must(n.Target(fsm.Path{Name: queue}).Send(n.ctx, []*message.Message{{Body: body}}))
 }
 
 // open returns a receiver with credit, and a way to wait for its next message.
@@ -141,7 +141,7 @@ func TestStalledReadersLoseTheirRoomToOthers(t *testing.T) {
 	n.broker.answers = newReaderAllowance(100_000, 20*time.Millisecond)
 	var aborted atomic.Int32
 	for range 20 {
-		page, err := n.connect(n.broker).Peek(n.ctx, path, PeekQuery{Most: 1})
+		page, err := n.connect(n.broker).Source(path).Peek(n.ctx, PeekQuery{Most: 1})
 		n.must(err)
 		page.OnStalled(func() {
 			aborted.Add(1)
@@ -157,10 +157,10 @@ func TestStalledReadersLoseTheirRoomToOthers(t *testing.T) {
 
 	n.broker.answers = newReaderAllowance(100_000, time.Hour)
 	for range 4 {
-		_, err := n.connect(n.broker).Peek(n.ctx, path, PeekQuery{Most: 1})
+		_, err := n.connect(n.broker).Source(path).Peek(n.ctx, PeekQuery{Most: 1})
 		n.must(err)
 	}
-	delivery, err := n.broker.load(&fsm.Envelope{Blob: 1}, maxInlineBytes)
+	delivery, err := load(n.broker.bodies, &fsm.Envelope{Blob: 1}, maxInlineBytes)
 	n.must(err)
 	brief, cancel := context.WithTimeout(n.ctx, 20*time.Millisecond)
 	defer cancel()
@@ -175,12 +175,12 @@ func TestOneClientCannotTakeAllTheRoomForAnswers(t *testing.T) {
 	n.broker.answers = newReaderAllowance(100_000, time.Hour)
 	var err error
 	for unread := 0; err == nil && unread < 100; unread++ {
-		_, err = n.Peek(n.ctx, fsm.Path{Name: "q"}, PeekQuery{Most: 1})
+		_, err = n.Source(fsm.Path{Name: "q"}).Peek(n.ctx, PeekQuery{Most: 1})
 	}
 	if !HasCode(err, Busy) {
 		t.Fatalf("a client that reads nothing got %v", err)
 	}
-	_, err = n.connect(n.broker).Peek(n.ctx, fsm.Path{Name: "q"}, PeekQuery{Most: 1})
+	_, err = n.connect(n.broker).Source(fsm.Path{Name: "q"}).Peek(n.ctx, PeekQuery{Most: 1})
 	n.must(err)
 }
 
@@ -194,7 +194,7 @@ func TestPinsAreBoundedAndEndWithTheirReceiver(t *testing.T) {
 	}
 	r, next := n.open("q", true)
 	first := next()
-	left, err := n.Peek(n.ctx, fsm.Path{Name: "q"}, PeekQuery{Most: 10, WithoutBody: true})
+	left, err := n.Source(fsm.Path{Name: "q"}).Peek(n.ctx, PeekQuery{Most: 10, WithoutBody: true})
 	n.must(err)
 	if len(left.Messages) != 1 || left.Messages[0].Sequence != 3 {
 		t.Fatalf("%d messages are left, and the last must wait for room", len(left.Messages))

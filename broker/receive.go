@@ -18,12 +18,12 @@ type ReceiveQuery struct {
 	SessionID string
 }
 
-// Receive locks a page of messages, which is empty only if there was none at the end of the wait. It needs the
-// Listen right. A session that gave messages stays locked until the client is closed, or until sessionLockedUntil.
-func (c *Client) Receive(ctx context.Context, path fsm.Path, query ReceiveQuery) (answer *Answer, sessionLockedUntil message.Time, err error) {
+// Receive locks a page of messages, which is empty only if there was none at the end of the wait.
+// A session that gave messages stays locked until the client is closed, or until sessionLockedUntil.
+func (s Source) Receive(ctx context.Context, query ReceiveQuery) (answer *Answer, sessionLockedUntil message.Time, err error) {
 	call := &receiveCall{query: query, deadline: time.Now().Add(query.Wait), ready: make(chan struct{}, 1), closed: make(chan *Error, 1)}
-	answer = newAnswer(c)
-	r, err := call.open(ctx, c, path)
+	answer = newAnswer(s.client)
+	r, err := call.open(ctx, s.client, s.path)
 	if _, idle := errors.AsType[noSessionFree](err); idle {
 		return answer, 0, nil
 	} else if err != nil {

@@ -73,7 +73,7 @@ func (c *Client) OpenReceiver(ctx context.Context, path fsm.Path, options Receiv
 	if err := checkID("SessionId", options.SessionID); err != nil {
 		return nil, err
 	}
-	queue, err := c.resolveQueue(ctx, path, fsm.ListenRight)
+	queue, err := c.Source(path).queue(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -94,20 +94,20 @@ func (c *Client) OpenReceiver(ctx context.Context, path fsm.Path, options Receiv
 }
 
 func (r *Receiver) attach(ctx context.Context) error {
-	_, err := r.client.broker.submitter.do(ctx, r.stream, &fsm.Attach{
+	_, err := r.client.broker.submitter.doOn(ctx, r.stream, &fsm.Attach{
 		Receiver: r.id, Queue: r.queue, Deleting: r.options.Deleting, Session: r.options.Session, SessionID: r.options.SessionID,
 	})
 	if err != nil {
 		return err
 	}
-	if err := r.client.addLink(r); err != nil {
+	if err := r.client.links.add(r); err != nil {
 		return err
 	}
 	if r.options.Session != fsm.NoSession {
 		if err := r.awaitSession(ctx); err != nil {
 			return err
 		}
-		r.client.addHolder(r)
+		r.client.links.addHolder(r)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -196,7 +196,7 @@ func (r *Receiver) Settle(settlement Settlement, done func(error)) {
 		done(err)
 		return
 	}
-	if err := r.checkRight(); err != nil {
+	if err := r.checkMaySettle(); err != nil {
 		done(err)
 		return
 	}
@@ -204,9 +204,9 @@ func (r *Receiver) Settle(settlement Settlement, done func(error)) {
 	b.group.Stream().Submit(command, b.submitter.reply(func(_ any, err error) { done(err) }))
 }
 
-// checkRight refuses a settlement on a receiver that was closed because its right is gone.
-func (r *Receiver) checkRight() *Error {
-	if err := r.checkAccess(); err != nil {
+// checkMaySettle refuses a settlement on a receiver that was closed because its right is gone.
+func (r *Receiver) checkMaySettle() *Error {
+	if err := r.endIfRevoked(); err != nil {
 		return err
 	}
 	r.mu.Lock()
@@ -242,8 +242,8 @@ func (r *Receiver) close(reason *Error, done func()) (tellOwner bool) {
 		done()
 	}
 	r.markOpened()
-	r.client.removeLink(r)
-	r.client.removeHolder(r)
+	r.client.links.remove(r)
+	r.client.links.removeHolder(r)
 	b.registry.removeReceiver(r)
 	return tellOwner
 }
@@ -267,7 +267,9 @@ func (r *Receiver) closedByMachine(reason *Error) {
 	r.terminate(reason)
 }
 
-func (r *Receiver) authorize() error { return r.client.Authorize(r.path, fsm.ListenRight) }
+func (r *Receiver) checkRightsLocally() error {
+	return r.client.Credentials.CheckLocally(r.path, fsm.ListenRight)
+}
 
 func (r *Receiver) describe() LinkInfo {
 	sessionID, _, _ := r.Session()

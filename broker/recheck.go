@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"raftbus/fsm"
 )
 
 const (
@@ -17,7 +19,7 @@ const (
 // rechecks brings this node up to date before it refuses a key or a right, which may have been given
 // on another node a moment ago. Anyone can cause a refusal, so all that wait share one round, rounds
 // are paced, and a round writes to the log only when a voter does not answer.
-// A client whose key this node already knows never comes here, so no flood can hold it up.
+// A client whose key this node already knows never comes here, so no flood can delay it.
 type rechecks struct {
 	replica Replica
 
@@ -28,6 +30,16 @@ type rechecks struct {
 	// due is when the next round may begin. Only the running goroutine uses it.
 	due time.Time
 }
+
+// accessState is an auth.State.
+type accessState struct {
+	state    state
+	rechecks *rechecks
+}
+
+func (a accessState) AccessRules(owner string) []fsm.AccessRule { return a.state.accessRules(owner) }
+func (a accessState) Barrier(ctx context.Context) error         { return a.state.barrier(ctx) }
+func (a accessState) Recheck(ctx context.Context) error         { return a.rechecks.await(ctx) }
 
 type recheckRound struct {
 	// err is set before done closes.

@@ -59,7 +59,7 @@ func (r *reviewer) run() {
 			return
 		case everyLink:
 			for _, client := range r.registry.allClients() {
-				client.reviewLinks()
+				client.links.review()
 			}
 		default:
 			for id := range entities {
@@ -68,12 +68,6 @@ func (r *reviewer) run() {
 				}
 			}
 		}
-	}
-}
-
-func (c *Client) reviewLinks() {
-	for _, l := range c.allLinks() {
-		review(l)
 	}
 }
 
@@ -111,13 +105,13 @@ func (s *Sender) reasonToEnd() *Error {
 	if s.outdated() {
 		return s.errOutdated()
 	}
-	return revoked(s.authorize())
+	return revoked(s.checkRightsLocally())
 }
 
-func (r *Receiver) reasonToEnd() *Error { return revoked(r.authorize()) }
+func (r *Receiver) reasonToEnd() *Error { return revoked(r.checkRightsLocally()) }
 
-// checkAccess must be called without r.mu. It ends a receiver whose right is gone.
-func (r *Receiver) checkAccess() *Error {
+// endIfRevoked must be called without r.mu. It ends a receiver whose right is gone.
+func (r *Receiver) endIfRevoked() *Error {
 	reason := r.client.broker.reviewer.reasonBeforeUse(r, &r.reviewed)
 	if reason != nil {
 		// The caller may hold locks that OnClosed needs.

@@ -40,15 +40,15 @@ func prepareRevocation(t *testing.T) *revocation {
 	r.broker = New(node, Options{Logger: log})
 	r.must(r.broker.Initialize(ctx, fsm.Premium, "root"))
 	r.root, r.client = r.broker.Connect(Peer{}), r.broker.Connect(Peer{})
-	r.must(r.root.SignIn(ctx, fsm.RootRuleName, "root"))
+	r.must(r.root.Credentials.AddKey(ctx, fsm.RootRuleName, "root"))
 	queue := fsm.Definition{Kind: fsm.Queue, Path: revocationQueue, Settings: fsm.DefaultSettings(fsm.Premium)}
-	_, err := r.root.CreateEntity(ctx, fsm.CreateEntity{Definition: queue})
+	_, err := r.root.Admin().CreateEntity(ctx, fsm.CreateEntity{Definition: queue})
 	r.must(err)
 	key := NewKey()
-	r.must(r.root.ChangeAccessRules(ctx, "", func(rules []fsm.AccessRule) ([]fsm.AccessRule, error) {
+	r.must(r.root.Admin().ChangeAccessRules(ctx, "", func(rules []fsm.AccessRule) ([]fsm.AccessRule, error) {
 		return append(rules, fsm.AccessRule{Name: "app", Rights: fsm.SendRight | fsm.ListenRight, PrimaryKey: key, SecondaryKey: NewKey()}), nil
 	}))
-	r.must(r.client.SignIn(ctx, "app", key))
+	r.must(r.client.Credentials.AddKey(ctx, "app", key))
 	onClosed := func(reason *Error) { r.closed <- reason }
 	r.sender, err = r.client.OpenSender(ctx, revocationQueue, SenderOptions{OnClosed: onClosed})
 	r.must(err)
@@ -60,10 +60,10 @@ func prepareRevocation(t *testing.T) *revocation {
 
 // revokeAndSend deletes the key, and then has root put a message in the queue.
 func (r *revocation) revokeAndSend() {
-	r.must(r.root.ChangeAccessRules(r.ctx, "", func(rules []fsm.AccessRule) ([]fsm.AccessRule, error) {
+	r.must(r.root.Admin().ChangeAccessRules(r.ctx, "", func(rules []fsm.AccessRule) ([]fsm.AccessRule, error) {
 		return slices.DeleteFunc(rules, func(rule fsm.AccessRule) bool { return rule.Name == "app" }), nil
 	}))
-	r.must(r.root.Send(r.ctx, revocationQueue, []*message.Message{{Body: []byte("secret")}}))
+	r.must(r.root.Target(revocationQueue).Send(r.ctx, []*message.Message{{Body: []byte("secret")}}))
 	r.must(r.broker.state.barrier(r.ctx))
 }
 
@@ -84,8 +84,8 @@ func TestLogDoesNotWaitForLinksToBeReviewed(t *testing.T) {
 	r := prepareRevocation(t)
 	func() {
 		// No review can get past this client meanwhile.
-		r.client.mu.Lock()
-		defer r.client.mu.Unlock()
+		r.client.links.mu.Lock()
+		defer r.client.links.mu.Unlock()
 		r.revokeAndSend()
 	}()
 	r.expectBothLinksClosed()

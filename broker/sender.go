@@ -47,7 +47,7 @@ type queuedSend struct {
 // OpenSender needs the Send right. The caller must Close the sender.
 func (c *Client) OpenSender(ctx context.Context, path fsm.Path, options SenderOptions) (*Sender, error) {
 	b := c.broker
-	info, err := c.resolve(ctx, path, fsm.SendRight)
+	info, err := c.lookupAfterBarrier(ctx, path, fsm.SendRight)
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +57,7 @@ func (c *Client) OpenSender(ctx context.Context, path fsm.Path, options SenderOp
 	s := &Sender{client: c, path: path, viaPath: options.Via, entity: info.ID, limits: b.state.limitsOf(&info), onClosed: options.OnClosed}
 	s.detectsByPartition = info.Settings.EnablePartitioning && info.Settings.RequiresDuplicateDetection
 	if options.Via != nil {
-		via, err := c.resolve(ctx, *options.Via, fsm.SendRight)
+		via, err := c.lookupAfterBarrier(ctx, *options.Via, fsm.SendRight)
 		if err != nil {
 			return nil, err
 		}
@@ -68,7 +68,7 @@ func (c *Client) OpenSender(ctx context.Context, path fsm.Path, options SenderOp
 	}
 	b.registry.addSender(s)
 	// A change that was applied just now did not find this sender.
-	if err = c.addLink(s); err == nil && s.outdated() {
+	if err = c.links.add(s); err == nil && s.outdated() {
 		err = s.errOutdated()
 	}
 	if err != nil {
@@ -128,7 +128,8 @@ func (s *Sender) send(messages []*message.Message, numbered bool, done func(any,
 			payload.Inline = bytes.Clone(payload.Inline)
 		}
 	}
-	if s.backlog = append(s.backlog, queuedSend{command, finished}); len(s.backlog) == 1 {
+	s.backlog = append(s.backlog, queuedSend{command, finished})
+	if len(s.backlog) == 1 {
 		go s.workOffBacklog(s.backlog[0])
 	}
 }
@@ -182,7 +183,7 @@ func (s *Sender) Closed() bool { return s.closed.Load() != nil }
 
 func (s *Sender) close(reason *Error) (first bool) {
 	first = s.closed.CompareAndSwap(nil, reason)
-	s.client.removeLink(s)
+	s.client.links.remove(s)
 	s.client.broker.registry.removeSender(s)
 	return first
 }
@@ -193,11 +194,11 @@ func (s *Sender) terminate(reason *Error) {
 	}
 }
 
-func (s *Sender) authorize() error {
-	if err := s.client.Authorize(s.path, fsm.SendRight); err != nil || s.viaPath == nil {
+func (s *Sender) checkRightsLocally() error {
+	if err := s.client.Credentials.CheckLocally(s.path, fsm.SendRight); err != nil || s.viaPath == nil {
 		return err
 	}
-	return s.client.Authorize(*s.viaPath, fsm.SendRight)
+	return s.client.Credentials.CheckLocally(*s.viaPath, fsm.SendRight)
 }
 
 func (s *Sender) describe() LinkInfo { return LinkInfo{Path: s.path.String()} }
@@ -210,45 +211,4 @@ func (s *Sender) outdated() bool {
 
 func (s *Sender) errOutdated() *Error {
 	return fsm.Errorf(Detached, "The link was closed because '%s' was changed or deleted.", s.path)
-}
-
-// Send is one Sender.Send on a sender of its own.
-func (c *Client) Send(ctx context.Context, path fsm.Path, messages []*message.Message) error {
-	_, err := c.sendOnce(ctx, path, messages, false)
-	return err
-}
-
-// Schedule is Send that returns the sequence numbers, by which scheduled messages can be cancelled.
-func (c *Client) Schedule(ctx context.Context, path fsm.Path, messages []*message.Message) ([]int64, error) {
-	return as[[]int64](c.sendOnce(ctx, path, messages, true))
-}
-
-func (c *Client) sendOnce(ctx context.Context, path fsm.Path, messages []*message.Message, numbered bool) (any, error) {
-	s, err := c.OpenSender(ctx, path, SenderOptions{})
-	if err != nil {
-		return nil, err
-	}
-	defer s.Close()
-	return await(ctx, func(done func(any, error)) { s.send(messages, numbered, done) })
-}
-
-// CancelScheduled needs the Send right.
-func (c *Client) CancelScheduled(ctx context.Context, path fsm.Path, sequences []int64) error {
-	command, err := c.cancellation(ctx, path, sequences)
-	if err == nil {
-		_, err = c.do(ctx, command)
-	}
-	return err
-}
-
-func (c *Client) cancellation(ctx context.Context, path fsm.Path, sequences []int64) (*fsm.CancelScheduled, error) {
-	if len(sequences) > MaxBatchMessages {
-		return nil, fsm.Errorf(fsm.OutOfRange, "At most %d messages can be cancelled in one request.", MaxBatchMessages)
-	}
-	info, err := c.resolve(ctx, path, fsm.SendRight)
-	if err == nil {
-		// The right was checked on the path, which may be only a dead-letter queue of the entity.
-		err = plain(info.CheckSendable(path.Sub))
-	}
-	return &fsm.CancelScheduled{Entity: info.ID, Sequences: sequences}, err
 }

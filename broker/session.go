@@ -4,55 +4,10 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"strings"
 
 	"raftbus/fsm"
 	"raftbus/fsm/message"
 )
-
-// heldSession names a session by its entity's lower-cased path and its id.
-type heldSession struct{ path, id string }
-
-func heldSessionOf(path fsm.Path, id string) heldSession {
-	return heldSession{strings.ToLower(path.String()), id}
-}
-
-// addHolder files a receiver under its session, unless it has been closed meanwhile.
-func (c *Client) addHolder(r *Receiver) {
-	id, _, holds := r.Session()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if _, open := c.links[r]; open && holds {
-		if c.sessionHolders == nil {
-			c.sessionHolders = map[heldSession]*Receiver{}
-		}
-		c.sessionHolders[heldSessionOf(r.path, id)] = r
-	}
-}
-
-// removeHolder must follow removeLink.
-func (c *Client) removeHolder(r *Receiver) {
-	id, _, _ := r.Session()
-	key := heldSessionOf(r.path, id)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.sessionHolders[key] == r {
-		delete(c.sessionHolders, key)
-	}
-}
-
-// SessionReceiver finds the client's receiver that holds a session. It fails with fsm.SessionLockLost if there is none.
-func (c *Client) SessionReceiver(path fsm.Path, sessionID string) (*Receiver, error) {
-	if err := c.Authorize(path, fsm.ListenRight); err != nil {
-		return nil, err
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if r := c.sessionHolders[heldSessionOf(path, sessionID)]; r != nil {
-		return r, nil
-	}
-	return nil, fsm.ErrSessionLockLost
-}
 
 // checkOpen tells a receiver that has ended that its session is lost, whatever ended it.
 func (r *Receiver) checkOpen() error {
@@ -69,7 +24,7 @@ func (r *Receiver) RenewSession(ctx context.Context) (message.Time, error) {
 	if err := r.checkOpen(); err != nil {
 		return 0, err
 	}
-	return as[message.Time](r.client.broker.submitter.do(ctx, r.stream, &fsm.RenewSession{Receiver: r.id}))
+	return as[message.Time](r.client.broker.submitter.doOn(ctx, r.stream, &fsm.RenewSession{Receiver: r.id}))
 }
 
 // SessionState answers with one message whose body is the state, or with none if the session has no state.
@@ -84,7 +39,7 @@ func (r *Receiver) SessionState(ctx context.Context) (*Answer, error) {
 		if err != nil || session.State == 0 {
 			return answer, err
 		}
-		state, err := b.loadState(&session)
+		state, err := loadState(b.bodies, &session)
 		if err == nil {
 			err = answer.add(ctx, state)
 		}
@@ -100,13 +55,13 @@ func (r *Receiver) SessionState(ctx context.Context) (*Answer, error) {
 	}
 }
 
-func (b *Broker) loadState(session *fsm.SessionInfo) (state *Delivery, err error) {
+func loadState(store BodyStore, session *fsm.SessionInfo) (state *Delivery, err error) {
 	state = new(Delivery)
 	if session.StateSize > maxInlineBytes {
-		state.Stream = &Body{store: b.bodies, blob: session.State, end: int(session.StateSize)}
+		state.Stream = &Body{store: store, blob: session.State, end: int(session.StateSize)}
 		return state, nil
 	}
-	state.Body, err = b.bodies.FetchPart(session.State, 0)
+	state.Body, err = store.FetchPart(session.State, 0)
 	return state, readError(err)
 }
 
@@ -134,7 +89,7 @@ func (r *Receiver) SetSessionState(ctx context.Context, state []byte) error {
 	}
 	b, size := r.client.broker, len(state)+messageOverhead
 	if !needsStaging(command.State) {
-		_, err = b.submitter.do(ctx, r.stream, command)
+		_, err = b.submitter.doOn(ctx, r.stream, command)
 		return err
 	}
 	_, err = await(ctx, func(done func(any, error)) {

@@ -37,18 +37,18 @@ func (q *SessionQuery) picks(session *fsm.SessionInfo) bool {
 	return q.WithHeld || session.Messages > 0 || session.State != 0
 }
 
-// Sessions needs the Listen right. A page that skips to where this client's last one ended goes on from
+// Sessions lists a page. A page that skips to where this client's last one ended goes on from
 // that one's last id. So a listing has every session that exists throughout it, once, however many others come and go.
-func (c *Client) Sessions(ctx context.Context, path fsm.Path, query SessionQuery) ([]fsm.SessionInfo, error) {
-	info, err := c.resolveWhole(ctx, path, fsm.ListenRight)
+func (s Source) Sessions(ctx context.Context, query SessionQuery) ([]fsm.SessionInfo, error) {
+	info, err := s.client.lookupWhole(ctx, s.path, fsm.ListenRight)
 	if err != nil {
 		return nil, err
 	}
-	if !info.Settings.RequiresSession || path.Sub != fsm.Main {
-		return nil, fsm.Errorf(fsm.NotAllowed, "'%s' does not require sessions.", path)
+	if !info.Settings.RequiresSession || s.path.Sub != fsm.Main {
+		return nil, fsm.Errorf(fsm.NotAllowed, "'%s' does not require sessions.", s.path)
 	}
-	return c.bookmarks.page(info.ID, query, func(read func(sessionTable)) {
-		c.broker.group.View(func(m *fsm.Machine) { read(m) })
+	return s.client.bookmarks.page(info.ID, query, func(read func(sessionTable)) {
+		s.client.broker.group.View(func(m *fsm.Machine) { read(m) })
 	}), nil
 }
 

@@ -28,14 +28,16 @@ func (s *submitter) stage(stream Stream, payloads []*fsm.Payload) (err error) {
 		}
 		payload.Upload = fsm.UploadID(s.lastUpload.Add(1))
 		for part := range slices.Chunk(payload.Inline, fsm.PartSize) {
-			if awaitParts(partsInFlight - 1); err == nil {
+			awaitParts(partsInFlight - 1)
+			if err == nil {
 				inFlight++
 				stream.SubmitBulk(&fsm.Stage{Upload: payload.Upload, Data: part}, s.reply(func(_ any, err error) { results <- err }))
 			}
 		}
 		payload.Inline = nil
 	}
-	if awaitParts(0); err != nil {
+	awaitParts(0)
+	if err != nil {
 		for _, payload := range payloads {
 			if payload.Upload != 0 {
 				stream.Submit(&fsm.Unstage{Upload: payload.Upload}, nil)

@@ -22,7 +22,7 @@ func (b *Broker) ResumeDeliveries() { b.deliveriesStopped.Store(false) }
 
 // Flush waits until no client's command is pending, or ctx ends. Call it once the links are closed, so that their sessions are free.
 func (b *Broker) Flush(ctx context.Context) {
-	b.failedSignIns.flush()
+	b.verifier.FlushLog()
 	// Without a quorum there is nothing more to wait for. With one, a barrier can overtake a command that takes many steps.
 	for b.submitter.pending.Load() > 0 && b.state.barrier(ctx) == nil && b.group.Stream().Unfinished() && pause(ctx) {
 	}

@@ -73,7 +73,13 @@ func await(ctx context.Context, start func(done func(any, error))) (any, error) 
 	}
 }
 
-func (s *submitter) do(ctx context.Context, stream Stream, command fsm.Command) (any, error) {
+// do waits for a command's answer.
+func (s *submitter) do(ctx context.Context, command fsm.Command) (any, error) {
+	return s.doOn(ctx, s.group.Stream(), command)
+}
+
+// doOn is do for a command that belongs to one stream.
+func (s *submitter) doOn(ctx context.Context, stream Stream, command fsm.Command) (any, error) {
 	return await(ctx, func(done func(any, error)) {
 		if done = s.guarded(command, done); done != nil {
 			stream.Submit(command, s.reply(done))
@@ -111,7 +117,7 @@ func (s *submitter) admitSend() *Error {
 // persist repeats a command that is safe to repeat until the cluster answers.
 func (s *submitter) persist(ctx context.Context, command fsm.Command) (any, error) {
 	for {
-		value, err := s.do(ctx, s.group.Stream(), command)
+		value, err := s.do(ctx, command)
 		if !errors.Is(err, errUnavailable) && !errors.Is(err, errBusyApplying) {
 			return value, err
 		}

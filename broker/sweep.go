@@ -36,7 +36,7 @@ type Sweeper struct {
 
 // Sweeper needs the Manage right.
 func (c *Client) Sweeper(ctx context.Context, path fsm.Path, action fsm.SweepAction) (*Sweeper, error) {
-	entity, err := c.resolve(ctx, path, fsm.ManageRight)
+	entity, err := c.lookupAfterBarrier(ctx, path, fsm.ManageRight)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +52,7 @@ func (s *Sweeper) Scan(ctx context.Context, sweep fsm.Sweep) (SweepStep, error) 
 		return SweepStep{}, fsm.Errorf(fsm.OutOfRange, "The filter exceeds %d bytes.", fsm.MaxPropertiesBytes)
 	}
 	sweep.Queue, sweep.Action = s.queue(), s.action
-	result, err := as[fsm.SweepResult](s.client.do(ctx, &sweep))
+	result, err := as[fsm.SweepResult](s.client.broker.submitter.do(ctx, &sweep))
 	if err != nil {
 		return SweepStep{}, err
 	}

@@ -12,8 +12,6 @@ import (
 
 const (
 	transactionTimeout = 2 * time.Minute
-	// maxTransactions is for one connection.
-	maxTransactions = 1_000
 	// maxTransactionOperations is for all but sends, which Service Bus limits to 100 messages.
 	maxTransactionOperations = 5_000
 )
@@ -41,21 +39,6 @@ type Transaction struct {
 	ended *Error
 }
 
-// Begin starts a transaction. It needs no right: each operation checks its own.
-func (c *Client) Begin() (*Transaction, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.closed || len(c.transactions) >= maxTransactions {
-		return nil, fsm.Errorf(fsm.QuotaExceeded, "A connection can have at most %d open transactions.", maxTransactions)
-	}
-	t := &Transaction{client: c, rights: map[fsm.Path]fsm.Rights{}}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.timer = time.AfterFunc(transactionTimeout, func() { t.abort(errTransactionTimeout) })
-	c.transactions[t] = struct{}{}
-	return t, nil
-}
-
 // add records an operation of so many bytes, unless it or the transaction has failed.
 func (t *Transaction) add(refusal error, path fsm.Path, right fsm.Rights, bytes int, record func() *Error) error {
 	t.mu.Lock()
@@ -65,7 +48,7 @@ func (t *Transaction) add(refusal error, path fsm.Path, right fsm.Rights, bytes 
 	case refusal != nil:
 	case t.operations >= maxTransactionOperations:
 		refusal = errTooManyOperations
-	case !t.client.transactionShare.TakeAnySize(int64(bytes)):
+	case !t.client.transactions.memory.TakeAnySize(int64(bytes)):
 		refusal = fsm.Errorf(Busy, "This node's open transactions already hold %d bytes. Try again.", t.client.broker.memory.Transactions)
 	default:
 		t.operations++
@@ -92,7 +75,8 @@ func (t *Transaction) send(s *Sender, messages []*message.Message, reserved int6
 	}
 	command.Reserved = reserved
 	return t.add(nil, s.path, fsm.SendRight, cost(command.Messages), func() *Error {
-		if t.messages += len(messages); t.messages > fsm.MaxTransactionMessages {
+		t.messages += len(messages)
+		if t.messages > fsm.MaxTransactionMessages {
 			return fsm.Errorf(fsm.QuotaExceeded, "Can't send more than %d messages in a single transaction.", fsm.MaxTransactionMessages)
 		}
 		if s.viaPath != nil {
@@ -103,14 +87,14 @@ func (t *Transaction) send(s *Sender, messages []*message.Message, reserved int6
 	})
 }
 
-// Schedule is Client.Schedule inside the transaction. The numbers are used up even if it is rolled back.
+// Schedule is Target.Schedule inside the transaction. The numbers are used up even if it is rolled back.
 func (t *Transaction) Schedule(ctx context.Context, path fsm.Path, messages []*message.Message) ([]int64, error) {
 	s, err := t.client.OpenSender(ctx, path, SenderOptions{})
 	if err != nil {
 		return nil, t.add(err, path, 0, 0, nil)
 	}
 	defer s.Close()
-	first, err := as[int64](t.client.do(ctx, &fsm.Reserve{Entity: s.entity, Count: uint8(min(len(messages), fsm.MaxTransactionMessages))}))
+	first, err := as[int64](t.client.broker.submitter.do(ctx, &fsm.Reserve{Entity: s.entity, Count: uint8(min(len(messages), fsm.MaxTransactionMessages))}))
 	if err != nil {
 		return nil, t.add(err, path, 0, 0, nil)
 	}
@@ -124,11 +108,12 @@ func (t *Transaction) Schedule(ctx context.Context, path fsm.Path, messages []*m
 	return sequences, nil
 }
 
-// CancelScheduled is Client.CancelScheduled inside the transaction.
+// CancelScheduled is Target.CancelScheduled inside the transaction.
 func (t *Transaction) CancelScheduled(ctx context.Context, path fsm.Path, sequences []int64) error {
-	command, err := t.client.cancellation(ctx, path, slices.Clone(sequences))
+	command, err := t.client.Target(path).cancellation(ctx, slices.Clone(sequences))
 	return t.add(err, path, fsm.SendRight, 8*len(sequences)+messageOverhead, func() *Error {
-		if t.operations += len(sequences); t.operations > maxTransactionOperations {
+		t.operations += len(sequences)
+		if t.operations > maxTransactionOperations {
 			return errTooManyOperations
 		}
 		t.command.Cancels = append(t.command.Cancels, *command)
@@ -140,7 +125,7 @@ func (t *Transaction) CancelScheduled(ctx context.Context, path fsm.Path, sequen
 func (t *Transaction) Settle(r *Receiver, settlement Settlement) error {
 	command, refusal := settlement.command(r.queue)
 	if refusal == nil {
-		refusal = r.checkRight()
+		refusal = r.checkMaySettle()
 	}
 	_, stands := t.client.broker.state.lockedUntil(r.queue, settlement.Token)
 	if refusal == nil && !stands {
@@ -152,9 +137,9 @@ func (t *Transaction) Settle(r *Receiver, settlement Settlement) error {
 	return t.addSettle(plain(refusal), r.path, command)
 }
 
-// SettleByToken is Client.Settle inside the transaction.
+// SettleByToken is Source.Settle inside the transaction.
 func (t *Transaction) SettleByToken(ctx context.Context, path fsm.Path, settlements ...Settlement) error {
-	commands, err := t.client.settleCommands(ctx, path, settlements)
+	commands, err := t.client.Source(path).settleCommands(ctx, settlements)
 	if err != nil {
 		return t.add(err, path, 0, 0, nil)
 	}
@@ -168,7 +153,8 @@ func (t *Transaction) addSettle(refusal error, path fsm.Path, command *fsm.Settl
 	command.Modify = slices.Clone(command.Modify)
 	modified := modifyBytes(command)
 	return t.add(refusal, path, fsm.ListenRight, modified+messageOverhead, func() *Error {
-		if t.modified += modified; t.modified > maxModifyBytes {
+		t.modified += modified
+		if t.modified > maxModifyBytes {
 			return errTooManyModified
 		}
 		t.command.Settles = append(t.command.Settles, *command)
@@ -195,15 +181,13 @@ func (t *Transaction) end(reason *Error) (command fsm.Transaction, bytes int, re
 		command, bytes, t.command = t.command, t.bytes, fsm.Transaction{}
 	}
 	t.mu.Unlock()
-	t.client.mu.Lock()
-	defer t.client.mu.Unlock()
-	delete(t.client.transactions, t)
+	t.client.transactions.remove(t)
 	return command, bytes, refusal
 }
 
 func (t *Transaction) abort(reason *Error) {
 	_, bytes, _ := t.end(reason)
-	t.client.transactionShare.Give(int64(bytes))
+	t.client.transactions.memory.Give(int64(bytes))
 }
 
 // Rollback forgets the operations. Messages that they would have settled stay locked.
@@ -222,8 +206,8 @@ func (t *Transaction) Commit(ctx context.Context) error {
 	b := t.client.broker
 	for path, rights := range t.rights {
 		for _, right := range [...]fsm.Rights{rights & fsm.SendRight, rights & fsm.ListenRight} {
-			if err := t.client.Authorize(path, right); right != 0 && err != nil {
-				t.client.transactionShare.Give(int64(bytes))
+			if err := t.client.Credentials.CheckLocally(path, right); right != 0 && err != nil {
+				t.client.transactions.memory.Give(int64(bytes))
 				return err
 			}
 		}
@@ -241,11 +225,11 @@ func (t *Transaction) Commit(ctx context.Context) error {
 	}
 	_, err := await(ctx, func(done func(any, error)) {
 		if done = b.submitter.guarded(&command, done); done == nil {
-			t.client.transactionShare.Give(int64(bytes))
+			t.client.transactions.memory.Give(int64(bytes))
 			return
 		}
 		b.submitter.submitStaged(stream, &command, payloads, func(_ any, err error) {
-			t.client.transactionShare.Give(int64(bytes))
+			t.client.transactions.memory.Give(int64(bytes))
 			done(nil, err)
 		})
 	})

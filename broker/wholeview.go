@@ -65,9 +65,9 @@ func (w *wholeViews) retry() {
 	}
 }
 
-// resolveWhole is resolve for a caller that goes on to show the entity's messages or counts.
-func (c *Client) resolveWhole(ctx context.Context, path fsm.Path, rights fsm.Rights) (fsm.EntityInfo, error) {
-	info, err := c.resolve(ctx, path, rights)
+// lookupWhole is lookupAfterBarrier for a caller that goes on to show the entity's messages or counts.
+func (c *Client) lookupWhole(ctx context.Context, path fsm.Path, rights fsm.Rights) (fsm.EntityInfo, error) {
+	info, err := c.lookupAfterBarrier(ctx, path, rights)
 	if err != nil {
 		return info, err
 	}

@@ -109,8 +109,7 @@ func writeHealth(w http.ResponseWriter, problem error) {
 
 func (s *Server) serveMetrics(w http.ResponseWriter, r *http.Request, v visitor) {
 	if !v.scraper {
-		rule, key, ok := r.BasicAuth()
-		if !ok || s.handlers.CheckKey(r, rule, key) != nil {
+		if s.handlers.CheckKey(r) != nil {
 			w.Header().Set("WWW-Authenticate", `Basic realm="raftbus"`)
 			http.Error(w, "give a rule's name and key as user and password, or use --metrics-listen", http.StatusUnauthorized)
 			return

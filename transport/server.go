@@ -79,8 +79,8 @@ type Handlers struct {
 	Incoming *fairshare.Pool
 
 	Metrics http.Handler
-	// CheckKey returns nil if key belongs to the named rule.
-	CheckKey func(r *http.Request, rule, key string) error
+	// CheckKey returns nil if the request has the name and key of a rule as user and password.
+	CheckKey func(r *http.Request) error
 	// WellKnownKey reports whether a key that everybody knows opens this cluster.
 	WellKnownKey func() bool
 

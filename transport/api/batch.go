@@ -28,9 +28,9 @@ const (
 var errNotABatch = errors.New(`it must be written {"messages": [...]}`)
 
 // withMessages reads a request's Messages and has store take them. Only a caller with the right on the path gets that far.
-func withMessages(right fsm.Rights, store func(*broker.Client, context.Context, fsm.Path, []*message.Message) error) endpoint {
+func withMessages(right fsm.Rights, store func(broker.Target, context.Context, []*message.Message) error) endpoint {
 	return func(caller *broker.Client, r *http.Request) (any, error) {
-		if err := caller.Check(r.Context(), pathOf(r), right); err != nil {
+		if err := caller.Credentials.CheckWithBarrierIfRefused(r.Context(), pathOf(r), right); err != nil {
 			return nil, err
 		}
 		content, err := readBatch(caller, r, right)
@@ -41,7 +41,7 @@ func withMessages(right fsm.Rights, store func(*broker.Client, context.Context, 
 		}
 		messages, err := decodeBatch(content)
 		if err == nil {
-			err = store(caller, r.Context(), pathOf(r), messages)
+			err = store(caller.Target(pathOf(r)), r.Context(), messages)
 		}
 		return struct{}{}, err
 	}
@@ -52,7 +52,7 @@ func readBatch(caller *broker.Client, r *http.Request, right fsm.Rights) ([]byte
 	if 0 <= r.ContentLength && r.ContentLength <= maxBatchBytes {
 		return readBody(r, maxBatchBytes)
 	}
-	largest, err := caller.MaxMessageSize(r.Context(), pathOf(r), right)
+	largest, err := caller.Target(pathOf(r)).MaxMessageSize(r.Context(), right)
 	if err != nil {
 		return nil, err
 	}

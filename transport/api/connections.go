@@ -66,7 +66,7 @@ func (s *server) localConnections() any {
 }
 
 func (s *server) connections(caller *broker.Client, r *http.Request) (any, error) {
-	if _, err := caller.Namespace(r.Context()); err != nil {
+	if _, err := caller.Admin().Namespace(r.Context()); err != nil {
 		return nil, err
 	}
 	all := Connections{Connections: []Connection{}, Silent: []string{}}
@@ -87,7 +87,7 @@ type Endpoints struct {
 }
 
 func (s *server) endpoints(caller *broker.Client, r *http.Request) (any, error) {
-	if err := caller.Authorize(pathOf(r), fsm.ManageRight); err != nil {
+	if err := caller.Credentials.CheckLocally(pathOf(r), fsm.ManageRight); err != nil {
 		return nil, err
 	}
 	all := Endpoints{ClusterID: s.Cluster.ID(), Addresses: []string{}}

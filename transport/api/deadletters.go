@@ -70,7 +70,7 @@ func groupReasons(caller *broker.Client, r *http.Request) (any, error) {
 		return nil, q.err
 	}
 	for read := 0; read < reasonStep && !groups.Done; {
-		page, err := caller.Peek(r.Context(), deadLettersOf(r), broker.PeekQuery{From: groups.Next, Most: fsm.MaxPeekMessages, WithoutBody: true})
+		page, err := caller.Source(deadLettersOf(r)).Peek(r.Context(), broker.PeekQuery{From: groups.Next, Most: fsm.MaxPeekMessages, WithoutBody: true})
 		if err != nil {
 			return nil, err
 		}

@@ -181,14 +181,14 @@ func (s *server) listEntities(caller *broker.Client, r *http.Request) (any, erro
 func (s *server) visitEntities(caller *broker.Client, r *http.Request, visit func(*fsm.EntityInfo)) error {
 	topic := pathOf(r).String()
 	if topic == "" {
-		_, err := caller.Namespace(r.Context())
+		_, err := caller.Admin().Namespace(r.Context())
 		if err == nil {
 			s.Broker.LocalEntities(visit)
 		}
 		return err
 	}
 	for skip := 0; ; skip += MaxPage {
-		page, err := caller.Entities(r.Context(), fsm.Subscription, topic, skip, MaxPage)
+		page, err := caller.Admin().Entities(r.Context(), fsm.Subscription, topic, skip, MaxPage)
 		for i := range page {
 			visit(&page[i])
 		}
@@ -199,7 +199,7 @@ func (s *server) visitEntities(caller *broker.Client, r *http.Request, visit fun
 }
 
 func showEntity(caller *broker.Client, r *http.Request) (any, error) {
-	info, err := caller.Entity(r.Context(), pathOf(r))
+	info, err := caller.Admin().Entity(r.Context(), pathOf(r))
 	return describe(&info), err
 }
 
@@ -228,12 +228,12 @@ func (s *server) createEntity(caller *broker.Client, r *http.Request, change *En
 		}
 		definition.Rules = append(definition.Rules, rule)
 	}
-	info, err := caller.CreateEntity(r.Context(), fsm.CreateEntity{Definition: definition})
+	info, err := caller.Admin().CreateEntity(r.Context(), fsm.CreateEntity{Definition: definition})
 	return describe(&info), err
 }
 
 func (s *server) updateEntity(caller *broker.Client, r *http.Request, change *EntityChange) (any, error) {
-	info, err := caller.UpdateEntity(r.Context(), pathOf(r), func(info *fsm.EntityInfo) error {
+	info, err := caller.Admin().UpdateEntity(r.Context(), pathOf(r), func(info *fsm.EntityInfo) error {
 		switch {
 		case change.Kind != "" && change.Kind != KindName(info.Kind):
 			return invalid("'%s' is a %s, not a %.40s.", info.Path, KindName(info.Kind), change.Kind)
@@ -251,7 +251,7 @@ func (s *server) updateEntity(caller *broker.Client, r *http.Request, change *En
 type Contents = broker.Contents
 
 func showContents(caller *broker.Client, r *http.Request) (any, error) {
-	return caller.Contents(r.Context(), pathOf(r))
+	return caller.Admin().Contents(r.Context(), pathOf(r))
 }
 
 func deleteEntity(caller *broker.Client, r *http.Request) (any, error) {
@@ -266,11 +266,11 @@ func deleteEntity(caller *broker.Client, r *http.Request) (any, error) {
 	if q.err != nil {
 		return nil, q.err
 	}
-	return struct{}{}, caller.DeleteEntity(r.Context(), pathOf(r), confirmed)
+	return struct{}{}, caller.Admin().DeleteEntity(r.Context(), pathOf(r), confirmed)
 }
 
 func (s *server) apply(caller *broker.Client, r *http.Request) (any, error) {
-	if _, err := caller.Namespace(r.Context()); err != nil {
+	if _, err := caller.Admin().Namespace(r.Context()); err != nil {
 		return nil, err
 	}
 	q := queryOf(r)

@@ -71,7 +71,7 @@ func (s *server) handleRegions() {
 func forOperators[Body any](serve func(*broker.Client, *http.Request, *Body) (any, error)) endpoint {
 	withRequest := withBody(fsm.ManageRight, serve)
 	return func(caller *broker.Client, r *http.Request) (any, error) {
-		if err := caller.Authorize(fsm.Path{}, fsm.ManageRight); err != nil {
+		if err := caller.Credentials.CheckLocally(fsm.Path{}, fsm.ManageRight); err != nil {
 			return nil, err
 		}
 		return withRequest(caller, r)
@@ -79,7 +79,7 @@ func forOperators[Body any](serve func(*broker.Client, *http.Request, *Body) (an
 }
 
 func (s *server) geoStatus(caller *broker.Client, r *http.Request) (any, error) {
-	if err := caller.Authorize(fsm.Path{}, fsm.AllRights); err != nil {
+	if err := caller.Credentials.CheckLocally(fsm.Path{}, fsm.AllRights); err != nil {
 		return nil, err
 	}
 	return s.Cluster.GeoStatus(r.Context()), nil

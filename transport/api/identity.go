@@ -21,7 +21,7 @@ type Identity struct {
 func (s *server) whoAmI(caller *broker.Client, r *http.Request) (any, error) {
 	tier := s.Broker.Tier()
 	identity := Identity{
-		Rights: listed(caller.Rights(pathOf(r)).Names()), Node: s.Cluster.Name(), Tier: tier.String(),
+		Rights: listed(caller.Credentials.LocalRights(pathOf(r)).Names()), Node: s.Cluster.Name(), Tier: tier.String(),
 		Defaults: map[string]Settings{}, Settings: map[string][]SettingInfo{},
 	}
 	for _, kind := range kinds {

@@ -52,7 +52,7 @@ func findKey(r *http.Request, rules []fsm.AccessRule) (int, error) {
 }
 
 func listKeys(caller *broker.Client, r *http.Request) (any, error) {
-	rules, err := caller.AccessRules(r.Context(), pathOf(r).String())
+	rules, err := caller.Admin().AccessRules(r.Context(), pathOf(r).String())
 	return KeyList{Keys: mapped(rules, func(rule *fsm.AccessRule) Key {
 		key := keyOf(r, rule)
 		key.PrimaryKey, key.SecondaryKey = "", ""
@@ -61,7 +61,7 @@ func listKeys(caller *broker.Client, r *http.Request) (any, error) {
 }
 
 func showKey(caller *broker.Client, r *http.Request) (any, error) {
-	rules, err := caller.AccessRules(r.Context(), pathOf(r).String())
+	rules, err := caller.Admin().AccessRules(r.Context(), pathOf(r).String())
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +99,7 @@ func (c *KeyChange) storeIn(rule *fsm.AccessRule) error {
 func (s *server) putKey(caller *broker.Client, r *http.Request, change *KeyChange) (any, error) {
 	var written fsm.AccessRule
 	action, entity := "update key", pathOf(r).String()
-	err := caller.ChangeAccessRules(r.Context(), entity, func(rules []fsm.AccessRule) ([]fsm.AccessRule, error) {
+	err := caller.Admin().ChangeAccessRules(r.Context(), entity, func(rules []fsm.AccessRule) ([]fsm.AccessRule, error) {
 		at, err := findKey(r, rules)
 		if r.Method == http.MethodPost {
 			action, at, rules = "create key", len(rules), append(rules, fsm.AccessRule{Name: nameOf(r), CreatedAt: s.Broker.Now()})
@@ -120,7 +120,7 @@ func (s *server) putKey(caller *broker.Client, r *http.Request, change *KeyChang
 }
 
 func deleteKey(caller *broker.Client, r *http.Request) (any, error) {
-	err := caller.ChangeAccessRules(r.Context(), pathOf(r).String(), func(rules []fsm.AccessRule) ([]fsm.AccessRule, error) {
+	err := caller.Admin().ChangeAccessRules(r.Context(), pathOf(r).String(), func(rules []fsm.AccessRule) ([]fsm.AccessRule, error) {
 		at, err := findKey(r, rules)
 		if err != nil {
 			return nil, err

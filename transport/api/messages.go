@@ -33,7 +33,7 @@ func peek(caller *broker.Client, r *http.Request) (any, error) {
 	if q.err != nil {
 		return nil, q.err
 	}
-	page, err := caller.Peek(r.Context(), pathOf(r), query)
+	page, err := caller.Source(pathOf(r)).Peek(r.Context(), query)
 	return download(func(w http.ResponseWriter) { writeMessages(w, pathOf(r), page, bodyBytes, "") }), err
 }
 
@@ -98,7 +98,7 @@ func (s *server) listSessions(caller *broker.Client, r *http.Request) (any, erro
 	if q.Has("after") {
 		query.After = message.StringValue(q.Get("after"))
 	}
-	page, err := caller.Sessions(r.Context(), pathOf(r), query)
+	page, err := caller.Source(pathOf(r)).Sessions(r.Context(), query)
 	return SessionPage{Sessions: mapped(page, func(info *fsm.SessionInfo) Session {
 		session := Session{ID: info.ID, Messages: info.Messages, StateBytes: info.StateSize}
 		if info.HolderNode != "" {

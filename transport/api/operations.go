@@ -58,7 +58,7 @@ func (s *server) handleOperations() {
 
 func (s *server) operation(action string, run func(ctx context.Context, name string) (any, error)) {
 	s.handle(http.MethodPost, action, func(caller *broker.Client, r *http.Request) (any, error) {
-		if err := caller.Check(r.Context(), fsm.Path{}, fsm.ManageRight); err != nil {
+		if err := caller.Credentials.CheckWithBarrierIfRefused(r.Context(), fsm.Path{}, fsm.ManageRight); err != nil {
 			return nil, err
 		}
 		answer, err := run(r.Context(), nameOf(r))

@@ -6,15 +6,13 @@ import (
 
 	"raftbus/broker"
 	"raftbus/fsm"
+	"raftbus/transport/signin"
 )
 
 // profile serves this node's Go profiles to a key with the Manage right. `go tool pprof` can send no
 // token, so the rule's name and key come as user and password, as for /metrics.
 func (s *server) profile(w http.ResponseWriter, r *http.Request) {
-	caller := s.Broker.Connect(broker.Peer{Address: r.RemoteAddr, Protocol: broker.HTTP})
-	defer caller.Close()
-	rule, key, given := r.BasicAuth()
-	if given && caller.SignIn(r.Context(), rule, key) == nil && caller.Authorize(fsm.Path{}, fsm.ManageRight) == nil {
+	err := signin.Serve(s.Broker, r, signin.NamespaceKey(fsm.ManageRight), func(*broker.Client) error {
 		switch name := r.PathValue("name"); name {
 		case "profile":
 			pprof.Profile(w, r)
@@ -23,8 +21,10 @@ func (s *server) profile(w http.ResponseWriter, r *http.Request) {
 		default:
 			pprof.Handler(name).ServeHTTP(w, r)
 		}
-		return
+		return nil
+	})
+	if err != nil {
+		w.Header().Set("WWW-Authenticate", `Basic realm="raftbus"`)
+		writeError(w, fsm.Errorf(broker.Unauthorized, "Give the name and key of a rule with the Manage right as user and password."))
 	}
-	w.Header().Set("WWW-Authenticate", `Basic realm="raftbus"`)
-	writeError(w, fsm.Errorf(broker.Unauthorized, "Give the name and key of a rule with the Manage right as user and password."))
 }

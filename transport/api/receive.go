@@ -45,7 +45,7 @@ func receive(caller *broker.Client, r *http.Request, ask *Receive) (any, error) 
 	case ask.Session != nil:
 		query.Session, query.SessionID = fsm.NamedSession, *ask.Session
 	}
-	answer, sessionLockedUntil, err := caller.Receive(r.Context(), pathOf(r), query)
+	answer, sessionLockedUntil, err := caller.Source(pathOf(r)).Receive(r.Context(), query)
 	if err != nil {
 		return nil, err
 	}
@@ -78,5 +78,5 @@ func settle(caller *broker.Client, r *http.Request, ask *Settle) (any, error) {
 			settlements[i].Disposition = fsm.Release
 		}
 	}
-	return struct{}{}, caller.Settle(r.Context(), pathOf(r), settlements...)
+	return struct{}{}, caller.Source(pathOf(r)).Settle(r.Context(), settlements...)
 }

@@ -80,7 +80,7 @@ func invalidJSON(cause error) error {
 // withBody reads a request's JSON for an endpoint. Only a caller with one of the rights on the path gets that far.
 func withBody[Body any](rights fsm.Rights, serve func(*broker.Client, *http.Request, *Body) (any, error)) endpoint {
 	return func(caller *broker.Client, r *http.Request) (any, error) {
-		if err := caller.Check(r.Context(), pathOf(r), rights); err != nil {
+		if err := caller.Credentials.CheckWithBarrierIfRefused(r.Context(), pathOf(r), rights); err != nil {
 			return nil, err
 		}
 		content, err := readBody(r, maxRequestBytes)

@@ -38,14 +38,14 @@ func (s *server) handleNamespace() {
 	s.handle(patch, "key", withBody(manage, s.putKey)) // name; KeyChange -> Key
 	s.handle(remove, "key", deleteKey)                 // name
 
-	s.handle(get, "messages", peek)                                       // from, top, session, bodyBytes -> Messages
-	s.handle(post, "messages", withMessages(send, (*broker.Client).Send)) // Messages
-	s.handle(post, "place", withMessages(manage, (*broker.Client).Place)) // Messages
-	s.handle(post, "receive", strictly(withBody(listen, receive)))        // Receive -> Received
-	s.handle(post, "settle", withBody(listen, settle))                    // Settle
-	s.handle(get, "sessions", s.listSessions)                             // after, an id, in place of skip -> SessionPage
-	s.handle(get, "reasons", groupReasons)                                // from -> Reasons
-	s.handle(post, "sweep", strictly(withBody(manage, sweep)))            // Sweep -> SweepStep
+	s.handle(get, "messages", peek)                                    // from, top, session, bodyBytes -> Messages
+	s.handle(post, "messages", withMessages(send, broker.Target.Send)) // Messages
+	s.handle(post, "place", withMessages(manage, broker.Target.Place)) // Messages
+	s.handle(post, "receive", strictly(withBody(listen, receive)))     // Receive -> Received
+	s.handle(post, "settle", withBody(listen, settle))                 // Settle
+	s.handle(get, "sessions", s.listSessions)                          // after, an id, in place of skip -> SessionPage
+	s.handle(get, "reasons", groupReasons)                             // from -> Reasons
+	s.handle(post, "sweep", strictly(withBody(manage, sweep)))         // Sweep -> SweepStep
 
 	s.Cluster.Answer(askConnections, s.localConnections)
 	s.Cluster.Answer(askClientAddresses, func() any { return s.ClientAddresses })

@@ -97,12 +97,12 @@ func listRules(caller *broker.Client, r *http.Request) (any, error) {
 	if q.err != nil {
 		return nil, q.err
 	}
-	rules, err := caller.Rules(r.Context(), pathOf(r), skip, top)
+	rules, err := caller.Rules(pathOf(r)).List(r.Context(), skip, top)
 	return RulePage{Rules: mapped(rules, ruleOf)}, err
 }
 
 func showRule(caller *broker.Client, r *http.Request) (any, error) {
-	rule, err := caller.Rule(r.Context(), pathOf(r), nameOf(r))
+	rule, err := caller.Rules(pathOf(r)).Get(r.Context(), nameOf(r))
 	return ruleOf(&rule), err
 }
 
@@ -112,13 +112,13 @@ func putRule(caller *broker.Client, r *http.Request, given *Rule) (any, error) {
 	}
 	rule, err := given.stored()
 	if err == nil {
-		rule, err = caller.PutRule(r.Context(), pathOf(r), rule, r.Method == http.MethodPut)
+		rule, err = caller.Rules(pathOf(r)).Put(r.Context(), rule, r.Method == http.MethodPut)
 	}
 	return ruleOf(&rule), err
 }
 
 func deleteRule(caller *broker.Client, r *http.Request) (any, error) {
-	return struct{}{}, caller.DeleteRule(r.Context(), pathOf(r), nameOf(r))
+	return struct{}{}, caller.Rules(pathOf(r)).Delete(r.Context(), nameOf(r))
 }
 
 // Trial asks what a rule would make of a message. The rule needs no name.

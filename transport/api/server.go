@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/http"
-	"net/url"
 
 	"raftbus/broker"
 	"raftbus/cluster"
 	"raftbus/fsm"
+	"raftbus/transport/signin"
 )
 
 // Node is what the API acts on.
@@ -50,25 +50,30 @@ func NewHandler(node Node) http.Handler {
 // scope, since a request's body may name other entities.
 func (s *server) handle(method, pattern string, serve endpoint) {
 	s.mux.HandleFunc(method+" "+Prefix+pattern, func(w http.ResponseWriter, r *http.Request) {
-		caller := s.Broker.Connect(broker.Peer{Address: r.RemoteAddr, Protocol: broker.HTTP})
-		defer caller.Close()
-		if err := caller.PutToken(r.Context(), "sb://raftbus/"+url.PathEscape(pathOf(r).String()), r.Header.Get("Authorization")); err != nil {
+		err := signin.Serve(s.Broker, r, signin.TokenFor(pathOf(r)), func(caller *broker.Client) error {
+			if refusal := fsm.CheckSegments(r.URL.Query().Get("path")); refusal != nil && method != http.MethodGet {
+				return refusal
+			}
+			body, err := serve(caller, r)
+			if err != nil {
+				return err
+			}
+			if write, isDownload := body.(download); isDownload {
+				write(w)
+			} else {
+				writeJSON(w, http.StatusOK, body)
+			}
+			return nil
+		})
+		if err != nil {
 			writeError(w, err)
-		} else if err := fsm.CheckSegments(r.URL.Query().Get("path")); err != nil && method != http.MethodGet {
-			writeError(w, err)
-		} else if body, err := serve(caller, r); err != nil {
-			writeError(w, err)
-		} else if write, isDownload := body.(download); isDownload {
-			write(w)
-		} else {
-			writeJSON(w, http.StatusOK, body)
 		}
 	})
 }
 
 // status is open to any right, since a client that cannot send wants to know why.
 func (s *server) status(caller *broker.Client, r *http.Request) (any, error) {
-	if err := caller.Authorize(fsm.Path{}, fsm.AllRights); err != nil {
+	if err := caller.Credentials.CheckLocally(fsm.Path{}, fsm.AllRights); err != nil {
 		return nil, err
 	}
 	return s.Cluster.Status(r.Context()), nil

@@ -24,7 +24,7 @@ func (c *call) entityEntry(info *fsm.EntityInfo, path fsm.Path) entry {
 
 func (c *call) listEntities(kind fsm.Kind) error {
 	return list(c, kind.String()+"s", func(skip, most int) ([]fsm.EntityInfo, error) {
-		return c.client.Entities(c.request.Context(), kind, c.path.Name, skip, most)
+		return c.client.Admin().Entities(c.request.Context(), kind, c.path.Name, skip, most)
 	}, func(info *fsm.EntityInfo) entry {
 		if kind == fsm.Subscription {
 			return c.entityEntry(info, fsm.Path{Name: c.path.Name, Subscription: info.Path.Subscription})
@@ -36,21 +36,23 @@ func (c *call) listEntities(kind fsm.Kind) error {
 
 func (c *call) getEntity() error {
 	ctx := c.request.Context()
-	info, err := c.client.Entity(ctx, c.path)
+	info, err := c.client.Admin().Entity(ctx, c.path)
 	if err == nil {
 		sendEntry(c.response, c.request, http.StatusOK, c.entityEntry(&info, c.path))
 		return nil
 	}
 	// Whoever may send or listen there can learn that there is no such entity, as they would by trying.
 	if c.resource == queueOrTopic && (broker.HasCode(err, fsm.NotFound) ||
-		broker.HasCode(err, broker.Unauthorized) && broker.HasCode(c.client.CheckManagement(ctx, c.path), fsm.NotFound)) {
+		broker.HasCode(err, broker.Unauthorized) && broker.HasCode(c.client.FindAfterBarrier(ctx, c.path), fsm.NotFound)) {
 		sendFeed(c.response, c.request, missingTitle, page{top: defaultPageSize}, nil)
 		return nil
 	}
 	return err
 }
 
-func (c *call) deleteEntity() error { return c.client.DeleteEntity(c.request.Context(), c.path, nil) }
+func (c *call) deleteEntity() error {
+	return c.client.Admin().DeleteEntity(c.request.Context(), c.path, nil)
+}
 
 func (c *call) putEntity() error {
 	expected, kind := []string{descriptionName(fsm.Subscription)}, fsm.Subscription
@@ -84,7 +86,7 @@ func (c *call) authenticateTargets(description *element) {
 	} {
 		if target, token := description.child(pair.setting).text(), c.request.Header.Get(pair.header); target != "" && token != "" {
 			// A bad token adds no right, and the broker refuses the change if that right is needed.
-			_ = c.client.PutToken(c.request.Context(), "/"+fsm.ForwardTarget(target), token)
+			_ = c.client.Credentials.AddToken(c.request.Context(), "/"+fsm.ForwardTarget(target), token)
 		}
 	}
 }
@@ -105,11 +107,11 @@ func (c *call) create(kind fsm.Kind, description *element) (fsm.EntityInfo, erro
 		}
 		definition.Rules = []filter.Rule{rule}
 	}
-	return c.client.CreateEntity(c.request.Context(), fsm.CreateEntity{Definition: definition})
+	return c.client.Admin().CreateEntity(c.request.Context(), fsm.CreateEntity{Definition: definition})
 }
 
 func (c *call) update(kind fsm.Kind, description *element) (fsm.EntityInfo, error) {
-	return c.client.UpdateEntity(c.request.Context(), c.path, func(current *fsm.EntityInfo) (err error) {
+	return c.client.Admin().UpdateEntity(c.request.Context(), c.path, func(current *fsm.EntityInfo) (err error) {
 		if current.Kind != kind {
 			return fsm.Errorf(fsm.InvalidArgument, "'%s' is a %s, so it cannot be updated as a %s.", c.path, current.Kind, kind)
 		}

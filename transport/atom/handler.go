@@ -14,6 +14,7 @@ import (
 	"raftbus/broker"
 	"raftbus/fsm"
 	"raftbus/fsm/filter"
+	"raftbus/transport/signin"
 )
 
 // maxBody holds the largest rule with its markup.
@@ -27,14 +28,14 @@ func New(b *broker.Broker) http.Handler {
 			SendError(response, fsm.Errorf(fsm.NotFound, "Nothing is served at this path."))
 			return
 		}
-		c.client = b.Connect(broker.Peer{Address: r.RemoteAddr, Protocol: broker.HTTP})
-		defer c.client.Close()
-		err := c.client.AuthenticateRequest(r.Context(), r.URL.Path, r.Header.Get("Authorization"))
-		if err == nil {
-			if err = c.serve(); broker.HasCode(err, broker.Unauthorized) {
-				err = lackOfRights(r.Method, c.resource, err)
+		err := signin.Serve(b, r, signin.TokenForURL, func(client *broker.Client) error {
+			c.client = client
+			err := c.serve()
+			if broker.HasCode(err, broker.Unauthorized) {
+				return lackOfRights(r.Method, c.resource, err)
 			}
-		}
+			return err
+		})
 		if err != nil {
 			SendError(response, err)
 		}
@@ -110,7 +111,7 @@ func (c *call) namespaceName() string {
 }
 
 func (c *call) getNamespace() error {
-	namespace, err := c.client.Namespace(c.request.Context())
+	namespace, err := c.client.Admin().Namespace(c.request.Context())
 	if err != nil {
 		return err
 	}
@@ -153,12 +154,12 @@ func (c *call) ruleEntry(rule *filter.Rule) entry {
 
 func (c *call) listRules() error {
 	return list(c, "Rules", func(skip, most int) ([]filter.Rule, error) {
-		return c.client.Rules(c.request.Context(), c.path, skip, most)
+		return c.client.Rules(c.path).List(c.request.Context(), skip, most)
 	}, c.ruleEntry)
 }
 
 func (c *call) getRule() error {
-	rule, err := c.client.Rule(c.request.Context(), c.path, c.rule)
+	rule, err := c.client.Rules(c.path).Get(c.request.Context(), c.rule)
 	if err == nil {
 		sendEntry(c.response, c.request, http.StatusOK, c.ruleEntry(&rule))
 	}
@@ -180,10 +181,10 @@ func (c *call) putRule() error {
 	case c.updates() || description.child("Name").text() == "":
 		return fsm.Errorf(fsm.InvalidArgument, "The path names no rule. Put the rule's name after '/Rules/'.")
 	}
-	if rule, err = c.client.PutRule(c.request.Context(), c.path, rule, c.updates()); err == nil {
+	if rule, err = c.client.Rules(c.path).Put(c.request.Context(), rule, c.updates()); err == nil {
 		c.sendStored(c.ruleEntry(&rule))
 	}
 	return err
 }
 
-func (c *call) deleteRule() error { return c.client.DeleteRule(c.request.Context(), c.path, c.rule) }
+func (c *call) deleteRule() error { return c.client.Rules(c.path).Delete(c.request.Context(), c.rule) }

@@ -16,6 +16,7 @@ import (
 	"raftbus/broker"
 	"raftbus/fsm"
 	"raftbus/transport/atom"
+	"raftbus/transport/signin"
 )
 
 // New returns a handler for the runtime API that passes every other request to next.
@@ -27,16 +28,14 @@ func New(b *broker.Broker, next http.Handler) http.Handler {
 			next.ServeHTTP(response, r)
 			return
 		}
-		c.client = b.Connect(broker.Peer{Address: r.RemoteAddr, Protocol: broker.HTTP})
-		defer c.client.Close()
-		err := c.client.AuthenticateRequest(r.Context(), r.URL.Path, r.Header.Get("Authorization"))
-		// All but a send take messages away, so the path must leave no doubt from where.
-		if refusal := fsm.CheckSegments(c.entity); err == nil && refusal != nil && !c.sends {
-			err = refusal
-		}
-		if err == nil {
-			err = operation(r.Context())
-		}
+		err := signin.Serve(b, r, signin.TokenForURL, func(client *broker.Client) error {
+			// All but a send take messages away, so the path must leave no doubt from where.
+			if refusal := fsm.CheckSegments(c.entity); refusal != nil && !c.sends {
+				return refusal
+			}
+			c.client = client
+			return operation(r.Context())
+		})
 		if broker.HasCode(err, fsm.NotFound) {
 			atom.SendStatus(response, http.StatusGone, err.Error())
 		} else if err != nil {
@@ -102,7 +101,7 @@ func (c *call) send(ctx context.Context) error {
 	if err != nil {
 		return atom.BadRequest(err)
 	}
-	if err := c.client.Send(ctx, c.path, messages); err != nil {
+	if err := c.client.Target(c.path).Send(ctx, messages); err != nil {
 		return err
 	}
 	c.response.WriteHeader(http.StatusCreated)
@@ -110,15 +109,15 @@ func (c *call) send(ctx context.Context) error {
 }
 
 func (c *call) complete(ctx context.Context) error {
-	return c.client.Settle(ctx, c.path, broker.Settlement{Token: c.token, Disposition: fsm.Complete})
+	return c.client.Source(c.path).Settle(ctx, broker.Settlement{Token: c.token, Disposition: fsm.Complete})
 }
 
 func (c *call) unlock(ctx context.Context) error {
-	return c.client.Settle(ctx, c.path, broker.Settlement{Token: c.token, Disposition: fsm.Abandon})
+	return c.client.Source(c.path).Settle(ctx, broker.Settlement{Token: c.token, Disposition: fsm.Abandon})
 }
 
 func (c *call) renew(ctx context.Context) error {
-	until, err := c.client.RenewLocks(ctx, c.path, c.token)
+	until, err := c.client.Source(c.path).RenewLocks(ctx, c.token)
 	if err == nil {
 		c.response.Header()[brokerPropertiesHeader] = []string{headerJSON(map[string]string{"LockedUntilUtc": formatDate(until)})}
 	}

@@ -86,7 +86,7 @@ func (c *call) lockNext(ctx context.Context) (*broker.Answer, error) {
 	if err != nil {
 		return nil, err
 	}
-	answer, _, err := c.client.Receive(ctx, c.path, broker.ReceiveQuery{Most: 1, Wait: wait})
+	answer, _, err := c.client.Source(c.path).Receive(ctx, broker.ReceiveQuery{Most: 1, Wait: wait})
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +101,7 @@ func (c *call) lockNext(ctx context.Context) (*broker.Answer, error) {
 		if err := answer.ReadWhole(ctx, delivery); err != nil {
 			answer.Close()
 			// If this fails too, the lock runs out.
-			_ = c.client.Settle(context.WithoutCancel(ctx), c.path, broker.Settlement{Token: c.token, Disposition: fsm.Release})
+			_ = c.client.Source(c.path).Settle(context.WithoutCancel(ctx), broker.Settlement{Token: c.token, Disposition: fsm.Release})
 			return nil, err
 		}
 	}

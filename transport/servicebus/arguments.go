@@ -114,8 +114,8 @@ func (r *request) holder() (*broker.Receiver, error) {
 	}
 	if r.associated != nil {
 		if held, _, _ := r.associated.Session(); held == id.Text {
-			return r.associated, r.client.Authorize(r.entity, fsm.ListenRight)
+			return r.associated, r.client.Credentials.CheckLocally(r.entity, fsm.ListenRight)
 		}
 	}
-	return r.client.SessionReceiver(r.entity, id.Text)
+	return r.client.Source(r.entity).SessionReceiver(id.Text)
 }

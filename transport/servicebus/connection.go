@@ -62,7 +62,7 @@ func (c *connection) call(parent context.Context, timeout time.Duration, work fu
 
 // SignIn implements amqp.Handler.
 func (c *connection) SignIn(rule, key string, done func(bool)) {
-	c.call(c.ctx, operationTimeout, func(ctx context.Context) error { return c.client.SignIn(ctx, rule, key) }, func(err error) {
+	c.call(c.ctx, operationTimeout, func(ctx context.Context) error { return c.client.Credentials.AddKey(ctx, rule, key) }, func(err error) {
 		switch {
 		case err == nil:
 			c.amqp.Trust()

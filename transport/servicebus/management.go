@@ -37,7 +37,7 @@ func (r *request) renewLocks(ctx context.Context) error {
 	if r.invalid != nil {
 		return r.invalid
 	}
-	until, err := r.client.RenewLocks(ctx, r.entity, tokens...)
+	until, err := r.client.Source(r.entity).RenewLocks(ctx, tokens...)
 	r.reply.String("expirations")
 	r.reply.Timestamps(slices.Repeat([]int64{int64(until)}, len(tokens)))
 	return err
@@ -51,7 +51,7 @@ func (r *request) peek(ctx context.Context) error {
 	if r.invalid != nil {
 		return r.invalid
 	}
-	page, err := r.client.Peek(ctx, r.entity, query)
+	page, err := r.client.Source(r.entity).Peek(ctx, query)
 	if err != nil {
 		return err
 	}
@@ -105,11 +105,13 @@ func (r *request) schedule(ctx context.Context) error {
 	if r.invalid != nil {
 		return r.invalid
 	}
-	schedule := r.client.Schedule
+	var sequences []int64
+	var err error
 	if r.transaction != nil {
-		schedule = r.transaction.Schedule
+		sequences, err = r.transaction.Schedule(ctx, r.entity, messages)
+	} else {
+		sequences, err = r.client.Target(r.entity).Schedule(ctx, messages)
 	}
-	sequences, err := schedule(ctx, r.entity, messages)
 	r.reply.String("sequence-numbers")
 	r.reply.Longs(sequences)
 	return err
@@ -122,7 +124,7 @@ func (r *request) cancelScheduled(ctx context.Context) error {
 	case r.transaction != nil:
 		return r.transaction.CancelScheduled(ctx, r.entity, sequences)
 	default:
-		return r.client.CancelScheduled(ctx, r.entity, sequences)
+		return r.client.Target(r.entity).CancelScheduled(ctx, sequences)
 	}
 }
 
@@ -137,7 +139,7 @@ func (r *request) receiveDeferred(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	answer, err := r.client.ReceiveDeferred(ctx, r.entity, sequences, deleting, holder)
+	answer, err := r.client.Source(r.entity).ReceiveDeferred(ctx, sequences, deleting, holder)
 	if err == nil {
 		r.replyWithMessages(answer)
 	}
@@ -165,12 +167,12 @@ func (r *request) settle(ctx context.Context) error {
 	case r.transaction != nil:
 		return r.transaction.SettleByToken(ctx, r.entity, settlements...)
 	default:
-		return r.client.Settle(ctx, r.entity, settlements...)
+		return r.client.Source(r.entity).Settle(ctx, settlements...)
 	}
 }
 
 func (r *request) batchDelete(ctx context.Context) error {
-	if err := r.client.Check(ctx, r.entity, fsm.ListenRight); err != nil {
+	if err := r.client.Credentials.CheckWithBarrierIfRefused(ctx, r.entity, fsm.ListenRight); err != nil {
 		return err
 	}
 	most, before := r.count("message-count"), r.timestamp("enqueued-time-utc")
@@ -185,7 +187,7 @@ func (r *request) batchDelete(ctx context.Context) error {
 		return fsm.Errorf(notImplemented, "A batch delete cannot be part of a transaction: a rollback would not undo it.")
 	}
 	// The broker reads a time of zero as no limit.
-	count, err := r.client.BatchDelete(ctx, r.entity, most, max(before, 1), r.sessionID())
+	count, err := r.client.Source(r.entity).BatchDelete(ctx, most, max(before, 1), r.sessionID())
 	if count == 0 {
 		r.status = http.StatusNoContent
 	}
@@ -252,7 +254,7 @@ func (r *request) listSessions(ctx context.Context) error {
 	if r.invalid != nil {
 		return r.invalid
 	}
-	sessions, err := r.client.Sessions(ctx, r.entity, query)
+	sessions, err := r.client.Source(r.entity).Sessions(ctx, query)
 	if len(sessions) == 0 {
 		r.status = http.StatusNoContent
 	}
@@ -272,7 +274,7 @@ func (r *request) addRule(ctx context.Context) error {
 	if r.fail(err); r.invalid != nil {
 		return r.invalid
 	}
-	_, err = r.client.PutRule(ctx, r.entity, rule, false)
+	_, err = r.client.Rules(r.entity).Put(ctx, rule, false)
 	return err
 }
 
@@ -281,7 +283,7 @@ func (r *request) removeRule(ctx context.Context) error {
 	if r.invalid != nil {
 		return r.invalid
 	}
-	return r.client.DeleteRule(ctx, r.entity, name)
+	return r.client.Rules(r.entity).Delete(ctx, name)
 }
 
 func (r *request) listRules(ctx context.Context) error {
@@ -289,7 +291,7 @@ func (r *request) listRules(ctx context.Context) error {
 	if r.invalid != nil {
 		return r.invalid
 	}
-	rules, err := r.client.Rules(ctx, r.entity, skip, most)
+	rules, err := r.client.Rules(r.entity).List(ctx, skip, most)
 	e := &r.reply
 	e.String("rules")
 	list := e.List()

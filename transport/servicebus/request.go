@@ -79,7 +79,7 @@ func (c *connection) attachManagementNode(link *amqp.Link, entity fsm.Path) {
 	// A request may hold a message or a session's state of the largest size.
 	maxSize := c.server.broker.Tier().MaxMessageBytes() + maxControlMessageSize
 	accept := c.prepareNode(link, strings.ToLower(entity.String())+"/"+managementNode, entity, managementOperations, maxSize)
-	c.openLink(link, operationTimeout, func(ctx context.Context) error { return c.client.CheckManagement(ctx, entity) }, accept)
+	c.openLink(link, operationTimeout, func(ctx context.Context) error { return c.client.FindAfterBarrier(ctx, entity) }, accept)
 }
 
 // prepareNode returns what accepts the link. A reply link is known from now on, since its first request may overtake that.
@@ -150,7 +150,7 @@ func (l *requestLink) Deliver(delivery *amqp.Delivery, payload []byte) {
 	}
 	r := &request{client: l.client, entity: l.entity, properties: parts.applicationProperties, body: parts.firstBody, status: http.StatusOK}
 	finish := func(err error) {
-		if !l.amqp.Trusted() && l.client.Authenticated() {
+		if !l.amqp.Trusted() && l.client.Credentials.Authenticated() {
 			l.amqp.Trust()
 		}
 		delivery.Settle(amqp.State{Outcome: amqp.Accepted, Transactional: r.transaction != nil, TransactionID: delivery.TransactionID})
@@ -206,7 +206,7 @@ func (r *request) timeout() time.Duration {
 
 // serve may wait.
 func (c *connection) serve(ctx context.Context, op operation, r *request) error {
-	if op.bulky && r.client.Authorize(r.entity, fsm.ListenRight) == nil {
+	if op.bulky && r.client.Credentials.CheckLocally(r.entity, fsm.ListenRight) == nil {
 		select {
 		case c.server.bulky <- struct{}{}:
 			defer func() { <-c.server.bulky }()
@@ -271,13 +271,13 @@ func (r *request) putToken(ctx context.Context) error {
 	if audience.IsNull() {
 		return malformed("request", errors.New("it has no name, which is the resource that the token is for"))
 	}
-	if err := r.client.PutToken(ctx, audience.Text, textValue(r.body).Text); err != nil {
+	if err := r.client.Credentials.AddToken(ctx, audience.Text, textValue(r.body).Text); err != nil {
 		return err
 	}
 	// Go's SDK knows a missing entity only by a 404 here, and always presents a token for $management too.
 	// The entity's own token is taken, so that other SDKs get the more exact refusal of their attach.
 	if entity, isManagement := cutManagement(pathOf(audience.Text)); isManagement && entity != "" {
-		if err := r.client.CheckExists(ctx, fsm.ParsePath(entity)); broker.HasCode(err, fsm.NotFound) {
+		if err := r.client.FindWithBarrierIfRefused(ctx, fsm.ParsePath(entity)); broker.HasCode(err, fsm.NotFound) {
 			return err
 		}
 	}

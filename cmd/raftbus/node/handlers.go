@@ -20,6 +20,7 @@ import (
 	"raftbus/transport/atom"
 	"raftbus/transport/console"
 	"raftbus/transport/rest"
+	"raftbus/transport/signin"
 )
 
 const (
@@ -98,13 +99,8 @@ func (n *Node) forClients(handler http.Handler) http.Handler {
 }
 
 // checkKey accepts any rule of the namespace. One entity's rule must not see the others' figures.
-func (n *Node) checkKey(r *http.Request, rule, key string) error {
-	caller := n.broker.Connect(broker.Peer{Address: r.RemoteAddr, Protocol: broker.HTTP})
-	defer caller.Close()
-	if err := caller.SignIn(r.Context(), rule, key); err != nil {
-		return err
-	}
-	return caller.Authorize(fsm.Path{}, fsm.AllRights)
+func (n *Node) checkKey(r *http.Request) error {
+	return signin.Serve(n.broker, r, signin.NamespaceKey(fsm.AllRights), func(*broker.Client) error { return nil })
 }
 
 // hasWellKnownKey also counts the configured key, which a new cluster is about to store.

@@ -1,0 +1,136 @@
+package auth
+
+import (
+	"context"
+	"crypto/subtle"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"raftbus/broker/sas"
+	"raftbus/cluster/memory/fairshare"
+	"raftbus/fsm"
+)
+
+// Unauthorized is the code of every refusal for a credential or a right.
+const Unauthorized fsm.Code = "Unauthorized"
+
+// State is this node's copy of the access rules. Its errors are passed on to clients as they are.
+type State interface {
+	// AccessRules are those of the queue or topic with a lower-cased name, or with "" the namespace's.
+	AccessRules(owner string) []fsm.AccessRule
+	// Barrier returns once the state has every write that was acknowledged before the call.
+	Barrier(ctx context.Context) error
+	// Recheck is a Barrier that is safe to offer to strangers: callers share it, and it is paced.
+	Recheck(ctx context.Context) error
+}
+
+// Verifier checks keys and tokens against the access rules. It is safe for concurrent use.
+type Verifier struct {
+	state        State
+	operatorKeys []string
+	// memory is for the claims of all clients.
+	memory   *fairshare.Pool
+	failures signInLog
+}
+
+// NewVerifier lets whoever has one of the clusterSecrets sign as sas.OperatorKeyName, with every right.
+// The claims of all clients together may take memoryBytes.
+func NewVerifier(state State, clusterSecrets []string, memoryBytes int64, log *slog.Logger) *Verifier {
+	v := &Verifier{state: state, memory: fairshare.NewPool(memoryBytes), failures: signInLog{log: log}}
+	for _, secret := range clusterSecrets {
+		v.operatorKeys = append(v.operatorKeys, sas.OperatorKey(secret))
+	}
+	return v
+}
+
+// FlushLog logs the failed sign-ins that have only been counted so far.
+func (v *Verifier) FlushLog() { v.failures.flush() }
+
+func (v *Verifier) keysOf(owner, name string) ([]string, fsm.Rights) {
+	if name == sas.OperatorKeyName && owner == "" {
+		return v.operatorKeys, fsm.AllRights
+	}
+	rules := v.state.AccessRules(owner)
+	if at := fsm.FindAccessRule(rules, name); at >= 0 {
+		return []string{rules[at].PrimaryKey, rules[at].SecondaryKey}, rules[at].Rights
+	}
+	return nil, 0
+}
+
+// findKey looks for a key that fits among the owners' rules of that name, and returns "" if none does. A key that
+// is not found may be one that this node has yet to apply, so it looks again once the node is up to date.
+func (v *Verifier) findKey(ctx context.Context, owners []string, name string, fits func(key string) bool) (owner, key string, err error) {
+	look := func() (owner, key string) {
+		for _, owner := range owners {
+			keys, _ := v.keysOf(owner, name)
+			if at := slices.IndexFunc(keys, fits); at >= 0 {
+				return owner, keys[at]
+			}
+		}
+		return "", ""
+	}
+	if owner, key = look(); key != "" {
+		return owner, key, nil
+	}
+	if err := v.state.Recheck(ctx); err != nil {
+		return "", "", err
+	}
+	owner, key = look()
+	return owner, key, nil
+}
+
+// ownersOf lists the namespace and each entity name that the path could start with.
+func ownersOf(path string) []string {
+	const longestName = 260
+	return slices.DeleteFunc(sas.ScopesOver(path[:min(len(path), longestName+1)]), func(name string) bool { return len(name) > longestName })
+}
+
+func (v *Verifier) refuse(address, rule, format string, arguments ...any) error {
+	err := fsm.Errorf(Unauthorized, format, arguments...)
+	v.failures.record(rule, address, format, err.Text)
+	return err
+}
+
+// verifyToken checks a token that is presented for a lower-cased path.
+func (v *Verifier) verifyToken(ctx context.Context, address, path, text string) (claimKey, claim, error) {
+	if text == "" {
+		return claimKey{}, claim{}, v.refuse(address, "", "MissingToken: The claim is empty or token is invalid. Present a shared access signature.")
+	}
+	if !strings.HasPrefix(strings.TrimSpace(text), sas.Prefix) {
+		return claimKey{}, claim{}, v.refuse(address, "", "InvalidToken: Only shared access signatures are accepted, not Microsoft Entra ID tokens. "+
+			"Use a connection string with SharedAccessKeyName and SharedAccessKey, or a named key credential.")
+	}
+	token, err := sas.Parse(text)
+	if err != nil {
+		return claimKey{}, claim{}, v.refuse(address, "", "MalformedToken: The claim is empty or token is invalid: %v.", err)
+	}
+	owner, key, err := v.findKey(ctx, ownersOf(path), token.KeyName, token.SignedWith)
+	switch {
+	case err != nil:
+	case key == "":
+		err = v.refuse(address, token.KeyName, "InvalidSignature: The token has an invalid signature: claim is empty or token is invalid. Check the key and its name.")
+	case !token.Expires.After(time.Now()):
+		err = v.refuse(address, token.KeyName, "ExpiredToken: The token is expired. Expiration time: '%s'.", token.Expires.Format("2006-01-02 15:04:05Z"))
+	case !sas.Covers(token.Scope, path):
+		err = v.refuse(address, token.KeyName, "InvalidAudience: The token was signed for %.300q, which does not cover %.300q.", token.Scope, path)
+	}
+	// Copies do not keep the whole token and its audience in memory.
+	return claimKey{strings.Clone(token.Scope), strings.Clone(owner), strings.Clone(token.KeyName)}, claim{key: key, expires: token.Expires}, err
+}
+
+// verifyKey checks a rule's name and key. An entity's rule is named as "entity/rule".
+func (v *Verifier) verifyKey(ctx context.Context, address, rule, key string) (claimKey, claim, error) {
+	owner, name := "", rule
+	if slash := strings.LastIndexByte(rule, '/'); slash > 0 {
+		owner, name = strings.ToLower(rule[:slash]), rule[slash+1:]
+	}
+	_, found, err := v.findKey(ctx, []string{owner}, name, func(stored string) bool {
+		return subtle.ConstantTimeCompare([]byte(stored), []byte(key)) == 1
+	})
+	if err == nil && found == "" {
+		err = v.refuse(address, rule, "The rule name or key is wrong.")
+	}
+	return claimKey{owner: owner, rule: name}, claim{key: found, expires: neverExpires}, err
+}

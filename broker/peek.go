@@ -1,0 +1,76 @@
+package broker
+
+import (
+	"context"
+	"errors"
+
+	"raftbus/fsm"
+	"raftbus/fsm/message"
+)
+
+// PeekQuery picks messages to look at.
+type PeekQuery struct {
+	// From is the first sequence number wanted.
+	From int64
+	// Most is cut to fsm.MaxPeekMessages.
+	Most int
+	// SessionID, unless null, narrows an entity with sessions to that session.
+	SessionID   message.Value
+	WithoutBody bool
+}
+
+// Peek lists messages in any state, in order, and locks nothing. Only an empty page shows that there are no more.
+func (s Source) Peek(ctx context.Context, query PeekQuery) (*Answer, error) {
+	b := s.client.broker
+	info, err := s.client.lookupWhole(ctx, s.path, fsm.ListenRight)
+	if err != nil {
+		return nil, err
+	}
+	top, missing := b.state.lookup(fsm.Path{Name: s.path.Name})
+	if info.Settings.AutoDeleteOnIdle < message.Forever || missing == nil && top.Settings.AutoDeleteOnIdle < message.Forever {
+		b.group.Stream().Submit(&fsm.Touch{Entity: info.ID}, nil)
+	}
+	page := newAnswer(s.client)
+	for len(page.Messages) < min(query.Most, fsm.MaxPeekMessages) && page.hasRoom() {
+		added, err := s.peekOne(ctx, fsm.QueueID{Entity: info.ID, Sub: s.path.Sub}, query, info.LastSequence, page)
+		if added != nil {
+			query.From = added.Sequence + 1
+		} else if err == nil || errors.Is(err, errNoRoomToAnswer) && len(page.Messages) > 0 {
+			break
+		} else if !errors.Is(err, errGone) {
+			page.Close()
+			return nil, AsError(err)
+		} else if !pause(ctx) {
+			page.Close()
+			return nil, errTimedOut
+		}
+	}
+	return page, nil
+}
+
+// peekOne adds the first message of a query to a page, and returns it. It returns neither that nor an error if there is none.
+func (s Source) peekOne(ctx context.Context, queue fsm.QueueID, query PeekQuery, through int64, page *Answer) (*Delivery, error) {
+	b := s.client.broker
+	first, refusal := b.state.firstMessage(queue, query.SessionID, query.From, through)
+	if first == nil {
+		return nil, plain(refusal)
+	}
+	delivery, err := load(b.bodies, first, maxInlineBytes)
+	if err != nil {
+		return nil, err
+	}
+	if query.WithoutBody {
+		delivery.Format, delivery.Body, delivery.Stream = message.Bytes, nil, nil
+	}
+	if err := page.add(ctx, delivery); err != nil {
+		return nil, err
+	}
+	if delivery.Stream != nil {
+		// The pin holds only if the message was not removed before it.
+		if again, _ := b.state.firstMessage(queue, query.SessionID, delivery.Sequence, through); again == nil || again.Blob != delivery.Blob {
+			page.dropLast()
+			return nil, errGone
+		}
+	}
+	return delivery, nil
+}

@@ -1,0 +1,74 @@
+package broker
+
+import (
+	"context"
+
+	"raftbus/fsm"
+	"raftbus/fsm/filter"
+)
+
+// Rules are those of one subscription. They need the Manage right, or over AMQP the Listen right.
+type Rules struct {
+	client *Client
+	path   fsm.Path
+}
+
+// Rules checks nothing yet.
+func (c *Client) Rules(subscription fsm.Path) Rules { return Rules{c, subscription} }
+
+// subscription finds the one of the path. As on Service Bus, its receivers may manage its rules over AMQP.
+func (r Rules) subscription(ctx context.Context) (fsm.EntityID, error) {
+	right := fsm.ManageRight
+	if r.client.peer.Protocol == AMQP {
+		right = fsm.ListenRight
+	}
+	info, err := r.client.lookupAfterBarrier(ctx, r.path, right)
+	if err == nil && (info.Kind != fsm.Subscription || r.path.Sub != fsm.Main) {
+		err = fsm.Errorf(fsm.NotAllowed, "'%s' is not a subscription, so it has no rules.", r.path)
+	}
+	return info.ID, err
+}
+
+// Put adds a rule, or with replace changes one that exists.
+func (r Rules) Put(ctx context.Context, rule filter.Rule, replace bool) (filter.Rule, error) {
+	id, err := r.subscription(ctx)
+	if err != nil {
+		return filter.Rule{}, err
+	}
+	if _, err := filter.Compile(rule); err != nil {
+		return filter.Rule{}, fsm.Errorf(fsm.InvalidArgument, "%s", err)
+	}
+	command := &fsm.PutRule{Subscription: id, Rule: rule, Replace: replace}
+	return as[filter.Rule](r.client.Admin().manage(ctx, "put rule", r.path.String()+"/Rules/"+rule.Name, command))
+}
+
+// Delete removes a rule.
+func (r Rules) Delete(ctx context.Context, name string) error {
+	id, err := r.subscription(ctx)
+	if err == nil {
+		_, err = r.client.Admin().manage(ctx, "delete rule", r.path.String()+"/Rules/"+name, &fsm.DeleteRule{Subscription: id, Name: name})
+	}
+	return err
+}
+
+// Get finds one rule.
+func (r Rules) Get(ctx context.Context, name string) (rule filter.Rule, err error) {
+	id, err := r.subscription(ctx)
+	if err != nil {
+		return rule, err
+	}
+	rule, found := r.client.broker.state.rule(id, name)
+	if !found {
+		return rule, fsm.RuleNotFound(r.path, name)
+	}
+	return rule, nil
+}
+
+// List lists a page of at most 1,000 rules, by name.
+func (r Rules) List(ctx context.Context, skip, most int) (page []filter.Rule, err error) {
+	id, err := r.subscription(ctx)
+	if err == nil {
+		page = r.client.broker.state.rules(id, skip, min(most, MaxPage))
+	}
+	return page, err
+}

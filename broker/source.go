@@ -1,0 +1,125 @@
+package broker
+
+import (
+	"context"
+
+	"raftbus/fsm"
+	"raftbus/fsm/message"
+)
+
+// Source is a queue, subscription or dead-letter queue, for the calls that need no link. Each of them needs the Listen right.
+type Source struct {
+	client *Client
+	path   fsm.Path
+}
+
+// Source checks nothing yet.
+func (c *Client) Source(path fsm.Path) Source { return Source{c, path} }
+
+func (s Source) queue(ctx context.Context) (fsm.QueueID, error) {
+	info, err := s.client.lookupAfterBarrier(ctx, s.path, fsm.ListenRight)
+	return fsm.QueueID{Entity: info.ID, Sub: s.path.Sub}, err
+}
+
+const (
+	// maxTokens bounds the locks that one request names. The SDKs receive at most 5,000 messages at once.
+	maxTokens = 5_000
+	// deferredBytes bounds one fetch of several deferred messages.
+	deferredBytes = 128 << 20
+)
+
+func checkTokenCount(count int) error {
+	if count == 0 || count > maxTokens {
+		return fsm.Errorf(fsm.OutOfRange, "A request must name between 1 and %d messages.", maxTokens)
+	}
+	return nil
+}
+
+func (s Source) settleCommands(ctx context.Context, settlements []Settlement) ([]fsm.Settle, error) {
+	queue, err := s.queue(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkTokenCount(len(settlements)); err != nil {
+		return nil, err
+	}
+	commands, bytes := make([]fsm.Settle, len(settlements)), 0
+	for i := range settlements {
+		command, err := settlements[i].command(queue)
+		if err != nil {
+			return nil, err
+		}
+		commands[i] = *command
+		bytes += modifyBytes(command)
+		if bytes > maxModifyBytes {
+			return nil, errTooManyModified
+		}
+	}
+	return commands, nil
+}
+
+// maxModifyBytes bounds the properties to modify in one command, since they cannot be staged.
+const maxModifyBytes = 1 << 20
+
+var errTooManyModified = fsm.Errorf(fsm.QuotaExceeded, "The properties to modify exceed %d bytes over all messages of one request or transaction.", maxModifyBytes)
+
+func modifyBytes(command *fsm.Settle) (bytes int) {
+	const perProperty = 12
+	for _, property := range command.Modify {
+		bytes += len(property.Name) + len(property.Value.Text) + perProperty
+	}
+	return bytes
+}
+
+// Settle settles by token alone, all or none.
+func (s Source) Settle(ctx context.Context, settlements ...Settlement) error {
+	commands, err := s.settleCommands(ctx, settlements)
+	if err == nil {
+		_, err = s.client.broker.submitter.do(ctx, &fsm.Transaction{Settles: commands})
+	}
+	return err
+}
+
+// RenewLocks extends message locks, all or none, and returns their end.
+func (s Source) RenewLocks(ctx context.Context, tokens ...fsm.LockToken) (message.Time, error) {
+	queue, err := s.queue(ctx)
+	if err == nil {
+		err = checkTokenCount(len(tokens))
+	}
+	if err != nil {
+		return 0, err
+	}
+	return as[message.Time](s.client.broker.submitter.do(ctx, &fsm.RenewLocks{Queue: queue, Tokens: tokens}))
+}
+
+// BatchDelete deletes up to most of the oldest available messages that were enqueued before a time, and
+// returns how many. A sessionID that is not null narrows it to that session.
+func (s Source) BatchDelete(ctx context.Context, most int, before message.Time, sessionID message.Value) (int, error) {
+	queue, err := s.queue(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if most < 1 {
+		return 0, fsm.Errorf(fsm.OutOfRange, "The number of messages to delete must be at least 1.")
+	}
+	most = min(most, fsm.MaxBatchDeleteMessages)
+	sweep := &fsm.Sweep{Queue: queue, Action: fsm.BatchDelete, Most: most, EnqueuedBefore: before, SessionID: sessionID}
+	for {
+		step, err := as[fsm.SweepResult](s.client.broker.submitter.do(ctx, sweep))
+		sweep.From, sweep.Through, sweep.Most = step.Next, step.Through, sweep.Most-step.Selected
+		if err != nil || step.Done || sweep.Most == 0 {
+			return most - sweep.Most, err
+		}
+	}
+}
+
+// SessionReceiver finds the client's receiver that holds a session. It fails with fsm.SessionLockLost if there is none.
+func (s Source) SessionReceiver(sessionID string) (*Receiver, error) {
+	if err := s.client.Credentials.CheckLocally(s.path, fsm.ListenRight); err != nil {
+		return nil, err
+	}
+	if r := s.client.links.holderOf(s.path, sessionID); r != nil {
+		return r, nil
+	}
+	return nil, fsm.ErrSessionLockLost
+}
