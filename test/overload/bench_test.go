@@ -25,20 +25,21 @@ func BenchmarkPause(b *testing.B) {
 	m.version = fsm.Version2
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
 	defer table.Flush()
-	fmt.Fprintln(table, "shape\taccepted\trefused\tpause in ms: create\tload\tdelete\t")
+	fmt.Fprintln(table, "shape\taccepted\trefused\tpause in ms: create\tload\tdelete\tseconds in all\t")
 	for _, build := range greedy.Shapes {
 		shape := build(greedy.Full)
 		b.Run(shape.Name, func(b *testing.B) {
 			w := start(b, m)
 			var longest time.Duration
 			for b.Loop() {
+				started := time.Now()
 				var client *greedy.Client
 				creating := w.beside(func() { client = w.create(shape) })
 				loading := w.beside(func() { w.load(client) })
 				deleting := w.beside(func() { w.remove(client) })
 				longest = max(longest, creating, loading, deleting)
-				fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%d\t\n", shape.Name, client.Tally().Accepted, client.Tally().Refused,
-					creating.Milliseconds(), loading.Milliseconds(), deleting.Milliseconds())
+				fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%d\t%.1f\t\n", shape.Name, client.Tally().Accepted, client.Tally().Refused,
+					creating.Milliseconds(), loading.Milliseconds(), deleting.Milliseconds(), time.Since(started).Seconds())
 			}
 			b.ReportMetric(float64(longest.Milliseconds()), "longest-pause-ms")
 			if longest > mostPause {
