@@ -80,6 +80,16 @@ func TestForecastCoversWhatASendComesTo(t *testing.T) {
 	}
 }
 
+// Many forecasts run at once under the lock for reading, so not even the meter may move.
+func TestForecastCountsNoWorkOnTheMachine(t *testing.T) {
+	f := newForecasts(t, 2, withAction("SET a = 1"))
+	before := f.meter
+	f.expect(sendOf(f.topic, 1, message.Properties{}), "")
+	if f.meter != before {
+		t.Errorf("the meter went from %+v to %+v", before, f.meter)
+	}
+}
+
 func TestForecastLetsOrdinaryUseThrough(t *testing.T) {
 	f := newForecasts(t, 50, func(_ int, d *Definition) {
 		d.Settings.DefaultMessageTimeToLive, d.Settings.DeadLetteringOnMessageExpiration = message.Hour, true

@@ -81,7 +81,7 @@ func (tr *tracer) publish(topic *entity, t traveller) Cost {
 }
 
 func (tr *tracer) subject(topic *entity, t traveller) filter.Subject {
-	subject := tr.machine.subject(topic, t.parcel, topic.lastSequence+1)
+	subject := tr.machine.unmeteredSubject(topic, t.parcel, topic.lastSequence+1)
 	// The machine's own newid() changes its state.
 	subject.NewID = func() (id [16]byte) { return id }
 	return subject

@@ -9,6 +9,15 @@ import (
 )
 
 func (m *Machine) subject(topic *entity, p *parcel, sequence int64) filter.Subject {
+	subject := m.unmeteredSubject(topic, p, sequence)
+	if subject.Properties != nil {
+		m.spend(propertiesWork(subject.Properties))
+	}
+	return subject
+}
+
+// unmeteredSubject writes nothing to the machine, so readers may call it side by side.
+func (m *Machine) unmeteredSubject(topic *entity, p *parcel, sequence int64) filter.Subject {
 	subject := filter.Subject{
 		Sequence: sequence, EnqueuedAt: m.now, ExpiresAt: expiry(topic, p, m.now), DeliveryCount: 1, Size: int(p.size), NewID: m.newID,
 		Version: m.version,
@@ -18,7 +27,6 @@ func (m *Machine) subject(topic *entity, p *parcel, sequence int64) filter.Subje
 	}
 	if topic.index.ReadsProperties() {
 		subject.Properties = p.properties()
-		m.spend(propertiesWork(p.all))
 	}
 	return subject
 }
