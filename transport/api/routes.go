@@ -23,7 +23,7 @@ func (s *server) handleNamespace() {
 	s.handle(patch, "entity", withBody(manage, s.updateEntity))                           // EntityChange -> Entity
 	s.handle(get, "contents", showContents)                                               // -> Contents
 	s.handle(remove, "entity", strictly(deleteEntity, "id", "messages", "subscriptions")) // id, messages, subscriptions, as in Contents
-	s.handle(post, "apply", s.apply)                                                      // dryRun, riskDigest; an entities file -> entities.Report
+	s.handle(post, "apply", strictly(s.apply, "dryRun", "riskDigest"))                    // dryRun, riskDigest; an entities file -> entities.Report
 
 	s.handle(get, "rules", listRules)                              // -> RulePage
 	s.handle(get, "rule", showRule)                                // name -> Rule

@@ -11,7 +11,7 @@ import (
 // Sweep is one step of a purge or a redrive, on any node. To repeat a step whose answer was lost does no harm.
 //
 // To touch only messages that were counted, make a dry run: repeat it with From and Through set to the
-// answer's Next and Through until Done, and keep each answer's Selection. Then hand each Selection
+// answer's Next and Through until Done, and keep each answer's Selection unless it is empty. Then hand each
 // back, with From set to the answer's Next until Done.
 //
 // Without DryRun or a Selection, a step takes whatever lies between From and Through at that moment.
@@ -42,8 +42,9 @@ type SweepStep struct {
 	Next     int64 `json:"next"`
 	Through  int64 `json:"through"`
 	Done     bool  `json:"done"`
-	// Selection names the messages that a dry run selected, if any.
-	Selection string `json:"selection,omitempty"`
+	// Selection names the messages that a dry run selected. If there are none it is empty, which a Sweep refuses.
+	// It is never left out, since a program that handed back a missing one would ask for every message.
+	Selection string `json:"selection"`
 	// Gone counts the messages of a Selection that were no longer there.
 	Gone int `json:"gone"`
 	// Total is how many messages the entity has had purged, or redriven, by anyone so far.
