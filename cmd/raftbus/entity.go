@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -125,14 +126,18 @@ func (e entityCommands) delete() *cobra.Command {
 // confirmDeletion returns the parameters that keep the deletion within what the user was told.
 func (e entityCommands) confirmDeletion(v *invocation, path fsm.Path, yes *consent) ([]any, error) {
 	var contents api.Contents
-	if err := v.call(http.MethodGet, client.Endpoint("contents", path), nil, &contents); err != nil {
+	err := v.call(http.MethodGet, client.Endpoint("contents", path), nil, &contents)
+	if err != nil && strings.Contains(err.Error(), "This node has no endpoint") {
+		return nil, fmt.Errorf("%s runs an older release, which cannot tell what is at stake: pick an upgraded node with --node, or give --yes", v.client.Node)
+	}
+	if err != nil {
 		return nil, err
 	}
 	holds := counted(contents.Messages, "message")
 	if e.kind == fsm.Topic {
 		holds = counted(contents.Subscriptions, "subscription") + " and " + holds
 	}
-	err := yes.ask(v.ctx, "Delete the %s %s on %s, with %s?", e.noun, path, v.client.Node, holds)
+	err = yes.ask(v.ctx, "Delete the %s %s on %s, with %s?", e.noun, path, v.client.Node, holds)
 	return []any{"id", contents.ID, "messages", contents.Messages, "subscriptions", contents.Subscriptions}, err
 }
 

@@ -109,7 +109,8 @@ func advice(status api.Status) (rows [][]string) {
 		rows = append(rows, []string{"No quorum", fmt.Sprintf(
 			"%d of %d voters answer: bring the others back, or if they are lost for good, see `raftbus node recover --help`", answering, voters)})
 	}
-	if status.Unfinalized {
+	// A node of the first release reports neither that nor a budget, and is as likely to be asked as any other.
+	if status.Unfinalized || upgraded > 0 && status.Memory.BudgetBytes == 0 {
 		rows = append(rows, []string{"Upgrade", fmt.Sprintf(
 			"not finalized, so new features are off. %d of %d nodes are upgraded: once all are, run `raftbus upgrade finalize`", upgraded, len(status.Nodes))})
 	}

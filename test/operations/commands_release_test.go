@@ -1,0 +1,28 @@
+//go:build upgrade
+
+package operations
+
+import (
+	"testing"
+
+	"raftbus/test/harness"
+)
+
+func TestReleaseNodeTakesThisBuildsCommands(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t, harness.Options{})
+	node := c.Nodes[0]
+	node.Program = harness.Release(t, "")
+	c.StartAll()
+	run := func(command ...string) harness.Result {
+		return harness.Run(t, []string{"RAFTBUS_CONNECTION_STRING=" + node.ConnectionString()}, command...)
+	}
+	expect(t, run("queue", "create", "q"), 0)
+	expect(t, run("send", "q", "kept"), 0)
+	expect(t, run("status"), 0, "not finalized", "2 of 3 nodes")
+	file := harness.WriteFile(t, "Config.json", `{"UserConfig": {"Namespaces": [{"Queues": [{"Name": "q"}]}]}}`)
+	for _, command := range [][]string{{"purge", "q", "--yes"}, {"queue", "delete", "q"}, {"apply", file}} {
+		expect(t, run(command...), 1, "runs an older release")
+	}
+	expect(t, run("peek", "q"), 0, "kept")
+}
