@@ -23,6 +23,8 @@ var errNoRoomToAnswer = fsm.Errorf(Busy, "This node has no room for more message
 type Answer struct {
 	// Messages share no memory with the store, so the caller may change them.
 	Messages []*Delivery
+	// EndedEarly marks a peeked page that had no room for as many messages as were asked for.
+	EndedEarly bool
 
 	memory  reservation
 	streams []*Body

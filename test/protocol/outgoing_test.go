@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -64,7 +65,7 @@ func request(t *testing.T, node *harness.Node, method, path, contentType, body s
 func TestLargeBodiesAreStreamed(t *testing.T) {
 	t.Parallel()
 	var queues []string
-	for _, name := range []string{"deleting", "removed", "deferred", "http", "json"} {
+	for _, name := range []string{"deleting", "removed", "deferred", "http", "json", "pages"} {
 		queues = append(queues, fmt.Sprintf(`{"Name": %q, "Properties": {%s}}`, name, takesLarge))
 	}
 	cluster, node := startNode(t, harness.Entities(`"Queues": [{"Name": "sessions", "Properties": {"RequiresSession": true}}, `+strings.Join(queues, ",")+`]`))
@@ -162,6 +163,12 @@ func TestLargeBodiesAreStreamed(t *testing.T) {
 		}
 		if m := page.Messages[1]; !bytes.Equal(m.BodyBase64, body[:20_001]) || !m.BodyCut {
 			t.Errorf("bytes were cut to %d", len(m.BodyBase64))
+		}
+		sendTo(t, "pages", slices.Repeat([]*amqp.Message{amqp.NewMessage(body)}, 5)...)
+		var short api.Messages
+		harness.Must(t, node.Call(ctx, http.MethodGet, "messages?path=pages&bodyBytes=0", nil, &short))
+		if page.EndedEarly || !short.EndedEarly || len(short.Messages) != 4 {
+			t.Errorf("a whole page ended early: %v; one of %d large messages did: %v", page.EndedEarly, len(short.Messages), short.EndedEarly)
 		}
 		var received api.Received
 		harness.Must(t, node.Call(ctx, http.MethodPost, "receive?path=json", api.Receive{Most: 10}, &received))

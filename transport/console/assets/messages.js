@@ -69,11 +69,10 @@ export function messageBrowser(path, query, open, action) {
     const turn = ++asked;
     trail = starts;
     try {
-      const { messages } = await get("messages", { path, session, from: trail.at(-1), top: pageSize, bodyBytes });
+      const { messages, endedEarly } = await get("messages", { path, session, from: trail.at(-1), top: pageSize, bodyBytes });
       if (turn !== asked || open.aborted) return;
       const last = messages.at(-1)?.sequenceNumber;
-      // A page of large messages ends early, so only an empty one is surely the last.
-      const mayGoOn = messages.length === pageSize || messages.reduce((sum, message) => sum + (message.bodySize ?? 0), 0) > bodyBytes;
+      const mayGoOn = messages.length === pageSize || endedEarly === true;
       fill(list, table([
         ["No.", "", (message) => h("button", { class: "row", onclick: () => read(message), onfocus: () => read(message) }, message.sequenceNumber)],
         ["Enqueued", "muted", (message) => time(message.enqueuedTime)],

@@ -42,7 +42,7 @@
  * @property {Entity} entity
  * @property {Contents} contents
  * @property {{rules: Rule[]}} rules
- * @property {{messages: Message[]}} messages
+ * @property {{messages: Message[], endedEarly?: boolean}} messages
  * @property {{sessions: Session[]}} sessions
  * @property {{reasons: Reason[], others: number, next: number, done: boolean}} reasons
  * @property {{connections: Connection[], omitted: number, silent: string[]}} connections
