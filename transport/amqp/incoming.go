@@ -192,8 +192,8 @@ func (l *Link) deliver(delivery *Delivery, payload []byte) {
 }
 
 func (d *Delivery) discard(refusal *Error) {
-	d.endArrival()
 	d.link.session.conn.shares.incoming.Give(int64(d.heldBytes))
+	d.endArrival()
 	d.Refusal, d.heldBytes, d.parts = refusal, 0, nil
 }
 

@@ -33,6 +33,8 @@ type Pool struct {
 	used int64
 	// arrivals holds each *Arrival that has neither ended nor been dropped, oldest first.
 	arrivals list.List
+	// returning is what the dropped arrivals still have, since their owners give it back a moment later.
+	returning int64
 }
 
 // NewPool makes a pool of limit bytes.
@@ -95,7 +97,11 @@ func (s *Share) Take(bytes int64) bool {
 		if p.used+growth <= p.unreserved() {
 			return true
 		}
-		return s.size+bytes <= modest && (p.dropArrivals(growth) || p.used+growth <= p.limit)
+		if s.size+bytes > modest {
+			return false
+		}
+		p.dropArrivals(p.used + growth - p.unreserved())
+		return p.used+growth-p.returning <= p.limit
 	})
 }
 
@@ -153,6 +159,8 @@ type Arrival struct {
 	began time.Time
 	bytes atomic.Int64
 	drop  func()
+	// returning is the arrival's part of the pool's. The pool's lock guards it.
+	returning int64
 }
 
 // Arrive notes a new arrival. If the pool needs its memory before End, drop runs once, on a goroutine
@@ -173,19 +181,21 @@ func (a *Arrival) End() {
 	a.pool.mu.Lock()
 	defer a.pool.mu.Unlock()
 	a.pool.arrivals.Remove(a.place)
+	a.pool.returning -= a.returning
+	a.returning = 0
 }
 
-// dropArrivals reports whether so many bytes are now about to come back. The caller holds p.mu.
-func (p *Pool) dropArrivals(needed int64) bool {
-	for needed > 0 && p.arrivals.Len() > 0 {
+// dropArrivals tries to have so many bytes about to come back. The caller holds p.mu.
+func (p *Pool) dropArrivals(needed int64) {
+	for needed > p.returning && p.arrivals.Len() > 0 {
 		oldest := p.arrivals.Front().Value.(*Arrival)
 		if time.Since(oldest.began) < Grace {
 			break
 		}
 		p.arrivals.Remove(oldest.place)
 		// The bytes below its share's floor were never the pool's, so they do not count as coming back.
-		needed -= aboveFloor(oldest.bytes.Load())
+		oldest.returning = aboveFloor(oldest.bytes.Load())
+		p.returning += oldest.returning
 		go oldest.drop()
 	}
-	return needed <= 0
 }
