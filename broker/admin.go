@@ -28,7 +28,7 @@ func (a Admin) manage(ctx context.Context, action, target string, command fsm.Co
 		return nil, fsm.Errorf(fsm.QuotaExceeded, "The request takes %d bytes, above the limit of %d for one change. Add rules one at a time.", size, MaxDefinitionBytes)
 	}
 	value, err := a.client.broker.submitter.do(ctx, command)
-	if create, isCreate := command.(*fsm.CreateEntity); err == nil && (!isCreate || create.Unless == "" || value != nil) {
+	if err == nil {
 		a.client.Audit(action, target)
 	}
 	return value, err
@@ -53,16 +53,15 @@ func (a Admin) Namespace(ctx context.Context) (fsm.Namespace, error) {
 }
 
 // CreateEntity needs the Manage right on the new entity's path and on its forwarding targets.
-// With create.Unless set, the EntityInfo may be zero.
-func (a Admin) CreateEntity(ctx context.Context, create fsm.CreateEntity) (fsm.EntityInfo, error) {
-	err := errors.Join(a.client.Credentials.CheckAfterBarrier(ctx, create.Path, fsm.ManageRight), a.checkForwardingLocally(&create.Settings, &fsm.Settings{}))
+func (a Admin) CreateEntity(ctx context.Context, definition fsm.Definition) (fsm.EntityInfo, error) {
+	err := errors.Join(a.client.Credentials.CheckAfterBarrier(ctx, definition.Path, fsm.ManageRight), a.checkForwardingLocally(&definition.Settings, &fsm.Settings{}))
 	if err != nil {
 		return fsm.EntityInfo{}, AsError(err)
 	}
-	if err := create.Check(a.client.broker.Tier()); err != nil {
+	if err := definition.Check(a.client.broker.Tier()); err != nil {
 		return fsm.EntityInfo{}, err
 	}
-	return as[fsm.EntityInfo](a.manage(ctx, "create", create.Path.String(), &create))
+	return as[fsm.EntityInfo](a.manage(ctx, "create", definition.Path.String(), &fsm.CreateEntity{Definition: definition}))
 }
 
 // checkForwardingLocally keeps a key for one entity from sending to another by way of forwarding. For an SDK's

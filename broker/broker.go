@@ -17,9 +17,8 @@
 //   - readerAllowance is for what waits to be read. Only the client frees it, so a stalled one loses its part.
 //   - A fairshare.Pool is for what a client keeps as long as it likes, tokens and open transactions. It refuses at once.
 //
-// Locks are taken in this order: a Transaction's, a Receiver's or a Sender's; that of probes, wholeViews or
-// a client's claims; the state's, through View; the version 1 guard's. No other lock is kept while one is taken,
-// except that Begin locks the new Transaction under the lock of its client's set.
+// Locks are taken in this order: a Transaction's, a Receiver's or a Sender's; a flow's; that of probes, wholeViews or
+// a client's claims; the state's, through View; the version 1 guard's.
 package broker
 
 import (
@@ -86,7 +85,7 @@ func New(group Group, options Options) *Broker {
 		submitter:  submitter{group: group, guard: newVersion1Guard(group)},
 		registry:   registry,
 		reviewer:   reviewer{registry: registry},
-		probes:     probes{waiting: map[*Receiver]*probe{}},
+		probes:     probes{waiting: map[*flow]*probe{}},
 		bodies:     group.Bodies(),
 
 		smallSends:   newSendBudget(int(shares.SmallSends)),

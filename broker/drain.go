@@ -14,7 +14,7 @@ const grantsKept = 2 * time.Second
 // began. It is a command, so it follows every send that any node has acknowledged. Once that is
 // applied, the probe waits for as long as the machine has work left that may lead to a grant.
 type probe struct {
-	receiver *Receiver
+	flow *flow
 	// done is closed after the grants have been passed to the receiver.
 	done chan struct{}
 }
@@ -31,90 +31,101 @@ func (p *probe) isDone() bool {
 // probes are those that have been applied and are not done, at most one for each receiver.
 type probes struct {
 	mu      sync.Mutex
-	waiting map[*Receiver]*probe
+	waiting map[*flow]*probe
 }
 
 func (ps *probes) add(p *probe) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	ps.waiting[p.receiver] = p
+	ps.waiting[p.flow] = p
 }
 
 // finish runs after every entry.
 func (ps *probes) finish(state state) {
 	var finished []*probe
 	ps.mu.Lock()
-	for r, p := range ps.waiting {
-		if !state.expectsGrant(r.stream.Epoch(), r.id) {
+	for f, p := range ps.waiting {
+		if !state.expectsGrant(f.stream.Epoch(), f.id) {
 			finished = append(finished, p)
-			delete(ps.waiting, r)
+			delete(ps.waiting, f)
 		}
 	}
 	ps.mu.Unlock()
 	for _, p := range finished {
 		close(p.done)
-		p.receiver.options.OnReady()
+		p.flow.options.OnReady()
 	}
 }
 
 // currentProbe starts one unless there has been one since the credit last changed. It needs the
-// receiver's lock. If the command fails the stream has ended, and that closes the receiver.
-func (r *Receiver) currentProbe() *probe {
-	if r.probe == nil {
-		p := &probe{receiver: r, done: make(chan struct{})}
-		r.probe = p
-		r.stream.Submit(&fsm.Credit{Receiver: r.id, Limit: r.limit}, func(_ fsm.Result, err error) {
+// flow's lock. If the command fails the stream has ended, and that closes the receiver.
+func (f *flow) currentProbe() *probe {
+	if f.probe == nil {
+		p := &probe{flow: f, done: make(chan struct{})}
+		f.probe = p
+		f.stream.Submit(&fsm.Credit{Receiver: f.id, Limit: f.grants.limit}, func(_ fsm.Result, err error) {
 			if err == nil {
-				r.client.broker.probes.add(p)
+				f.broker.probes.add(p)
 			}
 		})
 	}
-	return r.probe
+	return f.probe
 }
 
-// exhausted reports whether Next will have nothing unless a new message arrives. If not, OnReady follows. It needs the receiver's lock.
-func (r *Receiver) exhausted() bool {
-	return r.currentProbe().isDone() && len(r.grants) == 0 && len(r.deleted) == 0
+// probed is closed once the receiver has been granted all that it can get of what is there now.
+func (f *flow) probed() <-chan struct{} {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.currentProbe().done
 }
 
-// Drain gives up the remaining credit, once every message that is there has been handed over. Call it when
-// Next has nothing. It reports false if that is not yet known: then wait for OnReady, and start again with Next.
-func (r *Receiver) Drain() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+// exhausted reports whether Next will have nothing unless a new message arrives. If not, OnReady follows. It needs the flow's lock.
+func (f *flow) exhausted() bool {
+	return f.currentProbe().isDone() && len(f.grants.waiting) == 0 && len(f.deletions.list) == 0
+}
+
+// drain is Receiver.Drain.
+func (f *flow) drain() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	switch {
-	case r.credit == 0 || r.closed != nil || r.exhausted():
-		r.recall()
-	case !r.outOfPatience():
+	case f.credit == 0 || f.stopped || f.exhausted():
+		f.recall()
+	case !f.outOfPatience():
 		return false
-	case r.options.Deleting:
+	case f.options.Deleting:
 		// The next credit would start to remove these grants with as little time to deliver
 		// them, and a client that then closed its link would lose them.
-		r.recall()
+		f.recall()
 	default:
 		// Without these grants the client's next receive would start from nothing, and might never get a message.
-		time.AfterFunc(grantsKept, r.recallUnwanted)
+		time.AfterFunc(grantsKept, f.recallUnwanted)
 	}
-	r.credit, r.drainUntil = 0, time.Time{}
+	f.credit, f.drainUntil = 0, time.Time{}
 	return true
 }
 
-func (r *Receiver) recallUnwanted() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.credit == 0 {
-		r.recall()
+func (f *flow) recallUnwanted() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.credit == 0 {
+		f.recall()
 	}
 }
 
-func (r *Receiver) outOfPatience() bool {
-	patience := r.options.DrainPatience
+func (f *flow) outOfPatience() bool {
+	patience := f.options.DrainPatience
 	if patience == 0 {
 		return false
 	}
-	if r.drainUntil.IsZero() {
-		r.drainUntil = time.Now().Add(patience)
-		time.AfterFunc(patience, r.options.OnReady)
+	if f.drainUntil.IsZero() {
+		f.drainUntil = time.Now().Add(patience)
+		time.AfterFunc(patience, f.options.OnReady)
 	}
-	return !time.Now().Before(r.drainUntil)
+	return !time.Now().Before(f.drainUntil)
+}
+
+// drainEndsSoon reports whether a drain might be answered before a message that is removed now could go out.
+func (f *flow) drainEndsSoon() bool {
+	return !f.drainUntil.IsZero() && time.Until(f.drainUntil) < 2*time.Duration(f.grants.commitTime.Load())
 }

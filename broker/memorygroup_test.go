@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"errors"
 	"math"
 	"slices"
 	"sync"
@@ -186,8 +185,6 @@ func (g *memoryGroup) MemoryBudget() fsm.MemoryBudget {
 	return fsm.MemoryBudget{Bytes: 1 << 30, Node: "n1"}
 }
 
-var errMemoryStreamEnded = errors.New("the stream has ended")
-
 type memoryStream struct {
 	group *memoryGroup
 	epoch fsm.Epoch
@@ -211,7 +208,7 @@ func (s *memoryStream) Submit(command fsm.Command, done func(fsm.Result, error))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ended {
-		go done(fsm.Result{}, errMemoryStreamEnded)
+		go done(fsm.Result{}, errUnavailable)
 		return
 	}
 	encoded := fsm.AppendCommand(nil, command)
@@ -266,7 +263,7 @@ func (s *memoryStream) end() {
 	s.ended, s.waiting = true, nil
 	s.mu.Unlock()
 	for _, done := range abandoned {
-		done(fsm.Result{}, errMemoryStreamEnded)
+		done(fsm.Result{}, errUnavailable)
 	}
 }
 

@@ -18,7 +18,8 @@ func (b observer) Applied(s Stream, effects *fsm.Effects) {
 	b.passGrants(s, effects.Grants)
 	for _, closed := range effects.Closed {
 		if r := b.registry.receiverOf(s, closed.Receiver); r != nil && closed.Epoch == epoch {
-			r.closedByMachine(closed.Err)
+			r.flow.releaseGrants()
+			r.terminate(closed.Err)
 		}
 	}
 	b.probes.finish(b.state)
@@ -43,7 +44,7 @@ func (b observer) passGrants(s Stream, grants []fsm.Grant) {
 		if r == nil || r.id != grant.Receiver {
 			r = b.registry.receiverOf(s, grant.Receiver)
 		}
-		if r != nil && r.granted(grant) {
+		if r != nil && r.flow.granted(grant) {
 			woken = append(woken, r)
 		}
 	}

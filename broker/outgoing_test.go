@@ -4,13 +4,11 @@ import (
 	"bytes"
 	"context"
 	"io"
-	"log/slog"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"raftbus/fsm"
-	"raftbus/fsm/message"
 )
 
 // slowDisk has no body in memory until it is fetched, and a fetch waits for answers to be closed.
@@ -37,93 +35,27 @@ func (d *slowDisk) FetchPart(blob fsm.BlobID, part uint32) ([]byte, error) {
 	return d.BodyStore.FetchPart(blob, part)
 }
 
-// lone is a broker on a cluster of one, and a client with every right.
-type lone struct {
-	*Client
-	t   *testing.T
-	ctx context.Context
-}
-
-func startLone(t *testing.T, queues ...string) lone {
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	t.Cleanup(cancel)
-	n, logger := lone{t: t, ctx: ctx}, slog.New(slog.DiscardHandler)
-	node := newMemoryGroup(t, fsm.SupportedVersion)
-	b := New(node, Options{Logger: logger})
-	n.must(b.Initialize(ctx, fsm.Premium, "key"))
-	n.Client = n.connect(b)
-	for _, name := range queues {
-		definition := fsm.Definition{Kind: fsm.Queue, Path: fsm.Path{Name: name}, Settings: fsm.DefaultSettings(fsm.Premium)}
-		_, err := n.Admin().CreateEntity(ctx, fsm.CreateEntity{Definition: definition})
-		n.must(err)
-	}
-	return n
-}
-
-func (n lone) connect(b *Broker) *Client {
-	client := b.Connect(Peer{})
-	n.must(client.Credentials.AddKey(n.ctx, fsm.RootRuleName, "key"))
-	return client
-}
-
-func (n lone) must(err error) {
-	n.t.Helper()
-	if err != nil {
-		n.t.Fatal(err)
-	}
-}
-
-func (n lone) send(queue string, body []byte) {
-	n.t.Helper()
-	n.must(n.Target(fsm.Path{Name: queue}).Send(n.ctx, []*message.Message{{Body: body}}))
-}
-
-// open returns a receiver with credit, and a way to wait for its next message.
-func (n lone) open(queue string, deleting bool) (*Receiver, func() *Delivery) {
-	ready := make(chan struct{}, 100)
-	r, err := n.OpenReceiver(n.ctx, fsm.Path{Name: queue}, ReceiverOptions{Deleting: deleting, OnReady: func() {
-		select {
-		case ready <- struct{}{}:
-		default:
-		}
-	}})
-	n.must(err)
-	r.SetCredit(10)
-	return r, func() *Delivery {
-		d := new(Delivery)
-		for !r.Next(d) {
-			select {
-			case <-ready:
-			case <-n.ctx.Done():
-				n.t.Error("no message came")
-				return d
-			}
-		}
-		return d
-	}
-}
-
 func TestAColdReadHoldsUpNeitherItsCallerNorTheLog(t *testing.T) {
-	n := startLone(t, "cold", "hot")
-	n.send("cold", []byte("first"))
+	n := startNode(t, "cold", "hot")
+	n.send("cold", "first")
 	disk := &slowDisk{BodyStore: n.broker.bodies, lastCold: 1, asked: make(chan struct{}), answers: make(chan struct{})}
 	n.broker.bodies = disk
-	cold, nextCold := n.open("cold", false)
+	cold := n.open("cold", ReceiverOptions{}, 10)
 	first := make(chan *Delivery)
-	go func() { first <- nextCold() }()
+	go func() { first <- cold.await() }()
 	<-disk.asked
 
 	if cold.Next(new(Delivery)) || cold.Drain() {
 		t.Error("the receiver did not wait for the disk")
 	}
 	// This one is granted to the receiver that is reading.
-	n.send("cold", []byte("second"))
-	n.send("hot", []byte("other"))
-	if _, nextHot := n.open("hot", false); string(nextHot().Body) != "other" {
+	n.send("cold", "second")
+	n.send("hot", "other")
+	if string(n.open("hot", ReceiverOptions{}, 10).await().Body) != "other" {
 		t.Error("the other queue's message changed")
 	}
 	close(disk.answers)
-	if string((<-first).Body) != "first" || string(nextCold().Body) != "second" {
+	if string((<-first).Body) != "first" || string(cold.await().Body) != "second" {
 		t.Error("the cold queue's messages changed, or changed places")
 	}
 }
@@ -135,13 +67,13 @@ func (a *readerAllowance) inUse() int64 {
 }
 
 func TestStalledReadersLoseTheirRoomToOthers(t *testing.T) {
-	n := startLone(t, "q")
+	n := startNode(t, "q")
 	body, path := bytes.Repeat([]byte("x"), 10_000), fsm.Path{Name: "q"}
-	n.send("q", body)
+	n.send("q", string(body))
 	n.broker.answers = newReaderAllowance(100_000, 20*time.Millisecond)
 	var aborted atomic.Int32
 	for range 20 {
-		page, err := n.connect(n.broker).Source(path).Peek(n.ctx, PeekQuery{Most: 1})
+		page, err := n.connect().Source(path).Peek(n.ctx, PeekQuery{Most: 1})
 		n.must(err)
 		page.OnStalled(func() {
 			aborted.Add(1)
@@ -157,7 +89,7 @@ func TestStalledReadersLoseTheirRoomToOthers(t *testing.T) {
 
 	n.broker.answers = newReaderAllowance(100_000, time.Hour)
 	for range 4 {
-		_, err := n.connect(n.broker).Source(path).Peek(n.ctx, PeekQuery{Most: 1})
+		_, err := n.connect().Source(path).Peek(n.ctx, PeekQuery{Most: 1})
 		n.must(err)
 	}
 	delivery, err := load(n.broker.bodies, &fsm.Envelope{Blob: 1}, maxInlineBytes)
@@ -170,8 +102,8 @@ func TestStalledReadersLoseTheirRoomToOthers(t *testing.T) {
 }
 
 func TestOneClientCannotTakeAllTheRoomForAnswers(t *testing.T) {
-	n := startLone(t, "q")
-	n.send("q", bytes.Repeat([]byte("x"), 4000))
+	n := startNode(t, "q")
+	n.send("q", string(bytes.Repeat([]byte("x"), 4000)))
 	n.broker.answers = newReaderAllowance(100_000, time.Hour)
 	var err error
 	for unread := 0; err == nil && unread < 100; unread++ {
@@ -180,20 +112,20 @@ func TestOneClientCannotTakeAllTheRoomForAnswers(t *testing.T) {
 	if !HasCode(err, Busy) {
 		t.Fatalf("a client that reads nothing got %v", err)
 	}
-	_, err = n.connect(n.broker).Source(fsm.Path{Name: "q"}).Peek(n.ctx, PeekQuery{Most: 1})
+	_, err = n.connect().Source(fsm.Path{Name: "q"}).Peek(n.ctx, PeekQuery{Most: 1})
 	n.must(err)
 }
 
 func TestPinsAreBoundedAndEndWithTheirReceiver(t *testing.T) {
-	n := startLone(t, "q")
+	n := startNode(t, "q")
 	pins := newReaderAllowance(700_000, time.Hour)
 	n.broker.pins = pins
 	bodies := [][]byte{bytes.Repeat([]byte("a"), 300_000), bytes.Repeat([]byte("b"), 300_000), bytes.Repeat([]byte("c"), 300_000)}
 	for _, body := range bodies {
-		n.send("q", body)
+		n.send("q", string(body))
 	}
-	r, next := n.open("q", true)
-	first := next()
+	r := n.open("q", ReceiverOptions{Deleting: true}, 10)
+	first := r.await()
 	left, err := n.Source(fsm.Path{Name: "q"}).Peek(n.ctx, PeekQuery{Most: 10, WithoutBody: true})
 	n.must(err)
 	if len(left.Messages) != 1 || left.Messages[0].Sequence != 3 {
@@ -203,7 +135,7 @@ func TestPinsAreBoundedAndEndWithTheirReceiver(t *testing.T) {
 		t.Errorf("a deleted message was read as %d bytes: %v", len(got), err)
 	}
 	first.Stream.Close()
-	next().Stream.Close()
+	r.await().Stream.Close()
 	r.Close(nil)
 	if used := pins.inUse(); used != 0 {
 		t.Errorf("%d bytes stay pinned", used)

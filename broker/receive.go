@@ -114,7 +114,5 @@ func (call *receiveCall) drain(r *Receiver) (drained bool, err error) {
 	if r.client.broker.deliveriesStopped.Load() {
 		return true, errShuttingDown
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return true, plain(r.closed)
+	return true, plain(r.whyClosed())
 }

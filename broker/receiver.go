@@ -3,7 +3,6 @@ package broker
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"raftbus/fsm"
@@ -27,7 +26,7 @@ type ReceiverOptions struct {
 	OnClosed func(*Error)
 }
 
-// Receiver takes messages from one sub-queue, as far as its credit goes. It is safe for concurrent use.
+// Receiver is a link that takes messages from one sub-queue, as far as its credit goes. It is safe for concurrent use.
 type Receiver struct {
 	client  *Client
 	stream  Stream
@@ -39,31 +38,12 @@ type Receiver struct {
 	opened     chan struct{}
 	markOpened func()
 	reviewed   reviewMark
+	flow       *flow
 
 	mu      sync.Mutex
 	session *fsm.AcceptedSession
 	handed  bool
 	closed  *Error
-
-	// credit is how many more messages the client will take. The machine grants up to limit,
-	// and used of its grants have left the grants queue.
-	credit      int
-	limit, used uint64
-	round       uint64
-	grants      []fsm.Envelope
-	probe       *probe
-	drainUntil  time.Time
-	// commitTime is how long the last credit took to be applied, in nanoseconds. It needs no lock.
-	commitTime atomic.Int64
-	// paused is set while the first grant waits for the disk, or for room to be pinned.
-	paused bool
-	// turn is that of the last fetch, and ends when used reaches fetchedUntil. gone names a grant whose body it did not find.
-	turn         *turn
-	fetchedUntil uint64
-	gone         fsm.LockToken
-	// deleted holds the messages of receive-and-delete between their grant and Next, and aheadBytes is their cost.
-	deleted    []*deletion
-	aheadBytes int64
 }
 
 // OpenReceiver needs the Listen right. For the next available session it waits until there is one,
@@ -81,10 +61,11 @@ func (c *Client) OpenReceiver(ctx context.Context, path fsm.Path, options Receiv
 		return nil, errShuttingDown
 	}
 	r := &Receiver{
-		client: c, stream: b.group.Stream(),
+		client: c, stream: b.group.Stream(), id: b.registry.newReceiverID(),
 		path: path, queue: queue, options: options, opened: make(chan struct{}),
 	}
 	r.markOpened = sync.OnceFunc(func() { close(r.opened) })
+	r.flow = newFlow(r)
 	b.registry.addReceiver(r)
 	if err := r.attach(ctx); err != nil {
 		r.Close(nil)
@@ -126,15 +107,13 @@ func (r *Receiver) awaitSession(ctx context.Context) error {
 	if !r.options.GiveUpAt.IsZero() {
 		giveUp = time.After(time.Until(r.options.GiveUpAt))
 	}
-	var probed chan struct{}
+	var probed <-chan struct{}
 	for {
 		select {
 		case <-r.opened:
 			return nil
 		case <-giveUp:
-			r.mu.Lock()
-			probed = r.currentProbe().done
-			r.mu.Unlock()
+			probed = r.flow.probed()
 		case <-probed:
 			select {
 			case <-r.opened:
@@ -171,6 +150,35 @@ func (r *Receiver) Session() (id string, lockedUntil message.Time, ok bool) {
 
 // Path is what the receiver was opened on.
 func (r *Receiver) Path() fsm.Path { return r.path }
+
+// SetCredit says how many more messages the client will take. It may be less than before.
+func (r *Receiver) SetCredit(credit int) { r.flow.setCredit(credit) }
+
+// Next fills in a message that the caller must send at once, and uses one credit. The caller must Close
+// its Stream. It reports false if there is none until OnReady, and never waits for the disk.
+// With Deleting, the token is only a name for the delivery.
+func (r *Receiver) Next(into *Delivery) bool {
+	if r.endIfRevoked() != nil {
+		return false
+	}
+	found, failure := r.flow.next(into)
+	if failure != nil {
+		// The caller may have locks that OnClosed needs.
+		go r.terminate(failure)
+	}
+	return found
+}
+
+// Drain gives up the remaining credit, once every message that is there has been handed over. Call it when
+// Next has nothing. It reports false if that is not yet known: then wait for OnReady, and start again with Next.
+func (r *Receiver) Drain() bool { return r.flow.drain() }
+
+// whyClosed is nil while the receiver is open.
+func (r *Receiver) whyClosed() *Error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.closed
+}
 
 // Settlement is a receiver's word on one locked message.
 type Settlement struct {
@@ -209,10 +217,8 @@ func (r *Receiver) checkMaySettle() *Error {
 	if err := r.endIfRevoked(); err != nil {
 		return err
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.closed != nil && r.closed.Code == Unauthorized {
-		return r.closed
+	if closed := r.whyClosed(); closed != nil && closed.Code == Unauthorized {
+		return closed
 	}
 	return nil
 }
@@ -229,12 +235,9 @@ func (r *Receiver) close(reason *Error, done func()) (tellOwner bool) {
 	r.mu.Lock()
 	first := r.closed == nil
 	if first {
-		for _, d := range r.deleted {
-			r.discard(d)
-		}
-		r.turn.end()
-		r.closed, r.grants, r.deleted = reason, nil, nil
-		r.stream.Submit(&fsm.Detach{Receiver: r.id, Used: r.used}, b.submitter.reply(func(any, error) { done() }))
+		r.closed = reason
+		used := r.flow.stop()
+		r.stream.Submit(&fsm.Detach{Receiver: r.id, Used: used}, b.submitter.reply(func(any, error) { done() }))
 	}
 	tellOwner = first && r.handed
 	r.mu.Unlock()
@@ -254,19 +257,6 @@ func (r *Receiver) terminate(reason *Error) {
 	}
 }
 
-// closedByMachine gives the unsent grants back one by one, since the machine no longer has the receiver to take them from.
-func (r *Receiver) closedByMachine(reason *Error) {
-	r.mu.Lock()
-	if r.session == nil && !r.options.Deleting {
-		for i := range r.grants {
-			r.stream.Submit(&fsm.Settle{Queue: r.queue, Token: r.grants[i].Token, Disposition: fsm.Release}, nil)
-		}
-	}
-	r.grants = nil
-	r.mu.Unlock()
-	r.terminate(reason)
-}
-
 func (r *Receiver) checkRightsLocally() error {
 	return r.client.Credentials.CheckLocally(r.path, fsm.ListenRight)
 }
@@ -281,7 +271,6 @@ func (r *Receiver) locks() int { return r.client.broker.state.receiverLocks(r.st
 
 // busy reports whether the client still has work in hand.
 func (r *Receiver) busy() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return len(r.deleted) > 0 || r.locks() > 0
+	// A message passes from its lock to the deletions and never back, so in this order neither look can miss it.
+	return r.locks() > 0 || r.flow.hasDeletions()
 }

@@ -4,17 +4,19 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"raftbus/fsm"
 )
 
 // registry finds this node's clients and links for the effects that concern them. It calls nothing while it has its lock.
 type registry struct {
-	mu           sync.Mutex
-	clients      map[*Client]struct{}
-	receivers    map[fsm.ReceiverID]*Receiver
-	lastReceiver fsm.ReceiverID
-	senders      map[fsm.EntityID]map[*Sender]struct{}
+	lastReceiver atomic.Uint64
+
+	mu        sync.Mutex
+	clients   map[*Client]struct{}
+	receivers map[fsm.ReceiverID]*Receiver
+	senders   map[fsm.EntityID]map[*Sender]struct{}
 }
 
 func newRegistry() *registry {
@@ -41,12 +43,11 @@ func (g *registry) allClients() []*Client {
 	return slices.Collect(maps.Keys(g.clients))
 }
 
-// addReceiver gives the receiver its id.
+func (g *registry) newReceiverID() fsm.ReceiverID { return fsm.ReceiverID(g.lastReceiver.Add(1)) }
+
 func (g *registry) addReceiver(r *Receiver) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.lastReceiver++
-	r.id = g.lastReceiver
 	g.receivers[r.id] = r
 }
 

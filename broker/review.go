@@ -114,7 +114,7 @@ func (r *Receiver) reasonToEnd() *Error { return revoked(r.checkRightsLocally())
 func (r *Receiver) endIfRevoked() *Error {
 	reason := r.client.broker.reviewer.reasonBeforeUse(r, &r.reviewed)
 	if reason != nil {
-		// The caller may hold locks that OnClosed needs.
+		// The caller may have locks that OnClosed needs.
 		go r.terminate(reason)
 	}
 	return reason

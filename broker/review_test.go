@@ -42,7 +42,7 @@ func prepareRevocation(t *testing.T) *revocation {
 	r.root, r.client = r.broker.Connect(Peer{}), r.broker.Connect(Peer{})
 	r.must(r.root.Credentials.AddKey(ctx, fsm.RootRuleName, "root"))
 	queue := fsm.Definition{Kind: fsm.Queue, Path: revocationQueue, Settings: fsm.DefaultSettings(fsm.Premium)}
-	_, err := r.root.Admin().CreateEntity(ctx, fsm.CreateEntity{Definition: queue})
+	_, err := r.root.Admin().CreateEntity(ctx, queue)
 	r.must(err)
 	key := NewKey()
 	r.must(r.root.Admin().ChangeAccessRules(ctx, "", func(rules []fsm.AccessRule) ([]fsm.AccessRule, error) {

@@ -9,33 +9,37 @@ import (
 	"raftbus/fsm/message"
 )
 
+// SessionLock is what a receiver can do with the session that it holds.
+type SessionLock struct{ receiver *Receiver }
+
+// SessionLock checks nothing yet.
+func (r *Receiver) SessionLock() SessionLock { return SessionLock{r} }
+
 // checkOpen tells a receiver that has ended that its session is lost, whatever ended it.
-func (r *Receiver) checkOpen() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.closed != nil {
+func (l SessionLock) checkOpen() error {
+	if l.receiver.whyClosed() != nil {
 		return fsm.ErrSessionLockLost
 	}
 	return nil
 }
 
-// RenewSession extends the session's lock, and returns its end.
-func (r *Receiver) RenewSession(ctx context.Context) (message.Time, error) {
-	if err := r.checkOpen(); err != nil {
+// Renew extends the session's lock, and returns its end.
+func (l SessionLock) Renew(ctx context.Context) (message.Time, error) {
+	if err := l.checkOpen(); err != nil {
 		return 0, err
 	}
-	return as[message.Time](r.client.broker.submitter.doOn(ctx, r.stream, &fsm.RenewSession{Receiver: r.id}))
+	return as[message.Time](l.receiver.client.broker.submitter.doOn(ctx, l.receiver.stream, &fsm.RenewSession{Receiver: l.receiver.id}))
 }
 
-// SessionState answers with one message whose body is the state, or with none if the session has no state.
-func (r *Receiver) SessionState(ctx context.Context) (*Answer, error) {
-	b := r.client.broker
+// State answers with one message whose body is the state, or with none if the session has no state.
+func (l SessionLock) State(ctx context.Context) (*Answer, error) {
+	b := l.receiver.client.broker
 	for {
-		if err := errors.Join(r.checkOpen(), b.state.barrier(ctx)); err != nil {
+		if err := errors.Join(l.checkOpen(), b.state.barrier(ctx)); err != nil {
 			return nil, AsError(err)
 		}
-		answer := newAnswer(r.client)
-		session, err := r.heldSession()
+		answer := newAnswer(l.receiver.client)
+		session, err := l.heldSession()
 		if err != nil || session.State == 0 {
 			return answer, err
 		}
@@ -44,7 +48,7 @@ func (r *Receiver) SessionState(ctx context.Context) (*Answer, error) {
 			err = answer.add(ctx, state)
 		}
 		// The pin holds only if the state was not replaced before it.
-		if now, _ := r.heldSession(); err == nil && now.State == session.State {
+		if now, _ := l.heldSession(); err == nil && now.State == session.State {
 			return answer, nil
 		}
 		answer.Close()
@@ -65,37 +69,37 @@ func loadState(store BodyStore, session *fsm.SessionInfo) (state *Delivery, err 
 	return state, readError(err)
 }
 
-func (r *Receiver) heldSession() (fsm.SessionInfo, error) {
-	session, lost := r.client.broker.state.heldSession(r.stream.Epoch(), r.id)
+func (l SessionLock) heldSession() (fsm.SessionInfo, error) {
+	session, lost := l.receiver.client.broker.state.heldSession(l.receiver.stream.Epoch(), l.receiver.id)
 	return session, plain(lost)
 }
 
-func (r *Receiver) stateCommand(state []byte) (*fsm.SetSessionState, error) {
-	if most := r.client.broker.Tier().MaxMessageBytes(); len(state) > most {
+func (l SessionLock) stateCommand(state []byte) (*fsm.SetSessionState, error) {
+	if most := l.receiver.client.broker.Tier().MaxMessageBytes(); len(state) > most {
 		return nil, fsm.Errorf(MessageTooLarge, "The session state is %d bytes, which exceeds the limit of %d bytes.", len(state), most)
 	}
 	// A consumer must be able to note its progress while it drains a full disk, but not to fill it further.
-	if err := r.client.broker.submitter.admitSend(); err != nil && len(state) > fsm.MaxPropertiesBytes {
+	if err := l.receiver.client.broker.submitter.admitSend(); err != nil && len(state) > fsm.MaxPropertiesBytes {
 		return nil, err
 	}
-	return &fsm.SetSessionState{Receiver: r.id, State: fsm.Payload{Inline: bytes.Clone(state)}, Clear: len(state) == 0}, r.checkOpen()
+	return &fsm.SetSessionState{Receiver: l.receiver.id, State: fsm.Payload{Inline: bytes.Clone(state)}, Clear: len(state) == 0}, l.checkOpen()
 }
 
-// SetSessionState stores the state. An empty one clears it, as on Service Bus: Go's SDK sends nil that way.
-func (r *Receiver) SetSessionState(ctx context.Context, state []byte) error {
-	command, err := r.stateCommand(state)
+// SetState stores the state. An empty one clears it, as on Service Bus: Go's SDK sends nil that way.
+func (l SessionLock) SetState(ctx context.Context, state []byte) error {
+	command, err := l.stateCommand(state)
 	if err != nil {
 		return err
 	}
-	b, size := r.client.broker, len(state)+messageOverhead
+	b, size := l.receiver.client.broker, len(state)+messageOverhead
 	if !needsStaging(command.State) {
-		_, err = b.submitter.doOn(ctx, r.stream, command)
+		_, err = b.submitter.doOn(ctx, l.receiver.stream, command)
 		return err
 	}
 	_, err = await(ctx, func(done func(any, error)) {
-		b.largeSends.take(r.queue.Entity, size)
-		b.submitter.submitStaged(r.stream, command, []*fsm.Payload{&command.State}, func(_ any, err error) {
-			b.largeSends.give(r.queue.Entity, size)
+		b.largeSends.take(l.receiver.queue.Entity, size)
+		b.submitter.submitStaged(l.receiver.stream, command, []*fsm.Payload{&command.State}, func(_ any, err error) {
+			b.largeSends.give(l.receiver.queue.Entity, size)
 			done(nil, err)
 		})
 	})

@@ -10,7 +10,7 @@ import (
 func (b *Broker) StopDeliveries(ctx context.Context) {
 	b.deliveriesStopped.Store(true)
 	for _, r := range b.registry.allReceivers() {
-		r.stopDelivering()
+		r.flow.giveGrantsBack()
 	}
 	for slices.ContainsFunc(b.registry.allReceivers(), (*Receiver).busy) && pause(ctx) {
 	}

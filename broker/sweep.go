@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"raftbus/fsm"
+	"raftbus/fsm/message"
 )
 
 const (
@@ -45,23 +46,35 @@ func (c *Client) Sweeper(ctx context.Context, path fsm.Path, action fsm.SweepAct
 
 func (s *Sweeper) queue() fsm.QueueID { return fsm.QueueID{Entity: s.entity.ID, Sub: s.path.Sub} }
 
-// Scan does one step over whatever lies within the sweep's bounds now; its Queue and Action are ignored.
+// ScanQuery narrows a Scan. Its fields mean what those of fsm.Sweep do.
+type ScanQuery struct {
+	DryRun            bool
+	From, Through     int64
+	Most              int
+	Where             string
+	Reason, SessionID message.Value
+}
+
+// Scan does one step over whatever lies within the query's bounds now.
 // The caller repeats it with the result's bounds, on any node, until Done.
-func (s *Sweeper) Scan(ctx context.Context, sweep fsm.Sweep) (SweepStep, error) {
-	if len(sweep.Where)+len(sweep.Reason.Text)+len(sweep.SessionID.Text) > fsm.MaxPropertiesBytes {
+func (s *Sweeper) Scan(ctx context.Context, query ScanQuery) (SweepStep, error) {
+	if len(query.Where)+len(query.Reason.Text)+len(query.SessionID.Text) > fsm.MaxPropertiesBytes {
 		return SweepStep{}, fsm.Errorf(fsm.OutOfRange, "The filter exceeds %d bytes.", fsm.MaxPropertiesBytes)
 	}
-	sweep.Queue, sweep.Action = s.queue(), s.action
-	result, err := as[fsm.SweepResult](s.client.broker.submitter.do(ctx, &sweep))
+	command := &fsm.Sweep{
+		Queue: s.queue(), Action: s.action, DryRun: query.DryRun, From: query.From, Through: query.Through, Most: query.Most,
+		Where: query.Where, Reason: query.Reason, SessionID: query.SessionID,
+	}
+	result, err := as[fsm.SweepResult](s.client.broker.submitter.do(ctx, command))
 	if err != nil {
 		return SweepStep{}, err
 	}
 	step := SweepStep{SweepResult: result, Total: s.total()}
-	if sweep.DryRun {
+	if query.DryRun {
 		step.Selection = Selection{queue: s.queue(), createdAt: s.entity.CreatedAt, action: s.action, sequences: result.Chosen}
-	} else if result.Selected > 0 || sweep.From == 0 {
+	} else if result.Selected > 0 || query.From == 0 {
 		// The caller chooses the bounds, so no step that changed something can be taken for a part of one already audited.
-		s.audit("where", sweep.Where, "reason", sweep.Reason.Text, "from", sweep.From, "through", result.Through, "messages", result.Selected)
+		s.audit("where", query.Where, "reason", query.Reason.Text, "from", query.From, "through", result.Through, "messages", result.Selected)
 	}
 	return step, nil
 }

@@ -162,9 +162,9 @@ func (t *Transaction) addSettle(refusal error, path fsm.Path, command *fsm.Settl
 	})
 }
 
-// SetSessionState is Receiver.SetSessionState inside the transaction.
+// SetSessionState is SessionLock.SetState inside the transaction.
 func (t *Transaction) SetSessionState(r *Receiver, state []byte) error {
-	command, err := r.stateCommand(state)
+	command, err := r.SessionLock().stateCommand(state)
 	return t.add(err, r.path, fsm.ListenRight, len(state)+messageOverhead, func() *Error {
 		t.stream = r.stream
 		t.command.States = append(t.command.States, *command)

@@ -228,7 +228,7 @@ func (s *server) createEntity(caller *broker.Client, r *http.Request, change *En
 		}
 		definition.Rules = append(definition.Rules, rule)
 	}
-	info, err := caller.Admin().CreateEntity(r.Context(), fsm.CreateEntity{Definition: definition})
+	info, err := caller.Admin().CreateEntity(r.Context(), definition)
 	return describe(&info), err
 }
 

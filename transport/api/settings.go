@@ -22,16 +22,11 @@ func settingsOf(kind fsm.Kind, stored *fsm.Settings) Settings {
 	return settings
 }
 
-func (s *server) machineVersion() (version uint32) {
-	s.Cluster.View(func(m *fsm.Machine) { version = m.Version() })
-	return version
-}
-
 func (s *server) storeSettings(given Settings, kind fsm.Kind, stored *fsm.Settings) error {
 	if err := given.storeIn(kind, stored); err != nil {
 		return err
 	}
-	return entities.CheckVersion(kind, stored, s.Broker.Tier(), s.machineVersion())
+	return entities.CheckVersion(kind, stored, s.Broker.Tier(), s.Broker.MachineVersion())
 }
 
 func (s Settings) storeIn(kind fsm.Kind, stored *fsm.Settings) error {

@@ -88,7 +88,7 @@ func sweep(caller *broker.Client, r *http.Request, ask *Sweep) (any, error) {
 
 func (ask *Sweep) run(sweeper *broker.Sweeper, r *http.Request) (broker.SweepStep, error) {
 	if ask.Selection == nil {
-		return sweeper.Scan(r.Context(), fsm.Sweep{
+		return sweeper.Scan(r.Context(), broker.ScanQuery{
 			DryRun: ask.DryRun, From: ask.From, Through: ask.Through, Most: ask.Most,
 			Where: ask.Where, Reason: optional(ask.Reason), SessionID: optional(ask.Session),
 		})

@@ -107,7 +107,7 @@ func (c *call) create(kind fsm.Kind, description *element) (fsm.EntityInfo, erro
 		}
 		definition.Rules = []filter.Rule{rule}
 	}
-	return c.client.Admin().CreateEntity(c.request.Context(), fsm.CreateEntity{Definition: definition})
+	return c.client.Admin().CreateEntity(c.request.Context(), definition)
 }
 
 func (c *call) update(kind fsm.Kind, description *element) (fsm.EntityInfo, error) {

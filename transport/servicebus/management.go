@@ -201,7 +201,7 @@ func (r *request) renewSession(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	until, err := holder.RenewSession(ctx)
+	until, err := holder.SessionLock().Renew(ctx)
 	r.reply.String("expiration")
 	r.reply.Timestamp(int64(until))
 	return err
@@ -212,7 +212,7 @@ func (r *request) getSessionState(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if r.answer, err = holder.SessionState(ctx); err != nil {
+	if r.answer, err = holder.SessionLock().State(ctx); err != nil {
 		return err
 	}
 	r.reply.String("session-state")
@@ -241,7 +241,7 @@ func (r *request) setSessionState(ctx context.Context) error {
 	case r.transaction != nil:
 		return r.transaction.SetSessionState(holder, state.Bytes())
 	default:
-		return holder.SetSessionState(ctx, state.Bytes())
+		return holder.SessionLock().SetState(ctx, state.Bytes())
 	}
 }
 

@@ -1,0 +1,90 @@
+package broker
+
+import (
+	"strings"
+	"testing"
+
+	"raftbus/fsm"
+	"raftbus/fsm/message"
+)
+
+func (n node) begin() *Transaction {
+	n.t.Helper()
+	transaction, err := n.Begin()
+	n.must(err)
+	return transaction
+}
+
+func TestATransactionAppliesAllOrNothing(t *testing.T) {
+	for name, test := range map[string]struct {
+		end     func(n node, transaction *Transaction)
+		in, out []string
+	}{
+		"commit": {func(n node, transaction *Transaction) { n.must(transaction.Commit(n.ctx)) }, nil, []string{"reply"}},
+		"rollback": {func(n node, transaction *Transaction) {
+			transaction.Rollback()
+			n.expectCode(transaction.Commit(n.ctx), TransactionEnded)
+		}, []string{"request"}, nil},
+		"lost lock": {func(n node, transaction *Transaction) {
+			n.group.advance(2 * message.Minute)
+			n.expectCode(transaction.Commit(n.ctx), fsm.MessageLockLost)
+		}, []string{"request"}, nil},
+		"refused operation": {func(n node, transaction *Transaction) {
+			n.expectCode(transaction.Send(n.sender("out"), messagesOf(strings.Repeat("x", 2<<20))), MessageTooLarge)
+			n.expectCode(transaction.Commit(n.ctx), MessageTooLarge)
+		}, []string{"request"}, nil},
+		"closed client": {func(n node, transaction *Transaction) {
+			n.Close()
+			n.expectCode(transaction.Commit(n.ctx), TransactionEnded)
+		}, []string{"request"}, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := startNode(t, "in", "out")
+			n.send("in", "request")
+			r, transaction := n.open("in", ReceiverOptions{}, 1), n.begin()
+			n.must(transaction.Settle(r.Receiver, Settlement{Token: r.expect("request").Token, Disposition: fsm.Complete}))
+			n.must(transaction.Send(n.sender("out"), messagesOf("reply")))
+			n.expectMessages("out")
+			test.end(n, transaction)
+			n.expectMessages("in", test.in...)
+			n.expectMessages("out", test.out...)
+			if size := n.transactions.memory.Size(); size != 0 {
+				t.Errorf("the transaction has ended and still has %d bytes", size)
+			}
+		})
+	}
+}
+
+func TestAnEmptyTransactionDoesNotReachTheLog(t *testing.T) {
+	n := startNode(t)
+	n.group.pause()
+	transaction, err := n.broker.Connect(Peer{}).Begin()
+	n.must(err)
+	n.must(transaction.Commit(n.ctx))
+	if queued := n.group.stream.Load().queued(); queued != 0 {
+		t.Errorf("a client with no key submitted %d commands", queued)
+	}
+}
+
+func TestSessionStateChangesWithItsTransaction(t *testing.T) {
+	n := startNode(t)
+	n.create(fsm.Queue, "q", func(s *fsm.Settings) { s.RequiresSession = true })
+	r := n.open("q", ReceiverOptions{Session: fsm.NamedSession, SessionID: "s"}, 0)
+	expectState := func(want string) {
+		t.Helper()
+		answer, err := r.SessionLock().State(n.ctx)
+		n.must(err)
+		defer answer.Close()
+		if got := n.bodyOf(answer.Messages[0]); got != want {
+			t.Fatalf("the state is %.20q, want %.20q", got, want)
+		}
+	}
+	large, transaction := strings.Repeat("x", 3*fsm.PartSize), n.begin()
+	n.must(r.SessionLock().SetState(n.ctx, []byte("before")))
+	n.must(transaction.SetSessionState(r.Receiver, []byte(large)))
+	expectState("before")
+	n.must(transaction.Commit(n.ctx))
+	expectState(large)
+	r.Close(nil)
+	n.expectCode(r.SessionLock().SetState(n.ctx, nil), fsm.SessionLockLost)
+}
