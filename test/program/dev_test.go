@@ -113,8 +113,11 @@ func TestDevReportsWhatIsWrongWithTheEntitiesFile(t *testing.T) {
 	bad := harness.Run(t, nil, "dev", "--data", dir, "--port", strconv.Itoa(port), "--nodes", "1", "--entities", entities(`"LockDuration": "soon"`))
 	expect(t, bad, 1, "orders", "LockDuration")
 
-	d := startDev(t, dir, port, "--nodes", "1", "--entities", entities(`"LockDurration": "PT5S"`))
-	mustContain(t, d.Output(), "warning:", "LockDurration")
+	misspelt := harness.Run(t, nil, "dev", "--data", dir, "--port", strconv.Itoa(port), "--nodes", "1", "--entities", entities(`"LockDurration": "PT5S"`))
+	expect(t, misspelt, 1, "did you mean LockDuration?")
+
+	d := startDev(t, dir, port, "--nodes", "1", "--entities", entities(`"Colour": "blue"`))
+	mustContain(t, d.Output(), "warning:", "Colour")
 	d.Kill()
 	harness.Eventually(t, "the node to follow its killed parent", d.checkGone)
 }
