@@ -73,6 +73,32 @@ func (s *Server) checkNetwork(client netip.Addr) error {
 	return fmt.Errorf("the address %s is outside the networks that --allow-network admits", client)
 }
 
+// LocalAddr returns a client address that admits programs on this machine.
+// If the allowed networks leave none, it returns one whose refusal will say so.
+func (s *Server) LocalAddr() string {
+	ownIPs := []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}
+	networks, _ := net.InterfaceAddrs() // Without them there is still loopback.
+	for _, network := range networks {
+		if own, err := netip.ParsePrefix(network.String()); err == nil && !own.Addr().IsLinkLocalUnicast() {
+			ownIPs = append(ownIPs, own.Addr())
+		}
+	}
+	var candidates []netip.AddrPort
+	for _, listener := range s.listeners {
+		ips := []netip.Addr{ipOf(listener.Addr())}
+		if ips[0].IsUnspecified() {
+			ips = ownIPs
+		}
+		for _, ip := range ips {
+			candidates = append(candidates, netip.AddrPortFrom(ip, listener.Addr().(*net.TCPAddr).AddrPort().Port()))
+		}
+	}
+	admitted := slices.IndexFunc(candidates, func(address netip.AddrPort) bool {
+		return s.checkNetwork(address.Addr()) == nil && !contains(s.config.TrustedProxies, address.Addr())
+	})
+	return candidates[max(admitted, 0)].String()
+}
+
 // serve peels off the PROXY header and TLS, and hands the connection to its protocol.
 func (s *Server) serve(socket *slotConn, onLoopback bool, v visitor) {
 	_ = socket.SetDeadline(time.Now().Add(handshakeTimeout))

@@ -13,7 +13,11 @@ import (
 	"raftbus/transport/textfile"
 )
 
-const reloadInterval = time.Second
+const (
+	reloadInterval = time.Second
+	// localName gets a certificate from the cluster's authority even on a node that has the operator's.
+	localName = "own-node.raftbus.invalid"
+)
 
 var errNoAuthority = errors.New("this node has no certificate until its cluster has formed")
 
@@ -27,6 +31,8 @@ type Certificates struct {
 	mu        sync.Mutex
 	current   *tls.Certificate
 	authority *Authority
+	// local is the certificate for localName.
+	local *tls.Certificate
 	// checked is when the files were last read, and seen what they held.
 	checked time.Time
 	seen    []byte
@@ -59,27 +65,44 @@ func (c *Certificates) Authority() *Authority {
 	return c.authority
 }
 
-func (c *Certificates) forHandshake(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+// NameFromAuthority returns a server name for which clients that trust only the cluster's authority can verify this node.
+func (c *Certificates) NameFromAuthority() string {
+	if c.certFile != "" {
+		return localName
+	}
+	return "localhost"
+}
+
+func (c *Certificates) forHandshake(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
-	case c.certFile != "":
-		if time.Since(c.checked) >= reloadInterval {
-			// A renewal replaces the two files one after the other, so a mismatch usually passes.
-			if err := c.reload(); err != nil {
-				c.log.Warn("keeping the previous TLS certificate", "error", err)
-			}
+	case hello.ServerName == localName:
+		return c.keepIssued(&c.local, []string{localName})
+	case c.certFile == "":
+		return c.keepIssued(&c.current, c.names)
+	case time.Since(c.checked) >= reloadInterval:
+		// A renewal replaces the two files one after the other, so a mismatch usually passes.
+		if err := c.reload(); err != nil {
+			c.log.Warn("keeping the previous TLS certificate", "error", err)
 		}
-	case c.authority == nil:
+	}
+	return c.current, nil
+}
+
+// keepIssued returns the certificate in slot, after the authority has issued or renewed it if that is due.
+func (c *Certificates) keepIssued(slot **tls.Certificate, names []string) (*tls.Certificate, error) {
+	if c.authority == nil {
 		return nil, errNoAuthority
-	case c.current == nil || time.Until(c.current.Leaf.NotAfter) < leafLifetime/2 || time.Now().Before(c.current.Leaf.NotBefore):
-		issued, err := c.authority.Issue(c.names)
+	}
+	if last := *slot; last == nil || time.Until(last.Leaf.NotAfter) < leafLifetime/2 || time.Now().Before(last.Leaf.NotBefore) {
+		issued, err := c.authority.Issue(names)
 		if err != nil {
 			return nil, err
 		}
-		c.current = issued
+		*slot = issued
 	}
-	return c.current, nil
+	return *slot, nil
 }
 
 // reload compares contents, since a swapped symbolic link need not change any time stamp.

@@ -1,6 +1,10 @@
 package transport
 
-import "github.com/prometheus/client_golang/prometheus"
+import (
+	"crypto/tls"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
 
 var (
 	connectionsOpen   = prometheus.NewDesc("raftbus_connections", "Open client connections, of any protocol.", nil, nil)
@@ -23,7 +27,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	metrics <- prometheus.MustNewConstMetric(connectionsOpen, prometheus.GaugeValue, float64(len(c.slots)))
 	metrics <- prometheus.MustNewConstMetric(connectionsLimit, prometheus.GaugeValue, float64(cap(c.slots)))
 	// Asking as a handshake does reloads or renews it, also on a node that no client reaches by TLS.
-	if certificate, err := c.config.Certificates.forHandshake(nil); err == nil {
+	if certificate, err := c.config.Certificates.forHandshake(new(tls.ClientHelloInfo)); err == nil {
 		metrics <- prometheus.MustNewConstMetric(certificateExpiry, prometheus.GaugeValue, float64(certificate.Leaf.NotAfter.Unix()))
 	}
 }

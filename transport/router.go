@@ -32,7 +32,7 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	path := r.URL.Path
 	own := (r.Method == http.MethodGet || r.Method == http.MethodHead) && !r.URL.Query().Has("api-version")
 	if check := s.healthCheck(path); own && check != nil {
-		writeHealth(w, check())
+		writeHealth(w, check(), s.unhealthyStatus(r))
 		return
 	}
 	if refusal := cmp.Or(v.refusal, s.checkBrowser(r, v)); refusal != nil {
@@ -89,6 +89,15 @@ func (s *Server) healthCheck(path string) func() error {
 	return nil
 }
 
+// unhealthyStatus is 503, unless a load balancer asks for another status from a node that would be
+// healthy but for its drain. HAProxy takes 404 to mean: send no new clients, and keep those that are there.
+func (s *Server) unhealthyStatus(r *http.Request) int {
+	if r.URL.Query().Get("draining") == "404" && s.draining.Load() && s.handlers.Serving() == nil {
+		return http.StatusNotFound
+	}
+	return http.StatusServiceUnavailable
+}
+
 // Health is the body of a health check, in the shape that the Service Bus emulator gives it.
 type Health struct {
 	// Status is "healthy" or "unhealthy".
@@ -96,13 +105,13 @@ type Health struct {
 	Message string `json:"message"`
 }
 
-func writeHealth(w http.ResponseWriter, problem error) {
+func writeHealth(w http.ResponseWriter, problem error, unhealthyStatus int) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
 	health := Health{Status: "healthy", Message: "Service is healthy."}
 	if problem != nil {
 		health = Health{Status: "unhealthy", Message: problem.Error()}
-		w.WriteHeader(http.StatusServiceUnavailable)
+		w.WriteHeader(unhealthyStatus)
 	}
 	_ = json.NewEncoder(w).Encode(health) // A failure means that the client has gone.
 }

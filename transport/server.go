@@ -200,6 +200,9 @@ func (s *Server) accept(listener net.Listener, admit func(net.Conn)) {
 // Drain turns /health to 503 and takes no new AMQP connections. Open ones are left alone.
 func (s *Server) Drain() { s.draining.Store(true) }
 
+// Draining reports whether Drain has been called.
+func (s *Server) Draining() bool { return s.draining.Load() }
+
 // Shutdown closes the listeners and ends the HTTP requests, waiting for them until ctx ends.
 // AMQP connections belong to their handler.
 func (s *Server) Shutdown(ctx context.Context) {

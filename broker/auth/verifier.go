@@ -89,8 +89,18 @@ func ownersOf(path string) []string {
 
 func (v *Verifier) refuse(address, rule, format string, arguments ...any) error {
 	err := fsm.Errorf(Unauthorized, format, arguments...)
-	v.failures.record(rule, address, format, err.Text)
+	v.failures.record(v.loggableRule(rule), address, format, err.Text)
 	return err
+}
+
+// loggableRule hides what a client gave as a rule's name if it may be a key: a connection string
+// or a part of one, with characters that no name has, or a key that was typed into the wrong field.
+func (v *Verifier) loggableRule(given string) string {
+	isGiven := func(rule fsm.AccessRule) bool { return given == rule.PrimaryKey || given == rule.SecondaryKey }
+	if strings.ContainsAny(given, "=;+%") || slices.ContainsFunc(v.state.AccessRules(""), isGiven) {
+		return "(not a name, perhaps a key)"
+	}
+	return given
 }
 
 // verifyToken checks a token that is presented for a lower-cased path.

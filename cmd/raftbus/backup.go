@@ -109,7 +109,7 @@ func saveBackup(v *invocation, file string) (saved savedBackup, err error) {
 
 func newRestoreCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "restore FILE --data DIR",
+		Use:   "restore FILE [--data DIR]",
 		Short: "Make a new cluster's first node from a backup",
 		Long: "Fill a new or empty data folder from a backup. Started with `serve`, it is a new cluster of one\n" +
 			"node, which empty nodes can join. Restore into one folder only.\n\n" +
@@ -120,6 +120,9 @@ func newRestoreCommand() *cobra.Command {
 	logStore := command.Flags().String("log-store", "", "Raft log of the folder: bolt or wal (default bolt)")
 	asJSON := command.Flags().Bool("json", false, "print JSON")
 	command.RunE = func(command *cobra.Command, args []string) error {
+		if err := checkRestoreTarget(*dataDir); err != nil {
+			return err
+		}
 		input, err := openInput(args[0])
 		if err != nil {
 			return err
@@ -130,11 +133,15 @@ func newRestoreCommand() *cobra.Command {
 			return err
 		}
 		source := &meter{ctx: command.Context(), source: input, total: info.Size(), progress: newProgress()}
+		handOver := keepOwner(*dataDir)
 		restored, err := cluster.Restore(bufio.NewReaderSize(source, 1<<20), *dataDir, *logStore)
 		if source.progress.clear(); errors.Is(err, cluster.ErrConfig) {
 			return wrongCall{err}
 		} else if err != nil {
 			return fmt.Errorf("%s was not restored: %w", args[0], err)
+		}
+		if err := handOver(); err != nil {
+			return err
 		}
 		return (&invocation{json: *asJSON}).done(restored,
 			"Restored %s as of %s, as the new cluster %s. Start it with `raftbus serve --data %s`. Expiry, schedules and auto-delete are held until `raftbus resume`.",

@@ -1,13 +1,20 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"net"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"raftbus/broker/sas"
 	"raftbus/cmd/raftbus/client"
+	"raftbus/cmd/raftbus/contact"
+	"raftbus/cmd/raftbus/dev"
 )
 
 // callTimeout bounds a request that should be answered at once.
@@ -17,6 +24,8 @@ const callTimeout = 30 * time.Second
 type clientFlags struct {
 	node string
 	json bool
+	// onlyHealth marks the command that needs neither a key nor TLS.
+	onlyHealth bool
 }
 
 // addClientFlags gives --node and --json to a command and to those below it.
@@ -29,15 +38,73 @@ func addClientFlags(command *cobra.Command) *clientFlags {
 
 // connect returns a client for the cluster that the environment names.
 func (f *clientFlags) connect() (*client.Client, error) {
-	connectionString, err := secret("RAFTBUS_CONNECTION_STRING")
+	config, err := f.clientConfig()
 	if err != nil {
 		return nil, err
 	}
-	c, err := client.New(client.Config{ConnectionString: connectionString, CAFile: os.Getenv("RAFTBUS_CA_FILE"), Node: f.node})
+	return newClient(config)
+}
+
+// connectAsOperator signs with a key that derives from the cluster secret, and so works whatever the stored keys are.
+func (f *clientFlags) connectAsOperator(clusterSecrets string) (*client.Client, error) {
+	config, err := f.clientConfig()
+	if err != nil {
+		return nil, err
+	}
+	first, _, _ := strings.Cut(clusterSecrets, ",")
+	// A later part of a connection string replaces an earlier one.
+	config.ConnectionString = fmt.Sprintf("%s;EntityPath=;SharedAccessSignature=;SharedAccessKeyName=%s;SharedAccessKey=%s",
+		cmp.Or(config.ConnectionString, client.DevConnectionString(client.DevPort)), sas.OperatorKeyName, sas.OperatorKey(strings.TrimSpace(first)))
+	return newClient(config)
+}
+
+func newClient(config client.Config) (*client.Client, error) {
+	c, err := client.New(config)
 	if err != nil {
 		return nil, wrongCall{err}
 	}
 	return c, nil
+}
+
+func (f *clientFlags) clientConfig() (client.Config, error) {
+	if inNodeEnvironment() {
+		return f.ownNodeConfig()
+	}
+	connectionString, err := secret(connectionStringVariable)
+	return client.Config{ConnectionString: connectionString, CAFile: os.Getenv(caFileVariable), Node: f.node}, err
+}
+
+// inNodeEnvironment reports whether the variables are those of `serve`, with no connection string to override them.
+func inNodeEnvironment() bool {
+	dataDir := dataDirFromEnvironment()
+	return dataDir != "" && hasSecret(keyVariable) && !hasSecret(connectionStringVariable) && !dev.Owns(dataDir)
+}
+
+// ownNodeConfig leads to the node that runs on RAFTBUS_DATA, or with --node to another of its cluster.
+func (f *clientFlags) ownNodeConfig() (config client.Config, err error) {
+	// A health check is answered in plain text on every port, even the one for metrics, and before there is a CA.
+	if f.onlyHealth && f.node != "" {
+		return client.Config{Node: f.node}, nil
+	}
+	own, err := contact.Read(dataDirFromEnvironment())
+	if err != nil {
+		return config, fmt.Errorf("%w (set %s to reach another)", err, connectionStringVariable)
+	}
+	_, port, _ := net.SplitHostPort(own.Address)
+	endpoint := client.ConnectionString{Host: own.Host, Port: port, Plain: f.onlyHealth}
+	key := "none"
+	if !f.onlyHealth {
+		if key, err = secret(keyVariable); err != nil {
+			return config, err
+		}
+		if own.CA == "" {
+			return config, fmt.Errorf("the node at %s has not joined a cluster yet: `raftbus health` says why", own.Address)
+		}
+	}
+	return client.Config{
+		ConnectionString: endpoint.With(client.RootRule, key, ""), Node: cmp.Or(f.node, own.Address),
+		CA: own.CA, ServerName: own.ServerName,
+	}, nil
 }
 
 // quickCall returns a RunE that connects and gives work callTimeout to finish.

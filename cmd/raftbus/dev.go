@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -22,6 +23,10 @@ func newDevCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error {
 			if err := config.Validate(); err != nil {
 				return wrongCall{err}
+			}
+			// A cluster on a developer's own loopback is not worth refusing.
+			for _, mistake := range misspeltVariables(command) {
+				fmt.Fprintln(os.Stderr, "warning:", printable(mistake))
 			}
 			return dev.Run(command.Context(), config)
 		},

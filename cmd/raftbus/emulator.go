@@ -23,7 +23,7 @@ const (
 )
 
 func newEmulatorCommand() *cobra.Command {
-	config := node.Config{Key: client.DevKey}
+	config := node.Config{Key: client.DevKey, PublicKeyIntended: true}
 	var host, port, httpPort string
 	command := &cobra.Command{
 		Use:   "emulator",
@@ -37,8 +37,11 @@ func newEmulatorCommand() *cobra.Command {
 			config.Transport.Listen = []string{net.JoinHostPort(host, port), net.JoinHostPort(host, httpPort)}
 			config.Transport.AllowPlaintext, config.Transport.AnyHost = true, true
 			config.Cluster.Version = version()
-			config.Logger = slog.New(slog.NewTextHandler(os.Stderr, nil))
-			if err := errors.Join(checkPort("--amqp-port", port), checkPort("--http-port or EMULATOR_HTTP_PORT", httpPort)); err != nil {
+			config.Mistakes = misspeltVariables(command)
+			var err error
+			config.Logger, err = newLogger("text", "info")
+			err = errors.Join(err, config.MistakesError(), checkPort("--amqp-port", port), checkPort("--http-port or EMULATOR_HTTP_PORT", httpPort))
+			if err != nil {
 				return wrongCall{err}
 			}
 			return emulate(command.Context(), config)

@@ -12,18 +12,36 @@ import (
 	"raftbus/transport/textfile"
 )
 
+const (
+	variablePrefix           = "RAFTBUS_"
+	dataVariable             = "RAFTBUS_DATA"
+	keyVariable              = "RAFTBUS_KEY"
+	clusterSecretVariable    = "RAFTBUS_CLUSTER_SECRET"
+	connectionStringVariable = "RAFTBUS_CONNECTION_STRING"
+	caFileVariable           = "RAFTBUS_CA_FILE"
+)
+
+func variableOf(flag string) string {
+	return variablePrefix + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
 // flagsFromEnvironment is a PreRunE that fills each flag that was not given from its variable.
 func flagsFromEnvironment(command *cobra.Command, _ []string) (err error) {
 	flags := command.Flags()
 	flags.VisitAll(func(flag *pflag.Flag) {
-		variable := "RAFTBUS_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		if value := strings.TrimSpace(os.Getenv(variable)); value != "" && !flag.Changed {
+		variable := variableOf(flag.Name)
+		if value := strings.TrimSpace(os.Getenv(variable)); value != "" && !flag.Changed && !isServiceLink(variable, value) {
 			if setErr := flags.Set(flag.Name, value); setErr != nil {
 				err = errors.Join(err, fmt.Errorf("%s: %w", variable, setErr))
 			}
 		}
 	})
 	return err
+}
+
+// hasSecret reports whether a variable or its _FILE form is set.
+func hasSecret(variable string) bool {
+	return strings.TrimSpace(os.Getenv(variable)) != "" || os.Getenv(variable+"_FILE") != ""
 }
 
 // secret returns the value of a variable, or the content of the file that its _FILE form names,

@@ -15,27 +15,15 @@ import (
 	"raftbus/transport/jsonl"
 )
 
-// addDataFlag gives a command that works on a stopped node's files its --data.
-func addDataFlag(command *cobra.Command, usage string) *string {
-	dataDir := command.Flags().String("data", "", usage+" (required)")
-	command.PreRunE = func(*cobra.Command, []string) error {
-		if *dataDir == "" {
-			return errors.New("--data is required")
-		}
-		return nil
-	}
-	return dataDir
-}
-
 func newExportCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "export --data DIR",
+		Use:   "export [--data DIR]",
 		Short: "Write a stopped node's messages as JSON Lines",
 		Long: "Write every message in a stopped node's data folder, or in a folder that a node set aside, to\n" +
 			"standard output in the form that `send` reads. Each line names the entity that held the message.\n\n" +
 			"The folder is not changed. Working files, up to its size, go to TMPDIR.\n" +
 			"From a damaged folder it writes what can be read, and exits with 1.",
-		Example: "  raftbus export --data /var/lib/raftbus > saved.jsonl\n" +
+		Example: "  raftbus export --data DIR > saved.jsonl\n" +
 			"  raftbus send orders --jsonl saved.jsonl --from orders",
 		Args: cobra.NoArgs,
 	}

@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"raftbus/broker/entities"
-	"raftbus/broker/sas"
 	"raftbus/cmd/raftbus/client"
 	"raftbus/fsm"
 	"raftbus/transport/api"
@@ -210,24 +208,12 @@ func (k *keyCommands) resetRoot() *cobra.Command {
 }
 
 func (k *keyCommands) connectAsOperator() (*client.Client, error) {
-	secrets, err := secret("RAFTBUS_CLUSTER_SECRET")
+	secrets, err := secret(clusterSecretVariable)
 	if err != nil {
 		return nil, err
 	}
 	if secrets == "" || k.entity != "" {
 		return nil, wrongCallf("reset-root needs RAFTBUS_CLUSTER_SECRET, and takes no --entity")
 	}
-	connectionString, err := secret("RAFTBUS_CONNECTION_STRING")
-	if err != nil {
-		return nil, err
-	}
-	first, _, _ := strings.Cut(secrets, ",")
-	// A later part of a connection string replaces an earlier one.
-	connectionString = fmt.Sprintf("%s;EntityPath=;SharedAccessSignature=;SharedAccessKeyName=%s;SharedAccessKey=%s",
-		cmp.Or(connectionString, client.DevConnectionString(client.DevPort)), sas.OperatorKeyName, sas.OperatorKey(strings.TrimSpace(first)))
-	operator, err := client.New(client.Config{ConnectionString: connectionString, CAFile: os.Getenv("RAFTBUS_CA_FILE"), Node: k.flags.node})
-	if err != nil {
-		return nil, wrongCall{err}
-	}
-	return operator, nil
+	return k.flags.connectAsOperator(secrets)
 }

@@ -4,12 +4,9 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -35,7 +32,8 @@ func newRootCommand() *cobra.Command {
 		Short: "A replicated message broker that the Azure Service Bus SDKs connect to",
 		Long: "raftbus is a replicated message broker that the Azure Service Bus SDKs connect to.\n\n" +
 			"Start with `raftbus dev`. The client commands reach that cluster unless\n" +
-			"RAFTBUS_CONNECTION_STRING (and RAFTBUS_CA_FILE) name another.",
+			"RAFTBUS_CONNECTION_STRING (and RAFTBUS_CA_FILE) name another. In a node's own\n" +
+			"environment, with RAFTBUS_DATA and RAFTBUS_KEY, they reach that node.",
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -91,10 +89,7 @@ func addGroup(root *cobra.Command, id, title string, commands ...*cobra.Command)
 }
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// The first signal asks the command to finish. A second one ends the process.
-	context.AfterFunc(ctx, stop)
-
+	ctx := untilSignal()
 	root := newRootCommand()
 	var began bool
 	prepare(root, &began)

@@ -25,10 +25,10 @@ func (v *invocation) operate(endpoint, node string, out any) error {
 func newNodeCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "node",
-		Short: "Remove a node, move leadership, or recover from a lost majority",
+		Short: "Prepare a node's stop, remove one, move leadership, or recover from a lost majority",
 		Long:  "Change the cluster's members. To add one, start it with `raftbus serve --join`.",
 	}
-	command.AddCommand(newRemoveNodeCommand(), newTransferCommand(), newRecoverCommand())
+	command.AddCommand(newPrepareStopCommand(), newRemoveNodeCommand(), newTransferCommand(), newRecoverCommand())
 	return command
 }
 
@@ -72,7 +72,7 @@ func newTransferCommand() *cobra.Command {
 
 func newRecoverCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "recover --data DIR",
+		Use:   "recover [--data DIR]",
 		Short: "Revive a cluster from one stopped survivor, after losing a majority for good",
 		Long: "Make one stopped node the only voter of its cluster, after a majority has been lost for good.\n" +
 			"It says what may be lost, and asks. Run it on one survivor only: the one with the latest entry.",
@@ -81,6 +81,9 @@ func newRecoverCommand() *cobra.Command {
 	dataDir, consent := addDataFlag(command, "the survivor's data folder `DIR`"), addConsent(command)
 	asJSON := command.Flags().Bool("json", false, "print JSON")
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
+		// Even a recovery that is declined has made working files.
+		handOver := keepOwner(*dataDir)
+		defer func() { err = errors.Join(err, handOver()) }()
 		recovery, err := cluster.PlanRecovery(command.Context(), *dataDir)
 		if err != nil {
 			return err

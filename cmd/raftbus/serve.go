@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -43,8 +42,13 @@ func newServeCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		PreRunE: flagsFromEnvironment,
 		RunE: func(command *cobra.Command, _ []string) error {
+			f.config.Mistakes = misspeltVariables(command)
 			if err := f.complete(); err != nil {
-				return wrongCall{err}
+				// A misspelt variable may be why a setting is missing.
+				return wrongCall{errors.Join(err, f.config.MistakesError())}
+			}
+			if err := f.checkFirstStart(); err != nil {
+				return err
 			}
 			return f.serve(command.Context())
 		},
@@ -91,8 +95,8 @@ func (f *serveFlags) complete() error {
 	config := &f.config
 	config.Cluster.Version = version()
 	var keyErr, logErr, networksErr, proxiesErr, drainErr error
-	config.Key, keyErr = secret("RAFTBUS_KEY")
-	secrets, secretsErr := secret("RAFTBUS_CLUSTER_SECRET")
+	config.Key, keyErr = secret(keyVariable)
+	secrets, secretsErr := secret(clusterSecretVariable)
 	config.Logger, logErr = newLogger(f.logFormat, f.logLevel)
 	config.Transport.AllowedNetworks, networksErr = parseNetworks("--allow-network", f.networks)
 	config.Transport.TrustedProxies, proxiesErr = parseNetworks("--trusted-proxy", f.proxies)
@@ -106,9 +110,24 @@ func (f *serveFlags) complete() error {
 	return config.Validate()
 }
 
+// checkFirstStart finds what is wrong with starting on an empty folder, before anything is written there.
+func (f *serveFlags) checkFirstStart() error {
+	member := f.config.Cluster
+	if isDataFolder(member.DataDir) {
+		return nil
+	}
+	// With --join, only the other nodes can tell whether the cluster is new.
+	if objection := f.config.ObjectionToForming(); objection != nil && len(member.Join) == 0 {
+		return wrongCall{objection}
+	}
+	return checkNotOneLevelOff(member.DataDir)
+}
+
 func (f *serveFlags) serve(ctx context.Context) error {
 	// Libraries that use package log then follow --log-format too.
 	slog.SetDefault(f.config.Logger)
+	abortOnCrash()
+	outlastTerminal(f.config.Logger)
 	go paceCollector(ctx, f.config.MemoryLimit)
 	var orphaned <-chan struct{}
 	if f.supervised {
@@ -120,6 +139,9 @@ func (f *serveFlags) serve(ctx context.Context) error {
 		if failure == nil {
 			return nil
 		}
+		if errors.Is(failure, cluster.ErrConfig) || errors.Is(failure, node.ErrUnsafe) {
+			return wrongCall{failure}
+		}
 		if err := repairer.Repair(ctx, f.config.Cluster, failure); err != nil {
 			return err
 		}
@@ -129,9 +151,7 @@ func (f *serveFlags) serve(ctx context.Context) error {
 // runNode returns nil once the node has been asked to stop, and has.
 func (f *serveFlags) runNode(ctx context.Context, orphaned <-chan struct{}) error {
 	n, err := node.Start(f.config)
-	if errors.Is(err, cluster.ErrConfig) {
-		return wrongCall{err}
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	select {
@@ -142,21 +162,6 @@ func (f *serveFlags) runNode(ctx context.Context, orphaned <-chan struct{}) erro
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), f.drainTimeout)
 	defer cancel()
 	return n.Shutdown(drain)
-}
-
-func newLogger(format, levelName string) (*slog.Logger, error) {
-	var level slog.Level
-	if level.UnmarshalText([]byte(levelName)) != nil {
-		return nil, fmt.Errorf("--log-level %q: use debug, info, warn or error", levelName)
-	}
-	options := &slog.HandlerOptions{Level: level}
-	switch format {
-	case "text":
-		return slog.New(slog.NewTextHandler(os.Stderr, options)), nil
-	case "json":
-		return slog.New(slog.NewJSONHandler(os.Stderr, options)), nil
-	}
-	return nil, fmt.Errorf("--log-format %q: use text or json", format)
 }
 
 // parseNetworks takes a single address as a network of one.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -48,6 +49,9 @@ func printStatus(status api.Status) error {
 	summary = append(summary, advice(status)...)
 	if status.Problem != "" {
 		summary = append(summary, []string{"Problem", status.Problem})
+	}
+	for _, warning := range status.UnsafeSettings {
+		summary = append(summary, []string{"UNSAFE SETTING", strings.Join(warning.Nodes, ", ") + ": " + warning.Problem})
 	}
 	for _, node := range status.Nodes {
 		if node.StateMismatch != "" {
@@ -128,6 +132,7 @@ func newHealthCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 	}
 	flags := addClientFlags(command)
+	flags.onlyHealth = true
 	command.Flags().BoolVar(&live, "live", false, "ask only whether the process works")
 	command.Flags().BoolVar(&ready, "ready", false, "ask whether the node is a caught-up member, in any role")
 	command.MarkFlagsMutuallyExclusive("live", "ready")

@@ -42,6 +42,8 @@ for (const scheme of ["http", "https"]) {
     const page = await open(t, { scheme });
     await signIn(page, "not the key");
     await see(page, "The key or its name is wrong.");
+    await signIn(page, "anything", `SharedAccessKeyName=${rootRule};SharedAccessKey=${cluster.key}`);
+    await press(page, "Sign out");
     await signIn(page, ` Endpoint=sb://localhost;SharedAccessKeyName=${rootRule};SharedAccessKey=${cluster.key};UseDevelopmentEmulator=true `, "ignored");
     await see(page.getByLabel("Node n3"), "Healthy");
     await page.reload();

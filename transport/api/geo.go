@@ -2,6 +2,7 @@ package api
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -40,7 +41,7 @@ type FenceResult = cluster.FenceResult
 // OpenOnStandby reports whether a replica or a fenced node answers requests for a path.
 func OpenOnStandby(path string) bool {
 	endpoint, _, _ := strings.Cut(strings.TrimPrefix(path, Prefix), "/")
-	return endpoint == "status" || endpoint == "geo" || endpoint == "ca" || endpoint == "whoami" || endpoint == "backup"
+	return slices.Contains([]string{"status", "geo", "ca", "whoami", "backup", "prepare-stop"}, endpoint)
 }
 
 // ParseMaxLag reads "none", "0" or a duration.

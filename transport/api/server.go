@@ -19,6 +19,10 @@ type Node struct {
 	CertificatePEM func() []byte
 	// ClientAddresses are those that this node listens on.
 	ClientAddresses []string
+	// UnsafeSettings describes what an operator should correct on this node.
+	UnsafeSettings func() []string
+	// Draining reports whether this node has begun to shut down.
+	Draining func() bool
 }
 
 type server struct {
@@ -33,7 +37,8 @@ type endpoint func(caller *broker.Client, r *http.Request) (any, error)
 // NewHandler returns the handler for every path that starts with Prefix.
 func NewHandler(node Node) http.Handler {
 	s := &server{Node: node, mux: http.NewServeMux()}
-	s.handle(http.MethodGet, "status", s.status)
+	s.handleStatus()
+	s.handleStops()
 	s.handleNamespace()
 	s.handleRegions()
 	s.handleOperations()
@@ -69,14 +74,6 @@ func (s *server) handle(method, pattern string, serve endpoint) {
 			writeError(w, err)
 		}
 	})
-}
-
-// status is open to any right, since a client that cannot send wants to know why.
-func (s *server) status(caller *broker.Client, r *http.Request) (any, error) {
-	if err := caller.Credentials.CheckLocally(fsm.Path{}, fsm.AllRights); err != nil {
-		return nil, err
-	}
-	return s.Cluster.Status(r.Context()), nil
 }
 
 func (s *server) authority(w http.ResponseWriter, _ *http.Request) {

@@ -20,7 +20,17 @@ type ErrorBody struct {
 }
 
 // Status is the answer to GET /$api/status: the cluster as one node sees it.
-type Status = cluster.Status
+type Status struct {
+	cluster.Status
+	// UnsafeSettings are those of every node that answered.
+	UnsafeSettings []UnsafeSetting `json:"unsafeSettings,omitempty"`
+}
+
+// UnsafeSetting is something that an operator should correct, and the nodes that report it.
+type UnsafeSetting struct {
+	Problem string   `json:"problem"`
+	Nodes   []string `json:"nodes"`
+}
 
 // Authority is the answer to GET /$api/ca, which needs no key.
 type Authority struct {

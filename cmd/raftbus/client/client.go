@@ -39,6 +39,8 @@ type Config struct {
 	ConnectionString string
 	// CAFile holds PEM certificates to trust instead of the system's.
 	CAFile string
+	// CA is the same in place of a file. With it, ServerName is the name to ask for and expect, in place of the endpoint's host.
+	CA, ServerName string
 	// Node is a host:port to dial instead of the endpoint. Its certificate is still checked
 	// against the endpoint's host.
 	Node string
@@ -65,8 +67,8 @@ func New(config Config) (*Client, error) {
 		return nil, fmt.Errorf("node address %q is not host:port", c.Node)
 	}
 	if !parsed.Plain {
-		c.TLS = &tls.Config{ServerName: parsed.Host, MinVersion: tls.VersionTLS12}
-		if c.TLS.RootCAs, err = readRoots(config.CAFile); err != nil {
+		c.TLS = &tls.Config{ServerName: cmp.Or(config.ServerName, parsed.Host), MinVersion: tls.VersionTLS12}
+		if c.TLS.RootCAs, err = config.roots(); err != nil {
 			return nil, err
 		}
 	}
@@ -88,18 +90,20 @@ func (c *Client) At(node string) *Client {
 	return &other
 }
 
-// readRoots returns nil, which stands for the system's roots, when there is no file.
-func readRoots(file string) (*x509.CertPool, error) {
-	if file == "" {
+// roots returns nil, which stands for the system's roots, when no CA is given.
+func (c Config) roots() (roots *x509.CertPool, err error) {
+	pem, source := []byte(c.CA), "the node's CA"
+	if c.CAFile != "" {
+		source = "the CA file " + c.CAFile
+		if pem, err = textfile.Read(c.CAFile); err != nil {
+			return nil, fmt.Errorf("reading the CA file: %w", err)
+		}
+	} else if c.CA == "" {
 		return nil, nil
 	}
-	pem, err := textfile.Read(file)
-	if err != nil {
-		return nil, fmt.Errorf("reading the CA file: %w", err)
-	}
-	roots := x509.NewCertPool()
+	roots = x509.NewCertPool()
 	if !roots.AppendCertsFromPEM(pem) {
-		return nil, fmt.Errorf("the CA file %s holds no PEM certificate", file)
+		return nil, fmt.Errorf("%s holds no PEM certificate", source)
 	}
 	return roots, nil
 }

@@ -20,6 +20,14 @@ const (
 	portCount = 6000
 )
 
+const layoutName = "dev.json"
+
+// Owns reports whether a folder holds a whole development cluster, and not the data of one node.
+func Owns(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, layoutName))
+	return err == nil
+}
+
 // layout is what a data folder remembers, so that its nodes find each other again.
 type layout struct {
 	Secret string      `json:"secret"`
@@ -38,7 +46,7 @@ func loadLayout(dir string, perRegion int, geo bool) (layout, error) {
 	if geo {
 		regionCount = len(regions)
 	}
-	path := filepath.Join(dir, "dev.json")
+	path := filepath.Join(dir, layoutName)
 	var l layout
 	switch text, err := os.ReadFile(path); {
 	case errors.Is(err, fs.ErrNotExist):

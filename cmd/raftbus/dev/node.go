@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"raftbus/cmd/raftbus/child"
@@ -79,9 +80,14 @@ func (c *cluster) supervise(ctx context.Context, n *node) error {
 	}
 }
 
+// wasKilled is false after a crash, which ends with SIGABRT.
 func wasKilled(err error) bool {
 	exit, ok := errors.AsType[*exec.ExitError](err)
-	return ok && !exit.Exited()
+	if !ok {
+		return false
+	}
+	status := exit.Sys().(syscall.WaitStatus)
+	return status.Signaled() && status.Signal() != syscall.SIGABRT
 }
 
 // runOnce returns how the process ended.

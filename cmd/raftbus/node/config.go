@@ -38,6 +38,10 @@ type Config struct {
 	MemoryLimit memory.Limit
 	// FinalizeUpgrade has the node finalize an upgrade before it serves. It is for a cluster whose nodes all start from one program.
 	FinalizeUpgrade bool
+	// Mistakes describe settings that were probably misspelt. The node founds no cluster with one.
+	Mistakes []string
+	// PublicKeyIntended allows a weak Key off loopback, as the emulator has.
+	PublicKeyIntended bool
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger
 }

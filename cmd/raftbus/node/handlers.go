@@ -40,9 +40,12 @@ func (n *Node) handlers(metrics prometheus.Gatherer) transport.Handlers {
 			}
 		},
 		ServiceBus: n.whileInOffice(n.forClients(rest.New(n.broker, atom.New(n.broker)))),
-		API:        n.byRole(api.NewHandler(api.Node{Broker: n.broker, Cluster: n.cluster, CertificatePEM: n.authorityPEM, ClientAddresses: n.Addrs()})),
-		Console:    console.Handler(),
-		Incoming:   n.amqp.Incoming(),
+		API: n.byRole(api.NewHandler(api.Node{
+			Broker: n.broker, Cluster: n.cluster, CertificatePEM: n.authorityPEM, ClientAddresses: n.Addrs(),
+			UnsafeSettings: n.unsafeSettings, Draining: n.door.Draining,
+		})),
+		Console:  console.Handler(),
+		Incoming: n.amqp.Incoming(),
 
 		Metrics: promhttp.HandlerFor(metrics, promhttp.HandlerOpts{
 			MaxRequestsInFlight: maxScrapes,

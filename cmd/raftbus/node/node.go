@@ -16,6 +16,7 @@ import (
 
 	"raftbus/broker"
 	"raftbus/cluster"
+	"raftbus/cmd/raftbus/contact"
 	"raftbus/transport"
 	"raftbus/transport/servicebus"
 )
@@ -81,10 +82,11 @@ func Start(config Config) (*Node, error) {
 	}
 	n.broker = broker.New(brokerGroup{n.cluster}, broker.Options{Logger: n.log, ClusterSecrets: config.Cluster.Secrets, MemoryLimit: config.MemoryLimit})
 	n.amqp = servicebus.NewServer(n.broker, n.log)
-	registry.MustRegister(n.door.Collector(), memoryRefusals(n.broker))
+	registry.MustRegister(n.door.Collector(), memoryRefusals(n.broker), n.unsafeSettingsGauge())
 
 	n.cluster.OnRemoval(n.dismissClients)
 	n.life, n.end = context.WithCancelCause(context.Background())
+	n.publishContact()
 	n.door.Serve(n.handlers(n.withEntities(registry)))
 	n.log.Info("listening", "node", n.cluster.Name(), "addresses", n.Addrs(), "version", config.Cluster.Version, "memory_limit", int64(config.MemoryLimit))
 
@@ -94,6 +96,7 @@ func Start(config Config) (*Node, error) {
 		}
 		n.keepKeysOnDisk(n.life)
 	})
+	n.background.Go(func() { n.reportUnsafeSettings(n.life) })
 	n.background.Go(func() { n.watchRole(n.life) })
 	n.background.Go(func() {
 		select {
@@ -138,6 +141,7 @@ func (n *Node) Shutdown(ctx context.Context) error {
 	n.amqp.Shutdown(goodbye)
 	closing.Wait()
 	n.broker.Flush(goodbye)
+	contact.Remove(n.config.Cluster.DataDir)
 	return errors.Join(failure, n.cluster.Close())
 }
 

@@ -62,6 +62,9 @@ func (n *Node) finalizeUpgrade(ctx context.Context) {
 }
 
 func (n *Node) tryToPrepare(ctx context.Context, entitiesFile []byte) error {
+	if err := n.checkSafeToInitialize(ctx); err != nil {
+		return err
+	}
 	tier, _ := n.config.tier()
 	if err := n.broker.Initialize(ctx, tier, n.config.Key); err != nil {
 		return err
@@ -83,6 +86,7 @@ func (n *Node) loadAuthority(ctx context.Context, generate func() ([]byte, error
 	authority, err := transport.ParseAuthority(stored)
 	if err == nil {
 		n.certificates.SetAuthority(authority)
+		n.publishContact()
 	}
 	return err
 }

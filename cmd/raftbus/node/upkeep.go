@@ -2,8 +2,10 @@ package node
 
 import (
 	"context"
+	"strings"
 	"time"
 
+	"raftbus/cmd/raftbus/contact"
 	"raftbus/fsm"
 )
 
@@ -23,6 +25,18 @@ func (n *Node) keepKeysOnDisk(ctx context.Context) {
 		case <-ticks.C:
 		case <-ctx.Done():
 		}
+	}
+}
+
+// publishContact tells commands on this machine how to reach the node. A node whose disk is full serves without that.
+func (n *Node) publishContact() {
+	details := contact.Details{Address: n.door.LocalAddr(), Host: "localhost", ServerName: n.certificates.NameFromAuthority(), CA: string(n.authorityPEM())}
+	// Commands print connection strings with this host.
+	if names := n.config.Transport.HostNames; len(names) > 0 && !strings.HasPrefix(names[0], "*") {
+		details.Host = names[0]
+	}
+	if err := contact.Write(n.config.Cluster.DataDir, details); err != nil {
+		n.log.Warn("commands on this machine will need a connection string to reach this node", "error", err)
 	}
 }
 

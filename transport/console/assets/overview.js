@@ -45,6 +45,7 @@ export function overviewPage(_query, open) {
   const summary = span("muted");
   const trouble = div("slot");
   const upgrade = div("slot");
+  const unsafe = div("slot");
   const nodes = div("nodes");
   const events = h("ol", { class: "events" });
   function draw() {
@@ -53,6 +54,7 @@ export function overviewPage(_query, open) {
     if (!status) return;
     patch(upgrade, status.unfinalized && div("notice warn",
       "The upgrade is not finalized, so new features are off. Once every node runs the new release, run ", h("code", {}, "raftbus upgrade finalize"), "."));
+    patch(unsafe, ...(status.unsafeSettings ?? []).map((setting) => div("notice warn", `Unsafe setting on ${setting.nodes.join(", ")}: ${setting.problem}`)));
     const tolerance = status.failureTolerance ? `Can lose ${plural(status.failureTolerance, "node")}` : "Cannot lose a node";
     patch(summary, `${tolerance} · Term ${status.term} · Seen from ${status.node}`);
     patch(nodes, status.nodes.map(nodeCard));
@@ -61,5 +63,5 @@ export function overviewPage(_query, open) {
   cluster.addEventListener("change", draw, { signal: open });
   draw();
   const log = card("Cluster events", events, span("muted", "Since this page was opened"));
-  return [heading("Overview", summary), trouble, upgrade, nodes, managesNamespace() ? namespace(open, log) : log];
+  return [heading("Overview", summary), trouble, unsafe, upgrade, nodes, managesNamespace() ? namespace(open, log) : log];
 }

@@ -12,10 +12,13 @@ export function signInPage(notice, done) {
   const key = input({ type: "password", required: true, autocomplete: "current-password" });
 
   async function submit() {
-    const typed = key.value.trim();
-    const [, entity = "", rule] = /^(?:(.*)\/)?(.*)$/.exec(name.value.trim()) ?? [];
+    // A name is sent to the node, so a connection string that was pasted there must not pass for one.
+    const typed = (part(name.value, "SharedAccessKey") ? name : key).value.trim();
+    const [, entity = "", named] = /^(?:([^=;]*)\/)?([^=;/]*)$/.exec(name.value.trim()) ?? [];
+    const rule = part(typed, "SharedAccessKeyName") ?? named;
+    if (!rule) throw new Error("That is not the name of a key.");
     try {
-      await signIn(part(typed, "SharedAccessKeyName") ?? rule, part(typed, "SharedAccessKey") || typed, part(typed, "EntityPath") ?? entity);
+      await signIn(rule, part(typed, "SharedAccessKey") || typed, part(typed, "EntityPath") ?? entity);
     } catch (error) {
       throw error instanceof Refusal && error.message.startsWith("InvalidSignature") ? new Error("The key or its name is wrong.") : error;
     }

@@ -33,7 +33,7 @@
  * @typedef {{name: string, role: string, region: string, address: string, version: string, voter: boolean,
  *   reachable: boolean, healthy: boolean, appliedIndex: number, lag: number}} Member
  * @typedef {{clusterId: string, node: string, leader: string, term: number, failureTolerance: number,
- *   unfinalized: boolean, problem?: string, nodes: Member[]}} Status
+ *   unfinalized: boolean, problem?: string, unsafeSettings?: {problem: string, nodes: string[]}[], nodes: Member[]}} Status
  *
  * @typedef {object} Answers What each endpoint answers to GET.
  * @property {{rights: string[], defaults: Record<Kind, Settings>, settings: Record<Kind, SettingInfo[]>}} whoami

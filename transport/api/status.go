@@ -1,0 +1,52 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"raftbus/broker"
+	"raftbus/cluster"
+	"raftbus/fsm"
+)
+
+const askUnsafeSettings = "unsafe-settings"
+
+func (s *server) handleStatus() {
+	s.handle(http.MethodGet, "status", s.status)
+	s.Cluster.Answer(askUnsafeSettings, func() any { return s.UnsafeSettings() })
+}
+
+// status is open to any right, since a client that cannot send wants to know why. Only a caller
+// with Manage learns of unsafe settings, which tell how to get more rights.
+func (s *server) status(caller *broker.Client, r *http.Request) (any, error) {
+	if err := caller.Credentials.CheckLocally(fsm.Path{}, fsm.AllRights); err != nil {
+		return nil, err
+	}
+	var status Status
+	var asking sync.WaitGroup
+	if caller.Credentials.CheckLocally(fsm.Path{}, fsm.ManageRight) == nil {
+		asking.Go(func() { status.UnsafeSettings = s.gatherUnsafeSettings(r.Context()) })
+	}
+	status.Status = s.Cluster.Status(r.Context())
+	asking.Wait()
+	return status, nil
+}
+
+func (s *server) gatherUnsafeSettings(ctx context.Context) (settings []UnsafeSetting) {
+	// The rest of the status waits at least this long for a silent node.
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	for _, answer := range cluster.AskAll[[]string](ctx, s.Cluster, askUnsafeSettings) {
+		for _, problem := range answer.Value {
+			if at := slices.IndexFunc(settings, func(known UnsafeSetting) bool { return known.Problem == problem }); at >= 0 {
+				settings[at].Nodes = append(settings[at].Nodes, answer.Node)
+			} else {
+				settings = append(settings, UnsafeSetting{Problem: problem, Nodes: []string{answer.Node}})
+			}
+		}
+	}
+	return settings
+}
