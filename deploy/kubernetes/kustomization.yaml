@@ -9,4 +9,5 @@ images:
   # No image is published. Build deploy/Dockerfile, push it, and name it here.
   - name: raftbus
     newName: raftbus
-    newTag: latest
+    # A version, and never a tag that moves: a pod that is rescheduled must not change release.
+    newTag: 1.2.3

@@ -19,7 +19,8 @@ spec:
       # The services' variables would start with RAFTBUS_, as settings do.
       enableServiceLinks: false
       automountServiceAccountToken: false
-      terminationGracePeriodSeconds: 30
+      # How long preStop may wait for a pod that is down. A stop that need not wait takes seconds.
+      terminationGracePeriodSeconds: 86400
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -72,19 +73,23 @@ spec:
             httpGet: {path: /health/live, port: metrics}
             periodSeconds: 2
             failureThreshold: 900
+            terminationGracePeriodSeconds: 30
           livenessProbe:
             httpGet: {path: /health/live, port: metrics}
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 6
+            terminationGracePeriodSeconds: 30
           readinessProbe:
             httpGet: {path: /health/ready, port: metrics}
             periodSeconds: 2
             timeoutSeconds: 2
             failureThreshold: 2
           lifecycle:
-            # Time for the service to stop sending new clients here.
-            preStop: {sleep: {seconds: 3}}
+            # A rollout ignores the disruption budget, and deletes a pod even while another is down.
+            # The 3 s are for the service to stop sending new clients here.
+            preStop:
+              exec: {command: [/raftbus, node, prepare-stop, --at-least=3s, --unless-all]}
           resources:
             requests: {cpu: "1", memory: 2Gi}
             # The node finds this limit by itself, and refuses sends before it is reached.

@@ -145,6 +145,13 @@ groups:
           summary: '{{ $labels.job }} refuses requests for lack of memory'
           description: Receiving, purging and deleting still work. raftbus_entity_memory_bytes shows what takes the memory.
 
+      - alert: RaftbusUnsafeSetting
+        expr: max by (job) (raftbus_unsafe_settings) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.job }} runs with a weak root key or a misspelt variable'
+          description: raftbus status and the nodes' logs say which, and what to do.
+
       - alert: RaftbusCertificateExpiring
         expr: raftbus_certificate_expiry_timestamp_seconds - time() < 14 * 86400
         labels: {severity: warning}

@@ -292,6 +292,21 @@ tests:
               summary: 'bus refuses requests for lack of memory'
               description: Receiving, purging and deleting still work. raftbus_entity_memory_bytes shows what takes the memory.
 
+  - name: one node with an unsafe setting, until it is corrected
+    interval: 1m
+    input_series:
+      - {series: 'raftbus_unsafe_settings{job="bus", instance="n1"}', values: 2x4 0x5}
+      - {series: 'raftbus_unsafe_settings{job="bus", instance="n2"}', values: 0x10}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: RaftbusUnsafeSetting
+        exp_alerts:
+          - exp_labels: {job: bus, severity: critical}
+            exp_annotations:
+              summary: 'bus runs with a weak root key or a misspelt variable'
+              description: raftbus status and the nodes' logs say which, and what to do.
+      - {eval_time: 6m, alertname: RaftbusUnsafeSetting, exp_alerts: []}
+
   - name: a certificate with 14 days and 10 minutes left
     interval: 1m
     input_series:

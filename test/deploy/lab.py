@@ -173,6 +173,10 @@ class Container:
         argv = self.image.entrypoint + (args or self.image.command)
         self.process = self.lab.spawn(self.name, *self.enter, *argv, host=host, env=self.env)
 
+    def launch(self, name, *argv):
+        """Starts another process in the container, and does not wait for it."""
+        return self.lab.spawn(name, *self.enter, *argv, host=self.host, env=self.env)
+
     def execute(self, *argv):
         return run("ip", "netns", "exec", self.host, *self.enter, *argv, env=self.env)
 

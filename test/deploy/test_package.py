@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 
 from lab import DEPLOY, PATIENCE, ROOT, eventually, run
 
@@ -42,7 +43,7 @@ def test_installed_it_runs_dev_and_its_service(lab):
     unit = dict(re.findall(r"^(\w+)=(.*)$", shell(f"cat {UNIT}").stdout, re.M))
     service = f"""
         install -d -o {unit["User"]} -m {unit["StateDirectoryMode"]} /var/lib/{unit["StateDirectory"]}
-        set -a; . {unit["EnvironmentFile"]}
+        set -a; {unit["Environment"]}; . {unit["EnvironmentFile"]}
         exec setpriv --reuid={unit["User"]} --regid={unit["Group"]} --clear-groups \
             --inh-caps=+net_bind_service --ambient-caps=+net_bind_service {unit["ExecStart"]}"""
     unconfigured = shell(service, check=False)
@@ -53,8 +54,19 @@ def test_installed_it_runs_dev_and_its_service(lab):
         echo RAFTBUS_EXPECT=1 >>/etc/raftbus/raftbus.env""")
     node = lab.spawn("service", *enter, service)
     eventually(lambda: shell("raftbus health --node localhost:443"))
-    check = re.search(r"^   (export RAFTBUS_CONNECTION_STRING.*?)```", (ROOT / "docs/deploying.md").read_text(), re.M | re.S)[1]
+    check = re.search(r"^   (set -a; \. /etc/raftbus.*?)```", (ROOT / "docs/deploying.md").read_text(), re.M | re.S)[1]
     assert "healthy" in shell(f"cd {lab.folder}; {check}").stdout
+
+    # A crash must end in a way that Restart=on-failure acts on. The kernel now refuses the node any more memory.
+    assert unit["Restart"] == "on-failure"
+    limits = f"setpriv --reuid={unit['User']} --regid={unit['Group']} --clear-groups prlimit --pid={node.pid}"
+    assert shell(f"{limits} --core --noheadings --output=hard").stdout.strip() == "0"
+    shell(f"{limits} --data=4096")
+    lab.spawn("load", *enter, "set -a; . /etc/raftbus/raftbus.env; exec raftbus bench --size 1000000 --count 200")
+    assert node.wait(PATIENCE) == -signal.SIGABRT and re.search("out of memory|cannot allocate|pthread_create", lab.log("service"))
+
+    node = lab.spawn("service", *enter, service)
+    eventually(lambda: shell("raftbus health --node localhost:443"))
     node.terminate()
     assert node.wait(PATIENCE) == 0
 
