@@ -154,6 +154,34 @@ func TestLongWorkIsAnsweredOnce(t *testing.T) {
 	})
 }
 
+// A node keeps its old state until the new one is whole.
+func TestFullNodeInstallsASnapshot(t *testing.T) {
+	w := start(t, machines{nodes: 3, memory: smallNode.memory, version: fsm.Version2})
+	for _, shape := range []func(greedy.Size) greedy.Shape{greedy.ManySessions, greedy.AbsentReceivers, greedy.DuplicateIDs} {
+		expectRefusal(t, w.run(shape(greedy.Full)), "memory")
+	}
+	behind := w.Followers()[0]
+	// These make every node take a snapshot of the full state, and then make the others drop the log that follows it.
+	bodies := w.create(greedy.DueTogether(func(most int) int { return most * 3 / 5 }))
+	outrun := func(n *harness.Node, index float64) {
+		harness.Eventually(t, n.Name+" to drop its log", func() error {
+			w.load(bodies)
+			if first := n.Metric("raftbus_log_first_index"); first <= index {
+				return fmt.Errorf("it starts at %.0f", first)
+			}
+			return nil
+		})
+	}
+	outrun(behind, behind.Metric("raftbus_applied_index"))
+	behind.Kill()
+	outrun(w.Leader(), w.Leader().Metric("raftbus_applied_index"))
+	behind.Restart()
+	if behind.Metric("raftbus_snapshot_installs_total") == 0 {
+		t.Error("the node caught up without a snapshot")
+	}
+	w.beside(func() {})
+}
+
 // Under an rlimit, memory that the heap has once used never comes back to the rest of the process.
 func TestLargeBodiesAfterAFullHeap(t *testing.T) {
 	m := smallNode
