@@ -24,8 +24,8 @@ var plants = []plant{
 		expose: powerCutAfterWriteBack, invariant: "I1",
 	},
 	{
-		name: "ack-before-commit", file: "broker/sender.go", sound: "\t\tb.cluster.Stream().SubmitBulk(command, b.reply(finished))\n",
-		broken: "if !numbered { go finished(nil, nil); finished = func(any, error) {} }\nb.cluster.Stream().SubmitBulk(command, b.reply(finished))\n",
+		name: "ack-before-commit", file: "broker/sender.go", sound: "\t\tb.group.Stream().SubmitBulk(command, b.submitter.reply(finished))\n",
+		broken: "if !numbered { go finished(nil, nil); finished = func(any, error) {} }\nb.group.Stream().SubmitBulk(command, b.submitter.reply(finished))\n",
 		expose: isolateAndKill, invariant: "I1",
 	},
 	{
