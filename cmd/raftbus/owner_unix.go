@@ -28,7 +28,11 @@ func keepOwner(dataDir string) (handOver func() error) {
 	top := firstMissing(dataDir)
 	to := ownerFor(dataDir, top)
 	return func() error {
-		if to.uid == 0 || !isDataFolder(dataDir) {
+		if !isDataFolder(dataDir) {
+			return nil
+		}
+		if to.uid == 0 {
+			fmt.Fprintln(os.Stderr, printable(dataDir+" belongs to root. If the node runs as another user, give it the folder with chown -R."))
 			return nil
 		}
 		if err := to.takeOver(top); err != nil {

@@ -201,3 +201,13 @@ func TestPrepareStopKeepsTheQuorum(t *testing.T) {
 	leaving.Start()
 	expect(t, other.Result(), 0, "may stop")
 }
+
+func TestPrepareStopKeepsAReplicaThatWritesWaitFor(t *testing.T) {
+	t.Parallel()
+	c, primary := loneNode(t, "--region", "east")
+	replica := c.AddNode("--region", "west", "--replica")
+	c.StartAll()
+	expect(t, replica.Run("node", "prepare-stop"), 0, "no quorum counts on it")
+	expect(t, primary.Run("geo", "set", "--max-lag", "0"), 0)
+	replica.Spawn("node", "prepare-stop").WaitOutput("Waiting: 0 of 1 would be left")
+}
