@@ -74,6 +74,42 @@ linters:
             - { pkg: raftbus/cmd, desc: imports point down }
             - { pkg: raftbus/transport, desc: imports point down }
             - { pkg: raftbus/broker, desc: imports point down }
+        # Within cluster, imports point down too: the node, offline, geo and repair, group, consensus and control, the rest.
+        cluster-leaves:
+          files: ["${base-path}/cluster/datadir/**", "${base-path}/cluster/host/**", "${base-path}/cluster/member/**", "${base-path}/cluster/wait/**"]
+          list-mode: lax
+          allow: [raftbus/cluster/logstore, raftbus/cluster/member]
+          deny:
+            - { pkg: raftbus/cluster, desc: a leaf knows no part of a node }
+        cluster-calls:
+          files: ["${base-path}/cluster/consensus/**", "${base-path}/cluster/control/**"]
+          list-mode: lax
+          allow: [raftbus/cluster/datadir, raftbus/cluster/host, raftbus/cluster/logstore, raftbus/cluster/member, raftbus/cluster/peer, raftbus/cluster/wait, raftbus/cluster/raftnet]
+          deny:
+            - { pkg: raftbus/cluster, desc: imports point down }
+        cluster-group:
+          files: ["${base-path}/cluster/group/**"]
+          list-mode: lax
+          allow: [raftbus/cluster/datadir, raftbus/cluster/host, raftbus/cluster/logstore, raftbus/cluster/member, raftbus/cluster/peer, raftbus/cluster/wait, raftbus/cluster/consensus, raftbus/cluster/control]
+          deny:
+            - { pkg: raftbus/cluster, desc: "a group knows nothing of regions, repair or the node" }
+        cluster-plugins:
+          files: ["${base-path}/cluster/geo/**", "${base-path}/cluster/repair/**"]
+          list-mode: lax
+          allow: [raftbus/cluster/datadir, raftbus/cluster/host, raftbus/cluster/logstore, raftbus/cluster/member, raftbus/cluster/peer, raftbus/cluster/wait, raftbus/cluster/consensus, raftbus/cluster/control, raftbus/cluster/group]
+          deny:
+            - { pkg: raftbus/cluster, desc: geo and repair know neither each other nor the node }
+        cluster-offline:
+          files: ["${base-path}/cluster/offline/**"]
+          list-mode: lax
+          allow: [raftbus/cluster/datadir, raftbus/cluster/host, raftbus/cluster/logstore, raftbus/cluster/member, raftbus/cluster/peer, raftbus/cluster/wait, raftbus/cluster/consensus, raftbus/cluster/geo, raftbus/cluster/group]
+          deny:
+            - { pkg: raftbus/cluster, desc: offline runs without a node }
+        raft-library:
+          files: ["${base-path}/cluster/*.go", "${base-path}/cluster/control/**", "${base-path}/cluster/geo/**", "${base-path}/cluster/repair/**", "!$test"]
+          deny:
+            - { pkg: github.com/hashicorp/raft, desc: go through cluster/consensus }
+            - { pkg: raftbus/cluster/raftnet, desc: go through cluster/consensus }
         snapshots:
           files: ["${base-path}/snapshots/**"]
           deny:

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"raftbus/cluster/peer"
 	"raftbus/fsm"
 )
 
@@ -25,38 +26,28 @@ func TestACommandThatDoesNotDecodeFailsOnlyItsCaller(t *testing.T) {
 		t.Fatal("the refusal ended the node's stream")
 	}
 
-	// A node of the first release does not check its own commands.
+	// A node of the first release does not check its own commands, and sends the leader this.
+	ended := new(observed)
+	follower.Observe(ended)
+	eventually(t, "the leader to end the stream", func() error {
+		conn, err := follower.port.DialNode(t.Context(), leader.NodeID(), peer.Forward)
+		must(t, err)
+		defer conn.Close()
+		const frameBatch, framePing = 1, 2
+		// The answer to the ping shows that the batch was read, unless the follower's own connection has replaced this one.
+		_ = errors.Join(conn.Send(frameBatch, fsm.AppendBatch(nil, stream.Epoch(), 1<<20, 1, fsm.AppendCommand(nil, malformed))), conn.Send(framePing, []byte{0}))
+		_, _, _ = conn.Receive(nil)
+		if _, count := ended.counts(); count == 0 {
+			return errors.New("it goes on")
+		}
+		return nil
+	})
 	failed := make(chan error, 1)
-	unchecked := pending{encoded: fsm.AppendCommand(nil, malformed), done: func(_ fsm.Result, err error) { failed <- err }}
-	stream.mutex.Lock()
-	stream.lanes.admit(malformed, false, &unchecked)
-	stream.number(unchecked)
-	stream.mutex.Unlock()
+	stream.Submit(&fsm.Noop{}, func(_ fsm.Result, err error) { failed <- err })
 	if err := <-failed; !errors.Is(err, ErrUnavailable) {
 		t.Fatalf("past its own node's check it gave %v", err)
 	}
+	must(t, leader.Err())
 	must(t, follower.send(queue, []string{"second"}))
 	expectContents(queue, []string{"first", "second"}, nodes...)
-}
-
-func TestAFloodForOneEntityDoesNotDelayAnother(t *testing.T) {
-	const flood = 100_000
-	s := newStream(&Cluster{unsent: newSignal()})
-	busy, quiet := fsm.QueueID{Entity: 1}, fsm.QueueID{Entity: 2}
-	s.Submit(&fsm.Attach{Receiver: 1, Queue: busy}, nil)
-	settled, settledBeforeDetach, settledBeforeQuiet := 0, 0, 0
-	for range flood {
-		s.Submit(&fsm.Settle{Queue: busy}, func(fsm.Result, error) { settled++ })
-	}
-	s.Submit(&fsm.Detach{Receiver: 1}, func(fsm.Result, error) { settledBeforeDetach = settled })
-	for range 100 {
-		s.Submit(&fsm.Settle{Queue: quiet}, func(fsm.Result, error) { settledBeforeQuiet = settled })
-	}
-	s.epoch.Store(1)
-	for len(s.numbered) > 0 {
-		must(t, s.complete([]fsm.Outcome{{Epoch: 1, Number: s.applied + 1}}))
-	}
-	if settledBeforeDetach != flood || settledBeforeQuiet > flood/10 || len(s.lanes.open)+len(s.lanes.receivers) != 0 {
-		t.Fatalf("the detach came after %d settlements and the other queue after %d, leaving %+v", settledBeforeDetach, settledBeforeQuiet, s.lanes)
-	}
 }

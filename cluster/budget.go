@@ -8,6 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"raftbus/cluster/group"
+	"raftbus/cluster/member"
+	"raftbus/cluster/wait"
 	"raftbus/fsm"
 )
 
@@ -21,7 +24,9 @@ const (
 
 // budgetKeeper tells the cluster how much state this node can hold, and finds the member that can hold least.
 type budgetKeeper struct {
-	cluster *Cluster
+	group *group.Group
+	// name is this node's.
+	name string
 	// own is this node's budget.
 	own      int64
 	smallest atomic.Pointer[fsm.MemoryBudget]
@@ -31,26 +36,22 @@ type budgetKeeper struct {
 	absentSince map[string]time.Time
 }
 
-func newBudgetKeeper(c *Cluster) *budgetKeeper {
-	return &budgetKeeper{cluster: c, own: c.config.MemoryLimit.Shares().State}
-}
-
-// MemoryBudget is what the state may take on the member that has least memory for it, replicas included.
-func (c *Cluster) MemoryBudget() fsm.MemoryBudget {
-	if smallest := c.budgets.smallest.Load(); smallest != nil {
+// current is what the state may take on the member that has least memory for it, replicas included.
+func (k *budgetKeeper) current() fsm.MemoryBudget {
+	if smallest := k.smallest.Load(); smallest != nil {
 		return *smallest
 	}
-	return fsm.MemoryBudget{Bytes: c.budgets.own, Node: c.Name()}
+	return fsm.MemoryBudget{Bytes: k.own, Node: k.name}
 }
 
 func (k *budgetKeeper) run(ctx context.Context) {
 	for {
-		interval := tick
+		interval := wait.Tick
 		if !k.review() {
 			// Clients may already be sending to a machine that has no budget.
-			interval = tick / 10
+			interval = wait.Tick / 10
 		}
-		if !nextBeat(ctx, interval) {
+		if !wait.Beat(ctx, interval) {
 			return
 		}
 	}
@@ -58,27 +59,26 @@ func (k *budgetKeeper) run(ctx context.Context) {
 
 // review reports whether the cluster knows all that it should.
 func (k *budgetKeeper) review() (settled bool) {
-	c := k.cluster
+	raft := k.group.Raft
 	var stored []byte
 	var leases []fsm.Lease
 	var inForce fsm.MemoryBudget
-	c.View(func(machine *fsm.Machine) {
+	k.group.View(func(machine *fsm.Machine) {
 		stored, leases, inForce = machine.ClusterValue(budgetsKey), machine.Leases(), machine.MemoryBudget()
 	})
-	members := c.members()
+	members := raft.Members()
 	listed, _ := url.ParseQuery(string(stored)) // An entry that cannot be read is written anew by its node.
 	ownText := strconv.FormatInt(k.own, 10)
-	reported := listed.Get(c.NodeID()) == ownText
-	listed.Set(c.NodeID(), ownText)
+	reported := listed.Get(raft.ID) == ownText
+	listed.Set(raft.ID, ownText)
 	smallest, found := k.leastOf(listed, members, leases, time.Now())
 	if found {
 		k.smallest.Store(&smallest)
 	}
-	_, isMember := findMember(members, c.NodeID())
 	switch {
-	case !isMember || !c.standing.hasRegistered():
+	case !members.Has(raft.ID) || !k.group.Readiness.HasRegistered():
 		return false
-	case found && inForce != smallest && c.MachineVersion() >= fsm.Version2 && c.Role() == RoleLeader:
+	case found && inForce != smallest && k.group.MachineVersion() >= fsm.Version2 && raft.Leads():
 		k.submit((*fsm.SetMemoryBudget)(&smallest))
 		return false
 	case !reported:
@@ -94,7 +94,7 @@ func (k *budgetKeeper) review() (settled bool) {
 }
 
 // leastOf passes over members that have listed no budget, as those of the first release never do.
-func (k *budgetKeeper) leastOf(listed url.Values, members []member, leases []fsm.Lease, now time.Time) (least fsm.MemoryBudget, found bool) {
+func (k *budgetKeeper) leastOf(listed url.Values, members member.List, leases []fsm.Lease, now time.Time) (least fsm.MemoryBudget, found bool) {
 	absentSince := map[string]time.Time{}
 	for _, node := range members {
 		if !slices.ContainsFunc(leases, func(lease fsm.Lease) bool { return lease.Node == node.ID }) {
@@ -117,7 +117,7 @@ func (k *budgetKeeper) leastOf(listed url.Values, members []member, leases []fsm
 
 func (k *budgetKeeper) submit(command fsm.Command) {
 	if k.submitting.CompareAndSwap(false, true) {
-		k.cluster.Stream().Submit(command, func(fsm.Result, error) { k.submitting.Store(false) })
+		k.group.Stream().Submit(command, func(fsm.Result, error) { k.submitting.Store(false) })
 	}
 }
 
@@ -131,9 +131,9 @@ type MemoryStatus struct {
 }
 
 func (k *budgetKeeper) status() MemoryStatus {
-	budget := k.cluster.MemoryBudget()
+	budget := k.current()
 	var status MemoryStatus
-	k.cluster.View(func(machine *fsm.Machine) {
+	k.group.View(func(machine *fsm.Machine) {
 		status.StateBytes = machine.MemoryBytes()
 		if inForce := machine.MemoryBudget(); inForce.Bytes > 0 {
 			budget = inForce

@@ -5,12 +5,13 @@ import (
 	"testing"
 	"time"
 
+	"raftbus/cluster/member"
 	"raftbus/fsm"
 )
 
 func TestSmallestBudgetOutlastsARestartAndNotALongAbsence(t *testing.T) {
 	listed := url.Values{"a": {"300"}, "b": {"100"}, "c": {"200"}, "removed": {"1"}}
-	members := []member{{ID: "a", Name: "n1"}, {ID: "b", Name: "n2"}, {ID: "c", Name: "replica", Replica: true}, {ID: "silent", Name: "n4"}}
+	members := member.List{{ID: "a", Name: "n1"}, {ID: "b", Name: "n2"}, {ID: "c", Name: "replica", Replica: true}, {ID: "silent", Name: "n4"}}
 	all := []fsm.Lease{{Node: "a"}, {Node: "c"}, {Node: "silent"}, {Node: "b"}}
 	withoutB := all[:3]
 	var keeper budgetKeeper

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"raftbus/cluster/group"
 	"raftbus/fsm"
 )
 
@@ -24,7 +25,7 @@ func TestBusyLeaderIsNotTakenForALostMajority(t *testing.T) {
 		}
 		waitFor(t, "the leader to say that it is busy", func() bool { return errors.Is(leader.Serving(), ErrBusy) })
 		// The leader has no room left for another entry, so the follower's command waits though the follower is idle.
-		for range entriesInFlight {
+		for range group.EntriesInFlight {
 			leader.Stream().Submit(&fsm.Noop{}, nil)
 		}
 		if err := followers[0].Barrier(t.Context()); !errors.Is(err, ErrBusy) || !errors.Is(err, ErrUnavailable) {
@@ -44,15 +45,15 @@ func TestCatchUpWritesNothingAndNeedsEveryVoter(t *testing.T) {
 	nodes := launch(t, 3)
 	leader, followers := roles(nodes)
 	leader.createQueue()
-	acknowledged := leader.applied.Load()
+	acknowledged := leader.group.Applied()
 	waitFor(t, "a follower to catch up", func() bool { return followers[0].CatchUp(t.Context()) })
-	if applied := followers[0].applied.Load(); applied < acknowledged {
+	if applied := followers[0].group.Applied(); applied < acknowledged {
 		t.Fatalf("the follower is at %d, and %d was acknowledged", applied, acknowledged)
 	}
 	waitFor(t, "a catch-up that leaves the log as it is", func() bool {
-		_, before := leader.log.Bounds()
+		_, before := leader.raft.Log.Bounds()
 		caughtUp := followers[0].CatchUp(t.Context())
-		_, after := leader.log.Bounds()
+		_, after := leader.raft.Log.Bounds()
 		return caughtUp && after == before
 	})
 	followers[1].halt()

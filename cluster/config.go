@@ -6,14 +6,14 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
-	"regexp"
 	"strconv"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"raftbus/cluster/datadir"
+	"raftbus/cluster/member"
 	"raftbus/cluster/memory"
 )
 
@@ -73,11 +73,6 @@ type Config struct {
 	diskUsage func(path string) (vfs.DiskUsage, error)
 }
 
-// ErrConfig is wrapped by every error that a different Config would cure without touching the data folder.
-var ErrConfig = errors.New("invalid cluster settings")
-
-var labelPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
-
 // Validate reports what Open would refuse in the settings themselves.
 func (c Config) Validate() error {
 	_, err := c.withDefaults()
@@ -103,14 +98,12 @@ func (c Config) withDefaults() (Config, error) {
 }
 
 func (c Config) checkValues() error {
-	const labelRule = "use up to 63 letters, digits, dots, hyphens and underscores, starting with a letter or digit"
+	if err := c.folder().Check(); err != nil {
+		return err
+	}
 	switch {
-	case c.DataDir == "":
-		return errors.New("--data is required")
-	case c.Name != "" && !labelPattern.MatchString(c.Name):
-		return fmt.Errorf("--name %q: %s", c.Name, labelRule)
-	case c.Region != "" && !labelPattern.MatchString(c.Region):
-		return fmt.Errorf("--region %q: %s", c.Region, labelRule)
+	case c.Region != "" && !member.IsLabel(c.Region):
+		return fmt.Errorf("--region %q: %s", c.Region, member.LabelRule)
 	case c.Expect == 0:
 		return fmt.Errorf("--cluster-listen %s is not loopback: give --join to be part of a cluster, or --expect 1 to run alone", c.Listen)
 	case c.Expect < 0:
@@ -119,8 +112,6 @@ func (c Config) checkValues() error {
 		return errors.New("--replica needs --join, since a replica never forms a cluster")
 	case c.ElectionTimeout < 20*time.Millisecond || c.ElectionTimeout > time.Minute:
 		return fmt.Errorf("--election-timeout %s: use 20ms to 1m", c.ElectionTimeout)
-	case c.LogStore != "" && c.LogStore != "bolt" && c.LogStore != "wal":
-		return fmt.Errorf("--log-store %q: use bolt or wal", c.LogStore)
 	case c.KeepFreeBytes < 0 || c.KeepFreeBytes > 1<<60:
 		return fmt.Errorf("--keep-free-bytes %d: give a size from 0 up to that of the disk", c.KeepFreeBytes)
 	case c.SnapshotLogBytes < 0 || c.PendingTimeout < 0:
@@ -169,14 +160,6 @@ func isLoopback(address string) bool {
 	return host == "localhost" || net.ParseIP(host).IsLoopback()
 }
 
-// nodeName picks the configured name, the stored one, or the host's.
-func (c Config) nodeName(stored string) (string, error) {
-	if name := cmp.Or(c.Name, stored); name != "" {
-		return name, nil
-	}
-	host, err := os.Hostname()
-	if err != nil || !labelPattern.MatchString(host) {
-		return "", fmt.Errorf("%w: the host name %q cannot name this node: give --name", ErrConfig, host)
-	}
-	return host, nil
+func (c Config) folder() datadir.Settings {
+	return datadir.Settings{Path: c.DataDir, Name: c.Name, LogStore: c.LogStore}
 }

@@ -1,13 +1,12 @@
-// Package cluster replicates the state machine across nodes, and keeps this node a member.
+// Package cluster is one node of a cluster. A Node has the port, the gossip, the identity and the data
+// folder. It forms or joins a cluster, keeps its own membership right, watches its disk and memory,
+// and hosts the Raft group that replicates the state machine.
 //
-// A caller submits commands to the node's Stream. They travel to the leader in order, share log
-// entries with the commands of other nodes, and are applied on every node. A command's result comes
-// from the local replica, and only once its entry is on the disks of a majority. Through a change
-// of leader the stream resends and the machine skips repeats, so each command applies once and the
-// caller sees only a pause. When the outcome cannot be known, the stream ends with ErrUnavailable.
-//
-// View reads local state, which may be stale. After Barrier it reflects every acknowledged write.
+// A caller submits commands to the node's Stream, and reads with View. Package group says what those
+// promise. Node itself only makes its parts, starts and stops them, and passes each request to one of them.
 //
 // A node that cannot go on safely stops taking part, closes Failed and reports why in Err.
 // Damage to its files is a *snapshots.DamageError, whether found by Open or later. A Repairer takes it from there.
+//
+// DESIGN.md has the map of the packages, the meaning of their words, and the order of their locks.
 package cluster

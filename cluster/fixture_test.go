@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"raftbus/cluster/consensus"
+	"raftbus/cluster/member"
 	"raftbus/fsm"
 	"raftbus/fsm/message"
 )
@@ -23,9 +25,9 @@ var (
 	otherSecret = strings.Repeat("o", MinSecretLength)
 )
 
-// node is a Cluster that can be stopped and started again.
+// node is a Node that can be stopped and started again.
 type node struct {
-	*Cluster
+	*Node
 	t      testing.TB
 	config Config
 }
@@ -93,9 +95,13 @@ func (n *node) start() {
 	n.t.Helper()
 	opened, err := Open(n.config)
 	must(n.t, err)
-	n.Cluster = opened
+	n.Node = opened
 	n.t.Cleanup(func() { _ = opened.Close() })
 }
+
+func (n *node) members() member.List { return n.raft.Members() }
+
+func (n *node) leader() consensus.Leadership { return n.raft.Leader() }
 
 func (n *node) halt() {
 	n.t.Helper()
@@ -114,9 +120,9 @@ func startAll(nodes ...*node) {
 // roles waits until all the nodes name one of them as the leader.
 func roles(nodes []*node) (leader *node, followers []*node) {
 	eventually(nodes[0].t, "a leader", func() error {
-		id := nodes[0].leader().id
+		id := nodes[0].leader().ID
 		i := slices.IndexFunc(nodes, func(n *node) bool { return n.NodeID() == id })
-		if i < 0 || slices.ContainsFunc(nodes, func(n *node) bool { return n.leader().id != id }) {
+		if i < 0 || slices.ContainsFunc(nodes, func(n *node) bool { return n.leader().ID != id }) {
 			return errors.New("the nodes do not agree")
 		}
 		leader, followers = nodes[i], slices.Delete(slices.Clone(nodes), i, i+1)
@@ -154,7 +160,7 @@ func awaitVoters(nodes ...*node) {
 	eventually(t, "every node to be a healthy voter", func() error {
 		status := nodes[0].Status(t.Context())
 		for _, n := range nodes {
-			listed, _ := findMember(nodes[0].members(), n.NodeID())
+			listed, _ := nodes[0].members().Find(n.NodeID())
 			healthy := slices.ContainsFunc(status.Nodes, func(s NodeStatus) bool { return s.ID == n.NodeID() && s.Healthy && s.Voter })
 			if !healthy || listed.Address != n.Address() || len(status.Nodes) != len(nodes) {
 				return fmt.Errorf("%+v", status)
@@ -256,7 +262,7 @@ func sendUntilCompacted(queue fsm.EntityID, index uint64, nodes ...*node) (sent 
 	t := nodes[0].t
 	t.Helper()
 	waitFor(t, "the log to be compacted", func() bool {
-		if !slices.ContainsFunc(nodes, func(n *node) bool { first, _ := n.log.Bounds(); return first > 0 && first <= index }) {
+		if !slices.ContainsFunc(nodes, func(n *node) bool { first, _ := n.raft.Log.Bounds(); return first > 0 && first <= index }) {
 			return true
 		}
 		bodies := numbered(fmt.Sprint("fill", len(sent)), 20)

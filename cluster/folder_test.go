@@ -13,6 +13,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"raftbus/cluster/datadir"
+	"raftbus/cluster/offline"
 	"raftbus/fsm"
 	"raftbus/snapshots"
 )
@@ -75,8 +77,8 @@ func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 	t.Parallel()
 	n := launch(t, 1, alone)[0]
 	n.halt()
-	must(t, os.Remove(n.folder.file(lockName)))
-	replaceIn(t, n.folder.file(identityName), fmt.Sprintf(`"format":%d`, fsm.SupportedVersion), fmt.Sprintf(`"format":%d`, fsm.SupportedVersion+1))
+	must(t, os.Remove(n.folder.File(datadir.LockName)))
+	replaceIn(t, n.folder.File(datadir.IdentityName), fmt.Sprintf(`"format":%d`, fsm.SupportedVersion), fmt.Sprintf(`"format":%d`, fsm.SupportedVersion+1))
 	before := filesIn(t, n.config.DataDir)
 	if _, err := Open(n.config); !errors.Is(err, snapshots.ErrNewerFormat) {
 		t.Fatalf("got %v", err)
@@ -94,11 +96,11 @@ func TestRecoveryKeepsADamagedLog(t *testing.T) {
 	must(t, n.send(queue, []string{"the damaged one"}))
 	must(t, n.send(queue, []string{"beyond the damage"}))
 	n.halt()
-	replaceIn(t, n.folder.file("log/raft.db"), "the damaged one", "the changed one")
-	recovery, err := PlanRecovery(t.Context(), n.config.DataDir)
+	replaceIn(t, n.folder.File("log/raft.db"), "the damaged one", "the changed one")
+	recovery, err := offline.PlanRecovery(t.Context(), n.config.DataDir)
 	must(t, err)
 	must(t, errors.Join(recovery.Commit(), recovery.Close()))
-	kept, _ := filepath.Glob(n.folder.file("damaged-log-*/raft.db"))
+	kept, _ := filepath.Glob(n.folder.File("damaged-log-*/raft.db"))
 	if len(kept) != 1 {
 		t.Fatalf("the folder holds the copies %v", kept)
 	}
@@ -129,7 +131,7 @@ func TestDamageNamesTheFile(t *testing.T) {
 			sendUntilCompacted(queue, 2, n)
 			must(t, n.send(queue, numbered("the last one", 30)))
 			n.halt()
-			damage.inflict(t, n.folder.file(damage.path))
+			damage.inflict(t, n.folder.File(damage.path))
 			_, err := Open(n.config)
 			if found, isDamage := errors.AsType[*snapshots.DamageError](err); !isDamage || filepath.Base(found.Path) != damage.reported {
 				t.Fatalf("got %v", err)
@@ -141,7 +143,7 @@ func TestDamageNamesTheFile(t *testing.T) {
 func TestFailedWriteStopsTheNode(t *testing.T) {
 	t.Parallel()
 	n := launch(t, 1, alone)[0]
-	must(t, n.log.Close())
+	must(t, n.raft.Log.Close())
 	if _, err := n.try(&fsm.Noop{}); !errors.Is(err, ErrUnavailable) {
 		t.Fatalf("a command that was not stored gave %v", err)
 	}
@@ -161,7 +163,7 @@ func TestDiskFollowsTheBacklog(t *testing.T) {
 	for range backlog {
 		n.Stream().SubmitBulk(sendOf(queue, strings.Repeat("x", 200<<10)), nil)
 	}
-	onDisk := func() int64 { _, _, all := n.latestSnapshot(); return max(all, n.bodies.DiskBytes()) }
+	onDisk := func() int64 { return max(n.raft.LatestSnapshot().AllBytes, n.group.Bodies.DiskBytes()) }
 	must(t, n.send(queue, []string{"last"}))
 	waitFor(t, "the backlog to reach a snapshot", func() bool { return onDisk() > backlog*150<<10 })
 	waitFor(t, "the disk to be freed", func() bool {

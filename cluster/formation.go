@@ -3,15 +3,17 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/raft"
-
-	"raftbus/cluster/peer"
+	"raftbus/cluster/control"
+	"raftbus/cluster/datadir"
+	"raftbus/cluster/group"
+	"raftbus/cluster/host"
+	"raftbus/cluster/member"
 	"raftbus/fsm"
 )
 
@@ -22,59 +24,59 @@ func waiting(format string, values ...any) error { return waitingError{fmt.Error
 
 // founding is how a cluster began: its first members, and the highest machine version that all of them supported.
 type founding struct {
-	members []member
+	members member.List
 	version uint32
 }
 
-// survey asks every known address who is there. It returns the nodes found, this one included,
-// sorted by id, and an error for each --join address that did not answer.
-func (c *Cluster) survey(ctx context.Context) (found []description, silent []error) {
-	addresses := c.seeds()
-	if c.port.gossip != nil {
-		addresses = append(addresses, c.port.gossip.Addresses()...)
-	}
-	slices.Sort(addresses)
-	addresses = slices.DeleteFunc(slices.Compact(addresses), func(address string) bool { return address == c.port.address })
-	found = []description{c.describe()}
-	for i, answer := range askAll(ctx, 2*c.silenceLimit(), addresses, c.describeAddress) {
-		if answer.err == nil {
-			found = append(found, answer.result)
-			continue
-		}
-		if errors.Is(answer.err, peer.ErrWrongSecret) || errors.Is(answer.err, peer.ErrRefused) {
-			c.throttle.warn("cannot talk to the node at "+addresses[i], "error", answer.err)
-		}
-		if slices.Contains(c.config.Join, addresses[i]) {
-			silent = append(silent, answer.err)
-		}
-	}
-	slices.SortStableFunc(found, func(a, b description) int { return cmp.Compare(a.Member.ID, b.Member.ID) })
-	return slices.CompactFunc(found, func(a, b description) bool { return a.Member.ID == b.Member.ID }), silent
+// formation gives an empty node its cluster, by founding one or by finding one.
+type formation struct {
+	env    host.Env
+	folder *datadir.Folder
+	group  *group.Group
+	port   *port
+	survey surveyor
+	// expect and replica are the flags.
+	expect  int
+	replica bool
+
+	// proposal is the ids that the node would found a cluster with.
+	proposal atomic.Pointer[[]string]
 }
 
-// form makes one attempt to join a cluster that exists, or to found one. It returns a waitingError if it is too early for either.
+func (f *formation) proposed() []string {
+	if ids := f.proposal.Load(); ids != nil {
+		return *ids
+	}
+	return nil
+}
+
+func (f *formation) mayForm(own *datadir.Identity) bool {
+	return own.Cluster == "" && !own.JoinOnly && !f.replica
+}
+
+// attempt tries once to join a cluster that exists, or to found one. It returns a waitingError if it is too early for either.
 //
 // The node with the lowest id founds the cluster, once all the others propose the same members as
 // it does. They then find a formed cluster with themselves among its founders. Each node takes one
 // cluster id for good, so no node is ever a founder of two.
-func (c *Cluster) form(ctx context.Context) error {
-	found, silent := c.survey(ctx)
-	formed := slices.DeleteFunc(slices.Clone(found), func(node description) bool { return node.Cluster == "" })
+func (f *formation) attempt(ctx context.Context) error {
+	found, silent := f.survey.run(ctx)
+	formed := slices.DeleteFunc(slices.Clone(found), func(node control.Description) bool { return node.Cluster == "" })
 	if len(formed) > 0 {
-		return c.joinFormed(formed)
+		return f.joinFormed(formed)
 	}
-	candidates, err := c.candidates(found, silent)
+	candidates, err := f.candidates(found, silent)
 	var proposal []string
-	var founders []member
+	var founders member.List
 	for _, node := range candidates {
 		node.Member.Voter = true
 		proposal, founders = append(proposal, node.Member.ID), append(founders, node.Member)
 	}
-	c.standing.propose(proposal)
+	f.proposal.Store(&proposal)
 	if err != nil {
 		return err
 	}
-	if founders[0].ID != c.NodeID() {
+	if founders[0].ID != f.group.Raft.ID {
 		return waiting("waiting for %s to form the cluster", founders[0].Name)
 	}
 	for _, node := range candidates[1:] {
@@ -82,92 +84,86 @@ func (c *Cluster) form(ctx context.Context) error {
 			return waiting("waiting for %s to find the same nodes", node.Member.Name)
 		}
 	}
-	oldest := slices.MinFunc(candidates, func(a, b description) int { return cmp.Compare(a.MachineVersion, b.MachineVersion) })
-	return c.enter(description{Cluster: newID(), Generation: 1}, founding{founders, oldest.MachineVersion})
+	oldest := slices.MinFunc(candidates, func(a, b control.Description) int { return cmp.Compare(a.MachineVersion, b.MachineVersion) })
+	return f.enter(control.Description{Cluster: datadir.NewID(), Generation: 1}, founding{founders, oldest.MachineVersion})
 }
 
 // candidates are the nodes to found a cluster with, if they are exactly as expected.
-func (c *Cluster) candidates(found []description, silent []error) ([]description, error) {
-	if !c.describe().MayForm {
+func (f *formation) candidates(found []control.Description, silent []error) ([]control.Description, error) {
+	if !f.mayForm(f.folder.Identity()) {
 		return nil, waiting("waiting for a formed cluster at a --join address, since this node never forms one")
 	}
 	// A node that a cluster grew from needs no --join. With a new disk it knows of that cluster only by its leader's calls.
-	if c.port.network != nil && c.config.Expect == 1 && (time.Since(c.port.opened) < 2*c.config.ElectionTimeout || c.port.caller.Load() != nil) {
+	if f.port.isOpen() && f.expect == 1 && (time.Since(f.port.opened) < 2*f.env.ElectionTimeout || f.port.caller.Load() != nil) {
 		return nil, waiting("waiting to hear whether a cluster has a member at this address")
 	}
 	if len(silent) > 0 {
 		return nil, waiting("waiting for every --join address to answer: %w", silent[0])
 	}
-	candidates := slices.DeleteFunc(found, func(node description) bool { return !node.MayForm })
+	candidates := slices.DeleteFunc(found, func(node control.Description) bool { return !node.MayForm })
 	var names []string
 	for _, node := range candidates {
-		if node.Expect != c.config.Expect {
-			return nil, waiting("%s has --expect %d and this node has %d: make them equal", node.Member.Name, node.Expect, c.config.Expect)
+		if node.Expect != f.expect {
+			return nil, waiting("%s has --expect %d and this node has %d: make them equal", node.Member.Name, node.Expect, f.expect)
 		}
 		if slices.Contains(names, node.Member.Name) {
 			return nil, waiting("two nodes are named %s: give each its own --name", node.Member.Name)
 		}
 		names = append(names, node.Member.Name)
 	}
-	if slices.Sort(names); len(names) != c.config.Expect {
-		return nil, waiting("waiting for exactly %d empty nodes (--expect), and found %d: %s", c.config.Expect, len(names), strings.Join(names, ", "))
+	slices.Sort(names)
+	if len(names) != f.expect {
+		return nil, waiting("waiting for exactly %d empty nodes (--expect), and found %d: %s", f.expect, len(names), strings.Join(names, ", "))
 	}
 	return candidates, nil
 }
 
-func (c *Cluster) joinFormed(formed []description) error {
-	newest := slices.MaxFunc(formed, func(a, b description) int { return cmp.Compare(a.Generation, b.Generation) })
+func (f *formation) joinFormed(formed []control.Description) error {
+	newest := slices.MaxFunc(formed, func(a, b control.Description) int { return cmp.Compare(a.Generation, b.Generation) })
 	var origin founding
 	for _, node := range formed {
 		if node.Cluster != newest.Cluster {
 			return waiting("%s is in cluster %s, but %s is in cluster %s: correct --join",
 				node.Member.Address, node.Cluster, newest.Member.Address, newest.Cluster)
 		}
-		if node.Generation == newest.Generation && node.History != newest.History {
+		if node.Generation == newest.Generation && node.Timeline != newest.Timeline {
 			return waiting("%s and %s come from separate recoveries or forced promotions: stop the side that is not to be kept",
 				node.Member.Address, newest.Member.Address)
 		}
-		if _, isFounder := findMember(node.Founders, c.NodeID()); isFounder {
+		if node.Founders.Has(f.group.Raft.ID) {
 			origin = founding{node.Founders, node.FoundingVersion}
 		}
 	}
-	return c.enter(newest, origin)
+	return f.enter(newest, origin)
 }
 
 // enter binds the data folder to the cluster of a node, for good. A founder writes the start of its log; any other node is sent it.
-func (c *Cluster) enter(like description, origin founding) error {
+func (f *formation) enter(like control.Description, origin founding) error {
 	isFounder := len(origin.members) > 0
 	if isFounder {
-		if err := c.startLog(origin); err != nil {
+		if err := f.startLog(origin); err != nil {
 			return err
 		}
 	}
-	next := *c.folder.identity()
-	next.Cluster, next.Generation, next.History = like.Cluster, like.Generation, like.History
+	next := *f.folder.Identity()
+	next.Cluster, next.Generation, next.Timeline = like.Cluster, like.Generation, like.Timeline
 	next.Founders, next.FoundingVersion, next.MachineVersion = origin.members, origin.version, origin.version
-	if err := c.folder.save(next); err != nil {
+	if err := f.folder.Save(next); err != nil {
 		return err
 	}
-	c.standing.propose(nil)
-	c.logger.Info("entered the cluster", "cluster", like.Cluster, "founder", isFounder)
-	return c.startRaft()
+	f.proposal.Store(nil)
+	f.env.Log.Info("entered the cluster", "cluster", like.Cluster, "founder", isFounder)
+	return f.group.Start()
 }
 
 // startLog writes the first membership, and then the entry that raises the machine to the founding
 // version. Every founder writes the same two before it can vote. So whichever of them comes to lead,
 // and whenever another dies, the version is in force before the first command of any client.
-func (c *Cluster) startLog(origin founding) error {
-	var first raft.Configuration
-	for _, founder := range origin.members {
-		first.Servers = append(first.Servers, raft.Server{ID: raft.ServerID(founder.ID), Address: founder.record()})
+func (f *formation) startLog(origin founding) error {
+	var raise []byte
+	if origin.version > 1 {
+		// A stamp of zero leaves the clock unset.
+		raise = fsm.SealEntry(0, group.Unnumbered(nil, &fsm.RaiseVersion{To: origin.version}))
 	}
-	if err := raft.BootstrapCluster(c.raftConfig(), c.log, c.log, c.snapshots, c.transport, first); err != nil {
-		return err
-	}
-	if origin.version <= 1 {
-		return nil
-	}
-	// The library's own entry has index 1 and term 1, which no leader ever has. A stamp of zero leaves the clock unset.
-	raise := fsm.SealEntry(0, unnumbered(nil, &fsm.RaiseVersion{To: origin.version}))
-	return c.log.StoreLog(&raft.Log{Index: 2, Term: 1, Type: raft.LogCommand, Data: raise})
+	return f.group.Raft.Bootstrap(origin.members, raise)
 }

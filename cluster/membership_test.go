@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"raftbus/cluster/control"
 )
 
 func TestFormsOnceInAnyOrder(t *testing.T) {
@@ -129,7 +131,7 @@ func TestLiveMemberKeepsItsName(t *testing.T) {
 func TestOtherClusterIsRefused(t *testing.T) {
 	t.Parallel()
 	nodes := launch(t, 2, func(config *Config) { config.Join, config.Expect = nil, 1 })
-	if _, err := nodes[0].describeAddress(t.Context(), nodes[1].Address()); err == nil || !strings.Contains(err.Error(), nodes[1].ID()) {
+	if _, err := control.Describe.AskAddress(t.Context(), nodes[0].calls, nodes[1].Address(), control.Nothing{}); err == nil || !strings.Contains(err.Error(), nodes[1].ID()) {
 		t.Fatalf("a node of another cluster gave %v", err)
 	}
 }

@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"raftbus/cluster/geo"
+	"raftbus/cluster/offline"
 )
 
 func (n *node) recoverAlone() {
 	n.t.Helper()
-	recovery, err := PlanRecovery(n.t.Context(), n.config.DataDir)
+	recovery, err := offline.PlanRecovery(n.t.Context(), n.config.DataDir)
 	must(n.t, err)
 	must(n.t, errors.Join(recovery.Commit(), recovery.Close()))
 }
@@ -47,11 +50,11 @@ func TestRecoveryFromTheLastReplicaMakesItsRegionThePrimary(t *testing.T) {
 	nodes := launchRegions(t, "east", "west", "west", "west")
 	east, survivor, wiped, stale := nodes[0], nodes[1], nodes[2], nodes[3]
 	queue, bodies := east.createQueue(), numbered("a", 6)
-	must(t, east.SetMaxLag(t.Context(), 0))
+	must(t, east.regions.MaxLag.Set(t.Context(), 0))
 	must(t, east.send(queue, bodies[:3]))
 	must(t, survivor.Barrier(t.Context()))
 	survivor.halt()
-	if _, err := PlanRecovery(t.Context(), survivor.config.DataDir); err == nil || !strings.Contains(err.Error(), "needs no recovery") {
+	if _, err := offline.PlanRecovery(t.Context(), survivor.config.DataDir); err == nil || !strings.Contains(err.Error(), "needs no recovery") {
 		t.Fatalf("with the primary up, the plan gave %v", err)
 	}
 	must(t, east.send(queue, []string{"missed"}))
@@ -65,17 +68,17 @@ func TestRecoveryFromTheLastReplicaMakesItsRegionThePrimary(t *testing.T) {
 
 	// All return with the flags of their former roles: one with its old data, and two with none.
 	stale.start()
-	waitFor(t, "the old replica to give way", func() bool { return errors.Is(stale.Err(), ErrSuperseded) })
+	waitFor(t, "the old replica to give way", func() bool { return errors.Is(stale.Err(), geo.ErrSuperseded) })
 	must(t, errors.Join(stale.Close(), stale.repair(stale.Err())))
 	east.config.DataDir, wiped.config.DataDir = t.TempDir(), t.TempDir()
 	startAll(east, wiped, stale)
 	expectContents(queue, bodies, nodes...)
 	eventually(t, "west to have all the votes", func() error {
-		if members := survivor.members(); !survivor.promoted("west") || len(members) != 4 || len(votersOf(members)) != 3 {
+		if members := survivor.members(); !survivor.regions.Promotion.IsPrimary("west") || len(members) != 4 || len(members.Voters()) != 3 {
 			return fmt.Errorf("the members are %+v", members)
 		}
 		return nil
 	})
-	eventually(t, "a planned promotion of east", func() error { return survivor.Promote(t.Context(), "east") })
+	eventually(t, "a planned promotion of east", func() error { return survivor.regions.Promotion.Promote(t.Context(), "east") })
 	expectContents(queue, bodies, east)
 }

@@ -2,133 +2,144 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/raft"
-
+	"raftbus/cluster/control"
+	"raftbus/cluster/geo"
+	"raftbus/cluster/group"
+	"raftbus/cluster/host"
+	"raftbus/cluster/member"
 	"raftbus/fsm"
 )
 
-const (
-	callRemove  = "remove"
-	callDismiss = "dismiss-clients"
+// dismissLimit is how long a node that is being removed may take to drain.
+const dismissLimit = 10 * time.Second
 
-	// dismissLimit is how long a node that is being removed may take to drain.
-	dismissLimit = 10 * time.Second
+var (
+	// callRemove takes a name or an id.
+	callRemove  = control.Call[string, control.Nothing]{Name: "remove"}
+	callDismiss = control.Call[control.Nothing, control.Nothing]{Name: "dismiss-clients"}
 )
-
-// ErrRemoved stops a node that an operator has removed. It crosses the network as its text, which must never change.
-var ErrRemoved = errors.New("this node was removed from its cluster: to add it again, start it with an empty data folder")
 
 // tombstone is the cluster value that keeps a removed node from asking its way back in.
 func tombstone(node string) string { return "removed/" + node }
 
-// OnRemoval sets how this node sends its clients away, while it is still a member and can finish their work.
-func (c *Cluster) OnRemoval(dismiss func(context.Context)) { c.dismiss.Store(&dismiss) }
-
-func (c *Cluster) dismissClients(ctx context.Context, _ nothing) (nothing, error) {
-	ctx, cancel := context.WithTimeout(ctx, dismissLimit)
-	defer cancel()
-	if dismiss := c.dismiss.Load(); dismiss != nil {
-		(*dismiss)(ctx)
-	}
-	return nothing{}, nil
+// removal takes a member out at an operator's request.
+type removal struct {
+	env    host.Env
+	group  *group.Group
+	calls  *control.Client
+	maxLag *geo.MaxLag
+	// dismiss is the function given to OnRemoval.
+	dismiss atomic.Pointer[func(context.Context)]
 }
 
-// RemoveNode takes the member with that name or id out for good, unless too few healthy voters
-// would be left. If it is running, it drains and then stops with ErrRemoved. Any node may be asked.
-func (c *Cluster) RemoveNode(ctx context.Context, name string) error {
-	_, err := askLeader(ctx, c, callRemove, name, c.remove)
-	return err
+func newRemoval(env host.Env, hosted *group.Group, calls *control.Client, maxLag *geo.MaxLag) *removal {
+	r := &removal{env: env, group: hosted, calls: calls, maxLag: maxLag}
+	callRemove.Handle(calls.Registry, r.remove)
+	callDismiss.Handle(calls.Registry, r.dismissClients)
+	return r
+}
+
+func (r *removal) dismissClients(ctx context.Context, _ control.Nothing) (control.Nothing, error) {
+	ctx, cancel := context.WithTimeout(ctx, dismissLimit)
+	defer cancel()
+	if dismiss := r.dismiss.Load(); dismiss != nil {
+		(*dismiss)(ctx)
+	}
+	return control.Nothing{}, nil
 }
 
 // remove runs on the leader, which leaves its own removal to its successor.
-func (c *Cluster) remove(ctx context.Context, name string) (nothing, error) {
-	var node member
-	err := c.changeMembership(ctx, func() (err error) {
-		if node, err = c.memberCalled(name); err != nil {
+func (r *removal) remove(ctx context.Context, name string) (none control.Nothing, err error) {
+	var node member.Member
+	err = r.group.Membership.Change(ctx, func() (err error) {
+		if node, err = memberCalled(r.group.Raft.Members(), name); err != nil {
 			return err
 		}
-		if err := c.checkQuorumWithout(ctx, node); err != nil || node.ID == c.NodeID() {
+		if err := r.checkQuorumWithout(ctx, node); err != nil || node.ID == r.calls.Self {
 			return err
 		}
-		return c.expel(ctx, node)
+		return r.expel(ctx, node)
 	})
-	if err != nil || node.ID != c.NodeID() {
-		return nothing{}, err
+	if err != nil || node.ID != r.calls.Self {
+		return none, err
 	}
-	if _, err := c.handOver(ctx, ""); err != nil {
-		return nothing{}, err
+	if err := r.group.Handover.HandOver(ctx, ""); err != nil {
+		return none, err
 	}
-	return askLeader(ctx, c, callRemove, node.ID, c.remove)
+	return callRemove.AskLeader(ctx, r.calls, node.ID)
 }
 
-func (c *Cluster) memberCalled(name string) (member, error) {
+func memberCalled(members member.List, name string) (found member.Member, err error) {
 	var names, ids []string
-	var found member
-	for _, node := range c.members() {
-		if names = append(names, node.Name); node.Name == name || node.ID == name {
+	for _, node := range members {
+		names = append(names, node.Name)
+		if node.Name == name || node.ID == name {
 			found, ids = node, append(ids, node.ID)
 		}
 	}
-	if slices.Sort(names); len(ids) == 0 {
+	slices.Sort(names)
+	switch {
+	case len(ids) == 0:
 		return found, fmt.Errorf("no node is named %.100q: the members are %s", name, strings.Join(names, ", "))
-	} else if len(ids) > 1 {
+	case len(ids) > 1:
 		return found, fmt.Errorf("%d members are named %s: give one of the ids %s", len(ids), name, strings.Join(ids, ", "))
 	}
 	return found, nil
 }
 
-func (c *Cluster) checkQuorumWithout(ctx context.Context, node member) error {
-	rest := slices.DeleteFunc(c.members(), func(other member) bool { return other.ID == node.ID })
+func (r *removal) checkQuorumWithout(ctx context.Context, node member.Member) error {
+	rest := r.group.Raft.Members().Without(node.ID)
 	if node.Voter {
-		if rest = votersOf(rest); len(rest) == 0 {
+		if len(rest.Voters()) == 0 {
 			return fmt.Errorf("%s is the only voter, so removing it would end the cluster", node.Name)
 		}
-		return c.checkMajority(ctx, node, rest, "voters")
+		return r.checkMajority(ctx, node, rest.Voters(), "voters")
 	}
 	// At a maximum lag of 0, every write waits for a majority of each secondary too.
-	if !node.Replica || c.maxLag() != 0 {
+	if !node.Replica || r.maxLag.Get() != 0 {
 		return nil
 	}
-	if !hasReplicas(rest) {
+	if !rest.HasReplicas() {
 		return fmt.Errorf("%s is the last replica, and at a maximum lag of 0 every write would wait for ever: first run `raftbus geo set --max-lag none`", node.Name)
 	}
-	if rest = inRegion(rest, node.Region); len(rest) == 0 {
+	local := rest.InRegion(node.Region)
+	if len(local) == 0 {
 		return nil
 	}
-	return c.checkMajority(ctx, node, rest, "nodes of its region")
+	return r.checkMajority(ctx, node, local, "nodes of its region")
 }
 
-func (c *Cluster) checkMajority(ctx context.Context, node member, rest []member, kind string) error {
+func (r *removal) checkMajority(ctx context.Context, node member.Member, rest member.List, kind string) error {
 	var down []string
-	for i, answer := range askAll(ctx, c.leaseLimit(), rest, c.describeMember) {
-		if !answer.result.Healthy {
+	for i, answer := range r.calls.DescribeEach(ctx, r.env.LeaseLimit(), rest) {
+		if !answer.Result.Healthy {
 			down = append(down, rest[i].Name)
 		}
 	}
-	if healthy, needed := len(rest)-len(down), majorityOf(len(rest)); healthy < needed {
+	if healthy, needed := len(rest)-len(down), member.Majority(len(rest)); healthy < needed {
 		return fmt.Errorf("removing %s would break the quorum: %d of the %d %s left would be healthy, and %d must be. First start or remove %s",
 			node.Name, healthy, len(rest), kind, needed, strings.Join(down, ", "))
 	}
 	return nil
 }
 
-func (c *Cluster) expel(ctx context.Context, node member) error {
+func (r *removal) expel(ctx context.Context, node member.Member) error {
 	// A node that is down has no clients to send away.
-	_, dismissErr := callNode[nothing](ctx, c, node.ID, callDismiss, nothing{})
+	_, dismissErr := callDismiss.Ask(ctx, r.calls, node.ID, control.Nothing{})
 	// Draining takes time, in which another voter may have failed.
-	err := c.checkQuorumWithout(ctx, node)
+	err := r.checkQuorumWithout(ctx, node)
 	if err == nil {
-		err = c.commit(ctx, &fsm.SetClusterValue{Key: tombstone(node.ID), Value: []byte(node.Name)})
+		err = r.group.Commit(ctx, &fsm.SetClusterValue{Key: tombstone(node.ID), Value: []byte(node.Name)})
 	}
 	if err == nil {
-		c.logger.Info("removing a member, as an operator has asked", "member", node.Name, "id", node.ID)
-		err = await(ctx, c.raft.Load().RemoveServer(raft.ServerID(node.ID), 0, c.leaseLimit()))
+		r.env.Log.Info("removing a member, as an operator has asked", "member", node.Name, "id", node.ID)
+		err = r.group.Raft.Remove(ctx, node.ID)
 	}
 	if err != nil && dismissErr == nil {
 		return fmt.Errorf("%w. %s has stopped serving clients: remove it again, or restart it", err, node.Name)
@@ -138,15 +149,13 @@ func (c *Cluster) expel(ctx context.Context, node member) error {
 
 // checkNotRemoved runs on the leader, for a node that is not a member. A tombstone means nothing
 // for one that still is, since its removal did not finish.
-func (c *Cluster) checkNotRemoved(ctx context.Context, node member) (err error) {
+func checkNotRemoved(ctx context.Context, hosted *group.Group, node member.Member) error {
 	// A new leader may not have applied the tombstone yet.
-	if err := await(ctx, c.raft.Load().Barrier(c.leaseLimit())); err != nil {
+	if err := hosted.Leader.AwaitLog(ctx); err != nil {
 		return err
 	}
-	c.View(func(machine *fsm.Machine) {
-		if machine.ClusterValue(tombstone(node.ID)) != nil {
-			err = ErrRemoved
-		}
-	})
-	return err
+	if hosted.Value(tombstone(node.ID)) != nil {
+		return ErrRemoved
+	}
+	return nil
 }

@@ -14,6 +14,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"raftbus/cluster/datadir"
+	"raftbus/cluster/group"
+	"raftbus/cluster/repair"
 	"raftbus/fsm"
 	"raftbus/snapshots"
 )
@@ -52,17 +55,17 @@ func copyOf(t *testing.T, folder string) (putBack func()) {
 
 func TestOldCopyIsFoundByAPeerThatRestarted(t *testing.T) {
 	t.Parallel()
-	for _, part := range []string{".", logName} {
+	for _, part := range []string{".", datadir.LogName} {
 		t.Run(part, func(t *testing.T) {
 			t.Parallel()
 			nodes := launch(t, 3)
 			holder, victim, behind := nodes[0], nodes[1], nodes[2]
 			queue, bodies := holder.createQueue(), numbered("a", 10)
 			victim.halt()
-			putBack := copyOf(t, victim.folder.file(part))
+			putBack := copyOf(t, victim.folder.File(part))
 			startAll(victim)
-			index := victim.applied.Load()
-			waitFor(t, "the peer to note it", func() bool { return behind.folder.readPeers().Marks[victim.NodeID()].Index >= index })
+			index := victim.group.Applied()
+			waitFor(t, "the peer to note it", func() bool { return behind.folder.ReadPeers().Marks[victim.NodeID()].Index >= index })
 			behind.halt()
 			must(t, holder.send(queue, bodies))
 			holder.halt()
@@ -99,7 +102,7 @@ func TestStartingNodeElectsNobodyBehindAVoterThatItReaches(t *testing.T) {
 	nodes[1].halt()
 	putBack()
 	// The only holder has no note of the other's progress, and is slow to stand.
-	must(t, os.Remove(nodes[0].folder.file(peersName)))
+	must(t, os.Remove(nodes[0].folder.File(datadir.PeersName)))
 	nodes[0].config.ElectionTimeout = 1500 * time.Millisecond
 	startAll(nodes...)
 	expectContents(queue, bodies, nodes...)
@@ -124,8 +127,8 @@ func TestDamageUnderARunningNode(t *testing.T) {
 			t.Parallel()
 			n := launch(t, 1, alone, func(config *Config) { config.LogStore = damage.store })[0]
 			must(t, n.send(n.createQueue(), numbered("a", 10)))
-			must(t, await(t.Context(), n.raft.Load().Snapshot()))
-			paths, err := filepath.Glob(n.folder.file(damage.pattern))
+			must(t, n.raft.Snapshot(t.Context()))
+			paths, err := filepath.Glob(n.folder.File(damage.pattern))
 			must(t, errors.Join(err, damage.inflict(paths[0])))
 			n.expectRefusal(n.awaitDamage(paths[0]), "no peers")
 		})
@@ -140,15 +143,15 @@ func TestRepairKeepsTheRoleAndIsBounded(t *testing.T) {
 	startAll(first)
 	startAll(replica)
 	// From here on it has only what its folder remembers.
-	waitFor(t, "the members to be noted", func() bool { return len(replica.folder.readPeers().Members) == 2 })
+	waitFor(t, "the members to be noted", func() bool { return len(replica.folder.ReadPeers().Members) == 2 })
 	replica.config.Replica, replica.config.Join = false, nil
-	cause := &snapshots.DamageError{Path: replica.folder.file(logName), Cause: os.ErrNotExist}
-	for range maxRepairs {
+	cause := &snapshots.DamageError{Path: replica.folder.File(datadir.LogName), Cause: os.ErrNotExist}
+	for range repair.MaxRepairs {
 		replica.halt()
 		must(t, replica.repair(cause))
 		startAll(replica)
 		waitFor(t, "it to replace its namesake", func() bool { return len(first.members()) == 2 })
-		if listed, _ := findMember(first.members(), replica.NodeID()); !listed.Replica {
+		if listed, _ := first.members().Find(replica.NodeID()); !listed.Replica {
 			t.Fatalf("it came back as %+v", listed)
 		}
 	}
@@ -161,28 +164,28 @@ func TestSetAsideSurvivesACrash(t *testing.T) {
 	n := launch(t, 1, alone)[0]
 	n.halt()
 	oldID := n.NodeID()
-	aside, err := SetAside(n.config, "a test")
+	aside, err := datadir.SetAside(n.config.folder(), datadir.Rejoin{Reason: "a test"})
 	must(t, err)
 	kept := filesIn(t, aside)
 	// Go back to the moment when only the log had moved.
-	must(t, os.Rename(n.folder.file(identityName), n.folder.file(nextIdentityName)))
-	for _, name := range []string{snapshotsName, bodiesName, identityName} {
-		must(t, os.Rename(filepath.Join(aside, name), n.folder.file(name)))
+	must(t, os.Rename(n.folder.File(datadir.IdentityName), n.folder.File(datadir.NextIdentityName)))
+	for _, name := range []string{datadir.SnapshotsName, datadir.BodiesName, datadir.IdentityName} {
+		must(t, os.Rename(filepath.Join(aside, name), n.folder.File(name)))
 	}
 	n.start()
 	n.awaitObstacle("never forms one")
-	if n.NodeID() == oldID || !maps.Equal(kept, filesIn(t, aside)) || !strings.Contains(kept[filepath.Join(aside, identityName)], oldID) {
+	if n.NodeID() == oldID || !maps.Equal(kept, filesIn(t, aside)) || !strings.Contains(kept[filepath.Join(aside, datadir.IdentityName)], oldID) {
 		t.Fatalf("node %s became %s, and kept %v", oldID, n.NodeID(), slices.Sorted(maps.Keys(filesIn(t, aside))))
 	}
 }
 
 // diverge changes one node's state behind the log's back.
 func (n *node) diverge() {
-	n.state.Lock()
-	defer n.state.Unlock()
-	change := unnumbered(nil, &fsm.SetClusterValue{Key: "stray", Value: []byte(n.Name())})
-	_, err := n.machine.Apply(n.machine.Index(), n.leader().term, fsm.SealEntry(n.machine.Now(), change))
-	must(n.t, err)
+	change := group.Unnumbered(nil, &fsm.SetClusterValue{Key: "stray", Value: []byte(n.Name())})
+	n.group.Exclusive(func(machine *fsm.Machine) {
+		_, err := machine.Apply(machine.Index(), n.leader().Term, fsm.SealEntry(machine.Now(), change))
+		must(n.t, err)
+	})
 }
 
 func awaitMismatch(shown bool, nodes ...*node) {
@@ -190,7 +193,7 @@ func awaitMismatch(shown bool, nodes ...*node) {
 	t.Helper()
 	eventually(t, fmt.Sprint("a mismatch to show: ", shown), func() error {
 		for _, n := range nodes {
-			if found := n.describe().Comparison; found.StateHash == "" || (found.StateMismatch != "") != shown {
+			if found := n.monitor.Hashes.Result(); found.StateHash == "" || (found.StateMismatch != "") != shown {
 				return fmt.Errorf("%s has %+v", n.Name(), found)
 			}
 		}
@@ -221,8 +224,8 @@ func TestNobodyRepairsWithoutAMajority(t *testing.T) {
 	nodes[1].diverge()
 	awaitMismatch(true, nodes...)
 	for _, n := range nodes {
-		n.compareNotes(t.Context())
-		n.judgeHashes()
+		n.monitor.Progress.Exchange(t.Context())
+		n.monitor.Hashes.Judge()
 		must(t, n.Err())
 	}
 }
@@ -259,7 +262,7 @@ func TestAnyRunningVotersDiskStopsSends(t *testing.T) {
 	expect("node n1 is", voters...)
 	full[0].Store(false)
 	expect("<nil>", voters...)
-	must(t, nodes[0].SetMaxLag(t.Context(), 0))
+	must(t, nodes[0].regions.MaxLag.Set(t.Context(), 0))
 	expect("node n4 is", voters...)
 }
 
@@ -268,14 +271,14 @@ func TestDamagedBodiesAreRebuiltOnceFromTheNodesOwnFiles(t *testing.T) {
 	n := launch(t, 1, alone)[0]
 	queue, bodies := n.createQueue(), numbered("a", 10)
 	must(t, n.send(queue, bodies))
-	must(t, await(t.Context(), n.raft.Load().Snapshot()))
+	must(t, n.raft.Snapshot(t.Context()))
 	var repairer Repairer
 	for attempt := range 2 {
 		n.halt()
 		startAll(n)
 		// The start has put the bodies into Pebble, and this puts them into a table that no snapshot shares.
-		must(t, n.bodies.Compact(t.Context()))
-		tables, err := filepath.Glob(n.folder.file("bodies/*.sst"))
+		must(t, n.group.Bodies.Compact(t.Context()))
+		tables, err := filepath.Glob(n.folder.File("bodies/*.sst"))
 		must(t, err)
 		replaceIn(t, tables[0], "a-000000", "b-000000")
 		if data, err := n.Bodies().FetchPart(1, 0); err == nil {

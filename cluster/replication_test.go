@@ -13,6 +13,9 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
+	"raftbus/cluster/consensus"
+	"raftbus/cluster/datadir"
+	"raftbus/cluster/group"
 	"raftbus/cluster/logstore"
 	"raftbus/fsm"
 	"raftbus/fsm/message"
@@ -55,7 +58,7 @@ func TestFailoverLosesAndRepeatsNothing(t *testing.T) {
 		for i, n := range followers {
 			senders.Go(func() {
 				for !stop.Load() {
-					bodies := numbered(n.Name()+newID(), 200)
+					bodies := numbered(n.Name()+datadir.NewID(), 200)
 					if err := n.send(queue, bodies); err != nil {
 						t.Error(err)
 						return
@@ -96,23 +99,23 @@ func TestEarlyElection(t *testing.T) {
 		n.start()
 	}
 	// A candidate stands once a minute, so the first must win: it has the longest log, and nobody abstains any more.
-	first, longest := nodes[0], logEnd{}
+	first, longest := nodes[0], consensus.LogEnd{}
 	for _, n := range nodes {
-		if end, err := n.logEnd(); err == nil && longest.before(end) {
+		if end, err := n.raft.LogEnd(); err == nil && longest.Compare(end) < 0 {
 			first, longest = n, end
 		}
 	}
 	for _, n := range nodes {
-		waitFor(t, "the nodes to compare their logs", func() bool { return n.mayElect(longest[0], longest[1]) })
+		waitFor(t, "the nodes to compare their logs", func() bool { return n.monitor.Progress.MayElect(longest) })
 	}
-	first.transport.Stand()
+	first.raft.Stand()
 	leader, followers := roles(nodes)
-	term := leader.leader().term
+	term := leader.leader().Term
 	for _, n := range followers {
-		n.electEarly(t.Context(), n.leader())
+		n.group.Failover.ElectEarly(t.Context(), n.leader())
 		n.do(&fsm.Noop{})
 	}
-	if leader.leader() != (leadership{leader.NodeID(), term}) {
+	if leader.leader() != (consensus.Leadership{ID: leader.NodeID(), Term: term}) {
 		t.Fatal("a suspicion deposed a live leader")
 	}
 	leader.halt()
@@ -147,7 +150,7 @@ func TestDeposedLeaderReturnsAfterCompaction(t *testing.T) {
 		deposed, followers := roles(nodes)
 		queue := deposed.createQueue()
 		deposed.halt()
-		log, err := logstore.Open(filepath.Join(deposed.config.DataDir, logName), logstore.Options{
+		log, err := logstore.Open(filepath.Join(deposed.config.DataDir, datadir.LogName), logstore.Options{
 			Kind: deposed.config.LogStore, Owner: deposed.NodeID(), Logger: hclog.NewNullLogger(), Synced: func(time.Duration) {},
 		})
 		must(t, err)
@@ -156,16 +159,16 @@ func TestDeposedLeaderReturnsAfterCompaction(t *testing.T) {
 		must(t, log.GetLog(lastIndex, &last))
 		tail := make([]*raft.Log, 20_000)
 		for i := range tail {
-			tail[i] = &raft.Log{Index: lastIndex + uint64(i) + 1, Term: last.Term, Data: fsm.SealEntry(1, unnumbered(nil, sendOf(queue, "stale")))}
+			tail[i] = &raft.Log{Index: lastIndex + uint64(i) + 1, Term: last.Term, Data: fsm.SealEntry(1, group.Unnumbered(nil, sendOf(queue, "stale")))}
 		}
 		must(t, errors.Join(log.StoreLogs(tail), log.Close()))
 
 		bodies := sendUntilCompacted(queue, lastIndex+10, followers...)
 		startAll(deposed)
 		expectContents(queue, bodies, nodes...)
-		first, _ := deposed.log.Bounds()
-		if deposed.snapshots.Index() == 0 || first <= lastIndex+10 {
-			t.Fatalf("the node has a snapshot at %d, and its log starts at %d", deposed.snapshots.Index(), first)
+		first, _ := deposed.raft.Log.Bounds()
+		if deposed.raft.Snapshots.Index() == 0 || first <= lastIndex+10 {
+			t.Fatalf("the node has a snapshot at %d, and its log starts at %d", deposed.raft.Snapshots.Index(), first)
 		}
 		deposed.halt()
 		startAll(deposed)
@@ -182,16 +185,14 @@ func TestCatchUpBySnapshot(t *testing.T) {
 		leader, followers := roles(nodes)
 		queue, behind := leader.createQueue(), followers[0]
 		behind.halt()
-		bodies := sendUntilCompacted(queue, leader.applied.Load()+2, leader, followers[1])
+		bodies := sendUntilCompacted(queue, leader.group.Applied()+2, leader, followers[1])
 		startAll(behind)
 		must(t, behind.send(queue, []string{"last"}))
 		expectContents(queue, append(bodies, "last"), nodes...)
 		waitFor(t, "equal states", func() bool {
 			hashes := map[any]bool{}
 			for _, n := range nodes {
-				n.state.Lock()
-				hashes[n.machine.Snapshot().Hash()] = true
-				n.state.Unlock()
+				n.group.Exclusive(func(machine *fsm.Machine) { hashes[machine.Snapshot().Hash()] = true })
 			}
 			return len(hashes) == 1
 		})
@@ -280,7 +281,7 @@ func TestSubmitOvertakesBulk(t *testing.T) {
 	t.Parallel()
 	n := launch(t, 1, alone)[0]
 	queue, stream := n.createQueue(), n.Stream()
-	const count = 4 * windowBytes >> 10
+	const count = 4 * group.WindowBytes >> 10
 	sentBefore := make(chan int, 1)
 	sent := 0
 	// Inside a callback nothing else completes, so the order does not depend on timing.
@@ -295,30 +296,8 @@ func TestSubmitOvertakesBulk(t *testing.T) {
 	}
 	must(t, n.send(queue, []string{"last"}))
 	expectContents(queue, append(numbered("a", count), "last"), n)
-	if _, err := n.try(sendOf(queue, strings.Repeat("x", MaxCommandBytes))); !errors.Is(err, ErrTooLarge) {
+	if _, err := n.try(sendOf(queue, strings.Repeat("x", group.MaxCommandBytes))); !errors.Is(err, group.ErrTooLarge) {
 		t.Fatalf("an oversized command gave %v", err)
-	}
-}
-
-func TestStamps(t *testing.T) {
-	const start, hour = message.Time(1_000_000_000), message.Time(message.Hour)
-	origin := time.Now()
-	var stamps stamper
-	for i, step := range []struct {
-		why                        string
-		wall, log, confirmed, want message.Time
-	}{
-		{"a new cluster takes the wall clock", start, 0, 0, start},
-		{"a small step ahead is followed", start + 1500, start, 0, start + 1500},
-		{"behind the log, time advances by itself", start - hour, start, 0, start + 2500},
-		{"a jump that no peer confirms is ignored", start + hour, start, 0, start + 3500},
-		{"a jump is taken as far as peers confirm it", start + 2*hour, start, start + hour, start + hour},
-		{"the log's own time is a floor", start, start + 3*hour, 0, start + 3*hour},
-	} {
-		now := origin.Add(time.Duration(i) * time.Second)
-		if got := stamps.next(now, step.wall, step.log, func() message.Time { return step.confirmed }); got != step.want {
-			t.Fatalf("%s: got %d, want %d", step.why, got, step.want)
-		}
 	}
 }
 

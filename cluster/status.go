@@ -1,12 +1,6 @@
 package cluster
 
-import (
-	"cmp"
-	"context"
-	"slices"
-
-	"raftbus/fsm"
-)
+import "raftbus/cluster/control"
 
 // Roles of a node in Status.
 const (
@@ -33,7 +27,7 @@ type Status struct {
 	MachineVersion uint32 `json:"machineVersion"`
 	// Unfinalized means that a node runs a release with a later machine version, whose features wait for FinalizeUpgrade.
 	Unfinalized bool `json:"unfinalized"`
-	// Held means that the cluster was restored, and that expiry, schedules and auto-delete wait for ReleaseHold.
+	// Held means that the cluster was restored, and that expiry, schedules and auto-delete wait for ResumeTimers.
 	Held   bool         `json:"held"`
 	Memory MemoryStatus `json:"memory"`
 	// Nodes are sorted by name.
@@ -61,61 +55,5 @@ type NodeStatus struct {
 	Lag uint64 `json:"lag"`
 	// DiskLow means nearly full. On a voter, that stops sends on all nodes.
 	DiskLow bool `json:"diskLow"`
-	Comparison
-}
-
-// Status asks every member about itself, and waits about a second for those that do not answer. It needs no quorum.
-func (c *Cluster) Status(ctx context.Context) Status {
-	members, leader := c.members(), c.leader()
-	if _, isMember := findMember(members, c.NodeID()); !isMember {
-		members = append(members, c.self())
-	}
-	status := Status{ClusterID: c.ID(), Node: c.Name(), Term: leader.term, Generation: c.Generation(), Memory: c.budgets.status()}
-	if err := c.Serving(); err != nil {
-		status.Problem = err.Error()
-	}
-	c.View(func(machine *fsm.Machine) { status.MachineVersion, status.Held = machine.Version(), machine.OnHold() })
-	var furthest uint64
-	healthyVoters := 0
-	for i, answer := range askAll(ctx, c.silenceLimit(), members, c.describeMember) {
-		listed, told, reachable := members[i], answer.result, answer.err == nil
-		leads := listed.ID == leader.id && told.Leader == leader.id
-		if leads {
-			status.Leader = listed.Name
-		}
-		if listed.Voter && told.Healthy {
-			healthyVoters++
-		}
-		furthest = max(furthest, told.Applied)
-		status.Unfinalized = status.Unfinalized || c.awaitsFinalize(told.MachineVersion)
-		status.Nodes = append(status.Nodes, NodeStatus{
-			Name: listed.Name, ID: listed.ID, Role: roleOf(listed, leads), Region: listed.Region,
-			SupportedMachineVersion: told.MachineVersion,
-
-			Address: cmp.Or(told.Member.Address, listed.Address), Version: told.Version, Voter: listed.Voter,
-			Reachable: reachable, Healthy: told.Healthy, AppliedIndex: told.Applied,
-			DiskLow: told.DiskLow, Comparison: told.Comparison,
-		})
-	}
-	for i, node := range status.Nodes {
-		if node.Reachable {
-			status.Nodes[i].Lag = furthest - node.AppliedIndex
-		}
-	}
-	slices.SortStableFunc(status.Nodes, func(a, b NodeStatus) int { return cmp.Compare(a.Name, b.Name) })
-	status.FailureTolerance = max(0, healthyVoters-majorityOf(len(votersOf(members))))
-	return status
-}
-
-// Role is this node's role, from local knowledge alone.
-func (c *Cluster) Role() string { return roleOf(c.self(), c.leader().id == c.NodeID()) }
-
-func roleOf(node member, leads bool) string {
-	switch {
-	case leads:
-		return RoleLeader
-	case node.Replica:
-		return RoleReplica
-	}
-	return RoleFollower
+	control.Comparison
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
+	"raftbus/cluster/datadir"
 	"raftbus/cluster/logstore"
 	"raftbus/fsm"
 	"raftbus/fsm/message"
@@ -33,7 +34,7 @@ func TestStoredData(t *testing.T) {
 		archive, err := zip.OpenReader(storedArchive(n.config))
 		must(t, err)
 		must(t, errors.Join(os.CopyFS(n.config.DataDir, archive), archive.Close()))
-		if tables, _ := filepath.Glob(filepath.Join(n.config.DataDir, snapshotsName, "*/bodies/*.sst")); len(tables) == 0 {
+		if tables, _ := filepath.Glob(filepath.Join(n.config.DataDir, datadir.SnapshotsName, "*/bodies/*.sst")); len(tables) == 0 {
 			t.Fatal("the snapshot has no table of bodies")
 		}
 		for number := range storedPlaces {
@@ -47,7 +48,7 @@ func TestStoredData(t *testing.T) {
 		startAll(n)
 		n.View(func(machine *fsm.Machine) {
 			for _, place := range storedPlaces {
-				(&storedState{t: t, machine: machine, bodies: n.bodies}).expectWhatLasts(place)
+				(&storedState{t: t, machine: machine, bodies: n.group.Bodies}).expectWhatLasts(place)
 			}
 		})
 		n.halt()
@@ -64,14 +65,14 @@ type storedState struct {
 
 // replayFolder reads a folder as a start does, but with no leader to move the time on.
 func replayFolder(t *testing.T, path string) *storedState {
-	f, options := folder{path: path}, snapshots.Options{Logger: slog.New(slog.DiscardHandler), OnFailure: func(err error) { t.Error(err) }}
-	own := f.remains()
-	store, err := snapshots.OpenStore(f.file(snapshotsName), options)
+	f, options := datadir.At(path), snapshots.Options{Logger: slog.New(slog.DiscardHandler), OnFailure: func(err error) { t.Error(err) }}
+	own := f.Remains()
+	store, err := snapshots.OpenStore(f.File(datadir.SnapshotsName), options)
 	must(t, err)
 	must(t, store.Scrub(t.Context()))
-	log, err := logstore.Open(f.file(logName), logstore.Options{Kind: own.LogStore, Owner: own.Node, Logger: hclog.NewNullLogger()})
+	log, err := logstore.Open(f.File(datadir.LogName), logstore.Options{Kind: own.LogStore, Owner: own.Node, Logger: hclog.NewNullLogger()})
 	must(t, err)
-	s := &storedState{t: t, bodies: snapshots.NewBodies(f.file(bodiesName), options)}
+	s := &storedState{t: t, bodies: snapshots.NewBodies(f.File(datadir.BodiesName), options)}
 	t.Cleanup(func() { must(t, errors.Join(log.Close(), s.bodies.Close())) })
 	s.machine, err = s.bodies.Restore(store.Latest())
 	must(t, err)

@@ -136,14 +136,14 @@ func storedArchive(config Config) string {
 func writeStoredFolder(t *testing.T, logStore func(*Config)) {
 	n := launch(t, 1, alone, logStore)[0]
 	must(t, n.send(n.createQueue(), []string{"in a table"}))
-	must(t, await(t.Context(), n.raft.Load().Snapshot()))
+	must(t, n.raft.Snapshot(t.Context()))
 	// A restart moves the cached bodies into Pebble, so that the next snapshot has a table.
 	n.halt()
 	startAll(n)
 	grants := make(grantChannel, 5)
 	n.Observe(grants)
 	n.storeEveryKind(0, grants)
-	must(t, await(t.Context(), n.raft.Load().Snapshot()))
+	must(t, n.raft.Snapshot(t.Context()))
 	n.storeEveryKind(1, grants)
 	n.halt()
 

@@ -6,7 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"raftbus/cluster/geo"
 	"raftbus/cluster/peer"
+	"raftbus/cluster/wait"
 )
 
 // launchRegions starts one voter in the first region, and a replica in each of the others.
@@ -30,36 +32,36 @@ func TestTwoRegionsForcedApartNeverShareAGeneration(t *testing.T) {
 	must(t, west.Barrier(t.Context()))
 	east.halt()
 	north.halt()
-	must(t, west.ForcePromotion(t.Context(), "west"))
+	must(t, west.regions.Takeover.Force(t.Context(), "west"))
 	must(t, west.Barrier(t.Context()))
 	must(t, west.send(queue, bodies))
 	west.halt()
 	north.start()
-	must(t, north.ForcePromotion(t.Context(), "north"))
+	must(t, north.regions.Takeover.Force(t.Context(), "north"))
 	if north.Generation() >= west.Generation() {
 		t.Fatalf("north is in generation %d, and west in %d", north.Generation(), west.Generation())
 	}
 	startAll(west)
-	waitFor(t, "north to give way", func() bool { return errors.Is(north.Err(), ErrSuperseded) })
+	waitFor(t, "north to give way", func() bool { return errors.Is(north.Err(), geo.ErrSuperseded) })
 	expectContents(queue, bodies, west)
 }
 
-func TestAPledgeHoldsWhileANodeThatMayHaveTakenOverIsAway(t *testing.T) {
+func TestAPromiseStandsWhileANodeThatMayHaveTakenOverIsAway(t *testing.T) {
 	t.Parallel()
 	nodes := launchRegions(t, "east", "west", "west")
-	pledged, away := nodes[1], nodes[2]
+	promised, away := nodes[1], nodes[2]
 	for _, n := range nodes[1:] {
-		_, err := n.pledge(t.Context(), 2)
+		_, err := n.regions.Takeover.Promise(t.Context(), 2)
 		must(t, err)
 	}
 	away.halt()
-	if _, err := pledged.LiftFence(t.Context()); err == nil || !strings.Contains(err.Error(), "n3 does not answer") || pledged.fenced() == nil {
+	if _, err := promised.regions.Fence.UnfenceAll(t.Context()); err == nil || !strings.Contains(err.Error(), "n3 does not answer") || promised.regions.Fence.Err() == nil {
 		t.Fatalf("the lift gave %v", err)
 	}
 	away.start()
 	eventually(t, "the fences to be lifted", func() error {
-		_, err := pledged.LiftFence(t.Context())
-		return errors.Join(err, pledged.Ready(), away.Ready())
+		_, err := promised.regions.Fence.UnfenceAll(t.Context())
+		return errors.Join(err, promised.Ready(), away.Ready())
 	})
 }
 
@@ -67,13 +69,13 @@ func TestANodeThatMayBeBehindConfirmsNoPromotion(t *testing.T) {
 	t.Parallel()
 	nodes := launch(t, 3, func(config *Config) { config.Region = "east" })
 	leader, followers := roles(nodes)
-	must(t, leader.Promote(t.Context(), "east"))
+	must(t, leader.regions.Promotion.Promote(t.Context(), "east"))
 	for _, n := range followers {
 		n.halt()
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), 2*tick)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*wait.Tick)
 	defer cancel()
-	if leader.Promote(ctx, "east") == nil {
+	if leader.regions.Promotion.Promote(ctx, "east") == nil {
 		t.Error("a node without a quorum said that its region is the primary")
 	}
 }
@@ -84,50 +86,40 @@ func expectStrangers(a, b *node) {
 	if a.Generation() != b.Generation() {
 		a.t.Fatalf("the generations are %d and %d", a.Generation(), b.Generation())
 	}
-	conn, err := a.dial(a.t.Context(), b.Address(), b.NodeID(), peer.Raft)
+	conn, err := a.port.dial(a.t.Context(), b.Address(), b.NodeID(), peer.Raft)
 	if err == nil {
 		conn.Close()
 	}
 	if !errors.Is(err, peer.ErrRefused) || !strings.Contains(err.Error(), "separate recoveries or forced promotions") {
-		a.t.Fatalf("a connection for Raft between two histories gave %v", err)
+		a.t.Fatalf("a connection for Raft between two timelines gave %v", err)
 	}
 }
 
-func TestAForgottenPledgeMixesNoHistories(t *testing.T) {
+func TestAForgottenPromiseMixesNoTimelines(t *testing.T) {
 	t.Parallel()
 	nodes := launchRegions(t, "east", "west", "west", "west")
 	east, first, wiped, third := nodes[0], nodes[1], nodes[2], nodes[3]
 	queue, bodies := east.createQueue(), numbered("second", 5)
 	third.halt()
 	for _, n := range []*node{first, wiped} {
-		_, err := n.pledge(t.Context(), 2)
+		_, err := n.regions.Takeover.Promise(t.Context(), 2)
 		must(t, err)
 	}
 	east.halt()
 	wiped.halt()
-	_, err := first.takeOver(t.Context(), 2)
-	must(t, err)
+	must(t, first.regions.Takeover.TakeOver(t.Context(), 2))
 	first.halt()
 
 	wiped.config.DataDir = t.TempDir()
 	startAll(east, wiped, third)
 	waitFor(t, "the wiped node to replace its namesake", func() bool { return len(wiped.members()) == 4 && len(third.members()) == 4 })
 	east.halt()
-	must(t, third.ForcePromotion(t.Context(), "west"))
+	must(t, third.regions.Takeover.Force(t.Context(), "west"))
 	must(t, third.send(queue, bodies))
 	first.start()
 	expectStrangers(first, third)
 	expectContents(queue, bodies, wiped, third)
 	if first.Serving() == nil {
 		t.Error("the node that took over first serves from its one disk")
-	}
-}
-
-func TestALogIsNotContinuedByThatOfItsTwin(t *testing.T) {
-	leader := lineage{History: history{ID: "later", Parent: "one"}, Continues: true}
-	for id, want := range map[string]bool{"": true, "one": true, "twin": false} {
-		if leader.contains(history{ID: id}) != want {
-			t.Errorf("a log of the history %q: want %t", id, want)
-		}
 	}
 }

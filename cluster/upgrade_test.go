@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 
+	"raftbus/cluster/datadir"
+	"raftbus/cluster/member"
 	"raftbus/fsm"
 )
 
@@ -23,22 +25,22 @@ func (n *node) expectFormat(version uint32) {
 	must(n.t, err)
 	_, err = backup.WriteTo(&copied)
 	must(n.t, errors.Join(err, backup.Close()))
-	n.compareNotes(n.t.Context())
+	n.monitor.Progress.Exchange(n.t.Context())
 	want := fmt.Sprintf(`{"format":%d,`, version)
 	// One is the backup's own, and one that of the snapshot's stream.
 	if count := strings.Count(copied.String(), want); count != 2 {
 		n.t.Fatalf("a backup of %s has %s %d times", n.Name(), want, count)
 	}
 	eventually(n.t, "the records to begin "+want, func() error {
-		manifests, _ := filepath.Glob(n.folder.file("snapshots/0*/manifest.json"))
-		for _, path := range append(manifests, n.folder.file(identityName), n.folder.file(peersName)) {
+		manifests, _ := filepath.Glob(n.folder.File("snapshots/0*/manifest.json"))
+		for _, path := range append(manifests, n.folder.File(datadir.IdentityName), n.folder.File(datadir.PeersName)) {
 			if content, err := os.ReadFile(path); !bytes.HasPrefix(content, []byte(want)) {
 				return fmt.Errorf("%s has %.20q: %v", path, content, err)
 			}
 		}
 		return nil
 	})
-	if protocol := n.peerIdentity().Protocol; protocol != version || n.MachineVersion() != version {
+	if protocol := n.port.identity().Protocol; protocol != version || n.MachineVersion() != version {
 		n.t.Fatalf("%s has protocol %d and machine version %d", n.Name(), protocol, n.MachineVersion())
 	}
 }
@@ -77,7 +79,7 @@ func TestFormatsFollowTheVersionInForce(t *testing.T) {
 	// A node stops between the check of the members and the raise.
 	late.halt()
 	leader, _ := roles(nodes[:2])
-	must(t, leader.commit(t.Context(), &fsm.RaiseVersion{To: fsm.Version2}))
+	must(t, leader.group.Commit(t.Context(), &fsm.RaiseVersion{To: fsm.Version2}))
 	startAll(late, empty)
 	awaitVoters(nodes...)
 	for _, n := range nodes {
@@ -86,7 +88,7 @@ func TestFormatsFollowTheVersionInForce(t *testing.T) {
 
 	// A node of the first release that shook hands just before the raise asks to join just after it.
 	leader, _ = roles(nodes)
-	_, err = leader.admit(t.Context(), admission{Member: member{ID: newID(), Name: "old", Address: freeAddress(t)}})
+	_, err = callAdmit.Ask(t.Context(), leader.calls, leader.NodeID(), application{Member: member.Member{ID: datadir.NewID(), Name: "old", Address: freeAddress(t)}})
 	if err == nil || !strings.Contains(err.Error(), "newer release") || len(leader.members()) != len(nodes) {
 		t.Fatalf("it was told %v, and the members are %v", err, leader.members())
 	}

@@ -92,3 +92,25 @@ func openEntry(entry []byte) (stamp message.Time, batches []byte, err error) {
 	}
 	return message.Time(binary.BigEndian.Uint64(entry[5:])), entry[entryHeaderSize:], nil
 }
+
+// UnnumberedCommands lists those of an entry's commands that belong to no stream, up to the first that does not decode.
+func UnnumberedCommands(entry []byte) (commands []Command) {
+	_, batches, err := openEntry(entry)
+	if err != nil {
+		return nil
+	}
+	for next, err := range eachBatch(batches) {
+		if err != nil || next.epoch != 0 {
+			continue
+		}
+		c := codec.Decoder(next.commands)
+		for range next.count {
+			command, err := commandLayouts.decode(c, SupportedVersion)
+			if err != nil {
+				return commands
+			}
+			commands = append(commands, command)
+		}
+	}
+	return commands
+}

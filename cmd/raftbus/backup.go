@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"raftbus/cluster"
+	"raftbus/cluster/offline"
 	"raftbus/snapshots"
 	"raftbus/transport/api"
 )
@@ -134,7 +135,7 @@ func newRestoreCommand() *cobra.Command {
 		}
 		source := &meter{ctx: command.Context(), source: input, total: info.Size(), progress: newProgress()}
 		handOver := keepOwner(*dataDir)
-		restored, err := cluster.Restore(bufio.NewReaderSize(source, 1<<20), *dataDir, *logStore)
+		restored, err := offline.Restore(bufio.NewReaderSize(source, 1<<20), *dataDir, *logStore)
 		if source.progress.clear(); errors.Is(err, cluster.ErrConfig) {
 			return wrongCall{err}
 		} else if err != nil {

@@ -11,7 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"raftbus/broker"
-	"raftbus/cluster"
+	"raftbus/cluster/datadir"
+	"raftbus/cluster/offline"
 	"raftbus/transport/jsonl"
 )
 
@@ -29,11 +30,11 @@ func newExportCommand() *cobra.Command {
 	}
 	dataDir := addDataFlag(command, "the node's data folder `DIR`")
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		node, err := cluster.ReadStopped(command.Context(), *dataDir)
+		node, err := offline.Read(command.Context(), *dataDir)
 		if err != nil {
 			return err
 		}
-		for _, folder := range cluster.SetAsideFolders(*dataDir) {
+		for _, folder := range datadir.At(*dataDir).SetAsideFolders() {
 			fmt.Fprintln(os.Stderr, printable("This leaves out the data that the node set aside: export it with --data "+folder))
 		}
 		return errors.Join(export(command.Context(), node), node.Close())
@@ -41,7 +42,7 @@ func newExportCommand() *cobra.Command {
 	return command
 }
 
-func export(ctx context.Context, node *cluster.Stopped) error {
+func export(ctx context.Context, node *offline.Stopped) error {
 	output := bufio.NewWriter(os.Stdout)
 	var written, unreadable int
 	var firstFault error

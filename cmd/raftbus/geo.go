@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"raftbus/cluster"
+	"raftbus/cluster/geo"
 	"raftbus/transport/api"
 )
 
@@ -70,7 +70,7 @@ func printGeoStatus(status api.GeoStatus) error {
 		lag := cells("-", "-", "-")
 		if region.Lag != nil {
 			lag = cells(region.Lag.Entries, showSeconds(region.Lag.Seconds), fmt.Sprintf("%.0fs ago", region.Lag.MeasuredSecondsAgo))
-		} else if region.Role == cluster.RoleSecondary {
+		} else if region.Role == geo.RoleSecondary {
 			lag = cells("unknown", "unknown", "-")
 		}
 		rows = append(rows, append(cells(showRegion(region.Name), region.Role, region.Nodes, region.Reachable, region.Healthy, region.Fenced), lag...))

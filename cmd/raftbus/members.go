@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"raftbus/cluster"
+	"raftbus/cluster/offline"
 	"raftbus/cmd/raftbus/client"
 	"raftbus/fsm"
 	"raftbus/transport/api"
@@ -84,7 +85,7 @@ func newRecoverCommand() *cobra.Command {
 		// Even a recovery that is declined has made working files.
 		handOver := keepOwner(*dataDir)
 		defer func() { err = errors.Join(err, handOver()) }()
-		recovery, err := cluster.PlanRecovery(command.Context(), *dataDir)
+		recovery, err := offline.PlanRecovery(command.Context(), *dataDir)
 		if err != nil {
 			return err
 		}
@@ -102,7 +103,7 @@ func newRecoverCommand() *cobra.Command {
 	return command
 }
 
-func describeRecovery(survivor cluster.Survivor, damage error) string {
+func describeRecovery(survivor offline.Survivor, damage error) string {
 	text := fmt.Sprintf(`%s holds %s. Its latest entry is from %s (term %d, index %d).
 Of several survivors, recover only the one with the highest term, and then index.
 

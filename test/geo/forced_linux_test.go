@@ -13,7 +13,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
 
-	"raftbus/cluster"
+	"raftbus/cluster/geo"
 	"raftbus/test/harness"
 	"raftbus/transport/api"
 )
@@ -175,7 +175,7 @@ func TestAFenceCanBeLifted(t *testing.T) {
 	// The primary is up, and learns of this from the region itself.
 	mustContain(t, w.geo(w.west[0], 0, "promote", "west", "--force", "--yes"), "The primary still answers")
 	w.awaitRoles(w.west, w.east)
-	w.awaitStatus(primary, "east", "the old primary to follow", func(status api.GeoStatus, _ cluster.RegionStatus) bool { return status.Generation == 2 })
+	w.awaitStatus(primary, "east", "the old primary to follow", func(status api.GeoStatus, _ geo.RegionStatus) bool { return status.Generation == 2 })
 }
 
 func TestDevRehearsesADisasterAsPrinted(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"raftbus/cluster"
+	"raftbus/cluster/geo"
 	"raftbus/test/harness"
 	"raftbus/transport/api"
 )
@@ -24,7 +24,7 @@ func TestLagIsReportedAndBounded(t *testing.T) {
 
 	w.cut(w.east, w.west)
 	harness.Must(t, send(ctx, sender, "with no bound"))
-	w.awaitStatus(primary, "west", "the lag to grow", func(_ api.GeoStatus, region cluster.RegionStatus) bool {
+	w.awaitStatus(primary, "west", "the lag to grow", func(_ api.GeoStatus, region geo.RegionStatus) bool {
 		return region.Lag != nil && region.Lag.Entries > 0 && region.Lag.Seconds > 1
 	})
 	if metric(primary, `raftbus_geo_lag_entries{region="west"}`) < 1 || metric(primary, `raftbus_geo_lag_seconds{region="west"}`) < 1 {
@@ -41,7 +41,7 @@ func TestLagIsReportedAndBounded(t *testing.T) {
 
 	w.link.Heal()
 	harness.Eventually(t, "sends to resume", func() error { return send(ctx, sender, "caught up") })
-	w.awaitStatus(primary, "west", "the lag to end", func(_ api.GeoStatus, region cluster.RegionStatus) bool {
+	w.awaitStatus(primary, "west", "the lag to end", func(_ api.GeoStatus, region geo.RegionStatus) bool {
 		return region.Lag != nil && region.Lag.Entries == 0 && region.Lag.Seconds == 0
 	})
 	if _, ids := peekAll(t, patientClient(primary), "probes"); ids != "still with no bound caught up" {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/Azure/go-amqp"
 
-	"raftbus/cluster"
+	"raftbus/cluster/geo"
 	"raftbus/test/harness"
 	"raftbus/transport/api"
 )
@@ -30,7 +30,7 @@ func TestPlannedPromotionLosesNothingAndReverses(t *testing.T) {
 	load, direct := w.startTraffic(), w.east[1].AMQP()
 	var lags []time.Duration
 	for len(lags) < 5 {
-		w.awaitStatus(w.east[0], "west", "the lag", func(_ api.GeoStatus, region cluster.RegionStatus) bool {
+		w.awaitStatus(w.east[0], "west", "the lag", func(_ api.GeoStatus, region geo.RegionStatus) bool {
 			if region.Lag != nil {
 				lags = append(lags, time.Duration(region.Lag.Seconds*float64(time.Second)))
 			}

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"raftbus/cluster"
+	"raftbus/cluster/geo"
 	"raftbus/test/faults/network"
 	"raftbus/test/harness"
 	"raftbus/transport/api"
@@ -111,7 +111,7 @@ func (w *world) status(n *harness.Node) (status api.GeoStatus, err error) {
 }
 
 // awaitStatus waits until a node's status, and its account of one region, satisfy the check.
-func (w *world) awaitStatus(n *harness.Node, region, what string, check func(api.GeoStatus, cluster.RegionStatus) bool) {
+func (w *world) awaitStatus(n *harness.Node, region, what string, check func(api.GeoStatus, geo.RegionStatus) bool) {
 	w.t.Helper()
 	harness.Eventually(w.t, what, func() error {
 		status, err := w.status(n)
@@ -128,8 +128,8 @@ func (w *world) awaitStatus(n *harness.Node, region, what string, check func(api
 // awaitRoles waits until one region serves, and the other is a whole secondary that has everything.
 func (w *world) awaitRoles(primary, secondary []*harness.Node) {
 	w.t.Helper()
-	w.awaitStatus(primary[0], w.regions[secondary[0]], "the secondary to be whole", func(status api.GeoStatus, region cluster.RegionStatus) bool {
-		return status.Primary == w.regions[primary[0]] && status.Promoting == "" && region.Role == cluster.RoleSecondary &&
+	w.awaitStatus(primary[0], w.regions[secondary[0]], "the secondary to be whole", func(status api.GeoStatus, region geo.RegionStatus) bool {
+		return status.Primary == w.regions[primary[0]] && status.Promoting == "" && region.Role == geo.RoleSecondary &&
 			region.Nodes == len(secondary) && region.Healthy == len(secondary) && region.Lag != nil
 	})
 	for _, n := range primary {

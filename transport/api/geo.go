@@ -8,12 +8,12 @@ import (
 
 	"raftbus/broker"
 	"raftbus/broker/duration"
-	"raftbus/cluster"
+	"raftbus/cluster/geo"
 	"raftbus/fsm"
 )
 
 // GeoStatus is the answer to GET /$api/geo.
-type GeoStatus = cluster.GeoStatus
+type GeoStatus = geo.Status
 
 // MaxLag is the body of PUT /$api/geo/max-lag.
 type MaxLag struct {
@@ -36,7 +36,7 @@ type Fence struct {
 }
 
 // FenceResult is its answer.
-type FenceResult = cluster.FenceResult
+type FenceResult = geo.FenceResult
 
 // OpenOnStandby reports whether a replica or a fenced node answers requests for a path.
 func OpenOnStandby(path string) bool {
@@ -48,7 +48,7 @@ func OpenOnStandby(path string) bool {
 func ParseMaxLag(text string) (time.Duration, error) {
 	switch text = strings.TrimSpace(text); strings.ToLower(text) {
 	case "none":
-		return cluster.NoMaxLag, nil
+		return geo.NoMaxLag, nil
 	case "0", "0s":
 		return 0, nil
 	}
@@ -83,7 +83,7 @@ func (s *server) geoStatus(caller *broker.Client, r *http.Request) (any, error) 
 	if err := caller.Credentials.CheckLocally(fsm.Path{}, fsm.AllRights); err != nil {
 		return nil, err
 	}
-	return s.Cluster.GeoStatus(r.Context()), nil
+	return s.Cluster.Regions().Reporter.Status(r.Context()), nil
 }
 
 func (s *server) setMaxLag(caller *broker.Client, r *http.Request, body *MaxLag) (any, error) {
@@ -91,24 +91,24 @@ func (s *server) setMaxLag(caller *broker.Client, r *http.Request, body *MaxLag)
 	if err != nil {
 		return nil, err
 	}
-	return auditOutcome(caller, "set the maximum lag", body.MaxLag, body, s.Cluster.SetMaxLag(r.Context(), limit))
+	return auditOutcome(caller, "set the maximum lag", body.MaxLag, body, s.Cluster.Regions().MaxLag.Set(r.Context(), limit))
 }
 
 func (s *server) promote(caller *broker.Client, r *http.Request, body *Promotion) (any, error) {
 	if body.Force {
-		return auditOutcome(caller, "promote a region by force", body.Region, body, s.Cluster.ForcePromotion(r.Context(), body.Region))
+		return auditOutcome(caller, "promote a region by force", body.Region, body, s.Cluster.Regions().Takeover.Force(r.Context(), body.Region))
 	}
-	return auditOutcome(caller, "promote a region", body.Region, body, s.Cluster.Promote(r.Context(), body.Region))
+	return auditOutcome(caller, "promote a region", body.Region, body, s.Cluster.Regions().Promotion.Promote(r.Context(), body.Region))
 }
 
 func (s *server) fence(caller *broker.Client, r *http.Request, body *Fence) (any, error) {
-	if region, generation := s.Cluster.Region(), s.Cluster.Generation(); body.Region != region || body.Generation != generation {
+	if region, generation := s.Cluster.Regions().Name(), s.Cluster.Generation(); body.Region != region || body.Generation != generation {
 		return nil, fsm.Errorf(fsm.Conflict, "The request reached %s, which is in region %q and generation %d. Nothing was changed. Name a node with --node.",
 			s.Cluster.Name(), region, generation)
 	}
-	action, act := "fence a region", s.Cluster.Fence
+	action, act := "fence a region", s.Cluster.Regions().Fence.FencePrimary
 	if body.Lift {
-		action, act = "lift a region's fence", s.Cluster.LiftFence
+		action, act = "lift a region's fence", s.Cluster.Regions().Fence.UnfenceAll
 	}
 	result, err := act(r.Context())
 	return auditOutcome(caller, action, body.Region, result, err)

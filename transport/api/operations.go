@@ -47,7 +47,7 @@ func (s *server) handleOperations() {
 		return s.Cluster.FinalizeUpgrade(ctx)
 	})
 	s.operation("resume", func(ctx context.Context, _ string) (any, error) { // -> Resumed
-		held, err := s.Cluster.ReleaseHold(ctx)
+		held, err := s.Cluster.ResumeTimers(ctx)
 		return Resumed{held}, err
 	})
 	backups := make(chan struct{}, maxBackups)

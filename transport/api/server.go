@@ -14,7 +14,7 @@ import (
 // Node is what the API acts on.
 type Node struct {
 	Broker  *broker.Broker
-	Cluster *cluster.Cluster
+	Cluster *cluster.Node
 	// CertificatePEM returns the certificate of the cluster's CA, or nil before it has one.
 	CertificatePEM func() []byte
 	// ClientAddresses are those that this node listens on.

@@ -37,7 +37,7 @@ type stopIntent struct {
 // stopper decides whether this node may stop. It marks the node as leaving before it looks at the
 // others, so of two nodes that decide at the same time, at least one sees the other's mark.
 type stopper struct {
-	cluster  *cluster.Cluster
+	cluster  *cluster.Node
 	draining func() bool
 	// deciding allows one decision at a time, and is taken before mu.
 	deciding sync.Mutex
@@ -130,7 +130,7 @@ func (s *stopper) quorumWithSelf(ctx context.Context) []cluster.NodeStatus {
 	switch {
 	case self.Voter:
 		return slices.DeleteFunc(status.Nodes, func(node cluster.NodeStatus) bool { return !node.Voter })
-	case self.Role == cluster.RoleReplica && s.cluster.GeoStatus(ctx).MaxLag == time.Duration(0).String():
+	case self.Role == cluster.RoleReplica && s.cluster.Regions().Reporter.Status(ctx).MaxLag == time.Duration(0).String():
 		return slices.DeleteFunc(status.Nodes, func(node cluster.NodeStatus) bool { return node.Role != self.Role || node.Region != self.Region })
 	}
 	return nil

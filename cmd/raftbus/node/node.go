@@ -33,7 +33,7 @@ type Node struct {
 	log          *slog.Logger
 	certificates *transport.Certificates
 	door         *transport.Server
-	cluster      *cluster.Cluster
+	cluster      *cluster.Node
 	broker       *broker.Broker
 	amqp         *servicebus.Server
 	role         role

@@ -1,0 +1,101 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"raftbus/cluster/consensus"
+	"raftbus/cluster/control"
+	"raftbus/cluster/datadir"
+	"raftbus/cluster/host"
+	"raftbus/cluster/wait"
+	"raftbus/fsm"
+)
+
+// applicant is a node's own side of its membership. It forms or joins the cluster, and then asks the
+// leader for whatever its record lacks: a place, a vote, or its present address.
+type applicant struct {
+	env       host.Env
+	folder    *datadir.Folder
+	raft      *consensus.Raft
+	calls     *control.Client
+	port      *port
+	self      ownRecord
+	survey    surveyor
+	formation *formation
+	health    health
+}
+
+func (a *applicant) run(ctx context.Context) {
+	// Nodes that start together find each other quickly, and one that waits for long costs little.
+	const shortest, longest, complainAfter = 30 * time.Millisecond, time.Second, 5 * time.Second
+	settled := time.Now()
+	for {
+		fatal, err := a.step(ctx)
+		if fatal {
+			a.env.Life.Fail(err)
+			return
+		}
+		a.health.obstacle.set(err)
+		a.raft.ForgetFormerMembers()
+		unsettled := time.Since(settled)
+		pause := min(shortest+unsettled/10, longest)
+		if err == nil && a.health.ready() == nil {
+			settled, pause = time.Now(), 2*wait.Tick
+		} else if err != nil && unsettled > complainAfter && ctx.Err() == nil {
+			a.env.Log.WarnRarely("this node is not a full member", "reason", err)
+		}
+		if !wait.For(ctx, pause) {
+			return
+		}
+	}
+}
+
+func (a *applicant) step(ctx context.Context) (fatal bool, err error) {
+	if a.folder.Identity().Cluster != "" {
+		err = a.seekAdmission(ctx)
+		return errors.Is(err, ErrRemoved), err
+	}
+	err = a.formation.attempt(ctx)
+	_, early := errors.AsType[waitingError](err)
+	return err != nil && !early, err
+}
+
+func (a *applicant) seekAdmission(ctx context.Context) error {
+	request := application{Member: a.self.get(), CaughtUp: a.health.ready() == nil, MachineVersion: fsm.SupportedVersion}
+	members, leader := a.raft.Members(), a.raft.Leader().ID
+	listed, isMember := members.Find(a.raft.ID)
+	if leader == "" {
+		// Nobody is sending this node the log. It may be new, replaced, or known by an old address.
+		leader = a.findLeader(ctx)
+		if leader == "" {
+			return errors.New("no leader is known: a majority of the voters must be up and connected")
+		}
+	} else if isMember && listed == request.Member {
+		// What is left to ask for, a vote or the place of a namesake, needs the node to have caught up.
+		unfinished := !listed.Voter && (!listed.Replica || len(members.Namesakes(listed)) > 0)
+		if !unfinished || !request.CaughtUp {
+			return nil
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*a.env.LeaseLimit())
+	defer cancel()
+	_, err := callAdmit.Ask(ctx, a.calls, leader, request)
+	return err
+}
+
+// findLeader asks around. The handshakes also tell each side the other's present address.
+func (a *applicant) findLeader(ctx context.Context) (leader string) {
+	for _, node := range a.survey.nodes(ctx) {
+		switch {
+		case node.Cluster != a.folder.Identity().Cluster || node.Leader == "":
+		case node.Leader == node.Member.ID:
+			return node.Leader
+		default:
+			leader = node.Leader
+			a.port.suggestAddress(leader, node.LeaderAddress)
+		}
+	}
+	return leader
+}

@@ -1,0 +1,57 @@
+package geo
+
+import (
+	"slices"
+
+	"raftbus/cluster/member"
+)
+
+// isRegional is false for a cluster with one region and no replicas, which never needs this package.
+func isRegional(members member.List) bool { return members.HasReplicas() || members.SpansRegions() }
+
+// primaryOf are the members that serve clients, or still have a vote.
+func primaryOf(members member.List) member.List {
+	return members.Where(func(m member.Member) bool { return !m.Replica || m.Voter })
+}
+
+// secondaries are the members that must keep up with a leader in the primary region, by region.
+func secondaries(members member.List, primary string) map[string]member.List {
+	chosen := members.Where(func(m member.Member) bool { return m.Region != primary && members.InRegion(m.Region).HasReplicas() })
+	if len(chosen) == 0 {
+		// Halfway through a planned promotion every member votes.
+		chosen = members.Where(func(m member.Member) bool { return m.Region != primary })
+	}
+	if len(chosen) == 0 {
+		chosen = members.Where(func(m member.Member) bool { return m.Replica })
+	}
+	byRegion := map[string]member.List{}
+	for _, m := range chosen {
+		byRegion[m.Region] = append(byRegion[m.Region], m)
+	}
+	return byRegion
+}
+
+// storedByMajority is the last entry that a majority of a region has stored from this node, as leader of term.
+func (s site) storedByMajority(region member.List, term uint64) uint64 {
+	stored := make([]uint64, len(region))
+	for i, m := range region {
+		stored[i] = s.raft.Stored(m.ID, term)
+	}
+	slices.Sort(stored)
+	return stored[len(stored)-region.MajorityByName()]
+}
+
+// JoinsAsReplica is the role of a new member. It runs on the leader.
+//
+// One that replaces a node takes that node's role, since its --replica flag may date from before a
+// promotion. One that returns after a recovery takes the role of its region, which the recovery may have changed.
+func (r *Regions) JoinsAsReplica(members member.List, node member.Member) bool {
+	replaced := func(among member.List) member.List { return among.Namesakes(node).InRegion(node.Region) }
+	if earlier := replaced(members); len(earlier) > 0 && members.HasReplicas() {
+		return earlier[0].Replica
+	}
+	if len(replaced(readSetting[member.List](r.site, droppedKey, nil))) > 0 {
+		return node.Region != r.site.region
+	}
+	return node.Replica
+}

@@ -1,0 +1,172 @@
+package geo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"raftbus/cluster/consensus"
+	"raftbus/cluster/control"
+	"raftbus/cluster/datadir"
+	"raftbus/cluster/group"
+	"raftbus/cluster/member"
+	"raftbus/cluster/wait"
+	"raftbus/fsm"
+)
+
+// Both calls take the number of the new generation.
+var (
+	callPromise  = control.Call[uint64, Report]{Name: "geo-pledge", Callers: control.SameCluster}
+	callTakeOver = control.Call[uint64, control.Nothing]{Name: "geo-take-over", Callers: control.SameCluster}
+)
+
+// Takeover is a forced promotion. It starts a new generation from the secondary's most advanced log.
+//
+//  1. A majority of the region promises to wait for one new generation number, and so stops taking
+//     entries. A node promises a number once, so two attempts share one only if a node was wiped
+//     between them. Their timelines then differ, and they refuse each other.
+//  2. The node with the most advanced log appends a membership in which it alone votes, and the
+//     commands that void locks and move sequence numbers. It enters the generation, and leads.
+//  3. The others meet it and follow (rejoin.go). It gives them their votes as in a planned
+//     promotion, and until then it is a replica, so that nothing is acknowledged from one disk.
+type Takeover struct {
+	site
+	fence     *Fence
+	promotion *Promotion
+}
+
+func newTakeover(s site, fence *Fence, promotion *Promotion) *Takeover {
+	t := &Takeover{site: s, fence: fence, promotion: promotion}
+	callPromise.Handle(s.calls.Registry, t.Promise)
+	callTakeOver.Handle(s.calls.Registry, func(ctx context.Context, generation uint64) (control.Nothing, error) {
+		return control.Nothing{}, t.TakeOver(ctx, generation)
+	})
+	return t
+}
+
+// Force makes this node's region the primary without the present one. What the region lacks is lost to it.
+func (t *Takeover) Force(ctx context.Context, region string) error {
+	members := t.raft.Members()
+	if err := checkRegion(members, region); err != nil {
+		return err
+	}
+	if t.region != region {
+		return fmt.Errorf("%s is not in %s: send a forced promotion to a node of that region, with --node", t.identity().Name, region)
+	}
+	local := members.InRegion(region)
+	reports := wait.Successes(t.reports(ctx, local))
+	highest, promised, votes := summarize(reports)
+	if at := slices.IndexFunc(reports, func(r Report) bool { return r.Leads && r.Generation >= promised }); at >= 0 {
+		if reports[at].Promoting == region || !members.Voters().SpansRegions() {
+			// This repeats a request that has taken effect.
+			return t.promotion.await(ctx, region)
+		}
+		return fmt.Errorf("%s leads the cluster from %s, so there is nothing to force", reports[at].Member.Name, region)
+	}
+	if votes >= members.Quorum() && highest <= t.identity().Generation {
+		return fmt.Errorf("a majority of the voters is up in %s, and will elect a leader without a promotion", region)
+	}
+	needed := local.MajorityByName()
+	if len(reports) < needed {
+		return fmt.Errorf("%d nodes of %s answered, and it takes %d to be sure of the most advanced. Nothing was changed. "+
+			"Start the others, or if they are lost, recover the cluster from one with `raftbus node recover`", len(reports), region, needed)
+	}
+	if err := t.chooseLeader(ctx, reports, needed, NextGeneration(members, region, highest)); err != nil {
+		return fmt.Errorf("%w. Some nodes of %s are now fenced: repeat the command, or go back to the old primary with `raftbus geo fence --lift`", err, region)
+	}
+	return t.promotion.await(ctx, region)
+}
+
+// summarize finds the highest generation that any node has heard of, the highest that one has promised, and how many can still vote.
+func summarize(reports []Report) (highest, promised uint64, votes int) {
+	for _, report := range reports {
+		highest = max(highest, report.Highest)
+		promised = max(promised, report.Promised)
+		if report.Member.Voter && !report.Fenced {
+			votes++
+		}
+	}
+	return highest, promised, votes
+}
+
+func (t *Takeover) chooseLeader(ctx context.Context, candidates []Report, needed int, generation uint64) error {
+	// An operator who hangs up must not leave the region fenced and without a leader.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 4*t.env.LeaseLimit())
+	defer cancel()
+	promises := wait.Successes(wait.All(ctx, 2*t.env.LeaseLimit(), candidates, func(ctx context.Context, node Report) (Report, error) {
+		return callPromise.Ask(ctx, t.calls, node.Member.ID, generation)
+	}))
+	if len(promises) < needed {
+		return fmt.Errorf("%d nodes agreed to generation %d, and it takes %d", len(promises), generation, needed)
+	}
+	best := slices.MaxFunc(promises, func(a, b Report) int { return a.End.Compare(b.End) })
+	if _, err := callTakeOver.Ask(ctx, t.calls, best.Member.ID, generation); err != nil {
+		return fmt.Errorf("%s could not take over: %w", best.Member.Name, err)
+	}
+	return nil
+}
+
+// Promise is this node's part in step 1. It fences the node, so that the end of the log which it reports is final.
+func (t *Takeover) Promise(ctx context.Context, generation uint64) (Report, error) {
+	err := t.fence.change(func(next *datadir.Identity) error {
+		if !t.raft.Members().Has(t.raft.ID) {
+			return errors.New("it has no copy of the log yet")
+		}
+		if highest := next.HighestGeneration(); generation <= highest {
+			return fmt.Errorf("it knows of generation %d", highest)
+		}
+		next.Fenced, next.Promised = true, generation
+		return nil
+	})
+	if err != nil {
+		return Report{}, err
+	}
+	t.raft.AwaitAppends(ctx)
+	if ctx.Err() != nil {
+		return Report{}, ctx.Err()
+	}
+	return callReport.Ask(ctx, t.calls, t.raft.ID, control.Nothing{})
+}
+
+// TakeOver is step 2. It changes the log before the identity. After a crash between the two the node
+// is still fenced, and has the most advanced log for the next attempt.
+func (t *Takeover) TakeOver(ctx context.Context, generation uint64) error {
+	var end consensus.LogEnd
+	err := t.fence.change(func(next *datadir.Identity) (err error) {
+		if !next.Fenced || next.Promised != generation || next.Superseded >= generation {
+			return errors.New("another promotion has overtaken this one")
+		}
+		if end, err = t.raft.LogEnd(); err != nil {
+			return err
+		}
+		term := max(t.raft.Leader().Term+1, FirstTerm(generation))
+		if err := t.raft.Impose(ctx, end, term, t.soleVoter(), t.firstEntry(generation)); err != nil {
+			return err
+		}
+		t.fence.enterGeneration(next, generation, datadir.Timeline{ID: datadir.NewID(), Parent: next.Timeline.ID})
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	t.env.Log.Warn("audit", "action", "took over by force", "target", t.region, "generation", generation, "last_entry", end.Index())
+	t.raft.Stand()
+	return nil
+}
+
+// soleVoter is the membership in which every node is a replica, and only this one votes.
+func (t *Takeover) soleVoter() member.List {
+	members := t.raft.Members()
+	for i := range members {
+		members[i].Replica, members[i].Voter = true, members[i].ID == t.raft.ID
+	}
+	return members
+}
+
+// firstEntry starts the generation in the machine, and in it a planned promotion of this region.
+func (t *Takeover) firstEntry(generation uint64) []byte {
+	batches := AppendGenerations(nil, t.machineGeneration(), generation, false)
+	future := &datadir.Identity{Cluster: t.identity().Cluster, Generation: generation}
+	return fsm.SealEntry(t.group.Now(), group.Unnumbered(batches, set(future, promotingKey, t.region)))
+}

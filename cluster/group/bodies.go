@@ -1,0 +1,41 @@
+package group
+
+import (
+	"errors"
+
+	"raftbus/fsm"
+	"raftbus/snapshots"
+)
+
+// ErrNoBlob reports a message body that has been freed.
+var ErrNoBlob = snapshots.ErrNoBlob
+
+// BodyStore is a running node's message bodies, as those who deliver them see it. A read that fails
+// stops the node. The caller may keep the bytes that it gets, and must not change them.
+type BodyStore struct {
+	bodies *snapshots.Bodies
+	fail   func(error)
+}
+
+// FetchPart may wait for the disk. It returns ErrNoBlob once the body is freed.
+func (s BodyStore) FetchPart(blob fsm.BlobID, part uint32) ([]byte, error) {
+	data, err := s.bodies.FetchPart(blob, part)
+	if err == nil || errors.Is(err, ErrNoBlob) {
+		return data, err
+	}
+	if !errors.Is(err, snapshots.ErrClosed) {
+		s.fail(err)
+	}
+	return nil, ErrUnavailable
+}
+
+// PartInMemory finds a part that arrived or was fetched lately, and never waits for the disk.
+func (s BodyStore) PartInMemory(blob fsm.BlobID, part uint32) ([]byte, bool) {
+	return s.bodies.PartInMemory(blob, part)
+}
+
+// Pin keeps a body readable until Unpin, provided that the state still has it after the call.
+func (s BodyStore) Pin(blob fsm.BlobID) { s.bodies.Pin(blob) }
+
+// Unpin undoes one Pin.
+func (s BodyStore) Unpin(blob fsm.BlobID) { s.bodies.Unpin(blob) }

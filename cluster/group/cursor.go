@@ -1,0 +1,49 @@
+package group
+
+import "raftbus/fsm"
+
+// cursor is how far one connection to a leader has carried the node's stream. A new connection
+// starts again from the first command that has not been applied here.
+type cursor struct {
+	streams     *streams
+	stream      *Stream
+	registering bool
+	sent        uint64
+	commands    []byte
+	// more is set when the last batch was cut short.
+	more bool
+}
+
+// next appends the next batch to buffer, or returns nil if there is nothing to send.
+func (r *cursor) next(buffer []byte) []byte {
+	if current := r.streams.current.Load(); current != r.stream {
+		r.stream, r.registering, r.sent = current, false, 0
+		// A new term or a broken connection suspends the node's credit until it is heard from.
+		current.Submit(&fsm.Noop{}, nil)
+	}
+	s := r.stream
+	epoch := s.Epoch()
+	if epoch == 0 {
+		if r.registering {
+			return nil
+		}
+		r.registering = true
+		return Unnumbered(buffer, &fsm.Register{Node: r.streams.node, Nonce: s.nonce})
+	}
+	s.mutex.Lock()
+	first := max(r.sent, s.applied) + 1
+	// A stream that has ended has dropped the commands that were sent, too.
+	unsent := s.numbered[min(first-1-s.applied, uint64(len(s.numbered))):]
+	count := 0
+	r.commands = r.commands[:0]
+	for count < min(len(unsent), batchCommands) && len(r.commands) < batchBytes {
+		r.commands = append(r.commands, unsent[count].encoded...)
+		count++
+	}
+	s.mutex.Unlock()
+	r.sent, r.more = first-1+uint64(count), count < len(unsent)
+	if count == 0 {
+		return nil
+	}
+	return fsm.AppendBatch(buffer, epoch, first, count, r.commands)
+}

@@ -1,0 +1,31 @@
+package group
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+
+	"raftbus/fsm"
+	"raftbus/snapshots"
+)
+
+// BlamesEntry tells an entry that would fail on any node from trouble on this one, such as a full
+// disk, and from the point where a later release has finalized its upgrade.
+func BlamesEntry(applyErr error) bool {
+	_, fromSystem := errors.AsType[syscall.Errno](applyErr)
+	return !fromSystem && !errors.Is(applyErr, snapshots.ErrClosed) && !errors.Is(applyErr, fsm.ErrUnsupportedVersion)
+}
+
+// WithRemedy adds to an error of Machine.Apply what the operator can do about it.
+func WithRemedy(applyErr error) error {
+	_, damaged := errors.AsType[*snapshots.DamageError](applyErr)
+	switch {
+	case errors.Is(applyErr, fsm.ErrUnsupportedVersion):
+		return fmt.Errorf("%w: run that release", applyErr)
+	case damaged || !BlamesEntry(applyErr):
+		return applyErr
+	}
+	return fmt.Errorf("%w. This is a fault in raftbus, and the node will stop here at every start. If a majority of the voters runs on, "+
+		"start this node with an empty data folder. If not, stop all nodes and run `raftbus node recover --data DIR` on one, "+
+		"which carries on from before this entry. `raftbus export --data DIR` writes the messages", applyErr)
+}

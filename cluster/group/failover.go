@@ -1,0 +1,118 @@
+package group
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"syscall"
+	"time"
+
+	"raftbus/cluster/consensus"
+	"raftbus/cluster/control"
+	"raftbus/cluster/host"
+	"raftbus/cluster/wait"
+)
+
+// callLeaderLost asks a voter whether it, too, has lost a term's leader. It fails unless it has.
+var callLeaderLost = control.Call[lostLeader, lastEntry]{Name: "leader-lost"}
+
+type lostLeader struct {
+	Leader string `json:"leader"`
+	Term   uint64 `json:"term"`
+}
+
+// lastEntry says how good a successor a voter would be.
+type lastEntry struct {
+	Term  uint64 `json:"lastTerm"`
+	Index uint64 `json:"lastIndex"`
+}
+
+func (e lastEntry) end() consensus.LogEnd { return consensus.LogEnd{e.Term, e.Index} }
+
+// Failover replaces a leader whose process has died, without waiting for the election timeout.
+// A leader that is frozen or cut off refuses no connection, and is left to the timeout.
+type Failover struct {
+	env         host.Env
+	raft        *consensus.Raft
+	calls       *control.Client
+	addressesOf func(id string) []string
+}
+
+func newFailover(env host.Env, raft *consensus.Raft, calls *control.Client, addressesOf func(string) []string) *Failover {
+	f := &Failover{env: env, raft: raft, calls: calls, addressesOf: addressesOf}
+	callLeaderLost.Handle(calls.Registry, f.confirmLoss)
+	return f
+}
+
+// ElectEarly has this node stand for election if the leader has gone.
+//
+// Standing skips the pre-vote, so one confused follower could depose a healthy leader. A majority
+// must therefore agree first. They stand in turn, the longest log first, so that the vote does not split.
+func (f *Failover) ElectEarly(ctx context.Context, lost consensus.Leadership) {
+	voters := f.raft.Members().Voters()
+	if !voters.Has(f.raft.ID) {
+		return
+	}
+	question := lostLeader{Leader: lost.ID, Term: lost.Term}
+	probing, cancel := context.WithTimeout(ctx, f.env.ElectionTimeout)
+	defer cancel()
+	own, err := f.confirmLoss(probing, question)
+	if err != nil {
+		return
+	}
+	others := voters.Without(lost.ID).Without(f.raft.ID)
+	agreed, ahead := 1, 0
+	for i, answer := range callLeaderLost.AskEach(ctx, f.calls, f.env.ElectionTimeout, others, question) {
+		if answer.Err != nil {
+			continue
+		}
+		agreed++
+		order := answer.Result.end().Compare(own.end())
+		if order > 0 || (order == 0 && others[i].ID < f.raft.ID) {
+			ahead++
+		}
+	}
+	if agreed < voters.Quorum() || !wait.For(ctx, time.Duration(ahead)*f.env.ElectionTimeout/3) {
+		return
+	}
+	voted, err := f.raft.Log.LastVoteTerm()
+	if err == nil && voted <= lost.Term && f.raft.Follows() && f.raft.Leader() == lost {
+		f.env.Log.Info("standing for election, since the leader's process has gone", "term", lost.Term+1)
+		f.raft.Stand()
+	}
+}
+
+func (f *Failover) confirmLoss(ctx context.Context, lost lostLeader) (lastEntry, error) {
+	current := f.raft.Leader()
+	if current.Term != lost.Term || (current.ID != lost.Leader && current.ID != "") {
+		return lastEntry{}, fmt.Errorf("this node is in term %d", current.Term)
+	}
+	if addresses := f.addressesOf(lost.Leader); len(addresses) == 0 || !refusesConnections(ctx, addresses[0]) {
+		return lastEntry{}, errors.New("the leader may be alive")
+	}
+	f.raft.AwaitAppends(ctx)
+	_, index := f.raft.Log.Bounds()
+	term, err := f.raft.TermAt(index)
+	if err != nil {
+		// Snapshots have taken the whole log, so this node goes last.
+		return lastEntry{}, nil
+	}
+	return lastEntry{Term: term, Index: index}, nil
+}
+
+// refusesConnections dials a few times, since a dying process often accepts or resets the first.
+func refusesConnections(ctx context.Context, address string) bool {
+	for attempt := range 5 {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		if errors.Is(err, syscall.ECONNREFUSED) {
+			return true
+		} else if err == nil {
+			_ = conn.Close()
+		}
+		if !wait.For(ctx, time.Millisecond<<attempt) {
+			break
+		}
+	}
+	return false
+}

@@ -1,0 +1,143 @@
+package group
+
+import "raftbus/fsm"
+
+// Once a command has its number in a stream, everything after it waits for it. So a stream numbers only
+// a window of commands at a time, and the rest wait in one lane for each entity. The lanes take turns,
+// which keeps one entity's flood of sends or settlements from delaying another's.
+const (
+	// WindowBytes bounds the weight of the commands that are numbered and not yet applied. Sends have one
+	// window and all other commands another. It also bounds what one lane has numbered and not yet finished.
+	WindowBytes = 1 << 20
+	// commandOverhead is added to the size of a command, since small ones cost time as well.
+	commandOverhead = 128
+	// quietBytes is the largest command that passes a full window, if its lane has nothing else under way.
+	quietBytes = 16 << 10
+)
+
+type laneKey struct {
+	entity fsm.EntityID
+	bulk   bool
+}
+
+// lane keeps the order of one entity's sends, or of its other commands.
+type lane struct {
+	key     laneKey
+	window  *window
+	waiting []pending
+	// underWay is the weight of the commands that are numbered and not yet finished.
+	underWay int
+	hasTurn  bool
+}
+
+type window struct {
+	used int
+	// turns holds the lanes whose first command waits only for room in the window.
+	turns []*lane
+}
+
+// lanes decides when each of a stream's commands gets its number. The stream's mutex guards it.
+type lanes struct {
+	open          map[laneKey]*lane
+	sends, others window
+	// receivers gives the entity of each attached receiver, so that its commands stay in order with its settlements.
+	receivers map[fsm.ReceiverID]fsm.EntityID
+}
+
+func newLanes() *lanes {
+	return &lanes{open: map[laneKey]*lane{}, receivers: map[fsm.ReceiverID]fsm.EntityID{}}
+}
+
+func (p *pending) weight() int { return len(p.encoded) + commandOverhead }
+
+func (l *lanes) entityOf(command fsm.Command) fsm.EntityID {
+	entity, receiver := fsm.Addressee(command)
+	if receiver != 0 {
+		entity = l.receivers[receiver]
+	}
+	switch c := command.(type) {
+	case *fsm.Attach:
+		entity, l.receivers[c.Receiver] = c.Queue.Entity, c.Queue.Entity
+	case *fsm.Detach:
+		delete(l.receivers, c.Receiver)
+	}
+	return entity
+}
+
+// admit puts a command into its lane, and reports whether it may be numbered at once.
+func (l *lanes) admit(command fsm.Command, bulk bool, item *pending) bool {
+	key := laneKey{l.entityOf(command), bulk}
+	own := l.open[key]
+	if own == nil {
+		own = &lane{key: key, window: &l.others}
+		if bulk {
+			own.window = &l.sends
+		}
+		l.open[key] = own
+	}
+	item.lane = own
+	quiet := own.underWay == 0 && item.weight() <= quietBytes
+	room := own.underWay < WindowBytes && own.window.used < WindowBytes
+	if len(own.waiting) == 0 && (quiet || room) {
+		own.start(item)
+		return true
+	}
+	own.waiting = append(own.waiting, *item)
+	own.askForTurn()
+	return false
+}
+
+func (own *lane) start(item *pending) {
+	own.underWay += item.weight()
+	own.window.used += item.weight()
+}
+
+func (own *lane) askForTurn() {
+	if !own.hasTurn && len(own.waiting) > 0 && own.underWay < WindowBytes {
+		own.hasTurn = true
+		own.window.turns = append(own.window.turns, own)
+	}
+}
+
+// applied frees a command's room in the window. The machine may go on working on it.
+func (l *lanes) applied(item *pending) { item.lane.window.used -= item.weight() }
+
+// finished frees a command's room in its lane.
+func (l *lanes) finished(item *pending) {
+	own := item.lane
+	own.underWay -= item.weight()
+	own.askForTurn()
+	if own.underWay == 0 && len(own.waiting) == 0 {
+		delete(l.open, own.key)
+	}
+}
+
+// refill passes on the commands that the windows now have room for, one from each lane in turn.
+func (l *lanes) refill(number func(pending)) {
+	for _, w := range [...]*window{&l.others, &l.sends} {
+		for w.used < WindowBytes && len(w.turns) > 0 {
+			own := popFront(&w.turns)
+			item := popFront(&own.waiting)
+			own.hasTurn = false
+			own.start(&item)
+			number(item)
+			own.askForTurn()
+		}
+	}
+}
+
+// waiting lists the commands that have no number yet.
+func (l *lanes) waiting() (items []pending) {
+	for _, own := range l.open {
+		items = append(items, own.waiting...)
+	}
+	return items
+}
+
+func popFront[T any](queue *[]T) T {
+	var zero T
+	item := (*queue)[0]
+	(*queue)[0] = zero
+	*queue = (*queue)[1:]
+	return item
+}

@@ -1,0 +1,127 @@
+package group
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"raftbus/cluster/consensus"
+	"raftbus/cluster/host"
+	"raftbus/cluster/wait"
+	"raftbus/fsm"
+	"raftbus/fsm/message"
+)
+
+// EntriesInFlight lets the leader write one entry while its followers write the one before.
+// Whatever arrives meanwhile shares the next, so batches grow with the load and need no timer.
+const EntriesInFlight = 2
+
+// proposer packs the queued batches into entries and stamps them. When the machine waits for a
+// time that has come, it proposes an empty entry. One goroutine uses it.
+type proposer struct {
+	env       host.Env
+	raft      *consensus.Raft
+	state     *State
+	backlog   *backlog
+	queue     *batchQueue
+	followers *followers
+	commits   prometheus.Observer
+	stamps    stamper
+}
+
+type proposal struct {
+	consensus.Proposal
+	started time.Time
+}
+
+// run goes on until a proposal fails or the context ends, and reports whether any entry committed.
+func (p *proposer) run(ctx context.Context) (committed bool, err error) {
+	p.awaitClocks(ctx)
+	proposals, results := make(chan proposal, EntriesInFlight), make(chan error, EntriesInFlight)
+	defer close(proposals)
+	// A result may never come around a shutdown, so nothing waits for this goroutine.
+	go func() {
+		for next := range proposals {
+			results <- p.awaitApplied(ctx, next)
+		}
+	}()
+	deadline := time.NewTimer(wait.Tick)
+	defer deadline.Stop()
+	for inFlight := 0; ctx.Err() == nil; {
+		for inFlight < EntriesInFlight {
+			batches := p.queue.take()
+			if len(batches) == 0 && (inFlight > 0 || !p.tickDue(deadline)) {
+				break
+			}
+			entry := fsm.SealEntry(p.stamp(), batches...)
+			clear(batches)
+			proposals <- proposal{p.raft.Propose(entry), time.Now()}
+			inFlight++
+		}
+		filled := p.queue.filled
+		if inFlight == EntriesInFlight {
+			filled = nil
+		}
+		select {
+		case <-filled:
+		case <-deadline.C:
+		case <-ctx.Done():
+		case err := <-results:
+			if err != nil {
+				return committed, fmt.Errorf("proposing an entry: %w", err)
+			}
+			inFlight--
+			committed = true
+		}
+	}
+	return committed, ctx.Err()
+}
+
+// awaitApplied counts an entry as in flight while it waits at the gate too, so a closed gate stops the log from growing.
+func (p *proposer) awaitApplied(ctx context.Context, next proposal) error {
+	index, err := next.Result()
+	if err != nil {
+		return err
+	}
+	if err := p.backlog.await(ctx, index); err != nil {
+		return err
+	}
+	p.commits.Observe(time.Since(next.started).Seconds())
+	return nil
+}
+
+// tickDue reports whether the machine waits for a time that has come. If not, it sets the timer to ask again.
+func (p *proposer) tickDue(timer *time.Timer) bool {
+	var next message.Time
+	var waits bool
+	p.state.View(func(machine *fsm.Machine) { next, waits = machine.NextDeadline() })
+	// The clock may jump, and entries from before this term may still be being applied.
+	pause := wait.Tick
+	if waits {
+		pause = min(pause, next.Sub(p.stamp()).Std())
+	}
+	if pause > 0 {
+		timer.Reset(pause)
+	}
+	return pause <= 0
+}
+
+func (p *proposer) stamp() message.Time {
+	now := time.Now()
+	return p.stamps.next(now, wallClock(now), p.state.clock.logTime(now), func() message.Time {
+		return p.followers.confirmedTime(p.raft.Members().Voters())
+	})
+}
+
+// awaitClocks comes before the first stamp. After the whole cluster has been down the time really
+// has jumped, and the followers' first pings, a moment away, will confirm it.
+func (p *proposer) awaitClocks(ctx context.Context) {
+	for giveUp := time.Now().Add(p.env.ElectionTimeout); time.Now().Before(giveUp); {
+		if wallClock(time.Now()).Sub(p.stamp()) <= maxUnconfirmedJump || !wait.For(ctx, time.Millisecond) {
+			return
+		}
+	}
+	p.env.Log.WarnRarely("this node's clock is far ahead of the log's time, and its peers do not confirm it: check the clocks")
+}

@@ -1,0 +1,59 @@
+package group
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"raftbus/cluster/consensus"
+	"raftbus/cluster/host"
+	"raftbus/cluster/wait"
+)
+
+// roles runs this node's duties under each leader in turn: leading, or forwarding to the leader.
+// The duties under one leader have ended before those under the next begin.
+type roles struct {
+	env       host.Env
+	raft      *consensus.Raft
+	leader    *Leader
+	forwarder *forwarder
+	changes   prometheus.Counter
+}
+
+func (r *roles) run(ctx context.Context) {
+	ticks := time.NewTicker(wait.Tick)
+	defer ticks.Stop()
+	for ctx.Err() == nil {
+		current := r.raft.Leader()
+		term, end := context.WithCancel(ctx)
+		ended := make(chan struct{})
+		go func() {
+			defer close(ended)
+			r.serveUnder(term, current)
+		}()
+		for r.raft.Leader() == current && ctx.Err() == nil {
+			select {
+			case <-r.raft.LeaderChanged():
+			case <-ticks.C:
+			case <-ctx.Done():
+			}
+		}
+		end()
+		<-ended
+	}
+}
+
+func (r *roles) serveUnder(ctx context.Context, current consensus.Leadership) {
+	if current.ID == "" {
+		return
+	}
+	leader, _ := r.raft.Members().Find(current.ID)
+	r.env.Log.Info("the cluster has a leader", "leader", leader.Name, "term", current.Term)
+	r.changes.Inc()
+	if current.ID == r.raft.ID {
+		r.leader.lead(ctx)
+	} else {
+		r.forwarder.follow(ctx, current)
+	}
+}

@@ -1,0 +1,104 @@
+package group
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"raftbus/fsm"
+	"raftbus/fsm/message"
+)
+
+// State is this node's replica of the state machine. Only the applier changes it.
+type State struct {
+	mutex     sync.RWMutex
+	machine   *fsm.Machine
+	inspector Inspector
+	// applied and version are copies for those who cannot take the lock.
+	applied atomic.Uint64
+	version atomic.Uint32
+	clock   clock
+}
+
+// Inspector sees the machine at every point that it passes through. Its methods run with all
+// readers locked out, so they may call Machine.Snapshot, and must be quick.
+type Inspector interface {
+	// Loaded is called for a machine that comes from a snapshot.
+	Loaded(*fsm.Machine)
+	// Applied is called after each entry.
+	Applied(*fsm.Machine)
+}
+
+// Inspect sets the one inspector, and shows it the present machine as Loaded.
+func (s *State) Inspect(inspector Inspector) {
+	s.Exclusive(func(machine *fsm.Machine) {
+		s.inspector = inspector
+		inspector.Loaded(machine)
+	})
+}
+
+// View runs read on the local state, under a read lock. It must only query, and must not call View again.
+func (s *State) View(read func(*fsm.Machine)) {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
+	read(s.machine)
+}
+
+// Exclusive is View with all other readers locked out, as Machine.Snapshot needs.
+func (s *State) Exclusive(use func(*fsm.Machine)) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	use(s.machine)
+}
+
+// Applied is the index of the last entry applied here.
+func (s *State) Applied() uint64 { return s.applied.Load() }
+
+// MachineVersion is the one in force, as of the last entry that this node has applied.
+func (s *State) MachineVersion() uint32 { return max(s.version.Load(), fsm.Version1) }
+
+// Now is the log's time, carried forward by the monotonic clock.
+func (s *State) Now() message.Time { return s.clock.now() }
+
+// Value is the cluster value under a key, or nil.
+func (s *State) Value(key string) (value []byte) {
+	s.View(func(machine *fsm.Machine) { value = machine.ClusterValue(key) })
+	return value
+}
+
+// Leases are those of the nodes that have registered and not fallen silent.
+func (s *State) Leases() (leases []fsm.Lease) {
+	s.View(func(machine *fsm.Machine) { leases = machine.Leases() })
+	return leases
+}
+
+// apply calls store before any reader can see the entry, so that every body that the state names can be read.
+func (s *State) apply(index, term uint64, entry []byte, store func(*fsm.Effects)) (*fsm.Effects, error) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	effects, err := s.machine.Apply(index, term, entry)
+	if err != nil {
+		return nil, err
+	}
+	store(effects)
+	s.publish(index)
+	if s.inspector != nil {
+		s.inspector.Applied(s.machine)
+	}
+	return effects, nil
+}
+
+func (s *State) replace(machine *fsm.Machine, index uint64) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.machine = machine
+	s.publish(index)
+	if s.inspector != nil {
+		s.inspector.Loaded(machine)
+	}
+}
+
+func (s *State) publish(index uint64) {
+	s.clock.set(s.machine.Now())
+	s.version.Store(s.machine.Version())
+	s.applied.Store(index)
+}

@@ -1,0 +1,57 @@
+package group
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"raftbus/cluster/consensus"
+	"raftbus/cluster/host"
+	"raftbus/cluster/wait"
+	"raftbus/fsm"
+)
+
+// watchdog ends the waits that are getting nowhere: a stream's for a quorum, and the log's for its disk.
+type watchdog struct {
+	env            host.Env
+	raft           *consensus.Raft
+	streams        *streams
+	readiness      *Readiness
+	logPath        string
+	pendingTimeout time.Duration
+
+	// write is the log's write that was in progress at the last tick, and hung how long it has been.
+	write uint64
+	hung  time.Duration
+}
+
+func (w *watchdog) run(ctx context.Context) {
+	for wait.Beat(ctx, wait.Tick) {
+		w.checkDisk()
+		w.checkStream()
+	}
+}
+
+// checkDisk stops a node whose disk has hung. As a leader it would otherwise stay one, since its heartbeats never touch the disk.
+func (w *watchdog) checkDisk() {
+	current := w.raft.Log.WriteInProgress()
+	if current == 0 || current != w.write {
+		w.write, w.hung = current, 0
+		return
+	}
+	w.hung += wait.Tick
+	if w.hung > 4*w.env.LeaseLimit() {
+		w.env.Life.Fail(fmt.Errorf("a write to %s has not finished in %s: check the disk", w.logPath, w.hung))
+	}
+}
+
+func (w *watchdog) checkStream() {
+	stream := w.streams.current.Load()
+	waited := stream.stall(w.readiness.stallPerTick())
+	if waited > w.pendingTimeout {
+		w.streams.end(stream, "none of its commands was applied in time: "+w.readiness.unavailable().Error())
+	} else if waited == 0 && stream.Epoch() != 0 && w.readiness.Ready() != nil {
+		// Receivers that only wait submit nothing, and would stay on a node that is cut off for ever.
+		stream.Submit(&fsm.Noop{}, nil)
+	}
+}

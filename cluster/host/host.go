@@ -1,0 +1,32 @@
+// Package host is what every part of a node needs from the process around it: a lifetime, a log,
+// and the time limits that follow from the election timeout. It refers to none of those parts.
+//
+// A part runs its goroutines with Lifetime.Go, and calls Lifetime.Fail when it cannot go on safely.
+package host
+
+import (
+	"log/slog"
+	"time"
+)
+
+// Env is given to each part when it is made.
+type Env struct {
+	Life *Lifetime
+	Log  *Logger
+	// ElectionTimeout is how long a silent leader is trusted.
+	ElectionTimeout time.Duration
+}
+
+// New starts a lifetime.
+func New(logger *slog.Logger, electionTimeout time.Duration) Env {
+	return Env{Life: newLifetime(logger), Log: newLogger(logger), ElectionTimeout: electionTimeout}
+}
+
+// SilenceLimit is how long the leader waits for a node's ping before it suspends that node's credit.
+func (e Env) SilenceLimit() time.Duration { return max(time.Second, 3*e.ElectionTimeout) }
+
+// AnswerLimit is how long a node waits for a peer to connect and to answer a simple call.
+func (e Env) AnswerLimit() time.Duration { return 2 * e.SilenceLimit() }
+
+// LeaseLimit is how long a silent node keeps its lease, and how long any request between nodes may stand still.
+func (e Env) LeaseLimit() time.Duration { return max(3*time.Second, 10*e.ElectionTimeout) }

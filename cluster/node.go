@@ -1,0 +1,214 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"raftbus/cluster/consensus"
+	"raftbus/cluster/control"
+	"raftbus/cluster/datadir"
+	"raftbus/cluster/geo"
+	"raftbus/cluster/group"
+	"raftbus/cluster/host"
+	"raftbus/cluster/peer"
+	"raftbus/cluster/repair"
+	"raftbus/snapshots"
+)
+
+// Node is this process's part in the cluster. It is safe for concurrent use.
+type Node struct {
+	config  Config
+	env     host.Env
+	metrics *metrics
+
+	folder  *datadir.Folder
+	port    *port
+	calls   *control.Client
+	raft    *consensus.Raft
+	group   *group.Group
+	regions *geo.Regions
+	monitor *repair.Monitor
+
+	formation *formation
+	applicant *applicant
+	removal   *removal
+	upgrader  *upgrader
+	disk      *diskWatcher
+	budgets   *budgetKeeper
+	health    health
+	reporter  *reporter
+
+	closeOnce sync.Once
+	closeErr  error
+}
+
+// Open starts the node, and returns without waiting for peers or a leader.
+func Open(config Config) (*Node, error) {
+	config, err := config.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{config: config, env: host.New(config.Logger, config.ElectionTimeout), metrics: newMetrics()}
+	for _, step := range []func() error{n.openGroup, n.wire, n.start} {
+		if err := step(); err != nil {
+			_ = n.Close()
+			return nil, err
+		}
+	}
+	go func() {
+		select {
+		case <-n.Failed():
+			_ = n.Close()
+		case <-n.env.Life.Context().Done():
+		}
+	}()
+	return n, nil
+}
+
+// openGroup reads the data folder. No peer can reach the node yet.
+func (n *Node) openGroup() (err error) {
+	config := n.config
+	if n.folder, err = datadir.Open(config.folder(), config.Logger); err != nil {
+		return err
+	}
+	storage := snapshots.Options{Logger: config.Logger, OnFailure: n.env.Life.Fail, MemoryBytes: int(config.MemoryLimit.Shares().Bodies)}
+	if n.raft, err = consensus.Open(n.env, n.folder, storage, n.metrics.observeSync); err != nil {
+		return err
+	}
+	n.port = newPort(n.env, config, n.folder, n.raft)
+	n.calls = &control.Client{
+		Registry: control.NewRegistry(n.env, func() (peer.Identity, bool) { return n.port.identity(), n.raft.Started() }),
+		Dialer:   n.port, Self: n.raft.ID, Leader: func() string { return n.raft.Leader().ID },
+	}
+	n.group, err = group.Open(group.Options{
+		Env: n.env, Folder: n.folder, Raft: n.raft, Calls: n.calls, AddressesOf: n.port.addressesOf, Storage: storage,
+		SnapshotLogBytes: config.SnapshotLogBytes, PendingTimeout: config.PendingTimeout, Metrics: n.metrics.group,
+	})
+	return err
+}
+
+// wire makes the other parts, and gives each the ones that it needs.
+func (n *Node) wire() (err error) {
+	config, env := n.config, n.env
+	self := ownRecord{folder: n.folder, raft: n.raft, port: n.port, region: config.Region, replica: config.Replica}
+	survey := surveyor{env: env, port: n.port, calls: n.calls}
+	n.monitor, err = repair.NewMonitor(repair.MonitorOptions{
+		Env: env, Folder: n.folder, Group: n.group, Calls: n.calls, Version: config.Version,
+		SuggestAddress: n.port.suggestAddress, Mismatched: n.metrics.mismatches.Inc,
+	})
+	if err != nil {
+		return err
+	}
+	n.regions = geo.New(geo.Options{
+		Env: env, Folder: n.folder, Group: n.group, Calls: n.calls, Region: config.Region, Self: self.get, Survey: survey.nodes,
+	})
+	n.group.SetGate(n.regions.Gate)
+	n.raft.Connect(consensus.Wiring{Dial: n.port.DialNode, Applied: n.group.Applied, MayElect: n.monitor.Progress.MayElect, Regions: n.regions.Gate})
+
+	n.formation = &formation{env: env, folder: n.folder, group: n.group, port: n.port, survey: survey, expect: config.Expect, replica: config.Replica}
+	n.health = health{env: env, group: n.group, regions: n.regions, obstacle: new(obstacle)}
+	n.applicant = &applicant{
+		env: env, folder: n.folder, raft: n.raft, calls: n.calls, port: n.port,
+		self: self, survey: survey, formation: n.formation, health: n.health,
+	}
+	callAdmit.Handle(n.calls.Registry, admission{env: env, folder: n.folder, group: n.group, calls: n.calls, regions: n.regions}.admit)
+	n.removal = newRemoval(env, n.group, n.calls, n.regions.MaxLag)
+	n.upgrader = newUpgrader(env, n.folder, n.group, n.calls)
+	n.disk = &diskWatcher{env: env, config: config, group: n.group, maxLag: n.regions.MaxLag}
+	n.budgets = &budgetKeeper{group: n.group, name: n.Name(), own: config.MemoryLimit.Shares().State}
+	n.reporter = &reporter{
+		env: env, folder: n.folder, group: n.group, calls: n.calls, port: n.port, version: config.Version, self: self,
+		health: n.health, formation: n.formation, hashes: n.monitor.Hashes, disk: n.disk, budgets: n.budgets, upgrader: n.upgrader,
+	}
+	control.Describe.Handle(n.calls.Registry, n.reporter.describe)
+	return nil
+}
+
+func (n *Node) start() error {
+	err := n.port.open(n.regions.Fence.Supersede, map[peer.Purpose]func(*peer.Conn){
+		peer.Control: n.calls.Registry.Serve, peer.Raft: n.raft.Serve, peer.Forward: n.group.ServeForward,
+	})
+	if err != nil {
+		return err
+	}
+	if own := n.folder.Identity(); own.Cluster != "" {
+		err = n.group.Start()
+	} else if !n.port.isOpen() && !own.JoinOnly {
+		err = n.formation.attempt(n.env.Life.Context())
+	}
+	if err != nil {
+		return err
+	}
+	if count := len(n.raft.Members()); count > 1 && !n.port.isOpen() {
+		return fmt.Errorf("%w: %s belongs to a cluster of %d nodes: set RAFTBUS_CLUSTER_SECRET", ErrConfig, n.config.DataDir, count)
+	}
+	n.metrics.watchGroup(n.group, n.reporter)
+	n.metrics.watchResources(n.folder, n.config.MemoryLimit, n.disk, n.budgets)
+	n.metrics.all = append(n.metrics.all, n.regions.Collector())
+	if err := n.metrics.register(n.config.Registerer); err != nil {
+		return err
+	}
+	n.group.Run()
+	n.monitor.Run()
+	n.regions.Run()
+	n.env.Life.Go(n.applicant.run, n.disk.run, n.budgets.run)
+	return nil
+}
+
+// Close stops the node. Pending commands fail with ErrUnavailable. A callback must not call it.
+func (n *Node) Close() error {
+	n.closeOnce.Do(func() {
+		n.env.Life.Stop()
+		released := make(chan error, 1)
+		go func() { released <- n.release() }()
+		// A hung disk must not keep the process from ending.
+		patience := time.Minute
+		if n.Err() != nil {
+			patience = 5 * time.Second
+		}
+		select {
+		case n.closeErr = <-released:
+		case <-time.After(patience):
+			n.closeErr = fmt.Errorf("the files in %s did not close within %s", n.config.DataDir, patience)
+		}
+	})
+	return n.closeErr
+}
+
+// release undoes as much as Open has done.
+func (n *Node) release() error {
+	n.metrics.unregister(n.config.Registerer)
+	var problems []error
+	if n.group != nil {
+		problems = append(problems, n.port.close(), n.raft.Disconnect())
+		n.group.EndStream()
+		n.env.Life.Wait()
+		problems = append(problems, n.raft.Shutdown())
+		n.port.awaitHandlers()
+		problems = append(problems, n.group.Bodies.Close(), n.raft.Log.Close())
+	}
+	if n.folder != nil {
+		problems = append(problems, n.folder.Close())
+	}
+	return errors.Join(problems...)
+}
+
+// Failed is closed when the node has had to stop. Err then says why.
+func (n *Node) Failed() <-chan struct{} { return n.env.Life.Failed() }
+
+// Err is the fatal error, or nil.
+func (n *Node) Err() error { return n.env.Life.Err() }
+
+// Backup copies the state with every write that was acknowledged before the call. Traffic goes on meanwhile.
+func (n *Node) Backup(ctx context.Context) (*snapshots.Backup, error) {
+	if err := n.group.Barrier(ctx); err != nil {
+		return nil, err
+	}
+	if err := n.group.Snapshots.Cover(ctx, n.group.Applied()); err != nil {
+		return nil, err
+	}
+	return n.raft.Snapshots.Backup(n.ID(), n.Now().Std())
+}

@@ -1,0 +1,174 @@
+package offline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"raftbus/cluster/consensus"
+	"raftbus/cluster/datadir"
+	"raftbus/cluster/geo"
+	"raftbus/cluster/logstore"
+	"raftbus/cluster/member"
+	"raftbus/cluster/wait"
+	"raftbus/fsm"
+	"raftbus/snapshots"
+)
+
+// Recovery is a stopped node that is about to carry its cluster on alone. The data folder is locked until Close.
+type Recovery struct {
+	*Stopped
+	Survivor Survivor
+	self     member.Member
+	dropped  member.List
+}
+
+// Survivor is what a node would bring to a recovered cluster.
+type Survivor struct {
+	Name      string `json:"name"`
+	ClusterID string `json:"clusterId"`
+	// Term and then Index say which of several survivors has the most. LastEntry is when that entry was made.
+	Term      uint64    `json:"term"`
+	Index     uint64    `json:"index"`
+	LastEntry time.Time `json:"lastEntry"`
+	Entities  int       `json:"entities"`
+	Messages  int64     `json:"messages"`
+	// Superseded means that the node has met a later generation, which may still be serving.
+	Superseded bool `json:"superseded,omitempty"`
+	// Dropped names the other members, and Listening those of them whose address takes connections.
+	Dropped   []string `json:"dropped"`
+	Listening []string `json:"listening,omitempty"`
+}
+
+// PlanRecovery reads a survivor's data folder. It refuses while a majority of the voters seems to be left.
+func PlanRecovery(ctx context.Context, dataDir string) (*Recovery, error) {
+	// Working files go among the live bodies, which every start discards.
+	s, err := openStopped(ctx, dataDir, filepath.Join(dataDir, datadir.BodiesName), (*datadir.Folder).Lock)
+	if err != nil {
+		return nil, err
+	}
+	r := &Recovery{Stopped: s}
+	if err := r.plan(ctx); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return r, nil
+}
+
+func (r *Recovery) plan(ctx context.Context) error {
+	if r.own.Cluster == "" || r.Machine.Namespace().Revision == 0 {
+		return fmt.Errorf("%s does not hold a working member of a cluster, so there is nothing to recover from", r.folder.Path)
+	}
+	r.self = member.Member{ID: r.own.Node, Name: r.own.Name}
+	r.Survivor = Survivor{Name: r.own.Name, ClusterID: r.own.Cluster, Term: r.reached.Term, Index: r.reached.Index, LastEntry: r.Machine.Now().Std()}
+	r.Survivor.Entities, r.Survivor.Messages = r.Count()
+	r.Survivor.Superseded = r.own.Superseded != 0
+	members := consensus.MembersOf(r.reached.Configuration)
+	if listed, isMember := members.Find(r.own.Node); isMember {
+		r.self = listed
+	}
+	others := members.Without(r.own.Node)
+	r.dropped = others
+	var left []string
+	if r.self.Voter && r.Damage == nil && !r.own.Fenced {
+		left = append(left, r.self.Name)
+	}
+	for i, answer := range wait.All(ctx, time.Second, others, takesConnections) {
+		r.Survivor.Dropped = append(r.Survivor.Dropped, others[i].Name)
+		if answer.Err != nil {
+			continue
+		}
+		r.Survivor.Listening = append(r.Survivor.Listening, others[i].Name)
+		if others[i].Voter {
+			left = append(left, others[i].Name)
+		}
+	}
+	if voters := len(members.Voters()); len(left) >= member.Majority(voters) {
+		return fmt.Errorf("the cluster needs no recovery, since a majority of its %d voters is left (%s): start this node as usual. "+
+			"If those addresses now belong to other processes, stop them first", voters, strings.Join(left, ", "))
+	}
+	return ctx.Err()
+}
+
+func takesConnections(ctx context.Context, node member.Member) (struct{}, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", node.Address)
+	if err != nil {
+		return struct{}{}, err
+	}
+	return struct{}{}, conn.Close()
+}
+
+// Commit makes the survivor the only voter, in a new generation. If it is interrupted, run it again.
+func (r *Recovery) Commit() error {
+	store, err := snapshots.OpenStore(r.folder.File(datadir.SnapshotsName), r.storeOptions())
+	if err != nil {
+		return err
+	}
+	if store.Index() > r.reached.Index {
+		return fmt.Errorf("too little of %s can be read to recover from it: %w", r.folder.Path, r.Damage)
+	}
+	if err := r.keepDamagedLog(); err != nil {
+		return err
+	}
+	// The fence comes first, so that no node runs from half a recovery.
+	r.own.Fenced = true
+	if err := r.folder.Save(r.own); err != nil {
+		return err
+	}
+	// With a new id and timeline, the node is a stranger even to a generation of the same number that it has never heard of.
+	r.own = datadir.Identity{
+		Node: datadir.NewID(), Name: r.own.Name, LogStore: r.own.LogStore, Cluster: r.own.Cluster, Timeline: datadir.Timeline{ID: datadir.NewID()},
+		Generation: geo.NextGeneration(r.dropped, r.self.Region, max(r.own.HighestGeneration(), uint64(r.Machine.Generation()))),
+	}
+	return r.continueAlone(store, r.self, false, geo.RecordDropped(&r.own, r.self, r.dropped))
+}
+
+// keepDamagedLog copies the log aside, since the entries from its damage on, or from one that cannot be applied, are in no recovered state.
+func (r *Recovery) keepDamagedLog() error {
+	log := r.folder.File(datadir.LogName)
+	if _, err := os.Stat(log); r.Damage == nil || errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	return os.CopyFS(r.folder.File("damaged-log-"+datadir.NewID()), os.DirFS(log))
+}
+
+// continueAlone starts the generation of s.own, in a snapshot with this node as the one member.
+// The batches go into that state. It then empties the log and, last, stores the identity.
+func (s *Stopped) continueAlone(store *snapshots.Store, self member.Member, pauseTimers bool, batches []byte) error {
+	index, term := s.reached.Index+1, s.reached.Term
+	batches = geo.AppendGenerations(batches, s.Machine.Generation(), s.own.Generation, pauseTimers)
+	// The stamp stays where it is, so that nothing expires before the timers are paused.
+	entry := fsm.SealEntry(s.Machine.Now(), batches)
+	if err := s.apply(&raft.Log{Index: index, Term: term, Type: raft.LogCommand, Data: entry}); err != nil {
+		return err
+	}
+	self.ID, self.Replica, self.Voter = s.own.Node, false, true
+	alone := consensus.ConfigurationOf(member.List{self})
+	sink, err := store.Create(raft.SnapshotVersionMax, index, term, alone, index, nil)
+	if err != nil {
+		return err
+	}
+	capture, err := s.bodies.Capture(s.Machine.Snapshot(), store)
+	if err != nil {
+		return err
+	}
+	defer capture.Release()
+	if err := capture.Persist(sink); err != nil {
+		return err
+	}
+	if err := sink.Close(); err != nil {
+		return err
+	}
+	if err := logstore.Start(s.folder.File(datadir.LogName), s.logOptions(), max(term, geo.FirstTerm(s.own.Generation))); err != nil {
+		return err
+	}
+	// The version stays as it was, so a recovery or a restore takes no rollback away.
+	s.own.MachineVersion = s.Machine.Version()
+	return s.folder.Save(s.own)
+}

@@ -1,0 +1,37 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"raftbus/cluster/geo"
+	"raftbus/cluster/repair"
+	"raftbus/snapshots"
+)
+
+// Repairer decides what becomes of a node that has stopped. Use one for the life of the process.
+type Repairer struct{ damage repair.Repairer }
+
+// Repair takes the error with which Open failed, or a node failed and was closed. It returns nil if
+// the node should be opened again, and as it is any error but damage or a forced promotion elsewhere.
+// It waits up to Config.PendingTimeout for the peers.
+func (r *Repairer) Repair(ctx context.Context, config Config, cause error) error {
+	supplanted, isSupplanted := errors.AsType[*geo.Supplanted](cause)
+	damage, damaged := errors.AsType[*snapshots.DamageError](cause)
+	if !isSupplanted && !damaged || ctx.Err() != nil {
+		return cause
+	}
+	config, err := config.withDefaults()
+	if err != nil {
+		return err
+	}
+	if isSupplanted {
+		return supplanted.Rejoin(config.folder(), config.Join, config.Logger)
+	}
+	return r.damage.Repair(ctx, repair.Options{
+		Folder: config.folder(), Seeds: config.Join, OwnAddresses: []string{config.Listen, config.Advertise}, Secrets: config.Secrets,
+		Patience: config.PendingTimeout, DialTimeout: max(2*time.Second, 6*config.ElectionTimeout),
+		WorkingRoom: config.workingRoom(), Logger: config.Logger,
+	}, damage)
+}
