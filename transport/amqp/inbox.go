@@ -25,12 +25,12 @@ const (
 type event struct {
 	kind eventKind
 	// silent marks a delivery that the peer has settled already.
-	silent     bool
-	deliveryID uint32
-	heldBytes  int
-	link       *Link
-	state      State
-	work       func()
+	silent        bool
+	deliveryID    uint32
+	reservedBytes int
+	link          *Link
+	state         State
+	work          func()
 }
 
 func (in *inbox) close() {

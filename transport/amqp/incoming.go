@@ -29,10 +29,10 @@ type Delivery struct {
 	// Refusal is set if the payload was thrown away: MessageSizeExceeded, or ResourceLimitExceeded while memory is short.
 	Refusal *Error
 
-	link      *Link
-	id        uint32
-	size      int
-	heldBytes int
+	link          *Link
+	id            uint32
+	size          int
+	reservedBytes int
 	// charge is what the delivery counts towards UnsettledBytes.
 	charge int64
 	parts  [][]byte
@@ -148,7 +148,7 @@ func (d *Delivery) addPart(payload []byte) {
 		})
 	}
 	d.arrival.Grow(int64(size))
-	d.heldBytes += size
+	d.reservedBytes += size
 	d.parts = append(d.parts, bytes.Clone(payload))
 }
 
@@ -178,7 +178,7 @@ func (l *Link) deliver(delivery *Delivery, payload []byte) {
 		delivery.Aside(func() { payload = bytes.Join(delivery.parts, nil) })
 		delivery.parts, delivery.OwnsPayload = nil, true
 	}
-	// One large message must not pause its connection, whose locks may need renewing meanwhile. HeldBytes covers the rest of it.
+	// One large message must not pause its connection, whose locks may need renewing meanwhile. ReservedBytes covers the rest of it.
 	delivery.charge = min(int64(len(payload)), max(c.limits.UnsettledBytes/2, MaxFrameSize)) + bookkeepingBytes
 	c.chargeUnsettled(delivery.charge)
 	switch {
@@ -192,9 +192,9 @@ func (l *Link) deliver(delivery *Delivery, payload []byte) {
 }
 
 func (d *Delivery) discard(refusal *Error) {
-	d.link.session.conn.shares.incoming.Give(int64(d.heldBytes))
+	d.link.session.conn.shares.incoming.Give(int64(d.reservedBytes))
 	d.endArrival()
-	d.Refusal, d.heldBytes, d.parts = refusal, 0, nil
+	d.Refusal, d.reservedBytes, d.parts = refusal, 0, nil
 }
 
 func (l *Link) dropArriving() {
@@ -232,15 +232,15 @@ func (d *Delivery) Settle(state State) { d.settle(eventSettle, state) }
 
 func (d *Delivery) settle(kind eventKind, state State) {
 	c := d.link.session.conn
-	c.post(&event{kind: kind, link: d.link, deliveryID: d.id, silent: d.Settled, heldBytes: d.heldBytes, state: state})
+	c.post(&event{kind: kind, link: d.link, deliveryID: d.id, silent: d.Settled, reservedBytes: d.reservedBytes, state: state})
 	c.chargeUnsettled(-d.charge)
 	signal(c.wakeReader)
 }
 
 func (l *Link) settleIncoming(e *event) {
 	c := l.session.conn
-	if e.heldBytes > 0 {
-		c.shares.incoming.Give(int64(e.heldBytes))
+	if e.reservedBytes > 0 {
+		c.shares.incoming.Give(int64(e.reservedBytes))
 	}
 	if e.kind == eventSettleLast && l.state == attached {
 		l.closing.last = append(l.closing.last, *e)

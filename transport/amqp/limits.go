@@ -19,7 +19,7 @@ type Limits struct {
 	// Incoming is for all trusted connections' messages of several frames. If it is nil, the server has a pool of its own.
 	Incoming *fairshare.Pool
 	// KeptBytes is for all trusted connections' sessions, links and unsettled deliveries, and for Conn.Keep.
-	// ReplyBytes is for their Conn.Hold. GuestBytes is for all of these, and for incoming messages, on the other connections.
+	// ReplyBytes is for their Conn.Reserve. GuestBytes is for all of these, and for incoming messages, on the other connections.
 	KeptBytes, ReplyBytes, GuestBytes int64
 	// UnsettledBytes is ConnLimits.UnsettledBytes for all connections together.
 	// Beyond it a connection is read only while it has no more than fairshare.Floor unsettled.
@@ -39,9 +39,9 @@ type Limits struct {
 type ConnLimits struct {
 	Sessions int
 	Links    int
-	// HeldBytes bounds messages of several frames, from their first frame until they are settled.
-	// A message beyond it is refused. It bounds Conn.Hold too.
-	HeldBytes int64
+	// ReservedBytes bounds messages of several frames, from their first frame until they are settled.
+	// A message beyond it is refused. It bounds Conn.Reserve too.
+	ReservedBytes int64
 	// UnsettledBytes bounds messages that wait for the handler to settle them. Reading pauses beyond it.
 	UnsettledBytes int64
 	// UnwrittenBytes bounds answers that the peer has not read. Reading pauses beyond it.
@@ -52,8 +52,8 @@ type ConnLimits struct {
 func DefaultLimits() Limits {
 	return Limits{
 		Connections:        20_000,
-		Guest:              ConnLimits{Sessions: 1024, Links: 32, HeldBytes: 128 << 10, UnsettledBytes: 64 << 10, UnwrittenBytes: 32 << 10},
-		Trusted:            ConnLimits{Sessions: 65_535, Links: 65_535, HeldBytes: 512 << 20, UnsettledBytes: 16 << 20, UnwrittenBytes: 1 << 20},
+		Guest:              ConnLimits{Sessions: 1024, Links: 32, ReservedBytes: 128 << 10, UnsettledBytes: 64 << 10, UnwrittenBytes: 32 << 10},
+		Trusted:            ConnLimits{Sessions: 65_535, Links: 65_535, ReservedBytes: 512 << 20, UnsettledBytes: 16 << 20, UnwrittenBytes: 1 << 20},
 		TimeToAuthenticate: 30 * time.Second,
 		IdleTimeout:        4 * time.Minute,
 		KeptBytes:          1 << 30,

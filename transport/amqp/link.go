@@ -15,8 +15,8 @@ const (
 	attached
 	// detachSent waits for the peer's detach, and ignores frames that crossed ours.
 	detachSent
-	// detachHeld has the peer's detach, and waits for the handler to let it be answered.
-	detachHeld
+	// detachDelayed has the peer's detach, and waits for the handler to let it be answered.
+	detachDelayed
 	gone
 )
 
@@ -47,7 +47,7 @@ type Link struct {
 	handle                   uint32
 	state                    linkState
 	senderMode, receiverMode uint8
-	holdingDetach            bool
+	delaysDetach             bool
 	deliveryCount, credit    uint32
 	// chargedBytes is what the link was charged. It is zero if the link was refused for a limit.
 	chargedBytes int
@@ -97,7 +97,7 @@ func (s *Session) handleAttach(fields *wire.Items) *Error {
 	}
 	c := s.conn
 	if earlier := s.links[link.handle]; earlier != nil {
-		if earlier.state != detachHeld {
+		if earlier.state != detachDelayed {
 			return Errorf(HandleInUse, "Handle %d has a link already.", link.handle)
 		}
 		earlier.answerDetach()
@@ -234,29 +234,29 @@ func (s *Session) handleDetach(fields *wire.Items) *Error {
 	switch {
 	case fields.Err() != nil:
 		return malformed("detach frame", fields.Err())
-	case link == nil || link.state == detachHeld:
+	case link == nil || link.state == detachDelayed:
 	case link.state == detachSent:
 		link.forget()
 	default:
 		if link.state == attaching {
 			link.writeAttach(nil)
 		}
-		link.state = detachHeld
-		if link.release(); !link.holdingDetach {
+		link.state = detachDelayed
+		if link.release(); !link.delaysDetach {
 			link.answerDetach()
 		}
 	}
 	return nil
 }
 
-// HoldDetach, called from OnDetach, keeps back the answer to the peer's detach until done is called from any goroutine.
-func (l *Link) HoldDetach() (done func()) {
-	l.holdingDetach = true
+// DelayDetach, called from OnDetach, keeps back the answer to the peer's detach until done is called from any goroutine.
+func (l *Link) DelayDetach() (done func()) {
+	l.delaysDetach = true
 	return func() { l.session.conn.Post(l.answerDetach) }
 }
 
 func (l *Link) answerDetach() {
-	if l.state == detachHeld {
+	if l.state == detachDelayed {
 		l.writeDetach(nil)
 		l.forget()
 	}

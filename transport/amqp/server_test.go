@@ -227,7 +227,7 @@ func TestPeerThatStopsReadingIsNotRead(t *testing.T) {
 func TestMessagesPastALimitAreRefusedAndTheLinkLives(t *testing.T) {
 	for want, adjust := range map[string]func(*Limits){
 		"exceeds the limit (4194304 bytes)":    nil,
-		"100000 bytes held for one connection": func(l *Limits) { l.Trusted.HeldBytes = 100_000 },
+		"100000 bytes held for one connection": func(l *Limits) { l.Trusted.ReservedBytes = 100_000 },
 		"memory limit allows 100000 for one":   func(l *Limits) { l.Incoming = fairshare.NewPool(100_000 - fairshare.Floor) },
 	} {
 		peer := start(t, adjust).session(10)

@@ -47,10 +47,10 @@ func (p *pools) trust(s *shares) {
 	s.replies.MoveTo(p.replies)
 }
 
-// take charges bytes to a share that ConnLimits.HeldBytes also bounds, or says which limit is reached.
+// take charges bytes to a share that ConnLimits.ReservedBytes also bounds, or says which limit is reached.
 func (c *Conn) take(share *fairshare.Share, bytes int) *Error {
-	if share.Size()+int64(bytes) > c.limits.HeldBytes {
-		return Errorf(ResourceLimitExceeded, "The limit of %d bytes held for one %s is reached.", c.limits.HeldBytes, c.kind())
+	if share.Size()+int64(bytes) > c.limits.ReservedBytes {
+		return Errorf(ResourceLimitExceeded, "The limit of %d bytes held for one %s is reached.", c.limits.ReservedBytes, c.kind())
 	}
 	if !share.Take(int64(bytes)) {
 		return errNoRoom(share)
@@ -74,14 +74,14 @@ func (c *Conn) Keep(what string, bytes int) *Error {
 // Discard gives back what Keep took. It is needed after the connection has closed too.
 func (c *Conn) Discard(bytes int) { c.shares.kept.Give(int64(bytes)) }
 
-// Hold charges a reply that waits for the peer's credit. If there is no room it says so, and charges nothing.
-func (c *Conn) Hold(bytes int) *Error { return c.take(c.shares.replies, bytes) }
+// Reserve charges a reply that waits for the peer's credit. If there is no room it says so, and charges nothing.
+func (c *Conn) Reserve(bytes int) *Error { return c.take(c.shares.replies, bytes) }
 
-// HoldAnyway is Hold for a reply that must not be lost.
-func (c *Conn) HoldAnyway(bytes int) { c.shares.replies.Force(int64(bytes)) }
+// ReserveAnyway is Reserve for a reply that must not be lost.
+func (c *Conn) ReserveAnyway(bytes int) { c.shares.replies.Force(int64(bytes)) }
 
-// Unhold gives back what Hold took. It is needed after the connection has closed too.
-func (c *Conn) Unhold(bytes int) { c.shares.replies.Give(int64(bytes)) }
+// Unreserve gives back what Reserve took. It is needed after the connection has closed too.
+func (c *Conn) Unreserve(bytes int) { c.shares.replies.Give(int64(bytes)) }
 
 // RoomForReplies is nil unless unread replies have used up the memory for them. It may be called from any goroutine.
 func (c *Conn) RoomForReplies() *Error {

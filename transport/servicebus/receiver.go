@@ -93,7 +93,7 @@ func (l *receiverLink) opened(descriptor wire.Value) {
 			delete(l.sessionReceivers, l.link.Name)
 		}
 		// Whoever has closed a session expects that it can be accepted again, on any node.
-		l.receiver.Close(l.link.HoldDetach())
+		l.receiver.Close(l.link.DelayDetach())
 	})
 	var filter, properties wire.Encoder
 	entries := filter.Map()

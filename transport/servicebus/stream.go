@@ -34,8 +34,8 @@ type reply struct {
 	answer *broker.Answer
 
 	link *replyLink
-	// heldBytes is what the reply has taken from the connection's budget.
-	heldBytes int
+	// reservedBytes is what the reply has taken from the connection's budget.
+	reservedBytes int
 	// taken is how much of body has been written, and left what remains of it and of the gaps.
 	taken, left int
 }
@@ -67,6 +67,6 @@ func (r *reply) Take(most int) (data []byte, err *amqp.Error) {
 
 // Close implements amqp.Stream.
 func (r *reply) Close() {
-	r.link.conn.Unhold(r.heldBytes)
+	r.link.conn.Unreserve(r.reservedBytes)
 	r.answer.Close()
 }
