@@ -78,11 +78,22 @@ func (l SessionLock) stateCommand(state []byte) (*fsm.SetSessionState, error) {
 	if most := l.receiver.client.broker.Tier().MaxMessageBytes(); len(state) > most {
 		return nil, fsm.Errorf(MessageTooLarge, "The session state is %d bytes, which exceeds the limit of %d bytes.", len(state), most)
 	}
-	// A consumer must be able to note its progress while it drains a full disk, but not to fill it further.
 	if err := l.receiver.client.broker.submitter.admitSend(); err != nil && len(state) > fsm.MaxPropertiesBytes {
 		return nil, err
 	}
+	if full := l.receiver.client.broker.submitter.group.RoomForSends(); full != nil && !l.onlyNotesProgress(state) {
+		return nil, full
+	}
 	return &fsm.SetSessionState{Receiver: l.receiver.id, State: fsm.Payload{Inline: bytes.Clone(state)}, Clear: len(state) == 0}, l.checkOpen()
+}
+
+// onlyNotesProgress lets a consumer keep its state while it drains a full disk. There can be any
+// number of sessions, so a state may then grow only a little, and only in a session that was there before.
+func (l SessionLock) onlyNotesProgress(state []byte) bool {
+	const smallStateBytes = 1 << 10
+	session, _ := l.heldSession() // The machine refuses the state of a session that is lost.
+	exists := session.Messages > 0 || session.State != 0
+	return len(state) <= int(session.StateSize) || exists && len(state) <= smallStateBytes
 }
 
 // SetState stores the state. An empty one clears it, as on Service Bus: Go's SDK sends nil that way.
