@@ -54,6 +54,8 @@ type route struct {
 	bytes, numbers int64
 	// diverted is why the messages go to the transfer dead-letter queue of the send's Via.
 	diverted Cause
+	// top is the queue or topic whose readers wait for the placing. A subscription that is placed into may be gone before that ends.
+	top EntityID
 }
 
 func (a *arrival) code(c *codec.Coder) {
@@ -72,6 +74,7 @@ func (a *arrival) code(c *codec.Coder) {
 	codec.List(c, &a.routes, func(c *codec.Coder, r *route) {
 		codeInts(c, &r.bytes, &r.numbers)
 		codec.Enum(c, &r.diverted, CauseCount-1)
+		codec.Uint(c, &r.top)
 	})
 	codec.List(c, &a.changes, func(c *codec.Coder, change *settlementChange) {
 		codec.Int(c, &change.wait)
@@ -141,12 +144,14 @@ func (a *arrival) apply(m *Machine, from *lease) Result {
 		return Result{rest: a}
 	}
 	done := a.place(m)
-	for i := range a.Sends {
-		m.setPlacing(a.Sends[i].Entity, !done)
+	for i := range a.routes {
+		m.setPlacing(a.routes[i].top, !done)
 	}
 	switch {
 	case !done:
 		return Result{rest: a}
+	case a.numbered && len(a.sequences) < a.messageCount():
+		return refuse(ErrEntityDeleted)
 	case a.numbered:
 		return Result{Value: a.sequences}
 	default:
@@ -173,7 +178,7 @@ func (a *arrival) decide(m *Machine, from *lease) *Error {
 		if err := a.route(m, &shipments[i], shipments[:i]); err != nil {
 			return err
 		}
-		a.routes[i].diverted = shipments[i].cause
+		a.routes[i].diverted, a.routes[i].top = shipments[i].cause, shipments[i].target.top().id
 	}
 	holders := make([]*receiver, len(a.States))
 	for i := range a.States {

@@ -143,8 +143,11 @@ func (a *audit) checkSessions() {
 		wantListed := a.oldestReady(s)
 		if s.holder != 0 {
 			a.require(e.receivers.get(s.holder) != nil && e.receivers.get(s.holder).session == s.id, "session %q has a stranger as holder", s.name)
-			if !e.receivers.get(s.holder).lostSession {
-				a.wantTimer(e, timer{kind: sessionLockTimer, due: s.until, id: uint64(s.id)})
+			// The lock can also run out while its holder is being closed for another reason.
+			holder, end := e.receivers.get(s.holder), timer{entity: e.id, kind: sessionLockTimer, due: s.until, id: uint64(s.id)}
+			_, pending := a.timers.Get(end)
+			if ranOut := holder.stopped && s.until <= a.now && !pending; !holder.lostSession && !ranOut {
+				a.wantTimer(e, end)
 			}
 		}
 		if s.holder != 0 || s.retrying > 0 {
@@ -240,10 +243,8 @@ func (a *audit) checkTasks() {
 		case *arrival:
 			own(&c.fanOut)
 			a.referToArrival(c)
-			for _, s := range c.Sends {
-				if e := a.entities[s.Entity]; e != nil && c.stage == placing {
-					halfPlaced[e.top().id] = true
-				}
+			for _, r := range c.routes {
+				halfPlaced[r.top] = halfPlaced[r.top] || c.stage == placing
 			}
 		case *forwarding:
 			republish(&c.republisher)
@@ -304,6 +305,7 @@ func (a *audit) checkMemory() {
 	a.require(fresh.memory == a.memory, "the memory is %d, not %d", a.memory, fresh.memory)
 	for id, e := range a.entities {
 		twin := fresh.entities[id]
+		a.require(twin.seenIDs == e.seenIDs, "%s counts %d ids, not %d", e.path(), e.seenIDs, twin.seenIDs)
 		a.require(twin.memory == e.memory && twin.backlog == e.backlog, "%s counts %d bytes and %d messages, not %d and %d",
 			e.path(), e.memory, e.backlog, twin.memory, twin.backlog)
 	}

@@ -60,6 +60,7 @@ func (m *Machine) dropIfRepeat(e *entity, p *parcel) bool {
 		return true
 	}
 	if !m.seenIDs.Set(key, m.now) {
+		e.seenIDs++
 		m.charge(e, seenIDBytes)
 	}
 	if e.historySweepAt == 0 {
@@ -70,6 +71,7 @@ func (m *Machine) dropIfRepeat(e *entity, p *parcel) bool {
 
 func (m *Machine) forgetID(e *entity, key table.Key) {
 	m.seenIDs.Delete(key)
+	e.seenIDs--
 	m.spend(treeWork)
 	m.charge(e, -seenIDBytes)
 }

@@ -35,6 +35,8 @@ type entity struct {
 	receivers               receiverSet[uint64]
 	// backlog counts the messages of a queue or topic, with those of its subscriptions, that are not scheduled.
 	backlog int64
+	// seenIDs counts the entity's rows in the duplicate history.
+	seenIDs int64
 	// memory is the entity's part of Machine.MemoryBytes. A topic's covers its subscriptions.
 	memory int64
 }

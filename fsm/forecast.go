@@ -146,8 +146,8 @@ func (f *Forecast) estimateChange(m *Machine) {
 		f.grow(m.live(c.Queue.Entity))
 		f.Memory = mostMessageBytes * int64(len(c.Messages))
 	case *Sweep:
-		// Only a topic's own dead letters multiply when they are redriven.
-		if e := m.live(c.Queue.Entity); e != nil && e.kind == Topic {
+		// Dead letters grow when they are redriven only if a topic copies them, or if they open sessions.
+		if e := m.live(c.Queue.Entity); e != nil && (e.kind == Topic || e.settings.RequiresSession) {
 			f.grow(e)
 			f.Memory = mostMessageBytes * int64(sweepStepsPerCommand+e.subscriptions)
 		}

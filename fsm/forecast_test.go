@@ -150,6 +150,13 @@ func TestForecastRefusals(t *testing.T) {
 		f.do(start, send)
 		f.expect(send, "maximum entity size")
 	})
+	t.Run("a redrive into sessions needs memory", func(t *testing.T) {
+		f := newForecasts(t, 1, plainly)
+		plain, sessions := f.create("plain", nil), f.create("sessions", withSessions)
+		f.room.Budget.Bytes = f.MemoryBytes()
+		f.expect(&Sweep{Queue: QueueID{plain, DeadLetterQueue}, Action: Redrive}, "")
+		f.expect(&Sweep{Queue: QueueID{sessions, DeadLetterQueue}, Action: Redrive}, "memory")
+	})
 	t.Run("rules and entities need memory", func(t *testing.T) {
 		f := newForecasts(t, 1, plainly)
 		f.room.Budget.Bytes = f.MemoryBytes()

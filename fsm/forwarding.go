@@ -66,7 +66,9 @@ func (f *forwarding) step(m *Machine, q *queue, target *entity) (more bool) {
 	at := position{heldRecord{record: row.Value}, q, int64(row.Key.Number), true}
 	switch {
 	case m.endUnforwardable(q, at.sequence, &at.record, target):
-	case !f.republisher.fanOut.planning && m.waitsForMemory(target), q.sub == DeadLetterQueue && m.diskFull != "":
+	case !f.republisher.fanOut.planning && m.checkMove(target, target.backlog+target.seenIDs) != nil:
+		f.wait = true
+	case q.sub == DeadLetterQueue && m.diskFull != "":
 		// A forwarded dead letter stores its reason.
 		f.wait = true
 	case target.kind != Topic:

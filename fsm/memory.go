@@ -21,6 +21,8 @@ const (
 
 	// mostMessageBytes is what a message costs at worst when it arrives: scheduled, or with a session and an id to remember.
 	mostMessageBytes = readyRowBytes + timerBytes + orderRowBytes + sessionBytes + seenIDBytes
+	// futureSessionBytes is set aside for a scheduled message, since it opens its session when nothing can refuse it any more.
+	futureSessionBytes = orderRowBytes + sessionBytes + MaxIDLength
 	// smallEntityBytes is what an entity may hold and still use the reserve, the last sixteenth of the budget.
 	smallEntityBytes = 256 << 10
 )
@@ -38,6 +40,14 @@ func (r *record) orderBytes() int64 {
 		return 0
 	}
 	return orderRowBytes
+}
+
+// heldBytes is what a message of the queue takes while it is not ready, apart from its timer and its place in a session.
+func (q *queue) heldBytes() int64 {
+	if q.sub == schedule && q.entity.settings.RequiresSession {
+		return heldRowBytes + futureSessionBytes
+	}
+	return heldRowBytes
 }
 
 // growthFor is the most that so many messages add to a queue, or to a topic before its subscriptions get copies.
@@ -69,7 +79,7 @@ func (m *Machine) chargeRows() (consistent bool) {
 	}
 	for _, e := range sortedValues(m.entities) {
 		for sub, counts := range e.counts {
-			m.charge(e, counts.Ready*readyRowBytes+(counts.Messages()-counts.Ready)*heldRowBytes)
+			m.charge(e, counts.Ready*readyRowBytes+(counts.Messages()-counts.Ready)*e.queues[sub].heldBytes())
 			if e.queues[sub].hasSessions() {
 				m.charge(e, counts.Messages()*orderRowBytes)
 			}
@@ -88,6 +98,9 @@ func (m *Machine) chargeRows() (consistent bool) {
 	}
 	for row := range m.seenIDs.From(table.Key{}) {
 		charge(historyOwner(row.Key), seenIDBytes)
+		if consistent {
+			m.entities[historyOwner(row.Key)].seenIDs++
+		}
 	}
 	m.timers.Scan(func(t timer) bool {
 		charge(t.entity, timerBytes)
@@ -144,10 +157,7 @@ func (m *Machine) checkShare(e *entity, growth int64, budget MemoryBudget) *Erro
 	if e != nil {
 		held = e.top().memory
 	}
-	free := budget.Bytes - m.memory
-	if held+growth > smallEntityBytes {
-		free -= budget.Bytes / 16
-	}
+	free := m.freeFor(held+growth, budget)
 	if held+growth <= free-growth {
 		return nil
 	}
@@ -159,24 +169,55 @@ func (m *Machine) checkShare(e *entity, growth int64, budget MemoryBudget) *Erro
 		budget.Node, name, held>>10, max(free, 0)>>10, budget.Bytes>>10)
 }
 
-// pausesLocks reports whether a queue must wait for some of its locks to end. A lock takes twice the memory of
-// a ready message, so receivers that lock a whole backlog and settle nothing could otherwise overrun the budget.
-func (m *Machine) pausesLocks(q *queue) bool {
-	const leastLocks = 256
-	return m.overBudget() && q.counts.Locked >= leastLocks
+// freeFor is what is left of a budget for a queue or topic that holds so many bytes. It may be negative.
+func (m *Machine) freeFor(held int64, budget MemoryBudget) int64 {
+	if held > smallEntityBytes {
+		return budget.Bytes - budget.Bytes/16 - m.memory
+	}
+	return budget.Bytes - m.memory
 }
 
-func (m *Machine) overBudget() bool { return m.budget.Bytes > 0 && m.memory > m.budget.Bytes }
+// nothingFreeFor reports whether the state has taken all of the budget that the entity may use.
+func (m *Machine) nothingFreeFor(e *entity) bool {
+	return m.budget.Bytes > 0 && m.freeFor(e.top().memory, m.budget) < 0
+}
 
-// waitsForMemory reports whether messages that are stored already, and are due to move to a queue or topic, must wait
-// where they are. They may be what fills the memory, so a target with few messages takes them: receivers can then reach them.
-// Only a topic makes more of them, so it takes none while the state is over its budget.
-func (m *Machine) waitsForMemory(target *entity) bool {
-	const fewMessages = 4096
-	if target.kind == Topic && m.overBudget() {
-		return true
+// fewHeld is how many messages a queue may keep locked, retrying or deferred when nothing is free. Each takes over
+// twice the memory of a ready one, so receivers that go through a backlog and complete nothing could otherwise overrun the budget.
+const fewHeld = 256
+
+// pausesLocks reports whether a queue must wait for some of its locks or retry waits to end.
+func (m *Machine) pausesLocks(q *queue) bool {
+	return q.counts.Locked+q.counts.Retrying >= fewHeld && m.nothingFreeFor(q.entity)
+}
+
+// checkDeferral refuses where pausesLocks would wait, since a deferral never ends by itself.
+func (m *Machine) checkDeferral(q *queue, r *record) *Error {
+	if r.flags&wasDeferred != 0 || q.counts.Deferred < fewHeld || !m.nothingFreeFor(q.entity) {
+		return nil
 	}
-	return target.backlog >= fewMessages && m.checkMemory(target, mostMessageBytes) != nil
+	return Errorf(QuotaExceeded, "There is not enough memory on node %s for '%s' to defer more messages. "+
+		"Complete some of those that are deferred, or give the nodes more memory.", m.budget.Node, q.path())
+}
+
+// checkMove says why a message that is stored already must stay where it is, and not be forwarded, published or redriven
+// into the target. Such messages may be what fills the memory, so a target to which earlier ones have added only a few
+// rows takes it even past its share: receivers can then reach it. That ends when nothing is free, wherever a message grows.
+// A topic, which copies it, then takes none. Where it may open a session, only enough are taken to keep the receivers going.
+func (m *Machine) checkMove(target *entity, rows int64) *Error {
+	const fewRows, rowsPerReceiver = 4096, 16
+	hasFew := rows < fewRows
+	switch {
+	case !m.nothingFreeFor(target):
+	case target.kind == Topic:
+		hasFew = false
+	case target.settings.RequiresSession:
+		hasFew = target.counts[Main].Messages() <= rowsPerReceiver*int64(target.receivers.len())
+	}
+	if hasFew {
+		return nil
+	}
+	return m.checkMemory(target, mostMessageBytes)
 }
 
 // DiskFull names the nodes whose disks are nearly full, as SetDiskFull last did, or is empty.

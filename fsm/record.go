@@ -188,7 +188,7 @@ func (m *Machine) putHeld(q *queue, sequence int64, h heldRecord) {
 	}
 	*q.counts.of(h.hold)++
 	m.spend(rowWork)
-	m.charge(q.entity, heldRowBytes+h.orderBytes())
+	m.charge(q.entity, q.heldBytes()+h.orderBytes())
 	if h.until != 0 {
 		m.addTimer(q.entity, q.holdTimer(sequence, &h))
 	}
@@ -205,12 +205,12 @@ func (m *Machine) takeHeld(q *queue, sequence int64) heldRecord {
 	if !found {
 		broken("message %d of '%s' is not held", sequence, q.path())
 	}
-	if h.hold == holdLocked && m.pausesLocks(q) {
+	if (h.hold == holdLocked || h.hold == holdRetry) && m.pausesLocks(q) {
 		m.markQueue(q)
 	}
 	*q.counts.of(h.hold)--
 	m.spend(rowWork)
-	m.charge(q.entity, -heldRowBytes-h.orderBytes())
+	m.charge(q.entity, -q.heldBytes()-h.orderBytes())
 	if h.until != 0 {
 		m.removeTimer(q.entity, q.holdTimer(sequence, &h))
 	}

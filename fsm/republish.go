@@ -133,7 +133,7 @@ func (a *activation) step(m *Machine) (more bool) {
 	}
 	// Changed copies can take the topic over its quota, and receivers can bring it back under.
 	overQuota := topic.backlog > 0 && m.checkQuota(topic, 0) != nil
-	if !a.republisher.fanOut.planning && (overQuota || m.waitsForMemory(topic)) {
+	if !a.republisher.fanOut.planning && (overQuota || m.checkMove(topic, topic.backlog) != nil) {
 		a.wait = true
 		return false
 	}

@@ -79,6 +79,9 @@ func (m *Machine) checkLock(s *Settle) (settlement, record, *Error) {
 	if err == nil && s.Disposition == DeadLetter && q.sub != Main {
 		err = Errorf(NotAllowed, "A message in a dead-letter queue cannot be dead-lettered again.")
 	}
+	if err == nil && s.Disposition == Defer {
+		err = m.checkDeferral(q, &held.record)
+	}
 	return settlement{Settle: s, queue: q, settlementChange: settlementChange{wait: policyWait}}, held.record, err
 }
 

@@ -158,6 +158,9 @@ func (s *sweeping) step(m *Machine, q *queue, where *filter.Compiled) *Error {
 	case s.Action == Redrive && !m.canRedrive(&at):
 		s.result.Skipped++
 	default:
+		if err := s.checkRoom(m, q.entity); err != nil {
+			return err
+		}
 		selected, steps = true, s.act(m, &at)
 	}
 	if selected {
@@ -169,6 +172,14 @@ func (s *sweeping) step(m *Machine, q *queue, where *filter.Compiled) *Error {
 	return nil
 }
 
+// checkRoom stops a redrive into sessions, where a message can take several times the memory of a dead letter.
+func (s *Sweep) checkRoom(m *Machine, e *entity) *Error {
+	if s.Action != Redrive || s.DryRun || !e.settings.RequiresSession || m.version < Version2 {
+		return nil
+	}
+	return m.checkMove(e, e.counts[Main].Messages())
+}
+
 // republish redrives one of a topic's own dead letters, unless it would only come straight back.
 func (s *sweeping) republish(m *Machine, at *position) (done, published bool, err *Error) {
 	topic, r := at.queue.entity, &s.republisher
@@ -176,7 +187,7 @@ func (s *sweeping) republish(m *Machine, at *position) (done, published bool, er
 		if err := m.checkQuota(topic, 0); err != nil {
 			return false, false, err
 		}
-		if m.overBudget() || topic.backlog > at.queue.counts.Messages() {
+		if m.nothingFreeFor(topic) || topic.backlog > at.queue.counts.Messages() {
 			// With only dead letters in it, nothing but a redrive can bring the topic back within its share.
 			if err := m.checkMemory(topic, 0); err != nil {
 				return false, false, err

@@ -23,8 +23,9 @@ type task struct {
 	// started tasks are always finished, since stopping one halfway would break all-or-nothing.
 	started bool
 	// turn is the task's place in turns. It is zero until the task is the first in all its lanes.
-	turn   uint64
-	memory int64
+	turn uint64
+	// memory is what the task is charged, and setAside the part of that which is for messages that it has yet to place.
+	memory, setAside int64
 	// encoded is the command, from ownLayouts if started is set. While a command is in running, this copy is out of date.
 	encoded []byte
 }
@@ -68,7 +69,7 @@ func codeTask(c *codec.Coder, t *task) {
 	codeUints(c, &t.number, &t.turn)
 	codec.List(c, &t.lanes, codec.Uint)
 	codec.Bool(c, &t.started)
-	codec.Int(c, &t.memory)
+	codeInts(c, &t.memory, &t.setAside)
 	codec.Bytes(c, &t.encoded)
 	if c.Decoding() {
 		t.encoded = bytes.Clone(t.encoded)
@@ -138,6 +139,7 @@ func (m *Machine) isBusy(lane laneID) bool {
 func (m *Machine) addTask(t task, command Command) {
 	m.lastTask++
 	m.setCommand(&t, command)
+	m.setAsideFor(&t, command)
 	m.tasks.Set(taskKey(m.lastTask), t)
 	for _, lane := range t.lanes {
 		m.lanes.Set(table.Key{Run: uint64(lane), Number: uint64(m.lastTask)}, struct{}{})
@@ -153,14 +155,21 @@ func (m *Machine) setCommand(t *task, command Command) {
 	} else {
 		t.encoded = AppendCommand(nil, command)
 	}
-	memory := int64(taskBytes + 2*len(t.encoded))
-	if sending, sends := command.(*arrival); sends {
-		// Messages that are admitted but not yet placed must count, or many large sends could all be admitted into the same room.
-		memory += int64(sending.messageCount()) * mostMessageBytes
-	}
+	memory := int64(taskBytes+2*len(t.encoded)) + t.setAside
 	m.charge(nil, memory-t.memory)
 	t.memory = memory
 	m.spend(6*rowWork + len(t.encoded)/4)
+}
+
+// setAsideFor counts the messages that are admitted but not yet placed, or many large sends could all be admitted into the same room.
+func (m *Machine) setAsideFor(t *task, command Command) {
+	var bytes int64
+	if a, arrives := command.(*arrival); arrives && a.stage == placing {
+		bytes = int64(a.messageCount()-int(a.ordinal)) * mostMessageBytes
+	}
+	m.charge(nil, bytes-t.setAside)
+	t.memory += bytes - t.setAside
+	t.setAside = bytes
 }
 
 // offerTurn puts a task at the end of turns, if nothing is ahead of it in its lanes.
@@ -211,6 +220,7 @@ func (m *Machine) runTask(id taskID) (next taskID) {
 			t.started = true
 			m.setCommand(&t, result.rest)
 		}
+		m.setAsideFor(&t, result.rest)
 		m.running[id] = result.rest
 	}
 	m.tasks.Set(taskKey(id), t)
@@ -291,7 +301,7 @@ func (m *Machine) Unfinished() bool {
 
 // setPlacing marks a queue or topic after a step of placing. When the mark comes off, its lane rests.
 func (m *Machine) setPlacing(id EntityID, placing bool) {
-	if e := m.entities[id]; e != nil && e.top().placing != placing {
-		e.top().placing, m.resting[arrivalsOf(e.top().id)] = placing, !placing
+	if e := m.entities[id]; e != nil && e.placing != placing {
+		e.placing, m.resting[arrivalsOf(id)] = placing, !placing
 	}
 }

@@ -1,0 +1,188 @@
+package fsm
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"raftbus/fsm/message"
+)
+
+// A message takes more memory in some places than in others. These tests move messages that were admitted where they were cheap.
+
+const smallBudget = 8 << 20
+
+// filler sends batches in which every message has a session and an id of its own.
+type filler struct {
+	*bulk
+	bystander EntityID
+	named     int
+}
+
+func newFiller(t *testing.T) *filler {
+	f := &filler{bulk: newBulk(t)}
+	f.bystander = f.create("bystander", nil)
+	f.do(start, &SetMemoryBudget{Bytes: smallBudget, Node: "n1"})
+	return f
+}
+
+func (f *filler) batch(entity EntityID, count int, properties message.Properties) *Send {
+	send := &Send{Entity: entity}
+	for range count {
+		f.named++
+		properties.SessionID = message.StringValue(fmt.Sprintf("%0*d", MaxIDLength, f.named))
+		properties.MessageID = properties.SessionID
+		send.Messages = append(send.Messages, sendOf(0, 1, properties).Messages...)
+	}
+	return send
+}
+
+// untilRefused repeats a command, and lets the machine come to rest after each. It must be refused for lack of memory in the end.
+func (f *filler) untilRefused(next func() Command) {
+	f.t.Helper()
+	for range 2000 {
+		refusal := f.try(f.now, next()).Outcomes[0].Result.Err
+		f.settleDown(1, f.now)
+		if refusal != nil {
+			if !strings.Contains(refusal.Text, "not enough memory") {
+				f.t.Fatal(refusal)
+			}
+			return
+		}
+	}
+	f.t.Fatalf("nothing was refused, and the state takes %d%% of its budget", 100*f.memory/smallBudget)
+}
+
+func (f *filler) requireRoomForOthers(mostPercent int64) {
+	f.t.Helper()
+	if percent := 100 * f.memory / smallBudget; percent > mostPercent {
+		f.t.Fatalf("the state takes %d%% of its budget", percent)
+	}
+	f.do(f.now, sendOf(f.bystander, 100, message.Properties{}))
+	f.audit()
+}
+
+func withSessions(s *Settings) { s.RequiresSession = true }
+
+func TestARedriveIntoSessionsStopsWithinTheBudget(t *testing.T) {
+	f := newFiller(t)
+	queue := f.create("q", withSessions)
+	dead := QueueID{queue, DeadLetterQueue}
+	f.untilRefused(func() Command { return &Place{dead, f.batch(queue, 500, message.Properties{}).Messages} })
+	messages := f.ready.Len()
+	f.untilRefused(func() Command { return &Sweep{Queue: dead, Action: Redrive} })
+	f.requireRoomForOthers(80)
+
+	// Whoever takes the redriven messages away can go on to the end.
+	for purged := 0; purged < messages; {
+		f.try(start, &Sweep{Queue: dead, Action: Redrive})
+		step := f.do(start, &Sweep{Queue: QueueID{Entity: queue}}).Outcomes[0].Result.Value.(SweepResult)
+		if purged += step.Selected; step.Selected == 0 {
+			t.Fatalf("the redrive is stuck after %d of %d messages", purged, messages)
+		}
+	}
+}
+
+func TestScheduledMessagesHaveRoomForTheirSessions(t *testing.T) {
+	f := newFiller(t)
+	queue := f.create("q", withSessions)
+	f.untilRefused(func() Command { return f.batch(queue, 100, message.Properties{ScheduledAt: start + 1}) })
+	f.audit()
+	f.settleDown(1, start+1)
+	if f.held.Len() > 0 {
+		t.Fatalf("%d messages are still scheduled", f.held.Len())
+	}
+	f.requireRoomForOthers(50)
+}
+
+func TestForwardsIntoSessionsStopWithinTheBudget(t *testing.T) {
+	const targets, messages = 20, 800
+	f := newFiller(t)
+	topic := f.createTopic(DropUnmatched)
+	var queues []EntityID
+	for i := range targets {
+		name := fmt.Sprint("q", i)
+		queues = append(queues, f.create(name, withSessions))
+		f.do(start, f.subscribe(name, func(s *Settings) { s.ForwardTo = name }))
+	}
+	f.do(start, f.batch(topic, messages, message.Properties{}))
+	f.settleDown(1, start)
+	f.requireRoomForOthers(95)
+
+	for purged := 0; purged < targets*messages; {
+		before := purged
+		for _, queue := range queues {
+			purged += f.do(f.now, &Sweep{Queue: QueueID{Entity: queue}}).Outcomes[0].Result.Value.(SweepResult).Selected
+		}
+		if f.settleDown(1, f.now.Add(message.Second)); purged == before {
+			t.Fatalf("forwarding is stuck after %d messages", purged)
+		}
+	}
+}
+
+func TestForwardedIDsStopAtTheTargetsShare(t *testing.T) {
+	f := newFiller(t)
+	target := f.create("target", func(s *Settings) { s.RequiresDuplicateDetection = true })
+	source := f.create("source", func(s *Settings) { s.ForwardTo = "target" })
+	f.untilRefused(func() Command {
+		f.do(start, &Sweep{Queue: QueueID{Entity: target}})
+		return f.batch(source, 500, message.Properties{})
+	})
+	f.requireRoomForOthers(80)
+
+	waiting := f.entities[source].backlog
+	f.settleDown(1, start.Add(message.Day))
+	f.settleDown(1, f.now.Add(message.Second))
+	if left := f.entities[source].backlog; left >= waiting {
+		t.Fatalf("%d of %d messages still wait after the ids were forgotten", left, waiting)
+	}
+}
+
+func TestLocksLeaveTheReserveToSmallEntities(t *testing.T) {
+	f := newFiller(t)
+	queue := f.create("q", nil)
+	f.untilRefused(func() Command { return sendOf(queue, 500, message.Properties{}) })
+	f.do(start, &Attach{Receiver: 1, Queue: QueueID{Entity: queue}}, &Credit{1, 1 << 40})
+	f.settleDown(1, start)
+	f.requireRoomForOthers(95)
+}
+
+func TestRetriesAndDeferralsStopWithinTheBudget(t *testing.T) {
+	for name, disposition := range map[string]Disposition{"retries": Abandon, "deferrals": Defer} {
+		t.Run(name, func(t *testing.T) {
+			f := newFiller(t)
+			queue := QueueID{Entity: f.create("q", func(s *Settings) { s.RetryBackoffMin, s.RetryBackoffMax = message.Minute, message.Minute })}
+			f.untilRefused(func() Command { return sendOf(queue.Entity, 500, message.Properties{}) })
+			other := f.create("other", nil)
+			f.untilRefused(func() Command { return sendOf(other, 500, message.Properties{}) })
+			settleAll := func(grants []Grant, disposition Disposition) {
+				for len(grants) > 0 {
+					var settles []Command
+					for _, grant := range grants {
+						settles = append(settles, &Settle{Queue: queue, Token: grant.Envelope.Token, Disposition: disposition})
+					}
+					grants = f.try(f.now, settles...).Grants
+				}
+			}
+			settleAll(f.do(start, &Attach{Receiver: 1, Queue: queue}, &Credit{1, 1 << 40}).Grants, disposition)
+			f.requireRoomForOthers(95)
+
+			counts := &f.entities[queue.Entity].counts[Main]
+			for counts.Messages() > counts.Deferred {
+				if f.index > 10_000 {
+					t.Fatalf("the queue is stuck at %+v", *counts)
+				}
+				settleAll(f.try(f.now.Add(message.Second)).Grants, Complete)
+			}
+		})
+	}
+}
+
+func TestBatchesThatAreOnlyBeingCheckedTakeNoRoomFromOthers(t *testing.T) {
+	f := newFiller(t)
+	f.apply(f.index+1, 1, f.entry(start, sendOf(f.create("q", nil), 25_000, message.Properties{})))
+	if f.Tasks() != 1 {
+		t.Fatal("the batch took only one entry")
+	}
+	f.requireRoomForOthers(50)
+}
