@@ -100,7 +100,7 @@ func (s *Share) Take(bytes int64) bool {
 		if s.size+bytes > modest {
 			return false
 		}
-		p.dropArrivals(p.used + growth - p.unreserved())
+		p.dropArrivals(max(growth, p.used+growth-p.limit))
 		return p.used+growth-p.returning <= p.limit
 	})
 }
