@@ -58,6 +58,15 @@ linters:
           files: ["${base-path}/transport/**"]
           deny:
             - { pkg: raftbus/cmd, desc: imports point down }
+        commands:
+          # Only the broker and the node's own wiring may name a command or the machine.
+          files: ["${base-path}/transport/**", "${base-path}/cmd/**", "!${base-path}/cmd/raftbus/node/**"]
+          deny:
+            - { pkg: raftbus/fsm$, desc: use package fsm/model and call the broker }
+        model:
+          files: ["${base-path}/fsm/model/**"]
+          deny:
+            - { pkg: raftbus/fsm$, desc: the shared vocabulary knows no command }
         amqp:
           files: ["${base-path}/transport/amqp/**"]
           deny:

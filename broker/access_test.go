@@ -5,15 +5,15 @@ import (
 	"strings"
 	"testing"
 
-	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // addRule gives the namespace, or a queue, an access rule whose key is its name.
-func (n node) addRule(owner, name string, rights fsm.Rights) {
+func (n node) addRule(owner, name string, rights model.Rights) {
 	n.t.Helper()
-	n.must(n.Admin().ChangeAccessRules(n.ctx, owner, func(rules []fsm.AccessRule) ([]fsm.AccessRule, error) {
-		return append(rules, fsm.AccessRule{Name: name, Rights: rights, PrimaryKey: name, SecondaryKey: NewKey()}), nil
+	n.must(n.Admin().ChangeAccessRules(n.ctx, owner, func(rules []model.AccessRule) ([]model.AccessRule, error) {
+		return append(rules, model.AccessRule{Name: name, Rights: rights, PrimaryKey: name, SecondaryKey: NewKey()}), nil
 	}))
 }
 
@@ -26,11 +26,11 @@ func (n node) as(rule string) node {
 }
 
 func TestEachCallNeedsItsOwnRight(t *testing.T) {
-	n, q := startNode(t, "q", "other"), fsm.Path{Name: "q"}
-	n.addRule("", "send", fsm.SendRight)
-	n.addRule("", "listen", fsm.ListenRight)
-	n.addRule("q", "manage", fsm.AllRights)
-	n.addRule("other", "manage", fsm.AllRights)
+	n, q := startNode(t, "q", "other"), model.Path{Name: "q"}
+	n.addRule("", "send", model.SendRight)
+	n.addRule("", "listen", model.ListenRight)
+	n.addRule("q", "manage", model.AllRights)
+	n.addRule("other", "manage", model.AllRights)
 	failure := func(_ any, err error) error { return err }
 	for name, test := range map[string]struct {
 		right string
@@ -40,7 +40,7 @@ func TestEachCallNeedsItsOwnRight(t *testing.T) {
 		"peek":    {"listen", func(c *Client) error { return failure(c.Source(q).Peek(n.ctx, PeekQuery{Most: 1})) }},
 		"receive": {"listen", func(c *Client) error { return failure(c.OpenReceiver(n.ctx, q, ReceiverOptions{OnReady: func() {}})) }},
 		"place":   {"", func(c *Client) error { return c.Target(q).Place(n.ctx, messagesOf("a")) }},
-		"purge":   {"", func(c *Client) error { return failure(c.Sweeper(n.ctx, q, fsm.Purge)) }},
+		"purge":   {"", func(c *Client) error { return failure(c.Sweeper(n.ctx, q, model.Purge)) }},
 		"keys":    {"", func(c *Client) error { return failure(c.Admin().AccessRules(n.ctx, "q")) }},
 	} {
 		for _, rule := range []string{"send", "listen", "q/manage", "other/manage"} {
@@ -54,12 +54,12 @@ func TestEachCallNeedsItsOwnRight(t *testing.T) {
 
 func TestAClientWithoutTheRightCannotTellWhatExistsOrWriteToTheLog(t *testing.T) {
 	n := startNode(t, "q", "other")
-	n.addRule("other", "manage", fsm.AllRights)
+	n.addRule("other", "manage", model.AllRights)
 	stranger, neighbour := n.broker.Connect(Peer{}), n.as("other/manage")
 	barriers := n.group.barriers.Load()
 	for _, name := range []string{"q", "missing"} {
-		n.expectCode(stranger.FindAfterBarrier(n.ctx, fsm.Path{Name: name}), Unauthorized)
-		n.expectCode(neighbour.FindWithBarrierIfRefused(n.ctx, fsm.Path{Name: name}), Unauthorized)
+		n.expectCode(stranger.FindAfterBarrier(n.ctx, model.Path{Name: name}), Unauthorized)
+		n.expectCode(neighbour.FindWithBarrierIfRefused(n.ctx, model.Path{Name: name}), Unauthorized)
 	}
 	if barriers, catchUps := n.group.barriers.Load()-barriers, n.group.catchUps.Load(); barriers != 0 || catchUps != 2 {
 		t.Errorf("four refusals took %d barriers and %d catch-ups, and only the neighbour's two should catch up", barriers, catchUps)
@@ -68,8 +68,8 @@ func TestAClientWithoutTheRightCannotTellWhatExistsOrWriteToTheLog(t *testing.T)
 
 func TestAKeyForOneQueueCannotForwardToAnother(t *testing.T) {
 	n := startNode(t, "q", "other")
-	n.addRule("q", "manage", fsm.AllRights)
-	_, err := n.as("q/manage").Admin().UpdateEntity(n.ctx, fsm.Path{Name: "q"}, func(info *fsm.EntityInfo) error {
+	n.addRule("q", "manage", model.AllRights)
+	_, err := n.as("q/manage").Admin().UpdateEntity(n.ctx, model.Path{Name: "q"}, func(info *model.EntityInfo) error {
 		info.Settings.ForwardTo = "other"
 		return nil
 	})
@@ -78,12 +78,12 @@ func TestAKeyForOneQueueCannotForwardToAnother(t *testing.T) {
 
 func TestARightThatIsTakenAwayEndsOnlyWhatNeedsIt(t *testing.T) {
 	n := startNode(t, "q")
-	n.addRule("", "app", fsm.SendRight|fsm.ListenRight)
+	n.addRule("", "app", model.SendRight|model.ListenRight)
 	app := n.as("app")
 	r, s, transaction := app.open("q", ReceiverOptions{}, 1), app.sender("q"), app.begin()
 	n.must(transaction.Send(s, messagesOf("late")))
-	n.must(n.Admin().ChangeAccessRules(n.ctx, "", func(rules []fsm.AccessRule) ([]fsm.AccessRule, error) {
-		rules[fsm.FindAccessRule(rules, "app")].Rights = fsm.ListenRight
+	n.must(n.Admin().ChangeAccessRules(n.ctx, "", func(rules []model.AccessRule) ([]model.AccessRule, error) {
+		rules[model.FindAccessRule(rules, "app")].Rights = model.ListenRight
 		return rules, nil
 	}))
 	n.until("the sender is closed", s.Closed)
@@ -94,11 +94,11 @@ func TestARightThatIsTakenAwayEndsOnlyWhatNeedsIt(t *testing.T) {
 
 func TestAnIdleDeletionIsAudited(t *testing.T) {
 	n := startNode(t)
-	n.create(fsm.Queue, "idle", func(s *fsm.Settings) { s.AutoDeleteOnIdle = 5 * message.Minute })
+	n.create(model.Queue, "idle", func(s *model.Settings) { s.AutoDeleteOnIdle = 5 * message.Minute })
 	n.send("idle", "a", "b")
 	n.group.advance(message.Hour)
 	n.sync()
-	n.until("the queue is deleted", func() bool { return HasCode(n.FindAfterBarrier(n.ctx, fsm.Path{Name: "idle"}), fsm.NotFound) })
+	n.until("the queue is deleted", func() bool { return HasCode(n.FindAfterBarrier(n.ctx, model.Path{Name: "idle"}), model.NotFound) })
 	n.sync()
 	if log := n.log.String(); strings.Count(log, "msg=audit action=auto-delete target=idle messages=2") != 1 {
 		t.Errorf("the log should have one line on the deletion:\n%s", log)

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 const (
@@ -25,7 +26,7 @@ func (c *Client) Admin() Admin { return Admin{c} }
 // manage runs a management command and audits it.
 func (a Admin) manage(ctx context.Context, action, target string, command fsm.Command) (any, error) {
 	if size := len(fsm.AppendCommand(nil, command)); size > MaxDefinitionBytes {
-		return nil, fsm.Errorf(fsm.QuotaExceeded, "The request takes %d bytes, above the limit of %d for one change. Add rules one at a time.", size, MaxDefinitionBytes)
+		return nil, model.Errorf(model.QuotaExceeded, "The request takes %d bytes, above the limit of %d for one change. Add rules one at a time.", size, MaxDefinitionBytes)
 	}
 	value, err := a.client.broker.submitter.do(ctx, command)
 	if err == nil {
@@ -37,7 +38,7 @@ func (a Admin) manage(ctx context.Context, action, target string, command fsm.Co
 // retryConflicts repeats a read-modify-write.
 func retryConflicts(attempt func() error) (err error) {
 	for range maxConflicts {
-		if err = attempt(); !HasCode(err, fsm.Conflict) {
+		if err = attempt(); !HasCode(err, model.Conflict) {
 			break
 		}
 	}
@@ -45,34 +46,34 @@ func retryConflicts(attempt func() error) (err error) {
 }
 
 // Namespace needs the Manage right on the namespace. It includes the access rules with their keys.
-func (a Admin) Namespace(ctx context.Context) (fsm.Namespace, error) {
-	if err := a.client.Credentials.CheckAfterBarrier(ctx, fsm.Path{}, fsm.ManageRight); err != nil {
-		return fsm.Namespace{}, err
+func (a Admin) Namespace(ctx context.Context) (model.Namespace, error) {
+	if err := a.client.Credentials.CheckAfterBarrier(ctx, model.Path{}, model.ManageRight); err != nil {
+		return model.Namespace{}, err
 	}
 	return a.client.broker.state.namespace(), nil
 }
 
 // CreateEntity needs the Manage right on the new entity's path and on its forwarding targets.
-func (a Admin) CreateEntity(ctx context.Context, definition fsm.Definition) (fsm.EntityInfo, error) {
-	err := errors.Join(a.client.Credentials.CheckAfterBarrier(ctx, definition.Path, fsm.ManageRight), a.checkForwardingLocally(&definition.Settings, &fsm.Settings{}))
+func (a Admin) CreateEntity(ctx context.Context, definition model.Definition) (model.EntityInfo, error) {
+	err := errors.Join(a.client.Credentials.CheckAfterBarrier(ctx, definition.Path, model.ManageRight), a.checkForwardingLocally(&definition.Settings, &model.Settings{}))
 	if err != nil {
-		return fsm.EntityInfo{}, AsError(err)
+		return model.EntityInfo{}, AsError(err)
 	}
 	if err := definition.Check(a.client.broker.Tier()); err != nil {
-		return fsm.EntityInfo{}, err
+		return model.EntityInfo{}, err
 	}
-	return as[fsm.EntityInfo](a.manage(ctx, "create", definition.Path.String(), &fsm.CreateEntity{Definition: definition}))
+	return as[model.EntityInfo](a.manage(ctx, "create", definition.Path.String(), &fsm.CreateEntity{Definition: definition}))
 }
 
 // checkForwardingLocally keeps a key for one entity from sending to another by way of forwarding. For an SDK's
 // supplementary authorization header, call AddToken with the target as the audience first.
-func (a Admin) checkForwardingLocally(settings, previous *fsm.Settings) error {
+func (a Admin) checkForwardingLocally(settings, previous *model.Settings) error {
 	for _, pair := range [...][2]string{
 		{settings.ForwardTo, previous.ForwardTo},
 		{settings.ForwardDeadLetteredMessagesTo, previous.ForwardDeadLetteredMessagesTo},
 	} {
-		if target := fsm.ForwardTarget(pair[0]); target != "" && target != fsm.ForwardTarget(pair[1]) {
-			if err := a.client.Credentials.CheckOtherPathLocally(fsm.Path{Name: target}, fsm.ManageRight); err != nil {
+		if target := model.ForwardTarget(pair[0]); target != "" && target != model.ForwardTarget(pair[1]) {
+			if err := a.client.Credentials.CheckOtherPathLocally(model.Path{Name: target}, model.ManageRight); err != nil {
 				return err
 			}
 		}
@@ -81,13 +82,13 @@ func (a Admin) checkForwardingLocally(settings, previous *fsm.Settings) error {
 }
 
 // Entity needs the Manage right. Its Settings include the entity's keys.
-func (a Admin) Entity(ctx context.Context, path fsm.Path) (fsm.EntityInfo, error) {
-	return a.client.lookupWhole(ctx, path.Entity(), fsm.ManageRight)
+func (a Admin) Entity(ctx context.Context, path model.Path) (model.EntityInfo, error) {
+	return a.client.lookupWhole(ctx, path.Entity(), model.ManageRight)
 }
 
 // UpdateEntity has change edit the current Settings of the info that it is given, and stores them. change
 // runs again if another update gets in first, and its error is returned as it is. It needs the Manage right.
-func (a Admin) UpdateEntity(ctx context.Context, path fsm.Path, change func(*fsm.EntityInfo) error) (updated fsm.EntityInfo, err error) {
+func (a Admin) UpdateEntity(ctx context.Context, path model.Path, change func(*model.EntityInfo) error) (updated model.EntityInfo, err error) {
 	err = retryConflicts(func() error {
 		info, err := a.Entity(ctx, path)
 		if err != nil {
@@ -107,7 +108,7 @@ func (a Admin) UpdateEntity(ctx context.Context, path fsm.Path, change func(*fsm
 			return err
 		}
 		command := &fsm.UpdateEntity{Entity: info.ID, Revision: info.Revision, Settings: edited.Settings}
-		updated, err = as[fsm.EntityInfo](a.manage(ctx, "update", info.Path.String(), command))
+		updated, err = as[model.EntityInfo](a.manage(ctx, "update", info.Path.String(), command))
 		return err
 	})
 	return updated, err
@@ -115,9 +116,9 @@ func (a Admin) UpdateEntity(ctx context.Context, path fsm.Path, change func(*fsm
 
 // DeleteEntity deletes an entity with all its messages. With confirmed, it refuses one that
 // is not the entity that was counted, or that holds more by now. It needs the Manage right.
-func (a Admin) DeleteEntity(ctx context.Context, path fsm.Path, confirmed *Contents) error {
-	if path.Sub != fsm.Main {
-		return fsm.Errorf(fsm.NotAllowed, "A dead-letter queue cannot be deleted. Purge it instead.")
+func (a Admin) DeleteEntity(ctx context.Context, path model.Path, confirmed *Contents) error {
+	if path.Sub != model.Main {
+		return model.Errorf(model.NotAllowed, "A dead-letter queue cannot be deleted. Purge it instead.")
 	}
 	info, err := a.Entity(ctx, path)
 	if err == nil && confirmed != nil {
@@ -131,12 +132,12 @@ func (a Admin) DeleteEntity(ctx context.Context, path fsm.Path, confirmed *Conte
 
 // Entities lists a page of the queues or topics, or of topic's subscriptions, by name.
 // A page holds at most 1,000. It needs the Manage right on the namespace, or on the topic.
-func (a Admin) Entities(ctx context.Context, kind fsm.Kind, topic string, skip, most int) (page []fsm.EntityInfo, err error) {
-	var parent fsm.EntityInfo
-	if kind != fsm.Subscription {
-		err = a.client.Credentials.CheckAfterBarrier(ctx, fsm.Path{}, fsm.ManageRight)
-	} else if parent, err = a.Entity(ctx, fsm.Path{Name: topic}); err == nil && parent.Kind != fsm.Topic {
-		err = fsm.EntityNotFound(topic)
+func (a Admin) Entities(ctx context.Context, kind model.Kind, topic string, skip, most int) (page []model.EntityInfo, err error) {
+	var parent model.EntityInfo
+	if kind != model.Subscription {
+		err = a.client.Credentials.CheckAfterBarrier(ctx, model.Path{}, model.ManageRight)
+	} else if parent, err = a.Entity(ctx, model.Path{Name: topic}); err == nil && parent.Kind != model.Topic {
+		err = model.EntityNotFound(topic)
 	}
 	if err == nil {
 		err = a.client.broker.wholeViews.view(ctx, parent.ID, func(m *fsm.Machine) { page = m.Entities(kind, parent.ID, skip, min(most, MaxPage)) })

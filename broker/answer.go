@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 const (
@@ -16,7 +16,7 @@ const (
 	answerPatience = 10 * time.Second
 )
 
-var errNoRoomToAnswer = fsm.Errorf(Busy, "This node has no room for more messages on their way out, since clients are slow to read theirs. Try again.")
+var errNoRoomToAnswer = model.Errorf(Busy, "This node has no room for more messages on their way out, since clients are slow to read theirs. Try again.")
 
 // Answer is the messages that one request returns. It has a part of the node's memory for answers,
 // and the bodies that it streams are pinned. The caller must Close it once it is written.

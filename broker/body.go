@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"raftbus/fsm"
-	"raftbus/snapshots"
+	"raftbus/fsm/model"
+	"raftbus/snapshots/bodies"
 )
 
 const (
@@ -18,7 +19,7 @@ const (
 	pinPatience = time.Minute
 )
 
-var errRemovedWhileSent = fsm.Errorf(Detached, "A message was removed while it was being sent, since it was read too slowly.")
+var errRemovedWhileSent = model.Errorf(Detached, "A message was removed while it was being sent, since it was read too slowly.")
 
 // Body reads a message's body, or a session's state, from the store. It keeps none of the bytes, so a
 // client that stalls costs no memory. It gives the right bytes or an error: unless the body is pinned,
@@ -27,7 +28,7 @@ type Body struct {
 	store BodyStore
 	// client is the reader, and is set before the body is handed out.
 	client *Client
-	blob   fsm.BlobID
+	blob   model.BlobID
 	// These are places in the blob, which for a message starts with the properties.
 	start, next, end int
 	// pin is nil unless the body was pinned.
@@ -83,7 +84,7 @@ func (b *Body) Read(into []byte) (int, error) {
 func (b *Body) fetch(part uint32) ([]byte, *Error) {
 	data, err := b.store.FetchPart(b.blob, part)
 	switch {
-	case errors.Is(err, snapshots.ErrNoBlob):
+	case errors.Is(err, bodies.ErrNoBlob):
 		return nil, errRemovedWhileSent
 	case err != nil:
 		return nil, AsError(err)

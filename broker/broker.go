@@ -36,6 +36,7 @@ import (
 	"raftbus/cluster/memory/fairshare"
 	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // Options are a node's own settings.
@@ -114,16 +115,16 @@ func NewKey() string {
 
 // Initialize gives a new namespace its tier and root key, and waits for a quorum as long as ctx allows.
 // A namespace that exists keeps its own, and a difference is logged.
-func (b *Broker) Initialize(ctx context.Context, tier fsm.Tier, rootKey string) error {
+func (b *Broker) Initialize(ctx context.Context, tier model.Tier, rootKey string) error {
 	command := &fsm.Initialize{Tier: tier, PrimaryKey: rootKey, SecondaryKey: NewKey(), Seed: mathrand.Uint64()}
 	if rootKey == "" {
-		return fsm.Errorf(fsm.InvalidArgument, "The root key must not be empty.")
+		return model.Errorf(model.InvalidArgument, "The root key must not be empty.")
 	}
 	if _, err := b.submitter.persist(ctx, command); err != nil {
 		return err
 	}
 	namespace := b.state.namespace()
-	if root := namespace.AccessRules[fsm.FindAccessRule(namespace.AccessRules, fsm.RootRuleName)]; rootKey != root.PrimaryKey && rootKey != root.SecondaryKey {
+	if root := namespace.AccessRules[model.FindAccessRule(namespace.AccessRules, model.RootRuleName)]; rootKey != root.PrimaryKey && rootKey != root.SecondaryKey {
 		b.log.Warn("RAFTBUS_KEY differs from the stored keys of the root rule and is ignored: it is taken only when the cluster first forms", "rule", root.Name)
 	}
 	if namespace.Tier != tier {
@@ -151,7 +152,7 @@ func (b *Broker) SharedSecret(ctx context.Context, name string, generate func() 
 }
 
 // Tier is the namespace's tier, which never changes after Initialize.
-func (b *Broker) Tier() fsm.Tier { return b.state.namespace().Tier }
+func (b *Broker) Tier() model.Tier { return b.state.namespace().Tier }
 
 // Now is the cluster's time.
 func (b *Broker) Now() message.Time { return b.group.Now() }
@@ -160,10 +161,10 @@ func (b *Broker) Now() message.Time { return b.group.Now() }
 func (b *Broker) MachineVersion() uint32 { return b.group.MachineVersion() }
 
 // LocalEntities visits every entity as this node has it, without waiting for the cluster. It is for metrics.
-func (b *Broker) LocalEntities(visit func(*fsm.EntityInfo)) {
+func (b *Broker) LocalEntities(visit func(*model.EntityInfo)) {
 	// Taking the state in slices lets the log be applied in between.
 	const slice = 256
-	infos := make([]fsm.EntityInfo, 0, slice)
+	infos := make([]model.EntityInfo, 0, slice)
 	for ids := range slices.Chunk(b.state.entityIDs(), slice) {
 		infos = b.state.appendEntities(infos[:0], ids)
 		for i := range infos {

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"raftbus/broker/auth"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // The protocols that a Peer can name.
@@ -61,26 +61,26 @@ func (c *Client) Close() {
 
 // lookupAfterBarrier finds the entity of a path, for a client that has one of the rights on it.
 // The right comes first, so that a client without it learns nothing of what exists.
-func (c *Client) lookupAfterBarrier(ctx context.Context, path fsm.Path, rights fsm.Rights) (fsm.EntityInfo, error) {
+func (c *Client) lookupAfterBarrier(ctx context.Context, path model.Path, rights model.Rights) (model.EntityInfo, error) {
 	if err := c.Credentials.CheckAfterBarrier(ctx, path, rights); err != nil {
-		return fsm.EntityInfo{}, err
+		return model.EntityInfo{}, err
 	}
 	info, missing := c.broker.state.lookup(path)
 	return info, plain(missing)
 }
 
 // FindAfterBarrier fails unless the entity exists and the client has some right on it.
-func (c *Client) FindAfterBarrier(ctx context.Context, path fsm.Path) error {
-	_, err := c.lookupAfterBarrier(ctx, path, fsm.SendRight|fsm.ListenRight)
+func (c *Client) FindAfterBarrier(ctx context.Context, path model.Path) error {
+	_, err := c.lookupAfterBarrier(ctx, path, model.SendRight|model.ListenRight)
 	return err
 }
 
 // FindWithBarrierIfRefused is FindAfterBarrier that succeeds at once if this node's own state allows it.
-func (c *Client) FindWithBarrierIfRefused(ctx context.Context, path fsm.Path) error {
+func (c *Client) FindWithBarrierIfRefused(ctx context.Context, path model.Path) error {
 	if _, missing := c.broker.state.lookup(path); missing == nil {
-		return c.Credentials.CheckWithBarrierIfRefused(ctx, path, fsm.AllRights)
+		return c.Credentials.CheckWithBarrierIfRefused(ctx, path, model.AllRights)
 	}
-	_, err := c.lookupAfterBarrier(ctx, path, fsm.AllRights)
+	_, err := c.lookupAfterBarrier(ctx, path, model.AllRights)
 	return err
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // Contents are what would go with an entity that is deleted.
@@ -17,17 +18,17 @@ type Contents struct {
 }
 
 // ContentsOf counts what an entity of the machine holds.
-func ContentsOf(m *fsm.Machine, info *fsm.EntityInfo) Contents {
+func ContentsOf(m *fsm.Machine, info *model.EntityInfo) Contents {
 	// The time of creation tells apart the entities that get one number before and after a restore.
 	contents := Contents{ID: fmt.Sprintf("%d-%d", info.ID, info.CreatedAt), Messages: info.Messages(), Subscriptions: int64(info.Subscriptions)}
-	for _, subscription := range m.Entities(fsm.Subscription, info.ID, 0, info.Subscriptions) {
+	for _, subscription := range m.Entities(model.Subscription, info.ID, 0, info.Subscriptions) {
 		contents.Messages += subscription.Messages()
 	}
 	return contents
 }
 
 // Contents needs the Manage right.
-func (a Admin) Contents(ctx context.Context, path fsm.Path) (contents Contents, err error) {
+func (a Admin) Contents(ctx context.Context, path model.Path) (contents Contents, err error) {
 	info, err := a.Entity(ctx, path)
 	if err == nil {
 		contents = a.client.broker.state.contents(&info)
@@ -36,19 +37,19 @@ func (a Admin) Contents(ctx context.Context, path fsm.Path) (contents Contents, 
 }
 
 // checkWithin refuses to delete more than a user has agreed to.
-func (now Contents) checkWithin(confirmed *Contents, path fsm.Path) error {
+func (now Contents) checkWithin(confirmed *Contents, path model.Path) error {
 	switch {
 	case now.ID != confirmed.ID:
 		return errMadeAgain(path)
 	case now.Subscriptions > confirmed.Subscriptions:
-		return fsm.Errorf(fsm.Conflict, "'%s' has gained subscriptions since they were counted, and now has %d. It was not deleted.", path, now.Subscriptions)
+		return model.Errorf(model.Conflict, "'%s' has gained subscriptions since they were counted, and now has %d. It was not deleted.", path, now.Subscriptions)
 	case now.Messages > confirmed.Messages:
-		return fsm.Errorf(fsm.Conflict, "'%s' has gained messages since they were counted, and now holds %d. It was not deleted.", path, now.Messages)
+		return model.Errorf(model.Conflict, "'%s' has gained messages since they were counted, and now holds %d. It was not deleted.", path, now.Messages)
 	default:
 		return nil
 	}
 }
 
-func errMadeAgain(path fsm.Path) error {
-	return fsm.Errorf(fsm.Conflict, "'%s' was deleted and made again since its messages were counted. The new one was left alone.", path.Entity())
+func errMadeAgain(path model.Path) error {
+	return model.Errorf(model.Conflict, "'%s' was deleted and made again since its messages were counted. The new one was left alone.", path.Entity())
 }

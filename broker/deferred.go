@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // ReceiveDeferred fetches deferred messages, all or none, locked or with deleting removed. In an
@@ -22,11 +23,11 @@ func (s Source) ReceiveDeferred(ctx context.Context, sequences []int64, deleting
 	if holder != nil {
 		command.Receiver = holder.id
 	}
-	envelopes, err := as[[]fsm.Envelope](s.client.broker.submitter.do(ctx, command))
+	envelopes, err := as[[]model.Envelope](s.client.broker.submitter.do(ctx, command))
 	if err != nil {
 		return nil, err
 	}
-	settleAll := func(disposition fsm.Disposition) *fsm.Transaction {
+	settleAll := func(disposition model.Disposition) *fsm.Transaction {
 		all := new(fsm.Transaction)
 		for i := range envelopes {
 			all.Settles = append(all.Settles, fsm.Settle{Queue: queue, Token: envelopes[i].Token, Disposition: disposition})
@@ -36,22 +37,22 @@ func (s Source) ReceiveDeferred(ctx context.Context, sequences []int64, deleting
 	answer := newAnswer(s.client)
 	if err := s.loadAll(ctx, envelopes, answer); err != nil {
 		answer.Close()
-		b.group.Stream().Submit(settleAll(fsm.Release), nil)
+		b.group.Stream().Submit(settleAll(model.Release), nil)
 		return nil, err
 	}
 	if deleting {
-		if _, err := s.client.broker.submitter.do(ctx, settleAll(fsm.Complete)); err != nil {
+		if _, err := s.client.broker.submitter.do(ctx, settleAll(model.Complete)); err != nil {
 			answer.Close()
 			return nil, err
 		}
 		for _, delivery := range answer.Messages {
-			delivery.Token, delivery.LockedUntil = fsm.LockToken{}, 0
+			delivery.Token, delivery.LockedUntil = model.LockToken{}, 0
 		}
 	}
 	return answer, nil
 }
 
-func (s Source) loadAll(ctx context.Context, envelopes []fsm.Envelope, answer *Answer) error {
+func (s Source) loadAll(ctx context.Context, envelopes []model.Envelope, answer *Answer) error {
 	b := s.client.broker
 	// Beyond this even small bodies are streamed.
 	const inlineTotal = 1 << 20
@@ -63,13 +64,13 @@ func (s Source) loadAll(ctx context.Context, envelopes []fsm.Envelope, answer *A
 		delivery, err := load(b.bodies, &envelopes[i], inlineBytes)
 		switch {
 		case errors.Is(err, errGone):
-			return fsm.ErrMessageLockLost
+			return model.ErrMessageLockLost
 		case err != nil:
 			return AsError(err)
 		case answer.messageBytes+int64(delivery.Size) > deferredBytes:
-			return fsm.Errorf(MessageTooLarge, "The messages together exceed the limit of %d bytes for one request. Ask for fewer.", deferredBytes)
+			return model.Errorf(MessageTooLarge, "The messages together exceed the limit of %d bytes for one request. Ask for fewer.", deferredBytes)
 		case answer.memoryBytes+memoryOf(delivery) > b.answers.clientLimit():
-			return fsm.Errorf(MessageTooLarge, "The messages' properties together need more than the %d bytes that this node has for one client's answers. Ask for fewer.", b.answers.clientLimit())
+			return model.Errorf(MessageTooLarge, "The messages' properties together need more than the %d bytes that this node has for one client's answers. Ask for fewer.", b.answers.clientLimit())
 		}
 		if err := answer.add(ctx, delivery); err != nil {
 			return err

@@ -8,7 +8,8 @@ import (
 
 	"raftbus/fsm"
 	"raftbus/fsm/message"
-	"raftbus/snapshots"
+	"raftbus/fsm/model"
+	"raftbus/snapshots/bodies"
 )
 
 // maxInlineBytes is the largest body that a Delivery carries itself.
@@ -18,7 +19,7 @@ const maxInlineBytes = 16 << 10
 // Properties.TimeToLive is as sent; Envelope.ExpiresAt is what holds.
 type Delivery struct {
 	message.Message
-	fsm.Envelope
+	model.Envelope
 	// Stream, unless nil, takes the place of Body.
 	Stream *Body
 
@@ -45,7 +46,7 @@ var errGone = errors.New("the message is gone")
 // stored is the start of a message's blob, and its changed properties if it has any.
 type stored struct{ first, patch []byte }
 
-func storedInMemory(store BodyStore, envelope *fsm.Envelope) (s stored, found bool) {
+func storedInMemory(store BodyStore, envelope *model.Envelope) (s stored, found bool) {
 	s.first, found = store.PartInMemory(envelope.Blob, 0)
 	if found && envelope.Patch != 0 {
 		s.patch, found = store.PartInMemory(envelope.Patch, 0)
@@ -53,7 +54,7 @@ func storedInMemory(store BodyStore, envelope *fsm.Envelope) (s stored, found bo
 	return s, found
 }
 
-func readStored(read func(fsm.BlobID, uint32) ([]byte, error), envelope *fsm.Envelope) (s stored, err error) {
+func readStored(read func(model.BlobID, uint32) ([]byte, error), envelope *model.Envelope) (s stored, err error) {
 	s.first, err = read(envelope.Blob, 0)
 	if err == nil && envelope.Patch != 0 {
 		s.patch, err = read(envelope.Patch, 0)
@@ -65,7 +66,7 @@ func readError(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, snapshots.ErrNoBlob):
+	case errors.Is(err, bodies.ErrNoBlob):
 		return errGone
 	default:
 		return fmt.Errorf("read a stored message: %w", err)
@@ -73,7 +74,7 @@ func readError(err error) error {
 }
 
 // decode leaves a body of more than inlineBytes in the store.
-func (s stored) decode(store BodyStore, envelope *fsm.Envelope, inlineBytes int, into *Delivery) error {
+func (s stored) decode(store BodyStore, envelope *model.Envelope, inlineBytes int, into *Delivery) error {
 	if err := message.Decode(s.first, &into.Message); err != nil {
 		return fmt.Errorf("decode message %d: %w", envelope.Sequence, err)
 	}
@@ -95,7 +96,7 @@ func (s stored) decode(store BodyStore, envelope *fsm.Envelope, inlineBytes int,
 }
 
 // load may wait for the disk.
-func load(store BodyStore, envelope *fsm.Envelope, inlineBytes int) (*Delivery, error) {
+func load(store BodyStore, envelope *model.Envelope, inlineBytes int) (*Delivery, error) {
 	s, err := readStored(store.FetchPart, envelope)
 	if err != nil {
 		return nil, err
@@ -105,7 +106,7 @@ func load(store BodyStore, envelope *fsm.Envelope, inlineBytes int) (*Delivery, 
 }
 
 // ReadStopped reads a message of a stopped node, with its whole Body.
-func ReadStopped(readPart func(blob fsm.BlobID, part uint32) ([]byte, error), envelope *fsm.Envelope) (*Delivery, error) {
+func ReadStopped(readPart func(blob model.BlobID, part uint32) ([]byte, error), envelope *model.Envelope) (*Delivery, error) {
 	s, err := readStored(readPart, envelope)
 	if err != nil {
 		return nil, err

@@ -8,6 +8,7 @@ import (
 
 	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 const (
@@ -20,13 +21,13 @@ const (
 // sizeLimits are in bytes.
 type sizeLimits struct{ message, batch int }
 
-func (s state) limitsOf(info *fsm.EntityInfo) sizeLimits {
+func (s state) limitsOf(info *model.EntityInfo) sizeLimits {
 	return sizeLimits{message: int(info.Settings.MaxMessageSizeInKilobytes) << 10, batch: s.namespace().Tier.MaxBatchBytes()}
 }
 
 // limitsAt gives a subscription those of its topic.
-func (s state) limitsAt(path fsm.Path) (sizeLimits, *Error) {
-	top, refusal := s.lookup(fsm.Path{Name: path.Name})
+func (s state) limitsAt(path model.Path) (sizeLimits, *Error) {
+	top, refusal := s.lookup(model.Path{Name: path.Name})
 	return s.limitsOf(&top), refusal
 }
 
@@ -40,7 +41,7 @@ func newMessageID() message.Value {
 // encode checks messages and gives each its stored form, in buffer if that has room. It sets a missing MessageID.
 func (l sizeLimits) encode(buffer []byte, messages []*message.Message, version uint32) ([]fsm.Payload, *Error) {
 	if len(messages) == 0 || len(messages) > MaxBatchMessages {
-		return nil, fsm.Errorf(fsm.InvalidArgument, "A batch must hold between 1 and %d messages.", MaxBatchMessages)
+		return nil, model.Errorf(model.InvalidArgument, "A batch must hold between 1 and %d messages.", MaxBatchMessages)
 	}
 	payloads, total := make([]fsm.Payload, len(messages)), 0
 	for i, m := range messages {
@@ -58,17 +59,17 @@ func (l sizeLimits) encode(buffer []byte, messages []*message.Message, version u
 		if len(stored) <= cap(buffer)-len(buffer) {
 			buffer = buffer[:len(buffer)+len(stored)]
 		}
-		if size := len(stored) - len(m.Body); size > fsm.MaxPropertiesBytes {
-			return nil, fsm.Errorf(fsm.QuotaExceeded, "The message's properties take %d bytes, above the limit of %d.", size, fsm.MaxPropertiesBytes)
+		if size := len(stored) - len(m.Body); size > model.MaxPropertiesBytes {
+			return nil, model.Errorf(model.QuotaExceeded, "The message's properties take %d bytes, above the limit of %d.", size, model.MaxPropertiesBytes)
 		}
 		size := max(len(stored)-storedSlack, len(m.Body))
 		if size > l.message {
-			return nil, fsm.Errorf(MessageTooLarge, "The message is %d bytes, which exceeds the limit of %d bytes for this entity.", len(stored), l.message)
+			return nil, model.Errorf(MessageTooLarge, "The message is %d bytes, which exceeds the limit of %d bytes for this entity.", len(stored), l.message)
 		}
 		payloads[i].Inline, total = stored, total+size
 	}
 	if len(messages) > 1 && total > l.batch {
-		return nil, fsm.Errorf(MessageTooLarge, "The batch is %d bytes, which exceeds the limit of %d bytes for a batch.", total, l.batch)
+		return nil, model.Errorf(MessageTooLarge, "The batch is %d bytes, which exceeds the limit of %d bytes for a batch.", total, l.batch)
 	}
 	return payloads, nil
 }
@@ -86,14 +87,14 @@ func checkProperties(p *message.Properties) *Error {
 		}
 	}
 	if p.TimeToLive < 0 {
-		return fsm.Errorf(fsm.OutOfRange, "TimeToLive must be above zero.")
+		return model.Errorf(model.OutOfRange, "TimeToLive must be above zero.")
 	}
 	return checkUserProperties(p.User)
 }
 
 func checkID(name, id string) *Error {
-	if len(id) > fsm.MaxIDLength && utf8.RuneCountInString(id) > fsm.MaxIDLength {
-		return fsm.Errorf(fsm.OutOfRange, "%s exceeds the limit of %d characters.", name, fsm.MaxIDLength)
+	if len(id) > model.MaxIDLength && utf8.RuneCountInString(id) > model.MaxIDLength {
+		return model.Errorf(model.OutOfRange, "%s exceeds the limit of %d characters.", name, model.MaxIDLength)
 	}
 	return nil
 }
@@ -102,18 +103,18 @@ func checkUserProperties(properties []message.Property) *Error {
 	// Rules find a property by going through them all.
 	const mostProperties = 2_000
 	if len(properties) > mostProperties {
-		return fsm.Errorf(fsm.QuotaExceeded, "A message can have at most %d application properties.", mostProperties)
+		return model.Errorf(model.QuotaExceeded, "A message can have at most %d application properties.", mostProperties)
 	}
 	total := 0
 	for i := range properties {
 		size := len(properties[i].Name) + len(properties[i].Value.Text)
-		if size > fsm.MaxPropertyBytes {
-			return fsm.Errorf(fsm.QuotaExceeded, "The property %.100q takes %d bytes, above the limit of %d.", properties[i].Name, size, fsm.MaxPropertyBytes)
+		if size > model.MaxPropertyBytes {
+			return model.Errorf(model.QuotaExceeded, "The property %.100q takes %d bytes, above the limit of %d.", properties[i].Name, size, model.MaxPropertyBytes)
 		}
 		total += size
 	}
-	if total > fsm.MaxPropertiesBytes {
-		return fsm.Errorf(fsm.QuotaExceeded, "The message's properties take %d bytes, above the limit of %d.", total, fsm.MaxPropertiesBytes)
+	if total > model.MaxPropertiesBytes {
+		return model.Errorf(model.QuotaExceeded, "The message's properties take %d bytes, above the limit of %d.", total, model.MaxPropertiesBytes)
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // flow turns one receiver's credit into deliveries. Credit becomes a limit in the machine, the machine
@@ -113,9 +114,9 @@ func (f *flow) takeGrant(into *Delivery) (bool, *Error) {
 			} else if !ready {
 				break
 			}
-		} else if f.options.Session != fsm.NoSession {
+		} else if f.options.Session != model.NoSession {
 			// To skip one message would break the session's order.
-			return false, fsm.ErrSessionLockLost
+			return false, model.ErrSessionLockLost
 		}
 		f.grants.useFirst()
 		if stands {
@@ -126,9 +127,9 @@ func (f *flow) takeGrant(into *Delivery) (bool, *Error) {
 }
 
 // lockStands also asks the clock, since a node that is cut off never hears of an expiry.
-func (f *flow) lockStands(envelope *fsm.Envelope) bool {
+func (f *flow) lockStands(envelope *model.Envelope) bool {
 	until, stands := f.broker.state.lockedUntil(f.queue, envelope.Token)
-	if f.options.Session != fsm.NoSession {
+	if f.options.Session != model.NoSession {
 		envelope.LockedUntil = max(envelope.LockedUntil, until)
 	}
 	return stands && f.broker.Now() < until
@@ -142,7 +143,7 @@ func (f *flow) deleteAhead() *Error {
 			return failure
 		}
 		f.deletions.add(d)
-		complete := &fsm.Settle{Queue: f.queue, Token: d.delivery.Token, Disposition: fsm.Complete}
+		complete := &fsm.Settle{Queue: f.queue, Token: d.delivery.Token, Disposition: model.Complete}
 		f.stream.Submit(complete, f.broker.submitter.reply(func(_ any, err error) { f.deleted(d, err) }))
 	}
 	return nil
@@ -174,9 +175,9 @@ func (f *flow) hasDeletions() bool {
 func (f *flow) releaseGrants() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.options.Session == fsm.NoSession && !f.options.Deleting {
+	if f.options.Session == model.NoSession && !f.options.Deleting {
 		for i := range f.grants.waiting {
-			f.stream.Submit(&fsm.Settle{Queue: f.queue, Token: f.grants.waiting[i].Token, Disposition: fsm.Release}, nil)
+			f.stream.Submit(&fsm.Settle{Queue: f.queue, Token: f.grants.waiting[i].Token, Disposition: model.Release}, nil)
 		}
 	}
 	f.grants.waiting = nil

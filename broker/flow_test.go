@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 func expectFirstDelivery(t *testing.T, d *Delivery) {
@@ -153,14 +153,14 @@ func TestClosingGivesBackOnlyWhatWasNotHandedOver(t *testing.T) {
 	first := r.expect("a")
 	r.Close(nil)
 	expectFirstDelivery(t, n.open("q", ReceiverOptions{}, 2).expect("b"))
-	n.must(n.Source(fsm.Path{Name: "q"}).Settle(n.ctx, Settlement{Token: first.Token, Disposition: fsm.Complete}))
+	n.must(n.Source(model.Path{Name: "q"}).Settle(n.ctx, Settlement{Token: first.Token, Disposition: model.Complete}))
 }
 
 func TestDeletingAQueueClosesItsLinks(t *testing.T) {
 	n := startNode(t, "q")
 	r, s := n.open("q", ReceiverOptions{}, 1), n.sender("q")
-	n.must(n.Admin().DeleteEntity(n.ctx, fsm.Path{Name: "q"}, nil))
-	r.expectClosed(fsm.NotFound)
+	n.must(n.Admin().DeleteEntity(n.ctx, model.Path{Name: "q"}, nil))
+	r.expectClosed(model.NotFound)
 	n.until("the sender is closed", s.Closed)
 }
 
@@ -196,7 +196,7 @@ func TestANodeThatStopsWaitsForWhatItsClientsHaveInHand(t *testing.T) {
 	}()
 	n.until("the unsent grant is back", func() bool { return r.locks() == 1 })
 	r.expectNothing()
-	_, err := n.OpenReceiver(n.ctx, fsm.Path{Name: "q"}, ReceiverOptions{OnReady: func() {}})
+	_, err := n.OpenReceiver(n.ctx, model.Path{Name: "q"}, ReceiverOptions{OnReady: func() {}})
 	n.expectCode(err, Detached)
 	select {
 	case <-stopped:

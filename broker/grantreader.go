@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 const (
@@ -31,7 +31,7 @@ type grantReader struct {
 	turn         *turn
 	fetchedUntil uint64
 	// gone names a grant whose body a fetch did not find.
-	gone fsm.LockToken
+	gone model.LockToken
 }
 
 // readFirst needs the lock. It has onReady called later if it reports false.
@@ -80,7 +80,7 @@ func (r *grantReader) readAhead(grants *grantQueue) {
 		bytes += int(grants.waiting[count].Size) + messageOverhead
 		if grants.waiting[count].Patch != 0 {
 			// Its size is unknown, and nearly always less.
-			bytes += fsm.MaxPropertyBytes
+			bytes += model.MaxPropertyBytes
 		}
 	}
 	first := slices.Clone(grants.waiting[:count])
@@ -89,7 +89,7 @@ func (r *grantReader) readAhead(grants *grantQueue) {
 	r.turn = r.client.turns.start(func() { r.fetch(first) }, r.resume)
 }
 
-func (r *grantReader) fetch(grants []fsm.Envelope) {
+func (r *grantReader) fetch(grants []model.Envelope) {
 	// From a slow disk each message goes out as it comes, and from a quick one many share a write.
 	const gatherTime = 2 * time.Millisecond
 	woken := time.Now()

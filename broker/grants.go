@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // creditWindow bounds the messages locked for a receiver and not yet written, whatever credit it gives.
@@ -19,7 +20,7 @@ type grantQueue struct {
 	limit, used uint64
 	// round counts the recalls. A grant of an earlier round has been taken back.
 	round   uint64
-	waiting []fsm.Envelope
+	waiting []model.Envelope
 	// commitTime is how long the last credit took to be applied, in nanoseconds. It needs no lock.
 	commitTime atomic.Int64
 }

@@ -5,6 +5,7 @@ import (
 
 	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // Group is all that the broker needs of the Raft group that replicates its namespace.
@@ -34,7 +35,7 @@ type Replica interface {
 // Capacity says whether the group's members can take more messages.
 type Capacity interface {
 	// RoomForSends is nil unless a member's disk is nearly full.
-	RoomForSends() *fsm.Error
+	RoomForSends() *model.Error
 	// Throttled is nil unless sends must wait for the secondary region.
 	Throttled() error
 	// MemoryBudget is that of the member with the least memory.
@@ -66,11 +67,11 @@ type Observer interface {
 
 // BodyStore has the bytes of messages and session states. Callers must not change the bytes that they get.
 type BodyStore interface {
-	// FetchPart may wait for the disk. It fails with snapshots.ErrNoBlob once the blob is freed.
-	FetchPart(blob fsm.BlobID, part uint32) ([]byte, error)
+	// FetchPart may wait for the disk. It fails with bodies.ErrNoBlob once the blob is freed.
+	FetchPart(blob model.BlobID, part uint32) ([]byte, error)
 	// PartInMemory never waits for the disk.
-	PartInMemory(blob fsm.BlobID, part uint32) ([]byte, bool)
+	PartInMemory(blob model.BlobID, part uint32) ([]byte, bool)
 	// Pin keeps a blob readable until Unpin, even if it is freed meanwhile.
-	Pin(blob fsm.BlobID)
-	Unpin(blob fsm.BlobID)
+	Pin(blob model.BlobID)
+	Unpin(blob model.BlobID)
 }

@@ -5,23 +5,24 @@ import (
 	"slices"
 
 	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // AccessRules lists the rules of a queue or topic, or with "" the namespace's. It needs the Manage right there.
-func (a Admin) AccessRules(ctx context.Context, entity string) ([]fsm.AccessRule, error) {
+func (a Admin) AccessRules(ctx context.Context, entity string) ([]model.AccessRule, error) {
 	if entity == "" {
 		namespace, err := a.Namespace(ctx)
 		return namespace.AccessRules, err
 	}
-	info, err := a.Entity(ctx, fsm.Path{Name: entity})
+	info, err := a.Entity(ctx, model.Path{Name: entity})
 	return info.Settings.AccessRules, err
 }
 
 // ChangeAccessRules has change edit a copy of those rules, and stores what it returns. change runs
 // again if another request gets in first. Links that depended on a key or right that is gone are closed.
-func (a Admin) ChangeAccessRules(ctx context.Context, entity string, change func([]fsm.AccessRule) ([]fsm.AccessRule, error)) error {
+func (a Admin) ChangeAccessRules(ctx context.Context, entity string, change func([]model.AccessRule) ([]model.AccessRule, error)) error {
 	if entity != "" {
-		_, err := a.UpdateEntity(ctx, fsm.Path{Name: entity}, func(info *fsm.EntityInfo) (err error) {
+		_, err := a.UpdateEntity(ctx, model.Path{Name: entity}, func(info *model.EntityInfo) (err error) {
 			info.Settings.AccessRules, err = change(slices.Clone(info.Settings.AccessRules))
 			return err
 		})
@@ -36,8 +37,8 @@ func (a Admin) ChangeAccessRules(ctx context.Context, entity string, change func
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(rules, func(rule fsm.AccessRule) bool { return rule.Rights > fsm.AllRights }) {
-			return fsm.Errorf(fsm.InvalidArgument, "The rights are Send, Listen and Manage.")
+		if slices.ContainsFunc(rules, func(rule model.AccessRule) bool { return rule.Rights > model.AllRights }) {
+			return model.Errorf(model.InvalidArgument, "The rights are Send, Listen and Manage.")
 		}
 		_, err = a.manage(ctx, "change access rules", "namespace", &fsm.SetAccessRules{Revision: namespace.Revision, Rules: rules})
 		return err

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // link is a Sender or a Receiver.
@@ -32,7 +32,7 @@ type linkSet struct {
 // heldSession names a session by its entity's lower-cased path and its id.
 type heldSession struct{ path, id string }
 
-func heldSessionOf(path fsm.Path, id string) heldSession {
+func heldSessionOf(path model.Path, id string) heldSession {
 	return heldSession{strings.ToLower(path.String()), id}
 }
 
@@ -101,7 +101,7 @@ func (s *linkSet) removeHolder(r *Receiver) {
 	}
 }
 
-func (s *linkSet) holderOf(path fsm.Path, sessionID string) *Receiver {
+func (s *linkSet) holderOf(path model.Path, sessionID string) *Receiver {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.holders[heldSessionOf(path, sessionID)]

@@ -11,7 +11,8 @@ import (
 
 	"raftbus/fsm"
 	"raftbus/fsm/message"
-	"raftbus/snapshots"
+	"raftbus/fsm/model"
+	"raftbus/snapshots/bodies"
 )
 
 // memoryGroup is a Group with a real machine and no Raft. One goroutine packs whatever has been submitted
@@ -25,7 +26,7 @@ type memoryGroup struct {
 	clock   atomic.Int64
 	version atomic.Uint32
 	// diskFull is what RoomForSends answers.
-	diskFull           atomic.Pointer[fsm.Error]
+	diskFull           atomic.Pointer[model.Error]
 	barriers, catchUps atomic.Int64
 
 	// applying is locked for a whole entry, with its callbacks.
@@ -38,7 +39,7 @@ type memoryGroup struct {
 }
 
 func newMemoryGroup(t *testing.T, version uint32) *memoryGroup {
-	g := &memoryGroup{t: t, bodies: &memoryBodies{blobs: map[fsm.BlobID]*memoryBlob{}}, wake: make(chan struct{}, 1)}
+	g := &memoryGroup{t: t, bodies: &memoryBodies{blobs: map[model.BlobID]*memoryBlob{}}, wake: make(chan struct{}, 1)}
 	g.machine = fsm.New(g.bodies)
 	g.clock.Store(int64(message.TimeOf(time.Now())))
 	if version > fsm.Version1 {
@@ -173,13 +174,13 @@ func (g *memoryGroup) CatchUp(context.Context) bool {
 	return true
 }
 
-func (g *memoryGroup) Stream() Stream           { return g.stream.Load() }
-func (g *memoryGroup) Bodies() BodyStore        { return g.bodies }
-func (g *memoryGroup) Now() message.Time        { return message.Time(g.clock.Load()) }
-func (g *memoryGroup) MachineVersion() uint32   { return g.version.Load() }
-func (g *memoryGroup) RoomForSends() *fsm.Error { return g.diskFull.Load() }
-func (g *memoryGroup) Throttled() error         { return nil }
-func (g *memoryGroup) DiskRoom() int64          { return math.MaxInt64 }
+func (g *memoryGroup) Stream() Stream             { return g.stream.Load() }
+func (g *memoryGroup) Bodies() BodyStore          { return g.bodies }
+func (g *memoryGroup) Now() message.Time          { return message.Time(g.clock.Load()) }
+func (g *memoryGroup) MachineVersion() uint32     { return g.version.Load() }
+func (g *memoryGroup) RoomForSends() *model.Error { return g.diskFull.Load() }
+func (g *memoryGroup) Throttled() error           { return nil }
+func (g *memoryGroup) DiskRoom() int64            { return math.MaxInt64 }
 
 func (g *memoryGroup) MemoryBudget() fsm.MemoryBudget {
 	return fsm.MemoryBudget{Bytes: 1 << 30, Node: "n1"}
@@ -270,7 +271,7 @@ func (s *memoryStream) end() {
 // memoryBodies is a BodyStore and an fsm.Reader.
 type memoryBodies struct {
 	mu    sync.Mutex
-	blobs map[fsm.BlobID]*memoryBlob
+	blobs map[model.BlobID]*memoryBlob
 }
 
 type memoryBlob struct {
@@ -288,7 +289,7 @@ func (s *memoryBodies) carryOut(effects *fsm.Effects) {
 	}
 }
 
-func (s *memoryBodies) change(id fsm.BlobID, change func(*memoryBlob)) {
+func (s *memoryBodies) change(id model.BlobID, change func(*memoryBlob)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.blobs[id] == nil {
@@ -307,7 +308,7 @@ func (s *memoryBodies) count() int {
 	return len(s.blobs)
 }
 
-func (s *memoryBodies) PartInMemory(id fsm.BlobID, part uint32) ([]byte, bool) {
+func (s *memoryBodies) PartInMemory(id model.BlobID, part uint32) ([]byte, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if blob := s.blobs[id]; blob != nil && int(part) < len(blob.parts) {
@@ -316,13 +317,13 @@ func (s *memoryBodies) PartInMemory(id fsm.BlobID, part uint32) ([]byte, bool) {
 	return nil, false
 }
 
-func (s *memoryBodies) FetchPart(id fsm.BlobID, part uint32) ([]byte, error) {
+func (s *memoryBodies) FetchPart(id model.BlobID, part uint32) ([]byte, error) {
 	if data, found := s.PartInMemory(id, part); found {
 		return data, nil
 	}
-	return nil, snapshots.ErrNoBlob
+	return nil, bodies.ErrNoBlob
 }
 
-func (s *memoryBodies) FirstPart(id fsm.BlobID) ([]byte, error) { return s.FetchPart(id, 0) }
-func (s *memoryBodies) Pin(id fsm.BlobID)                       { s.change(id, func(b *memoryBlob) { b.pins++ }) }
-func (s *memoryBodies) Unpin(id fsm.BlobID)                     { s.change(id, func(b *memoryBlob) { b.pins-- }) }
+func (s *memoryBodies) FirstPart(id model.BlobID) ([]byte, error) { return s.FetchPart(id, 0) }
+func (s *memoryBodies) Pin(id model.BlobID)                       { s.change(id, func(b *memoryBlob) { b.pins++ }) }
+func (s *memoryBodies) Unpin(id model.BlobID)                     { s.change(id, func(b *memoryBlob) { b.pins-- }) }

@@ -12,6 +12,7 @@ import (
 
 	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 const rootKey = "key"
@@ -51,11 +52,11 @@ func startNodeAt(t *testing.T, version uint32, queues ...string) node {
 	t.Cleanup(cancel)
 	n := node{t: t, ctx: ctx, group: newMemoryGroup(t, version), log: new(logBuffer)}
 	b := New(n.group, Options{Logger: slog.New(slog.NewTextHandler(n.log, nil))})
-	n.must(b.Initialize(ctx, fsm.Premium, rootKey))
+	n.must(b.Initialize(ctx, model.Premium, rootKey))
 	n.Client = b.Connect(Peer{})
-	n.must(n.Credentials.AddKey(ctx, fsm.RootRuleName, rootKey))
+	n.must(n.Credentials.AddKey(ctx, model.RootRuleName, rootKey))
 	for _, name := range queues {
-		n.create(fsm.Queue, name, nil)
+		n.create(model.Queue, name, nil)
 	}
 	return n
 }
@@ -63,7 +64,7 @@ func startNodeAt(t *testing.T, version uint32, queues ...string) node {
 // connect makes another client with every right.
 func (n node) connect() *Client {
 	client := n.broker.Connect(Peer{})
-	n.must(client.Credentials.AddKey(n.ctx, fsm.RootRuleName, rootKey))
+	n.must(client.Credentials.AddKey(n.ctx, model.RootRuleName, rootKey))
 	return client
 }
 
@@ -74,7 +75,7 @@ func (n node) must(err error) {
 	}
 }
 
-func (n node) expectCode(err error, code fsm.Code) {
+func (n node) expectCode(err error, code model.Code) {
 	n.t.Helper()
 	if !HasCode(err, code) {
 		n.t.Fatalf("got %v, want a refusal with the code %s", err, code)
@@ -93,9 +94,9 @@ func (n node) until(what string, condition func() bool) {
 // sync returns when all that was submitted has been applied, and its effects have been passed on.
 func (n node) sync() { n.group.step() }
 
-func (n node) create(kind fsm.Kind, path string, change func(*fsm.Settings)) {
+func (n node) create(kind model.Kind, path string, change func(*model.Settings)) {
 	n.t.Helper()
-	definition := fsm.Definition{Kind: kind, Path: fsm.ParsePath(path), Settings: fsm.DefaultSettings(fsm.Premium)}
+	definition := model.Definition{Kind: kind, Path: model.ParsePath(path), Settings: model.DefaultSettings(model.Premium)}
 	if change != nil {
 		change(&definition.Settings)
 	}
@@ -112,12 +113,12 @@ func messagesOf(bodies ...string) (messages []*message.Message) {
 
 func (n node) send(path string, bodies ...string) {
 	n.t.Helper()
-	n.must(n.Target(fsm.ParsePath(path)).Send(n.ctx, messagesOf(bodies...)))
+	n.must(n.Target(model.ParsePath(path)).Send(n.ctx, messagesOf(bodies...)))
 }
 
 func (n node) sender(path string) *Sender {
 	n.t.Helper()
-	s, err := n.OpenSender(n.ctx, fsm.ParsePath(path), SenderOptions{})
+	s, err := n.OpenSender(n.ctx, model.ParsePath(path), SenderOptions{})
 	n.must(err)
 	return s
 }
@@ -136,7 +137,7 @@ func (n node) bodyOf(d *Delivery) string {
 // expectMessages compares what a peek shows.
 func (n node) expectMessages(path string, want ...string) {
 	n.t.Helper()
-	page, err := n.Source(fsm.ParsePath(path)).Peek(n.ctx, PeekQuery{Most: 100})
+	page, err := n.Source(model.ParsePath(path)).Peek(n.ctx, PeekQuery{Most: 100})
 	n.must(err)
 	defer page.Close()
 	var got []string
@@ -167,7 +168,7 @@ func (n node) open(path string, options ReceiverOptions, credit int) *testReceiv
 		}
 	}
 	var err error
-	r.Receiver, err = n.OpenReceiver(n.ctx, fsm.ParsePath(path), options)
+	r.Receiver, err = n.OpenReceiver(n.ctx, model.ParsePath(path), options)
 	n.must(err)
 	r.SetCredit(credit)
 	return r
@@ -218,7 +219,7 @@ func (r *testReceiver) expectLocks(want int) {
 	}
 }
 
-func (r *testReceiver) expectClosed(code fsm.Code) {
+func (r *testReceiver) expectClosed(code model.Code) {
 	r.node.t.Helper()
 	select {
 	case reason := <-r.closed:
@@ -230,6 +231,6 @@ func (r *testReceiver) expectClosed(code fsm.Code) {
 
 func (r *testReceiver) complete(d *Delivery) error {
 	done := make(chan error, 1)
-	r.Settle(Settlement{Token: d.Token, Disposition: fsm.Complete}, func(err error) { done <- err })
+	r.Settle(Settlement{Token: d.Token, Disposition: model.Complete}, func(err error) { done <- err })
 	return <-done
 }

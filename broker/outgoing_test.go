@@ -8,25 +8,25 @@ import (
 	"testing"
 	"time"
 
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // slowDisk has no body in memory until it is fetched, and a fetch waits for answers to be closed.
 type slowDisk struct {
 	BodyStore
-	lastCold       fsm.BlobID
+	lastCold       model.BlobID
 	asked, answers chan struct{}
 	fetched        atomic.Bool
 }
 
-func (d *slowDisk) PartInMemory(blob fsm.BlobID, part uint32) ([]byte, bool) {
+func (d *slowDisk) PartInMemory(blob model.BlobID, part uint32) ([]byte, bool) {
 	if blob <= d.lastCold && !d.fetched.Load() {
 		return nil, false
 	}
 	return d.BodyStore.PartInMemory(blob, part)
 }
 
-func (d *slowDisk) FetchPart(blob fsm.BlobID, part uint32) ([]byte, error) {
+func (d *slowDisk) FetchPart(blob model.BlobID, part uint32) ([]byte, error) {
 	if blob <= d.lastCold && !d.fetched.Load() {
 		close(d.asked)
 		<-d.answers
@@ -68,7 +68,7 @@ func (a *readerAllowance) inUse() int64 {
 
 func TestStalledReadersLoseTheirRoomToOthers(t *testing.T) {
 	n := startNode(t, "q")
-	body, path := bytes.Repeat([]byte("x"), 10_000), fsm.Path{Name: "q"}
+	body, path := bytes.Repeat([]byte("x"), 10_000), model.Path{Name: "q"}
 	n.send("q", string(body))
 	n.broker.answers = newReaderAllowance(100_000, 20*time.Millisecond)
 	var aborted atomic.Int32
@@ -92,7 +92,7 @@ func TestStalledReadersLoseTheirRoomToOthers(t *testing.T) {
 		_, err := n.connect().Source(path).Peek(n.ctx, PeekQuery{Most: 1})
 		n.must(err)
 	}
-	delivery, err := load(n.broker.bodies, &fsm.Envelope{Blob: 1}, maxInlineBytes)
+	delivery, err := load(n.broker.bodies, &model.Envelope{Blob: 1}, maxInlineBytes)
 	n.must(err)
 	brief, cancel := context.WithTimeout(n.ctx, 20*time.Millisecond)
 	defer cancel()
@@ -107,12 +107,12 @@ func TestOneClientCannotTakeAllTheRoomForAnswers(t *testing.T) {
 	n.broker.answers = newReaderAllowance(100_000, time.Hour)
 	var err error
 	for unread := 0; err == nil && unread < 100; unread++ {
-		_, err = n.Source(fsm.Path{Name: "q"}).Peek(n.ctx, PeekQuery{Most: 1})
+		_, err = n.Source(model.Path{Name: "q"}).Peek(n.ctx, PeekQuery{Most: 1})
 	}
 	if !HasCode(err, Busy) {
 		t.Fatalf("a client that reads nothing got %v", err)
 	}
-	_, err = n.connect().Source(fsm.Path{Name: "q"}).Peek(n.ctx, PeekQuery{Most: 1})
+	_, err = n.connect().Source(model.Path{Name: "q"}).Peek(n.ctx, PeekQuery{Most: 1})
 	n.must(err)
 }
 
@@ -126,7 +126,7 @@ func TestPinsAreBoundedAndEndWithTheirReceiver(t *testing.T) {
 	}
 	r := n.open("q", ReceiverOptions{Deleting: true}, 10)
 	first := r.await()
-	left, err := n.Source(fsm.Path{Name: "q"}).Peek(n.ctx, PeekQuery{Most: 10, WithoutBody: true})
+	left, err := n.Source(model.Path{Name: "q"}).Peek(n.ctx, PeekQuery{Most: 10, WithoutBody: true})
 	n.must(err)
 	if len(left.Messages) != 1 || left.Messages[0].Sequence != 3 {
 		t.Fatalf("%d messages are left, and the last must wait for room", len(left.Messages))

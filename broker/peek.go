@@ -6,13 +6,14 @@ import (
 
 	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // PeekQuery picks messages to look at.
 type PeekQuery struct {
 	// From is the first sequence number wanted.
 	From int64
-	// Most is cut to fsm.MaxPeekMessages.
+	// Most is cut to model.MaxPeekMessages.
 	Most int
 	// SessionID, unless null, narrows an entity with sessions to that session.
 	SessionID   message.Value
@@ -22,16 +23,16 @@ type PeekQuery struct {
 // Peek lists messages in any state, in order, and locks nothing. Only an empty page shows that there are no more.
 func (s Source) Peek(ctx context.Context, query PeekQuery) (*Answer, error) {
 	b := s.client.broker
-	info, err := s.client.lookupWhole(ctx, s.path, fsm.ListenRight)
+	info, err := s.client.lookupWhole(ctx, s.path, model.ListenRight)
 	if err != nil {
 		return nil, err
 	}
-	top, missing := b.state.lookup(fsm.Path{Name: s.path.Name})
+	top, missing := b.state.lookup(model.Path{Name: s.path.Name})
 	if info.Settings.AutoDeleteOnIdle < message.Forever || missing == nil && top.Settings.AutoDeleteOnIdle < message.Forever {
 		b.group.Stream().Submit(&fsm.Touch{Entity: info.ID}, nil)
 	}
 	page := newAnswer(s.client)
-	for len(page.Messages) < min(query.Most, fsm.MaxPeekMessages) {
+	for len(page.Messages) < min(query.Most, model.MaxPeekMessages) {
 		if !page.hasRoom() {
 			page.EndedEarly = true
 			break

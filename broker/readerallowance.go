@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 const (
@@ -50,7 +50,7 @@ type readerAllowance struct {
 	used         int64
 	reservations map[*reservation]struct{}
 	// sharers counts the reservations on each blob, which take its room only once.
-	sharers map[fsm.BlobID]int
+	sharers map[model.BlobID]int
 	// byClient is what each client has reserved, shared or not.
 	byClient map[*Client]int64
 	reviewed time.Time
@@ -59,7 +59,7 @@ type readerAllowance struct {
 func newReaderAllowance(limit int64, patience time.Duration) *readerAllowance {
 	return &readerAllowance{
 		limit: limit, patience: patience, line: make(chan struct{}, 1), reservations: map[*reservation]struct{}{},
-		sharers: map[fsm.BlobID]int{}, byClient: map[*Client]int64{},
+		sharers: map[model.BlobID]int{}, byClient: map[*Client]int64{},
 	}
 }
 
@@ -71,7 +71,7 @@ type reservation struct {
 	// revoke must lead to release. It runs on a goroutine of its own, and may be called more than once.
 	revoke func()
 	// blob, unless zero, is all that the reservation is for.
-	blob fsm.BlobID
+	blob model.BlobID
 	// bytes is guarded by the allowance's lock.
 	bytes int64
 }

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
-	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // ReceiveQuery asks for messages in one call.
@@ -14,7 +14,7 @@ type ReceiveQuery struct {
 	Most int
 	// Wait is for the first message. One that is there already is received, however long that takes.
 	Wait      time.Duration
-	Session   fsm.SessionChoice
+	Session   model.SessionChoice
 	SessionID string
 }
 
@@ -56,7 +56,7 @@ type receiveCall struct {
 	closed   chan *Error
 }
 
-func (call *receiveCall) open(ctx context.Context, c *Client, path fsm.Path) (*Receiver, error) {
+func (call *receiveCall) open(ctx context.Context, c *Client, path model.Path) (*Receiver, error) {
 	options := ReceiverOptions{
 		Session: call.query.Session, SessionID: call.query.SessionID, GiveUpAt: call.deadline,
 		OnClosed: func(reason *Error) { call.closed <- reason },
@@ -71,7 +71,7 @@ func (call *receiveCall) open(ctx context.Context, c *Client, path fsm.Path) (*R
 	const leastWait, retry = time.Second, 50 * time.Millisecond
 	for giveUp := time.Now().Add(max(call.query.Wait, leastWait)); ; time.Sleep(retry) {
 		r, err := c.OpenReceiver(ctx, path, options)
-		if !HasCode(err, fsm.SessionCannotBeLocked) || time.Now().After(giveUp) {
+		if !HasCode(err, model.SessionCannotBeLocked) || time.Now().After(giveUp) {
 			return r, err
 		}
 	}
@@ -83,7 +83,7 @@ func (call *receiveCall) gather(ctx context.Context, r *Receiver, answer *Answer
 	for late := !time.Now().Before(call.deadline); len(answer.Messages) < call.query.Most && answer.hasRoom(); {
 		if delivery := new(Delivery); r.Next(delivery) {
 			if err := answer.add(ctx, delivery); err != nil {
-				r.Settle(Settlement{Token: delivery.Token, Disposition: fsm.Release}, nil)
+				r.Settle(Settlement{Token: delivery.Token, Disposition: model.Release}, nil)
 				return err
 			}
 			continue

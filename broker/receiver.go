@@ -7,13 +7,14 @@ import (
 
 	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // ReceiverOptions shape a Receiver.
 type ReceiverOptions struct {
 	// Deleting is receive-and-delete: a message is gone before it is handed over.
 	Deleting  bool
-	Session   fsm.SessionChoice
+	Session   model.SessionChoice
 	SessionID string
 	// GiveUpAt, unless zero, ends the wait for the next available session. One that is free at once is taken, however long that takes.
 	GiveUpAt time.Time
@@ -31,7 +32,7 @@ type Receiver struct {
 	client  *Client
 	stream  Stream
 	id      fsm.ReceiverID
-	path    fsm.Path
+	path    model.Path
 	queue   fsm.QueueID
 	options ReceiverOptions
 	// opened is closed when a session is accepted, or the receiver ends first.
@@ -48,7 +49,7 @@ type Receiver struct {
 
 // OpenReceiver needs the Listen right. For the next available session it waits until there is one,
 // and fails with Timeout if ctx ends first. The caller must Close the receiver.
-func (c *Client) OpenReceiver(ctx context.Context, path fsm.Path, options ReceiverOptions) (*Receiver, error) {
+func (c *Client) OpenReceiver(ctx context.Context, path model.Path, options ReceiverOptions) (*Receiver, error) {
 	b := c.broker
 	if err := checkID("SessionId", options.SessionID); err != nil {
 		return nil, err
@@ -84,7 +85,7 @@ func (r *Receiver) attach(ctx context.Context) error {
 	if err := r.client.links.add(r); err != nil {
 		return err
 	}
-	if r.options.Session != fsm.NoSession {
+	if r.options.Session != model.NoSession {
 		if err := r.awaitSession(ctx); err != nil {
 			return err
 		}
@@ -128,7 +129,7 @@ func (r *Receiver) awaitSession(ctx context.Context) error {
 }
 
 func (r *Receiver) noSession() *Error {
-	return fsm.Errorf(Timeout, "The operation did not complete within the allotted time: no session of '%s' became available.", r.path)
+	return model.Errorf(Timeout, "The operation did not complete within the allotted time: no session of '%s' became available.", r.path)
 }
 
 func (r *Receiver) accepted(session fsm.AcceptedSession) {
@@ -149,7 +150,7 @@ func (r *Receiver) Session() (id string, lockedUntil message.Time, ok bool) {
 }
 
 // Path is what the receiver was opened on.
-func (r *Receiver) Path() fsm.Path { return r.path }
+func (r *Receiver) Path() model.Path { return r.path }
 
 // SetCredit says how many more messages the client will take. It may be less than before.
 func (r *Receiver) SetCredit(credit int) { r.flow.setCredit(credit) }
@@ -182,10 +183,10 @@ func (r *Receiver) whyClosed() *Error {
 
 // Settlement is a receiver's word on one locked message.
 type Settlement struct {
-	Token       fsm.LockToken
-	Disposition fsm.Disposition
-	// Modify is merged into the application properties. For fsm.DeadLetter it
-	// carries fsm.DeadLetterReason and fsm.DeadLetterErrorDescription, if given.
+	Token       model.LockToken
+	Disposition model.Disposition
+	// Modify is merged into the application properties. For model.DeadLetter it
+	// carries model.DeadLetterReason and model.DeadLetterErrorDescription, if given.
 	Modify []message.Property
 }
 
@@ -258,7 +259,7 @@ func (r *Receiver) terminate(reason *Error) {
 }
 
 func (r *Receiver) checkRightsLocally() error {
-	return r.client.Credentials.CheckLocally(r.path, fsm.ListenRight)
+	return r.client.Credentials.CheckLocally(r.path, model.ListenRight)
 }
 
 func (r *Receiver) describe() LinkInfo {

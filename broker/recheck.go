@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 const (
@@ -37,9 +37,9 @@ type accessState struct {
 	rechecks *rechecks
 }
 
-func (a accessState) AccessRules(owner string) []fsm.AccessRule { return a.state.accessRules(owner) }
-func (a accessState) Barrier(ctx context.Context) error         { return a.state.barrier(ctx) }
-func (a accessState) Recheck(ctx context.Context) error         { return a.rechecks.await(ctx) }
+func (a accessState) AccessRules(owner string) []model.AccessRule { return a.state.accessRules(owner) }
+func (a accessState) Barrier(ctx context.Context) error           { return a.state.barrier(ctx) }
+func (a accessState) Recheck(ctx context.Context) error           { return a.rechecks.await(ctx) }
 
 type recheckRound struct {
 	// err is set before done closes.

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // registry finds this node's clients and links for the effects that concern them. It calls nothing while it has its lock.
@@ -16,12 +17,12 @@ type registry struct {
 	mu        sync.Mutex
 	clients   map[*Client]struct{}
 	receivers map[fsm.ReceiverID]*Receiver
-	senders   map[fsm.EntityID]map[*Sender]struct{}
+	senders   map[model.EntityID]map[*Sender]struct{}
 }
 
 func newRegistry() *registry {
 	return &registry{
-		clients: map[*Client]struct{}{}, receivers: map[fsm.ReceiverID]*Receiver{}, senders: map[fsm.EntityID]map[*Sender]struct{}{},
+		clients: map[*Client]struct{}{}, receivers: map[fsm.ReceiverID]*Receiver{}, senders: map[model.EntityID]map[*Sender]struct{}{},
 	}
 }
 
@@ -91,7 +92,7 @@ func (g *registry) removeSender(s *Sender) {
 	}
 }
 
-func (g *registry) sendersOf(id fsm.EntityID) []*Sender {
+func (g *registry) sendersOf(id model.EntityID) []*Sender {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return slices.Collect(maps.Keys(g.senders[id]))

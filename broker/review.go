@@ -4,7 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // reviewer closes the links that a change of keys or entities has outdated. A node can have very many
@@ -20,14 +20,14 @@ type reviewer struct {
 	running bool
 	// everyLink and entities say what the next visit covers: all links, or the senders of some entities.
 	everyLink bool
-	entities  map[fsm.EntityID]struct{}
+	entities  map[model.EntityID]struct{}
 }
 
 // reviewMark is how many changes a link has been checked against.
 type reviewMark struct{ atomic.Uint64 }
 
 // note is told which entities have changed, and whether any link at all may be outdated. It does not wait.
-func (r *reviewer) note(entities []fsm.EntityID, everyLink bool) {
+func (r *reviewer) note(entities []model.EntityID, everyLink bool) {
 	if len(entities) == 0 && !everyLink {
 		return
 	}
@@ -35,7 +35,7 @@ func (r *reviewer) note(entities []fsm.EntityID, everyLink bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.entities == nil {
-		r.entities = map[fsm.EntityID]struct{}{}
+		r.entities = map[model.EntityID]struct{}{}
 	}
 	for _, id := range entities {
 		r.entities[id] = struct{}{}
@@ -96,7 +96,7 @@ func revoked(refusal error) *Error {
 	if refusal == nil {
 		return nil
 	}
-	return fsm.Errorf(Unauthorized, "%s The link's token has expired, or its key was revoked.", refusal)
+	return model.Errorf(Unauthorized, "%s The link's token has expired, or its key was revoked.", refusal)
 }
 
 // reasonToEnd also ends a sender whose entity has changed. Its client attaches again, and

@@ -9,6 +9,7 @@ import (
 
 	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // revocation is a lone node with a queue, whose client has a sender and a receiver by a key that root can delete.
@@ -22,7 +23,7 @@ type revocation struct {
 	closed       chan *Error
 }
 
-var revocationQueue = fsm.Path{Name: "q"}
+var revocationQueue = model.Path{Name: "q"}
 
 func (r *revocation) must(err error) {
 	r.t.Helper()
@@ -38,15 +39,15 @@ func prepareRevocation(t *testing.T) *revocation {
 	log := slog.New(slog.DiscardHandler)
 	node := newMemoryGroup(t, fsm.SupportedVersion)
 	r.broker = New(node, Options{Logger: log})
-	r.must(r.broker.Initialize(ctx, fsm.Premium, "root"))
+	r.must(r.broker.Initialize(ctx, model.Premium, "root"))
 	r.root, r.client = r.broker.Connect(Peer{}), r.broker.Connect(Peer{})
-	r.must(r.root.Credentials.AddKey(ctx, fsm.RootRuleName, "root"))
-	queue := fsm.Definition{Kind: fsm.Queue, Path: revocationQueue, Settings: fsm.DefaultSettings(fsm.Premium)}
+	r.must(r.root.Credentials.AddKey(ctx, model.RootRuleName, "root"))
+	queue := model.Definition{Kind: model.Queue, Path: revocationQueue, Settings: model.DefaultSettings(model.Premium)}
 	_, err := r.root.Admin().CreateEntity(ctx, queue)
 	r.must(err)
 	key := NewKey()
-	r.must(r.root.Admin().ChangeAccessRules(ctx, "", func(rules []fsm.AccessRule) ([]fsm.AccessRule, error) {
-		return append(rules, fsm.AccessRule{Name: "app", Rights: fsm.SendRight | fsm.ListenRight, PrimaryKey: key, SecondaryKey: NewKey()}), nil
+	r.must(r.root.Admin().ChangeAccessRules(ctx, "", func(rules []model.AccessRule) ([]model.AccessRule, error) {
+		return append(rules, model.AccessRule{Name: "app", Rights: model.SendRight | model.ListenRight, PrimaryKey: key, SecondaryKey: NewKey()}), nil
 	}))
 	r.must(r.client.Credentials.AddKey(ctx, "app", key))
 	onClosed := func(reason *Error) { r.closed <- reason }
@@ -60,8 +61,8 @@ func prepareRevocation(t *testing.T) *revocation {
 
 // revokeAndSend deletes the key, and then has root put a message in the queue.
 func (r *revocation) revokeAndSend() {
-	r.must(r.root.Admin().ChangeAccessRules(r.ctx, "", func(rules []fsm.AccessRule) ([]fsm.AccessRule, error) {
-		return slices.DeleteFunc(rules, func(rule fsm.AccessRule) bool { return rule.Name == "app" }), nil
+	r.must(r.root.Admin().ChangeAccessRules(r.ctx, "", func(rules []model.AccessRule) ([]model.AccessRule, error) {
+		return slices.DeleteFunc(rules, func(rule model.AccessRule) bool { return rule.Name == "app" }), nil
 	}))
 	r.must(r.root.Target(revocationQueue).Send(r.ctx, []*message.Message{{Body: []byte("secret")}}))
 	r.must(r.broker.state.barrier(r.ctx))

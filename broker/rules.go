@@ -5,26 +5,27 @@ import (
 
 	"raftbus/fsm"
 	"raftbus/fsm/filter"
+	"raftbus/fsm/model"
 )
 
 // Rules are those of one subscription. They need the Manage right, or over AMQP the Listen right.
 type Rules struct {
 	client *Client
-	path   fsm.Path
+	path   model.Path
 }
 
 // Rules checks nothing yet.
-func (c *Client) Rules(subscription fsm.Path) Rules { return Rules{c, subscription} }
+func (c *Client) Rules(subscription model.Path) Rules { return Rules{c, subscription} }
 
 // subscription finds the one of the path. As on Service Bus, its receivers may manage its rules over AMQP.
-func (r Rules) subscription(ctx context.Context) (fsm.EntityID, error) {
-	right := fsm.ManageRight
+func (r Rules) subscription(ctx context.Context) (model.EntityID, error) {
+	right := model.ManageRight
 	if r.client.peer.Protocol == AMQP {
-		right = fsm.ListenRight
+		right = model.ListenRight
 	}
 	info, err := r.client.lookupAfterBarrier(ctx, r.path, right)
-	if err == nil && (info.Kind != fsm.Subscription || r.path.Sub != fsm.Main) {
-		err = fsm.Errorf(fsm.NotAllowed, "'%s' is not a subscription, so it has no rules.", r.path)
+	if err == nil && (info.Kind != model.Subscription || r.path.Sub != model.Main) {
+		err = model.Errorf(model.NotAllowed, "'%s' is not a subscription, so it has no rules.", r.path)
 	}
 	return info.ID, err
 }
@@ -36,7 +37,7 @@ func (r Rules) Put(ctx context.Context, rule filter.Rule, replace bool) (filter.
 		return filter.Rule{}, err
 	}
 	if _, err := filter.Compile(rule); err != nil {
-		return filter.Rule{}, fsm.Errorf(fsm.InvalidArgument, "%s", err)
+		return filter.Rule{}, model.Errorf(model.InvalidArgument, "%s", err)
 	}
 	command := &fsm.PutRule{Subscription: id, Rule: rule, Replace: replace}
 	return as[filter.Rule](r.client.Admin().manage(ctx, "put rule", r.path.String()+"/Rules/"+rule.Name, command))

@@ -7,6 +7,7 @@ import (
 
 	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // maxSelected bounds the messages in a Selection that a client hands back. A counting step selects far fewer.
@@ -20,7 +21,7 @@ const maxSelected = 1 << 16
 type Selection struct {
 	queue     fsm.QueueID
 	createdAt message.Time
-	action    fsm.SweepAction
+	action    model.SweepAction
 	// sequences ascend.
 	sequences []int64
 }
@@ -60,7 +61,7 @@ func (s *Selection) String() string {
 	return base64.RawURLEncoding.EncodeToString(encoded)
 }
 
-var errBadSelection = fsm.Errorf(fsm.InvalidArgument, "The selection is not one that a dry run gave.")
+var errBadSelection = model.Errorf(model.InvalidArgument, "The selection is not one that a dry run gave.")
 
 // ParseSelection reads what String wrote.
 func ParseSelection(text string) (Selection, error) {
@@ -81,8 +82,8 @@ func ParseSelection(text string) (Selection, error) {
 		return Selection{}, errBadSelection
 	}
 	s := Selection{
-		queue:     fsm.QueueID{Entity: fsm.EntityID(numbers[0]), Sub: fsm.SubQueue(numbers[1])},
-		createdAt: message.Time(numbers[2]), action: fsm.SweepAction(numbers[3]),
+		queue:     fsm.QueueID{Entity: model.EntityID(numbers[0]), Sub: model.SubQueue(numbers[1])},
+		createdAt: message.Time(numbers[2]), action: model.SweepAction(numbers[3]),
 	}
 	var previous int64
 	for i := header; i < len(numbers); i += 2 {

@@ -5,10 +5,11 @@ import (
 	"testing"
 
 	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 func TestASelectionSurvivesAsShortText(t *testing.T) {
-	selection := Selection{queue: fsm.QueueID{Entity: 7, Sub: fsm.DeadLetterQueue}, createdAt: 1 << 40, action: fsm.Redrive}
+	selection := Selection{queue: fsm.QueueID{Entity: 7, Sub: model.DeadLetterQueue}, createdAt: 1 << 40, action: model.Redrive}
 	for i := range int64(1000) {
 		selection.sequences = append(selection.sequences, 1<<50+2*i)
 	}

@@ -3,7 +3,7 @@ package broker
 import (
 	"sync"
 
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // messageOverhead is charged for each message besides its bytes, so that empty ones are bounded too.
@@ -15,18 +15,18 @@ type sendBudget struct {
 	mu          sync.Mutex
 	room        sync.Cond
 	used, limit int
-	usedBy      map[fsm.EntityID]int
+	usedBy      map[model.EntityID]int
 }
 
 func newSendBudget(limit int) *sendBudget {
-	b := &sendBudget{limit: limit, usedBy: map[fsm.EntityID]int{}}
+	b := &sendBudget{limit: limit, usedBy: map[model.EntityID]int{}}
 	b.room.L = &b.mu
 	return b
 }
 
 // take waits for room. An entity with nothing under way may also use a reserve of a quarter
 // of the limit, since a few requests of the largest size can leave nothing free.
-func (b *sendBudget) take(entity fsm.EntityID, bytes int) {
+func (b *sendBudget) take(entity model.EntityID, bytes int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for !b.admits(entity, bytes) {
@@ -36,12 +36,12 @@ func (b *sendBudget) take(entity fsm.EntityID, bytes int) {
 	b.usedBy[entity] += bytes
 }
 
-func (b *sendBudget) admits(entity fsm.EntityID, bytes int) bool {
+func (b *sendBudget) admits(entity model.EntityID, bytes int) bool {
 	own, free := b.usedBy[entity], b.limit-b.used
 	return own < free || own == 0 && bytes <= free+b.limit/4
 }
 
-func (b *sendBudget) give(entity fsm.EntityID, bytes int) {
+func (b *sendBudget) give(entity model.EntityID, bytes int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.used -= bytes

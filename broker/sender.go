@@ -9,12 +9,13 @@ import (
 
 	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // SenderOptions shape a Sender.
 type SenderOptions struct {
 	// Via is the entity that a send-via link goes through. The client needs the Send right on both.
-	Via *fsm.Path
+	Via *model.Path
 	// OnClosed is called once if the broker closes the sender, and not after Close. It may be nil.
 	OnClosed func(*Error)
 }
@@ -22,9 +23,9 @@ type SenderOptions struct {
 // Sender sends to one queue or topic, in the order of the calls.
 type Sender struct {
 	client      *Client
-	path        fsm.Path
-	viaPath     *fsm.Path
-	entity, via fsm.EntityID
+	path        model.Path
+	viaPath     *model.Path
+	entity, via model.EntityID
 	limits      sizeLimits
 	// detectsByPartition is set if the partition key is part of what makes a duplicate.
 	detectsByPartition bool
@@ -45,9 +46,9 @@ type queuedSend struct {
 }
 
 // OpenSender needs the Send right. The caller must Close the sender.
-func (c *Client) OpenSender(ctx context.Context, path fsm.Path, options SenderOptions) (*Sender, error) {
+func (c *Client) OpenSender(ctx context.Context, path model.Path, options SenderOptions) (*Sender, error) {
 	b := c.broker
-	info, err := c.lookupAfterBarrier(ctx, path, fsm.SendRight)
+	info, err := c.lookupAfterBarrier(ctx, path, model.SendRight)
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +58,7 @@ func (c *Client) OpenSender(ctx context.Context, path fsm.Path, options SenderOp
 	s := &Sender{client: c, path: path, viaPath: options.Via, entity: info.ID, limits: b.state.limitsOf(&info), onClosed: options.OnClosed}
 	s.detectsByPartition = info.Settings.EnablePartitioning && info.Settings.RequiresDuplicateDetection
 	if options.Via != nil {
-		via, err := c.lookupAfterBarrier(ctx, *options.Via, fsm.SendRight)
+		via, err := c.lookupAfterBarrier(ctx, *options.Via, model.SendRight)
 		if err != nil {
 			return nil, err
 		}
@@ -195,10 +196,10 @@ func (s *Sender) terminate(reason *Error) {
 }
 
 func (s *Sender) checkRightsLocally() error {
-	if err := s.client.Credentials.CheckLocally(s.path, fsm.SendRight); err != nil || s.viaPath == nil {
+	if err := s.client.Credentials.CheckLocally(s.path, model.SendRight); err != nil || s.viaPath == nil {
 		return err
 	}
-	return s.client.Credentials.CheckLocally(*s.viaPath, fsm.SendRight)
+	return s.client.Credentials.CheckLocally(*s.viaPath, model.SendRight)
 }
 
 func (s *Sender) describe() LinkInfo { return LinkInfo{Path: s.path.String()} }
@@ -210,5 +211,5 @@ func (s *Sender) outdated() bool {
 }
 
 func (s *Sender) errOutdated() *Error {
-	return fsm.Errorf(Detached, "The link was closed because '%s' was changed or deleted.", s.path)
+	return model.Errorf(Detached, "The link was closed because '%s' was changed or deleted.", s.path)
 }

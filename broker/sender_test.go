@@ -7,11 +7,12 @@ import (
 
 	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 func TestALargeMessageIsStagedInPartsAndKeepsItsPlace(t *testing.T) {
 	n := startNode(t)
-	n.create(fsm.Queue, "q", func(s *fsm.Settings) { s.MaxMessageSizeInKilobytes = 10 << 10 })
+	n.create(model.Queue, "q", func(s *model.Settings) { s.MaxMessageSizeInKilobytes = 10 << 10 })
 	var large strings.Builder
 	for i := 0; large.Len() < 10*fsm.PartSize; i++ {
 		large.WriteString(strconv.Itoa(i))
@@ -54,8 +55,8 @@ func TestAStagedMessageThatFailsLeavesNothingBehind(t *testing.T) {
 func TestAFullDiskRefusesSendsAndNotReceives(t *testing.T) {
 	n := startNode(t, "q")
 	n.send("q", "a")
-	n.group.diskFull.Store(fsm.Errorf(fsm.QuotaExceeded, "The disk is full."))
-	n.expectCode(n.Target(fsm.Path{Name: "q"}).Send(n.ctx, messagesOf("b")), fsm.QuotaExceeded)
+	n.group.diskFull.Store(model.Errorf(model.QuotaExceeded, "The disk is full."))
+	n.expectCode(n.Target(model.Path{Name: "q"}).Send(n.ctx, messagesOf("b")), model.QuotaExceeded)
 	r := n.open("q", ReceiverOptions{}, 2)
 	n.must(r.complete(r.expect("a")))
 	n.expectMessages("q")
@@ -65,13 +66,13 @@ func TestOneMessageIDInTwoSessionsIsADuplicateOnlyWithoutPartitions(t *testing.T
 	for _, version := range []uint32{fsm.Version1, fsm.Version2} {
 		n := startNodeAt(t, version)
 		for queue, want := range map[string][]string{"partitioned": {"a", "b"}, "plain": {"a"}} {
-			n.create(fsm.Queue, queue, func(s *fsm.Settings) {
+			n.create(model.Queue, queue, func(s *model.Settings) {
 				s.RequiresSession, s.RequiresDuplicateDetection, s.EnablePartitioning = true, true, queue == "partitioned"
 			})
 			for _, session := range []string{"a", "b", "a"} {
 				batch := messagesOf(session)
 				batch[0].MessageID, batch[0].SessionID = message.StringValue("id"), message.StringValue(session)
-				n.must(n.Target(fsm.Path{Name: queue}).Send(n.ctx, batch))
+				n.must(n.Target(model.Path{Name: queue}).Send(n.ctx, batch))
 			}
 			n.expectMessages(queue, want...)
 		}

@@ -7,6 +7,7 @@ import (
 
 	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // SessionLock is what a receiver can do with the session that it holds.
@@ -18,7 +19,7 @@ func (r *Receiver) SessionLock() SessionLock { return SessionLock{r} }
 // checkOpen tells a receiver that has ended that its session is lost, whatever ended it.
 func (l SessionLock) checkOpen() error {
 	if l.receiver.whyClosed() != nil {
-		return fsm.ErrSessionLockLost
+		return model.ErrSessionLockLost
 	}
 	return nil
 }
@@ -59,7 +60,7 @@ func (l SessionLock) State(ctx context.Context) (*Answer, error) {
 	}
 }
 
-func loadState(store BodyStore, session *fsm.SessionInfo) (state *Delivery, err error) {
+func loadState(store BodyStore, session *model.SessionInfo) (state *Delivery, err error) {
 	state = new(Delivery)
 	if session.StateSize > maxInlineBytes {
 		state.Stream = &Body{store: store, blob: session.State, end: int(session.StateSize)}
@@ -69,16 +70,16 @@ func loadState(store BodyStore, session *fsm.SessionInfo) (state *Delivery, err 
 	return state, readError(err)
 }
 
-func (l SessionLock) heldSession() (fsm.SessionInfo, error) {
+func (l SessionLock) heldSession() (model.SessionInfo, error) {
 	session, lost := l.receiver.client.broker.state.heldSession(l.receiver.stream.Epoch(), l.receiver.id)
 	return session, plain(lost)
 }
 
 func (l SessionLock) stateCommand(state []byte) (*fsm.SetSessionState, error) {
 	if most := l.receiver.client.broker.Tier().MaxMessageBytes(); len(state) > most {
-		return nil, fsm.Errorf(MessageTooLarge, "The session state is %d bytes, which exceeds the limit of %d bytes.", len(state), most)
+		return nil, model.Errorf(MessageTooLarge, "The session state is %d bytes, which exceeds the limit of %d bytes.", len(state), most)
 	}
-	if err := l.receiver.client.broker.submitter.admitSend(); err != nil && len(state) > fsm.MaxPropertiesBytes {
+	if err := l.receiver.client.broker.submitter.admitSend(); err != nil && len(state) > model.MaxPropertiesBytes {
 		return nil, err
 	}
 	if full := l.receiver.client.broker.submitter.group.RoomForSends(); full != nil && !l.onlyNotesProgress(state) {

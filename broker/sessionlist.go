@@ -8,6 +8,7 @@ import (
 
 	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 const (
@@ -30,7 +31,7 @@ type SessionQuery struct {
 	Skip, Most int
 }
 
-func (q *SessionQuery) picks(session *fsm.SessionInfo) bool {
+func (q *SessionQuery) picks(session *model.SessionInfo) bool {
 	if q.UpdatedAfter != 0 {
 		return session.StateAt > q.UpdatedAfter
 	}
@@ -39,13 +40,13 @@ func (q *SessionQuery) picks(session *fsm.SessionInfo) bool {
 
 // Sessions lists a page. A page that skips to where this client's last one ended goes on from
 // that one's last id. So a listing has every session that exists throughout it, once, however many others come and go.
-func (s Source) Sessions(ctx context.Context, query SessionQuery) ([]fsm.SessionInfo, error) {
-	info, err := s.client.lookupWhole(ctx, s.path, fsm.ListenRight)
+func (s Source) Sessions(ctx context.Context, query SessionQuery) ([]model.SessionInfo, error) {
+	info, err := s.client.lookupWhole(ctx, s.path, model.ListenRight)
 	if err != nil {
 		return nil, err
 	}
-	if !info.Settings.RequiresSession || s.path.Sub != fsm.Main {
-		return nil, fsm.Errorf(fsm.NotAllowed, "'%s' does not require sessions.", s.path)
+	if !info.Settings.RequiresSession || s.path.Sub != model.Main {
+		return nil, model.Errorf(model.NotAllowed, "'%s' does not require sessions.", s.path)
 	}
 	return s.client.bookmarks.page(info.ID, query, func(read func(sessionTable)) {
 		s.client.broker.group.View(func(m *fsm.Machine) { read(m) })
@@ -54,13 +55,13 @@ func (s Source) Sessions(ctx context.Context, query SessionQuery) ([]fsm.Session
 
 // sessionTable is what a listing needs of fsm.Machine.
 type sessionTable interface {
-	Sessions(id fsm.EntityID, from string, visit func(fsm.SessionInfo) bool)
-	SessionAt(id fsm.EntityID, position int) (sessionID string, found bool)
+	Sessions(id model.EntityID, from string, visit func(model.SessionInfo) bool)
+	SessionAt(id model.EntityID, position int) (sessionID string, found bool)
 }
 
 // listingPlace is a position in one listing, as a client that pages by skip names it.
 type listingPlace struct {
-	entity       fsm.EntityID
+	entity       model.EntityID
 	updatedAfter message.Time
 	withHeld     bool
 	skip         int
@@ -105,7 +106,7 @@ func (b *bookmarks) add(place listingPlace, lastID string) {
 // behind is the least id that sorts after id.
 func behind(id string) string { return id + "\x00" }
 
-func (b *bookmarks) page(entity fsm.EntityID, query SessionQuery, view func(func(sessionTable))) []fsm.SessionInfo {
+func (b *bookmarks) page(entity model.EntityID, query SessionQuery, view func(func(sessionTable))) []model.SessionInfo {
 	place := listingPlace{entity, query.UpdatedAfter, query.WithHeld, query.Skip}
 	from, found := "", true
 	if !query.After.IsNull() {
@@ -128,13 +129,13 @@ func (b *bookmarks) page(entity fsm.EntityID, query SessionQuery, view func(func
 	return page
 }
 
-func scanSessions(entity fsm.EntityID, from string, query SessionQuery, view func(func(sessionTable))) (page []fsm.SessionInfo) {
+func scanSessions(entity model.EntityID, from string, query SessionQuery, view func(func(sessionTable))) (page []model.SessionInfo) {
 	most := min(query.Most, MaxPage)
 	for more := true; more && len(page) < most; {
 		more = false
 		visited := 0
 		view(func(table sessionTable) {
-			table.Sessions(entity, from, func(session fsm.SessionInfo) bool {
+			table.Sessions(entity, from, func(session model.SessionInfo) bool {
 				visited++
 				switch {
 				case visited > sessionsPerView:

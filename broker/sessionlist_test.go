@@ -5,8 +5,8 @@ import (
 	"slices"
 	"testing"
 
-	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // countingTable is one entity's sessions, and counts the visits to them.
@@ -23,17 +23,17 @@ func newCountingTable(sessions int) *countingTable {
 	return table
 }
 
-func (c *countingTable) Sessions(_ fsm.EntityID, from string, visit func(fsm.SessionInfo) bool) {
+func (c *countingTable) Sessions(_ model.EntityID, from string, visit func(model.SessionInfo) bool) {
 	first, _ := slices.BinarySearch(c.ids, from)
 	for _, id := range c.ids[first:] {
 		c.visits++
-		if !visit(fsm.SessionInfo{ID: id, Messages: 1}) {
+		if !visit(model.SessionInfo{ID: id, Messages: 1}) {
 			return
 		}
 	}
 }
 
-func (c *countingTable) SessionAt(_ fsm.EntityID, position int) (string, bool) {
+func (c *countingTable) SessionAt(_ model.EntityID, position int) (string, bool) {
 	if position >= len(c.ids) {
 		return "", false
 	}
@@ -41,7 +41,7 @@ func (c *countingTable) SessionAt(_ fsm.EntityID, position int) (string, bool) {
 }
 
 // listAll pages as a client does, and calls between after each page.
-func (c *countingTable) listAll(fetch func(view func(func(sessionTable)), listed []string) []fsm.SessionInfo, between func()) (listed []string) {
+func (c *countingTable) listAll(fetch func(view func(func(sessionTable)), listed []string) []model.SessionInfo, between func()) (listed []string) {
 	for {
 		page := fetch(func(read func(sessionTable)) { read(c) }, listed)
 		if len(page) == 0 {
@@ -58,16 +58,16 @@ func TestListingVisitsEachSessionOnce(t *testing.T) {
 	const sessions, top = 20_000, 100
 	var connection bookmarks
 	for name, way := range map[string]struct {
-		fetch  func(view func(func(sessionTable)), listed []string) []fsm.SessionInfo
+		fetch  func(view func(func(sessionTable)), listed []string) []model.SessionInfo
 		stable bool
 	}{
-		"by skip on one connection": {stable: true, fetch: func(view func(func(sessionTable)), listed []string) []fsm.SessionInfo {
+		"by skip on one connection": {stable: true, fetch: func(view func(func(sessionTable)), listed []string) []model.SessionInfo {
 			return connection.page(1, SessionQuery{Skip: len(listed), Most: top}, view)
 		}},
-		"by skip in separate requests": {fetch: func(view func(func(sessionTable)), listed []string) []fsm.SessionInfo {
+		"by skip in separate requests": {fetch: func(view func(func(sessionTable)), listed []string) []model.SessionInfo {
 			return new(bookmarks).page(1, SessionQuery{WithHeld: true, Skip: len(listed), Most: top}, view)
 		}},
-		"after an id": {stable: true, fetch: func(view func(func(sessionTable)), listed []string) []fsm.SessionInfo {
+		"after an id": {stable: true, fetch: func(view func(func(sessionTable)), listed []string) []model.SessionInfo {
 			query := SessionQuery{WithHeld: true, Skip: len(listed), Most: top}
 			if len(listed) > 0 {
 				query.After = message.StringValue(listed[len(listed)-1])

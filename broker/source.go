@@ -5,19 +5,20 @@ import (
 
 	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // Source is a queue, subscription or dead-letter queue, for the calls that need no link. Each of them needs the Listen right.
 type Source struct {
 	client *Client
-	path   fsm.Path
+	path   model.Path
 }
 
 // Source checks nothing yet.
-func (c *Client) Source(path fsm.Path) Source { return Source{c, path} }
+func (c *Client) Source(path model.Path) Source { return Source{c, path} }
 
 func (s Source) queue(ctx context.Context) (fsm.QueueID, error) {
-	info, err := s.client.lookupAfterBarrier(ctx, s.path, fsm.ListenRight)
+	info, err := s.client.lookupAfterBarrier(ctx, s.path, model.ListenRight)
 	return fsm.QueueID{Entity: info.ID, Sub: s.path.Sub}, err
 }
 
@@ -30,7 +31,7 @@ const (
 
 func checkTokenCount(count int) error {
 	if count == 0 || count > maxTokens {
-		return fsm.Errorf(fsm.OutOfRange, "A request must name between 1 and %d messages.", maxTokens)
+		return model.Errorf(model.OutOfRange, "A request must name between 1 and %d messages.", maxTokens)
 	}
 	return nil
 }
@@ -61,7 +62,7 @@ func (s Source) settleCommands(ctx context.Context, settlements []Settlement) ([
 // maxModifyBytes bounds the properties to modify in one command, since they cannot be staged.
 const maxModifyBytes = 1 << 20
 
-var errTooManyModified = fsm.Errorf(fsm.QuotaExceeded, "The properties to modify exceed %d bytes over all messages of one request or transaction.", maxModifyBytes)
+var errTooManyModified = model.Errorf(model.QuotaExceeded, "The properties to modify exceed %d bytes over all messages of one request or transaction.", maxModifyBytes)
 
 func modifyBytes(command *fsm.Settle) (bytes int) {
 	const perProperty = 12
@@ -81,7 +82,7 @@ func (s Source) Settle(ctx context.Context, settlements ...Settlement) error {
 }
 
 // RenewLocks extends message locks, all or none, and returns their end.
-func (s Source) RenewLocks(ctx context.Context, tokens ...fsm.LockToken) (message.Time, error) {
+func (s Source) RenewLocks(ctx context.Context, tokens ...model.LockToken) (message.Time, error) {
 	queue, err := s.queue(ctx)
 	if err == nil {
 		err = checkTokenCount(len(tokens))
@@ -100,10 +101,10 @@ func (s Source) BatchDelete(ctx context.Context, most int, before message.Time, 
 		return 0, err
 	}
 	if most < 1 {
-		return 0, fsm.Errorf(fsm.OutOfRange, "The number of messages to delete must be at least 1.")
+		return 0, model.Errorf(model.OutOfRange, "The number of messages to delete must be at least 1.")
 	}
-	most = min(most, fsm.MaxBatchDeleteMessages)
-	sweep := &fsm.Sweep{Queue: queue, Action: fsm.BatchDelete, Most: most, EnqueuedBefore: before, SessionID: sessionID}
+	most = min(most, model.MaxBatchDeleteMessages)
+	sweep := &fsm.Sweep{Queue: queue, Action: model.BatchDelete, Most: most, EnqueuedBefore: before, SessionID: sessionID}
 	for {
 		step, err := as[fsm.SweepResult](s.client.broker.submitter.do(ctx, sweep))
 		sweep.From, sweep.Through, sweep.Most = step.Next, step.Through, sweep.Most-step.Selected
@@ -113,13 +114,13 @@ func (s Source) BatchDelete(ctx context.Context, most int, before message.Time, 
 	}
 }
 
-// SessionReceiver finds the client's receiver that holds a session. It fails with fsm.SessionLockLost if there is none.
+// SessionReceiver finds the client's receiver that holds a session. It fails with model.SessionLockLost if there is none.
 func (s Source) SessionReceiver(sessionID string) (*Receiver, error) {
-	if err := s.client.Credentials.CheckLocally(s.path, fsm.ListenRight); err != nil {
+	if err := s.client.Credentials.CheckLocally(s.path, model.ListenRight); err != nil {
 		return nil, err
 	}
 	if r := s.client.links.holderOf(s.path, sessionID); r != nil {
 		return r, nil
 	}
-	return nil, fsm.ErrSessionLockLost
+	return nil, model.ErrSessionLockLost
 }

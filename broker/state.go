@@ -6,6 +6,7 @@ import (
 	"raftbus/fsm"
 	"raftbus/fsm/filter"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // state names the questions that the broker asks of its replica. Each is answered at once from what this
@@ -19,13 +20,13 @@ func (s state) barrier(ctx context.Context) error {
 	return nil
 }
 
-func (s state) namespace() (namespace fsm.Namespace) {
+func (s state) namespace() (namespace model.Namespace) {
 	s.replica.View(func(m *fsm.Machine) { namespace = m.Namespace() })
 	return namespace
 }
 
 // accessRules are those of a queue or topic, or with "" the namespace's.
-func (s state) accessRules(owner string) (rules []fsm.AccessRule) {
+func (s state) accessRules(owner string) (rules []model.AccessRule) {
 	if owner == "" {
 		return s.namespace().AccessRules
 	}
@@ -38,23 +39,23 @@ func (s state) clusterValue(key string) (value []byte) {
 	return value
 }
 
-func (s state) lookup(path fsm.Path) (info fsm.EntityInfo, missing *Error) {
+func (s state) lookup(path model.Path) (info model.EntityInfo, missing *Error) {
 	s.replica.View(func(m *fsm.Machine) { info, missing = m.Lookup(path) })
 	return info, missing
 }
 
-func (s state) entity(id fsm.EntityID) (info fsm.EntityInfo, exists bool) {
+func (s state) entity(id model.EntityID) (info model.EntityInfo, exists bool) {
 	s.replica.View(func(m *fsm.Machine) { info, exists = m.Entity(id) })
 	return info, exists
 }
 
-func (s state) entityIDs() (ids []fsm.EntityID) {
+func (s state) entityIDs() (ids []model.EntityID) {
 	s.replica.View(func(m *fsm.Machine) { ids = m.EntityIDs() })
 	return ids
 }
 
 // appendEntities leaves out those that no longer exist.
-func (s state) appendEntities(infos []fsm.EntityInfo, ids []fsm.EntityID) []fsm.EntityInfo {
+func (s state) appendEntities(infos []model.EntityInfo, ids []model.EntityID) []model.EntityInfo {
 	s.replica.View(func(m *fsm.Machine) {
 		for _, id := range ids {
 			if info, exists := m.Entity(id); exists {
@@ -65,26 +66,26 @@ func (s state) appendEntities(infos []fsm.EntityInfo, ids []fsm.EntityID) []fsm.
 	return infos
 }
 
-func (s state) contents(info *fsm.EntityInfo) (contents Contents) {
+func (s state) contents(info *model.EntityInfo) (contents Contents) {
 	s.replica.View(func(m *fsm.Machine) { contents = ContentsOf(m, info) })
 	return contents
 }
 
-func (s state) rule(subscription fsm.EntityID, name string) (rule filter.Rule, found bool) {
+func (s state) rule(subscription model.EntityID, name string) (rule filter.Rule, found bool) {
 	s.replica.View(func(m *fsm.Machine) { rule, found = m.Rule(subscription, name) })
 	return rule, found
 }
 
-func (s state) rules(subscription fsm.EntityID, skip, most int) (page []filter.Rule) {
+func (s state) rules(subscription model.EntityID, skip, most int) (page []filter.Rule) {
 	s.replica.View(func(m *fsm.Machine) { page = m.Rules(subscription, skip, most) })
 	return page
 }
 
 // firstMessage finds the first from a sequence number on, or nil. While a send is half placed it
 // looks no further than through, since what came later may be a part of that send.
-func (s state) firstMessage(queue fsm.QueueID, sessionID message.Value, from, through int64) (first *fsm.Envelope, refusal *Error) {
+func (s state) firstMessage(queue fsm.QueueID, sessionID message.Value, from, through int64) (first *model.Envelope, refusal *Error) {
 	s.replica.View(func(m *fsm.Machine) {
-		var envelopes []fsm.Envelope
+		var envelopes []model.Envelope
 		envelopes, refusal = m.Peek(queue, sessionID, from, 1)
 		if len(envelopes) > 0 && (envelopes[0].Sequence <= through || !m.Placing(queue.Entity)) {
 			first = &envelopes[0]
@@ -93,7 +94,7 @@ func (s state) firstMessage(queue fsm.QueueID, sessionID message.Value, from, th
 	return first, refusal
 }
 
-func (s state) lockedUntil(queue fsm.QueueID, token fsm.LockToken) (until message.Time, stands bool) {
+func (s state) lockedUntil(queue fsm.QueueID, token model.LockToken) (until message.Time, stands bool) {
 	s.replica.View(func(m *fsm.Machine) { until, stands = m.LockedUntil(queue, token) })
 	return until, stands
 }
@@ -109,7 +110,7 @@ func (s state) expectsGrant(epoch fsm.Epoch, receiver fsm.ReceiverID) (expects b
 	return expects
 }
 
-func (s state) heldSession(epoch fsm.Epoch, receiver fsm.ReceiverID) (session fsm.SessionInfo, lost *Error) {
+func (s state) heldSession(epoch fsm.Epoch, receiver fsm.ReceiverID) (session model.SessionInfo, lost *Error) {
 	s.replica.View(func(m *fsm.Machine) { session, lost = m.HeldSession(epoch, receiver) })
 	return session, lost
 }

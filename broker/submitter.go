@@ -6,7 +6,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"raftbus/cluster/wait"
 	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // submitter takes clients' commands into the log, and brings their answers back.
@@ -93,23 +95,13 @@ func as[T any](value any, err error) (T, error) {
 	return typed, err
 }
 
-// pause waits a moment before another look, and reports false if ctx ends first.
-func pause(ctx context.Context) bool {
-	select {
-	case <-time.After(10 * time.Millisecond):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
 // admitSend refuses new messages while a disk is nearly full, or the secondary region is too far behind.
 func (s *submitter) admitSend() *Error {
 	if full := s.group.RoomForSends(); full != nil {
 		return full
 	}
 	if err := s.group.Throttled(); err != nil {
-		return fsm.Errorf(Busy, "The request was throttled, since %v. Wait and try again.", err)
+		return model.Errorf(Busy, "The request was throttled, since %v. Wait and try again.", err)
 	}
 	return nil
 }
@@ -126,3 +118,6 @@ func (s *submitter) persist(ctx context.Context, command fsm.Command) (any, erro
 		}
 	}
 }
+
+// pause waits a moment before another look, and reports false if ctx ends first.
+func pause(ctx context.Context) bool { return wait.For(ctx, 10*time.Millisecond) }

@@ -7,6 +7,7 @@ import (
 
 	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 const (
@@ -30,14 +31,14 @@ type SweepStep struct {
 // Sweeper purges or redrives one queue, for the length of a request.
 type Sweeper struct {
 	client *Client
-	path   fsm.Path
-	action fsm.SweepAction
-	entity fsm.EntityInfo
+	path   model.Path
+	action model.SweepAction
+	entity model.EntityInfo
 }
 
 // Sweeper needs the Manage right.
-func (c *Client) Sweeper(ctx context.Context, path fsm.Path, action fsm.SweepAction) (*Sweeper, error) {
-	entity, err := c.lookupAfterBarrier(ctx, path, fsm.ManageRight)
+func (c *Client) Sweeper(ctx context.Context, path model.Path, action model.SweepAction) (*Sweeper, error) {
+	entity, err := c.lookupAfterBarrier(ctx, path, model.ManageRight)
 	if err != nil {
 		return nil, err
 	}
@@ -58,8 +59,8 @@ type ScanQuery struct {
 // Scan does one step over whatever lies within the query's bounds now.
 // The caller repeats it with the result's bounds, on any node, until Done.
 func (s *Sweeper) Scan(ctx context.Context, query ScanQuery) (SweepStep, error) {
-	if len(query.Where)+len(query.Reason.Text)+len(query.SessionID.Text) > fsm.MaxPropertiesBytes {
-		return SweepStep{}, fsm.Errorf(fsm.OutOfRange, "The filter exceeds %d bytes.", fsm.MaxPropertiesBytes)
+	if len(query.Where)+len(query.Reason.Text)+len(query.SessionID.Text) > model.MaxPropertiesBytes {
+		return SweepStep{}, model.Errorf(model.OutOfRange, "The filter exceeds %d bytes.", model.MaxPropertiesBytes)
 	}
 	command := &fsm.Sweep{
 		Queue: s.queue(), Action: s.action, DryRun: query.DryRun, From: query.From, Through: query.Through, Most: query.Most,
@@ -86,7 +87,7 @@ func (s *Sweeper) Act(ctx context.Context, selection Selection, from int64, most
 	case selection.queue.Entity != s.entity.ID || selection.createdAt != s.entity.CreatedAt:
 		return SweepStep{}, errMadeAgain(s.path)
 	case selection.queue.Sub != s.path.Sub || selection.action != s.action:
-		return SweepStep{}, fsm.Errorf(fsm.InvalidArgument, "The selection was made for another action or sub-queue.")
+		return SweepStep{}, model.Errorf(model.InvalidArgument, "The selection was made for another action or sub-queue.")
 	}
 	start, _ := slices.BinarySearch(selection.sequences, from)
 	rest := selection.sequences[start:]
@@ -112,7 +113,7 @@ func (s *Sweeper) Act(ctx context.Context, selection Selection, from int64, most
 
 // stepSize is smaller for a topic, which publishes each redriven message to its subscriptions again.
 func (s *Sweeper) stepSize() int {
-	if s.action != fsm.Redrive {
+	if s.action != model.Redrive {
 		return sweepCopies
 	}
 	return max(sweepCopies/max(s.entity.Subscriptions, s.entity.SQLFilters, 1), 1)
@@ -169,15 +170,15 @@ func (s *Sweeper) total() uint64 {
 	if !exists {
 		entity = s.entity
 	}
-	if s.action == fsm.Redrive {
-		return entity.Totals.Count[fsm.Revive]
+	if s.action == model.Redrive {
+		return entity.Totals.Count[model.Revive]
 	}
-	return entity.Totals.Count[fsm.Delete]
+	return entity.Totals.Count[model.Delete]
 }
 
 func (s *Sweeper) audit(details ...any) {
 	action := "purge"
-	if s.action == fsm.Redrive {
+	if s.action == model.Redrive {
 		action = "redrive"
 	}
 	s.client.Audit(action, s.path.String(), details...)

@@ -5,16 +5,17 @@ import (
 
 	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // Target is an entity that takes messages, for the calls that need no link.
 type Target struct {
 	client *Client
-	path   fsm.Path
+	path   model.Path
 }
 
 // Target checks nothing yet.
-func (c *Client) Target(path fsm.Path) Target { return Target{c, path} }
+func (c *Client) Target(path model.Path) Target { return Target{c, path} }
 
 // Send is one Sender.Send on a sender of its own.
 func (t Target) Send(ctx context.Context, messages []*message.Message) error {
@@ -47,9 +48,9 @@ func (t Target) CancelScheduled(ctx context.Context, sequences []int64) error {
 
 func (t Target) cancellation(ctx context.Context, sequences []int64) (*fsm.CancelScheduled, error) {
 	if len(sequences) > MaxBatchMessages {
-		return nil, fsm.Errorf(fsm.OutOfRange, "At most %d messages can be cancelled in one request.", MaxBatchMessages)
+		return nil, model.Errorf(model.OutOfRange, "At most %d messages can be cancelled in one request.", MaxBatchMessages)
 	}
-	info, err := t.client.lookupAfterBarrier(ctx, t.path, fsm.SendRight)
+	info, err := t.client.lookupAfterBarrier(ctx, t.path, model.SendRight)
 	if err == nil {
 		// The right was checked on the path, which may be only a dead-letter queue of the entity.
 		err = plain(info.CheckSendable(t.path.Sub))
@@ -58,7 +59,7 @@ func (t Target) cancellation(ctx context.Context, sequences []int64) (*fsm.Cance
 }
 
 // MaxMessageSize is in bytes, for a client that has one of the rights on the path.
-func (t Target) MaxMessageSize(ctx context.Context, rights fsm.Rights) (int, error) {
+func (t Target) MaxMessageSize(ctx context.Context, rights model.Rights) (int, error) {
 	if err := t.client.Credentials.CheckAfterBarrier(ctx, t.path, rights); err != nil {
 		return 0, err
 	}
@@ -70,7 +71,7 @@ func (t Target) MaxMessageSize(ctx context.Context, rights fsm.Rights) (int, err
 // topic's rules and duplicate detection. It is for moving messages in, and needs the Manage right.
 func (t Target) Place(ctx context.Context, messages []*message.Message) error {
 	b := t.client.broker
-	info, err := t.client.lookupAfterBarrier(ctx, t.path, fsm.ManageRight)
+	info, err := t.client.lookupAfterBarrier(ctx, t.path, model.ManageRight)
 	if err != nil {
 		return err
 	}

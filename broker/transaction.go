@@ -8,6 +8,7 @@ import (
 
 	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 const (
@@ -17,9 +18,9 @@ const (
 )
 
 var (
-	errTransactionOver    = fsm.Errorf(TransactionEnded, "The transaction has already been committed or rolled back.")
-	errTooManyOperations  = fsm.Errorf(fsm.QuotaExceeded, "A transaction can hold at most %d operations.", maxTransactionOperations)
-	errTransactionTimeout = fsm.Errorf(TransactionEnded, "The transaction timed out: it must end within 2 minutes.")
+	errTransactionOver    = model.Errorf(TransactionEnded, "The transaction has already been committed or rolled back.")
+	errTooManyOperations  = model.Errorf(model.QuotaExceeded, "A transaction can hold at most %d operations.", maxTransactionOperations)
+	errTransactionTimeout = model.Errorf(TransactionEnded, "The transaction timed out: it must end within 2 minutes.")
 )
 
 // Transaction gathers operations on any entities, on this node alone, and commits them as one command.
@@ -33,14 +34,14 @@ type Transaction struct {
 	// stream is that of a receiver whose session state is set: its id means nothing on another.
 	stream Stream
 	// rights are checked again at the commit.
-	rights                                map[fsm.Path]fsm.Rights
+	rights                                map[model.Path]model.Rights
 	messages, operations, bytes, modified int
 	// ended is why nothing more can be done.
 	ended *Error
 }
 
 // add records an operation of so many bytes, unless it or the transaction has failed.
-func (t *Transaction) add(refusal error, path fsm.Path, right fsm.Rights, bytes int, record func() *Error) error {
+func (t *Transaction) add(refusal error, path model.Path, right model.Rights, bytes int, record func() *Error) error {
 	t.mu.Lock()
 	switch {
 	case t.ended != nil:
@@ -49,7 +50,7 @@ func (t *Transaction) add(refusal error, path fsm.Path, right fsm.Rights, bytes 
 	case t.operations >= maxTransactionOperations:
 		refusal = errTooManyOperations
 	case !t.client.transactions.memory.TakeAnySize(int64(bytes)):
-		refusal = fsm.Errorf(Busy, "This node's open transactions already hold %d bytes. Try again.", t.client.broker.memory.Transactions)
+		refusal = model.Errorf(Busy, "This node's open transactions already hold %d bytes. Try again.", t.client.broker.memory.Transactions)
 	default:
 		t.operations++
 		t.bytes += bytes
@@ -74,13 +75,13 @@ func (t *Transaction) send(s *Sender, messages []*message.Message, reserved int6
 		return t.add(refusal, s.path, 0, 0, nil)
 	}
 	command.Reserved = reserved
-	return t.add(nil, s.path, fsm.SendRight, cost(command.Messages), func() *Error {
+	return t.add(nil, s.path, model.SendRight, cost(command.Messages), func() *Error {
 		t.messages += len(messages)
-		if t.messages > fsm.MaxTransactionMessages {
-			return fsm.Errorf(fsm.QuotaExceeded, "Can't send more than %d messages in a single transaction.", fsm.MaxTransactionMessages)
+		if t.messages > model.MaxTransactionMessages {
+			return model.Errorf(model.QuotaExceeded, "Can't send more than %d messages in a single transaction.", model.MaxTransactionMessages)
 		}
 		if s.viaPath != nil {
-			t.rights[*s.viaPath] |= fsm.SendRight
+			t.rights[*s.viaPath] |= model.SendRight
 		}
 		t.command.Sends = append(t.command.Sends, *command)
 		return nil
@@ -88,13 +89,13 @@ func (t *Transaction) send(s *Sender, messages []*message.Message, reserved int6
 }
 
 // Schedule is Target.Schedule inside the transaction. The numbers are used up even if it is rolled back.
-func (t *Transaction) Schedule(ctx context.Context, path fsm.Path, messages []*message.Message) ([]int64, error) {
+func (t *Transaction) Schedule(ctx context.Context, path model.Path, messages []*message.Message) ([]int64, error) {
 	s, err := t.client.OpenSender(ctx, path, SenderOptions{})
 	if err != nil {
 		return nil, t.add(err, path, 0, 0, nil)
 	}
 	defer s.Close()
-	first, err := as[int64](t.client.broker.submitter.do(ctx, &fsm.Reserve{Entity: s.entity, Count: uint8(min(len(messages), fsm.MaxTransactionMessages))}))
+	first, err := as[int64](t.client.broker.submitter.do(ctx, &fsm.Reserve{Entity: s.entity, Count: uint8(min(len(messages), model.MaxTransactionMessages))}))
 	if err != nil {
 		return nil, t.add(err, path, 0, 0, nil)
 	}
@@ -109,9 +110,9 @@ func (t *Transaction) Schedule(ctx context.Context, path fsm.Path, messages []*m
 }
 
 // CancelScheduled is Target.CancelScheduled inside the transaction.
-func (t *Transaction) CancelScheduled(ctx context.Context, path fsm.Path, sequences []int64) error {
+func (t *Transaction) CancelScheduled(ctx context.Context, path model.Path, sequences []int64) error {
 	command, err := t.client.Target(path).cancellation(ctx, slices.Clone(sequences))
-	return t.add(err, path, fsm.SendRight, 8*len(sequences)+messageOverhead, func() *Error {
+	return t.add(err, path, model.SendRight, 8*len(sequences)+messageOverhead, func() *Error {
 		t.operations += len(sequences)
 		if t.operations > maxTransactionOperations {
 			return errTooManyOperations
@@ -129,16 +130,16 @@ func (t *Transaction) Settle(r *Receiver, settlement Settlement) error {
 	}
 	_, stands := t.client.broker.state.lockedUntil(r.queue, settlement.Token)
 	if refusal == nil && !stands {
-		refusal = fsm.ErrMessageLockLost
-		if r.options.Session != fsm.NoSession {
-			refusal = fsm.ErrSessionLockLost
+		refusal = model.ErrMessageLockLost
+		if r.options.Session != model.NoSession {
+			refusal = model.ErrSessionLockLost
 		}
 	}
 	return t.addSettle(plain(refusal), r.path, command)
 }
 
 // SettleByToken is Source.Settle inside the transaction.
-func (t *Transaction) SettleByToken(ctx context.Context, path fsm.Path, settlements ...Settlement) error {
+func (t *Transaction) SettleByToken(ctx context.Context, path model.Path, settlements ...Settlement) error {
 	commands, err := t.client.Source(path).settleCommands(ctx, settlements)
 	if err != nil {
 		return t.add(err, path, 0, 0, nil)
@@ -149,10 +150,10 @@ func (t *Transaction) SettleByToken(ctx context.Context, path fsm.Path, settleme
 	return err
 }
 
-func (t *Transaction) addSettle(refusal error, path fsm.Path, command *fsm.Settle) error {
+func (t *Transaction) addSettle(refusal error, path model.Path, command *fsm.Settle) error {
 	command.Modify = slices.Clone(command.Modify)
 	modified := modifyBytes(command)
-	return t.add(refusal, path, fsm.ListenRight, modified+messageOverhead, func() *Error {
+	return t.add(refusal, path, model.ListenRight, modified+messageOverhead, func() *Error {
 		t.modified += modified
 		if t.modified > maxModifyBytes {
 			return errTooManyModified
@@ -165,7 +166,7 @@ func (t *Transaction) addSettle(refusal error, path fsm.Path, command *fsm.Settl
 // SetSessionState is SessionLock.SetState inside the transaction.
 func (t *Transaction) SetSessionState(r *Receiver, state []byte) error {
 	command, err := r.SessionLock().stateCommand(state)
-	return t.add(err, r.path, fsm.ListenRight, len(state)+messageOverhead, func() *Error {
+	return t.add(err, r.path, model.ListenRight, len(state)+messageOverhead, func() *Error {
 		t.stream = r.stream
 		t.command.States = append(t.command.States, *command)
 		return nil
@@ -205,7 +206,7 @@ func (t *Transaction) Commit(ctx context.Context) error {
 	}
 	b := t.client.broker
 	for path, rights := range t.rights {
-		for _, right := range [...]fsm.Rights{rights & fsm.SendRight, rights & fsm.ListenRight} {
+		for _, right := range [...]model.Rights{rights & model.SendRight, rights & model.ListenRight} {
 			if err := t.client.Credentials.CheckLocally(path, right); right != 0 && err != nil {
 				t.client.transactions.memory.Give(int64(bytes))
 				return err

@@ -6,6 +6,7 @@ import (
 
 	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 func (n node) begin() *Transaction {
@@ -27,7 +28,7 @@ func TestATransactionAppliesAllOrNothing(t *testing.T) {
 		}, []string{"request"}, nil},
 		"lost lock": {func(n node, transaction *Transaction) {
 			n.group.advance(2 * message.Minute)
-			n.expectCode(transaction.Commit(n.ctx), fsm.MessageLockLost)
+			n.expectCode(transaction.Commit(n.ctx), model.MessageLockLost)
 		}, []string{"request"}, nil},
 		"refused operation": {func(n node, transaction *Transaction) {
 			n.expectCode(transaction.Send(n.sender("out"), messagesOf(strings.Repeat("x", 2<<20))), MessageTooLarge)
@@ -42,7 +43,7 @@ func TestATransactionAppliesAllOrNothing(t *testing.T) {
 			n := startNode(t, "in", "out")
 			n.send("in", "request")
 			r, transaction := n.open("in", ReceiverOptions{}, 1), n.begin()
-			n.must(transaction.Settle(r.Receiver, Settlement{Token: r.expect("request").Token, Disposition: fsm.Complete}))
+			n.must(transaction.Settle(r.Receiver, Settlement{Token: r.expect("request").Token, Disposition: model.Complete}))
 			n.must(transaction.Send(n.sender("out"), messagesOf("reply")))
 			n.expectMessages("out")
 			test.end(n, transaction)
@@ -68,8 +69,8 @@ func TestAnEmptyTransactionDoesNotReachTheLog(t *testing.T) {
 
 func TestSessionStateChangesWithItsTransaction(t *testing.T) {
 	n := startNode(t)
-	n.create(fsm.Queue, "q", func(s *fsm.Settings) { s.RequiresSession = true })
-	r := n.open("q", ReceiverOptions{Session: fsm.NamedSession, SessionID: "s"}, 0)
+	n.create(model.Queue, "q", func(s *model.Settings) { s.RequiresSession = true })
+	r := n.open("q", ReceiverOptions{Session: model.NamedSession, SessionID: "s"}, 0)
 	expectState := func(want string) {
 		t.Helper()
 		answer, err := r.SessionLock().State(n.ctx)
@@ -86,5 +87,5 @@ func TestSessionStateChangesWithItsTransaction(t *testing.T) {
 	n.must(transaction.Commit(n.ctx))
 	expectState(large)
 	r.Close(nil)
-	n.expectCode(r.SessionLock().SetState(n.ctx, nil), fsm.SessionLockLost)
+	n.expectCode(r.SessionLock().SetState(n.ctx, nil), model.SessionLockLost)
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"raftbus/cluster/memory/fairshare"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // maxTransactions is for one connection.
@@ -29,9 +29,9 @@ func (c *Client) Begin() (*Transaction, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed || len(s.open) >= maxTransactions {
-		return nil, fsm.Errorf(fsm.QuotaExceeded, "A connection can have at most %d open transactions.", maxTransactions)
+		return nil, model.Errorf(model.QuotaExceeded, "A connection can have at most %d open transactions.", maxTransactions)
 	}
-	t := &Transaction{client: c, rights: map[fsm.Path]fsm.Rights{}}
+	t := &Transaction{client: c, rights: map[model.Path]model.Rights{}}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.timer = time.AfterFunc(transactionTimeout, func() { t.abort(errTransactionTimeout) })

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 const (
@@ -83,7 +84,7 @@ func (g *version1Guard) awaitTurn(cost fsm.Cost) (end func(), refusal *Error) {
 		ctx, cancel := context.WithTimeout(context.Background(), longestTurnWait)
 		defer cancel()
 		if turns.Acquire(ctx, weight) != nil {
-			return nil, fsm.Errorf(Busy, "This node has too many sends to topics under way. Try again. "+
+			return nil, model.Errorf(Busy, "This node has too many sends to topics under way. Try again. "+
 				"The cluster can take more once its upgrade is finalized with `raftbus upgrade finalize`.")
 		}
 	}

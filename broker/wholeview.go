@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // wholeViews lets reads see all of a send or none of it. A large send is placed over many
@@ -17,13 +18,13 @@ type wholeViews struct {
 }
 
 type wholeView struct {
-	entity fsm.EntityID
+	entity model.EntityID
 	read   func(*fsm.Machine)
 	done   chan struct{}
 }
 
 // view runs read on a state in which no send to the entity, or to its topic, is half placed.
-func (w *wholeViews) view(ctx context.Context, entity fsm.EntityID, read func(*fsm.Machine)) error {
+func (w *wholeViews) view(ctx context.Context, entity model.EntityID, read func(*fsm.Machine)) error {
 	v := &wholeView{entity, read, make(chan struct{})}
 	if w.try(v) {
 		return nil
@@ -66,14 +67,14 @@ func (w *wholeViews) retry() {
 }
 
 // lookupWhole is lookupAfterBarrier for a caller that goes on to show the entity's messages or counts.
-func (c *Client) lookupWhole(ctx context.Context, path fsm.Path, rights fsm.Rights) (fsm.EntityInfo, error) {
+func (c *Client) lookupWhole(ctx context.Context, path model.Path, rights model.Rights) (model.EntityInfo, error) {
 	info, err := c.lookupAfterBarrier(ctx, path, rights)
 	if err != nil {
 		return info, err
 	}
 	var missing *Error
 	if err := c.broker.wholeViews.view(ctx, info.ID, func(m *fsm.Machine) { info, missing = m.Lookup(path) }); err != nil {
-		return fsm.EntityInfo{}, err
+		return model.EntityInfo{}, err
 	}
 	return info, plain(missing)
 }

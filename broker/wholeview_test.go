@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 const halfPlacedMessages = 20_000
@@ -25,7 +25,7 @@ func (n node) halfPlace(queue string) <-chan error {
 }
 
 func (n node) localCount(queue string) int64 {
-	info, missing := n.broker.state.lookup(fsm.Path{Name: queue})
+	info, missing := n.broker.state.lookup(model.Path{Name: queue})
 	n.must(plain(missing))
 	return info.Messages()
 }
@@ -47,7 +47,7 @@ func TestAReadWaitsForASendThatIsHalfPlaced(t *testing.T) {
 	answer := n.halfPlace("q")
 	counts := make(chan int64, 1)
 	count := func(queue string) {
-		info, err := n.Admin().Entity(n.ctx, fsm.Path{Name: queue})
+		info, err := n.Admin().Entity(n.ctx, model.Path{Name: queue})
 		if err != nil {
 			t.Error(err)
 		}
@@ -76,7 +76,7 @@ func TestAPeekThatWaitsForASendCanGiveUp(t *testing.T) {
 	ctx, cancel := context.WithCancel(n.ctx)
 	failure := make(chan error, 1)
 	go func() {
-		_, err := n.Source(fsm.Path{Name: "q"}).Peek(ctx, PeekQuery{Most: 1})
+		_, err := n.Source(model.Path{Name: "q"}).Peek(ctx, PeekQuery{Most: 1})
 		failure <- err
 	}()
 	n.passBarrier()

@@ -9,6 +9,7 @@ import (
 	"raftbus/cluster/group"
 	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // This file is what the layers above may ask of a Node. Each request goes to one part, which explains it.
@@ -113,7 +114,7 @@ func (n *Node) Status(ctx context.Context) Status { return n.reporter.status(ctx
 func (n *Node) Throttled() error { return n.regions.MaxLag.Throttled() }
 
 // RoomForSends is nil unless a voter's disk is nearly full, or at a maximum lag of 0 a replica's. It is cheap enough to ask for every send.
-func (n *Node) RoomForSends() *fsm.Error { return n.disk.refusal.Load() }
+func (n *Node) RoomForSends() *model.Error { return n.disk.refusal.Load() }
 
 // DiskRoom is the free space above the reserve on this node's disk. One that cannot be measured is taken to have room.
 func (n *Node) DiskRoom() int64 { return n.disk.room() }

@@ -15,6 +15,7 @@ import (
 	"raftbus/cluster/host"
 	"raftbus/cluster/wait"
 	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // lowDisksKey is the cluster value that lists the ids of the nodes whose disks are nearly full.
@@ -31,7 +32,7 @@ type diskWatcher struct {
 	low     atomic.Bool
 	reserve atomic.Int64
 	// refusal is set while any voter's disk is low.
-	refusal atomic.Pointer[fsm.Error]
+	refusal atomic.Pointer[model.Error]
 	// reporting is set while a command from here is under way.
 	reporting atomic.Bool
 }
@@ -121,7 +122,7 @@ func (d *diskWatcher) shareLowDisks() {
 			names = append(names, node.Name)
 		}
 	}
-	var refusal *fsm.Error
+	var refusal *model.Error
 	full := strings.Join(names, " and ")
 	if len(names) > 0 {
 		refusal = fsm.DiskFullError(full)

@@ -18,6 +18,7 @@ import (
 	"raftbus/cluster/member"
 	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 var (
@@ -190,13 +191,13 @@ func (n *node) do(command fsm.Command) fsm.Result {
 	return result
 }
 
-func (n *node) createQueue() fsm.EntityID {
+func (n *node) createQueue() model.EntityID {
 	n.do(&fsm.Initialize{PrimaryKey: "a", SecondaryKey: "b", Seed: 1})
-	definition := fsm.Definition{Kind: fsm.Queue, Path: fsm.Path{Name: "orders"}, Settings: fsm.DefaultSettings(fsm.Premium)}
-	return n.do(&fsm.CreateEntity{Definition: definition}).Value.(fsm.EntityInfo).ID
+	definition := model.Definition{Kind: model.Queue, Path: model.Path{Name: "orders"}, Settings: model.DefaultSettings(model.Premium)}
+	return n.do(&fsm.CreateEntity{Definition: definition}).Value.(model.EntityInfo).ID
 }
 
-func sendOf(queue fsm.EntityID, body string) *fsm.Send {
+func sendOf(queue model.EntityID, body string) *fsm.Send {
 	return &fsm.Send{Entity: queue, Messages: []fsm.Payload{{Inline: message.Append(nil, &message.Message{Body: []byte(body)})}}}
 }
 
@@ -210,7 +211,7 @@ func numbered(prefix string, count int) []string {
 }
 
 // send submits the bodies without waiting between them, and then waits for all.
-func (n *node) send(queue fsm.EntityID, bodies []string) error {
+func (n *node) send(queue model.EntityID, bodies []string) error {
 	results := make(chan error, len(bodies))
 	stream := n.Stream()
 	for _, body := range bodies {
@@ -231,10 +232,10 @@ func (n *node) send(queue fsm.EntityID, bodies []string) error {
 }
 
 // contents reads a queue's bodies in order, after a barrier.
-func (n *node) contents(queue fsm.EntityID) (bodies []string) {
+func (n *node) contents(queue model.EntityID) (bodies []string) {
 	n.t.Helper()
 	must(n.t, n.Barrier(n.t.Context()))
-	var envelopes []fsm.Envelope
+	var envelopes []model.Envelope
 	n.View(func(machine *fsm.Machine) {
 		envelopes, _ = machine.Peek(fsm.QueueID{Entity: queue}, message.Value{}, 1, math.MaxInt)
 	})
@@ -248,7 +249,7 @@ func (n *node) contents(queue fsm.EntityID) (bodies []string) {
 	return bodies
 }
 
-func expectContents(queue fsm.EntityID, want []string, nodes ...*node) {
+func expectContents(queue model.EntityID, want []string, nodes ...*node) {
 	for _, n := range nodes {
 		n.t.Helper()
 		if got := n.contents(queue); !slices.Equal(got, want) {
@@ -258,7 +259,7 @@ func expectContents(queue fsm.EntityID, want []string, nodes ...*node) {
 }
 
 // sendUntilCompacted sends until every node has deleted the entry at index, and returns what it sent.
-func sendUntilCompacted(queue fsm.EntityID, index uint64, nodes ...*node) (sent []string) {
+func sendUntilCompacted(queue model.EntityID, index uint64, nodes ...*node) (sent []string) {
 	t := nodes[0].t
 	t.Helper()
 	waitFor(t, "the log to be compacted", func() bool {

@@ -16,7 +16,8 @@ import (
 	"raftbus/cluster/datadir"
 	"raftbus/cluster/offline"
 	"raftbus/fsm"
-	"raftbus/snapshots"
+	"raftbus/fsm/model"
+	"raftbus/snapshots/durable"
 )
 
 func filesIn(t *testing.T, folder string) map[string]string {
@@ -80,7 +81,7 @@ func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 	must(t, os.Remove(n.folder.File(datadir.LockName)))
 	replaceIn(t, n.folder.File(datadir.IdentityName), fmt.Sprintf(`"format":%d`, fsm.SupportedVersion), fmt.Sprintf(`"format":%d`, fsm.SupportedVersion+1))
 	before := filesIn(t, n.config.DataDir)
-	if _, err := Open(n.config); !errors.Is(err, snapshots.ErrNewerFormat) {
+	if _, err := Open(n.config); !errors.Is(err, fsm.ErrNewerFormat) {
 		t.Fatalf("got %v", err)
 	}
 	if !maps.Equal(before, filesIn(t, n.config.DataDir)) {
@@ -133,7 +134,7 @@ func TestDamageNamesTheFile(t *testing.T) {
 			n.halt()
 			damage.inflict(t, n.folder.File(damage.path))
 			_, err := Open(n.config)
-			if found, isDamage := errors.AsType[*snapshots.DamageError](err); !isDamage || filepath.Base(found.Path) != damage.reported {
+			if found, isDamage := errors.AsType[*durable.DamageError](err); !isDamage || filepath.Base(found.Path) != damage.reported {
 				t.Fatalf("got %v", err)
 			}
 		})
@@ -167,7 +168,7 @@ func TestDiskFollowsTheBacklog(t *testing.T) {
 	must(t, n.send(queue, []string{"last"}))
 	waitFor(t, "the backlog to reach a snapshot", func() bool { return onDisk() > backlog*150<<10 })
 	waitFor(t, "the disk to be freed", func() bool {
-		n.do(&fsm.Sweep{Queue: fsm.QueueID{Entity: queue}, Action: fsm.Purge, From: 2})
+		n.do(&fsm.Sweep{Queue: fsm.QueueID{Entity: queue}, Action: model.Purge, From: 2})
 		return onDisk() < 1<<20
 	})
 	n.halt()

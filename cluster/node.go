@@ -16,6 +16,7 @@ import (
 	"raftbus/cluster/peer"
 	"raftbus/cluster/repair"
 	"raftbus/snapshots"
+	"raftbus/snapshots/bodies"
 )
 
 // Node is this process's part in the cluster. It is safe for concurrent use.
@@ -74,7 +75,7 @@ func (n *Node) openGroup() (err error) {
 	if n.folder, err = datadir.Open(config.folder(), config.Logger); err != nil {
 		return err
 	}
-	storage := snapshots.Options{Logger: config.Logger, OnFailure: n.env.Life.Fail, MemoryBytes: int(config.MemoryLimit.Shares().Bodies)}
+	storage := bodies.Options{Logger: config.Logger, OnFailure: n.env.Life.Fail, MemoryBytes: int(config.MemoryLimit.Shares().Bodies)}
 	if n.raft, err = consensus.Open(n.env, n.folder, storage, n.metrics.observeSync); err != nil {
 		return err
 	}

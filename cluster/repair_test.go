@@ -18,7 +18,7 @@ import (
 	"raftbus/cluster/group"
 	"raftbus/cluster/repair"
 	"raftbus/fsm"
-	"raftbus/snapshots"
+	"raftbus/snapshots/durable"
 )
 
 // awaitDamage waits until the node stops by itself, for a reason that contains the text.
@@ -26,7 +26,7 @@ func (n *node) awaitDamage(text string) error {
 	n.t.Helper()
 	waitFor(n.t, n.config.Name+" to stop", func() bool { return n.Err() != nil })
 	_ = n.Close()
-	if _, damaged := errors.AsType[*snapshots.DamageError](n.Err()); !damaged || !strings.Contains(n.Err().Error(), text) {
+	if _, damaged := errors.AsType[*durable.DamageError](n.Err()); !damaged || !strings.Contains(n.Err().Error(), text) {
 		n.t.Fatalf("%s stopped with %v", n.config.Name, n.Err())
 	}
 	return n.Err()
@@ -145,7 +145,7 @@ func TestRepairKeepsTheRoleAndIsBounded(t *testing.T) {
 	// From here on it has only what its folder remembers.
 	waitFor(t, "the members to be noted", func() bool { return len(replica.folder.ReadPeers().Members) == 2 })
 	replica.config.Replica, replica.config.Join = false, nil
-	cause := &snapshots.DamageError{Path: replica.folder.File(datadir.LogName), Cause: os.ErrNotExist}
+	cause := &durable.DamageError{Path: replica.folder.File(datadir.LogName), Cause: os.ErrNotExist}
 	for range repair.MaxRepairs {
 		replica.halt()
 		must(t, replica.repair(cause))

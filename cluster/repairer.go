@@ -7,7 +7,7 @@ import (
 
 	"raftbus/cluster/geo"
 	"raftbus/cluster/repair"
-	"raftbus/snapshots"
+	"raftbus/snapshots/durable"
 )
 
 // Repairer decides what becomes of a node that has stopped. Use one for the life of the process.
@@ -18,7 +18,7 @@ type Repairer struct{ damage repair.Repairer }
 // It waits up to Config.PendingTimeout for the peers.
 func (r *Repairer) Repair(ctx context.Context, config Config, cause error) error {
 	supplanted, isSupplanted := errors.AsType[*geo.Supplanted](cause)
-	damage, damaged := errors.AsType[*snapshots.DamageError](cause)
+	damage, damaged := errors.AsType[*durable.DamageError](cause)
 	if !isSupplanted && !damaged || ctx.Err() != nil {
 		return cause
 	}

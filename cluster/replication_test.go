@@ -19,6 +19,7 @@ import (
 	"raftbus/cluster/logstore"
 	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 type observed struct {
@@ -318,7 +319,7 @@ func BenchmarkSend(b *testing.B) {
 					for i := range b.N / len(nodes) {
 						window <- struct{}{}
 						if n.Stream().SubmitBulk(send, done); i%64 == 0 {
-							n.Stream().Submit(&fsm.Sweep{Queue: fsm.QueueID{Entity: queue}, Action: fsm.Purge}, nil)
+							n.Stream().Submit(&fsm.Sweep{Queue: fsm.QueueID{Entity: queue}, Action: model.Purge}, nil)
 						}
 					}
 					_ = n.Barrier(b.Context())

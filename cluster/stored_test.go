@@ -20,7 +20,9 @@ import (
 	"raftbus/cluster/logstore"
 	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/snapshots"
+	"raftbus/snapshots/bodies"
 )
 
 // To write the folders anew: go test ./cluster -run StoredData -rewrite-stored
@@ -58,25 +60,25 @@ func TestStoredData(t *testing.T) {
 type storedState struct {
 	t       *testing.T
 	machine *fsm.Machine
-	bodies  *snapshots.Bodies
+	bodies  *bodies.Store
 	// term and sent continue the log and the stream of the node that wrote the folder.
 	term, sent uint64
 }
 
 // replayFolder reads a folder as a start does, but with no leader to move the time on.
 func replayFolder(t *testing.T, path string) *storedState {
-	f, options := datadir.At(path), snapshots.Options{Logger: slog.New(slog.DiscardHandler), OnFailure: func(err error) { t.Error(err) }}
+	f, options := datadir.At(path), bodies.Options{Logger: slog.New(slog.DiscardHandler), OnFailure: func(err error) { t.Error(err) }}
 	own := f.Remains()
 	store, err := snapshots.OpenStore(f.File(datadir.SnapshotsName), options)
 	must(t, err)
 	must(t, store.Scrub(t.Context()))
 	log, err := logstore.Open(f.File(datadir.LogName), logstore.Options{Kind: own.LogStore, Owner: own.Node, Logger: hclog.NewNullLogger()})
 	must(t, err)
-	s := &storedState{t: t, bodies: snapshots.NewBodies(f.File(datadir.BodiesName), options)}
+	s := &storedState{t: t, bodies: bodies.New(f.File(datadir.BodiesName), options)}
 	t.Cleanup(func() { must(t, errors.Join(log.Close(), s.bodies.Close())) })
-	s.machine, err = s.bodies.Restore(store.Latest())
+	s.machine, err = snapshots.Restore(store.Latest(), s.bodies)
 	must(t, err)
-	_, missing := s.machine.Lookup(fsm.Path{Name: "log-orders"})
+	_, missing := s.machine.Lookup(model.Path{Name: "log-orders"})
 	s.entity("snapshot-orders")
 	s.equal("whether the snapshot ends before the log", missing != nil, true)
 	_, last := log.Bounds()
@@ -118,16 +120,16 @@ func (s *storedState) equal(what string, got, want any) {
 	}
 }
 
-func (s *storedState) entity(path string) fsm.EntityInfo {
+func (s *storedState) entity(path string) model.EntityInfo {
 	s.t.Helper()
-	info, refusal := s.machine.Lookup(fsm.ParsePath(path))
+	info, refusal := s.machine.Lookup(model.ParsePath(path))
 	if refusal != nil {
 		s.t.Fatal(refusal)
 	}
 	return info
 }
 
-func (s *storedState) blob(blob fsm.BlobID, size uint32) (whole []byte) {
+func (s *storedState) blob(blob model.BlobID, size uint32) (whole []byte) {
 	for part := range fsm.PartCount(size) {
 		data, err := s.bodies.ReadPart(blob, uint32(part))
 		must(s.t, err)
@@ -139,7 +141,7 @@ func (s *storedState) blob(blob fsm.BlobID, size uint32) (whole []byte) {
 // expectMessages takes each message as its name and application properties, sorted.
 func (s *storedState) expectMessages(path, want string) {
 	s.t.Helper()
-	envelopes, _ := s.machine.Peek(fsm.QueueID{Entity: s.entity(path).ID, Sub: fsm.ParsePath(path).Sub}, message.Value{}, 1, math.MaxInt)
+	envelopes, _ := s.machine.Peek(fsm.QueueID{Entity: s.entity(path).ID, Sub: model.ParsePath(path).Sub}, message.Value{}, 1, math.MaxInt)
 	var found []string
 	for _, envelope := range envelopes {
 		var decoded message.Message
@@ -164,17 +166,17 @@ func (s *storedState) expectMessages(path, want string) {
 	s.equal(path, strings.Join(found, ", "), want)
 }
 
-func (s *storedState) session(place string) (session fsm.SessionInfo) {
-	s.machine.Sessions(s.entity(place+"-carts").ID, "", func(info fsm.SessionInfo) bool {
+func (s *storedState) session(place string) (session model.SessionInfo) {
+	s.machine.Sessions(s.entity(place+"-carts").ID, "", func(info model.SessionInfo) bool {
 		session = info
 		return false
 	})
 	return session
 }
 
-func (s *storedState) expectKey(rules []fsm.AccessRule, name string) {
+func (s *storedState) expectKey(rules []model.AccessRule, name string) {
 	s.t.Helper()
-	rule := rules[fsm.FindAccessRule(rules, name)]
+	rule := rules[model.FindAccessRule(rules, name)]
 	rule.CreatedAt, rule.ModifiedAt = 0, 0
 	s.equal("a key", rule, storedKey(name))
 }
@@ -209,16 +211,16 @@ func (s *storedState) expectWhatLasts(place string) {
 func (s *storedState) expectWhatPasses(number int) {
 	place := storedPlaces[number]
 	orders := s.entity(place + "-orders").ID
-	expectCounts := func(want fsm.Counts) {
+	expectCounts := func(want model.Counts) {
 		s.t.Helper()
-		got := s.entity(place + "-orders").Counts[fsm.Main]
+		got := s.entity(place + "-orders").Counts[model.Main]
 		got.Bytes = 0
 		s.equal("the counts", got, want)
 	}
-	expectCounts(fsm.Counts{Ready: 2, Locked: 1, Deferred: 1, Scheduled: 1, Retrying: 1})
+	expectCounts(model.Counts{Ready: 2, Locked: 1, Deferred: 1, Scheduled: 1, Retrying: 1})
 	s.equal("the session's holder", s.session(place).HolderNode, s.machine.Leases()[0].Node)
 
-	s.do(&fsm.Settle{Queue: fsm.QueueID{Entity: orders}, Token: fsm.LockToken(s.machine.ClusterValue(place + "-token"))})
+	s.do(&fsm.Settle{Queue: fsm.QueueID{Entity: orders}, Token: model.LockToken(s.machine.ClusterValue(place + "-token"))})
 	s.do(sendTo(orders, storedMessage("completed")))
 	s.do(sendTo(s.entity(place+"-inbox").ID, storedMessage("forwarded")))
 	upload := storedUpload + fsm.UploadID(number)
@@ -228,7 +230,7 @@ func (s *storedState) expectWhatPasses(number int) {
 	s.do(sendTo(s.entity(place+"-events").ID, storedMessage("refund", paidEvent), storedMessage("other")))
 	s.apply(s.machine.Index()+1, fsm.SealEntry(s.machine.Now().Add(3*message.Hour)))
 
-	expectCounts(fsm.Counts{Ready: 6, Deferred: 1})
+	expectCounts(model.Counts{Ready: 6, Deferred: 1})
 	s.expectMessages(place+"-orders", "deferred note=settled, forwarded, large(large body), ready, retrying note=settled, scheduled, staged(large body)")
 	s.expectMessages(place+"-events/subscriptions/sql", "payment amount=50 size=big, refund amount=50 size=big")
 	s.expectMessages(place+"-events/subscriptions/correlated", "payment amount=50, refund amount=50")

@@ -12,6 +12,7 @@ import (
 	"raftbus/fsm"
 	"raftbus/fsm/filter"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // The folders in testdata stand for users' data: after a release, a change that cannot read them is a fault.
@@ -24,33 +25,33 @@ var largeBody = strings.Repeat("large ", fsm.PartSize/5)
 
 const storedUpload fsm.UploadID = 7
 
-func storedSettings(change func(*fsm.Settings)) fsm.Settings {
-	settings := fsm.DefaultSettings(fsm.Premium)
+func storedSettings(change func(*model.Settings)) model.Settings {
+	settings := model.DefaultSettings(model.Premium)
 	settings.LockDuration = message.Hour
 	change(&settings)
 	return settings
 }
 
-func storedKey(name string) fsm.AccessRule {
-	return fsm.AccessRule{Name: name, Rights: fsm.SendRight, PrimaryKey: name + "-primary", SecondaryKey: name + "-secondary"}
+func storedKey(name string) model.AccessRule {
+	return model.AccessRule{Name: name, Rights: model.SendRight, PrimaryKey: name + "-primary", SecondaryKey: name + "-secondary"}
 }
 
-func storedEntities(place string) []fsm.Definition {
-	events := func(subscription string, rule ...filter.Rule) fsm.Definition {
-		return fsm.Definition{
-			Kind: fsm.Subscription, Path: fsm.Path{Name: place + "-events", Subscription: subscription}, Rules: rule,
-			Settings: storedSettings(func(s *fsm.Settings) { s.MaxDeliveryCount = 3 }),
+func storedEntities(place string) []model.Definition {
+	events := func(subscription string, rule ...filter.Rule) model.Definition {
+		return model.Definition{
+			Kind: model.Subscription, Path: model.Path{Name: place + "-events", Subscription: subscription}, Rules: rule,
+			Settings: storedSettings(func(s *model.Settings) { s.MaxDeliveryCount = 3 }),
 		}
 	}
-	return []fsm.Definition{
-		{Kind: fsm.Queue, Path: fsm.Path{Name: place + "-orders"}, Settings: storedSettings(func(s *fsm.Settings) {
+	return []model.Definition{
+		{Kind: model.Queue, Path: model.Path{Name: place + "-orders"}, Settings: storedSettings(func(s *model.Settings) {
 			s.RequiresDuplicateDetection, s.DuplicateDetectionHistoryTimeWindow = true, message.Day
 			s.RetryBackoffMin, s.RetryBackoffMax, s.UserMetadata = 2*message.Hour, message.Day, "städte"
 		})},
-		{Kind: fsm.Queue, Path: fsm.Path{Name: place + "-carts"}, Settings: storedSettings(func(s *fsm.Settings) { s.RequiresSession = true })},
-		{Kind: fsm.Queue, Path: fsm.Path{Name: place + "-inbox"}, Settings: storedSettings(func(s *fsm.Settings) { s.ForwardTo = place + "-orders" })},
-		{Kind: fsm.Topic, Path: fsm.Path{Name: place + "-events"}, Settings: storedSettings(func(s *fsm.Settings) {
-			s.AccessRules = []fsm.AccessRule{storedKey("publisher")}
+		{Kind: model.Queue, Path: model.Path{Name: place + "-carts"}, Settings: storedSettings(func(s *model.Settings) { s.RequiresSession = true })},
+		{Kind: model.Queue, Path: model.Path{Name: place + "-inbox"}, Settings: storedSettings(func(s *model.Settings) { s.ForwardTo = place + "-orders" })},
+		{Kind: model.Topic, Path: model.Path{Name: place + "-events"}, Settings: storedSettings(func(s *model.Settings) {
+			s.AccessRules = []model.AccessRule{storedKey("publisher")}
 		})},
 		events("all"),
 		events("sql", filter.Rule{
@@ -80,7 +81,7 @@ func largeParts(name string) (first, second []byte) {
 	return whole[:fsm.PartSize], whole[fsm.PartSize:]
 }
 
-func sendTo(entity fsm.EntityID, payloads ...fsm.Payload) *fsm.Send {
+func sendTo(entity model.EntityID, payloads ...fsm.Payload) *fsm.Send {
 	return &fsm.Send{Entity: entity, Messages: payloads}
 }
 
@@ -96,20 +97,20 @@ func (g grantChannel) Applied(_ *Stream, effects *fsm.Effects) {
 
 func (n *node) storeEveryKind(number int, grants grantChannel) {
 	place := storedPlaces[number]
-	var ids []fsm.EntityID
+	var ids []model.EntityID
 	for _, definition := range storedEntities(place) {
-		ids = append(ids, n.do(&fsm.CreateEntity{Definition: definition}).Value.(fsm.EntityInfo).ID)
+		ids = append(ids, n.do(&fsm.CreateEntity{Definition: definition}).Value.(model.EntityInfo).ID)
 	}
 	orders, carts, events := fsm.QueueID{Entity: ids[0]}, fsm.QueueID{Entity: ids[1]}, ids[3]
-	var namespace fsm.Namespace
+	var namespace model.Namespace
 	n.View(func(machine *fsm.Machine) { namespace = machine.Namespace() })
-	n.do(&fsm.SetAccessRules{Revision: namespace.Revision, Rules: append([]fsm.AccessRule{storedKey(place)}, namespace.AccessRules...)})
+	n.do(&fsm.SetAccessRules{Revision: namespace.Revision, Rules: append([]model.AccessRule{storedKey(place)}, namespace.AccessRules...)})
 
 	receiver, holder := fsm.ReceiverID(2*number+1), fsm.ReceiverID(2*number+2)
 	n.do(sendTo(orders.Entity, storedMessage("completed"), storedMessage("deferred"), storedMessage("retrying"), storedMessage("dead"), storedMessage("locked")))
 	n.do(&fsm.Attach{Receiver: receiver, Queue: orders})
 	n.do(&fsm.Credit{Receiver: receiver, Limit: 5})
-	for _, disposition := range []fsm.Disposition{fsm.Complete, fsm.Defer, fsm.Abandon, fsm.DeadLetter} {
+	for _, disposition := range []model.Disposition{model.Complete, model.Defer, model.Abandon, model.DeadLetter} {
 		note := []message.Property{{Name: "note", Value: message.StringValue("settled")}}
 		n.do(&fsm.Settle{Queue: orders, Token: (<-grants).Envelope.Token, Disposition: disposition, Modify: note})
 	}
@@ -124,7 +125,7 @@ func (n *node) storeEveryKind(number int, grants grantChannel) {
 	n.do(&fsm.Stage{Upload: storedUpload + fsm.UploadID(number), Data: first})
 
 	n.do(sendTo(carts.Entity, storedMessage("item", func(m *message.Message) { m.SessionID = message.StringValue("ada") })))
-	n.do(&fsm.Attach{Receiver: holder, Queue: carts, Session: fsm.NamedSession, SessionID: "ada"})
+	n.do(&fsm.Attach{Receiver: holder, Queue: carts, Session: model.NamedSession, SessionID: "ada"})
 	n.do(&fsm.SetSessionState{Receiver: holder, State: fsm.Payload{Inline: []byte("one item")}})
 	n.do(sendTo(events, storedMessage("plain"), storedMessage("payment", paidEvent)))
 }

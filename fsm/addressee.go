@@ -1,8 +1,10 @@
 package fsm
 
+import "raftbus/fsm/model"
+
 // Addressee is the entity that a command is for, or else the receiver, if the command names only that.
 // Both are zero for a command that is for neither. A node uses it to let entities take turns.
-func Addressee(command Command) (EntityID, ReceiverID) {
+func Addressee(command Command) (model.EntityID, ReceiverID) {
 	switch c := command.(type) {
 	case *Send:
 		return c.Entity, 0
@@ -33,7 +35,7 @@ func Addressee(command Command) (EntityID, ReceiverID) {
 	}
 }
 
-func (t *Transaction) addressee() (EntityID, ReceiverID) {
+func (t *Transaction) addressee() (model.EntityID, ReceiverID) {
 	switch {
 	case len(t.Sends) > 0:
 		return Addressee(&t.Sends[0])

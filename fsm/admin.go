@@ -1,63 +1,20 @@
 package fsm
 
 import (
+	"cmp"
+
 	"raftbus/fsm/codec"
-	"raftbus/fsm/filter"
-	"raftbus/fsm/text"
+	"raftbus/fsm/model"
 )
 
-// Definition describes an entity to create.
-type Definition struct {
-	Kind     Kind
-	Path     Path
-	Settings Settings
-	// Rules are a subscription's first rules. With none it gets $Default, which takes every message.
-	Rules []filter.Rule
-}
-
-// Check refuses a definition that is wrong in itself, whatever entities exist.
-func (d *Definition) Check(tier Tier) *Error {
-	if err := firstError(d.checkSettings(tier), checkRuleNames(d.Rules)); err != nil {
-		return err
-	}
-	for _, rule := range d.Rules {
-		if _, err := compileRule(rule); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (d *Definition) checkSettings(tier Tier) *Error {
-	err := firstError(d.Path.Check(d.Kind), d.Settings.Check(d.Kind, tier), checkNotOwnTarget(d.Path, &d.Settings))
-	if err == nil && d.Kind != Subscription && len(d.Rules) > 0 {
-		return Errorf(InvalidArgument, "Only a subscription has rules.")
-	}
-	return err
-}
-
-func (d *Definition) firstRules() []filter.Rule {
-	if d.Kind == Subscription && len(d.Rules) == 0 {
-		return []filter.Rule{{Name: filter.DefaultRuleName, Kind: filter.True}}
-	}
-	return d.Rules
-}
-
-func checkNotOwnTarget(path Path, s *Settings) *Error {
-	if own := text.ToLower(path.String()); ForwardTarget(s.ForwardTo) == own || ForwardTarget(s.ForwardDeadLetteredMessagesTo) == own {
-		return Errorf(InvalidArgument, "'%s' cannot forward messages to itself (ForwardTo, ForwardDeadLetteredMessagesTo).", path)
-	}
-	return nil
-}
-
 // checkTargets refuses a forwarding target that is newly set and does not exist.
-func (m *Machine) checkTargets(s, previous *Settings) *Error {
+func (m *Machine) checkTargets(s, previous *model.Settings) *model.Error {
 	for _, pair := range [...][2]string{
 		{s.ForwardTo, previous.ForwardTo},
 		{s.ForwardDeadLetteredMessagesTo, previous.ForwardDeadLetteredMessagesTo},
 	} {
-		if target := ForwardTarget(pair[0]); pair[0] != "" && target != ForwardTarget(pair[1]) && m.lookup(Path{Name: target}) == nil {
-			return Errorf(InvalidArgument, "The messaging entity '%s' could not be found, so messages cannot be forwarded to it. Create that queue or topic first.", target)
+		if target := model.ForwardTarget(pair[0]); pair[0] != "" && target != model.ForwardTarget(pair[1]) && m.lookup(model.Path{Name: target}) == nil {
+			return model.Errorf(model.InvalidArgument, "The messaging entity '%s' could not be found, so messages cannot be forwarded to it. Create that queue or topic first.", target)
 		}
 	}
 	return nil
@@ -66,39 +23,30 @@ func (m *Machine) checkTargets(s, previous *Settings) *Error {
 // UpdateEntity replaces an entity's settings, if they are still at Revision.
 // No message or lock is lost. Result.Value is the EntityInfo.
 type UpdateEntity struct {
-	Entity   EntityID
+	Entity   model.EntityID
 	Revision uint64
-	Settings Settings
+	Settings model.Settings
 }
 
 func (u *UpdateEntity) code(c *codec.Coder) {
 	codec.Uint(c, &u.Entity)
 	codec.Uint(c, &u.Revision)
-	u.Settings.code(c)
+	codeSettings(c, &u.Settings)
 }
 
-func (u *UpdateEntity) check(m *Machine, e *entity) *Error {
+func (u *UpdateEntity) check(m *Machine, e *entity) *model.Error {
 	if e == nil {
-		return ErrEntityDeleted
+		return model.ErrEntityDeleted
 	}
 	if e.revision != u.Revision {
-		return Errorf(Conflict, "'%s' was changed by another request.", e.path())
+		return model.Errorf(model.Conflict, "'%s' was changed by another request.", e.path())
 	}
-	return firstError(
+	return cmp.Or(
 		u.Settings.CheckChange(e.kind, &e.settings),
 		u.Settings.Check(e.kind, m.namespace.Tier),
-		checkNotOwnTarget(e.path(), &u.Settings),
+		model.CheckNotOwnTarget(e.path(), &u.Settings),
 		m.checkTargets(&u.Settings, &e.settings),
 	)
-}
-
-func firstError(errs ...*Error) *Error {
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (u *UpdateEntity) apply(m *Machine, _ *lease) Result {
@@ -120,21 +68,21 @@ func (u *UpdateEntity) apply(m *Machine, _ *lease) Result {
 	m.armIdleCheck(e)
 	m.spend(entityWork)
 	m.carryOut(&closingRefused{entity: e.id})
-	m.markQueue(&e.queues[Main])
-	m.markQueue(&e.queues[DeadLetterQueue])
+	m.markQueue(&e.queues[model.Main])
+	m.markQueue(&e.queues[model.DeadLetterQueue])
 	m.effects.Changed = append(m.effects.Changed, e.id)
 	return Result{Value: m.describe(e)}
 }
 
 // DeleteEntity deletes an entity with its messages, and a topic with its subscriptions. The name is free at once.
-type DeleteEntity struct{ Entity EntityID }
+type DeleteEntity struct{ Entity model.EntityID }
 
 func (d *DeleteEntity) code(c *codec.Coder) { codec.Uint(c, &d.Entity) }
 
 func (d *DeleteEntity) apply(m *Machine, _ *lease) Result {
 	e := m.live(d.Entity)
 	if e == nil {
-		return refuse(ErrEntityDeleted)
+		return refuse(model.ErrEntityDeleted)
 	}
 	m.deleteEntity(e)
 	return Result{}

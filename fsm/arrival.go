@@ -1,10 +1,12 @@
 package fsm
 
 import (
+	"cmp"
 	"slices"
 
 	"raftbus/fsm/codec"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // arrival applies a Send, a Place or a Transaction in steps, and keeps it all-or-nothing:
@@ -18,7 +20,7 @@ type arrival struct {
 	Transaction
 	// direct marks a Place, whose one send goes to the sub-queue sub. numbered is that of a lone Send.
 	direct, numbered bool
-	sub              SubQueue
+	sub              model.SubQueue
 	// sentAt decides which messages count as scheduled, the same way in every stage.
 	sentAt message.Time
 	// uploads have been taken over from the node, since its lease may end first.
@@ -37,7 +39,7 @@ type arrival struct {
 	changes    []settlementChange
 	patchBytes int64
 	sequences  []int64
-	refusal    Error
+	refusal    model.Error
 }
 
 type arrivalStage uint8
@@ -53,9 +55,9 @@ type route struct {
 	// bytes includes the changed copies. numbers counts the sequence numbers that the messages will take from a topic.
 	bytes, numbers int64
 	// diverted is why the messages go to the transfer dead-letter queue of the send's Via.
-	diverted Cause
+	diverted model.Cause
 	// top is the queue or topic whose readers wait for the placing. A subscription that is placed into may be gone before that ends.
-	top EntityID
+	top model.EntityID
 }
 
 func (a *arrival) code(c *codec.Coder) {
@@ -63,7 +65,7 @@ func (a *arrival) code(c *codec.Coder) {
 	for _, flag := range [...]*bool{&a.direct, &a.numbered, &a.begun} {
 		codec.Bool(c, flag)
 	}
-	codec.Enum(c, &a.sub, TransferDeadLetterQueue)
+	codec.Enum(c, &a.sub, model.TransferDeadLetterQueue)
 	codec.Int(c, &a.sentAt)
 	codec.List(c, &a.uploads, codeUpload)
 	codec.Enum(c, &a.stage, discarding)
@@ -73,7 +75,7 @@ func (a *arrival) code(c *codec.Coder) {
 	a.fanOut.code(c)
 	codec.List(c, &a.routes, func(c *codec.Coder, r *route) {
 		codeInts(c, &r.bytes, &r.numbers)
-		codec.Enum(c, &r.diverted, CauseCount-1)
+		codec.Enum(c, &r.diverted, model.CauseCount-1)
 		codec.Uint(c, &r.top)
 	})
 	codec.List(c, &a.changes, func(c *codec.Coder, change *settlementChange) {
@@ -97,10 +99,10 @@ func (a *arrival) messageCount() (count int) {
 // beginArrival claims every upload even after a refusal, so that none is left behind.
 func (m *Machine) beginArrival(a *arrival, from *lease) Result {
 	a.sentAt, a.routes = m.now, make([]route, len(a.Sends))
-	var refusal *Error
+	var refusal *model.Error
 	claim := func(payload Payload) {
 		claimed, err := m.claim(from, payload)
-		refusal = firstError(refusal, err)
+		refusal = cmp.Or(refusal, err)
 		if claimed.blob != 0 {
 			a.uploads = append(a.uploads, upload{payload.Upload, claimed.blob, claimed.size})
 		}
@@ -151,7 +153,7 @@ func (a *arrival) apply(m *Machine, from *lease) Result {
 	case !done:
 		return Result{rest: a}
 	case a.numbered && len(a.sequences) < a.messageCount():
-		return refuse(ErrEntityDeleted)
+		return refuse(model.ErrEntityDeleted)
 	case a.numbered:
 		return Result{Value: a.sequences}
 	default:
@@ -159,7 +161,7 @@ func (a *arrival) apply(m *Machine, from *lease) Result {
 	}
 }
 
-func (a *arrival) refuse(m *Machine, err *Error) {
+func (a *arrival) refuse(m *Machine, err *model.Error) {
 	a.stage, a.refusal = discarding, *err
 	for _, staged := range a.uploads {
 		m.freeBlob(staged.blob, staged.size)
@@ -171,7 +173,7 @@ func (a *arrival) refuse(m *Machine, err *Error) {
 }
 
 // decide makes the arrival take effect, or else changes nothing.
-func (a *arrival) decide(m *Machine, from *lease) *Error {
+func (a *arrival) decide(m *Machine, from *lease) *model.Error {
 	shipments := make([]shipment, len(a.Sends))
 	for i := range a.Sends {
 		shipments[i] = shipment{Send: &a.Sends[i], target: m.live(a.Sends[i].Entity), bytes: a.routes[i].bytes}
@@ -182,7 +184,7 @@ func (a *arrival) decide(m *Machine, from *lease) *Error {
 	}
 	holders := make([]*receiver, len(a.States))
 	for i := range a.States {
-		var err *Error
+		var err *model.Error
 		if holders[i], err = m.checkState(&a.States[i], a.contentOf(a.States[i].State), from, shipments); err != nil {
 			return err
 		}
@@ -193,7 +195,7 @@ func (a *arrival) decide(m *Machine, from *lease) *Error {
 		}
 	}
 	// A message cannot change under one lock, so the patches that checking made still hold.
-	settlements, err := m.checkSettles(a.Settles, func(i int) (settlement, *Error) {
+	settlements, err := m.checkSettles(a.Settles, func(i int) (settlement, *model.Error) {
 		checked, _, err := m.checkLock(&a.Settles[i])
 		checked.settlementChange = a.changes[i]
 		return checked, err
@@ -213,17 +215,17 @@ func (a *arrival) decide(m *Machine, from *lease) *Error {
 	return nil
 }
 
-func (a *arrival) route(m *Machine, ship *shipment, earlier []shipment) *Error {
+func (a *arrival) route(m *Machine, ship *shipment, earlier []shipment) *model.Error {
 	if err := a.checkTarget(ship.target); err != nil {
 		return err
 	}
 	if a.direct {
-		return firstError(m.checkQuota(ship.target.top(), ship.bytes), m.checkMemory(ship.target, ship.target.growthFor(len(ship.Messages))))
+		return cmp.Or(m.checkQuota(ship.target.top(), ship.bytes), m.checkMemory(ship.target, ship.target.growthFor(len(ship.Messages))))
 	}
 	return m.route(ship, earlier)
 }
 
-func (a *arrival) checkTarget(target *entity) *Error {
+func (a *arrival) checkTarget(target *entity) *model.Error {
 	if a.direct && target != nil {
 		return target.queues[a.sub].checkPlaceable()
 	}
@@ -231,7 +233,7 @@ func (a *arrival) checkTarget(target *entity) *Error {
 }
 
 // check reports false if the share is spent first.
-func (a *arrival) check(m *Machine) (done bool, err *Error) {
+func (a *arrival) check(m *Machine) (done bool, err *model.Error) {
 	for ; a.send < len(a.Sends); a.send, a.message = a.send+1, 0 {
 		s := &a.Sends[a.send]
 		target := m.live(s.Entity)
@@ -263,15 +265,15 @@ func (a *arrival) check(m *Machine) (done bool, err *Error) {
 	return true, nil
 }
 
-func (a *arrival) checkMessage(m *Machine, s *Send, target *entity) (done bool, err *Error) {
+func (a *arrival) checkMessage(m *Machine, s *Send, target *entity) (done bool, err *model.Error) {
 	p := parcel{content: a.contentOf(s.Messages[a.message])}
 	if err := m.readHead(&p); err != nil {
 		return false, err
 	}
-	if a.sub == Main && target.lacksSession(&p) {
-		return false, errSessionIDMissing
+	if a.sub == model.Main && target.lacksSession(&p) {
+		return false, model.ErrSessionIDMissing
 	}
-	if target.kind == Topic && !a.direct {
+	if target.kind == model.Topic && !a.direct {
 		if done, err := a.planCopies(m, s, target, &p); !done || err != nil {
 			return false, err
 		}
@@ -280,13 +282,13 @@ func (a *arrival) checkMessage(m *Machine, s *Send, target *entity) (done bool, 
 	return true, nil
 }
 
-func (a *arrival) planCopies(m *Machine, s *Send, topic *entity, p *parcel) (done bool, err *Error) {
+func (a *arrival) planCopies(m *Machine, s *Send, topic *entity, p *parcel) (done bool, err *model.Error) {
 	own := &a.routes[a.send]
 	// A refusal that is certain should not cost the work of the rules first.
 	if _, err := m.checkRoom(topic, own.bytes+int64(p.size)); err != nil && s.Via == 0 {
 		return false, err
 	}
-	scheduled, rejects := p.head.ScheduledAt > a.sentAt, topic.settings.Unmatched == RejectUnmatched
+	scheduled, rejects := p.head.ScheduledAt > a.sentAt, topic.settings.Unmatched == model.RejectUnmatched
 	repeat := !a.fanOut.planning && m.isRepeat(topic, p)
 	if a.fanOut.planning || !repeat && (!scheduled || rejects) {
 		sequence := topic.lastSequence + 1
@@ -299,7 +301,7 @@ func (a *arrival) planCopies(m *Machine, s *Send, topic *entity, p *parcel) (don
 		// The rules run for a scheduled message when its time comes. Now it matters only whether one matches.
 		done = m.planCopies(&a.fanOut, a.ordinal, topic, p, sequence, scheduled)
 		own.bytes += a.fanOut.patchBytes - before
-		if err := firstError(a.fanOut.checkLimits(topic), m.checkDisk(&a.fanOut), m.checkMemory(topic, 0)); err != nil || !done {
+		if err := cmp.Or(a.fanOut.checkLimits(topic), m.checkDisk(&a.fanOut), m.checkMemory(topic, 0)); err != nil || !done {
 			return false, err
 		}
 		if rejects && !a.fanOut.matched {
@@ -339,7 +341,7 @@ func (a *arrival) placeMessage(m *Machine, s *Send) {
 		broken("a message that was checked is refused: %v", err)
 	}
 	ship := shipment{Send: s, target: m.live(s.Entity), cause: a.routes[a.send].diverted}
-	if ship.cause != NoCause {
+	if ship.cause != model.NoCause {
 		ship.target, ship.via = nil, m.live(s.Via)
 	}
 	e := ship.destination()
@@ -350,11 +352,11 @@ func (a *arrival) placeMessage(m *Machine, s *Send) {
 		return
 	case a.direct:
 		m.placeOne(&e.queues[a.sub], &p)
-	case e.kind != Topic || p.head.ScheduledAt > a.sentAt:
+	case e.kind != model.Topic || p.head.ScheduledAt > a.sentAt:
 		m.shipOne(&ship, a.message, &p, a.sentAt)
 	case !m.isPlanned(&a.fanOut, a.ordinal):
 		// It was a repeat when it was checked, though its window may have ended since.
-		e.totals.Count[DropDuplicate]++
+		e.totals.Count[model.DropDuplicate]++
 		if s.Numbered {
 			e.lastSequence++
 		}

@@ -5,17 +5,18 @@ import (
 	"maps"
 	"slices"
 
+	"raftbus/fsm/model"
 	"raftbus/fsm/table"
 )
 
 // audit recomputes every count and index from the messages themselves.
 type audit struct {
 	*replica
-	counts     map[uint64]Counts
-	sizes      map[EntityID]int64
+	counts     map[uint64]model.Counts
+	sizes      map[model.EntityID]int64
 	copyCounts map[table.Key]uint32
-	blobSizes  map[BlobID]uint32
-	sharedBlob map[BlobID]bool
+	blobSizes  map[model.BlobID]uint32
+	sharedBlob map[model.BlobID]bool
 	inSession  map[sessionID][2]int64
 	ordered    int
 	granted    int
@@ -26,8 +27,8 @@ type audit struct {
 func (r *replica) audit() {
 	r.t.Helper()
 	a := audit{
-		replica: r, counts: map[uint64]Counts{}, sizes: map[EntityID]int64{}, copyCounts: map[table.Key]uint32{},
-		blobSizes: map[BlobID]uint32{}, sharedBlob: map[BlobID]bool{}, inSession: map[sessionID][2]int64{}, wantTimers: map[timer]bool{},
+		replica: r, counts: map[uint64]model.Counts{}, sizes: map[model.EntityID]int64{}, copyCounts: map[table.Key]uint32{},
+		blobSizes: map[model.BlobID]uint32{}, sharedBlob: map[model.BlobID]bool{}, inSession: map[sessionID][2]int64{}, wantTimers: map[timer]bool{},
 		locksOf: map[uint64]int{},
 	}
 	for row := range r.ready.From(table.Key{}) {
@@ -55,7 +56,7 @@ func (a *audit) require(holds bool, format string, arguments ...any) {
 	}
 }
 
-func (a *audit) refer(blob BlobID, size uint32, shared bool) {
+func (a *audit) refer(blob model.BlobID, size uint32, shared bool) {
 	_, known := a.blobSizes[blob]
 	a.require(!known || shared && a.sharedBlob[blob], "blob %d has two owners", blob)
 	a.blobSizes[blob], a.sharedBlob[blob] = size, shared
@@ -73,7 +74,7 @@ func (a *audit) message(key table.Key, h heldRecord, ready bool) {
 	if counts.Bytes += int64(h.size + h.patchSize); ready {
 		counts.Ready++
 	} else {
-		*counts.of(h.hold)++
+		*countOf(&counts, h.hold)++
 	}
 	a.counts[key.Run] = counts
 
@@ -122,7 +123,7 @@ func (a *audit) message(key table.Key, h heldRecord, ready bool) {
 }
 
 func (a *audit) checkSessions() {
-	listed, perEntity := 0, map[EntityID]int64{}
+	listed, perEntity := 0, map[model.EntityID]int64{}
 	for row := range a.sessions.From(table.Key{}) {
 		s := row.Value
 		e := a.entities[s.entity]
@@ -194,7 +195,7 @@ func (a *audit) checkEntities() {
 			}
 		}
 		for _, q := range e.queues[:schedule] {
-			a.require(q.forwardSetting() == "" || q.counts.Ready == 0 || !e.settings.Status.allowsReceive() || e.moving[q.sub], "%s does not forward", q.path())
+			a.require(q.forwardSetting() == "" || q.counts.Ready == 0 || !e.settings.Status.AllowsReceive() || e.moving[q.sub], "%s does not forward", q.path())
 		}
 	}
 	a.require(a.granted == a.grants.Len(), "there are %d grants for %d locks", a.grants.Len(), a.granted)
@@ -216,7 +217,7 @@ func (a *audit) wasPaused(e *entity) (paused bool) {
 
 // checkTasks counts what the tasks own, and makes sure that each will run.
 func (a *audit) checkTasks() {
-	fanOuts, halfPlaced, moving, inLanes := map[uint64]bool{}, map[EntityID]bool{}, map[QueueID]bool{}, 0
+	fanOuts, halfPlaced, moving, inLanes := map[uint64]bool{}, map[model.EntityID]bool{}, map[QueueID]bool{}, 0
 	own := func(f *fanOut) {
 		if fanOuts[f.id] = true; f.body.blob != 0 {
 			a.copyCounts[pinKey(f.body.blob)]++
@@ -270,7 +271,7 @@ func (a *audit) checkTasks() {
 	for _, e := range a.entities {
 		a.require(e.placing == halfPlaced[e.id], "%s is placing: %t", e.path(), e.placing)
 		for sub, moves := range e.moving {
-			a.require(e.deleted || moves == moving[QueueID{e.id, SubQueue(sub)}], "queue %d of %s is moving: %t", sub, e.path(), moves)
+			a.require(e.deleted || moves == moving[QueueID{e.id, model.SubQueue(sub)}], "queue %d of %s is moving: %t", sub, e.path(), moves)
 		}
 	}
 }

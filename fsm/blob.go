@@ -5,11 +5,8 @@ import (
 
 	"raftbus/fsm/codec"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
-
-// BlobID names bytes that are kept outside the machine: a stored message, the
-// properties that replace a message's own, or a session's state. Zero is none.
-type BlobID uint64
 
 // PartSize is the size of every part of a blob but the last. A message's properties are in its first part.
 const PartSize = 256 << 10
@@ -19,17 +16,17 @@ func PartCount(size uint32) int { return max(1, int((uint64(size)+PartSize-1)/Pa
 
 // Reader gives the machine the first part of a blob that an earlier entry stored and none has freed.
 type Reader interface {
-	FirstPart(blob BlobID) ([]byte, error)
+	FirstPart(blob model.BlobID) ([]byte, error)
 }
 
-func (m *Machine) storeBlob(data []byte) BlobID {
+func (m *Machine) storeBlob(data []byte) model.BlobID {
 	m.lastBlob++
 	m.spend(rowWork)
 	m.effects.Stored = append(m.effects.Stored, StoredPart{Blob: m.lastBlob, Data: data})
 	return m.lastBlob
 }
 
-func (m *Machine) freeBlob(blob BlobID, size uint32) {
+func (m *Machine) freeBlob(blob model.BlobID, size uint32) {
 	m.liveBytes -= int64(size)
 	m.spend(rowWork * PartCount(size))
 	if blob == 0 || blob > m.lastBlob || m.liveBytes < 0 {
@@ -39,7 +36,7 @@ func (m *Machine) freeBlob(blob BlobID, size uint32) {
 }
 
 // storePatch stores properties that replace a message's own. Version 1 counts them in no size.
-func (m *Machine) storePatch(properties *message.Properties) (patch BlobID, size uint32) {
+func (m *Machine) storePatch(properties *message.Properties) (patch model.BlobID, size uint32) {
 	data := message.AppendProperties(nil, properties)
 	m.spend(treeWork + byteWork*len(data))
 	if m.version >= Version2 {
@@ -49,16 +46,16 @@ func (m *Machine) storePatch(properties *message.Properties) (patch BlobID, size
 	return m.storeBlob(data), size
 }
 
-func (m *Machine) freePatch(patch BlobID, size uint32) {
+func (m *Machine) freePatch(patch model.BlobID, size uint32) {
 	if patch != 0 {
 		m.freeBlob(patch, size)
 	}
 }
 
-func (m *Machine) firstPart(blob BlobID) []byte {
+func (m *Machine) firstPart(blob model.BlobID) []byte {
 	m.spendOnRead(blob)
 	if m.fresh == nil {
-		m.fresh = map[BlobID][]byte{}
+		m.fresh = map[model.BlobID][]byte{}
 	}
 	for _, part := range m.effects.Stored[m.freshCount:] {
 		if part.Part == 0 {
@@ -99,7 +96,7 @@ type UploadID uint64
 
 type upload struct {
 	id   UploadID
-	blob BlobID
+	blob model.BlobID
 	size uint32
 }
 
@@ -117,16 +114,16 @@ func codePayload(c *codec.Coder, p *Payload) {
 
 // content is a claimed Payload. Its blob is zero while it is inline and not stored.
 type content struct {
-	blob   BlobID
+	blob   model.BlobID
 	size   uint32
 	inline []byte
 }
 
 // claim takes a payload over from its node. The caller must keep or drop it.
-func (m *Machine) claim(from *lease, p Payload) (content, *Error) {
+func (m *Machine) claim(from *lease, p Payload) (content, *model.Error) {
 	if p.Upload == 0 {
 		if len(p.Inline) > PartSize {
-			return content{}, Errorf(InvalidArgument, "A payload above %d bytes must be staged.", PartSize)
+			return content{}, model.Errorf(model.InvalidArgument, "A payload above %d bytes must be staged.", PartSize)
 		}
 		return content{size: uint32(len(p.Inline)), inline: p.Inline}, nil
 	}
@@ -135,14 +132,14 @@ func (m *Machine) claim(from *lease, p Payload) (content, *Error) {
 	}
 	staged, found := from.uploads[p.Upload]
 	if !found {
-		return content{}, Errorf(InvalidArgument, "The upload %d does not exist.", p.Upload)
+		return content{}, model.Errorf(model.InvalidArgument, "The upload %d does not exist.", p.Upload)
 	}
 	delete(from.uploads, p.Upload)
 	return content{blob: staged.blob, size: staged.size}, nil
 }
 
 // keep stores the content if it is still inline.
-func (m *Machine) keep(c *content) BlobID {
+func (m *Machine) keep(c *content) model.BlobID {
 	if c.blob == 0 {
 		c.blob = m.storeBlob(c.inline)
 		m.liveBytes += int64(c.size)
@@ -175,7 +172,7 @@ func (s *Stage) apply(m *Machine, from *lease) Result {
 	}
 	staged := from.uploads[s.Upload]
 	if s.Upload == 0 || len(s.Data) == 0 || len(s.Data) > PartSize || staged.size%PartSize != 0 || staged.size >= largestUpload {
-		return refuse(Errorf(InvalidArgument, "That is not the next part of upload %d.", s.Upload))
+		return refuse(model.Errorf(model.InvalidArgument, "That is not the next part of upload %d.", s.Upload))
 	}
 	if staged.blob == 0 {
 		m.lastBlob++

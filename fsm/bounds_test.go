@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // bulk drives a replica from one node, without the scenario runner's costly checks.
@@ -54,15 +55,15 @@ func (b *bulk) do(now message.Time, commands ...Command) *Effects {
 	return effects
 }
 
-func (b *bulk) create(name string, change func(*Settings)) EntityID {
-	settings := DefaultSettings(Premium)
+func (b *bulk) create(name string, change func(*model.Settings)) model.EntityID {
+	settings := model.DefaultSettings(model.Premium)
 	if settings.MaxSizeInMegabytes = 80 << 10; change != nil {
 		change(&settings)
 	}
-	return b.do(start, &CreateEntity{Definition: Definition{Path: Path{Name: name}, Settings: settings}}).Outcomes[0].Result.Value.(EntityInfo).ID
+	return b.do(start, &CreateEntity{Definition: model.Definition{Path: model.Path{Name: name}, Settings: settings}}).Outcomes[0].Result.Value.(model.EntityInfo).ID
 }
 
-func sendOf(entity EntityID, count int, properties message.Properties) *Send {
+func sendOf(entity model.EntityID, count int, properties message.Properties) *Send {
 	send := &Send{Entity: entity}
 	for stored := message.Append(nil, &message.Message{Properties: properties}); len(send.Messages) < count; {
 		send.Messages = append(send.Messages, Payload{Inline: stored})
@@ -75,12 +76,12 @@ func TestMassWorkGoesInStepsAndLetsOtherQueuesThrough(t *testing.T) {
 	due := start.Add(message.Minute)
 	for name, test := range map[string]struct {
 		properties message.Properties
-		trigger    func(b *bulk, mass EntityID) Command
+		trigger    func(b *bulk, mass model.EntityID) Command
 	}{
 		"schedules": {properties: message.Properties{ScheduledAt: due}},
 		"expiry":    {properties: message.Properties{TimeToLive: message.Minute}},
-		"deletion":  {trigger: func(_ *bulk, mass EntityID) Command { return &DeleteEntity{mass} }},
-		"forwarding": {trigger: func(b *bulk, mass EntityID) Command {
+		"deletion":  {trigger: func(_ *bulk, mass model.EntityID) Command { return &DeleteEntity{mass} }},
+		"forwarding": {trigger: func(b *bulk, mass model.EntityID) Command {
 			info, _ := b.Entity(mass)
 			info.Settings.ForwardTo = "target"
 			return &UpdateEntity{mass, info.Revision, info.Settings}
@@ -103,8 +104,8 @@ func TestMassWorkGoesInStepsAndLetsOtherQueuesThrough(t *testing.T) {
 				t.Errorf("the rest took only %d entries", entries)
 			}
 			b.audit()
-			if info, exists := b.Entity(mass); exists && info.Messages() != 0 && info.Counts[Main].Ready != messages {
-				t.Errorf("the work stopped at %+v", info.Counts[Main])
+			if info, exists := b.Entity(mass); exists && info.Messages() != 0 && info.Counts[model.Main].Ready != messages {
+				t.Errorf("the work stopped at %+v", info.Counts[model.Main])
 			}
 		})
 	}
@@ -112,7 +113,7 @@ func TestMassWorkGoesInStepsAndLetsOtherQueuesThrough(t *testing.T) {
 
 func TestDuplicateHistoryIsForgottenAfterItsWindow(t *testing.T) {
 	b := newBulk(t)
-	queue := b.create("orders", func(s *Settings) { s.RequiresDuplicateDetection = true })
+	queue := b.create("orders", func(s *model.Settings) { s.RequiresDuplicateDetection = true })
 	for i := range int64(10_000) {
 		b.do(start, sendOf(queue, 1, message.Properties{MessageID: message.IntValue(message.Uint64, i)}))
 	}
@@ -147,9 +148,9 @@ func TestABacklogCostsASmallRecordAMessage(t *testing.T) {
 }
 
 func TestWaitingReceiversAreLimited(t *testing.T) {
-	for _, choice := range []SessionChoice{NoSession, NextSession} {
+	for _, choice := range []model.SessionChoice{model.NoSession, model.NextSession} {
 		b := newBulk(t)
-		queue := QueueID{Entity: b.create("orders", func(s *Settings) { s.RequiresSession = choice != NoSession })}
+		queue := QueueID{Entity: b.create("orders", func(s *model.Settings) { s.RequiresSession = choice != model.NoSession })}
 		var attaches []Command
 		for id := range ReceiverID(maxReceivers) {
 			attaches = append(attaches, &Attach{Receiver: id, Queue: queue, Session: choice})

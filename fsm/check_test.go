@@ -9,6 +9,7 @@ import (
 
 	"raftbus/fsm/codec"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 func TestWhatWouldStopAReplicaIsRefusedBeforeTheLog(t *testing.T) {
@@ -77,7 +78,7 @@ func TestABrokenInvariantStopsTheMachine(t *testing.T) {
 	b := newBulk(t)
 	queue := b.create("orders", nil)
 	b.do(start, sendOf(queue, 1, message.Properties{TimeToLive: message.Second}))
-	b.ready.Delete(b.entities[queue].queues[Main].key(1))
+	b.ready.Delete(b.entities[queue].queues[model.Main].key(1))
 	_, err := b.Apply(b.index+1, 1, SealEntry(start.Add(message.Minute)))
 	if !errors.Is(err, ErrInvariant) || !strings.Contains(err.Error(), "message 1 of 'orders' is not ready") {
 		t.Fatalf("got %v", err)

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"raftbus/fsm/codec"
+	"raftbus/fsm/model"
 	"raftbus/fsm/table"
 )
 
@@ -11,11 +12,11 @@ import (
 // closes in two parts: it stops at once, and it is removed when its locks have been dealt with.
 
 // stopReceiver ends a receiver's credit and hides it from commands. It tells the receiver's node if there is a reason to give.
-func (m *Machine) stopReceiver(r *receiver, reason *Error) {
+func (m *Machine) stopReceiver(r *receiver, reason *model.Error) {
 	if r.stopped {
 		return
 	}
-	r.stopped, r.lostSession, r.limit = true, reason == ErrSessionLockLost, r.granted
+	r.stopped, r.lostSession, r.limit = true, reason == model.ErrSessionLockLost, r.granted
 	q := r.queue
 	m.spend(4 * rowWork)
 	if r.turn != 0 {
@@ -29,7 +30,7 @@ func (m *Machine) stopReceiver(r *receiver, reason *Error) {
 
 // closeReceiver reports false if the share is spent first. The receiver has then stopped, and the caller must
 // call again. It keeps its session until the end, so that no other receiver gets those messages out of order.
-func (m *Machine) closeReceiver(r *receiver, reason *Error) (closed bool) {
+func (m *Machine) closeReceiver(r *receiver, reason *model.Error) (closed bool) {
 	m.stopReceiver(r, reason)
 	q := r.queue
 	for steps := 0; ; steps++ {
@@ -68,7 +69,7 @@ func (m *Machine) dropGrant(r *receiver, grant table.Row[int64]) {
 
 // closingReceiver closes a receiver that has stopped.
 type closingReceiver struct {
-	entity EntityID
+	entity model.EntityID
 	handle uint64
 }
 
@@ -92,7 +93,7 @@ func (closing *closingReceiver) apply(m *Machine, _ *lease) Result {
 
 // closingRefused closes the receivers that an entity's settings no longer allow.
 type closingRefused struct {
-	entity EntityID
+	entity model.EntityID
 	next   uint64
 }
 

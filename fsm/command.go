@@ -1,6 +1,9 @@
 package fsm
 
-import "raftbus/fsm/codec"
+import (
+	"raftbus/fsm/codec"
+	"raftbus/fsm/model"
+)
 
 // Command is one action on the machine. Each is a pointer to a struct of this package.
 type Command interface {
@@ -12,13 +15,13 @@ type Command interface {
 
 // Result is the answer to a command. Each command says what its Value is.
 type Result struct {
-	Err   *Error
+	Err   *model.Error
 	Value any
 	// rest is what is left to do, if the command has used up its share of the entry. The result is then not final.
 	rest Command
 }
 
-func refuse(err *Error) Result { return Result{Err: err} }
+func refuse(err *model.Error) Result { return Result{Err: err} }
 
 // commandLayouts is indexed by the tag that stands for a command in the log. Only ever add to it. The
 // layout behind a tag never changes: a command that gains a field gets a second row, with a new tag.

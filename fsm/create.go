@@ -1,31 +1,59 @@
 package fsm
 
 import (
+	"cmp"
 	"math"
 
 	"raftbus/fsm/codec"
 	"raftbus/fsm/filter"
+	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // CreateEntity creates a queue, topic or subscription. Result.Value is its EntityInfo.
 type CreateEntity struct {
-	Definition
+	model.Definition
 	// AnyTarget allows forwarding to an entity that does not exist yet, so that a file can be applied in any order.
 	AnyTarget bool
 	// Unless names a cluster value. If that is set, the command does nothing and its Value is nil.
 	Unless string
 }
 
-func codePath(c *codec.Coder, p *Path) {
+func codePath(c *codec.Coder, p *model.Path) {
 	codec.String(c, &p.Name)
 	codec.String(c, &p.Subscription)
-	codec.Enum(c, &p.Sub, TransferDeadLetterQueue)
+	codec.Enum(c, &p.Sub, model.TransferDeadLetterQueue)
+}
+
+func codeSettings(c *codec.Coder, s *model.Settings) {
+	codec.Enum(c, &s.Status, model.ReceiveDisabled)
+	codec.Int(c, &s.MaxDeliveryCount)
+	codec.Int(c, &s.MaxSizeInMegabytes)
+	codec.Int(c, &s.MaxMessageSizeInKilobytes)
+	for _, span := range [...]*message.Duration{
+		&s.LockDuration, &s.DefaultMessageTimeToLive, &s.DuplicateDetectionHistoryTimeWindow, &s.AutoDeleteOnIdle,
+		&s.RetryBackoffMin, &s.RetryBackoffMax,
+	} {
+		codec.Int(c, span)
+	}
+	for _, flag := range [...]*bool{
+		&s.RequiresSession, &s.RequiresDuplicateDetection, &s.DeadLetteringOnMessageExpiration,
+		&s.DeadLetteringOnFilterEvaluationExceptions, &s.EnableBatchedOperations, &s.EnablePartitioning,
+		&s.EnableExpress, &s.SupportOrdering,
+	} {
+		codec.Bool(c, flag)
+	}
+	codec.String(c, &s.ForwardTo)
+	codec.String(c, &s.ForwardDeadLetteredMessagesTo)
+	codec.String(c, &s.UserMetadata)
+	codec.List(c, &s.AccessRules, codeAccessRule)
+	codec.Enum(c, &s.Unmatched, model.RejectUnmatched)
 }
 
 func (create *CreateEntity) code(c *codec.Coder) {
-	codec.Enum(c, &create.Kind, Subscription)
+	codec.Enum(c, &create.Kind, model.Subscription)
 	codePath(c, &create.Path)
-	create.Settings.code(c)
+	codeSettings(c, &create.Settings)
 	codec.List(c, &create.Rules, filter.CodeRule)
 	codec.Bool(c, &create.AnyTarget)
 	codec.String(c, &create.Unless)
@@ -35,7 +63,7 @@ func (create *CreateEntity) apply(m *Machine, from *lease) Result {
 	if create.Unless != "" && m.values[create.Unless] != nil {
 		return Result{}
 	}
-	if err := firstError(create.checkSettings(m.namespace.Tier), checkRuleNames(create.Rules)); err != nil {
+	if err := cmp.Or(create.CheckSettings(m.namespace.Tier), model.CheckRuleNames(create.Rules)); err != nil {
 		return refuse(err)
 	}
 	m.spend(entityWork + rowWork*len(create.Rules))
@@ -49,7 +77,7 @@ type creating struct {
 	checked, added int
 	ruleBytes      int64
 	// id is set once the entity exists.
-	id EntityID
+	id model.EntityID
 }
 
 func (create *creating) code(c *codec.Coder) {
@@ -61,7 +89,7 @@ func (create *creating) code(c *codec.Coder) {
 }
 
 func (create *creating) apply(m *Machine, _ *lease) Result {
-	rules, steps := create.firstRules(), 0
+	rules, steps := create.FirstRules(), 0
 	for ; create.checked < len(rules); create.checked, steps = create.checked+1, steps+1 {
 		if !m.mayStep(steps, math.MaxInt) {
 			return Result{rest: create}
@@ -79,7 +107,7 @@ func (create *creating) apply(m *Machine, _ *lease) Result {
 	}
 	e := m.live(create.id)
 	if e == nil {
-		return refuse(ErrEntityDeleted)
+		return refuse(model.ErrEntityDeleted)
 	}
 	for ; create.added < len(rules); create.added, steps = create.added+1, steps+1 {
 		// The first rule comes with the entity, so an ordinary subscription is never seen without it.
@@ -93,23 +121,23 @@ func (create *creating) apply(m *Machine, _ *lease) Result {
 	return Result{Value: m.describe(e)}
 }
 
-func (create *creating) install(m *Machine) *Error {
+func (create *creating) install(m *Machine) *model.Error {
 	facts := entityFacts{id: m.lastEntity + 1, kind: create.Kind, name: create.Path.Name, revision: 1, createdAt: m.now, updatedAt: m.now}
 	facts.settings = create.Settings
 	if m.lookup(create.Path) != nil {
-		return Errorf(AlreadyExists, "The messaging entity '%s' already exists.", create.Path)
+		return model.Errorf(model.AlreadyExists, "The messaging entity '%s' already exists.", create.Path)
 	}
 	var topic *entity
-	if create.Kind == Subscription {
-		topic = m.named(0, Topic, create.Path.Name)
-		if err := checkRoomForSubscription(topic, create.Path, create.firstRules()); err != nil {
+	if create.Kind == model.Subscription {
+		topic = m.named(0, model.Topic, create.Path.Name)
+		if err := checkRoomForSubscription(topic, create.Path, create.FirstRules()); err != nil {
 			return err
 		}
 		facts.name, facts.parentID = create.Path.Subscription, topic.id
 	} else if most := m.namespace.Tier.MaxQueuesAndTopics(); m.topLevelCount >= most {
-		return Errorf(QuotaExceeded, "The namespace already has the maximum of %d queues and topics.", most)
+		return model.Errorf(model.QuotaExceeded, "The namespace already has the maximum of %d queues and topics.", most)
 	}
-	if err := m.checkTargets(&create.Settings, &Settings{}); err != nil && !create.AnyTarget {
+	if err := m.checkTargets(&create.Settings, &model.Settings{}); err != nil && !create.AnyTarget {
 		return err
 	}
 	if err := m.checkMemory(topic, facts.memoryBytes()+create.ruleBytes); err != nil {
@@ -122,12 +150,12 @@ func (create *creating) install(m *Machine) *Error {
 	return nil
 }
 
-func checkRoomForSubscription(topic *entity, path Path, rules []filter.Rule) *Error {
+func checkRoomForSubscription(topic *entity, path model.Path, rules []filter.Rule) *model.Error {
 	switch {
 	case topic == nil:
-		return EntityNotFound(path.Name)
-	case topic.subscriptions >= MaxSubscriptions:
-		return Errorf(QuotaExceeded, "The topic '%s' already has the maximum of %d subscriptions.", topic.name, MaxSubscriptions)
+		return model.EntityNotFound(path.Name)
+	case topic.subscriptions >= model.MaxSubscriptions:
+		return model.Errorf(model.QuotaExceeded, "The topic '%s' already has the maximum of %d subscriptions.", topic.name, model.MaxSubscriptions)
 	default:
 		return checkRoomForRules(topic, rules, nil)
 	}

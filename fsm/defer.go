@@ -1,7 +1,10 @@
 package fsm
 
 import (
+	"cmp"
+
 	"raftbus/fsm/codec"
+	"raftbus/fsm/model"
 	"raftbus/fsm/table"
 )
 
@@ -37,14 +40,14 @@ func (fetch *ReceiveDeferred) apply(m *Machine, from *lease) Result {
 	if q.hasSessions() {
 		r, err := m.sessionHolder(from, fetch.Receiver)
 		if err != nil || r.queue != q {
-			return refuse(ErrSessionLockLost)
+			return refuse(model.ErrSessionLockLost)
 		}
 		holder = r.receiverFacts
 	}
-	if err := firstError(q.checkReceivable(), m.checkDeferred(q, fetch.Sequences, holder.session)); err != nil {
+	if err := cmp.Or(q.checkReceivable(), m.checkDeferred(q, fetch.Sequences, holder.session)); err != nil {
 		return refuse(err)
 	}
-	envelopes := make([]Envelope, len(fetch.Sequences))
+	envelopes := make([]model.Envelope, len(fetch.Sequences))
 	for i, sequence := range fetch.Sequences {
 		envelopes[i] = m.lock(q, sequence, heldRecord{
 			record: m.takeHeld(q, sequence).record, epoch: from.Epoch, unseen: fetch.Deleting,
@@ -56,7 +59,7 @@ func (fetch *ReceiveDeferred) apply(m *Machine, from *lease) Result {
 }
 
 // checkDeferred also applies expiry, which for a deferred message happens only when it is asked for.
-func (m *Machine) checkDeferred(q *queue, sequences []int64, session sessionID) *Error {
+func (m *Machine) checkDeferred(q *queue, sequences []int64, session sessionID) *model.Error {
 	asked := make(map[int64]bool, len(sequences))
 	for _, sequence := range sequences {
 		held, found := m.held.Get(q.key(sequence))
@@ -66,7 +69,7 @@ func (m *Machine) checkDeferred(q *queue, sequences []int64, session sessionID) 
 			found = false
 		}
 		if !found {
-			return Errorf(MessageNotFound, "Failed to lock one or more specified messages. The message %d does not exist, is not deferred, or is locked.", sequence)
+			return model.Errorf(model.MessageNotFound, "Failed to lock one or more specified messages. The message %d does not exist, is not deferred, or is locked.", sequence)
 		}
 		asked[sequence] = true
 	}

@@ -3,13 +3,14 @@ package fsm
 import (
 	"raftbus/fsm/codec"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/fsm/table"
 )
 
 // deleteEntity hides an entity at once. Its messages go in steps, by reap, as do the receivers and rules that the share does not reach.
 func (m *Machine) deleteEntity(e *entity) {
 	var subscriptions []*entity
-	m.eachNamed(e.id, Subscription, func(s *entity) bool {
+	m.eachNamed(e.id, model.Subscription, func(s *entity) bool {
 		subscriptions = append(subscriptions, s)
 		return true
 	})
@@ -52,7 +53,7 @@ func (m *Machine) reap(e *entity) int {
 // reapLink closes one receiver of a deleted entity or removes one rule, and reports false if there is neither.
 func (m *Machine) reapLink(e *entity) bool {
 	for r := range e.receivers.from(0) {
-		m.closeReceiver(r, EntityNotFound(e.path().String()))
+		m.closeReceiver(r, model.EntityNotFound(e.path().String()))
 		return true
 	}
 	for _, row := range m.ruleRows(e.id, 0, 1) {
@@ -97,7 +98,7 @@ func (m *Machine) reapOne(e *entity) bool {
 func (m *Machine) touch(e *entity) { e.accessedAt, e.top().accessedAt = m.now, m.now }
 
 // Touch notes activity that needs no other command, such as a peek.
-type Touch struct{ Entity EntityID }
+type Touch struct{ Entity model.EntityID }
 
 func (t *Touch) code(c *codec.Coder) { codec.Uint(c, &t.Entity) }
 
@@ -136,7 +137,7 @@ func (m *Machine) checkIdle(e *entity) {
 func (m *Machine) reportIdleDeletion(e *entity) {
 	info := m.describe(e)
 	deletion := IdleDeletion{Path: info.Path, Messages: info.Messages()}
-	if e.kind == Topic {
+	if e.kind == model.Topic {
 		deletion.Messages = e.backlog
 	}
 	m.effects.IdleDeletions = append(m.effects.IdleDeletions, deletion)
@@ -146,8 +147,8 @@ func (m *Machine) reportIdleDeletion(e *entity) {
 func (m *Machine) inUse(e *entity) bool {
 	m.spend(treeWork)
 	used := e.receivers.len() > 0 || e.counts[schedule].Scheduled > 0 || e.settings.ForwardTo != "" ||
-		e.parent == nil && m.forwardTargets[ForwardTarget(e.name)] > 0
-	m.eachNamed(e.id, Subscription, func(s *entity) bool {
+		e.parent == nil && m.forwardTargets[model.ForwardTarget(e.name)] > 0
+	m.eachNamed(e.id, model.Subscription, func(s *entity) bool {
 		used = used || m.inUse(s)
 		return !used
 	})

@@ -1,6 +1,9 @@
 package fsm
 
-import "raftbus/fsm/table"
+import (
+	"raftbus/fsm/model"
+	"raftbus/fsm/table"
+)
 
 // markQueue has dispatch look at a queue before the entry ends.
 func (m *Machine) markQueue(q *queue) {
@@ -48,7 +51,7 @@ func (m *Machine) dispatchQueue(q *queue, budget int) (steps int) {
 		return 0
 	case q.forwardSetting() != "":
 		steps = m.forward(q, budget)
-	case len(q.line) == 0 || !q.entity.settings.Status.allowsReceive() && q.entity.kind != Topic:
+	case len(q.line) == 0 || !q.entity.settings.Status.AllowsReceive() && q.entity.kind != model.Topic:
 		return 0
 	case q.hasSessions():
 		steps = m.assignSessions(q, budget)

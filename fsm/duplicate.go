@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/fsm/table"
 )
 
@@ -29,8 +30,8 @@ func (m *Machine) historyKey(e *entity, p *parcel) table.Key {
 	}
 }
 
-func historyStart(e *entity) table.Key    { return table.Key{Run: uint64(e.id) << 32} }
-func historyOwner(key table.Key) EntityID { return EntityID(key.Run >> 32) }
+func historyStart(e *entity) table.Key          { return table.Key{Run: uint64(e.id) << 32} }
+func historyOwner(key table.Key) model.EntityID { return model.EntityID(key.Run >> 32) }
 
 func (m *Machine) inWindow(e *entity, seenAt message.Time) bool {
 	return m.now < seenAt.Add(e.settings.DuplicateDetectionHistoryTimeWindow)
@@ -56,7 +57,7 @@ func (m *Machine) dropIfRepeat(e *entity, p *parcel) bool {
 	}
 	key := m.historyKey(e, p)
 	if seenAt, seen := m.seenIDs.Get(key); seen && m.inWindow(e, seenAt) {
-		e.totals.Count[DropDuplicate]++
+		e.totals.Count[model.DropDuplicate]++
 		return true
 	}
 	if !m.seenIDs.Set(key, m.now) {

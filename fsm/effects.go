@@ -1,6 +1,9 @@
 package fsm
 
-import "raftbus/fsm/message"
+import (
+	"raftbus/fsm/message"
+	"raftbus/fsm/model"
+)
 
 // Effects is what the caller has to do after one entry, in the order of the fields.
 type Effects struct {
@@ -17,7 +20,7 @@ type Effects struct {
 	Ended []Epoch
 
 	// Changed lists entities that were updated or deleted.
-	Changed []EntityID
+	Changed []model.EntityID
 	// IdleDeletions lists those among them that AutoDeleteOnIdle deleted.
 	IdleDeletions []IdleDeletion
 	// AccessChanged is set when a key or right may have been taken away.
@@ -41,14 +44,14 @@ func (s effectSizes) newEffects() *Effects {
 
 // StoredPart is data to keep until its blob is freed. Data may share the entry's bytes.
 type StoredPart struct {
-	Blob BlobID
+	Blob model.BlobID
 	Part uint32
 	Data []byte
 }
 
 // FreedBlob is a blob that nothing refers to any more.
 type FreedBlob struct {
-	Blob  BlobID
+	Blob  model.BlobID
 	Parts int
 }
 
@@ -81,18 +84,18 @@ type Grant struct {
 	Receiver ReceiverID
 	// Round is the number of Recalls before this grant. A later Recall may have taken it back.
 	Round    uint64
-	Envelope Envelope
+	Envelope model.Envelope
 }
 
 // ClosedReceiver is a receiver that the machine closed, and why.
 type ClosedReceiver struct {
 	Epoch    Epoch
 	Receiver ReceiverID
-	Err      *Error
+	Err      *model.Error
 }
 
 // IdleDeletion is an entity that was deleted as idle, and the number of messages that went with it.
 type IdleDeletion struct {
-	Path     Path
+	Path     model.Path
 	Messages int64
 }

@@ -4,22 +4,23 @@ import (
 	"raftbus/fsm/codec"
 	"raftbus/fsm/filter"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/fsm/table"
 	"raftbus/fsm/text"
 )
 
-// EntityID names an entity for as long as it exists. It is never used again. Zero is none.
-type EntityID uint32
+// schedule is the sub-queue that keeps messages until their time. No path names it; it is peeked as part of Main.
+const schedule = model.TransferDeadLetterQueue + 1
 
 // QueueID names a sub-queue of an entity.
 type QueueID struct {
-	Entity EntityID
-	Sub    SubQueue
+	Entity model.EntityID
+	Sub    model.SubQueue
 }
 
 func (id *QueueID) code(c *codec.Coder) {
 	codec.Uint(c, &id.Entity)
-	codec.Enum(c, &id.Sub, TransferDeadLetterQueue)
+	codec.Enum(c, &id.Sub, model.TransferDeadLetterQueue)
 }
 
 // entity is a queue, topic or subscription.
@@ -43,11 +44,11 @@ type entity struct {
 
 // entityFacts is what a snapshot holds of an entity.
 type entityFacts struct {
-	id       EntityID
-	kind     Kind
+	id       model.EntityID
+	kind     model.Kind
 	name     string
-	parentID EntityID
-	settings Settings
+	parentID model.EntityID
+	settings model.Settings
 	revision uint64
 	// deleted is set while the entity's messages are being removed. No command can reach it.
 	deleted bool
@@ -65,15 +66,15 @@ type entityFacts struct {
 	// size counts each body of a queue or topic once, with those in its subscriptions.
 	size     int64
 	sessions int64
-	counts   [schedule + 1]Counts
-	totals   Totals
+	counts   [schedule + 1]model.Counts
+	totals   model.Totals
 }
 
 // queue is one sub-queue of an entity.
 type queue struct {
 	entity *entity
-	sub    SubQueue
-	counts *Counts
+	sub    model.SubQueue
+	counts *model.Counts
 	// line holds the receivers that wait for a message, or for a session, in the order of their turns.
 	line  []*receiver
 	dirty bool
@@ -85,21 +86,23 @@ func (q *queue) key(sequence int64) table.Key {
 	return table.Key{Run: q.run(), Number: uint64(sequence)}
 }
 
-func (m *Machine) queueOfRun(run uint64) *queue { return &m.entities[EntityID(run>>2)].queues[run&3] }
+func (m *Machine) queueOfRun(run uint64) *queue {
+	return &m.entities[model.EntityID(run>>2)].queues[run&3]
+}
 
-func (q *queue) hasSessions() bool { return q.sub == Main && q.entity.settings.RequiresSession }
+func (q *queue) hasSessions() bool { return q.sub == model.Main && q.entity.settings.RequiresSession }
 
-func (q *queue) path() Path {
+func (q *queue) path() model.Path {
 	path := q.entity.path()
 	path.Sub = q.sub
 	return path
 }
 
-func (e *entity) path() Path {
+func (e *entity) path() model.Path {
 	if e.parent != nil {
-		return Path{Name: e.parent.name, Subscription: e.name}
+		return model.Path{Name: e.parent.name, Subscription: e.name}
 	}
-	return Path{Name: e.name}
+	return model.Path{Name: e.name}
 }
 
 // top is the queue or topic whose quota e's messages use.
@@ -112,7 +115,7 @@ func (e *entity) top() *entity {
 
 func (m *Machine) quotaMegabytes(e *entity) int64 {
 	const standardPartitions = 16
-	if e.settings.EnablePartitioning && m.namespace.Tier == Standard {
+	if e.settings.EnablePartitioning && m.namespace.Tier == model.Standard {
 		return standardPartitions * e.settings.MaxSizeInMegabytes
 	}
 	return e.settings.MaxSizeInMegabytes
@@ -120,8 +123,8 @@ func (m *Machine) quotaMegabytes(e *entity) int64 {
 
 // nameRow orders entities for look-up and listing.
 type nameRow struct {
-	parent EntityID
-	kind   Kind
+	parent model.EntityID
+	kind   model.Kind
 	lower  string
 	entity *entity
 }
@@ -139,41 +142,41 @@ func nameLess(a, b nameRow) bool {
 
 func (e *entity) nameRow() nameRow { return nameRow{e.parentID, e.kind, text.ToLower(e.name), e} }
 
-func (m *Machine) named(parent EntityID, kind Kind, name string) *entity {
+func (m *Machine) named(parent model.EntityID, kind model.Kind, name string) *entity {
 	row, _ := m.names.Get(nameRow{parent: parent, kind: kind, lower: text.ToLower(name)})
 	return row.entity
 }
 
-func (m *Machine) lookup(path Path) *entity {
-	topic := m.named(0, Topic, path.Name)
+func (m *Machine) lookup(path model.Path) *entity {
+	topic := m.named(0, model.Topic, path.Name)
 	switch {
 	case path.Subscription == "" && topic == nil:
-		return m.named(0, Queue, path.Name)
+		return m.named(0, model.Queue, path.Name)
 	case path.Subscription == "" || topic == nil:
 		return topic
 	default:
-		return m.named(topic.id, Subscription, path.Subscription)
+		return m.named(topic.id, model.Subscription, path.Subscription)
 	}
 }
 
 // eachNamed visits the entities of one kind under parent, by name, until visit returns false.
-func (m *Machine) eachNamed(parent EntityID, kind Kind, visit func(*entity) bool) {
+func (m *Machine) eachNamed(parent model.EntityID, kind model.Kind, visit func(*entity) bool) {
 	m.names.Ascend(nameRow{parent: parent, kind: kind}, func(row nameRow) bool {
 		return row.parent == parent && row.kind == kind && visit(row.entity)
 	})
 }
 
-func (m *Machine) live(id EntityID) *entity {
+func (m *Machine) live(id model.EntityID) *entity {
 	if e := m.entities[id]; e != nil && !e.deleted {
 		return e
 	}
 	return nil
 }
 
-func (m *Machine) liveQueue(id QueueID) (*queue, *Error) {
+func (m *Machine) liveQueue(id QueueID) (*queue, *model.Error) {
 	e := m.live(id.Entity)
-	if e == nil || id.Sub > TransferDeadLetterQueue {
-		return nil, ErrEntityDeleted
+	if e == nil || id.Sub > model.TransferDeadLetterQueue {
+		return nil, model.ErrEntityDeleted
 	}
 	return &e.queues[id.Sub], nil
 }
@@ -182,7 +185,7 @@ func (m *Machine) liveQueue(id QueueID) (*queue, *Error) {
 func (m *Machine) install(facts entityFacts) *entity {
 	e := &entity{entityFacts: facts, parent: m.entities[facts.parentID]}
 	for sub := range e.queues {
-		e.queues[sub] = queue{entity: e, sub: SubQueue(sub), counts: &e.counts[sub]}
+		e.queues[sub] = queue{entity: e, sub: model.SubQueue(sub), counts: &e.counts[sub]}
 	}
 	m.entities[e.id] = e
 	m.charge(e, e.memoryBytes())
@@ -207,7 +210,7 @@ func (m *Machine) countEntity(e *entity, change int) {
 		m.topLevelCount += change
 	}
 	for _, setting := range [...]string{e.settings.ForwardTo, e.settings.ForwardDeadLetteredMessagesTo} {
-		if target := ForwardTarget(setting); target != "" {
+		if target := model.ForwardTarget(setting); target != "" {
 			if m.forwardTargets[target] += change; m.forwardTargets[target] == 0 {
 				delete(m.forwardTargets, target)
 			}

@@ -17,8 +17,6 @@ const (
 	entryHeaderSize = 4 + 1 + 8
 )
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
 // ErrChecksum reports an entry or snapshot whose bytes have changed since they were written.
 var ErrChecksum = errors.New("checksum mismatch")
 
@@ -79,12 +77,12 @@ func SealEntry(stamp message.Time, batches ...[]byte) []byte {
 	for _, part := range batches {
 		entry = append(entry, part...)
 	}
-	binary.BigEndian.PutUint32(entry, crc32.Checksum(entry[4:], castagnoli))
+	binary.BigEndian.PutUint32(entry, crc32.Checksum(entry[4:], codec.Castagnoli))
 	return entry
 }
 
 func openEntry(entry []byte) (stamp message.Time, batches []byte, err error) {
-	if len(entry) < entryHeaderSize || binary.BigEndian.Uint32(entry) != crc32.Checksum(entry[4:], castagnoli) {
+	if len(entry) < entryHeaderSize || binary.BigEndian.Uint32(entry) != crc32.Checksum(entry[4:], codec.Castagnoli) {
 		return 0, nil, ErrChecksum
 	}
 	if entry[4] != entryFormat {

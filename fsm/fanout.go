@@ -4,6 +4,7 @@ import (
 	"raftbus/fsm/codec"
 	"raftbus/fsm/filter"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/fsm/table"
 )
 
@@ -22,7 +23,7 @@ type fanOut struct {
 	cursor                      filter.Cursor
 	pending                     []ruleMatch
 	rows                        uint32
-	hasPlainCopy                EntityID
+	hasPlainCopy                model.EntityID
 
 	// body is what the copies of the message that is being placed share. Its blob is pinned, or zero if they are to be discarded.
 	body record
@@ -30,17 +31,17 @@ type fanOut struct {
 
 // ruleMatch is a rule that has selected the message, and whose copy is yet to be planned.
 type ruleMatch struct {
-	subscription EntityID
+	subscription model.EntityID
 	// action is the rule's name if it has an action, and failure the error if its filter failed.
 	action, failure string
 }
 
 type plannedCopy struct {
-	topic, subscription EntityID
-	patch               BlobID
+	topic, subscription model.EntityID
+	patch               model.BlobID
 	patchSize           uint32
 	// cause is set for a dead letter. In a message's first row, it is set if no rule matched.
-	cause      Cause
+	cause      model.Cause
 	hasSession bool
 	timeToLive message.Duration
 	session    string
@@ -67,7 +68,7 @@ func codePlannedCopy(c *codec.Coder, planned *plannedCopy) {
 	codeUints(c, &planned.topic, &planned.subscription)
 	codec.Uint(c, &planned.patch)
 	codec.Uint(c, &planned.patchSize)
-	codec.Enum(c, &planned.cause, CauseCount-1)
+	codec.Enum(c, &planned.cause, model.CauseCount-1)
 	codec.Bool(c, &planned.hasSession)
 	codec.Int(c, &planned.timeToLive)
 	codec.String(c, &planned.session)
@@ -87,21 +88,21 @@ func (f *fanOut) key(ordinal, row uint32) table.Key {
 }
 
 // pinKey is the row in copies that keeps a body while its first copies may be completed before its last are placed.
-func pinKey(blob BlobID) table.Key { return table.Key{Run: uint64(blob)} }
+func pinKey(blob model.BlobID) table.Key { return table.Key{Run: uint64(blob)} }
 
-func (f *fanOut) checkLimits(topic *entity) *Error {
+func (f *fanOut) checkLimits(topic *entity) *model.Error {
 	switch {
 	case f.weight > maxCopiesPerSend:
 		return errTooManyCopies(topic)
 	case f.ruleWork > maxRuleWorkPerSend:
-		return Errorf(QuotaExceeded, "The rules of '%s' would take more than the limit of about %d seconds of work for one send. "+
+		return model.Errorf(model.QuotaExceeded, "The rules of '%s' would take more than the limit of about %d seconds of work for one send. "+
 			"Send fewer messages in a batch, or simplify the rules.", topic.name, maxRuleWorkPerSend/1_000_000_000)
 	default:
 		return nil
 	}
 }
 
-func (m *Machine) checkDisk(f *fanOut) *Error {
+func (m *Machine) checkDisk(f *fanOut) *model.Error {
 	if f.patchBytes > 0 && m.diskFull != "" {
 		return DiskFullError(m.diskFull)
 	}
@@ -138,7 +139,7 @@ func (m *Machine) planCopies(f *fanOut, ordinal uint32, topic *entity, p *parcel
 	if !probe {
 		first := plannedCopy{topic: topic.id}
 		if !f.matched {
-			first.cause = NoSubscriptionMatched
+			first.cause = model.NoSubscriptionMatched
 		}
 		m.putPlanned(f.key(ordinal, 0), first)
 	}
@@ -153,7 +154,7 @@ func (m *Machine) selectRules(f *fanOut, topic *entity, p *parcel, sequence int6
 	m.work += subject.Work
 	f.pending = make([]ruleMatch, 0, len(matches))
 	for _, match := range matches {
-		subscription := m.live(EntityID(match.Subscription))
+		subscription := m.live(model.EntityID(match.Subscription))
 		if subscription == nil || !subscription.takes(match) {
 			continue
 		}
@@ -171,13 +172,13 @@ func (m *Machine) selectRules(f *fanOut, topic *entity, p *parcel, sequence int6
 func (m *Machine) planCopy(f *fanOut, ordinal uint32, match ruleMatch, p *parcel, sequence int64) {
 	subscription := m.live(match.subscription)
 	var properties *message.Properties
-	var cause Cause
+	var cause model.Cause
 	m.spend(rowWork)
 	switch {
 	case subscription == nil:
 		return
 	case match.failure != "":
-		properties, cause = withFailure(p.properties().Clone(), match.failure), FilterFailed
+		properties, cause = withFailure(p.properties().Clone(), match.failure), model.FilterFailed
 	case match.action != "":
 		row, found := m.rules.Get(ruleKey(subscription.id, match.action))
 		if !found {
@@ -230,7 +231,7 @@ func (m *Machine) isPlanned(f *fanOut, ordinal uint32) bool {
 func (m *Machine) beginCopies(f *fanOut, ordinal uint32, topic *entity, p *parcel) {
 	first, _ := m.planned.Get(f.key(ordinal, 0))
 	_, hasCopies := m.planned.Get(f.key(ordinal, 1))
-	if m.enterTopic(topic, p, first.cause == NoCause) && hasCopies {
+	if m.enterTopic(topic, p, first.cause == model.NoCause) && hasCopies {
 		f.body = record{blob: m.keep(&p.content), size: p.size, topicSequence: p.topicSequence, hops: p.hops, flags: p.flags}
 		pins, _ := m.copies.Get(pinKey(p.blob))
 		m.copies.Set(pinKey(p.blob), pins+1)

@@ -3,6 +3,7 @@ package fsm
 import (
 	"raftbus/fsm/filter"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // Cost is what commands take of every replica.
@@ -48,11 +49,11 @@ type Forecast struct {
 	command  Command
 
 	// grown lists the queues and topics that gain something. Zero stands for a new one.
-	grown map[EntityID]bool
+	grown map[model.EntityID]bool
 	// waiting has the sub-queues on the way whose messages have yet to multiply, with the cost of one.
 	waiting map[QueueID]Cost
 	// changed has the entities that get copies with properties of their own.
-	changed map[EntityID]changedCopy
+	changed map[model.EntityID]changedCopy
 	// tooCostly is set if one message alone takes more work than any may.
 	tooCostly bool
 }
@@ -75,14 +76,14 @@ func NewForecast(command Command) *Forecast {
 	case *PutRule:
 		f.Memory = rulesMemory(c.Rule)
 	case *Sweep:
-		if c.Action != Redrive || c.DryRun {
+		if c.Action != model.Redrive || c.DryRun {
 			return nil
 		}
 	case *Place, *UpdateEntity:
 	default:
 		return nil
 	}
-	f.grown, f.waiting, f.changed = map[EntityID]bool{}, map[QueueID]Cost{}, map[EntityID]changedCopy{}
+	f.grown, f.waiting, f.changed = map[model.EntityID]bool{}, map[QueueID]Cost{}, map[model.EntityID]changedCopy{}
 	return f
 }
 
@@ -139,7 +140,7 @@ func (f *Forecast) estimateMessage(m *Machine, e *entity, stored []byte) {
 func (f *Forecast) estimateChange(m *Machine) {
 	switch c := f.command.(type) {
 	case *CreateEntity:
-		f.grow(m.named(0, Topic, c.Path.Name))
+		f.grow(m.named(0, model.Topic, c.Path.Name))
 	case *PutRule:
 		f.grow(m.live(c.Subscription))
 	case *Place:
@@ -147,21 +148,21 @@ func (f *Forecast) estimateChange(m *Machine) {
 		f.Memory = mostMessageBytes * int64(len(c.Messages))
 	case *Sweep:
 		// Dead letters grow when they are redriven only if a topic copies them, or if they open sessions.
-		if e := m.live(c.Queue.Entity); e != nil && (e.kind == Topic || e.settings.RequiresSession) {
+		if e := m.live(c.Queue.Entity); e != nil && (e.kind == model.Topic || e.settings.RequiresSession) {
 			f.grow(e)
 			f.Memory = mostMessageBytes * int64(sweepStepsPerCommand+e.subscriptions)
 		}
 	case *UpdateEntity:
 		if e := m.live(c.Entity); e != nil {
-			f.estimateNewTarget(m, &e.queues[Main], c.Settings.ForwardTo)
-			f.estimateNewTarget(m, &e.queues[DeadLetterQueue], c.Settings.ForwardDeadLetteredMessagesTo)
+			f.estimateNewTarget(m, &e.queues[model.Main], c.Settings.ForwardTo)
+			f.estimateNewTarget(m, &e.queues[model.DeadLetterQueue], c.Settings.ForwardDeadLetteredMessagesTo)
 		}
 	}
 }
 
 // estimateNewTarget is for a backlog that is about to be forwarded. Its messages are on disk, so every filter is taken to match.
 func (f *Forecast) estimateNewTarget(m *Machine, q *queue, setting string) {
-	target := m.lookup(Path{Name: ForwardTarget(setting)})
+	target := m.lookup(model.Path{Name: model.ForwardTarget(setting)})
 	if target == nil || setting == q.forwardSetting() || q.counts.Ready == 0 {
 		return
 	}

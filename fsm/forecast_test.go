@@ -1,42 +1,44 @@
 package fsm
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 	"testing"
 
 	"raftbus/fsm/filter"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // forecasts is a machine at version 1 with one topic.
 type forecasts struct {
 	*bulk
-	topic EntityID
+	topic model.EntityID
 	room  Room
 }
 
-func newForecasts(t *testing.T, subscriptions int, change func(number int, d *Definition)) *forecasts {
+func newForecasts(t *testing.T, subscriptions int, change func(number int, d *model.Definition)) *forecasts {
 	f := &forecasts{bulk: &bulk{replica: newReplica(t)}}
 	f.epoch = f.apply(1, 1, SealEntry(start-60_000, encodeBatch(0, 0, &Register{Node: "n1"}))).Registered[0].Epoch
 	f.room = Room{Budget: MemoryBudget{Bytes: 64 << 20, Node: "n1"}, DiskBytes: func() int64 { return 1 << 40 }}
-	f.topic = f.createTopic(DropUnmatched)
+	f.topic = f.createTopic(model.DropUnmatched)
 	for i := range subscriptions {
-		d := Definition{Kind: Subscription, Path: Path{Name: "t", Subscription: strconv.Itoa(i)}, Settings: DefaultSettings(Premium)}
+		d := model.Definition{Kind: model.Subscription, Path: model.Path{Name: "t", Subscription: strconv.Itoa(i)}, Settings: model.DefaultSettings(model.Premium)}
 		change(i, &d)
 		f.do(start, &CreateEntity{Definition: d})
 	}
 	return f
 }
 
-func plainly(int, *Definition) {}
+func plainly(int, *model.Definition) {}
 
-func (f *forecasts) judge(command Command) (*Forecast, *Error) {
+func (f *forecasts) judge(command Command) (*Forecast, *model.Error) {
 	forecast := NewForecast(command)
 	for !forecast.Continue(f.Machine) {
 		continue
 	}
-	return forecast, firstError(forecast.CheckSize(), forecast.CheckRoom(f.Machine, f.room))
+	return forecast, cmp.Or(forecast.CheckSize(), forecast.CheckRoom(f.Machine, f.room))
 }
 
 func (f *forecasts) expect(command Command, refusal string) {
@@ -46,18 +48,20 @@ func (f *forecasts) expect(command Command, refusal string) {
 	}
 }
 
-func withAction(action string) func(int, *Definition) {
-	return func(_ int, d *Definition) { d.Rules = []filter.Rule{{Name: "r", Kind: filter.True, Action: action}} }
+func withAction(action string) func(int, *model.Definition) {
+	return func(_ int, d *model.Definition) {
+		d.Rules = []filter.Rule{{Name: "r", Kind: filter.True, Action: action}}
+	}
 }
 
 func TestForecastCoversWhatASendComesTo(t *testing.T) {
-	for name, change := range map[string]func(int, *Definition){
+	for name, change := range map[string]func(int, *model.Definition){
 		"plain":    plainly,
 		"action":   withAction("SET id = newid(); SET twice = sys.Label + sys.Label"),
-		"cycle":    func(_ int, d *Definition) { d.Settings.ForwardTo = "t" },
-		"sessions": func(_ int, d *Definition) { d.Settings.RequiresSession = true },
-		"expiry":   func(_ int, d *Definition) { d.Settings.DefaultMessageTimeToLive = message.Hour },
-		"filters": func(number int, d *Definition) {
+		"cycle":    func(_ int, d *model.Definition) { d.Settings.ForwardTo = "t" },
+		"sessions": func(_ int, d *model.Definition) { d.Settings.RequiresSession = true },
+		"expiry":   func(_ int, d *model.Definition) { d.Settings.DefaultMessageTimeToLive = message.Hour },
+		"filters": func(number int, d *model.Definition) {
 			d.Rules = []filter.Rule{{Name: "r", Kind: filter.SQL, Expression: "1 / (" + strconv.Itoa(number) + " % 2) = 0"}}
 		},
 	} {
@@ -91,13 +95,13 @@ func TestForecastCountsNoWorkOnTheMachine(t *testing.T) {
 }
 
 func TestForecastLetsOrdinaryUseThrough(t *testing.T) {
-	f := newForecasts(t, 50, func(_ int, d *Definition) {
+	f := newForecasts(t, 50, func(_ int, d *model.Definition) {
 		d.Settings.DefaultMessageTimeToLive, d.Settings.DeadLetteringOnMessageExpiration = message.Hour, true
 	})
 	f.expect(sendOf(f.topic, 100, message.Properties{}), "")
 	f.expect(sendOf(f.topic, 100, message.Properties{ScheduledAt: start + 1}), "")
 
-	retry := newForecasts(t, 1, func(_ int, d *Definition) {
+	retry := newForecasts(t, 1, func(_ int, d *model.Definition) {
 		d.Settings.DefaultMessageTimeToLive, d.Settings.DeadLetteringOnMessageExpiration = message.Hour, true
 		d.Settings.ForwardDeadLetteredMessagesTo = "t"
 	})
@@ -154,14 +158,14 @@ func TestForecastRefusals(t *testing.T) {
 		f := newForecasts(t, 1, plainly)
 		plain, sessions := f.create("plain", nil), f.create("sessions", withSessions)
 		f.room.Budget.Bytes = f.MemoryBytes()
-		f.expect(&Sweep{Queue: QueueID{plain, DeadLetterQueue}, Action: Redrive}, "")
-		f.expect(&Sweep{Queue: QueueID{sessions, DeadLetterQueue}, Action: Redrive}, "memory")
+		f.expect(&Sweep{Queue: QueueID{plain, model.DeadLetterQueue}, Action: model.Redrive}, "")
+		f.expect(&Sweep{Queue: QueueID{sessions, model.DeadLetterQueue}, Action: model.Redrive}, "memory")
 	})
 	t.Run("rules and entities need memory", func(t *testing.T) {
 		f := newForecasts(t, 1, plainly)
 		f.room.Budget.Bytes = f.MemoryBytes()
 		f.expect(&PutRule{Subscription: f.topic + 1, Rule: everything("more")}, "memory")
-		f.expect(&CreateEntity{Definition: Definition{Path: Path{Name: "q"}}}, "memory")
+		f.expect(&CreateEntity{Definition: model.Definition{Path: model.Path{Name: "q"}}}, "memory")
 		f.expect(&Place{Queue: QueueID{Entity: f.topic + 1}, Messages: make([]Payload, 1)}, "memory")
 	})
 }

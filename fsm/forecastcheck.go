@@ -3,7 +3,8 @@ package fsm
 import (
 	"maps"
 	"slices"
-	"strings"
+
+	"raftbus/fsm/model"
 )
 
 // The most work of filters and actions at version 1, where all of it stops every other entity.
@@ -17,10 +18,10 @@ const (
 const finalizeAdvice = " The cluster can take more once its upgrade is finalized with `raftbus upgrade finalize`."
 
 // CheckSize refuses a command that is too large for version 1, whatever room there is.
-func (f *Forecast) CheckSize() *Error {
+func (f *Forecast) CheckSize() *model.Error {
 	switch {
 	case f.Weight() > maxCopiesPerSend:
-		return Errorf(QuotaExceeded, "Subscriptions and forwarding would make more than the limit of %d copies from one send or transaction. "+
+		return model.Errorf(model.QuotaExceeded, "Subscriptions and forwarding would make more than the limit of %d copies from one send or transaction. "+
 			"Send fewer messages at a time, or break the forwarding cycle if there is one.%s", maxCopiesPerSend, finalizeAdvice)
 	case f.tooCostly || f.Work > mostSendWork:
 		return errTooCostly
@@ -28,7 +29,7 @@ func (f *Forecast) CheckSize() *Error {
 	return nil
 }
 
-var errTooCostly = Errorf(QuotaExceeded, "The filters and actions would take so long for these messages that every other entity would wait. "+
+var errTooCostly = model.Errorf(model.QuotaExceeded, "The filters and actions would take so long for these messages that every other entity would wait. "+
 	"Send fewer or shorter messages at a time, or simplify the rules.%s", finalizeAdvice)
 
 // Room is what a node knows to be left for a command.
@@ -41,7 +42,7 @@ type Room struct {
 }
 
 // CheckRoom refuses a command for which there is not enough memory, quota or disk now.
-func (f *Forecast) CheckRoom(m *Machine, room Room) *Error {
+func (f *Forecast) CheckRoom(m *Machine, room Room) *model.Error {
 	later, entryWork := f.waitingCost(m)
 	if entryWork > mostWaitingWork {
 		return errTooCostly
@@ -51,7 +52,7 @@ func (f *Forecast) CheckRoom(m *Machine, room Room) *Error {
 	for _, id := range slices.Sorted(maps.Keys(f.grown)) {
 		err := m.CheckMemory(id, f.peakMemory()+later.Memory, budget)
 		if err != nil && (later.Memory > 0 || f.ChangedBytes > 0 || len(f.grown) > 1) {
-			return Errorf(err.Code, "%s This counts the properties that rules change, and copies that schedules and forwarding have yet to make.%s",
+			return model.Errorf(err.Code, "%s This counts the properties that rules change, and copies that schedules and forwarding have yet to make.%s",
 				err.Text, finalizeAdvice)
 		} else if err != nil {
 			return err
@@ -66,7 +67,7 @@ func (f *Forecast) CheckRoom(m *Machine, room Room) *Error {
 	}
 	// Half as much again is needed to compact them later.
 	if needed := (changedBytes + room.InFlight.ChangedBytes) * 3 / 2; needed > room.DiskBytes() {
-		return Errorf(QuotaExceeded, "The disk is too full for the %d KiB of properties that rules would store with the copies of these messages. "+
+		return model.Errorf(model.QuotaExceeded, "The disk is too full for the %d KiB of properties that rules would store with the copies of these messages. "+
 			"Receive or purge messages, or send fewer at a time.", changedBytes>>10)
 	}
 	return nil
@@ -87,8 +88,8 @@ func (f *Forecast) waitingCost(m *Machine) (cost Cost, entryWork int64) {
 
 // checkQuotas makes up for version 1 counting no changed properties in any size. It takes every message
 // of an entity that gets a changed copy to be like that copy, as far as their own sizes allow.
-func (f *Forecast) checkQuotas(m *Machine, changedBytes int64) *Error {
-	uncounted := map[EntityID]int64{}
+func (f *Forecast) checkQuotas(m *Machine, changedBytes int64) *model.Error {
+	uncounted := map[model.EntityID]int64{}
 	for id, own := range f.changed {
 		if e := m.live(id); e != nil {
 			for _, counts := range e.counts {
@@ -98,13 +99,8 @@ func (f *Forecast) checkQuotas(m *Machine, changedBytes int64) *Error {
 	}
 	for _, id := range slices.Sorted(maps.Keys(uncounted)) {
 		if err := m.checkQuota(m.entities[id], uncounted[id]+changedBytes); err != nil {
-			return Errorf(err.Code, "%s The properties that its rules change take about %d bytes more.", err.Text, uncounted[id]+changedBytes)
+			return model.Errorf(err.Code, "%s The properties that its rules change take about %d bytes more.", err.Text, uncounted[id]+changedBytes)
 		}
 	}
 	return nil
-}
-
-// LacksMemory reports whether the error is a refusal by CheckMemory's rule.
-func (e *Error) LacksMemory() bool {
-	return e != nil && e.Code == QuotaExceeded && strings.Contains(e.Text, "not enough memory on node")
 }

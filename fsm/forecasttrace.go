@@ -3,6 +3,7 @@ package fsm
 import (
 	"raftbus/fsm/filter"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // mostRounds is how often a forecast follows a message that expires and is forwarded as a dead letter.
@@ -30,13 +31,13 @@ type traveller struct {
 }
 
 type visit struct {
-	topic EntityID
+	topic model.EntityID
 	traveller
 }
 
 func (tr *tracer) arrive(e *entity, t traveller) (cost Cost) {
 	tr.grow(e)
-	if e.kind == Topic {
+	if e.kind == model.Topic {
 		cost = tr.publish(e, t)
 	} else {
 		cost = tr.enqueue(e, t, false)
@@ -54,12 +55,12 @@ func (tr *tracer) publish(topic *entity, t traveller) Cost {
 	subject := tr.subject(topic, t)
 	matches := tr.matches(topic, &subject)
 	cost := Cost{Memory: copyCountBytes, Work: subject.Work}
-	if len(matches) == 0 && topic.settings.Unmatched != DropUnmatched {
+	if len(matches) == 0 && topic.settings.Unmatched != model.DropUnmatched {
 		cost.Memory += readyRowBytes
 	}
 	var hasPlainCopy *entity
 	for i := 0; i < len(matches) && !tr.tooCostly; i++ {
-		switch match, subscription := matches[i], tr.machine.entities[EntityID(matches[i].Subscription)]; {
+		switch match, subscription := matches[i], tr.machine.entities[model.EntityID(matches[i].Subscription)]; {
 		case match.Err != nil:
 			if subscription.settings.DeadLetteringOnFilterEvaluationExceptions {
 				cost = cost.Plus(tr.enqueue(subscription, t.explained(), true))
@@ -89,7 +90,7 @@ func (tr *tracer) subject(topic *entity, t traveller) filter.Subject {
 
 func (tr *tracer) matches(topic *entity, subject *filter.Subject) (matches []filter.Match) {
 	if tr.unseen {
-		tr.machine.eachNamed(topic.id, Subscription, func(e *entity) bool {
+		tr.machine.eachNamed(topic.id, model.Subscription, func(e *entity) bool {
 			matches = append(matches, filter.Match{Subscription: uint32(e.id)})
 			return true
 		})
@@ -153,12 +154,12 @@ func (tr *tracer) enqueue(e *entity, t traveller, dead bool) Cost {
 	}
 	switch {
 	case dead:
-		return cost.Plus(tr.forward(&e.queues[DeadLetterQueue], t))
+		return cost.Plus(tr.forward(&e.queues[model.DeadLetterQueue], t))
 	case e.settings.ForwardTo != "":
-		return cost.Plus(tr.forward(&e.queues[Main], t))
+		return cost.Plus(tr.forward(&e.queues[model.Main], t))
 	case expires && e.settings.DeadLetteringOnMessageExpiration && t.rounds < mostRounds:
 		t.hops, t.rounds = 0, t.rounds+1
-		return cost.Plus(tr.forward(&e.queues[DeadLetterQueue], t))
+		return cost.Plus(tr.forward(&e.queues[model.DeadLetterQueue], t))
 	}
 	return cost
 }
@@ -169,11 +170,11 @@ func (tr *tracer) forward(q *queue, t traveller) Cost {
 		return Cost{}
 	}
 	tr.spend(lookupWork)
-	target := tr.machine.lookup(Path{Name: ForwardTarget(q.forwardSetting())})
+	target := tr.machine.lookup(model.Path{Name: model.ForwardTarget(q.forwardSetting())})
 	if target == nil || tr.tooCostly {
 		return Cost{}
 	}
-	if q.sub == DeadLetterQueue {
+	if q.sub == model.DeadLetterQueue {
 		tr.spend(int64(len(t.properties().User)))
 		t = t.explained()
 	}

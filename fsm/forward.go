@@ -1,13 +1,16 @@
 package fsm
 
-import "raftbus/fsm/message"
+import (
+	"raftbus/fsm/message"
+	"raftbus/fsm/model"
+)
 
 // forwardSetting is where the queue's messages go by themselves, or "".
 func (q *queue) forwardSetting() string {
 	switch q.sub {
-	case Main:
+	case model.Main:
 		return q.entity.settings.ForwardTo
-	case DeadLetterQueue:
+	case model.DeadLetterQueue:
 		return q.entity.settings.ForwardDeadLetteredMessagesTo
 	default:
 		return ""
@@ -17,7 +20,7 @@ func (q *queue) forwardSetting() string {
 // forward moves ready messages on at version 1, oldest first, and returns the steps taken. What
 // cannot be forwarded is dead-lettered, and a dead letter then goes to the transfer dead-letter queue.
 func (m *Machine) forward(q *queue, budget int) (steps int) {
-	if !q.entity.settings.Status.allowsReceive() {
+	if !q.entity.settings.Status.AllowsReceive() {
 		return 0
 	}
 	target := m.forwardTarget(q)
@@ -36,7 +39,7 @@ func (m *Machine) forward(q *queue, budget int) (steps int) {
 
 func (m *Machine) forwardTarget(q *queue) *entity {
 	m.spend(2 * treeWork)
-	return m.lookup(Path{Name: ForwardTarget(q.forwardSetting())})
+	return m.lookup(model.Path{Name: model.ForwardTarget(q.forwardSetting())})
 }
 
 // endUnforwardable expires or dead-letters a ready message that cannot go to the target, and reports whether it did.
@@ -46,20 +49,20 @@ func (m *Machine) endUnforwardable(q *queue, sequence int64, r *record, target *
 		return true
 	}
 	cause := m.checkForward(target, r)
-	if cause != NoCause {
+	if cause != model.NoCause {
 		m.deadLetter(q, sequence, m.takeReady(q, sequence), cause)
 	}
-	return cause != NoCause
+	return cause != model.NoCause
 }
 
-func (m *Machine) checkForward(target *entity, r *record) Cause {
+func (m *Machine) checkForward(target *entity, r *record) model.Cause {
 	switch {
 	case r.hops >= maxHops:
-		return HopLimitExceeded
+		return model.HopLimitExceeded
 	case target == nil:
-		return TargetMissing
+		return model.TargetMissing
 	case target.settings.RequiresSession && m.readProperties(r).SessionID.IsNull():
-		return TargetNeedsSession
+		return model.TargetNeedsSession
 	default:
 		cause, _ := m.checkRoom(target, int64(r.size))
 		return cause
@@ -69,7 +72,7 @@ func (m *Machine) checkForward(target *entity, r *record) Cause {
 // forwardFrom makes the changes that a message gets on its way out of q.
 func (p *parcel) forwardFrom(q *queue, sequence int64, r *record) {
 	p.hops++
-	if q.sub == DeadLetterQueue {
+	if q.sub == model.DeadLetterQueue {
 		envelope := r.envelope(sequence)
 		envelope.Explain(p.all)
 		p.all.DeadLetterSource, p.patched = message.StringValue(q.entity.path().String()), true
@@ -80,11 +83,11 @@ func (m *Machine) transfer(q *queue, sequence int64, r record, target *entity) (
 	p := m.repack(q, r)
 	p.forwardFrom(q, sequence, &r)
 	// A dead letter is no repeat, though its id may have passed the target on the way here: dropping it would lose the only copy.
-	if q.sub == DeadLetterQueue || !m.dropIfRepeat(target, p) {
+	if q.sub == model.DeadLetterQueue || !m.dropIfRepeat(target, p) {
 		steps = m.arrive(target, p)
 	}
 	m.finish(p)
-	q.entity.totals.Count[Forward]++
+	q.entity.totals.Count[model.Forward]++
 	m.touch(q.entity)
 	m.touch(target)
 	return steps

@@ -1,12 +1,15 @@
 package fsm
 
-import "raftbus/fsm/codec"
+import (
+	"raftbus/fsm/codec"
+	"raftbus/fsm/model"
+)
 
 // forwarding moves some of a queue's ready messages on. It runs in the lane of their target, in turn with the sends there.
 type forwarding struct {
 	queue QueueID
 	// target is zero if there is none of that name.
-	target      EntityID
+	target      model.EntityID
 	moved       int
 	wait        bool
 	republisher republisher
@@ -15,7 +18,7 @@ type forwarding struct {
 // startForwarding forwards until the queue is empty or a task has taken over.
 func (m *Machine) startForwarding(q *queue) {
 	e := q.entity
-	for q.counts.Ready > 0 && !e.moving[q.sub] && e.settings.Status.allowsReceive() {
+	for q.counts.Ready > 0 && !e.moving[q.sub] && e.settings.Status.AllowsReceive() {
 		next := &forwarding{queue: QueueID{e.id, q.sub}}
 		if target := m.forwardTarget(q); target != nil {
 			next.target = target.id
@@ -43,7 +46,7 @@ func (f *forwarding) code(c *codec.Coder) {
 func (f *forwarding) apply(m *Machine, _ *lease) Result {
 	q, _ := m.liveQueue(f.queue)
 	var target *entity
-	forwards := q != nil && q.forwardSetting() != "" && q.entity.settings.Status.allowsReceive()
+	forwards := q != nil && q.forwardSetting() != "" && q.entity.settings.Status.AllowsReceive()
 	if forwards {
 		target = m.forwardTarget(q)
 		// Another entity may have that name by now, and has another lane.
@@ -68,10 +71,10 @@ func (f *forwarding) step(m *Machine, q *queue, target *entity) (more bool) {
 	case m.endUnforwardable(q, at.sequence, &at.record, target):
 	case !f.republisher.fanOut.planning && m.checkMove(target, target.backlog+target.seenIDs) != nil:
 		f.wait = true
-	case q.sub == DeadLetterQueue && m.diskFull != "":
+	case q.sub == model.DeadLetterQueue && m.diskFull != "":
 		// A forwarded dead letter stores its reason.
 		f.wait = true
-	case target.kind != Topic:
+	case target.kind != model.Topic:
 		m.transfer(q, at.sequence, m.take(&at), target)
 	case !f.publish(m, &at, target):
 		f.wait = f.republisher.waitsForDisk(m)
@@ -86,7 +89,7 @@ func (f *forwarding) publish(m *Machine, at *position, topic *entity) bool {
 	q, p := at.queue, m.parcelOf(&at.record)
 	p.forwardFrom(q, at.sequence, &at.record)
 	// As in transfer, a dead letter is no repeat.
-	detects := q.sub != DeadLetterQueue
+	detects := q.sub != model.DeadLetterQueue
 	if detects && m.isRepeat(topic, p) {
 		m.transfer(q, at.sequence, m.take(at), topic)
 		return true
@@ -94,13 +97,13 @@ func (f *forwarding) publish(m *Machine, at *position, topic *entity) bool {
 	planned, tooLarge := f.republisher.plan(m, topic, at, p, false)
 	switch {
 	case tooLarge != nil:
-		m.deadLetter(q, at.sequence, m.take(at), TargetFull)
+		m.deadLetter(q, at.sequence, m.take(at), model.TargetFull)
 	case planned:
 		if detects {
 			m.dropIfRepeat(topic, p)
 		}
 		f.republisher.commit(m, topic, at, p)
-		q.entity.totals.Count[Forward]++
+		q.entity.totals.Count[model.Forward]++
 		m.touch(q.entity)
 	}
 	return planned || tooLarge != nil

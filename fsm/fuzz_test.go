@@ -65,7 +65,7 @@ func FuzzRestore(f *testing.F) {
 		var checksum uint32
 		for rest := data; len(rest) >= chunkHeaderSize; {
 			end := min(chunkHeaderSize+int(binary.BigEndian.Uint32(rest)), len(rest))
-			checksum = crc32.Update(checksum, castagnoli, rest[chunkHeaderSize:end])
+			checksum = crc32.Update(checksum, codec.Castagnoli, rest[chunkHeaderSize:end])
 			binary.BigEndian.PutUint32(rest[4:], checksum)
 			rest = rest[end:]
 		}

@@ -8,6 +8,7 @@ import (
 
 	"raftbus/fsm/filter"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/fsm/table"
 )
 
@@ -123,7 +124,7 @@ func (g *generator) commands(from *lease) []Command {
 
 func byBacklog(a, b *entity) int { return cmp.Compare(a.backlog, b.backlog) }
 
-func (g *generator) entity(kinds ...Kind) *entity {
+func (g *generator) entity(kinds ...model.Kind) *entity {
 	all := slices.DeleteFunc(sortedValues(g.r.entities), func(e *entity) bool { return len(kinds) > 0 && !slices.Contains(kinds, e.kind) })
 	if len(all) == 0 {
 		return &entity{}
@@ -132,12 +133,12 @@ func (g *generator) entity(kinds ...Kind) *entity {
 }
 
 func (g *generator) queue() QueueID {
-	return QueueID{g.entity().id, pick(g, Main, Main, Main, Main, DeadLetterQueue, DeadLetterQueue, TransferDeadLetterQueue)}
+	return QueueID{g.entity().id, pick(g, model.Main, model.Main, model.Main, model.Main, model.DeadLetterQueue, model.DeadLetterQueue, model.TransferDeadLetterQueue)}
 }
 
 func (g *generator) name() string { return pick(g, "a", "b", "c", "d", "e", "F") }
 
-func (g *generator) vary(kind Kind, s Settings) Settings {
+func (g *generator) vary(kind model.Kind, s model.Settings) model.Settings {
 	s.LockDuration, s.MaxDeliveryCount = g.seconds(20), int32(1+g.IntN(4))
 	s.MaxSizeInMegabytes = pick[int64](g, 1, 1024)
 	s.DefaultMessageTimeToLive = pick(g, message.Forever, message.Forever, g.seconds(60))
@@ -146,16 +147,16 @@ func (g *generator) vary(kind Kind, s Settings) Settings {
 	s.DeadLetteringOnMessageExpiration, s.DeadLetteringOnFilterEvaluationExceptions = g.chance(2), !g.chance(4)
 	s.RetryBackoffMin = pick(g, 0, g.seconds(2))
 	s.RetryBackoffMax = 3 * s.RetryBackoffMin
-	if s.Status = Active; g.chance(8) {
-		s.Status = pick(g, Disabled, SendDisabled, ReceiveDisabled)
+	if s.Status = model.Active; g.chance(8) {
+		s.Status = pick(g, model.Disabled, model.SendDisabled, model.ReceiveDisabled)
 	}
-	if kind == Topic {
-		s.Unmatched = pick(g, DropUnmatched, DeadLetterUnmatched, RejectUnmatched)
+	if kind == model.Topic {
+		s.Unmatched = pick(g, model.DropUnmatched, model.DeadLetterUnmatched, model.RejectUnmatched)
 	} else {
 		s.ForwardTo, s.ForwardDeadLetteredMessagesTo = pick(g, "", "", g.name()), pick(g, "", "", "", g.name())
 	}
-	if kind != Subscription && g.chance(5) {
-		s.AccessRules = []AccessRule{{Name: g.name(), Rights: SendRight, PrimaryKey: "p", SecondaryKey: "s"}}
+	if kind != model.Subscription && g.chance(5) {
+		s.AccessRules = []model.AccessRule{{Name: g.name(), Rights: model.SendRight, PrimaryKey: "p", SecondaryKey: "s"}}
 	}
 	return s
 }
@@ -171,14 +172,14 @@ func (g *generator) management() Command {
 	e := g.entity()
 	switch roll := g.IntN(20); {
 	case roll < 9 || e.id == 0:
-		kind := pick(g, Queue, Queue, Topic, Subscription, Subscription)
-		create := &CreateEntity{Definition: Definition{Kind: kind, Path: Path{Name: g.name()}, Settings: DefaultSettings(Premium)}, AnyTarget: true}
-		create.Settings.RequiresSession = kind != Topic && g.chance(3)
-		create.Settings.RequiresDuplicateDetection = kind != Subscription && g.chance(3)
+		kind := pick(g, model.Queue, model.Queue, model.Topic, model.Subscription, model.Subscription)
+		create := &CreateEntity{Definition: model.Definition{Kind: kind, Path: model.Path{Name: g.name()}, Settings: model.DefaultSettings(model.Premium)}, AnyTarget: true}
+		create.Settings.RequiresSession = kind != model.Topic && g.chance(3)
+		create.Settings.RequiresDuplicateDetection = kind != model.Subscription && g.chance(3)
 		create.Settings.EnablePartitioning = g.chance(4)
 		create.Settings = g.vary(kind, create.Settings)
-		if kind == Subscription {
-			create.Path, create.Rules = Path{Name: g.entity(Topic).name, Subscription: g.name()}, pick(g, nil, []filter.Rule{g.rule()})
+		if kind == model.Subscription {
+			create.Path, create.Rules = model.Path{Name: g.entity(model.Topic).name, Subscription: g.name()}, pick(g, nil, []filter.Rule{g.rule()})
 		}
 		return create
 	case roll < 13:
@@ -186,17 +187,17 @@ func (g *generator) management() Command {
 	case roll < 14:
 		return &DeleteEntity{e.id}
 	case roll < 17:
-		return &PutRule{g.entity(Subscription).id, g.rule(), g.chance(4)}
+		return &PutRule{g.entity(model.Subscription).id, g.rule(), g.chance(4)}
 	case roll < 18:
-		return &DeleteRule{g.entity(Subscription).id, pick(g, filter.DefaultRuleName, g.rule().Name)}
+		return &DeleteRule{g.entity(model.Subscription).id, pick(g, filter.DefaultRuleName, g.rule().Name)}
 	case g.r.version >= Version2 && g.chance(2):
 		// Budgets near the present use refuse some of what follows, and not all.
 		return pick[Command](g, &SetMemoryBudget{}, &SetMemoryBudget{Bytes: g.r.memory + int64(g.IntN(40_000)) - 4000},
 			&SetDiskFull{}, &SetDiskFull{}, &SetDiskFull{"n1"})
 	default:
-		root := AccessRule{Name: RootRuleName, Rights: AllRights, PrimaryKey: g.name(), SecondaryKey: "s"}
+		root := model.AccessRule{Name: model.RootRuleName, Rights: model.AllRights, PrimaryKey: g.name(), SecondaryKey: "s"}
 		return pick[Command](g, &Initialize{PrimaryKey: "p", SecondaryKey: "s", Seed: g.Uint64()}, &ReleaseHold{}, &RaiseVersion{1},
-			&SetAccessRules{g.r.namespace.Revision, []AccessRule{root}}, &SetClusterValue{Key: g.name(), Value: []byte(g.name()), Conditional: g.chance(2)})
+			&SetAccessRules{g.r.namespace.Revision, []model.AccessRule{root}}, &SetClusterValue{Key: g.name(), Value: []byte(g.name()), Conditional: g.chance(2)})
 	}
 }
 
@@ -224,9 +225,9 @@ func (g *generator) body() []byte {
 }
 
 func (g *generator) send(before *[]Command) *Send {
-	send := &Send{Entity: g.entity(Queue, Topic).id, Numbered: g.chance(4)}
+	send := &Send{Entity: g.entity(model.Queue, model.Topic).id, Numbered: g.chance(4)}
 	if g.chance(5) {
-		send.Via = g.entity(Queue).id
+		send.Via = g.entity(model.Queue).id
 	}
 	if g.chance(10) {
 		send.Reserved = int64(g.IntN(30))
@@ -265,9 +266,9 @@ func (g *generator) lock() scenarioLock {
 
 func (g *generator) settle() *Settle {
 	lock := g.lock()
-	settle := &Settle{Queue: lock.queue, Token: lock.token, Disposition: Disposition(g.IntN(int(Release) + 1))}
+	settle := &Settle{Queue: lock.queue, Token: lock.token, Disposition: model.Disposition(g.IntN(int(model.Release) + 1))}
 	if g.chance(3) {
-		settle.Modify = []message.Property{{Name: pick(g, "qty", RetryAfter, DeadLetterReason), Value: message.IntValue(message.Int32, int64(g.IntN(4)))}}
+		settle.Modify = []message.Property{{Name: pick(g, "qty", model.RetryAfter, model.DeadLetterReason), Value: message.IntValue(message.Int32, int64(g.IntN(4)))}}
 	}
 	return settle
 }
@@ -275,7 +276,7 @@ func (g *generator) settle() *Settle {
 func (g *generator) cancel() *CancelScheduled {
 	for row := range g.r.held.From(table.Key{}) {
 		if row.Value.hold == holdScheduled && g.chance(3) {
-			return &CancelScheduled{EntityID(row.Key.Run >> 2), []int64{int64(row.Key.Number)}}
+			return &CancelScheduled{model.EntityID(row.Key.Run >> 2), []int64{int64(row.Key.Number)}}
 		}
 	}
 	return &CancelScheduled{g.entity().id, []int64{int64(g.IntN(5))}}
@@ -301,17 +302,17 @@ func (g *generator) transaction(r *receiver, before *[]Command) Command {
 func (g *generator) other() Command {
 	lock := g.lock()
 	sweep := &Sweep{
-		Queue: g.queue(), Action: pick(g, Purge, Redrive, Redrive, BatchDelete), DryRun: g.chance(5), Most: g.IntN(5),
+		Queue: g.queue(), Action: pick(g, model.Purge, model.Redrive, model.Redrive, model.BatchDelete), DryRun: g.chance(5), Most: g.IntN(5),
 		Where: pick(g, "", "color = 'red'", "color > 1"),
 	}
 	for row := range g.r.ready.From(table.Key{}) {
-		if q := g.r.queueOfRun(row.Key.Run); q.sub == DeadLetterQueue && g.chance(8) {
+		if q := g.r.queueOfRun(row.Key.Run); q.sub == model.DeadLetterQueue && g.chance(8) {
 			sweep.Queue = QueueID{q.entity.id, q.sub}
 		}
 	}
 	moved := message.Message{Properties: message.Properties{SessionID: pick(g, message.Value{}, message.StringValue("a"))}, Body: []byte("moved")}
 	place := &Place{g.queue(), []Payload{{Inline: message.Append(nil, &moved)}}}
-	return pick[Command](g, sweep, sweep, sweep, place, g.cancel(), &RenewLocks{lock.queue, []LockToken{lock.token}},
+	return pick[Command](g, sweep, sweep, sweep, place, g.cancel(), &RenewLocks{lock.queue, []model.LockToken{lock.token}},
 		&Touch{g.entity().id}, &Reserve{g.entity().id, 2}, &Noop{})
 }
 
@@ -322,7 +323,7 @@ func (g *generator) fetch(r *receiver) Command {
 	}
 	for row := range g.r.held.From(table.Key{}) {
 		if row.Value.hold == holdDeferred && (fetch.Sequences == nil || g.chance(3)) {
-			fetch.Queue = QueueID{EntityID(row.Key.Run >> 2), SubQueue(row.Key.Run & 3)}
+			fetch.Queue = QueueID{model.EntityID(row.Key.Run >> 2), model.SubQueue(row.Key.Run & 3)}
 			fetch.Sequences = []int64{int64(row.Key.Number)}
 		}
 	}
@@ -333,7 +334,7 @@ func (g *generator) attach() []Command {
 	g.lastID++
 	attach := &Attach{Receiver: ReceiverID(g.lastID), Queue: g.queue(), Deleting: g.chance(6), SessionID: pick(g, "", "s", "t")}
 	if e := g.r.entities[attach.Queue.Entity]; e != nil && e.queues[attach.Queue.Sub].hasSessions() {
-		attach.Session = pick(g, NamedSession, NextSession)
+		attach.Session = pick(g, model.NamedSession, model.NextSession)
 	}
 	return []Command{attach, &Credit{attach.Receiver, uint64(g.IntN(6))}}
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // A message takes more memory in some places than in others. These tests move messages that were admitted where they were cheap.
@@ -15,7 +16,7 @@ const smallBudget = 8 << 20
 // filler sends batches in which every message has a session and an id of its own.
 type filler struct {
 	*bulk
-	bystander EntityID
+	bystander model.EntityID
 	named     int
 }
 
@@ -26,11 +27,11 @@ func newFiller(t *testing.T) *filler {
 	return f
 }
 
-func (f *filler) batch(entity EntityID, count int, properties message.Properties) *Send {
+func (f *filler) batch(entity model.EntityID, count int, properties message.Properties) *Send {
 	send := &Send{Entity: entity}
 	for range count {
 		f.named++
-		properties.SessionID = message.StringValue(fmt.Sprintf("%0*d", MaxIDLength, f.named))
+		properties.SessionID = message.StringValue(fmt.Sprintf("%0*d", model.MaxIDLength, f.named))
 		properties.MessageID = properties.SessionID
 		send.Messages = append(send.Messages, sendOf(0, 1, properties).Messages...)
 	}
@@ -62,20 +63,20 @@ func (f *filler) requireRoomForOthers(mostPercent int64) {
 	f.audit()
 }
 
-func withSessions(s *Settings) { s.RequiresSession = true }
+func withSessions(s *model.Settings) { s.RequiresSession = true }
 
 func TestARedriveIntoSessionsStopsWithinTheBudget(t *testing.T) {
 	f := newFiller(t)
 	queue := f.create("q", withSessions)
-	dead := QueueID{queue, DeadLetterQueue}
+	dead := QueueID{queue, model.DeadLetterQueue}
 	f.untilRefused(func() Command { return &Place{dead, f.batch(queue, 500, message.Properties{}).Messages} })
 	messages := f.ready.Len()
-	f.untilRefused(func() Command { return &Sweep{Queue: dead, Action: Redrive} })
+	f.untilRefused(func() Command { return &Sweep{Queue: dead, Action: model.Redrive} })
 	f.requireRoomForOthers(80)
 
 	// Whoever takes the redriven messages away can go on to the end.
 	for purged := 0; purged < messages; {
-		f.try(start, &Sweep{Queue: dead, Action: Redrive})
+		f.try(start, &Sweep{Queue: dead, Action: model.Redrive})
 		step := f.do(start, &Sweep{Queue: QueueID{Entity: queue}}).Outcomes[0].Result.Value.(SweepResult)
 		if purged += step.Selected; step.Selected == 0 {
 			t.Fatalf("the redrive is stuck after %d of %d messages", purged, messages)
@@ -98,12 +99,12 @@ func TestScheduledMessagesHaveRoomForTheirSessions(t *testing.T) {
 func TestForwardsIntoSessionsStopWithinTheBudget(t *testing.T) {
 	const targets, messages = 20, 800
 	f := newFiller(t)
-	topic := f.createTopic(DropUnmatched)
-	var queues []EntityID
+	topic := f.createTopic(model.DropUnmatched)
+	var queues []model.EntityID
 	for i := range targets {
 		name := fmt.Sprint("q", i)
 		queues = append(queues, f.create(name, withSessions))
-		f.do(start, f.subscribe(name, func(s *Settings) { s.ForwardTo = name }))
+		f.do(start, f.subscribe(name, func(s *model.Settings) { s.ForwardTo = name }))
 	}
 	f.do(start, f.batch(topic, messages, message.Properties{}))
 	f.settleDown(1, start)
@@ -122,8 +123,8 @@ func TestForwardsIntoSessionsStopWithinTheBudget(t *testing.T) {
 
 func TestForwardedIDsStopAtTheTargetsShare(t *testing.T) {
 	f := newFiller(t)
-	target := f.create("target", func(s *Settings) { s.RequiresDuplicateDetection = true })
-	source := f.create("source", func(s *Settings) { s.ForwardTo = "target" })
+	target := f.create("target", func(s *model.Settings) { s.RequiresDuplicateDetection = true })
+	source := f.create("source", func(s *model.Settings) { s.ForwardTo = "target" })
 	f.untilRefused(func() Command {
 		f.do(start, &Sweep{Queue: QueueID{Entity: target}})
 		return f.batch(source, 500, message.Properties{})
@@ -148,14 +149,14 @@ func TestLocksLeaveTheReserveToSmallEntities(t *testing.T) {
 }
 
 func TestRetriesAndDeferralsStopWithinTheBudget(t *testing.T) {
-	for name, disposition := range map[string]Disposition{"retries": Abandon, "deferrals": Defer} {
+	for name, disposition := range map[string]model.Disposition{"retries": model.Abandon, "deferrals": model.Defer} {
 		t.Run(name, func(t *testing.T) {
 			f := newFiller(t)
-			queue := QueueID{Entity: f.create("q", func(s *Settings) { s.RetryBackoffMin, s.RetryBackoffMax = message.Minute, message.Minute })}
+			queue := QueueID{Entity: f.create("q", func(s *model.Settings) { s.RetryBackoffMin, s.RetryBackoffMax = message.Minute, message.Minute })}
 			f.untilRefused(func() Command { return sendOf(queue.Entity, 500, message.Properties{}) })
 			other := f.create("other", nil)
 			f.untilRefused(func() Command { return sendOf(other, 500, message.Properties{}) })
-			settleAll := func(grants []Grant, disposition Disposition) {
+			settleAll := func(grants []Grant, disposition model.Disposition) {
 				for len(grants) > 0 {
 					var settles []Command
 					for _, grant := range grants {
@@ -167,12 +168,12 @@ func TestRetriesAndDeferralsStopWithinTheBudget(t *testing.T) {
 			settleAll(f.do(start, &Attach{Receiver: 1, Queue: queue}, &Credit{1, 1 << 40}).Grants, disposition)
 			f.requireRoomForOthers(95)
 
-			counts := &f.entities[queue.Entity].counts[Main]
+			counts := &f.entities[queue.Entity].counts[model.Main]
 			for counts.Messages() > counts.Deferred {
 				if f.index > 10_000 {
 					t.Fatalf("the queue is stuck at %+v", *counts)
 				}
-				settleAll(f.try(f.now.Add(message.Second)).Grants, Complete)
+				settleAll(f.try(f.now.Add(message.Second)).Grants, model.Complete)
 			}
 		})
 	}

@@ -1,6 +1,10 @@
 package fsm
 
-import "slices"
+import (
+	"slices"
+
+	"raftbus/fsm/model"
+)
 
 // laneID names a line in which tasks run one after the other. Each entity has two, so that
 // receiving never waits for a fan-out. Entity zero stands for the namespace.
@@ -8,10 +12,10 @@ type laneID uint64
 
 // arrivalsOf is the lane of whatever puts messages into a queue or topic. Changes to a
 // topic's rules take it too, so every message of a send meets the same rules.
-func arrivalsOf(id EntityID) laneID { return laneID(id) << 1 }
+func arrivalsOf(id model.EntityID) laneID { return laneID(id) << 1 }
 
 // receivesOf is the lane of whatever locks, settles or removes an entity's messages.
-func receivesOf(id EntityID) laneID { return laneID(id)<<1 | 1 }
+func receivesOf(id model.EntityID) laneID { return laneID(id)<<1 | 1 }
 
 // lanesOf appends the lanes of a command. One that has none is cheap, and runs at once.
 func (m *Machine) lanesOf(command Command, from *lease, lanes []laneID) []laneID {
@@ -29,14 +33,14 @@ func (m *Machine) lanesOf(command Command, from *lease, lanes []laneID) []laneID
 	case *DeleteRule:
 		return append(lanes, m.arrivalsAbove(c.Subscription))
 	case *CreateEntity:
-		if topic := m.named(0, Topic, c.Path.Name); topic != nil {
+		if topic := m.named(0, model.Topic, c.Path.Name); topic != nil {
 			return append(lanes, arrivalsOf(topic.id))
 		}
 		return append(lanes, arrivalsOf(0))
 	case *UpdateEntity, *DeleteEntity, *SetAccessRules:
 		return append(lanes, arrivalsOf(0))
 	case *Sweep:
-		if e := m.live(c.Queue.Entity); e != nil && e.kind == Topic && c.Action == Redrive {
+		if e := m.live(c.Queue.Entity); e != nil && e.kind == model.Topic && c.Action == model.Redrive {
 			return append(lanes, arrivalsOf(e.id))
 		}
 	case *Transaction:
@@ -61,7 +65,7 @@ func (m *Machine) lanesOf(command Command, from *lease, lanes []laneID) []laneID
 	return append(lanes, receivesOf(entity))
 }
 
-func (m *Machine) arrivalsAbove(id EntityID) laneID {
+func (m *Machine) arrivalsAbove(id model.EntityID) laneID {
 	if e := m.entities[id]; e != nil {
 		id = e.top().id
 	}

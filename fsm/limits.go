@@ -1,83 +1,21 @@
 package fsm
 
-import "raftbus/fsm/message"
-
-// Tier says whose defaults and limits a namespace has.
-type Tier uint8
-
-// The tiers of Service Bus that raftbus can stand in for.
-const (
-	Premium Tier = iota
-	Standard
+import (
+	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
-func (t Tier) String() string {
-	if t == Standard {
-		return "Standard"
-	}
-	return "Premium"
-}
-
-// MaxBatchBytes limits one batch of sends, whatever the entity allows for a single message.
-func (t Tier) MaxBatchBytes() int {
-	if t == Standard {
-		return 256 << 10
-	}
-	return 1 << 20
-}
-
-// MaxMessageBytes is the most that an entity can allow, and the limit on a session's state.
-func (t Tier) MaxMessageBytes() int {
-	if t == Standard {
-		return 256 << 10
-	}
-	return 100 << 20
-}
-
-func (t Tier) maxEntityMegabytes() int64 {
-	if t == Standard {
-		return 5 << 10
-	}
-	return 80 << 10
-}
-
-// MaxQueuesAndTopics for Premium is that of its largest size, 16 messaging units.
-func (t Tier) MaxQueuesAndTopics() int {
-	if t == Standard {
-		return 10_000
-	}
-	return 16_000
-}
-
-// Limits that Service Bus documents for every tier.
+// Limits of Service Bus that only the machine checks. Package model has the others.
 const (
-	MaxPropertyBytes       = 32 << 10
-	MaxPropertiesBytes     = 64 << 10
-	MaxIDLength            = 128
-	MaxTransactionMessages = 100
-	MaxPeekMessages        = 250
-	MaxBatchDeleteMessages = 500
-	AzureMaxLockDuration   = 5 * message.Minute
-
-	MaxSubscriptions      = 2_000
-	MaxSQLFilters         = 2_000
-	MaxCorrelationFilters = 100_000
-	maxReceivers          = 5_000
-	maxHops               = 4
-	maxEntityAccessRules  = 12
-	maxUserMetadata       = 1_024
-	maxEntityName         = 260
-	maxShortName          = 50
+	maxReceivers = 5_000
+	maxHops      = 4
 )
 
 // Limits of raftbus's own.
 const (
-	MaxLockDuration = message.Hour
-	MaxRetryWait    = 7 * message.Day
-
 	maxNamespaceAccessRules = 1_000
 	// maxPatchBytes leaves room to dead-letter a message whose properties were already at their limit.
-	maxPatchBytes = 2 * MaxPropertiesBytes
+	maxPatchBytes = 2 * model.MaxPropertiesBytes
 	// maxCopiesPerSend bounds what topics make of one send or transaction.
 	// A copy with properties of its own counts once more for every bytesPerCopy of them.
 	maxCopiesPerSend, bytesPerCopy = 1_000_000, 256

@@ -5,17 +5,18 @@ import (
 
 	"raftbus/fsm/codec"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/fsm/table"
 )
 
 // lock holds a record that was taken from q. A message in a session is covered by the session's lock.
-func (m *Machine) lock(q *queue, sequence int64, held heldRecord) Envelope {
+func (m *Machine) lock(q *queue, sequence int64, held heldRecord) model.Envelope {
 	held.hold, held.lock = holdLocked, m.nextLock()
 	if held.session == 0 {
 		held.until = m.now.Add(q.entity.settings.LockDuration)
 	}
 	m.putLocked(q, sequence, held)
-	q.entity.totals.Count[Deliver]++
+	q.entity.totals.Count[model.Deliver]++
 	envelope := held.envelope(sequence)
 	envelope.Token, envelope.LockedUntil = newLockToken(held.lock, sequence), m.lockedUntil(q, &held)
 	return envelope
@@ -38,19 +39,19 @@ func (m *Machine) lockedUntil(q *queue, held *heldRecord) message.Time {
 // lapsed reports whether a lock that ran to until is over. An election expires nothing.
 func (m *Machine) lapsed(until message.Time) bool { return m.now >= max(until, m.graceUntil) }
 
-func (m *Machine) findLock(q *queue, token LockToken) (heldRecord, *Error) {
+func (m *Machine) findLock(q *queue, token model.LockToken) (heldRecord, *model.Error) {
 	held, found := m.held.Get(q.key(token.Sequence()))
 	if found && held.hold == holdLocked && token == newLockToken(held.lock, token.Sequence()) && !m.lapsed(m.lockedUntil(q, &held)) {
 		return held, nil
 	}
 	if q.hasSessions() {
-		return held, ErrSessionLockLost
+		return held, model.ErrSessionLockLost
 	}
-	return held, ErrMessageLockLost
+	return held, model.ErrMessageLockLost
 }
 
 // LockedUntil says when a lock ends, if it still stands.
-func (m *Machine) LockedUntil(id QueueID, token LockToken) (message.Time, bool) {
+func (m *Machine) LockedUntil(id QueueID, token model.LockToken) (message.Time, bool) {
 	q, err := m.liveQueue(id)
 	if err != nil {
 		return 0, false
@@ -88,7 +89,7 @@ func (m *Machine) endHold(q *queue, sequence int64) {
 		// The node died or stalled, which is no fault of the message.
 		m.giveBack(q, sequence, held.record)
 	default:
-		q.entity.totals.Count[ExpireLock]++
+		q.entity.totals.Count[model.ExpireLock]++
 		m.failDelivery(q, sequence, held.record, policyWait)
 	}
 }
@@ -97,7 +98,7 @@ func (m *Machine) endHold(q *queue, sequence int64) {
 // Result.Value is the message.Time at which they end.
 type RenewLocks struct {
 	Queue  QueueID
-	Tokens []LockToken
+	Tokens []model.LockToken
 }
 
 func (renew *RenewLocks) code(c *codec.Coder) {
@@ -111,9 +112,9 @@ func (renew *RenewLocks) apply(m *Machine, _ *lease) Result {
 		return refuse(err)
 	}
 	if q.hasSessions() {
-		return refuse(Errorf(NotAllowed, "A message in a session has no lock of its own. Renew the session lock instead."))
+		return refuse(model.Errorf(model.NotAllowed, "A message in a session has no lock of its own. Renew the session lock instead."))
 	}
-	if slices.ContainsFunc(renew.Tokens, func(token LockToken) bool { _, err = m.findLock(q, token); return err != nil }) {
+	if slices.ContainsFunc(renew.Tokens, func(token model.LockToken) bool { _, err = m.findLock(q, token); return err != nil }) {
 		return refuse(err)
 	}
 	until := m.now.Add(q.entity.settings.LockDuration)

@@ -7,25 +7,16 @@ import (
 	"encoding/binary"
 
 	"raftbus/fsm/codec"
-	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
-// LockToken names one lock on one message, wherever it is presented. It holds the number of the
-// lock, which no other lock on that message in any generation has, and the sequence number.
-type LockToken [16]byte
-
-func newLockToken(lock uint64, sequence int64) (token LockToken) {
+func newLockToken(lock uint64, sequence int64) (token model.LockToken) {
 	binary.LittleEndian.PutUint64(token[:], lock)
 	binary.BigEndian.PutUint64(token[8:], uint64(sequence))
 	return token
 }
 
-// Sequence is the sequence number of the locked message.
-func (t LockToken) Sequence() int64 { return int64(binary.BigEndian.Uint64(t[8:])) }
-
-func (t LockToken) String() string { return message.UUIDValue(t).String() }
-
-func codeLockToken(c *codec.Coder, t *LockToken) { codec.Fixed(c, t[:]) }
+func codeLockToken(c *codec.Coder, t *model.LockToken) { codec.Fixed(c, t[:]) }
 
 // lockCipher is made from the namespace's root keys as of one revision. Only those who may manage everything know them.
 type lockCipher struct {
@@ -45,7 +36,7 @@ func (m *Machine) nextLock() uint64 {
 	c := &m.lockCipher
 	if c.block == nil || c.revision != m.namespace.Revision {
 		secret := binary.BigEndian.AppendUint64([]byte("lock tokens"), m.seed)
-		if at := FindAccessRule(m.namespace.AccessRules, RootRuleName); at >= 0 {
+		if at := model.FindAccessRule(m.namespace.AccessRules, model.RootRuleName); at >= 0 {
 			root := m.namespace.AccessRules[at]
 			secret = append(secret, root.PrimaryKey+root.SecondaryKey...)
 		}

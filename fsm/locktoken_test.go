@@ -5,10 +5,11 @@ import (
 	"testing"
 
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 func TestOneLockTokenTellsNothingOfTheNext(t *testing.T) {
-	locksUnder := func(secondaryKey string) (*bulk, QueueID, []LockToken) {
+	locksUnder := func(secondaryKey string) (*bulk, QueueID, []model.LockToken) {
 		b := newBulk(t)
 		b.do(start, &Initialize{PrimaryKey: "public", SecondaryKey: secondaryKey, Seed: 1})
 		queue, tokens := b.lockAll(2, message.Properties{})
@@ -17,7 +18,7 @@ func TestOneLockTokenTellsNothingOfTheNext(t *testing.T) {
 	b, queue, tokens := locksUnder("secret")
 	for step := range uint64(100) {
 		guess := newLockToken(binary.LittleEndian.Uint64(tokens[0][:])+step, 2)
-		if b.try(start, &Settle{Queue: queue, Token: guess}).Outcomes[0].Result.Err != ErrMessageLockLost {
+		if b.try(start, &Settle{Queue: queue, Token: guess}).Outcomes[0].Result.Err != model.ErrMessageLockLost {
 			t.Fatalf("the token %d after a client's own settled another's message", step)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 
 	"raftbus/fsm/codec"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/fsm/table"
 )
 
@@ -14,7 +15,7 @@ type Machine struct {
 	tables
 
 	values   map[string][]byte
-	entities map[EntityID]*entity
+	entities map[model.EntityID]*entity
 	leases   map[Epoch]*lease
 
 	// These follow from the rest, and are rebuilt by Restore.
@@ -44,15 +45,15 @@ type scalars struct {
 	version     uint32
 	generation  uint32
 	onHold      bool
-	namespace   Namespace
+	namespace   model.Namespace
 	seed        uint64
 	liveBytes   int64
 	budget      MemoryBudget
 	diskFull    string
 
-	lastEntity    EntityID
+	lastEntity    model.EntityID
 	lastSession   sessionID
-	lastBlob      BlobID
+	lastBlob      model.BlobID
 	lastLock      uint64
 	lastEpoch     Epoch
 	lastReceiver  uint64
@@ -95,7 +96,7 @@ type progress struct {
 	dirtyQueues   []*queue
 	dirtySessions []*session
 	// fresh indexes the first freshCount of effects.Stored, which the Reader does not have yet.
-	fresh      map[BlobID][]byte
+	fresh      map[model.BlobID][]byte
 	freshCount int
 }
 
@@ -105,7 +106,7 @@ func New(reader Reader) *Machine {
 		scalars:        scalars{version: Version1},
 		tables:         tables{timers: newTree(timerLess), rules: newTree(ruleLess)},
 		values:         map[string][]byte{},
-		entities:       map[EntityID]*entity{},
+		entities:       map[model.EntityID]*entity{},
 		leases:         map[Epoch]*lease{},
 		names:          newTree(nameLess),
 		sessionNames:   newTree(sessionNameLess),

@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"raftbus/fsm/codec"
+	"raftbus/fsm/model"
 	"raftbus/fsm/table"
 )
 
@@ -22,7 +23,7 @@ const (
 	// mostMessageBytes is what a message costs at worst when it arrives: scheduled, or with a session and an id to remember.
 	mostMessageBytes = readyRowBytes + timerBytes + orderRowBytes + sessionBytes + seenIDBytes
 	// futureSessionBytes is set aside for a scheduled message, since it opens its session when nothing can refuse it any more.
-	futureSessionBytes = orderRowBytes + sessionBytes + MaxIDLength
+	futureSessionBytes = orderRowBytes + sessionBytes + model.MaxIDLength
 	// smallEntityBytes is what an entity may hold and still use the reserve, the last sixteenth of the budget.
 	smallEntityBytes = 256 << 10
 )
@@ -73,7 +74,7 @@ func (e *entityFacts) memoryBytes() int64 {
 // chargeRows counts the tables of a snapshot that has just been read. It reports false if a row belongs to no entity.
 func (m *Machine) chargeRows() (consistent bool) {
 	consistent = true
-	charge := func(id EntityID, bytes int64) {
+	charge := func(id model.EntityID, bytes int64) {
 		consistent = consistent && m.entities[id] != nil
 		m.charge(m.entities[id], bytes)
 	}
@@ -86,8 +87,8 @@ func (m *Machine) chargeRows() (consistent bool) {
 		}
 	}
 	for row := range m.copies.From(table.Key{}) {
-		if row.Key != pinKey(BlobID(row.Key.Run)) {
-			charge(EntityID(row.Key.Number), copyCountBytes)
+		if row.Key != pinKey(model.BlobID(row.Key.Run)) {
+			charge(model.EntityID(row.Key.Number), copyCountBytes)
 		}
 	}
 	for row := range m.planned.From(table.Key{}) {
@@ -139,17 +140,17 @@ func (s *SetMemoryBudget) apply(m *Machine, _ *lease) Result {
 }
 
 // CheckMemory refuses to let an entity grow by so many bytes within a budget. With an id of zero, the entity is a new one.
-func (m *Machine) CheckMemory(id EntityID, growth int64, budget MemoryBudget) *Error {
+func (m *Machine) CheckMemory(id model.EntityID, growth int64, budget MemoryBudget) *model.Error {
 	return m.checkShare(m.live(id), growth, budget)
 }
 
-func (m *Machine) checkMemory(e *entity, growth int64) *Error {
+func (m *Machine) checkMemory(e *entity, growth int64) *model.Error {
 	return m.checkShare(e, growth, m.budget)
 }
 
 // checkShare lets a queue or topic grow only while it holds less than what is still free. One runaway
 // entity therefore stops at half the budget, the next at a quarter, and the others go on.
-func (m *Machine) checkShare(e *entity, growth int64, budget MemoryBudget) *Error {
+func (m *Machine) checkShare(e *entity, growth int64, budget MemoryBudget) *model.Error {
 	if budget.Bytes <= 0 {
 		return nil
 	}
@@ -164,7 +165,7 @@ func (m *Machine) checkShare(e *entity, growth int64, budget MemoryBudget) *Erro
 	if e != nil {
 		name = "'" + e.top().name + "'"
 	}
-	return Errorf(QuotaExceeded, "There is not enough memory on node %s for %s to grow. A queue or topic may use no more than is still free: "+
+	return model.Errorf(model.QuotaExceeded, "There is not enough memory on node %s for %s to grow. A queue or topic may use no more than is still free: "+
 		"it uses %d KiB, and %d KiB of %d are free. Receive, purge or delete messages, send smaller batches, or give the nodes more memory.",
 		budget.Node, name, held>>10, max(free, 0)>>10, budget.Bytes>>10)
 }
@@ -192,11 +193,11 @@ func (m *Machine) pausesLocks(q *queue) bool {
 }
 
 // checkDeferral refuses where pausesLocks would wait, since a deferral never ends by itself.
-func (m *Machine) checkDeferral(q *queue, r *record) *Error {
+func (m *Machine) checkDeferral(q *queue, r *record) *model.Error {
 	if r.flags&wasDeferred != 0 || q.counts.Deferred < fewHeld || !m.nothingFreeFor(q.entity) {
 		return nil
 	}
-	return Errorf(QuotaExceeded, "There is not enough memory on node %s for '%s' to defer more messages. "+
+	return model.Errorf(model.QuotaExceeded, "There is not enough memory on node %s for '%s' to defer more messages. "+
 		"Complete some of those that are deferred, or give the nodes more memory.", m.budget.Node, q.path())
 }
 
@@ -204,15 +205,15 @@ func (m *Machine) checkDeferral(q *queue, r *record) *Error {
 // into the target. Such messages may be what fills the memory, so a target to which earlier ones have added only a few
 // rows takes it even past its share: receivers can then reach it. That ends when nothing is free, wherever a message grows.
 // A topic, which copies it, then takes none. Where it may open a session, only enough are taken to keep the receivers going.
-func (m *Machine) checkMove(target *entity, rows int64) *Error {
+func (m *Machine) checkMove(target *entity, rows int64) *model.Error {
 	const fewRows, rowsPerReceiver = 4096, 16
 	hasFew := rows < fewRows
 	switch {
 	case !m.nothingFreeFor(target):
-	case target.kind == Topic:
+	case target.kind == model.Topic:
 		hasFew = false
 	case target.settings.RequiresSession:
-		hasFew = target.counts[Main].Messages() <= rowsPerReceiver*int64(target.receivers.len())
+		hasFew = target.counts[model.Main].Messages() <= rowsPerReceiver*int64(target.receivers.len())
 	}
 	if hasFew {
 		return nil
@@ -235,7 +236,7 @@ func (s *SetDiskFull) apply(m *Machine, _ *lease) Result {
 }
 
 // DiskFullError is the refusal while the disks of these nodes are nearly full.
-func DiskFullError(nodes string) *Error {
-	return Errorf(QuotaExceeded, "The disk of node %s is nearly full, so the namespace accepts no messages. "+
+func DiskFullError(nodes string) *model.Error {
+	return model.Errorf(model.QuotaExceeded, "The disk of node %s is nearly full, so the namespace accepts no messages. "+
 		"Sends resume once messages are received or purged, or the disk is enlarged.", nodes)
 }

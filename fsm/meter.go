@@ -1,6 +1,10 @@
 package fsm
 
-import "math"
+import (
+	"math"
+
+	"raftbus/fsm/model"
+)
 
 // The machine counts the work that an entry does, in units of about a nanosecond. From version 2 the
 // count decides what is left for a later entry, so these figures are part of replay.
@@ -31,14 +35,14 @@ type meter struct {
 	work int64
 	// phaseEnd and shareEnd are the values of work at which the phase, and the present turn within it, are over.
 	phaseEnd, shareEnd int64
-	lastRead           BlobID
+	lastRead           model.BlobID
 }
 
 func (m *meter) spend(work int) { m.work += int64(work) }
 
 // spendOnRead cannot know what the caches hold, which differs between replicas. It takes
 // a blob for cold unless it is recent, or stored near the one that was read before it.
-func (m *Machine) spendOnRead(blob BlobID) {
+func (m *Machine) spendOnRead(blob model.BlobID) {
 	const recent, near = 8192, 64
 	if m.lastBlob-blob > recent && max(blob, m.lastRead)-min(blob, m.lastRead) > near {
 		m.spend(coldReadWork)

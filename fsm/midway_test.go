@@ -5,10 +5,11 @@ import (
 	"testing"
 
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // deleteMidway deletes an entity while a command places messages in it, and returns the command's result.
-func (b *bulk) deleteMidway(command Command, entity EntityID) Result {
+func (b *bulk) deleteMidway(command Command, entity model.EntityID) Result {
 	b.apply(b.index+1, 1, b.entry(start, command))
 	number := b.sent
 	for !b.Placing(entity) {
@@ -25,8 +26,8 @@ func (b *bulk) deleteMidway(command Command, entity EntityID) Result {
 
 func TestATopicCanBeReadAfterASubscriptionIsDeletedDuringAPlace(t *testing.T) {
 	b := newBulk(t)
-	topic := b.createTopic(DropUnmatched)
-	subscription := b.do(start, b.subscribe("s", nil)).Outcomes[0].Result.Value.(EntityInfo).ID
+	topic := b.createTopic(model.DropUnmatched)
+	subscription := b.do(start, b.subscribe("s", nil)).Outcomes[0].Result.Value.(model.EntityInfo).ID
 	// While other lanes share the entries, the subscription is gone long before the last message.
 	var others []Command
 	for i := range 4 {
@@ -44,7 +45,7 @@ func TestAScheduleIsNotAnsweredWithOnlySomeOfItsNumbers(t *testing.T) {
 	b := newBulk(t)
 	send := sendOf(b.create("q", nil), 25_000, message.Properties{ScheduledAt: start.Add(message.Day)})
 	send.Numbered = true
-	if result := b.deleteMidway(send, send.Entity); result.Err != ErrEntityDeleted {
+	if result := b.deleteMidway(send, send.Entity); result.Err != model.ErrEntityDeleted {
 		numbers, _ := result.Value.([]int64)
 		t.Fatalf("got %d numbers, and the error %v", len(numbers), result.Err)
 	}

@@ -1,6 +1,10 @@
 package fsm
 
-import "sort"
+import (
+	"sort"
+
+	"raftbus/fsm/model"
+)
 
 // rowAt finds the row that comes so many places after the first one that is not less than from.
 // The tree knows the size of each branch, so a late page of a listing costs no more than an early one.
@@ -20,7 +24,7 @@ func ascendAfter[T any](rows tree[T], from T, skip int, visit func(T) bool) {
 }
 
 // SessionAt returns the id at a position, counted from zero, among an entity's sessions in the order of their ids.
-func (m *Machine) SessionAt(id EntityID, position int) (sessionID string, found bool) {
+func (m *Machine) SessionAt(id model.EntityID, position int) (sessionID string, found bool) {
 	row, found := rowAt(m.sessionNames, sessionName{entity: id}, position)
 	return row.name, found && row.entity == id
 }

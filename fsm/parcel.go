@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // parcel is a message on its way into queues: newly sent, or taken from one queue for others.
@@ -14,7 +15,7 @@ type parcel struct {
 	// patched is set when all differs from the properties in the blob.
 	patched bool
 	// patch and patchSize are set instead if those properties are stored already, for one record to take.
-	patch     BlobID
+	patch     model.BlobID
 	patchSize uint32
 
 	topicSequence int64
@@ -25,22 +26,22 @@ type parcel struct {
 }
 
 // unpack claims a sent payload.
-func (m *Machine) unpack(from *lease, payload Payload, p *parcel) *Error {
-	var err *Error
+func (m *Machine) unpack(from *lease, payload Payload, p *parcel) *model.Error {
+	var err *model.Error
 	if p.content, err = m.claim(from, payload); err != nil {
 		return err
 	}
 	return m.readHead(p)
 }
 
-func (m *Machine) readHead(p *parcel) *Error {
+func (m *Machine) readHead(p *parcel) *model.Error {
 	if p.blob != 0 {
 		p.inline = m.firstPart(p.blob)
 	}
-	m.spend(rowWork + min(len(p.inline), MaxPropertiesBytes)/8)
+	m.spend(rowWork + min(len(p.inline), model.MaxPropertiesBytes)/8)
 	// A rule may read the properties long after this, when a fault in them would stop every replica.
 	if message.DecodeHead(p.inline, &p.head) != nil {
-		return Errorf(InvalidArgument, "The message is malformed.")
+		return model.Errorf(model.InvalidArgument, "The message is malformed.")
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"iter"
 
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // position is a message found in a queue, in whatever state. Unless it is ready, its hold says which.
@@ -28,7 +29,7 @@ func (m *Machine) seek(q *queue, from int64) (at position, found bool) {
 		at, found = position{heldRecord{record: row.Value}, q, int64(row.Key.Number), true}, true
 	}
 	places := []*queue{q, &q.entity.queues[schedule]}
-	if q.sub != Main {
+	if q.sub != model.Main {
 		places = places[:1]
 	}
 	for _, place := range places {
@@ -54,7 +55,7 @@ func (m *Machine) seekInSession(q *queue, s *session, from int64) (position, boo
 
 // Peek lists up to most messages in any state, from a sequence number on. It changes nothing.
 // A sessionID that is not null narrows a queue with sessions to that session.
-func (m *Machine) Peek(id QueueID, sessionID message.Value, from int64, most int) ([]Envelope, *Error) {
+func (m *Machine) Peek(id QueueID, sessionID message.Value, from int64, most int) ([]model.Envelope, *model.Error) {
 	q, err := m.liveQueue(id)
 	if err != nil {
 		return nil, err
@@ -70,7 +71,7 @@ func (m *Machine) Peek(id QueueID, sessionID message.Value, from int64, most int
 		}
 		seek = func(q *queue, from int64) (position, bool) { return m.seekInSession(q, s, from) }
 	}
-	var envelopes []Envelope
+	var envelopes []model.Envelope
 	for from = max(from, 1); len(envelopes) < most; {
 		at, found := seek(q, from)
 		if !found {
@@ -82,11 +83,11 @@ func (m *Machine) Peek(id QueueID, sessionID message.Value, from int64, most int
 }
 
 // AllMessages visits every message with the path that holds it, also those that wait to be forwarded.
-func (m *Machine) AllMessages() iter.Seq2[Path, Envelope] {
-	return func(visit func(Path, Envelope) bool) {
+func (m *Machine) AllMessages() iter.Seq2[model.Path, model.Envelope] {
+	return func(visit func(model.Path, model.Envelope) bool) {
 		for _, id := range m.EntityIDs() {
 			e := m.entities[id]
-			for path := e.path(); path.Sub <= TransferDeadLetterQueue; path.Sub++ {
+			for path := e.path(); path.Sub <= model.TransferDeadLetterQueue; path.Sub++ {
 				q := &e.queues[path.Sub]
 				for at, found := m.seek(q, 1); found; at, found = m.seek(q, at.sequence+1) {
 					if !visit(path, at.envelope(at.sequence)) {

@@ -1,6 +1,11 @@
 package fsm
 
-import "raftbus/fsm/codec"
+import (
+	"cmp"
+
+	"raftbus/fsm/codec"
+	"raftbus/fsm/model"
+)
 
 // Place appends messages that come from another namespace to one queue, subscription or dead-letter
 // queue, all or none. They were accepted once already, so no rule and no duplicate detection sees them.
@@ -22,7 +27,7 @@ func (p *Place) apply(m *Machine, from *lease) Result {
 	ship := shipment{parcels: make([]parcel, len(p.Messages))}
 	q, err := m.liveQueue(p.Queue)
 	for i, payload := range p.Messages {
-		err = firstError(err, m.unpack(from, payload, &ship.parcels[i]))
+		err = cmp.Or(err, m.unpack(from, payload, &ship.parcels[i]))
 		ship.bytes += int64(ship.parcels[i].size)
 	}
 	if err == nil {
@@ -41,10 +46,10 @@ func (p *Place) apply(m *Machine, from *lease) Result {
 
 func (m *Machine) placeOne(q *queue, p *parcel) {
 	switch e := q.entity; {
-	case q.sub != Main:
+	case q.sub != model.Main:
 		// The reason is among the message's own properties, as when a receiver gives it.
-		m.arriveDead(q, p, ByReceiver)
-	case e.kind == Queue && p.head.ScheduledAt > m.now:
+		m.arriveDead(q, p, model.ByReceiver)
+	case e.kind == model.Queue && p.head.ScheduledAt > m.now:
 		m.schedule(e, p, 0)
 	default:
 		m.enqueue(e, p)
@@ -52,20 +57,20 @@ func (m *Machine) placeOne(q *queue, p *parcel) {
 	m.finish(p)
 }
 
-func (q *queue) checkPlaceable() *Error {
-	if q.sub == Main && q.entity.kind == Topic {
-		return Errorf(NotAllowed, "The topic '%s' holds no messages itself. Name one of its subscriptions.", q.path())
+func (q *queue) checkPlaceable() *model.Error {
+	if q.sub == model.Main && q.entity.kind == model.Topic {
+		return model.Errorf(model.NotAllowed, "The topic '%s' holds no messages itself. Name one of its subscriptions.", q.path())
 	}
 	return nil
 }
 
-func (m *Machine) checkPlace(q *queue, ship *shipment) *Error {
+func (m *Machine) checkPlace(q *queue, ship *shipment) *model.Error {
 	if err := q.checkPlaceable(); err != nil {
 		return err
 	}
 	for i := range ship.parcels {
-		if q.sub == Main && q.entity.lacksSession(&ship.parcels[i]) {
-			return errSessionIDMissing
+		if q.sub == model.Main && q.entity.lacksSession(&ship.parcels[i]) {
+			return model.ErrSessionIDMissing
 		}
 	}
 	return m.checkQuota(q.entity.top(), ship.bytes)

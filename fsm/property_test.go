@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 var propertySeeds = flag.Int("seeds", 30, "how many random logs TestSameLogSameState tries")
@@ -27,7 +28,7 @@ func testRandomLogs(t *testing.T, setup setup, raise bool) {
 	const entries = 400
 	t.Parallel()
 	succeeded := map[reflect.Type]int{}
-	var totals Totals
+	var totals model.Totals
 	for seed := range *propertySeeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			steady, restarting := setup.newReplica(t), setup.newReplica(t)
@@ -123,7 +124,7 @@ func (u unanswered) requireAll(r *replica, term uint64, succeeded map[reflect.Ty
 	}
 }
 
-func addTotals(sum, more *Totals) {
+func addTotals(sum, more *model.Totals) {
 	for i := range sum.Count {
 		sum.Count[i] += more.Count[i]
 	}
@@ -133,7 +134,7 @@ func addTotals(sum, more *Totals) {
 }
 
 // requireCoverage keeps the generator honest: a command that is always refused tests nothing.
-func requireCoverage(t *testing.T, succeeded map[reflect.Type]int, totals *Totals, version uint32) {
+func requireCoverage(t *testing.T, succeeded map[reflect.Type]int, totals *model.Totals, version uint32) {
 	outsideStreams := map[reflect.Type]bool{}
 	for _, command := range []Command{&Register{}, &Suspend{}, &EndLease{}, &NewGeneration{}} {
 		outsideStreams[reflect.TypeOf(command)] = true
@@ -148,7 +149,7 @@ func requireCoverage(t *testing.T, succeeded map[reflect.Type]int, totals *Total
 			t.Errorf("event %d never happened", event)
 		}
 	}
-	for cause := ByReceiver; cause < CauseCount; cause++ {
+	for cause := model.ByReceiver; cause < model.CauseCount; cause++ {
 		if totals.DeadLetters[cause] == 0 {
 			t.Errorf("nothing was dead-lettered for %s", cause)
 		}

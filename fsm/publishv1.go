@@ -3,6 +3,7 @@ package fsm
 import (
 	"raftbus/fsm/filter"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // Version 1 publishes a message whole, in one entry. Later versions use fanOut.
@@ -13,7 +14,7 @@ func (m *Machine) match(topic *entity, p *parcel, sequence int64) []filter.Match
 	matches := topic.index.Select(&subject, nil)
 	kept := matches[:0]
 	for _, match := range matches {
-		if m.entities[EntityID(match.Subscription)].takes(match) {
+		if m.entities[model.EntityID(match.Subscription)].takes(match) {
 			kept = append(kept, match)
 		}
 	}
@@ -22,14 +23,14 @@ func (m *Machine) match(topic *entity, p *parcel, sequence int64) []filter.Match
 
 // checkFanOut refuses messages whose copies would stall every replica and fill its memory.
 // No size quota does that, since a topic counts each body once.
-func (m *Machine) checkFanOut(e *entity, parcels []parcel) *Error {
+func (m *Machine) checkFanOut(e *entity, parcels []parcel) *model.Error {
 	sql, correlation := e.index.Counts()
 	if sql+correlation == 0 {
 		return nil
 	}
 	var ceiling int64
 	for i := range parcels {
-		ceiling += int64(sql+correlation) * int64(1+min(parcels[i].size, MaxPropertiesBytes)/bytesPerCopy)
+		ceiling += int64(sql+correlation) * int64(1+min(parcels[i].size, model.MaxPropertiesBytes)/bytesPerCopy)
 	}
 	if ceiling <= maxCopiesPerSend {
 		return nil
@@ -73,9 +74,9 @@ func (m *Machine) publish(topic *entity, p *parcel) int {
 	m.enterTopic(topic, p, len(matches) > 0)
 	var hasPlainCopy *entity
 	for _, match := range matches {
-		switch subscription := m.entities[EntityID(match.Subscription)]; {
+		switch subscription := m.entities[model.EntityID(match.Subscription)]; {
 		case match.Err != nil:
-			m.placeCopy(subscription, m.with(p, withFailure(p.properties().Clone(), describeFailure(match.Err))), FilterFailed)
+			m.placeCopy(subscription, m.with(p, withFailure(p.properties().Clone(), describeFailure(match.Err))), model.FilterFailed)
 		case match.Rule.HasAction():
 			if properties, cause := m.act(subscription, p, match.Rule, sequence); properties != nil {
 				m.placeCopy(subscription, m.with(p, properties), cause)

@@ -2,20 +2,16 @@ package fsm
 
 import (
 	"raftbus/fsm/codec"
+	"raftbus/fsm/model"
 	"raftbus/fsm/table"
 )
 
 // ReceiverID is a node's own name for one of its receivers, unique within the epoch.
 type ReceiverID uint64
 
-// SessionChoice says which session a receiver wants.
-type SessionChoice uint8
-
-// The ways to attach.
-const (
-	NoSession SessionChoice = iota
-	NamedSession
-	NextSession
+var (
+	errReceiverClosed = &model.Error{Code: model.NotAllowed, Text: "The receiver is closed."}
+	errNoLease        = &model.Error{Code: model.NotAllowed, Text: "This command must come from a registered node."}
 )
 
 type receiver struct {
@@ -90,20 +86,20 @@ func (q *queue) nextInLine() *receiver {
 	return nil
 }
 
-func (q *queue) checkReceivable() *Error {
+func (q *queue) checkReceivable() *model.Error {
 	switch e := q.entity; {
-	case e.kind == Topic && q.sub != DeadLetterQueue:
-		return Errorf(NotAllowed, "Cannot receive from the topic '%s'. Receive from one of its subscriptions.", e.name)
+	case e.kind == model.Topic && q.sub != model.DeadLetterQueue:
+		return model.Errorf(model.NotAllowed, "Cannot receive from the topic '%s'. Receive from one of its subscriptions.", e.name)
 	case q.forwardSetting() != "":
 		return errForwarding
-	case !e.settings.Status.allowsReceive() && e.kind != Topic:
-		return Errorf(EntityDisabled, "Messages cannot be received from '%s': the messaging entity is currently disabled (%s).", e.path(), e.settings.Status)
+	case !e.settings.Status.AllowsReceive() && e.kind != model.Topic:
+		return model.Errorf(model.EntityDisabled, "Messages cannot be received from '%s': the messaging entity is currently disabled (%s).", e.path(), e.settings.Status)
 	default:
 		return nil
 	}
 }
 
-var errForwarding = &Error{NotAllowed, "Cannot create a message receiver on an entity with auto-forwarding enabled."}
+var errForwarding = &model.Error{Code: model.NotAllowed, Text: "Cannot create a message receiver on an entity with auto-forwarding enabled."}
 
 // Attach opens a receiver, with no credit. A session is reported in Effects.Accepted:
 // a named one in the same entry, the next available one whenever there is one.
@@ -112,7 +108,7 @@ type Attach struct {
 	Queue    QueueID
 	// Deleting marks receive-and-delete. Messages are locked all the same, and the node completes each before it hands it over.
 	Deleting  bool
-	Session   SessionChoice
+	Session   model.SessionChoice
 	SessionID string
 }
 
@@ -120,11 +116,11 @@ func (a *Attach) code(c *codec.Coder) {
 	codec.Uint(c, &a.Receiver)
 	a.Queue.code(c)
 	codec.Bool(c, &a.Deleting)
-	codec.Enum(c, &a.Session, NextSession)
+	codec.Enum(c, &a.Session, model.NextSession)
 	codec.String(c, &a.SessionID)
 }
 
-func (a *Attach) check(m *Machine, from *lease, q *queue) *Error {
+func (a *Attach) check(m *Machine, from *lease, q *queue) *model.Error {
 	if err := q.checkReceivable(); err != nil {
 		return err
 	}
@@ -132,17 +128,17 @@ func (a *Attach) check(m *Machine, from *lease, q *queue) *Error {
 	case from == nil:
 		return errNoLease
 	case from.receivers.get(a.Receiver) != nil:
-		return Errorf(AlreadyExists, "The receiver %d is already open.", a.Receiver)
-	case q.hasSessions() && a.Session == NoSession:
-		return Errorf(NotAllowed, "It is not possible for an entity that requires sessions to create a non-sessionful message receiver.")
-	case !q.hasSessions() && a.Session != NoSession:
-		return Errorf(NotAllowed, "A sessionful message receiver cannot be created on an entity that does not require sessions.")
+		return model.Errorf(model.AlreadyExists, "The receiver %d is already open.", a.Receiver)
+	case q.hasSessions() && a.Session == model.NoSession:
+		return model.Errorf(model.NotAllowed, "It is not possible for an entity that requires sessions to create a non-sessionful message receiver.")
+	case !q.hasSessions() && a.Session != model.NoSession:
+		return model.Errorf(model.NotAllowed, "A sessionful message receiver cannot be created on an entity that does not require sessions.")
 	// Holders of sessions are not limited, only those that wait for one.
-	case a.Session == NoSession && q.entity.receivers.len() >= maxReceivers, a.Session == NextSession && len(q.line) >= maxReceivers:
-		return Errorf(QuotaExceeded, "'%s' already has the maximum of %d concurrent receivers.", q.entity.path(), maxReceivers)
+	case a.Session == model.NoSession && q.entity.receivers.len() >= maxReceivers, a.Session == model.NextSession && len(q.line) >= maxReceivers:
+		return model.Errorf(model.QuotaExceeded, "'%s' already has the maximum of %d concurrent receivers.", q.entity.path(), maxReceivers)
 	}
-	if s := m.sessionNamed(q.entity, a.SessionID); a.Session == NamedSession && s != nil && s.holder != 0 {
-		return Errorf(SessionCannotBeLocked, "The requested session '%s' cannot be accepted. It may be locked by another receiver.", a.SessionID)
+	if s := m.sessionNamed(q.entity, a.SessionID); a.Session == model.NamedSession && s != nil && s.holder != 0 {
+		return model.Errorf(model.SessionCannotBeLocked, "The requested session '%s' cannot be accepted. It may be locked by another receiver.", a.SessionID)
 	}
 	return nil
 }
@@ -157,7 +153,7 @@ func (a *Attach) apply(m *Machine, from *lease) Result {
 	}
 	m.lastReceiver++
 	r := m.installReceiver(receiverFacts{handle: m.lastReceiver, epoch: from.Epoch, id: a.Receiver, queueID: a.Queue, deleting: a.Deleting}, from, q)
-	if a.Session == NamedSession {
+	if a.Session == model.NamedSession {
 		m.acceptSession(r, m.openSession(q.entity, a.SessionID))
 	}
 	m.offer(r)
@@ -226,7 +222,7 @@ func (m *Machine) recall(r *receiver, used uint64) {
 		}
 		m.giveBack(r.queue, row.Value, m.takeHeld(r.queue, row.Value).record)
 	}
-	r.queue.entity.totals.Count[TakeBack] += r.granted - used
+	r.queue.entity.totals.Count[model.TakeBack] += r.granted - used
 	r.granted, r.limit = used, used
 	r.round++
 }

@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/fsm/table"
 )
 
@@ -10,7 +11,7 @@ import (
 // A record is adopted by a queue, which counts its bytes, and is then in ready,
 // in held, or for a moment in the hands of the code that moves it.
 type record struct {
-	blob, patch           BlobID
+	blob, patch           model.BlobID
 	enqueuedAt, expiresAt message.Time
 	topicSequence         int64
 	session               sessionID
@@ -18,7 +19,7 @@ type record struct {
 	// patchSize is zero for a patch that was made at version 1, which counts in no size.
 	patchSize uint32
 	hops      uint8
-	cause     Cause
+	cause     model.Cause
 	flags     recordFlags
 }
 
@@ -54,18 +55,7 @@ type heldRecord struct {
 	unseen bool
 }
 
-// Counts are the messages in one sub-queue, by state.
-type Counts struct {
-	Ready, Locked, Deferred, Scheduled int64
-	// Retrying are waiting out a retry backoff.
-	Retrying int64
-	Bytes    int64
-}
-
-// Messages is the number in any state.
-func (c Counts) Messages() int64 { return c.Ready + c.Locked + c.Deferred + c.Scheduled + c.Retrying }
-
-func (c *Counts) of(h hold) *int64 {
+func countOf(c *model.Counts, h hold) *int64 {
 	return [...]*int64{&c.Locked, &c.Deferred, &c.Scheduled, &c.Retrying}[h]
 }
 
@@ -120,7 +110,7 @@ func (m *Machine) disown(q *queue, r *record) {
 	top.size -= int64(r.size)
 }
 
-func (m *Machine) hasCopies(blob BlobID) bool {
+func (m *Machine) hasCopies(blob model.BlobID) bool {
 	_, found := m.copies.First(table.Key{Run: uint64(blob)})
 	return found
 }
@@ -135,7 +125,7 @@ func (m *Machine) destroy(q *queue, r record) {
 }
 
 func (q *queue) expiryTimer(sequence int64, r *record) (timer, bool) {
-	return timer{kind: expiryTimer, due: r.expiresAt, id: uint64(sequence)}, q.sub == Main && r.expiresAt != 0
+	return timer{kind: expiryTimer, due: r.expiresAt, id: uint64(sequence)}, q.sub == model.Main && r.expiresAt != 0
 }
 
 func (m *Machine) putReady(q *queue, sequence int64, r record) {
@@ -186,7 +176,7 @@ func (m *Machine) putHeld(q *queue, sequence int64, h heldRecord) {
 	if m.held.Set(q.key(sequence), h) {
 		broken("message %d of '%s' is held twice", sequence, q.path())
 	}
-	*q.counts.of(h.hold)++
+	*countOf(q.counts, h.hold)++
 	m.spend(rowWork)
 	m.charge(q.entity, q.heldBytes()+h.orderBytes())
 	if h.until != 0 {
@@ -208,7 +198,7 @@ func (m *Machine) takeHeld(q *queue, sequence int64) heldRecord {
 	if (h.hold == holdLocked || h.hold == holdRetry) && m.pausesLocks(q) {
 		m.markQueue(q)
 	}
-	*q.counts.of(h.hold)--
+	*countOf(q.counts, h.hold)--
 	m.spend(rowWork)
 	m.charge(q.entity, -q.heldBytes()-h.orderBytes())
 	if h.until != 0 {
@@ -226,45 +216,15 @@ func (m *Machine) takeHeld(q *queue, sequence int64) heldRecord {
 	return h
 }
 
-// State is how a message is reported to clients, in Service Bus's numbering.
-type State uint8
-
-// A message keeps StateScheduled after its time has come, as it does on Service Bus.
-const (
-	StateActive State = iota
-	StateDeferred
-	StateScheduled
-)
-
-// Envelope is what the broker knows of a message. The sender's part is in Blob;
-// if Patch is set, its properties replace those in Blob. Then call Explain.
-type Envelope struct {
-	Sequence int64
-	// TopicSequence is the number that the first topic on the way gave the message, or zero.
-	TopicSequence int64
-	Blob, Patch   BlobID
-	Size          uint32
-	// Deliveries counts the earlier deliveries, so it is zero at first.
-	Deliveries uint32
-	EnqueuedAt message.Time
-	// ExpiresAt is zero for a message that never expires.
-	ExpiresAt message.Time
-	State     State
-	Cause     Cause
-	// Token and LockedUntil are set when the message is handed out under a lock.
-	Token       LockToken
-	LockedUntil message.Time
-}
-
-func (r *record) envelope(sequence int64) Envelope {
-	e := Envelope{
+func (r *record) envelope(sequence int64) model.Envelope {
+	e := model.Envelope{
 		Sequence: sequence, TopicSequence: r.topicSequence, Blob: r.blob, Patch: r.patch, Size: r.size,
 		Deliveries: r.deliveries, EnqueuedAt: r.enqueuedAt, ExpiresAt: r.expiresAt, Cause: r.cause,
 	}
 	if r.flags&wasDeferred != 0 {
-		e.State = StateDeferred
+		e.State = model.StateDeferred
 	} else if r.flags&wasScheduled != 0 {
-		e.State = StateScheduled
+		e.State = model.StateScheduled
 	}
 	return e
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"testing"
+
+	"raftbus/fsm/model"
 )
 
 // replica is a machine with a blob store in memory. It fails its test if the machine misuses the store.
@@ -14,9 +16,9 @@ type replica struct {
 	blobs blobStore
 }
 
-type blobStore map[BlobID][][]byte
+type blobStore map[model.BlobID][][]byte
 
-func (s blobStore) FirstPart(blob BlobID) ([]byte, error) {
+func (s blobStore) FirstPart(blob model.BlobID) ([]byte, error) {
 	if parts, found := s[blob]; found {
 		return parts[0], nil
 	}

@@ -1,15 +1,18 @@
 package fsm
 
-import "raftbus/fsm/codec"
+import (
+	"raftbus/fsm/codec"
+	"raftbus/fsm/model"
+)
 
 // republisher publishes stored messages, one after the other, for a task that forwards, activates or
 // redrives them into a topic. A message stays where it is until its copies are planned. If it is
 // purged, cancelled or locked meanwhile, the task no longer finds it, and the plan is discarded.
 type republisher struct {
-	topic EntityID
+	topic model.EntityID
 	// sequence, blob and patch name the message that is being planned.
 	sequence    int64
-	blob, patch BlobID
+	blob, patch model.BlobID
 	fanOut      fanOut
 	// wanted is set if the present step has asked for the plan.
 	wanted bool
@@ -57,7 +60,7 @@ func (r *republisher) drain(m *Machine) (done bool) {
 }
 
 // plan reports false if the step must be repeated. With an error the message cannot be published, and its plan is discarded.
-func (r *republisher) plan(m *Machine, topic *entity, at *position, p *parcel, probe bool) (done bool, err *Error) {
+func (r *republisher) plan(m *Machine, topic *entity, at *position, p *parcel, probe bool) (done bool, err *model.Error) {
 	if r.fanOut.planning && (r.sequence != at.sequence || r.blob != at.blob || r.patch != at.patch) {
 		return false, nil
 	}
@@ -97,7 +100,7 @@ func (m *Machine) stopMoving(q *queue, wait bool) {
 
 // activation publishes the scheduled messages of a topic whose time has come, in the order of their times.
 type activation struct {
-	topic       EntityID
+	topic       model.EntityID
 	moved       int
 	wait        bool
 	republisher republisher
@@ -137,14 +140,14 @@ func (a *activation) step(m *Machine) (more bool) {
 		a.wait = true
 		return false
 	}
-	at, _ := m.seek(&topic.queues[Main], int64(due.id))
+	at, _ := m.seek(&topic.queues[model.Main], int64(due.id))
 	p := m.parcelOf(&at.record)
 	planned, tooLarge := a.republisher.plan(m, topic, &at, p, false)
 	switch {
 	case tooLarge != nil:
 		r := m.take(&at)
 		m.disown(at.queue, &r)
-		m.putDead(&topic.queues[DeadLetterQueue], topic.nextSequence(), r, TargetFull)
+		m.putDead(&topic.queues[model.DeadLetterQueue], topic.nextSequence(), r, model.TargetFull)
 	case planned:
 		a.republisher.commit(m, topic, &at, p)
 	case a.republisher.waitsForDisk(m):

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"raftbus/fsm/codec"
+	"raftbus/fsm/model"
 	"raftbus/fsm/table"
 )
 
@@ -35,7 +36,7 @@ func (m *Machine) restoreEntities(entities []entityFacts) (consistent bool) {
 	// A topic has a lower id than its subscriptions, so it comes first.
 	for _, facts := range entities {
 		e := m.install(facts)
-		if (e.parent != nil) != (e.kind == Subscription) {
+		if (e.parent != nil) != (e.kind == model.Subscription) {
 			return false
 		}
 		if e.wakeAt != 0 {

@@ -3,11 +3,12 @@ package fsm
 import (
 	"raftbus/fsm/codec"
 	"raftbus/fsm/filter"
+	"raftbus/fsm/model"
 	"raftbus/fsm/text"
 )
 
 type ruleRow struct {
-	subscription EntityID
+	subscription model.EntityID
 	lower        string
 	rule         *filter.Compiled
 }
@@ -16,38 +17,16 @@ func ruleLess(a, b ruleRow) bool {
 	return a.subscription < b.subscription || a.subscription == b.subscription && a.lower < b.lower
 }
 
-func ruleKey(subscription EntityID, name string) ruleRow {
+func ruleKey(subscription model.EntityID, name string) ruleRow {
 	return ruleRow{subscription: subscription, lower: text.ToLower(name)}
 }
 
-func checkRuleNames(rules []filter.Rule) *Error {
-	names := make(map[string]bool, len(rules))
-	for _, rule := range rules {
-		if err := CheckRuleName(rule.Name); err != nil {
-			return err
-		}
-		if names[text.ToLower(rule.Name)] {
-			return Errorf(InvalidArgument, "The rule '%s' is given twice.", rule.Name)
-		}
-		names[text.ToLower(rule.Name)] = true
-	}
-	return nil
-}
-
-func compileRule(rule filter.Rule) (*filter.Compiled, *Error) {
-	compiled, err := filter.Compile(rule)
-	if err != nil {
-		return nil, Errorf(InvalidArgument, "%s (rule '%s')", err, rule.Name)
-	}
-	return compiled, nil
-}
-
-func (m *Machine) compileRule(rule filter.Rule) (*filter.Compiled, *Error) {
+func (m *Machine) compileRule(rule filter.Rule) (*filter.Compiled, *model.Error) {
 	m.work += filter.CompileWork(&rule)
-	return compileRule(rule)
+	return model.CompileRule(rule)
 }
 
-func checkRoomForRules(topic *entity, added []filter.Rule, replaced *filter.Compiled) *Error {
+func checkRoomForRules(topic *entity, added []filter.Rule, replaced *filter.Compiled) *model.Error {
 	sql, correlation := topic.index.Counts()
 	count := func(rule *filter.Rule, change int) {
 		if rule.Kind == filter.Correlation {
@@ -62,9 +41,9 @@ func checkRoomForRules(topic *entity, added []filter.Rule, replaced *filter.Comp
 	if replaced != nil {
 		count(&replaced.Rule, -1)
 	}
-	if sql > MaxSQLFilters || correlation > MaxCorrelationFilters {
-		return Errorf(QuotaExceeded, "The topic '%s' can have at most %d SQL filters and %d correlation filters.",
-			topic.name, MaxSQLFilters, MaxCorrelationFilters)
+	if sql > model.MaxSQLFilters || correlation > model.MaxCorrelationFilters {
+		return model.Errorf(model.QuotaExceeded, "The topic '%s' can have at most %d SQL filters and %d correlation filters.",
+			topic.name, model.MaxSQLFilters, model.MaxCorrelationFilters)
 	}
 	return nil
 }
@@ -84,7 +63,7 @@ func (m *Machine) removeRule(subscription *entity, row ruleRow) {
 	subscription.parent.index.Remove(uint32(subscription.id), row.rule)
 }
 
-func (m *Machine) ruleRows(subscription EntityID, skip, most int) []ruleRow {
+func (m *Machine) ruleRows(subscription model.EntityID, skip, most int) []ruleRow {
 	var rows []ruleRow
 	ascendAfter(m.rules, ruleRow{subscription: subscription}, skip, func(row ruleRow) bool {
 		if row.subscription != subscription || len(rows) >= most {
@@ -97,7 +76,7 @@ func (m *Machine) ruleRows(subscription EntityID, skip, most int) []ruleRow {
 }
 
 // Rules lists a page of a subscription's rules, by name.
-func (m *Machine) Rules(subscription EntityID, skip, most int) []filter.Rule {
+func (m *Machine) Rules(subscription model.EntityID, skip, most int) []filter.Rule {
 	var rules []filter.Rule
 	for _, row := range m.ruleRows(subscription, skip, most) {
 		rules = append(rules, row.rule.Rule)
@@ -106,32 +85,32 @@ func (m *Machine) Rules(subscription EntityID, skip, most int) []filter.Rule {
 }
 
 // Rule finds one rule of a subscription.
-func (m *Machine) Rule(subscription EntityID, name string) (filter.Rule, bool) {
+func (m *Machine) Rule(subscription model.EntityID, name string) (filter.Rule, bool) {
 	if row, found := m.rules.Get(ruleKey(subscription, name)); found {
 		return row.rule.Rule, true
 	}
 	return filter.Rule{}, false
 }
 
-func (m *Machine) liveSubscription(id EntityID) (*entity, *Error) {
+func (m *Machine) liveSubscription(id model.EntityID) (*entity, *model.Error) {
 	switch e := m.live(id); {
 	case e == nil:
-		return nil, ErrEntityDeleted
-	case e.kind != Subscription:
-		return nil, Errorf(NotAllowed, "'%s' is not a subscription, so it has no rules.", e.path())
+		return nil, model.ErrEntityDeleted
+	case e.kind != model.Subscription:
+		return nil, model.Errorf(model.NotAllowed, "'%s' is not a subscription, so it has no rules.", e.path())
 	default:
 		return e, nil
 	}
 }
 
 // RuleNotFound is the refusal for a rule that a subscription does not have.
-func RuleNotFound(subscription Path, name string) *Error {
-	return EntityNotFound(subscription.String() + "/Rules/" + name)
+func RuleNotFound(subscription model.Path, name string) *model.Error {
+	return model.EntityNotFound(subscription.String() + "/Rules/" + name)
 }
 
 // PutRule adds a rule, or with Replace changes one that exists. Result.Value is the filter.Rule as stored.
 type PutRule struct {
-	Subscription EntityID
+	Subscription model.EntityID
 	Rule         filter.Rule
 	Replace      bool
 }
@@ -150,7 +129,7 @@ func (p *PutRule) apply(m *Machine, _ *lease) Result {
 	old, exists := m.rules.Get(ruleKey(e.id, p.Rule.Name))
 	switch {
 	case exists && !p.Replace:
-		return refuse(Errorf(AlreadyExists, "The messaging entity '%s/Rules/%s' already exists.", e.path(), p.Rule.Name))
+		return refuse(model.Errorf(model.AlreadyExists, "The messaging entity '%s/Rules/%s' already exists.", e.path(), p.Rule.Name))
 	case !exists && p.Replace:
 		return refuse(RuleNotFound(e.path(), p.Rule.Name))
 	case exists:
@@ -158,7 +137,7 @@ func (p *PutRule) apply(m *Machine, _ *lease) Result {
 	default:
 		p.Rule.CreatedAt = m.now
 	}
-	if err := CheckRuleName(p.Rule.Name); err != nil {
+	if err := model.CheckRuleName(p.Rule.Name); err != nil {
 		return refuse(err)
 	}
 	compiled, err := m.compileRule(p.Rule)
@@ -181,7 +160,7 @@ func (p *PutRule) apply(m *Machine, _ *lease) Result {
 
 // DeleteRule removes a rule. A subscription with no rules gets no messages.
 type DeleteRule struct {
-	Subscription EntityID
+	Subscription model.EntityID
 	Name         string
 }
 

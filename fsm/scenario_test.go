@@ -11,6 +11,7 @@ import (
 	"github.com/cockroachdb/datadriven"
 
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // start is "0s" in a scenario.
@@ -63,7 +64,7 @@ type scenarioReceiver struct {
 
 type scenarioLock struct {
 	queue QueueID
-	token LockToken
+	token model.LockToken
 }
 
 type scenario struct {
@@ -153,12 +154,12 @@ func (s *scenario) printResult(result Result) {
 
 func since(moment message.Time) string { return moment.Sub(start).Std().String() }
 
-func (s *scenario) showLocked(queue QueueID, envelope Envelope) string {
+func (s *scenario) showLocked(queue QueueID, envelope model.Envelope) string {
 	s.locks = append(s.locks, scenarioLock{queue, envelope.Token})
 	return fmt.Sprintf("%s as t%d until %s", s.show(envelope), len(s.locks), since(envelope.LockedUntil))
 }
 
-func (s *scenario) show(envelope Envelope) string {
+func (s *scenario) show(envelope model.Envelope) string {
 	var m message.Message
 	if err := message.Decode(s.blobs[envelope.Blob][0], &m); err != nil {
 		s.t.Fatal(err)
@@ -176,7 +177,7 @@ func (s *scenario) show(envelope Envelope) string {
 		{"session", !properties.SessionID.IsNull(), properties.SessionID},
 		{"subject", !properties.Subject.IsNull(), properties.Subject},
 		{"deliveries", envelope.Deliveries != 0, envelope.Deliveries},
-		{"state", envelope.State != StateActive, [...]string{"", "deferred", "scheduled"}[envelope.State]},
+		{"state", envelope.State != model.StateActive, [...]string{"", "deferred", "scheduled"}[envelope.State]},
 		{"expires", envelope.ExpiresAt != 0, since(envelope.ExpiresAt)},
 		{"source", !properties.DeadLetterSource.IsNull(), properties.DeadLetterSource},
 	} {
@@ -190,7 +191,7 @@ func (s *scenario) show(envelope Envelope) string {
 	return text
 }
 
-func (s *scenario) readPatched(envelope Envelope, sent *message.Properties) *message.Properties {
+func (s *scenario) readPatched(envelope model.Envelope, sent *message.Properties) *message.Properties {
 	if envelope.Patch == 0 {
 		return sent
 	}

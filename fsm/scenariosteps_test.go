@@ -10,6 +10,7 @@ import (
 
 	"raftbus/fsm/filter"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // step is one directive: a verb, plain words, name=value options, and the lines below it.
@@ -94,7 +95,7 @@ func (s *scenario) node(st step) string {
 }
 
 func (s *scenario) queueID(text string) QueueID {
-	path := ParsePath(text)
+	path := model.ParsePath(text)
 	info, _ := s.Lookup(path)
 	return QueueID{info.ID, path.Sub}
 }
@@ -123,7 +124,7 @@ func (s *scenario) run(st step) {
 	case "fetch":
 		queue := s.queueID(st.words[0])
 		outcomes := s.submit(s.node(st), &ReceiveDeferred{Queue: queue, Sequences: numbers(st.words[1:]), Receiver: s.links[st.options["receiver"]].id})
-		envelopes, _ := outcomes[0].Result.Value.([]Envelope)
+		envelopes, _ := outcomes[0].Result.Value.([]model.Envelope)
 		for _, envelope := range envelopes {
 			s.printf("%s", s.showLocked(queue, envelope))
 		}
@@ -156,9 +157,9 @@ func (s *scenario) attach(st step) {
 	s.links[st.words[0]] = link
 	attach := &Attach{Receiver: link.id, Queue: link.queue, Deleting: st.has("deleting"), SessionID: st.options["session"]}
 	if st.has("next-session") {
-		attach.Session = NextSession
+		attach.Session = model.NextSession
 	} else if !st.text("session").IsNull() {
-		attach.Session = NamedSession
+		attach.Session = model.NamedSession
 	}
 	commands := []Command{attach}
 	if credit := number(st.options["credit"]); credit > 0 {
@@ -178,16 +179,16 @@ func (s *scenario) look(st step) {
 	case !exists:
 		s.printf("no such entity")
 	case st.verb == "counts":
-		main := info.Counts[Main]
+		main := info.Counts[model.Main]
 		s.printf("ready=%d locked=%d deferred=%d scheduled=%d retrying=%d dead=%d transfer-dead=%d", main.Ready, main.Locked, main.Deferred,
-			main.Scheduled, main.Retrying, info.Counts[DeadLetterQueue].Messages(), info.Counts[TransferDeadLetterQueue].Messages())
+			main.Scheduled, main.Retrying, info.Counts[model.DeadLetterQueue].Messages(), info.Counts[model.TransferDeadLetterQueue].Messages())
 	case st.verb == "sessions":
-		s.Sessions(info.ID, "", func(session SessionInfo) bool {
+		s.Sessions(info.ID, "", func(session model.SessionInfo) bool {
 			s.printf("%q messages=%d holder=%q state=%q", session.ID, session.Messages, session.HolderNode, slices.Concat(s.blobs[session.State]...))
 			return true
 		})
 	default:
-		envelopes, err := s.Peek(queue, st.text("session"), number(st.options["from"]), MaxPeekMessages)
+		envelopes, err := s.Peek(queue, st.text("session"), number(st.options["from"]), model.MaxPeekMessages)
 		s.printResult(Result{Err: err})
 		for _, envelope := range envelopes {
 			s.printf("%s", s.show(envelope))
@@ -198,7 +199,7 @@ func (s *scenario) look(st step) {
 	}
 }
 
-var dispositions = map[string]Disposition{"complete": Complete, "abandon": Abandon, "defer": Defer, "dead-letter": DeadLetter, "release": Release}
+var dispositions = map[string]model.Disposition{"complete": model.Complete, "abandon": model.Abandon, "defer": model.Defer, "dead-letter": model.DeadLetter, "release": model.Release}
 
 func (s *scenario) command(st step) Command {
 	var first string
@@ -210,7 +211,7 @@ func (s *scenario) command(st step) Command {
 	case "noop":
 		return &Noop{}
 	case "initialize":
-		return &Initialize{Tier: Standard, PrimaryKey: "a", SecondaryKey: "b"}
+		return &Initialize{Tier: model.Standard, PrimaryKey: "a", SecondaryKey: "b"}
 	case "memory-free":
 		return &SetMemoryBudget{Bytes: s.memory + number(first), Node: "n1"}
 	case "disk-full":
@@ -218,9 +219,9 @@ func (s *scenario) command(st step) Command {
 	case "release-hold":
 		return &ReleaseHold{}
 	case "create-queue", "create-topic", "create-subscription":
-		kind := Kind(slices.Index([]string{"create-queue", "create-topic", "create-subscription"}, st.verb))
-		settings := s.settings(DefaultSettings(s.namespace.Tier), st)
-		return &CreateEntity{Definition: Definition{kind, ParsePath(first), settings, parseRules(st.lines)}, AnyTarget: st.has("any-target")}
+		kind := model.Kind(slices.Index([]string{"create-queue", "create-topic", "create-subscription"}, st.verb))
+		settings := s.settings(model.DefaultSettings(s.namespace.Tier), st)
+		return &CreateEntity{Definition: model.Definition{Kind: kind, Path: model.ParsePath(first), Settings: settings, Rules: parseRules(st.lines)}, AnyTarget: st.has("any-target")}
 	case "update":
 		info, _ := s.Entity(queue.Entity)
 		return &UpdateEntity{info.ID, info.Revision, s.settings(info.Settings, st)}
@@ -252,7 +253,7 @@ func (s *scenario) command(st step) Command {
 		return &SetSessionState{link, Payload{Inline: []byte(st.options["state"])}, st.has("clear")}
 	case "purge", "redrive", "batch-delete":
 		return &Sweep{
-			Queue: queue, Action: SweepAction(slices.Index([]string{"purge", "redrive", "batch-delete"}, st.verb)), DryRun: st.has("dry-run"),
+			Queue: queue, Action: model.SweepAction(slices.Index([]string{"purge", "redrive", "batch-delete"}, st.verb)), DryRun: st.has("dry-run"),
 			From: number(st.options["from"]), Through: number(st.options["through"]), Most: int(number(st.options["most"])),
 			Where: strings.Join(st.lines, " "), Reason: st.text("reason"), SessionID: st.text("session"), EnqueuedBefore: moment(st.options["before"]),
 		}
@@ -261,7 +262,7 @@ func (s *scenario) command(st step) Command {
 	}
 	lock := s.locks[number(strings.TrimPrefix(first, "t"))-1]
 	if st.verb == "renew" {
-		return &RenewLocks{lock.queue, []LockToken{lock.token}}
+		return &RenewLocks{lock.queue, []model.LockToken{lock.token}}
 	}
 	disposition, known := dispositions[st.verb]
 	if !known {
@@ -320,7 +321,7 @@ func (s *scenario) send(st step) *Send {
 }
 
 // settings sets the fields that the options name.
-func (s *scenario) settings(settings Settings, st step) Settings {
+func (s *scenario) settings(settings model.Settings, st step) model.Settings {
 	for name, text := range st.options {
 		switch field := reflect.ValueOf(&settings).Elem().FieldByName(name).Addr().Interface().(type) {
 		case *message.Duration:
@@ -333,12 +334,12 @@ func (s *scenario) settings(settings Settings, st step) Settings {
 			*field = int32(number(text))
 		case *int64:
 			*field = number(text)
-		case *Status:
-			for *field = Active; field.String() != text; {
+		case *model.Status:
+			for *field = model.Active; field.String() != text; {
 				*field++
 			}
-		case *Unmatched:
-			for *field = DropUnmatched; field.String() != text; {
+		case *model.Unmatched:
+			for *field = model.DropUnmatched; field.String() != text; {
 				*field++
 			}
 		}

@@ -3,6 +3,7 @@ package fsm
 import (
 	"raftbus/fsm/codec"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // schedule keeps a message in its queue or topic until its time, under a reserved
@@ -13,7 +14,7 @@ func (m *Machine) schedule(e *entity, p *parcel, sequence int64) {
 	q, r := &e.queues[schedule], m.newRecord(e, p)
 	r.expiresAt = expiry(e, p, due)
 	m.adopt(q, &r)
-	if at, found := m.seek(&e.queues[Main], sequence); sequence < 1 || sequence > e.lastSequence || found && at.sequence == sequence {
+	if at, found := m.seek(&e.queues[model.Main], sequence); sequence < 1 || sequence > e.lastSequence || found && at.sequence == sequence {
 		e.lastSequence++
 		sequence = e.lastSequence
 	}
@@ -23,7 +24,7 @@ func (m *Machine) schedule(e *entity, p *parcel, sequence int64) {
 // Reserve sets sequence numbers aside, since a schedule inside a transaction is
 // answered with its numbers before the commit. Result.Value is the first, an int64.
 type Reserve struct {
-	Entity EntityID
+	Entity model.EntityID
 	Count  uint8
 }
 
@@ -35,7 +36,7 @@ func (r *Reserve) code(c *codec.Coder) {
 func (r *Reserve) apply(m *Machine, _ *lease) Result {
 	e := m.live(r.Entity)
 	if e == nil {
-		return refuse(ErrEntityDeleted)
+		return refuse(model.ErrEntityDeleted)
 	}
 	first := e.lastSequence + 1
 	e.lastSequence += int64(r.Count)
@@ -54,7 +55,7 @@ func (m *Machine) activate(e *entity, sequence int64) int {
 
 // CancelScheduled deletes scheduled messages. One that was already cancelled or activated is no error.
 type CancelScheduled struct {
-	Entity    EntityID
+	Entity    model.EntityID
 	Sequences []int64
 }
 
@@ -63,15 +64,15 @@ func (cancel *CancelScheduled) code(c *codec.Coder) {
 	codec.List(c, &cancel.Sequences, codec.Int)
 }
 
-func (cancel *CancelScheduled) check(m *Machine) *Error {
+func (cancel *CancelScheduled) check(m *Machine) *model.Error {
 	e := m.live(cancel.Entity)
 	if e == nil {
-		return ErrEntityDeleted
+		return model.ErrEntityDeleted
 	}
 	// Nothing remembers the numbers that were once scheduled, so only those that cannot have been are refused.
 	for _, sequence := range cancel.Sequences {
 		if sequence < 1 || sequence > e.lastSequence {
-			return Errorf(NotAllowed, "The sequence number %d was never scheduled in '%s'.", sequence, e.path())
+			return model.Errorf(model.NotAllowed, "The sequence number %d was never scheduled in '%s'.", sequence, e.path())
 		}
 	}
 	return nil
@@ -97,6 +98,6 @@ func (m *Machine) cancel(e *entity, sequence int64) {
 	m.spend(rowWork)
 	if _, found := m.held.Get(q.key(sequence)); found {
 		m.destroy(q, m.takeHeld(q, sequence).record)
-		e.totals.Count[Cancel]++
+		e.totals.Count[model.Cancel]++
 	}
 }

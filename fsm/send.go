@@ -1,15 +1,18 @@
 package fsm
 
 import (
+	"cmp"
+
 	"raftbus/fsm/codec"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // Send enqueues messages in a queue or topic, all or none. Each payload is a stored message.
 type Send struct {
-	Entity EntityID
+	Entity model.EntityID
 	// Via is the queue that a send-via link names. Its transfer dead-letter queue takes what a disabled or full Entity cannot.
-	Via      EntityID
+	Via      model.EntityID
 	Messages []Payload
 	// With Numbered, Result.Value is the []int64 of sequence numbers. Then a dropped duplicate uses one up too.
 	Numbered bool
@@ -33,7 +36,7 @@ type shipment struct {
 	bytes   int64
 	// via is set when the messages go to its transfer dead-letter queue, for the reason in cause.
 	via   *entity
-	cause Cause
+	cause model.Cause
 }
 
 func (s *Send) apply(m *Machine, from *lease) Result {
@@ -55,15 +58,15 @@ func (s *Send) apply(m *Machine, from *lease) Result {
 func (m *Machine) takesSteps(s *Send) bool {
 	const fewMessages = 8
 	e := m.live(s.Entity)
-	return m.version >= Version2 && (len(s.Messages) > fewMessages || e != nil && e.kind == Topic)
+	return m.version >= Version2 && (len(s.Messages) > fewMessages || e != nil && e.kind == model.Topic)
 }
 
 // prepare checks a Send that is to follow the earlier shipments. The caller must ship or abort it.
-func (m *Machine) prepare(s *Send, from *lease, earlier []shipment) (shipment, *Error) {
+func (m *Machine) prepare(s *Send, from *lease, earlier []shipment) (shipment, *model.Error) {
 	ship := shipment{Send: s, target: m.live(s.Entity), parcels: make([]parcel, len(s.Messages))}
-	var err *Error
+	var err *model.Error
 	for i, payload := range s.Messages {
-		err = firstError(err, m.unpack(from, payload, &ship.parcels[i]))
+		err = cmp.Or(err, m.unpack(from, payload, &ship.parcels[i]))
 		ship.bytes += int64(ship.parcels[i].size)
 	}
 	if err != nil {
@@ -83,31 +86,31 @@ func (m *Machine) prepare(s *Send, from *lease, earlier []shipment) (shipment, *
 	return ship, m.route(&ship, earlier)
 }
 
-func checkTarget(target *entity) *Error {
+func checkTarget(target *entity) *model.Error {
 	switch {
 	case target == nil:
-		return ErrEntityDeleted
-	case target.kind == Subscription:
-		return errNotSendable(target.path())
+		return model.ErrEntityDeleted
+	case target.kind == model.Subscription:
+		return model.NotSendable(target.path())
 	default:
 		return nil
 	}
 }
 
 // route finds room for a shipment: in its target, or else in the transfer dead-letter queue of the queue that it is sent via.
-func (m *Machine) route(ship *shipment, earlier []shipment) *Error {
-	check := func(e *entity) (Cause, *Error) {
+func (m *Machine) route(ship *shipment, earlier []shipment) *model.Error {
+	check := func(e *entity) (model.Cause, *model.Error) {
 		if cause, err := m.checkRoom(e, ship.bytes+bytesFor(e, earlier)); err != nil {
 			return cause, err
 		}
 		if err := m.checkMemory(e, e.growthFor(len(ship.Messages))); err != nil {
-			return TargetFull, err
+			return model.TargetFull, err
 		}
-		return NoCause, nil
+		return model.NoCause, nil
 	}
-	var err *Error
+	var err *model.Error
 	ship.cause, err = check(ship.target)
-	if via := m.live(ship.Via); err != nil && via != nil && via.kind == Queue && via != ship.target {
+	if via := m.live(ship.Via); err != nil && via != nil && via.kind == model.Queue && via != ship.target {
 		ship.via = via
 		_, err = check(via)
 	}
@@ -123,53 +126,46 @@ func bytesFor(e *entity, shipments []shipment) (bytes int64) {
 	return bytes
 }
 
-func errNotSendable(path Path) *Error {
-	return Errorf(NotAllowed, "Messages cannot be sent to '%s'. Send to a queue or a topic.", path)
-}
-
-var errSessionIDMissing = &Error{NotAllowed, "The SessionId was not set on a message, and it cannot be sent to the entity. " +
-	"Entities that have session support enabled can only receive messages that have the SessionId set to a valid value."}
-
 func (e *entity) lacksSession(p *parcel) bool {
 	return e.settings.RequiresSession && p.head.SessionID.IsNull()
 }
 
-func (m *Machine) checkMessage(e *entity, p *parcel) *Error {
+func (m *Machine) checkMessage(e *entity, p *parcel) *model.Error {
 	if e.lacksSession(p) {
-		return errSessionIDMissing
+		return model.ErrSessionIDMissing
 	}
-	if e.settings.Unmatched == RejectUnmatched && !m.isRepeat(e, p) && len(m.match(e, p, e.lastSequence+1)) == 0 {
+	if e.settings.Unmatched == model.RejectUnmatched && !m.isRepeat(e, p) && len(m.match(e, p, e.lastSequence+1)) == 0 {
 		return e.refuseUnmatched()
 	}
 	return nil
 }
 
-func (e *entity) refuseUnmatched() *Error {
-	e.totals.Count[Unmatch]++
-	return Errorf(NotAllowed, "No subscription of the topic '%s' matches the message, and the topic refuses unmatched messages.", e.name)
+func (e *entity) refuseUnmatched() *model.Error {
+	e.totals.Count[model.Unmatch]++
+	return model.Errorf(model.NotAllowed, "No subscription of the topic '%s' matches the message, and the topic refuses unmatched messages.", e.name)
 }
 
-func (e *entity) checkSendable() *Error {
-	if !e.settings.Status.allowsSend() {
-		return Errorf(EntityDisabled, "Messages cannot be sent to '%s': the messaging entity is currently disabled (%s).", e.name, e.settings.Status)
+func (e *entity) checkSendable() *model.Error {
+	if !e.settings.Status.AllowsSend() {
+		return model.Errorf(model.EntityDisabled, "Messages cannot be sent to '%s': the messaging entity is currently disabled (%s).", e.name, e.settings.Status)
 	}
 	return nil
 }
 
 // checkRoom says why a queue or topic cannot take so many bytes now.
-func (m *Machine) checkRoom(e *entity, bytes int64) (Cause, *Error) {
+func (m *Machine) checkRoom(e *entity, bytes int64) (model.Cause, *model.Error) {
 	if err := e.checkSendable(); err != nil {
-		return TargetDisabled, err
+		return model.TargetDisabled, err
 	}
 	if err := m.checkQuota(e, bytes); err != nil {
-		return TargetFull, err
+		return model.TargetFull, err
 	}
-	return NoCause, nil
+	return model.NoCause, nil
 }
 
-func (m *Machine) checkQuota(e *entity, bytes int64) *Error {
+func (m *Machine) checkQuota(e *entity, bytes int64) *model.Error {
 	if quota := m.quotaMegabytes(e) << 20; e.size+bytes > quota {
-		return Errorf(QuotaExceeded, "The maximum entity size has been reached or exceeded for %s: '%s'. Size of entity in bytes: %d, Max entity size in bytes: %d.",
+		return model.Errorf(model.QuotaExceeded, "The maximum entity size has been reached or exceeded for %s: '%s'. Size of entity in bytes: %d, Max entity size in bytes: %d.",
 			e.kind, e.name, e.size, quota)
 	}
 	return nil
@@ -204,7 +200,7 @@ func (m *Machine) ship(ship *shipment) (sequences []int64) {
 func (m *Machine) shipOne(ship *shipment, i int, p *parcel, sentAt message.Time) {
 	switch e := ship.destination(); {
 	case ship.via != nil:
-		m.arriveDead(&e.queues[TransferDeadLetterQueue], p, ship.cause)
+		m.arriveDead(&e.queues[model.TransferDeadLetterQueue], p, ship.cause)
 	case m.dropIfRepeat(e, p):
 		if ship.Numbered {
 			e.lastSequence++
@@ -221,7 +217,7 @@ func (m *Machine) shipOne(ship *shipment, i int, p *parcel, sentAt message.Time)
 
 // arrive places a message at the tail of a queue, or in the subscriptions of a topic. It returns the steps taken.
 func (m *Machine) arrive(e *entity, p *parcel) int {
-	if e.kind == Topic {
+	if e.kind == model.Topic {
 		return m.publish(e, p)
 	}
 	m.enqueue(e, p)
@@ -231,10 +227,10 @@ func (m *Machine) arrive(e *entity, p *parcel) int {
 // enqueue appends to a queue or subscription.
 func (m *Machine) enqueue(e *entity, p *parcel) {
 	if e.lacksSession(p) {
-		m.arriveDead(&e.queues[DeadLetterQueue], p, SessionIDMissing)
+		m.arriveDead(&e.queues[model.DeadLetterQueue], p, model.SessionIDMissing)
 		return
 	}
-	q, r := &e.queues[Main], m.newRecord(e, p)
+	q, r := &e.queues[model.Main], m.newRecord(e, p)
 	if e.settings.RequiresSession {
 		r.session = m.openSession(e, p.head.SessionID.Text).id
 	}
@@ -244,7 +240,7 @@ func (m *Machine) enqueue(e *entity, p *parcel) {
 
 // nextSequence numbers a message that enters the entity.
 func (e *entity) nextSequence() int64 {
-	e.totals.Count[Enqueue]++
+	e.totals.Count[model.Enqueue]++
 	e.lastSequence++
 	return e.lastSequence
 }

@@ -3,6 +3,7 @@ package fsm
 import (
 	"raftbus/fsm/codec"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/fsm/table"
 )
 
@@ -11,7 +12,7 @@ type sessionID uint64
 
 // session exists while it has messages, a state or a holder. Change it only through editSession.
 type session struct {
-	entity EntityID
+	entity model.EntityID
 	id     sessionID
 	name   string
 	// holder is a receiver's handle, or zero.
@@ -23,7 +24,7 @@ type session struct {
 	listedAs       int64
 	expiredThrough int64
 
-	state     BlobID
+	state     model.BlobID
 	stateSize uint32
 	stateAt   message.Time
 
@@ -32,7 +33,7 @@ type session struct {
 }
 
 type sessionName struct {
-	entity EntityID
+	entity model.EntityID
 	name   string
 	id     sessionID
 }
@@ -41,7 +42,7 @@ func sessionNameLess(a, b sessionName) bool {
 	return a.entity < b.entity || a.entity == b.entity && a.name < b.name
 }
 
-func sessionKey(entity EntityID, id sessionID) table.Key {
+func sessionKey(entity model.EntityID, id sessionID) table.Key {
 	return table.Key{Run: uint64(entity), Number: uint64(id)}
 }
 
@@ -135,12 +136,12 @@ func (m *Machine) dispatchSession(s *session, budget int) (steps int) {
 	if e == nil {
 		return 0
 	}
-	q, holder := &e.queues[Main], e.receivers.get(s.holder)
+	q, holder := &e.queues[model.Main], e.receivers.get(s.holder)
 	sequence := m.oldestReady(s)
 	for ; sequence != 0; sequence = m.oldestReady(s) {
 		r, _ := m.ready.Get(q.key(sequence))
 		expired := m.isExpired(q, sequence, &r)
-		if !expired && (holder == nil || !holder.hasCredit() || holder.lease.Suspended || s.retrying > 0 || !e.settings.Status.allowsReceive()) {
+		if !expired && (holder == nil || !holder.hasCredit() || holder.lease.Suspended || s.retrying > 0 || !e.settings.Status.AllowsReceive()) {
 			break
 		}
 		if !expired && m.pausesLocks(q) {
@@ -217,16 +218,16 @@ func (m *Machine) endSessionLock(e *entity, id sessionID) {
 		m.lockSession(e, s, m.graceUntil)
 		return
 	}
-	e.totals.Count[ExpireLock]++
+	e.totals.Count[model.ExpireLock]++
 	holder := e.receivers.get(s.holder)
-	m.stopReceiver(holder, ErrSessionLockLost)
+	m.stopReceiver(holder, model.ErrSessionLockLost)
 	m.carryOut(closingOf(holder))
 }
 
-func (m *Machine) sessionHolder(from *lease, id ReceiverID) (*receiver, *Error) {
+func (m *Machine) sessionHolder(from *lease, id ReceiverID) (*receiver, *model.Error) {
 	r := from.receiver(id)
 	if r == nil || r.session == 0 || m.lapsed(m.session(r.queue.entity, r.session).until) {
-		return nil, ErrSessionLockLost
+		return nil, model.ErrSessionLockLost
 	}
 	return r, nil
 }

@@ -2,7 +2,7 @@ package fsm
 
 import (
 	"raftbus/fsm/codec"
-	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // SetSessionState replaces the state of the receiver's session. An empty state differs from none.
@@ -29,7 +29,7 @@ func (set *SetSessionState) apply(m *Machine, from *lease) Result {
 }
 
 // prepareState checks a change of state that is to follow the shipments. The caller must set or drop the content.
-func (m *Machine) prepareState(set *SetSessionState, from *lease, earlier []shipment) (content, *receiver, *Error) {
+func (m *Machine) prepareState(set *SetSessionState, from *lease, earlier []shipment) (content, *receiver, *model.Error) {
 	state, err := m.claim(from, set.State)
 	if err != nil {
 		return state, nil, err
@@ -39,7 +39,7 @@ func (m *Machine) prepareState(set *SetSessionState, from *lease, earlier []ship
 }
 
 // checkState returns the receiver whose session is to get the state.
-func (m *Machine) checkState(set *SetSessionState, state content, from *lease, earlier []shipment) (*receiver, *Error) {
+func (m *Machine) checkState(set *SetSessionState, state content, from *lease, earlier []shipment) (*receiver, *model.Error) {
 	r, err := m.sessionHolder(from, set.Receiver)
 	if err != nil || set.Clear {
 		return r, err
@@ -74,21 +74,8 @@ func (m *Machine) clearState(e *entity, s *session) {
 	s.state, s.stateSize = 0, 0
 }
 
-// SessionInfo describes a session that has messages, a state or a holder.
-type SessionInfo struct {
-	ID       string
-	Messages int64
-	// HolderNode is the node of the receiver that holds the session, or "".
-	HolderNode  string
-	LockedUntil message.Time
-	// State is zero if there is none.
-	State     BlobID
-	StateSize uint32
-	StateAt   message.Time
-}
-
-func describeSession(e *entity, s *session) SessionInfo {
-	info := SessionInfo{ID: s.name, Messages: s.messages, LockedUntil: s.until, State: s.state, StateSize: s.stateSize, StateAt: s.stateAt}
+func describeSession(e *entity, s *session) model.SessionInfo {
+	info := model.SessionInfo{ID: s.name, Messages: s.messages, LockedUntil: s.until, State: s.state, StateSize: s.stateSize, StateAt: s.stateAt}
 	if holder := e.receivers.get(s.holder); holder != nil {
 		info.HolderNode = holder.lease.Node
 	}
@@ -96,16 +83,16 @@ func describeSession(e *entity, s *session) SessionInfo {
 }
 
 // HeldSession describes the session that a receiver holds.
-func (m *Machine) HeldSession(epoch Epoch, id ReceiverID) (SessionInfo, *Error) {
+func (m *Machine) HeldSession(epoch Epoch, id ReceiverID) (model.SessionInfo, *model.Error) {
 	r, err := m.sessionHolder(m.lease(epoch), id)
 	if err != nil {
-		return SessionInfo{}, err
+		return model.SessionInfo{}, err
 	}
 	return describeSession(r.queue.entity, m.session(r.queue.entity, r.session)), nil
 }
 
 // Sessions visits an entity's sessions in the order of their ids, starting at from, until visit returns false.
-func (m *Machine) Sessions(id EntityID, from string, visit func(SessionInfo) bool) {
+func (m *Machine) Sessions(id model.EntityID, from string, visit func(model.SessionInfo) bool) {
 	if e := m.live(id); e != nil {
 		m.sessionNames.Ascend(sessionName{entity: id, name: from}, func(row sessionName) bool {
 			return row.entity == id && visit(describeSession(e, m.session(e, row.id)))

@@ -5,22 +5,8 @@ import (
 
 	"raftbus/fsm/codec"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
-
-// Disposition is what a receiver does with a locked message.
-type Disposition uint8
-
-// The settlements. Abandon and Defer count a delivery; Release does not.
-const (
-	Complete Disposition = iota
-	Abandon
-	Defer
-	DeadLetter
-	Release
-)
-
-// RetryAfter is the property to modify that keeps an abandoned message back, in seconds. It is not stored.
-const RetryAfter = "raftbus-retry-after"
 
 // policyWait stands for the wait that the entity's retry backoff gives.
 const policyWait message.Duration = -1
@@ -28,8 +14,8 @@ const policyWait message.Duration = -1
 // Settle ends a lock. The token is enough, from any link, connection or node.
 type Settle struct {
 	Queue       QueueID
-	Token       LockToken
-	Disposition Disposition
+	Token       model.LockToken
+	Disposition model.Disposition
 	// Modify is merged into the application properties. For DeadLetter it carries the reason and description.
 	Modify []message.Property
 }
@@ -37,7 +23,7 @@ type Settle struct {
 func (s *Settle) code(c *codec.Coder) {
 	s.Queue.code(c)
 	codeLockToken(c, &s.Token)
-	codec.Enum(c, &s.Disposition, Release)
+	codec.Enum(c, &s.Disposition, model.Release)
 	codec.List(c, &s.Modify, message.CodeProperty)
 }
 
@@ -53,11 +39,11 @@ type settlement struct {
 // settlementChange is what Modify comes to. patch is zero until the properties are stored.
 type settlementChange struct {
 	wait      message.Duration
-	patch     BlobID
+	patch     model.BlobID
 	patchSize uint32
 }
 
-func (s *Settle) modifies() bool { return len(s.Modify) > 0 && s.Disposition != Complete }
+func (s *Settle) modifies() bool { return len(s.Modify) > 0 && s.Disposition != model.Complete }
 
 func (s *Settle) apply(m *Machine, _ *lease) Result {
 	checked, err := m.checkSettle(s, 0)
@@ -69,24 +55,24 @@ func (s *Settle) apply(m *Machine, _ *lease) Result {
 }
 
 // checkLock is checkSettle without the properties to modify. It also returns the locked record.
-func (m *Machine) checkLock(s *Settle) (settlement, record, *Error) {
+func (m *Machine) checkLock(s *Settle) (settlement, record, *model.Error) {
 	m.spend(rowWork)
 	q, err := m.liveQueue(s.Queue)
 	if err != nil {
 		return settlement{}, record{}, err
 	}
 	held, err := m.findLock(q, s.Token)
-	if err == nil && s.Disposition == DeadLetter && q.sub != Main {
-		err = Errorf(NotAllowed, "A message in a dead-letter queue cannot be dead-lettered again.")
+	if err == nil && s.Disposition == model.DeadLetter && q.sub != model.Main {
+		err = model.Errorf(model.NotAllowed, "A message in a dead-letter queue cannot be dead-lettered again.")
 	}
-	if err == nil && s.Disposition == Defer {
+	if err == nil && s.Disposition == model.Defer {
 		err = m.checkDeferral(q, &held.record)
 	}
 	return settlement{Settle: s, queue: q, settlementChange: settlementChange{wait: policyWait}}, held.record, err
 }
 
 // checkSettle counts so many bytes of earlier patches, which no record has taken yet, against the quota.
-func (m *Machine) checkSettle(s *Settle, earlierBytes int64) (settlement, *Error) {
+func (m *Machine) checkSettle(s *Settle, earlierBytes int64) (settlement, *model.Error) {
 	checked, r, err := m.checkLock(s)
 	if err != nil || !s.modifies() {
 		return checked, err
@@ -94,13 +80,13 @@ func (m *Machine) checkSettle(s *Settle, earlierBytes int64) (settlement, *Error
 	checked.properties = m.readProperties(&r)
 	checked.properties.Merge(s.Modify)
 	m.spend(propertiesWork(checked.properties))
-	if value, asked := (&message.Properties{User: s.Modify}).Get(RetryAfter); asked {
+	if value, asked := (&message.Properties{User: s.Modify}).Get(model.RetryAfter); asked {
 		seconds, isNumber := value.Float()
-		if valid := isNumber && seconds >= 0 && seconds <= float64(MaxRetryWait/message.Second); !valid {
-			return checked, Errorf(OutOfRange, "The property %s must be a number of seconds, from 0 to 7 days.", RetryAfter)
+		if valid := isNumber && seconds >= 0 && seconds <= float64(model.MaxRetryWait/message.Second); !valid {
+			return checked, model.Errorf(model.OutOfRange, "The property %s must be a number of seconds, from 0 to 7 days.", model.RetryAfter)
 		}
 		checked.wait = message.Duration(math.Ceil(seconds * float64(message.Second)))
-		checked.properties.Remove(RetryAfter)
+		checked.properties.Remove(model.RetryAfter)
 	}
 	size, err := m.measurePatch(checked.properties)
 	if err == nil && size > int64(r.patchSize) {
@@ -109,18 +95,18 @@ func (m *Machine) checkSettle(s *Settle, earlierBytes int64) (settlement, *Error
 	return checked, err
 }
 
-func (m *Machine) measurePatch(properties *message.Properties) (int64, *Error) {
+func (m *Machine) measurePatch(properties *message.Properties) (int64, *model.Error) {
 	size := len(message.AppendProperties(nil, properties))
 	m.spend(propertiesWork(properties) + byteWork*size)
 	if size > maxPatchBytes {
-		return 0, Errorf(QuotaExceeded, "The message's properties would grow to %d bytes, above the limit of %d.", size, maxPatchBytes)
+		return 0, model.Errorf(model.QuotaExceeded, "The message's properties would grow to %d bytes, above the limit of %d.", size, maxPatchBytes)
 	}
 	return int64(size), nil
 }
 
 // checkRoomToModify bounds what settlements store. A full entity must still be able to dead-letter its
 // messages with a reason, so only large properties are refused, and only at twice the quota.
-func (m *Machine) checkRoomToModify(top *entity, size, earlierBytes int64) *Error {
+func (m *Machine) checkRoomToModify(top *entity, size, earlierBytes int64) *model.Error {
 	const smallPatchBytes = 8 << 10
 	switch {
 	case m.version < Version2:
@@ -128,7 +114,7 @@ func (m *Machine) checkRoomToModify(top *entity, size, earlierBytes int64) *Erro
 	case m.diskFull != "":
 		return NoRoomToModify(m.diskFull)
 	case size > smallPatchBytes && top.size+earlierBytes+size > 2*m.quotaMegabytes(top)<<20:
-		return Errorf(QuotaExceeded, "'%s' holds twice its maximum size, so it cannot store %d bytes of modified properties. "+
+		return model.Errorf(model.QuotaExceeded, "'%s' holds twice its maximum size, so it cannot store %d bytes of modified properties. "+
 			"Settle the message without modifying it.", top.name, size)
 	default:
 		return nil
@@ -136,8 +122,8 @@ func (m *Machine) checkRoomToModify(top *entity, size, earlierBytes int64) *Erro
 }
 
 // NoRoomToModify refuses a settlement's properties while the disks of these nodes are nearly full.
-func NoRoomToModify(nodes string) *Error {
-	return Errorf(QuotaExceeded, "The disk of node %s is nearly full, so a settlement cannot store properties or a dead-letter reason. "+
+func NoRoomToModify(nodes string) *model.Error {
+	return model.Errorf(model.QuotaExceeded, "The disk of node %s is nearly full, so a settlement cannot store properties or a dead-letter reason. "+
 		"Settle the message without them, or complete it.", nodes)
 }
 
@@ -156,25 +142,25 @@ func (m *Machine) settle(s *settlement) {
 	q.entity.totals.Settlements[s.Disposition]++
 	m.touch(q.entity)
 	switch s.Disposition {
-	case Complete:
+	case model.Complete:
 		m.destroy(q, r)
-	case Abandon:
+	case model.Abandon:
 		m.failDelivery(q, sequence, r, s.wait)
-	case Defer:
+	case model.Defer:
 		r.flags |= wasDeferred
 		m.failDelivery(q, sequence, r, 0)
-	case DeadLetter:
-		m.deadLetter(q, sequence, r, ByReceiver)
-	case Release:
+	case model.DeadLetter:
+		m.deadLetter(q, sequence, r, model.ByReceiver)
+	case model.Release:
 		m.giveBack(q, sequence, r)
 	}
 }
 
 // failDelivery counts a delivery that did not end the message. In a dead-letter queue nothing is counted.
 func (m *Machine) failDelivery(q *queue, sequence int64, r record, wait message.Duration) {
-	if settings := &q.entity.settings; q.sub == Main {
+	if settings := &q.entity.settings; q.sub == model.Main {
 		if r.deliveries++; r.deliveries >= uint32(settings.MaxDeliveryCount) {
-			m.deadLetter(q, sequence, r, MaxDeliveryCountExceeded)
+			m.deadLetter(q, sequence, r, model.MaxDeliveryCountExceeded)
 			return
 		}
 		if wait == policyWait {

@@ -6,6 +6,7 @@ import (
 
 	"raftbus/fsm/codec"
 	"raftbus/fsm/filter"
+	"raftbus/fsm/model"
 )
 
 // code is the layout of a snapshot. Whatever can change a later entry's outcome must be in it.
@@ -55,7 +56,7 @@ func codeScalars(c *codec.Coder, s *scalars) {
 	codeUints(c, &s.version, &s.generation)
 	codeInts(c, &s.now, &s.graceUntil)
 	codec.Bool(c, &s.onHold)
-	s.namespace.code(c)
+	codeNamespace(c, &s.namespace)
 	codec.Int(c, &s.liveBytes)
 	codec.Uint(c, &s.lastEntity)
 	codec.Uint(c, &s.lastSession)
@@ -78,9 +79,9 @@ func codeClusterValue(c *codec.Coder, v *clusterValue) {
 
 func codeEntity(c *codec.Coder, e *entityFacts) {
 	codeUints(c, &e.id, &e.parentID)
-	codec.Enum(c, &e.kind, Subscription)
+	codec.Enum(c, &e.kind, model.Subscription)
 	codec.String(c, &e.name)
-	e.settings.code(c)
+	codeSettings(c, &e.settings)
 	codec.Uint(c, &e.revision)
 	codec.Bool(c, &e.deleted)
 	codeInts(c, &e.createdAt, &e.updatedAt, &e.accessedAt, &e.wakeAt, &e.idleCheckAt, &e.historySweepAt)
@@ -149,7 +150,7 @@ func codeRecord(c *codec.Coder, r *record) {
 	codec.Uint(c, &r.session)
 	codeUints(c, &r.size, &r.deliveries)
 	codec.Uint(c, &r.hops)
-	codec.Enum(c, &r.cause, CauseCount-1)
+	codec.Enum(c, &r.cause, model.CauseCount-1)
 	codec.Uint(c, &r.flags)
 	codec.Since(c, Version2, &r.patchSize, codec.Uint)
 }

@@ -5,6 +5,7 @@ import (
 
 	"raftbus/fsm/codec"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/fsm/table"
 )
 
@@ -22,9 +23,9 @@ func (w *readyWords) set(row *table.Row[record]) {
 
 func (w *readyWords) row() table.Row[record] {
 	return table.Row[record]{Key: table.Key{Number: w[6], Run: w[7]}, Value: record{
-		size: uint32(w[0]), blob: BlobID(w[1]), enqueuedAt: message.Time(w[2]), expiresAt: message.Time(w[3]),
-		session: sessionID(w[4]), topicSequence: int64(w[5]), patch: BlobID(w[8]), patchSize: uint32(w[10]),
-		deliveries: uint32(w[9] >> 24), hops: uint8(w[9] >> 16), cause: Cause(w[9] >> 8), flags: recordFlags(w[9]),
+		size: uint32(w[0]), blob: model.BlobID(w[1]), enqueuedAt: message.Time(w[2]), expiresAt: message.Time(w[3]),
+		session: sessionID(w[4]), topicSequence: int64(w[5]), patch: model.BlobID(w[8]), patchSize: uint32(w[10]),
+		deliveries: uint32(w[9] >> 24), hops: uint8(w[9] >> 16), cause: model.Cause(w[9] >> 8), flags: recordFlags(w[9]),
 	}}
 }
 
@@ -58,7 +59,7 @@ func readySection(s *snapshotStream, ready *table.Table[record]) {
 		if c.Decoding() {
 			*row = expected.row()
 			words.set(row)
-			c.Require(row.Value.cause < CauseCount && words == expected)
+			c.Require(row.Value.cause < model.CauseCount && words == expected)
 		}
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/fsm/table"
 )
 
@@ -33,8 +34,8 @@ func TestReadyRowsComeBackWhateverTheirValues(t *testing.T) {
 	for range 20_000 {
 		// Without field names, so that a new field must be added here.
 		ready.Set(table.Key{Run: number(), Number: number()}, record{
-			BlobID(number()), BlobID(number()), message.Time(number()), message.Time(number()), int64(number()), sessionID(number()),
-			uint32(number()), uint32(number()), uint32(number()), uint8(number()), Cause(random.IntN(int(CauseCount))), recordFlags(number()),
+			model.BlobID(number()), model.BlobID(number()), message.Time(number()), message.Time(number()), int64(number()), sessionID(number()),
+			uint32(number()), uint32(number()), uint32(number()), uint8(number()), model.Cause(random.IntN(int(model.CauseCount))), recordFlags(number()),
 		})
 	}
 	readyRoundTrip(t, &ready)
@@ -45,7 +46,7 @@ func TestABacklogTakesAFewBytesAMessage(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 0))
 	var ready table.Table[record]
 	for i := range uint64(messages) {
-		ready.Set(table.Key{Run: 8, Number: 1e9 + i}, record{blob: BlobID(2e9 + i), enqueuedAt: message.Time(18e11 + i/50), size: 500 + random.Uint32N(1000)})
+		ready.Set(table.Key{Run: 8, Number: 1e9 + i}, record{blob: model.BlobID(2e9 + i), enqueuedAt: message.Time(18e11 + i/50), size: 500 + random.Uint32N(1000)})
 	}
 	if size := readyRoundTrip(t, &ready); size > 4*messages {
 		t.Fatalf("%d messages take %d bytes", messages, size)

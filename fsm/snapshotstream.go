@@ -33,7 +33,7 @@ type snapshotStream struct {
 }
 
 func (s *snapshotStream) writeChunk(rows []byte) {
-	s.checksum = crc32.Update(s.checksum, castagnoli, rows)
+	s.checksum = crc32.Update(s.checksum, codec.Castagnoli, rows)
 	header := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(nil, uint32(len(rows))), s.checksum)
 	for _, part := range [...][]byte{header, rows} {
 		if s.err == nil && len(part) > 0 {
@@ -66,7 +66,7 @@ func (s *snapshotStream) readChunk() []byte {
 		return nil
 	}
 	rows := s.read(size)
-	if s.checksum = crc32.Update(s.checksum, castagnoli, rows); s.err == nil && s.checksum != binary.BigEndian.Uint32(header[4:]) {
+	if s.checksum = crc32.Update(s.checksum, codec.Castagnoli, rows); s.err == nil && s.checksum != binary.BigEndian.Uint32(header[4:]) {
 		s.err = ErrChecksum
 	}
 	if s.err != nil {

@@ -4,26 +4,14 @@ import (
 	"raftbus/fsm/codec"
 	"raftbus/fsm/filter"
 	"raftbus/fsm/message"
-)
-
-// SweepAction is what a Sweep does with each message that it selects.
-type SweepAction uint8
-
-// The actions of a sweep.
-const (
-	// Purge deletes messages in any state but locked.
-	Purge SweepAction = iota
-	// Redrive moves dead letters to the tail of their own queue or subscription, as if newly sent there.
-	Redrive
-	// BatchDelete is Service Bus's operation: it deletes only messages that a receiver could get.
-	BatchDelete
+	"raftbus/fsm/model"
 )
 
 // Sweep does one bounded step of a purge, a redrive or a batch delete, in order of
 // sequence number. Result.Value is a SweepResult, which says how to go on.
 type Sweep struct {
 	Queue  QueueID
-	Action SweepAction
+	Action model.SweepAction
 	DryRun bool
 	// From and Through bound the sequence numbers. A Through of zero means the last one so far.
 	// A redriven message gets a later number, so a redrive ends even if its messages fail again.
@@ -51,7 +39,7 @@ type SweepResult struct {
 
 func (s *Sweep) code(c *codec.Coder) {
 	s.Queue.code(c)
-	codec.Enum(c, &s.Action, BatchDelete)
+	codec.Enum(c, &s.Action, model.BatchDelete)
 	codec.Bool(c, &s.DryRun)
 	codec.Int(c, &s.From)
 	codec.Int(c, &s.Through)
@@ -62,11 +50,11 @@ func (s *Sweep) code(c *codec.Coder) {
 	codec.Int(c, &s.EnqueuedBefore)
 }
 
-func (s *Sweep) check(q *queue) (where *filter.Compiled, refusal *Error) {
-	if s.Action == Redrive && q.sub != DeadLetterQueue {
-		return nil, Errorf(NotAllowed, "Only a dead-letter queue can be redriven, and '%s' is not one.", q.path())
+func (s *Sweep) check(q *queue) (where *filter.Compiled, refusal *model.Error) {
+	if s.Action == model.Redrive && q.sub != model.DeadLetterQueue {
+		return nil, model.Errorf(model.NotAllowed, "Only a dead-letter queue can be redriven, and '%s' is not one.", q.path())
 	}
-	if err := q.checkReceivable(); err != nil && s.Action == BatchDelete {
+	if err := q.checkReceivable(); err != nil && s.Action == model.BatchDelete {
 		return nil, err
 	}
 	if s.Where == "" {
@@ -74,7 +62,7 @@ func (s *Sweep) check(q *queue) (where *filter.Compiled, refusal *Error) {
 	}
 	where, err := filter.Compile(filter.Rule{Kind: filter.SQL, Expression: s.Where})
 	if err != nil {
-		return nil, Errorf(InvalidArgument, "%s", err)
+		return nil, model.Errorf(model.InvalidArgument, "%s", err)
 	}
 	return where, nil
 }
@@ -135,7 +123,7 @@ func (s *sweeping) apply(m *Machine, _ *lease) Result {
 }
 
 // step deals with the next message, unless its copies take longer to plan.
-func (s *sweeping) step(m *Machine, q *queue, where *filter.Compiled) *Error {
+func (s *sweeping) step(m *Machine, q *queue, where *filter.Compiled) *model.Error {
 	m.spend(3 * rowWork)
 	at, found := m.seek(q, s.result.Next)
 	if !found || at.sequence > s.result.Through {
@@ -147,7 +135,7 @@ func (s *sweeping) step(m *Machine, q *queue, where *filter.Compiled) *Error {
 	case !s.selects(m, &at, where):
 	case !at.ready && at.hold == holdLocked:
 		s.result.Skipped++
-	case s.Action == Redrive && q.entity.kind == Topic && m.version >= Version2:
+	case s.Action == model.Redrive && q.entity.kind == model.Topic && m.version >= Version2:
 		done, published, err := s.republish(m, &at)
 		if !done {
 			return err
@@ -155,7 +143,7 @@ func (s *sweeping) step(m *Machine, q *queue, where *filter.Compiled) *Error {
 		if selected = published; !selected {
 			s.result.Skipped++
 		}
-	case s.Action == Redrive && !m.canRedrive(&at):
+	case s.Action == model.Redrive && !m.canRedrive(&at):
 		s.result.Skipped++
 	default:
 		if err := s.checkRoom(m, q.entity); err != nil {
@@ -173,15 +161,15 @@ func (s *sweeping) step(m *Machine, q *queue, where *filter.Compiled) *Error {
 }
 
 // checkRoom stops a redrive into sessions, where a message can take several times the memory of a dead letter.
-func (s *Sweep) checkRoom(m *Machine, e *entity) *Error {
-	if s.Action != Redrive || s.DryRun || !e.settings.RequiresSession || m.version < Version2 {
+func (s *Sweep) checkRoom(m *Machine, e *entity) *model.Error {
+	if s.Action != model.Redrive || s.DryRun || !e.settings.RequiresSession || m.version < Version2 {
 		return nil
 	}
-	return m.checkMove(e, e.counts[Main].Messages())
+	return m.checkMove(e, e.counts[model.Main].Messages())
 }
 
 // republish redrives one of a topic's own dead letters, unless it would only come straight back.
-func (s *sweeping) republish(m *Machine, at *position) (done, published bool, err *Error) {
+func (s *sweeping) republish(m *Machine, at *position) (done, published bool, err *model.Error) {
 	topic, r := at.queue.entity, &s.republisher
 	if !s.DryRun && !r.fanOut.planning {
 		if err := m.checkQuota(topic, 0); err != nil {
@@ -203,14 +191,14 @@ func (s *sweeping) republish(m *Machine, at *position) (done, published bool, er
 	case !planned:
 		return false, false, m.checkDisk(&r.fanOut)
 	case !s.DryRun:
-		topic.totals.Count[Revive]++
+		topic.totals.Count[model.Revive]++
 		r.commit(m, topic, at, p)
 	}
 	return true, true, nil
 }
 
 func (s *Sweep) selects(m *Machine, at *position, where *filter.Compiled) bool {
-	if s.Action == BatchDelete && !at.ready || s.EnqueuedBefore != 0 && at.enqueuedAt >= s.EnqueuedBefore {
+	if s.Action == model.BatchDelete && !at.ready || s.EnqueuedBefore != 0 && at.enqueuedAt >= s.EnqueuedBefore {
 		return false
 	}
 	if where == nil && s.Reason.IsNull() && s.SessionID.IsNull() {
@@ -218,7 +206,7 @@ func (s *Sweep) selects(m *Machine, at *position, where *filter.Compiled) bool {
 	}
 	envelope, properties := at.envelope(at.sequence), m.readProperties(&at.record)
 	envelope.Explain(properties)
-	reason, _ := properties.Get(DeadLetterReason)
+	reason, _ := properties.Get(model.DeadLetterReason)
 	if !s.Reason.IsNull() && reason.String() != s.Reason.Text || !s.SessionID.IsNull() && properties.SessionID != s.SessionID {
 		return false
 	}
@@ -233,18 +221,6 @@ func (s *Sweep) selects(m *Machine, at *position, where *filter.Compiled) bool {
 	return matches && err == nil
 }
 
-// Subject is the stored message as a filter sees it. The caller sets NewID.
-func (e *Envelope) Subject(properties *message.Properties) filter.Subject {
-	subject := filter.Subject{
-		Properties: properties, Sequence: e.Sequence, EnqueuedAt: e.EnqueuedAt, ExpiresAt: e.ExpiresAt,
-		DeliveryCount: int(e.Deliveries) + 1, Size: int(e.Size),
-	}
-	if e.ExpiresAt == 0 {
-		subject.ExpiresAt = message.EndOfTime
-	}
-	return subject
-}
-
 // act returns the steps taken, which are many when a topic's dead letter is published again.
 func (s *Sweep) act(m *Machine, at *position) int {
 	if s.DryRun {
@@ -252,25 +228,25 @@ func (s *Sweep) act(m *Machine, at *position) int {
 	}
 	q := at.queue
 	m.take(at)
-	if s.Action != Redrive {
-		q.entity.totals.Count[Delete]++
+	if s.Action != model.Redrive {
+		q.entity.totals.Count[model.Delete]++
 		m.destroy(q, at.record)
 		return 1
 	}
 	p := m.repack(q, at.record)
 	p.revive(at.cause)
-	q.entity.totals.Count[Revive]++
+	q.entity.totals.Count[model.Revive]++
 	steps := m.arrive(q.entity, p)
 	m.finish(p)
 	return steps
 }
 
 // revive takes away what marked the message as a dead letter.
-func (p *parcel) revive(cause Cause) {
+func (p *parcel) revive(cause model.Cause) {
 	properties := len(p.all.User)
-	p.all.Remove(DeadLetterReason)
-	p.all.Remove(DeadLetterErrorDescription)
-	if cause == FilterFailed || cause == ActionFailed {
+	p.all.Remove(model.DeadLetterReason)
+	p.all.Remove(model.DeadLetterErrorDescription)
+	if cause == model.FilterFailed || cause == model.ActionFailed {
 		p.all.Remove("DeadLetterSource")
 	}
 	p.patched, p.hops = p.patched || len(p.all.User) != properties, 0
@@ -282,7 +258,7 @@ func (m *Machine) canRedrive(at *position) bool {
 	switch e := at.queue.entity; {
 	case e.settings.RequiresSession:
 		return !m.readProperties(&at.record).SessionID.IsNull()
-	case e.kind == Topic:
+	case e.kind == model.Topic:
 		all := m.readProperties(&at.record)
 		return len(m.match(e, &parcel{content: content{size: at.size}, head: all.Head(), all: all}, e.lastSequence+1)) > 0
 	default:

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"raftbus/fsm/codec"
+	"raftbus/fsm/model"
 	"raftbus/fsm/table"
 )
 
@@ -289,7 +290,7 @@ func (m *Machine) Tasks() int { return m.tasks.Len() }
 
 // Placing reports whether a send to the entity, or to its topic, has been accepted and is only partly in its
 // queues. A reader that must see all of a send or none waits for an entry after which this is false.
-func (m *Machine) Placing(id EntityID) bool {
+func (m *Machine) Placing(id model.EntityID) bool {
 	e := m.live(id)
 	return e != nil && e.top().placing
 }
@@ -300,7 +301,7 @@ func (m *Machine) Unfinished() bool {
 }
 
 // setPlacing marks a queue or topic after a step of placing. When the mark comes off, its lane rests.
-func (m *Machine) setPlacing(id EntityID, placing bool) {
+func (m *Machine) setPlacing(id model.EntityID, placing bool) {
 	if e := m.entities[id]; e != nil && e.placing != placing {
 		e.placing, m.resting[arrivalsOf(id)] = placing, !placing
 	}

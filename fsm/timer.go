@@ -1,6 +1,9 @@
 package fsm
 
-import "raftbus/fsm/message"
+import (
+	"raftbus/fsm/message"
+	"raftbus/fsm/model"
+)
 
 type timerKind uint8
 
@@ -22,9 +25,9 @@ const (
 // timer is a deadline of one entity. Each entity has its own run of timers and one
 // place in wakes, so that a million deadlines in one do not hold up the others.
 type timer struct {
-	entity EntityID
+	entity model.EntityID
 	kind   timerKind
-	sub    SubQueue
+	sub    model.SubQueue
 	due    message.Time
 	id     uint64
 }
@@ -51,7 +54,7 @@ func timerLess(a, b timer) bool {
 // wake is no later than an entity's first timer. Removing a timer leaves it, since waking for nothing is cheap.
 type wake struct {
 	due    message.Time
-	entity EntityID
+	entity model.EntityID
 }
 
 func wakeLess(a, b wake) bool { return a.due < b.due || a.due == b.due && a.entity < b.entity }
@@ -156,7 +159,7 @@ func (m *Machine) runTimers() {
 
 // fire returns the steps taken, if they may be more than one.
 func (m *Machine) fire(e *entity, t timer) int {
-	if t.kind == scheduleTimer && e.kind == Topic && !e.deleted && m.version >= Version2 {
+	if t.kind == scheduleTimer && e.kind == model.Topic && !e.deleted && m.version >= Version2 {
 		// The timer stays until the message has been published, which may take many entries.
 		e.moving[schedule] = true
 		m.execute(&activation{topic: e.id}, nil, 0)
@@ -182,7 +185,7 @@ func (m *Machine) fire(e *entity, t timer) int {
 	case reapTimer:
 		return m.reap(e)
 	case expiryTimer:
-		m.expire(&e.queues[Main], sequence, m.takeReady(&e.queues[Main], sequence))
+		m.expire(&e.queues[model.Main], sequence, m.takeReady(&e.queues[model.Main], sequence))
 	case scheduleTimer:
 		return m.activate(e, sequence)
 	case idleTimer:

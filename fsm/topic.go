@@ -6,6 +6,7 @@ import (
 
 	"raftbus/fsm/filter"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 func (m *Machine) subject(topic *entity, p *parcel, sequence int64) filter.Subject {
@@ -46,8 +47,8 @@ func (e *entity) takes(match filter.Match) bool {
 	return match.Err == nil || e.settings.DeadLetteringOnFilterEvaluationExceptions
 }
 
-func errTooManyCopies(topic *entity) *Error {
-	return Errorf(QuotaExceeded, "The subscriptions of '%s' would take more than the limit of %d copies from one send. Send fewer messages in a batch.",
+func errTooManyCopies(topic *entity) *model.Error {
+	return model.Errorf(model.QuotaExceeded, "The subscriptions of '%s' would take more than the limit of %d copies from one send. Send fewer messages in a batch.",
 		topic.name, maxCopiesPerSend)
 }
 
@@ -58,10 +59,10 @@ func (m *Machine) enterTopic(topic *entity, p *parcel, matched bool) bool {
 		p.topicSequence = topic.lastSequence + 1
 	}
 	if !matched {
-		topic.totals.Count[Unmatch]++
+		topic.totals.Count[model.Unmatch]++
 		// It is too late to refuse a message that was scheduled or forwarded, so such a topic keeps it.
-		if topic.settings.Unmatched != DropUnmatched {
-			m.arriveDead(&topic.queues[DeadLetterQueue], p, NoSubscriptionMatched)
+		if topic.settings.Unmatched != model.DropUnmatched {
+			m.arriveDead(&topic.queues[model.DeadLetterQueue], p, model.NoSubscriptionMatched)
 			return false
 		}
 	}
@@ -70,7 +71,7 @@ func (m *Machine) enterTopic(topic *entity, p *parcel, matched bool) bool {
 }
 
 // act runs a rule's action. It returns the properties of the copy, or nil if there is to be none, and why the copy is a dead letter.
-func (m *Machine) act(subscription *entity, p *parcel, rule *filter.Compiled, sequence int64) (*message.Properties, Cause) {
+func (m *Machine) act(subscription *entity, p *parcel, rule *filter.Compiled, sequence int64) (*message.Properties, model.Cause) {
 	subject := m.subject(subscription.parent, p, sequence)
 	subject.Properties = p.properties().Clone()
 	err := rule.Act(&subject)
@@ -80,11 +81,11 @@ func (m *Machine) act(subscription *entity, p *parcel, rule *filter.Compiled, se
 	}
 	switch {
 	case err == nil:
-		return subject.Properties, NoCause
+		return subject.Properties, model.NoCause
 	case subscription.settings.DeadLetteringOnFilterEvaluationExceptions:
-		return withFailure(subject.Properties, describeFailure(err)), ActionFailed
+		return withFailure(subject.Properties, describeFailure(err)), model.ActionFailed
 	default:
-		return nil, NoCause
+		return nil, model.NoCause
 	}
 }
 
@@ -96,15 +97,15 @@ func describeFailure(err error) string {
 
 // withFailure adds to a dead letter's properties why a rule failed on it.
 func withFailure(properties *message.Properties, description string) *message.Properties {
-	properties.Set(DeadLetterErrorDescription, message.StringValue(description))
+	properties.Set(model.DeadLetterErrorDescription, message.StringValue(description))
 	properties.Set("DeadLetterSource", message.StringValue("FilteringEngine"))
 	return properties
 }
 
-func (m *Machine) placeCopy(subscription *entity, p *parcel, cause Cause) {
-	if cause == NoCause {
+func (m *Machine) placeCopy(subscription *entity, p *parcel, cause model.Cause) {
+	if cause == model.NoCause {
 		m.enqueue(subscription, p)
 	} else {
-		m.arriveDead(&subscription.queues[DeadLetterQueue], p, cause)
+		m.arriveDead(&subscription.queues[model.DeadLetterQueue], p, cause)
 	}
 }

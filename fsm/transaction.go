@@ -1,7 +1,10 @@
 package fsm
 
 import (
+	"cmp"
+
 	"raftbus/fsm/codec"
+	"raftbus/fsm/model"
 )
 
 // Transaction applies its operations, on any entities, all or none.
@@ -24,24 +27,24 @@ func (t *Transaction) apply(m *Machine, from *lease) Result {
 		return m.beginArrival(&arrival{Transaction: *t}, from)
 	}
 	// Every payload is claimed even after a refusal, so that no upload is left behind.
-	var refusal *Error
+	var refusal *model.Error
 	shipments := make([]shipment, len(t.Sends))
 	for i := range t.Sends {
-		var err *Error
+		var err *model.Error
 		shipments[i], err = m.prepare(&t.Sends[i], from, shipments[:i])
-		refusal = firstError(refusal, err)
+		refusal = cmp.Or(refusal, err)
 	}
 	states, holders := make([]content, len(t.States)), make([]*receiver, len(t.States))
 	for i := range t.States {
-		var err *Error
+		var err *model.Error
 		states[i], holders[i], err = m.prepareState(&t.States[i], from, shipments)
-		refusal = firstError(refusal, err)
+		refusal = cmp.Or(refusal, err)
 	}
 	for i := range t.Cancels {
-		refusal = firstError(refusal, t.Cancels[i].check(m))
+		refusal = cmp.Or(refusal, t.Cancels[i].check(m))
 	}
-	settlements, err := m.checkSettles(t.Settles, func(i int) (settlement, *Error) { return m.checkSettle(&t.Settles[i], 0) })
-	if refusal = firstError(refusal, err); refusal != nil {
+	settlements, err := m.checkSettles(t.Settles, func(i int) (settlement, *model.Error) { return m.checkSettle(&t.Settles[i], 0) })
+	if refusal = cmp.Or(refusal, err); refusal != nil {
 		for i := range shipments {
 			m.abort(&shipments[i])
 		}
@@ -75,16 +78,16 @@ func (t *Transaction) remove(m *Machine, settlements []settlement) {
 	}
 }
 
-func (m *Machine) checkSettles(settles []Settle, check func(i int) (settlement, *Error)) ([]settlement, *Error) {
+func (m *Machine) checkSettles(settles []Settle, check func(i int) (settlement, *model.Error)) ([]settlement, *model.Error) {
 	settlements := make([]settlement, len(settles))
-	used := make(map[LockToken]bool, len(settles))
+	used := make(map[model.LockToken]bool, len(settles))
 	for i := range settles {
-		var err *Error
+		var err *model.Error
 		if settlements[i], err = check(i); err != nil {
 			return nil, err
 		}
 		if used[settles[i].Token] {
-			return nil, ErrMessageLockLost
+			return nil, model.ErrMessageLockLost
 		}
 		used[settles[i].Token] = true
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"raftbus/fsm/codec"
+	"raftbus/fsm/model"
 )
 
 // The machine versions. Replicas of different releases must compute the same state from one log, so any
@@ -27,8 +28,8 @@ var ErrNewerFormat = errors.New("written by a newer release of raftbus")
 var ErrUnsupportedVersion = fmt.Errorf("%w", ErrNewerFormat)
 
 // NeedsFinalize refuses a feature that the machine version in force does not have.
-func NeedsFinalize(feature string) *Error {
-	return Errorf(NotAllowed, "%s needs a newer machine version than this cluster has in force. "+
+func NeedsFinalize(feature string) *model.Error {
+	return model.Errorf(model.NotAllowed, "%s needs a newer machine version than this cluster has in force. "+
 		"Upgrade every node, and then run `raftbus upgrade finalize`.", feature)
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"raftbus/fsm/filter"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // heavyLoad sets a replica up, and returns commands that would take far more than one entry if they were applied whole.
@@ -25,16 +26,16 @@ func withManyProperties() (properties message.Properties) {
 	return properties
 }
 
-func (b *bulk) wideTopic(expression, action string) EntityID {
-	topic := b.createTopic(DropUnmatched)
+func (b *bulk) wideTopic(expression, action string) model.EntityID {
+	topic := b.createTopic(model.DropUnmatched)
 	b.subscribeAll(func(name string) filter.Rule {
 		return filter.Rule{Name: name, Kind: filter.SQL, Expression: strings.ReplaceAll(expression, "#", name), Action: action}
 	})
 	return topic
 }
 
-func (b *bulk) subscribe(name string, change func(*Settings), rules ...filter.Rule) *CreateEntity {
-	create := &CreateEntity{Definition: Definition{Subscription, Path{Name: "t", Subscription: name}, DefaultSettings(Premium), rules}}
+func (b *bulk) subscribe(name string, change func(*model.Settings), rules ...filter.Rule) *CreateEntity {
+	create := &CreateEntity{Definition: model.Definition{Kind: model.Subscription, Path: model.Path{Name: "t", Subscription: name}, Settings: model.DefaultSettings(model.Premium), Rules: rules}}
 	if change != nil {
 		change(&create.Settings)
 	}
@@ -42,12 +43,12 @@ func (b *bulk) subscribe(name string, change func(*Settings), rules ...filter.Ru
 }
 
 // lockAll sends messages to a new queue, and locks them for receiver 2.
-func (b *bulk) lockAll(count int, properties message.Properties) (queue QueueID, tokens []LockToken) {
+func (b *bulk) lockAll(count int, properties message.Properties) (queue QueueID, tokens []model.LockToken) {
 	attach := &Attach{Receiver: 2, SessionID: properties.SessionID.Text}
 	if attach.SessionID != "" {
-		attach.Session = NamedSession
+		attach.Session = model.NamedSession
 	}
-	attach.Queue.Entity = b.create("locked", func(s *Settings) { s.RequiresSession = attach.SessionID != "" })
+	attach.Queue.Entity = b.create("locked", func(s *model.Settings) { s.RequiresSession = attach.SessionID != "" })
 	b.do(start, sendOf(attach.Queue.Entity, count, properties), attach)
 	for effects := b.do(start, &Credit{2, uint64(count)}); ; effects = b.do(start) {
 		for _, grant := range effects.Grants {
@@ -59,11 +60,11 @@ func (b *bulk) lockAll(count int, properties message.Properties) (queue QueueID,
 	}
 }
 
-func (b *bulk) holdSessions(count int) EntityID {
-	queue := QueueID{Entity: b.create("sessions", func(s *Settings) { s.RequiresSession = true })}
+func (b *bulk) holdSessions(count int) model.EntityID {
+	queue := QueueID{Entity: b.create("sessions", func(s *model.Settings) { s.RequiresSession = true })}
 	var attaches []Command
 	for id := range count {
-		attaches = append(attaches, &Attach{Receiver: ReceiverID(10 + id), Queue: queue, Session: NamedSession, SessionID: fmt.Sprint(id)})
+		attaches = append(attaches, &Attach{Receiver: ReceiverID(10 + id), Queue: queue, Session: model.NamedSession, SessionID: fmt.Sprint(id)})
 	}
 	b.do(start, attaches...)
 	return queue.Entity
@@ -83,7 +84,7 @@ var heavyLoads = map[string]heavyLoad{
 		return []Command{sendOf(b.wideTopic("1=1", "SET seen = 1"), 1, withText(30_000))}
 	},
 	"a batch of sessions with ids": func(b *bulk) []Command {
-		send := &Send{Entity: b.create("q", func(s *Settings) { s.RequiresSession, s.RequiresDuplicateDetection = true, true })}
+		send := &Send{Entity: b.create("q", func(s *model.Settings) { s.RequiresSession, s.RequiresDuplicateDetection = true, true })}
 		for i := range 25_000 {
 			id := message.StringValue(fmt.Sprint(i))
 			send.Messages = append(send.Messages, sendOf(0, 1, message.Properties{MessageID: id, SessionID: id, TimeToLive: message.Hour}).Messages...)
@@ -91,9 +92,9 @@ var heavyLoads = map[string]heavyLoad{
 		return []Command{send}
 	},
 	"a cycle of forwards": func(b *bulk) []Command {
-		topic := b.createTopic(DropUnmatched)
+		topic := b.createTopic(model.DropUnmatched)
 		for i := range 8 {
-			b.do(start, b.subscribe(fmt.Sprint(i), func(s *Settings) { s.ForwardTo = "t" }))
+			b.do(start, b.subscribe(fmt.Sprint(i), func(s *model.Settings) { s.ForwardTo = "t" }))
 		}
 		return []Command{sendOf(topic, 1, message.Properties{})}
 	},
@@ -116,14 +117,14 @@ var heavyLoads = map[string]heavyLoad{
 		queue, tokens := b.lockAll(100, withManyProperties())
 		all := new(Transaction)
 		for _, token := range tokens {
-			all.Settles = append(all.Settles, Settle{queue, token, Defer, withText(8).User})
+			all.Settles = append(all.Settles, Settle{queue, token, model.Defer, withText(8).User})
 		}
 		return []Command{all}
 	},
 	"settlements that modify": func(b *bulk) (commands []Command) {
 		queue, tokens := b.lockAll(100, withManyProperties())
 		for _, token := range tokens {
-			commands = append(commands, &Settle{queue, token, Defer, withText(8).User})
+			commands = append(commands, &Settle{queue, token, model.Defer, withText(8).User})
 		}
 		return commands
 	},
@@ -134,11 +135,11 @@ var heavyLoads = map[string]heavyLoad{
 	"deleting a queue with many receivers": func(b *bulk) []Command { return []Command{&DeleteEntity{b.holdSessions(10_000)}} },
 	"disabling a queue with many receivers": func(b *bulk) []Command {
 		info, _ := b.Entity(b.holdSessions(10_000))
-		info.Settings.Status = Disabled
+		info.Settings.Status = model.Disabled
 		return []Command{&UpdateEntity{info.ID, info.Revision, info.Settings}}
 	},
 	"creating and deleting many rules": func(b *bulk) []Command {
-		topic := b.createTopic(DropUnmatched)
+		topic := b.createTopic(model.DropUnmatched)
 		var rules []filter.Rule
 		for i := range 10_000 {
 			rules = append(rules, filter.Rule{Name: fmt.Sprint(i), Kind: filter.Correlation, Correlation: filter.CorrelationFilter{To: message.StringValue("a")}})
@@ -212,7 +213,7 @@ func TestAReaderThatWaitsSeesWholeSendsOnly(t *testing.T) {
 	for b.Tasks() > 0 {
 		b.apply(b.index+1, 1, SealEntry(start))
 		if copies := b.ready.Len(); !b.Placing(topic) {
-			if seen[copies] = true; copies%(batch*MaxSubscriptions) != 0 {
+			if seen[copies] = true; copies%(batch*model.MaxSubscriptions) != 0 {
 				t.Fatalf("a reader saw %d copies", copies)
 			}
 		}
@@ -230,9 +231,9 @@ func TestGrowthStopsWithinTheMemoryBudget(t *testing.T) {
 			return []Command{sendOf(b.wideTopic("1=1", ""), 500, message.Properties{ScheduledAt: start + 1})}
 		},
 		"a cycle of forwards": func(b *bulk) []Command {
-			topic := b.createTopic(DropUnmatched)
+			topic := b.createTopic(model.DropUnmatched)
 			for i := range 30 {
-				b.do(start, b.subscribe(fmt.Sprint(i), func(s *Settings) { s.ForwardTo = "t" }))
+				b.do(start, b.subscribe(fmt.Sprint(i), func(s *model.Settings) { s.ForwardTo = "t" }))
 			}
 			return []Command{sendOf(topic, 1, message.Properties{})}
 		},
@@ -248,12 +249,12 @@ func TestGrowthStopsWithinTheMemoryBudget(t *testing.T) {
 			bystander := b.create("bystander", nil)
 			b.do(start, &SetMemoryBudget{Bytes: budget, Node: "n3"})
 			commands := load(b)
-			var refusal *Error
+			var refusal *model.Error
 			for sends := 0; refusal == nil && sends < 1000; sends++ {
 				refusal = b.try(start, commands...).Outcomes[0].Result.Err
 				b.settleDown(1, start+1)
 			}
-			if refusal == nil || refusal.Code != QuotaExceeded || !strings.Contains(refusal.Text, "memory on node n3") || b.memory > budget*6/10 {
+			if refusal == nil || refusal.Code != model.QuotaExceeded || !strings.Contains(refusal.Text, "memory on node n3") || b.memory > budget*6/10 {
 				t.Fatalf("the state took %d bytes, and the refusal is %v", b.memory, refusal)
 			}
 			b.do(start, sendOf(bystander, 1000, message.Properties{}))

@@ -10,6 +10,9 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"raftbus/fsm"
+	"raftbus/snapshots/durable"
 )
 
 // A backup is this line, a length, a sealed BackupInfo, a snapshot's stream, and the SHA-256 of all that.
@@ -51,7 +54,7 @@ func (s *Store) Backup(clusterID string, now time.Time) (*Backup, error) {
 	}
 	meta := stream.snapshot.Meta()
 	info := BackupInfo{ClusterID: clusterID, Time: now, Index: meta.Index, Term: meta.Term, DataBytes: meta.Size}
-	sealed, err := sealRecord(stream.snapshot.manifest.Version, info)
+	sealed, err := durable.SealRecord(stream.snapshot.manifest.Version, info)
 	if err != nil {
 		return nil, errors.Join(err, stream.Close())
 	}
@@ -90,7 +93,7 @@ func (s *Store) Unpack(r io.Reader) (BackupInfo, error) {
 	} else if target != nil {
 		_ = target.Cancel()
 	}
-	if errors.Is(err, ErrBadStream) && !errors.Is(err, ErrNewerFormat) {
+	if errors.Is(err, ErrBadStream) && !errors.Is(err, fsm.ErrNewerFormat) {
 		err = errChanged
 	}
 	return info, err
@@ -144,7 +147,7 @@ func readBackupInfo(r io.Reader) (info BackupInfo, err error) {
 	if _, err := io.ReadFull(r, sealed); err != nil {
 		return info, err
 	}
-	if _, err := openRecord(sealed, &info); errors.Is(err, ErrNewerFormat) {
+	if _, err := durable.OpenRecord(sealed, &info); errors.Is(err, fsm.ErrNewerFormat) {
 		return info, fmt.Errorf("the backup was %w", err)
 	} else if err != nil {
 		return info, errChanged

@@ -1,19 +1,18 @@
 package snapshots
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"path"
 	"path/filepath"
-	"strings"
 
 	"github.com/hashicorp/raft"
 
 	"raftbus/fsm"
+	"raftbus/snapshots/bodies"
+	"raftbus/snapshots/durable"
 )
 
 // The files of a snapshot.
@@ -30,41 +29,20 @@ type Capture struct {
 	// new tables are read back from the disk, while the log can still make them anew.
 	Replicated bool
 
-	store  *Store
-	files  *tableFS
-	folder string
-	state  *fsm.Snapshot
-	recent []fsm.StoredPart
-	// deleted are freed parts that the checkpoint still holds. The list is whole once checkpoint has ended.
-	deleted    []partKey
-	checkpoint *job
+	store      *Store
+	folder     string
+	state      *fsm.Snapshot
+	checkpoint *bodies.Checkpoint
 }
 
-// Capture pairs a machine's state with the bodies as they are now. It returns quickly: Pebble is
-// checkpointed in the background, and until then writes to it wait in the cache.
-func (b *Bodies) Capture(state *fsm.Snapshot, store *Store) (*Capture, error) {
-	capture := &Capture{store: store, files: b.files, folder: store.unfinishedFolder(), state: state}
-	capture.recent = make([]fsm.StoredPart, 0, len(b.cache))
-	b.mutex.Lock()
-	b.forget(b.unpinned)
-	b.unpinned = nil
-	// Nothing in the state refers to these, so whoever restores the snapshot would never free them.
-	capture.deleted = b.pinnedOnly()
-	for key, part := range b.cache {
-		if b.pins[key.blob()].freedParts == 0 {
-			capture.recent = append(capture.recent, key.with(part.data))
-		}
-	}
-	b.mutex.Unlock()
-	var err error
-	capture.checkpoint, err = b.startDeletes(b.tidy.Swap(false), func(db database) error {
-		capture.deleted = append(capture.deleted, b.ragged...)
-		return db.checkpoint(filepath.Join(capture.folder, tablesName))
-	})
+// Capture pairs a machine's state with its bodies as they are now. It returns quickly, and leaves the writing to Persist.
+func (s *Store) Capture(state *fsm.Snapshot, live *bodies.Store) (*Capture, error) {
+	folder := s.unfinishedFolder()
+	checkpoint, err := live.Checkpoint(filepath.Join(folder, tablesName))
 	if err != nil {
 		return nil, err
 	}
-	return capture, nil
+	return &Capture{store: s, folder: folder, state: state, checkpoint: checkpoint}, nil
 }
 
 // Persist writes the snapshot. The sink must come from the capture's own Store.
@@ -84,54 +62,27 @@ func (c *Capture) Persist(target raft.SnapshotSink) error {
 
 // Release removes whatever did not become a snapshot.
 func (c *Capture) Release() {
-	<-c.checkpoint.ended
+	_ = c.checkpoint.Wait() // Only its end matters here.
 	c.store.remove(c.folder)
 }
 
 func (c *Capture) write() ([]file, error) {
-	<-c.checkpoint.ended
-	if c.checkpoint.err != nil {
-		return nil, c.checkpoint.err
+	if err := c.checkpoint.Wait(); err != nil {
+		return nil, err
 	}
-	state, err := writeFile(filepath.Join(c.folder, stateName), func(w io.Writer) error {
+	state, err := durable.WriteFile(filepath.Join(c.folder, stateName), func(w io.Writer) error {
 		_, err := c.state.WriteTo(w)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	recent, err := writeFile(filepath.Join(c.folder, recentName), c.writeRecent)
+	recent, err := durable.WriteFile(filepath.Join(c.folder, recentName), c.checkpoint.WriteRecent)
 	if err != nil {
 		return nil, err
 	}
 	tables, err := c.describeCheckpoint()
 	return append([]file{{stateName, state}, {recentName, recent}}, tables...), err
-}
-
-// deletedLength in place of a part's length stands for a delete.
-const deletedLength = math.MaxUint32
-
-// writeRecent writes what Pebble lacks: each part as its Pebble key, a length and its bytes.
-func (c *Capture) writeRecent(w io.Writer) error {
-	var header [keyBytes + 4]byte
-	for _, key := range c.deleted {
-		key.encode((*[keyBytes]byte)(header[:]))
-		binary.BigEndian.PutUint32(header[keyBytes:], deletedLength)
-		if _, err := w.Write(header[:]); err != nil {
-			return err
-		}
-	}
-	for _, part := range c.recent {
-		keyOf(part.Blob, part.Part).encode((*[keyBytes]byte)(header[:]))
-		binary.BigEndian.PutUint32(header[keyBytes:], uint32(len(part.Data)))
-		if _, err := w.Write(header[:]); err != nil {
-			return err
-		}
-		if _, err := w.Write(part.Data); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // describeCheckpoint reads only the files whose checksum is known neither from the previous snapshot nor from their writing.
@@ -140,12 +91,12 @@ func (c *Capture) describeCheckpoint() ([]file, error) {
 	if err != nil {
 		return nil, err
 	}
-	known := map[string]digest{}
+	known := map[string]durable.Digest{}
 	previous := c.store.Latest()
 	if previous != nil {
 		defer previous.Release()
 		for _, file := range previous.manifest.Files {
-			known[file.Name] = file.digest
+			known[file.Name] = file.Digest
 		}
 	}
 	files := make([]file, len(entries))
@@ -154,14 +105,11 @@ func (c *Capture) describeCheckpoint() ([]file, error) {
 		location := filepath.Join(c.folder, name)
 		sum, listed := known[name]
 		if !listed || !sameFile(location, previous.path(name)) {
-			sum, listed = c.files.digestAsWritten(location)
+			sum, listed = c.checkpoint.DigestAsWritten(location)
 			listed = listed && c.Replicated
 		}
 		if !listed {
-			if sum, err = digestOf(location); err == nil && strings.HasSuffix(name, tableSuffix) {
-				err = checkTable(location)
-			}
-			if err != nil {
+			if sum, err = bodies.ReadDigest(location); err != nil {
 				return nil, fmt.Errorf("checking a new snapshot: %w", err)
 			}
 		}

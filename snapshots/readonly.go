@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"raftbus/snapshots/durable"
 )
 
 // ReadLatest returns the newest snapshot in a store's folder, or nil, and changes nothing there. Do not Release it.
@@ -15,10 +17,10 @@ func ReadLatest(folder string) (*Snapshot, error) {
 		return nil, err
 	}
 	for _, entry := range slices.Backward(entries) {
-		if entry.IsDir() && !strings.HasSuffix(entry.Name(), unfinishedSuffix) {
+		if entry.IsDir() && !strings.HasSuffix(entry.Name(), durable.UnfinishedSuffix) {
 			snapshot, location := &Snapshot{store: &Store{folder: folder}}, filepath.Join(folder, entry.Name(), manifestName)
-			if err := ReadRecord(location, &snapshot.manifest); err != nil {
-				return nil, missingIsDamage(location, err)
+			if err := durable.ReadRecord(location, &snapshot.manifest); err != nil {
+				return nil, durable.MissingIsDamage(location, err)
 			}
 			return snapshot, nil
 		}

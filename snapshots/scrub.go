@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"raftbus/snapshots/durable"
 )
 
 // Scrub reads all of the newest snapshot against its checksums.
@@ -18,7 +20,7 @@ func (s *Store) ScrubAt(ctx context.Context, bytesPerSecond int64) error {
 	if first == nil {
 		return nil
 	}
-	err := missingIsDamage(first.path(manifestName), ReadRecord(first.path(manifestName), new(manifest)))
+	err := durable.MissingIsDamage(first.path(manifestName), durable.ReadRecord(first.path(manifestName), new(manifest)))
 	first.Release()
 	if err != nil {
 		return err

@@ -9,7 +9,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/iotest"
@@ -18,6 +17,9 @@ import (
 	"github.com/hashicorp/raft"
 
 	"raftbus/fsm"
+	"raftbus/fsm/model"
+	"raftbus/snapshots/bodies"
+	"raftbus/snapshots/durable"
 )
 
 func must(t *testing.T, err error) {
@@ -29,30 +31,30 @@ func must(t *testing.T, err error) {
 
 // disk is one node's bodies and snapshots, with a model of what they should hold.
 type disk struct {
-	*Bodies
+	*bodies.Store
 	t        *testing.T
 	root     string
 	store    *Store
 	machine  *fsm.Machine
 	failure  atomic.Pointer[error]
-	live     map[fsm.BlobID][][]byte
-	lastBlob fsm.BlobID
+	live     map[model.BlobID][][]byte
+	lastBlob model.BlobID
 }
 
 func newDisk(t *testing.T) *disk {
-	d := &disk{t: t, root: t.TempDir(), live: map[fsm.BlobID][][]byte{}}
+	d := &disk{t: t, root: t.TempDir(), live: map[model.BlobID][][]byte{}}
 	must(t, d.open())
 	return d
 }
 
 func (d *disk) open() (err error) {
-	options := Options{Logger: slog.New(slog.DiscardHandler), OnFailure: func(err error) { d.failure.Store(&err) }, CacheBytes: 32 << 10}
+	options := bodies.Options{Logger: slog.New(slog.DiscardHandler), OnFailure: func(err error) { d.failure.Store(&err) }, CacheBytes: 32 << 10}
 	if d.store, err = OpenStore(filepath.Join(d.root, "snapshots"), options); err != nil {
 		return err
 	}
-	bodies := NewBodies(filepath.Join(d.root, "bodies"), options)
-	d.Bodies = bodies
-	d.t.Cleanup(func() { must(d.t, bodies.Close()) })
+	live := bodies.New(filepath.Join(d.root, "bodies"), options)
+	d.Store = live
+	d.t.Cleanup(func() { must(d.t, live.Close()) })
 	return d.restore()
 }
 
@@ -61,11 +63,11 @@ func (d *disk) restore() (err error) {
 	if snapshot != nil {
 		defer snapshot.Release()
 	}
-	d.machine, err = d.Restore(snapshot)
+	d.machine, err = Restore(snapshot, d.Store)
 	return err
 }
 
-func (d *disk) add(parts, size int) fsm.BlobID {
+func (d *disk) add(parts, size int) model.BlobID {
 	d.lastBlob++
 	for part := range uint32(parts) {
 		data := bytes.Repeat(fmt.Appendf(nil, "%4d/%3d", d.lastBlob, part), size/8)
@@ -76,7 +78,7 @@ func (d *disk) add(parts, size int) fsm.BlobID {
 	return d.lastBlob
 }
 
-func (d *disk) drop(blob fsm.BlobID) {
+func (d *disk) drop(blob model.BlobID) {
 	if parts, live := d.live[blob]; live {
 		must(d.t, d.Free([]fsm.FreedBlob{{Blob: blob, Parts: len(parts)}}))
 		delete(d.live, blob)
@@ -86,14 +88,14 @@ func (d *disk) drop(blob fsm.BlobID) {
 func (d *disk) churn(random *rand.Rand, steps int) {
 	for range steps {
 		d.add(1+random.IntN(3), random.IntN(4096))
-		d.drop(fsm.BlobID(random.Uint64N(uint64(d.lastBlob)) + 1))
+		d.drop(model.BlobID(random.Uint64N(uint64(d.lastBlob)) + 1))
 	}
 }
 
 func (d *disk) capture(index uint64) *Capture {
 	_, err := d.machine.Apply(index, 1, fsm.SealEntry(1))
 	must(d.t, err)
-	capture, err := d.Capture(d.machine.Snapshot(), d.store)
+	capture, err := d.store.Capture(d.machine.Snapshot(), d.Store)
 	must(d.t, err)
 	return capture
 }
@@ -135,12 +137,12 @@ func (d *disk) receive(index uint64, stream io.Reader) error {
 }
 
 // expect checks that the live parts are there, and that every other is gone.
-func (d *disk) expect(live map[fsm.BlobID][][]byte, lastBlob fsm.BlobID) {
+func (d *disk) expect(live map[model.BlobID][][]byte, lastBlob model.BlobID) {
 	d.t.Helper()
 	for blob := range lastBlob + 1 {
 		for part := range 3 {
 			got, err := d.ReadPart(blob, uint32(part))
-			if part >= len(live[blob]) && !errors.Is(err, ErrNoBlob) {
+			if part >= len(live[blob]) && !errors.Is(err, bodies.ErrNoBlob) {
 				d.t.Fatalf("blob %d part %d should be gone: %v", blob, part, err)
 			} else if part < len(live[blob]) && (err != nil || !bytes.Equal(got, live[blob][part])) {
 				d.t.Fatalf("blob %d part %d is wrong: %v", blob, part, err)
@@ -164,7 +166,7 @@ func flipMiddle(t *testing.T, path string) {
 
 func expectDamage(t *testing.T, err error, path string) {
 	t.Helper()
-	if damage, damaged := errors.AsType[*DamageError](err); !damaged || filepath.Base(damage.Path) != filepath.Base(path) {
+	if damage, damaged := errors.AsType[*durable.DamageError](err); !damaged || filepath.Base(damage.Path) != filepath.Base(path) {
 		t.Fatalf("want damage to %s, got %v", path, err)
 	}
 }
@@ -176,7 +178,7 @@ func TestSnapshotHoldsExactlyTheBodiesOfItsMoment(t *testing.T) {
 			for index := uint64(1); index <= 3; index++ {
 				d.churn(random, 100)
 				capture, lastBlob := d.capture(index), d.lastBlob
-				captured := map[fsm.BlobID][][]byte{}
+				captured := map[model.BlobID][][]byte{}
 				for blob, parts := range d.live {
 					captured[blob] = parts
 				}
@@ -195,81 +197,6 @@ func TestSnapshotHoldsExactlyTheBodiesOfItsMoment(t *testing.T) {
 			}
 		})
 	}
-}
-
-func TestShortLivedBodiesNeverReachPebble(t *testing.T) {
-	d := newDisk(t)
-	pinned := d.add(1, 1024)
-	for range 1000 {
-		d.drop(d.add(1, 1024))
-	}
-	d.snapshot(1)
-	if d.DiskBytes() != 0 || d.arrivals.Len() != 1 {
-		t.Fatalf("%d bytes on disk, %d arrivals", d.DiskBytes(), d.arrivals.Len())
-	}
-	d.expect(d.live, pinned+1)
-}
-
-func TestCacheIsBoundedAndCompactionFreesTheDisk(t *testing.T) {
-	d := newDisk(t)
-	for range 1000 {
-		if d.add(1, 1024); d.cachedBytes > d.options.CacheBytes {
-			t.Fatalf("the cache holds %d bytes", d.cachedBytes)
-		}
-	}
-	d.snapshot(1)
-	full := d.DiskBytes()
-	for blob := fsm.BlobID(2); blob <= d.lastBlob; blob++ {
-		d.drop(blob)
-	}
-	d.snapshot(2)
-	must(t, d.Compact(t.Context()))
-	if left := d.DiskBytes(); full < 900<<10 || left > 16<<10 {
-		t.Fatalf("%d bytes, then %d", full, left)
-	}
-	d.expect(d.live, d.lastBlob)
-}
-
-func TestABacklogThatDrainsInOrderLeavesTheDiskWithoutACompaction(t *testing.T) {
-	const blobs, kept = 4 * leastSpanParts, leastSpanParts / 2
-	d := newDisk(t)
-	for range blobs {
-		d.add(1+int(d.lastBlob%2), 256)
-	}
-	d.snapshot(1)
-	full := d.DiskBytes()
-	// One old body stays, and the latest ones to go are ragged.
-	for blob := fsm.BlobID(1); blob <= blobs-kept; blob++ {
-		if blob != 2*leastSpanParts && (blob < blobs-2*kept || blob%2 == 0) {
-			d.drop(blob)
-		}
-	}
-	d.expect(d.live, d.lastBlob)
-	capture := d.capture(2)
-	d.expect(d.live, d.lastBlob)
-	must(t, d.persist(capture, 2))
-	if left := d.DiskBytes(); len(capture.deleted) == 0 || left > full/3 {
-		t.Fatalf("%d bytes, then %d, with %d deletes waiting", full, left, len(capture.deleted))
-	}
-	d.expect(d.live, d.lastBlob)
-	must(t, d.restore())
-	d.expect(d.live, d.lastBlob)
-}
-
-func TestDeletesDoNotGatherWithoutBound(t *testing.T) {
-	d := newDisk(t)
-	for range maxWaitingDeletes + 1000 {
-		d.add(1, 8)
-	}
-	for blob := range d.lastBlob {
-		d.drop(blob)
-	}
-	if len(d.freed) >= maxWaitingDeletes {
-		t.Fatalf("%d deletes wait", len(d.freed))
-	}
-	d.snapshot(1)
-	must(t, d.restore())
-	d.expect(d.live, d.lastBlob)
 }
 
 func TestStreamToAPeer(t *testing.T) {
@@ -320,7 +247,7 @@ func TestReaderKeepsItsSnapshot(t *testing.T) {
 	if left := d.glob("snapshots/*"); len(left) != 1 || d.store.Index() != 2 {
 		t.Fatalf("left: %v", left)
 	}
-	must(t, os.Mkdir(filepath.Join(d.root, "snapshots", "crashed"+unfinishedSuffix), 0o700))
+	must(t, os.Mkdir(filepath.Join(d.root, "snapshots", "crashed"+durable.UnfinishedSuffix), 0o700))
 	must(t, errors.Join(d.Close(), d.open()))
 	if left := d.glob("snapshots/*"); len(left) != 1 {
 		t.Fatalf("left after a start: %v", left)
@@ -350,7 +277,7 @@ func TestDamageIsNamedAndNeverSent(t *testing.T) {
 				err := d.open()
 				for blob := range d.live {
 					// A start does not read the tables through, so there the first read finds it.
-					for part := 0; err == nil && strings.HasSuffix(path, tableSuffix) && part < len(d.live[blob]); part++ {
+					for part := 0; err == nil && bodies.IsTable(path) && part < len(d.live[blob]); part++ {
 						_, err = d.ReadPart(blob, uint32(part))
 					}
 				}
@@ -387,30 +314,10 @@ func TestAReplicatedSnapshotHasTheChecksumsOfWhatWasWritten(t *testing.T) {
 	capture.Replicated = true
 	must(t, d.persist(capture, 1))
 	table := d.glob("snapshots/*/bodies/*.sst")[0]
-	if _, known := d.files.digestAsWritten(table); !known {
+	if _, known := capture.checkpoint.DigestAsWritten(table); !known {
 		t.Fatal("the table's checksum was not noted")
 	}
 	must(t, d.store.Scrub(t.Context()))
 	flipMiddle(t, table)
 	expectDamage(t, d.store.Scrub(t.Context()), table)
-}
-
-func TestAFreedBodyIsGoneForAReaderThatStoodBeforeIt(t *testing.T) {
-	d := newDisk(t)
-	for range 2 * leastSpanParts {
-		d.add(1, 1024)
-	}
-	// The first run is cut out as a span, and the second deleted singly.
-	for index, run := range [][2]fsm.BlobID{{1, leastSpanParts}, {leastSpanParts + 10, leastSpanParts + 20}} {
-		_, err := d.ReadPart(run[0], 0)
-		must(t, err)
-		for blob := run[0]; blob <= run[1]; blob++ {
-			d.drop(blob)
-		}
-		d.snapshot(uint64(2*index + 1))
-		d.snapshot(uint64(2*index + 2))
-		if _, err := d.ReadPart(run[1], 0); !errors.Is(err, ErrNoBlob) {
-			t.Fatalf("reading the freed blob %d gave %v", run[1], err)
-		}
-	}
 }

@@ -13,10 +13,10 @@ import (
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
-)
 
-// unfinishedSuffix marks what is being written or removed. A start discards it.
-const unfinishedSuffix = ".tmp"
+	"raftbus/snapshots/bodies"
+	"raftbus/snapshots/durable"
+)
 
 // ErrSuperseded reports a snapshot that finished after a newer one.
 var ErrSuperseded = errors.New("a newer snapshot exists")
@@ -24,7 +24,7 @@ var ErrSuperseded = errors.New("a newer snapshot exists")
 type file struct {
 	// Name is relative to the snapshot's folder, with forward slashes.
 	Name string `json:"name"`
-	digest
+	durable.Digest
 }
 
 type manifest struct {
@@ -61,7 +61,7 @@ func (s *Snapshot) path(name string) string {
 // Store keeps the newest snapshot, and any older one while it is being read. It is safe for concurrent use.
 type Store struct {
 	folder  string
-	options Options
+	options bodies.Options
 
 	// publishing orders the snapshots that finish at once, without making readers wait for the disk.
 	publishing sync.Mutex
@@ -70,12 +70,12 @@ type Store struct {
 }
 
 // OpenStore opens or makes a store in folder, and removes unfinished and outdated snapshots.
-func OpenStore(folder string, options Options) (*Store, error) {
+func OpenStore(folder string, options bodies.Options) (*Store, error) {
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return nil, err
 	}
 	// A crash may have come between a snapshot's rename and its sync, and the log is about to be trimmed behind it.
-	if err := SyncFolder(folder); err != nil {
+	if err := durable.SyncFolder(folder); err != nil {
 		return nil, err
 	}
 	entries, err := os.ReadDir(folder)
@@ -88,7 +88,7 @@ func OpenStore(folder string, options Options) (*Store, error) {
 		location := filepath.Join(folder, entry.Name())
 		switch {
 		case !entry.IsDir():
-		case strings.HasSuffix(location, unfinishedSuffix):
+		case strings.HasSuffix(location, durable.UnfinishedSuffix):
 			store.remove(location)
 		case store.latest != nil:
 			store.retire(location)
@@ -96,8 +96,8 @@ func OpenStore(folder string, options Options) (*Store, error) {
 			store.latest = &Snapshot{store: store}
 			store.latest.holders.Store(1)
 			location = filepath.Join(location, manifestName)
-			if err := ReadRecord(location, &store.latest.manifest); err != nil {
-				return nil, missingIsDamage(location, err)
+			if err := durable.ReadRecord(location, &store.latest.manifest); err != nil {
+				return nil, durable.MissingIsDamage(location, err)
 			}
 		}
 	}
@@ -176,10 +176,10 @@ func (s *Store) publish(folder string, description manifest) error {
 	for _, file := range description.Files {
 		description.Meta.Size += file.Size
 	}
-	if err := SyncFolder(filepath.Join(folder, tablesName)); err != nil {
+	if err := durable.SyncFolder(filepath.Join(folder, tablesName)); err != nil {
 		return err
 	}
-	if err := WriteRecord(filepath.Join(folder, manifestName), description.Version, description); err != nil {
+	if err := durable.WriteRecord(filepath.Join(folder, manifestName), description.Version, description); err != nil {
 		return err
 	}
 	s.publishing.Lock()
@@ -192,7 +192,7 @@ func (s *Store) publish(folder string, description manifest) error {
 	if err := os.Rename(folder, snapshot.path("")); err != nil {
 		return err
 	}
-	if err := SyncFolder(s.folder); err != nil {
+	if err := durable.SyncFolder(s.folder); err != nil {
 		return err
 	}
 	s.mutex.Lock()
@@ -206,13 +206,13 @@ func (s *Store) publish(folder string, description manifest) error {
 }
 
 func (s *Store) unfinishedFolder() string {
-	return filepath.Join(s.folder, rand.Text()+unfinishedSuffix)
+	return filepath.Join(s.folder, rand.Text()+durable.UnfinishedSuffix)
 }
 
 // retire renames first, so that a crash never leaves part of a snapshot under a finished name.
 func (s *Store) retire(folder string) {
-	if os.Rename(folder, folder+unfinishedSuffix) == nil {
-		s.remove(folder + unfinishedSuffix)
+	if os.Rename(folder, folder+durable.UnfinishedSuffix) == nil {
+		s.remove(folder + durable.UnfinishedSuffix)
 	}
 }
 
@@ -224,7 +224,7 @@ func (s *Store) remove(folder string) {
 
 // report passes damage to OnFailure, since the Raft library would only log it.
 func (s *Store) report(err error) error {
-	if _, damaged := errors.AsType[*DamageError](err); damaged {
+	if _, damaged := errors.AsType[*durable.DamageError](err); damaged {
 		s.options.OnFailure(err)
 	}
 	return err

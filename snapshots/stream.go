@@ -8,6 +8,9 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+
+	"raftbus/fsm"
+	"raftbus/snapshots/durable"
 )
 
 // A stream is a length, a sealed list of files, and then each file's bytes.
@@ -20,7 +23,7 @@ const (
 var ErrBadStream = errors.New("the snapshot stream is invalid")
 
 func streamHeader(description manifest) ([]byte, error) {
-	sealed, err := sealRecord(description.Version, description.Files)
+	sealed, err := durable.SealRecord(description.Version, description.Files)
 	return append(binary.BigEndian.AppendUint32(nil, uint32(len(sealed))), sealed...), err
 }
 
@@ -29,7 +32,7 @@ type streamReader struct {
 	snapshot *Snapshot
 	header   []byte
 	files    []file
-	current  *checkedFile
+	current  *durable.CheckedFile
 }
 
 func (r *streamReader) Read(buffer []byte) (int, error) {
@@ -41,7 +44,7 @@ func (r *streamReader) Read(buffer []byte) (int, error) {
 	for len(r.files) > 0 {
 		if r.current == nil {
 			var err error
-			if r.current, err = openChecked(r.snapshot.path(r.files[0].Name), r.files[0].digest); err != nil {
+			if r.current, err = durable.OpenChecked(r.snapshot.path(r.files[0].Name), r.files[0].Digest); err != nil {
 				return 0, r.snapshot.store.report(err)
 			}
 		}
@@ -78,8 +81,8 @@ type sink struct {
 	// A peer's stream is unpacked as it arrives.
 	header    []byte
 	remaining []file
-	current   *pacedFile
-	seen      digest
+	current   *durable.PacedFile
+	seen      durable.Digest
 }
 
 func (s *sink) ID() string { return s.manifest.Meta.ID }
@@ -116,7 +119,7 @@ func (s *sink) takeHeader(data []byte) (int, error) {
 		return n, nil
 	}
 	var err error
-	if s.manifest.Version, err = openRecord(s.header[lengthBytes:], &s.manifest.Files); err != nil {
+	if s.manifest.Version, err = durable.OpenRecord(s.header[lengthBytes:], &s.manifest.Files); err != nil {
 		return 0, fmt.Errorf("%w: %w", ErrBadStream, err)
 	}
 	if !validFiles(s.manifest.Files) {
@@ -156,19 +159,19 @@ func (s *sink) advance() error {
 	for len(s.remaining) > 0 {
 		expected := s.remaining[0]
 		if s.current == nil {
-			created, err := createFile(filepath.Join(s.folder, expected.Name))
+			created, err := durable.CreateFile(filepath.Join(s.folder, expected.Name))
 			if err != nil {
 				return err
 			}
-			s.current, s.seen = created, digest{}
+			s.current, s.seen = created, durable.Digest{}
 		}
 		if s.seen.Size < expected.Size {
 			return nil
 		}
-		if s.seen != expected.digest {
-			return fmt.Errorf("%w: %s: %w", ErrBadStream, expected.Name, errChecksum)
+		if s.seen != expected.Digest {
+			return fmt.Errorf("%w: %s: %w", ErrBadStream, expected.Name, fsm.ErrChecksum)
 		}
-		if err := s.current.finish(); err != nil {
+		if err := s.current.Finish(); err != nil {
 			return err
 		}
 		s.current, s.remaining = nil, s.remaining[1:]

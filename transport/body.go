@@ -8,7 +8,7 @@ import (
 
 	"raftbus/broker"
 	"raftbus/cluster/memory/fairshare"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // bodyWeight is what each byte of a request's body is charged, since it is decoded through several copies.
@@ -67,10 +67,10 @@ func (b *chargedBody) Read(p []byte) (int, error) {
 
 func (b *chargedBody) charge(bytes int64) error {
 	if b.share.Size()+bytes > b.pool.Most() {
-		return fsm.Errorf(broker.MessageTooLarge, "The request exceeds the %d bytes that this node's memory limit allows over HTTP.", b.pool.Most()/bodyWeight)
+		return model.Errorf(broker.MessageTooLarge, "The request exceeds the %d bytes that this node's memory limit allows over HTTP.", b.pool.Most()/bodyWeight)
 	}
 	if b.dropped || !b.share.Take(bytes) {
-		return fsm.Errorf(broker.Busy, "This node's %d bytes of memory for incoming messages are in use. Try again.", b.pool.Limit())
+		return model.Errorf(broker.Busy, "This node's %d bytes of memory for incoming messages are in use. Try again.", b.pool.Limit())
 	}
 	if b.arrival == nil {
 		b.arrival = b.pool.Arrive(b.drop)

@@ -9,7 +9,7 @@ import (
 
 	"raftbus/broker/sas"
 	"raftbus/cluster/memory/fairshare"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // maxClaims allows a token for every entity of a full namespace on one connection.
@@ -55,11 +55,11 @@ func (s *claimSet) add(key claimKey, added claim) error {
 	defer s.mu.Unlock()
 	old, renews := s.claims[key]
 	if !renews && len(s.claims) >= maxClaims {
-		return fsm.Errorf(fsm.QuotaExceeded, "A connection can hold at most %d tokens.", maxClaims)
+		return model.Errorf(model.QuotaExceeded, "A connection can hold at most %d tokens.", maxClaims)
 	}
 	// A closed client has given its share back, and is about to go.
 	if !renews && !s.closed && !s.memory.Take(key.bytes()) {
-		return fsm.Errorf(fsm.QuotaExceeded, "This node has no memory for another token of a connection that holds %d. Present one for the whole namespace.", len(s.claims))
+		return model.Errorf(model.QuotaExceeded, "This node has no memory for another token of a connection that holds %d. Present one for the whole namespace.", len(s.claims))
 	}
 	if old.key == added.key && old.expires.After(added.expires) {
 		return nil
@@ -117,7 +117,7 @@ func (s *claimSet) dropExpired() {
 }
 
 // rightsOn adds up the rights that the claims give on a path. requested means that the path is the one that a request names.
-func (s *claimSet) rightsOn(path fsm.Path, requested bool, v *Verifier) (rights fsm.Rights) {
+func (s *claimSet) rightsOn(path model.Path, requested bool, v *Verifier) (rights model.Rights) {
 	resource, name, now := strings.ToLower(path.String()), strings.ToLower(path.Name), time.Now()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -133,8 +133,8 @@ func (s *claimSet) rightsOn(path fsm.Path, requested bool, v *Verifier) (rights 
 			}
 		}
 	}
-	if rights&fsm.ManageRight != 0 {
-		return fsm.AllRights
+	if rights&model.ManageRight != 0 {
+		return model.AllRights
 	}
 	return rights
 }

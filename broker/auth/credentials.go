@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"raftbus/broker/sas"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // Credentials are what one connection or request has presented. They are safe for concurrent use.
@@ -64,24 +64,24 @@ func (c *Credentials) Authenticated() bool { return !c.claims.isEmpty() }
 func (c *Credentials) RuleNames() string { return strings.Join(c.claims.ruleNames(), ",") }
 
 // LocalRights are those on a path, by this node's own state. The empty path is the namespace.
-func (c *Credentials) LocalRights(path fsm.Path) fsm.Rights {
+func (c *Credentials) LocalRights(path model.Path) model.Rights {
 	return c.claims.rightsOn(path, true, c.verifier)
 }
 
 // CheckLocally refuses a client that has none of the wanted rights on a path.
 // It reads this node's own state, so it never waits and needs no quorum.
-func (c *Credentials) CheckLocally(path fsm.Path, wanted fsm.Rights) error {
+func (c *Credentials) CheckLocally(path model.Path, wanted model.Rights) error {
 	return refusalUnless(c.LocalRights(path), wanted, path)
 }
 
 // CheckOtherPathLocally is CheckLocally for a path that a request names only in its body,
 // so a token from AddRequestToken counts only within its own scope.
-func (c *Credentials) CheckOtherPathLocally(path fsm.Path, wanted fsm.Rights) error {
+func (c *Credentials) CheckOtherPathLocally(path model.Path, wanted model.Rights) error {
 	return refusalUnless(c.claims.rightsOn(path, false, c.verifier), wanted, path)
 }
 
 // CheckAfterBarrier decides on state that has every acknowledged write, which the caller may then read too.
-func (c *Credentials) CheckAfterBarrier(ctx context.Context, path fsm.Path, wanted fsm.Rights) error {
+func (c *Credentials) CheckAfterBarrier(ctx context.Context, path model.Path, wanted model.Rights) error {
 	barrier := c.verifier.state.Barrier
 	if refusal := c.CheckLocally(path, wanted); refusal != nil {
 		if !c.Authenticated() {
@@ -98,17 +98,17 @@ func (c *Credentials) CheckAfterBarrier(ctx context.Context, path fsm.Path, want
 
 // CheckWithBarrierIfRefused admits a client at once by this node's own state, and refuses it only on state
 // that has every acknowledged write. It lets a transport turn a client away before it reads a large request.
-func (c *Credentials) CheckWithBarrierIfRefused(ctx context.Context, path fsm.Path, wanted fsm.Rights) error {
+func (c *Credentials) CheckWithBarrierIfRefused(ctx context.Context, path model.Path, wanted model.Rights) error {
 	if c.CheckLocally(path, wanted) == nil {
 		return nil
 	}
 	return c.CheckAfterBarrier(ctx, path, wanted)
 }
 
-func refusalUnless(rights, wanted fsm.Rights, path fsm.Path) error {
+func refusalUnless(rights, wanted model.Rights, path model.Path) error {
 	if rights.Allow(wanted) {
 		return nil
 	}
-	return fsm.Errorf(Unauthorized, "Unauthorized access. '%s' claim(s) are required to perform this operation. Resource: '%.300s'.",
+	return model.Errorf(Unauthorized, "Unauthorized access. '%s' claim(s) are required to perform this operation. Resource: '%.300s'.",
 		strings.Join(wanted.Names(), ","), path.String())
 }

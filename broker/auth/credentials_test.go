@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"raftbus/broker/sas"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // lateState has a rule for the namespace, which a node that is behind sees only after a barrier or a recheck.
@@ -18,11 +18,11 @@ type lateState struct {
 	barriers, rechecks int
 }
 
-func (s *lateState) AccessRules(owner string) []fsm.AccessRule {
+func (s *lateState) AccessRules(owner string) []model.AccessRule {
 	if s.behind || owner != "" {
 		return nil
 	}
-	return []fsm.AccessRule{{Name: "app", Rights: fsm.SendRight, PrimaryKey: "first", SecondaryKey: "second"}}
+	return []model.AccessRule{{Name: "app", Rights: model.SendRight, PrimaryKey: "first", SecondaryKey: "second"}}
 }
 
 func (s *lateState) Barrier(context.Context) error {
@@ -45,7 +45,7 @@ func newCredentials(t *testing.T, state State, onExpired func()) *Credentials {
 	return credentials
 }
 
-var orders, invoices = fsm.Path{Name: "orders"}, fsm.Path{Name: "invoices"}
+var orders, invoices = model.Path{Name: "orders"}, model.Path{Name: "invoices"}
 
 func TestOnlyTheChecksThatSaySoWaitForABarrier(t *testing.T) {
 	state, ctx := &lateState{behind: true}, t.Context()
@@ -57,15 +57,15 @@ func TestOnlyTheChecksThatSaySoWaitForABarrier(t *testing.T) {
 		}
 		state.barriers, state.rechecks = 0, 0
 	}
-	expect("a stranger", c.CheckAfterBarrier(ctx, orders, fsm.SendRight), false, 0, 0)
+	expect("a stranger", c.CheckAfterBarrier(ctx, orders, model.SendRight), false, 0, 0)
 	expect("a key that this node had yet to apply", c.AddKey(ctx, "app", "first"), true, 0, 1)
 	expect("a known key", c.AddKey(ctx, "app", "second"), true, 0, 0)
 	expect("a wrong key", c.AddKey(ctx, "app", "third"), false, 0, 1)
-	expect("a local check", c.CheckLocally(orders, fsm.SendRight), true, 0, 0)
-	expect("a local refusal", c.CheckLocally(orders, fsm.ListenRight), false, 0, 0)
-	expect("a check after a barrier", c.CheckAfterBarrier(ctx, orders, fsm.SendRight), true, 1, 0)
-	expect("a check that is not refused", c.CheckWithBarrierIfRefused(ctx, orders, fsm.SendRight), true, 0, 0)
-	expect("a check that is refused", c.CheckWithBarrierIfRefused(ctx, orders, fsm.ListenRight), false, 0, 1)
+	expect("a local check", c.CheckLocally(orders, model.SendRight), true, 0, 0)
+	expect("a local refusal", c.CheckLocally(orders, model.ListenRight), false, 0, 0)
+	expect("a check after a barrier", c.CheckAfterBarrier(ctx, orders, model.SendRight), true, 1, 0)
+	expect("a check that is not refused", c.CheckWithBarrierIfRefused(ctx, orders, model.SendRight), true, 0, 0)
+	expect("a check that is refused", c.CheckWithBarrierIfRefused(ctx, orders, model.ListenRight), false, 0, 1)
 }
 
 func TestATokenCountsForItsScopeUntilItsRenewalExpires(t *testing.T) {
@@ -78,7 +78,7 @@ func TestATokenCountsForItsScopeUntilItsRenewalExpires(t *testing.T) {
 			}
 		}
 		time.Sleep(59 * time.Minute)
-		if c.LocalRights(orders) != fsm.SendRight || c.LocalRights(invoices) != 0 || expiries.Load() != 0 {
+		if c.LocalRights(orders) != model.SendRight || c.LocalRights(invoices) != 0 || expiries.Load() != 0 {
 			t.Errorf("before the renewal expires, the rights are %v and %v", c.LocalRights(orders), c.LocalRights(invoices))
 		}
 		time.Sleep(2 * time.Minute)
@@ -97,7 +97,7 @@ func TestARequestsTokenDoesNotCountForOtherPathsInItsBody(t *testing.T) {
 	if err := c.AddRequestToken(t.Context(), "/orders/messages", token); err != nil {
 		t.Fatal(err)
 	}
-	if own, other := c.CheckLocally(orders, fsm.SendRight), c.CheckOtherPathLocally(invoices, fsm.SendRight); own != nil || other == nil {
+	if own, other := c.CheckLocally(orders, model.SendRight), c.CheckOtherPathLocally(invoices, model.SendRight); own != nil || other == nil {
 		t.Errorf("the request's own path gave %v, and another gave %v", own, other)
 	}
 }

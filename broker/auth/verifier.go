@@ -10,16 +10,16 @@ import (
 
 	"raftbus/broker/sas"
 	"raftbus/cluster/memory/fairshare"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // Unauthorized is the code of every refusal for a credential or a right.
-const Unauthorized fsm.Code = "Unauthorized"
+const Unauthorized model.Code = "Unauthorized"
 
 // State is this node's copy of the access rules. Its errors are passed on to clients as they are.
 type State interface {
 	// AccessRules are those of the queue or topic with a lower-cased name, or with "" the namespace's.
-	AccessRules(owner string) []fsm.AccessRule
+	AccessRules(owner string) []model.AccessRule
 	// Barrier returns once the state has every write that was acknowledged before the call.
 	Barrier(ctx context.Context) error
 	// Recheck is a Barrier that is safe to offer to strangers: callers share it, and it is paced.
@@ -48,12 +48,12 @@ func NewVerifier(state State, clusterSecrets []string, memoryBytes int64, log *s
 // FlushLog logs the failed sign-ins that have only been counted so far.
 func (v *Verifier) FlushLog() { v.failures.flush() }
 
-func (v *Verifier) keysOf(owner, name string) ([]string, fsm.Rights) {
+func (v *Verifier) keysOf(owner, name string) ([]string, model.Rights) {
 	if name == sas.OperatorKeyName && owner == "" {
-		return v.operatorKeys, fsm.AllRights
+		return v.operatorKeys, model.AllRights
 	}
 	rules := v.state.AccessRules(owner)
-	if at := fsm.FindAccessRule(rules, name); at >= 0 {
+	if at := model.FindAccessRule(rules, name); at >= 0 {
 		return []string{rules[at].PrimaryKey, rules[at].SecondaryKey}, rules[at].Rights
 	}
 	return nil, 0
@@ -88,7 +88,7 @@ func ownersOf(path string) []string {
 }
 
 func (v *Verifier) refuse(address, rule, format string, arguments ...any) error {
-	err := fsm.Errorf(Unauthorized, format, arguments...)
+	err := model.Errorf(Unauthorized, format, arguments...)
 	v.failures.record(v.loggableRule(rule), address, format, err.Text)
 	return err
 }
@@ -96,7 +96,7 @@ func (v *Verifier) refuse(address, rule, format string, arguments ...any) error 
 // loggableRule hides what a client gave as a rule's name if it may be a key: a connection string
 // or a part of one, with characters that no name has, or a key that was typed into the wrong field.
 func (v *Verifier) loggableRule(given string) string {
-	isGiven := func(rule fsm.AccessRule) bool { return given == rule.PrimaryKey || given == rule.SecondaryKey }
+	isGiven := func(rule model.AccessRule) bool { return given == rule.PrimaryKey || given == rule.SecondaryKey }
 	if strings.ContainsAny(given, "=;+%") || slices.ContainsFunc(v.state.AccessRules(""), isGiven) {
 		return "(not a name, perhaps a key)"
 	}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // inFlight is how many changes wait for the log at once, and so can share its entries.
@@ -57,7 +58,7 @@ func Apply(ctx context.Context, namespace Namespace, content []byte, options Opt
 		return report, err
 	}
 	if options.RiskDigest != "" && options.RiskDigest != report.RiskDigest {
-		return Report{}, fsm.Errorf(fsm.Conflict, "The cluster has changed since the differences were shown, so nothing was applied. Run it again.")
+		return Report{}, model.Errorf(model.Conflict, "The cluster has changed since the differences were shown, so nothing was applied. Run it again.")
 	}
 	return report, execute(ctx, namespace, report.Changes, false)
 }
@@ -105,13 +106,13 @@ func Seed(ctx context.Context, namespace Namespace, content []byte) (Report, err
 }
 
 func parseFor(ctx context.Context, namespace Namespace, content []byte) (*File, error) {
-	var tier fsm.Tier
+	var tier model.Tier
 	if err := namespace.Read(ctx, func(m *fsm.Machine) { tier = m.Namespace().Tier }); err != nil {
 		return nil, err
 	}
 	file, err := Parse(content, tier)
 	if err != nil {
-		return nil, fsm.Errorf(fsm.InvalidArgument, "%s", err)
+		return nil, model.Errorf(model.InvalidArgument, "%s", err)
 	}
 	return file, nil
 }
@@ -137,7 +138,7 @@ func refusals(changes []Change) error {
 		}
 	}
 	if err := faults.err(); err != nil {
-		return fsm.Errorf(fsm.InvalidArgument, "%s", err)
+		return model.Errorf(model.InvalidArgument, "%s", err)
 	}
 	return nil
 }
@@ -156,7 +157,7 @@ func execute(ctx context.Context, namespace Namespace, changes []Change, shared 
 				if err == nil {
 					_, err = namespace.Do(ctx, change.command)
 				}
-				if refusal, refused := errors.AsType[*fsm.Error](err); err == nil || (shared && refused && refusal.Code == fsm.AlreadyExists) {
+				if refusal, refused := errors.AsType[*model.Error](err); err == nil || (shared && refused && refusal.Code == model.AlreadyExists) {
 					return nil
 				}
 				return fmt.Errorf("%s %s %s: %w (other changes may have been made)", change.Action, change.Kind, change.Path, err)

@@ -16,6 +16,7 @@ import (
 	"raftbus/fsm"
 	"raftbus/fsm/filter"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // local is a machine with a log of its own.
@@ -54,17 +55,17 @@ func (l *local) Do(_ context.Context, command fsm.Command) (any, error) {
 	return effects.Outcomes[0].Result.Value, nil
 }
 
-func (l *local) definitions() (all []fsm.Definition) {
+func (l *local) definitions() (all []model.Definition) {
 	for _, id := range l.EntityIDs() {
 		info, _ := l.Entity(id)
-		all = append(all, fsm.Definition{Kind: info.Kind, Path: info.Path, Settings: info.Settings, Rules: l.Rules(id, 0, math.MaxInt)})
+		all = append(all, model.Definition{Kind: info.Kind, Path: info.Path, Settings: info.Settings, Rules: l.Rules(id, 0, math.MaxInt)})
 	}
 	return all
 }
 
-func (l *local) get(t *testing.T, path string) fsm.EntityInfo {
+func (l *local) get(t *testing.T, path string) model.EntityInfo {
 	t.Helper()
-	info, err := l.Lookup(fsm.ParsePath(path))
+	info, err := l.Lookup(model.ParsePath(path))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -108,7 +109,7 @@ func mustApply(t *testing.T, l *local, content []byte) (changes []string) {
 func TestAFileBecomesEntities(t *testing.T) {
 	l := newLocal(t)
 	mustApply(t, l, wrap(sample))
-	want := fsm.DefaultSettings(fsm.Premium)
+	want := model.DefaultSettings(model.Premium)
 	want.ForwardTo, want.MaxDeliveryCount, want.LockDuration = "Claims", 4, 30*message.Second
 	want.RetryBackoffMin, want.RetryBackoffMax = message.Second, message.Minute
 	if got := l.get(t, "intake").Settings; !reflect.DeepEqual(got, want) {
@@ -127,7 +128,7 @@ func TestAFileBecomesEntities(t *testing.T) {
 }
 
 func TestHowAFileIsSavedChangesNothing(t *testing.T) {
-	clean, err := Parse(wrap(sample), fsm.Premium)
+	clean, err := Parse(wrap(sample), model.Premium)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -142,14 +143,14 @@ func TestHowAFileIsSavedChangesNothing(t *testing.T) {
 		"key case":        strings.NewReplacer(`"Name"`, `"name"`, `"Properties"`, `"PROPERTIES"`, `"Sql"`, `"sql"`, "UserConfig", "userConfig").Replace(text),
 		"spellings":       strings.NewReplacer(`: 4,`, `: "4",`, `PT30S`, `30s`, `2048`, `2048.0`, `"ForwardTo": ""`, `"ForwardTo": null`).Replace(text),
 	} {
-		if file, err := Parse([]byte(variant), fsm.Premium); err != nil || file.marker() != clean.marker() || file.Warnings != nil {
+		if file, err := Parse([]byte(variant), model.Premium); err != nil || file.marker() != clean.marker() || file.Warnings != nil {
 			t.Errorf("%s: %+v, %v", name, file, err)
 		}
 	}
 }
 
 func TestUnknownKeysAreReportedWithTheirPath(t *testing.T) {
-	file, err := Parse(wrap("\"Owner\": [],\n"+`"Queues": [{"Name": "q", "Properties": {"Team": 3}}]`), fsm.Premium)
+	file, err := Parse(wrap("\"Owner\": [],\n"+`"Queues": [{"Name": "q", "Properties": {"Team": 3}}]`), model.Premium)
 	if err != nil || len(file.Warnings) != 2 || !strings.HasPrefix(file.Warnings[0], "line 1: Owner: unknown key") ||
 		!strings.HasPrefix(file.Warnings[1], `line 2: Queues["q"].Properties.Team: unknown key`) {
 		t.Errorf("%+v, %v", file, err)
@@ -187,7 +188,7 @@ func TestABadValueIsNamedAndNothingIsApplied(t *testing.T) {
 			t.Errorf("%s: %v after %d commands; want %s", members, err, l.commands, want)
 		}
 	}
-	if _, err := Parse([]byte(`{"Queues": [{"Name": "q"}]}`), fsm.Premium); err == nil {
+	if _, err := Parse([]byte(`{"Queues": [{"Name": "q"}]}`), model.Premium); err == nil {
 		t.Error("a file of another shape would give an empty broker")
 	}
 }

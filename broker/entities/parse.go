@@ -13,7 +13,7 @@ import (
 	"os"
 	"strings"
 
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // MaxFileSize is the size of the largest file that is read, in bytes.
@@ -32,7 +32,7 @@ type File struct {
 
 // entry is one entity. Keys that the file leaves to be generated are empty.
 type entry struct {
-	fsm.Definition
+	model.Definition
 	// given holds the keys that its Properties have.
 	given map[string]bool
 }
@@ -48,7 +48,7 @@ func ReadFile(path string) ([]byte, error) {
 }
 
 // Parse reads a file for a namespace of the given tier. Its error has a line for each fault.
-func Parse(content []byte, tier fsm.Tier) (*File, error) {
+func Parse(content []byte, tier model.Tier) (*File, error) {
 	if len(content) > MaxFileSize {
 		return nil, fmt.Errorf("the file is larger than %d MiB", MaxFileSize>>20)
 	}
@@ -65,7 +65,7 @@ func Parse(content []byte, tier fsm.Tier) (*File, error) {
 }
 
 type parser struct {
-	tier    fsm.Tier
+	tier    model.Tier
 	entries []entry
 	// paths holds the entities read so far, in lower case.
 	paths map[string]bool
@@ -86,30 +86,30 @@ func (p *parser) root(root node) {
 		namespace.path = ""
 		sections := namespace.object("Name", "Queues", "Topics")
 		for _, queue := range sections["Queues"].list() {
-			p.entity(queue, fsm.Queue, "")
+			p.entity(queue, model.Queue, "")
 		}
 		for _, topic := range sections["Topics"].list() {
-			p.entity(topic, fsm.Topic, "")
+			p.entity(topic, model.Topic, "")
 		}
 	}
 }
 
 var entityKeys = [...][]string{
-	fsm.Queue:        {"Name", "Properties"},
-	fsm.Topic:        {"Name", "Properties", "Subscriptions"},
-	fsm.Subscription: {"Name", "Properties", "Rules"},
+	model.Queue:        {"Name", "Properties"},
+	model.Topic:        {"Name", "Properties", "Subscriptions"},
+	model.Subscription: {"Name", "Properties", "Rules"},
 }
 
-func (p *parser) entity(n node, kind fsm.Kind, topic string) {
+func (p *parser) entity(n node, kind model.Kind, topic string) {
 	keys := n.object(entityKeys[kind]...)
 	name := keys["Name"].scalar()
 	if name == "" {
 		n.fault("a %s needs a Name", strings.ToLower(kind.String()))
 		return
 	}
-	e := entry{Definition: fsm.Definition{Kind: kind, Path: fsm.Path{Name: name}, Settings: fsm.DefaultSettings(p.tier)}}
-	if kind == fsm.Subscription {
-		e.Path = fsm.Path{Name: topic, Subscription: name}
+	e := entry{Definition: model.Definition{Kind: kind, Path: model.Path{Name: name}, Settings: model.DefaultSettings(p.tier)}}
+	if kind == model.Subscription {
+		e.Path = model.Path{Name: topic, Subscription: name}
 	}
 	if p.paths[pathKey(e.Path)] {
 		n.fault("this name is already in use (names ignore case, and queues and topics share them)")
@@ -127,14 +127,14 @@ func (p *parser) entity(n node, kind fsm.Kind, topic string) {
 	}
 	p.entries = append(p.entries, e)
 	for _, subscription := range keys["Subscriptions"].list() {
-		p.entity(subscription, fsm.Subscription, name)
+		p.entity(subscription, model.Subscription, name)
 	}
 }
 
-func pathKey(path fsm.Path) string { return strings.ToLower(path.String()) }
+func pathKey(path model.Path) string { return strings.ToLower(path.String()) }
 
 // definition is what to create.
-func (e *entry) definition() fsm.Definition {
+func (e *entry) definition() model.Definition {
 	complete := e.Definition
 	complete.Settings.AccessRules = FillKeys(e.Settings.AccessRules, nil)
 	return complete
@@ -145,7 +145,7 @@ func (e *entry) readProperties(n node) {
 	for _, setting := range SettingsOf(e.Kind) {
 		names = append(names, setting.Name)
 	}
-	if e.Kind != fsm.Subscription {
+	if e.Kind != model.Subscription {
 		names = append(names, accessRulesKey)
 	}
 	keys := n.object(names...)
@@ -162,9 +162,9 @@ func (e *entry) readProperties(n node) {
 	}
 }
 
-func readAccessRule(n node) fsm.AccessRule {
+func readAccessRule(n node) model.AccessRule {
 	keys := n.object("KeyName", "Rights", "PrimaryKey", "SecondaryKey")
-	rule := fsm.AccessRule{Name: keys["KeyName"].scalar(), PrimaryKey: keys["PrimaryKey"].scalar(), SecondaryKey: keys["SecondaryKey"].scalar()}
+	rule := model.AccessRule{Name: keys["KeyName"].scalar(), PrimaryKey: keys["PrimaryKey"].scalar(), SecondaryKey: keys["SecondaryKey"].scalar()}
 	for _, item := range keys["Rights"].list() {
 		item.parse(func(text string) error {
 			right, err := ParseRight(text)

@@ -12,6 +12,7 @@ import (
 	"raftbus/broker"
 	"raftbus/fsm"
 	"raftbus/fsm/filter"
+	"raftbus/fsm/model"
 )
 
 // Action is what a Change does.
@@ -36,8 +37,8 @@ type Change struct {
 	// Messages is how many the entity held when the change was planned.
 	Messages int64 `json:"messages,omitempty"`
 
-	entity  fsm.Path
-	id      fsm.EntityID
+	entity  model.Path
+	id      model.EntityID
 	stage   stage
 	command fsm.Command
 	// refusal says why the change cannot be made.
@@ -75,14 +76,14 @@ const (
 
 // existing is what the namespace has under an entry's path.
 type existing struct {
-	fsm.EntityInfo
+	model.EntityInfo
 	rules    []filter.Rule
 	messages int64
 }
 
 // survey is a copy of what a plan needs of the namespace.
 type survey struct {
-	tier            fsm.Tier
+	tier            model.Tier
 	version         uint32
 	queuesAndTopics int
 	// found is keyed by pathKey.
@@ -91,7 +92,7 @@ type survey struct {
 
 func (f *File) survey(m *fsm.Machine) *survey {
 	found := map[string]*existing{}
-	look := func(path fsm.Path) {
+	look := func(path model.Path) {
 		if info, err := m.Lookup(path); err == nil && found[pathKey(path)] == nil {
 			found[pathKey(path)] = &existing{EntityInfo: info, rules: m.Rules(info.ID, 0, math.MaxInt), messages: broker.ContentsOf(m, &info).Messages}
 		}
@@ -99,7 +100,7 @@ func (f *File) survey(m *fsm.Machine) *survey {
 	for i := range f.entries {
 		look(f.entries[i].Path)
 		for _, target := range f.entries[i].targets() {
-			look(fsm.Path{Name: target.name})
+			look(model.Path{Name: target.name})
 		}
 	}
 	return &survey{tier: m.Namespace().Tier, version: m.Version(), queuesAndTopics: m.QueuesAndTopics(), found: found}
@@ -109,8 +110,8 @@ type target struct{ setting, name string }
 
 func (e *entry) targets() []target {
 	return slices.DeleteFunc([]target{
-		{"ForwardTo", fsm.ForwardTarget(e.Settings.ForwardTo)},
-		{"ForwardDeadLetteredMessagesTo", fsm.ForwardTarget(e.Settings.ForwardDeadLetteredMessagesTo)},
+		{"ForwardTo", model.ForwardTarget(e.Settings.ForwardTo)},
+		{"ForwardDeadLetteredMessagesTo", model.ForwardTarget(e.Settings.ForwardDeadLetteredMessagesTo)},
 	}, func(t target) bool { return t.name == "" })
 }
 
@@ -118,10 +119,10 @@ func (e *entry) targets() []target {
 func (f *File) plan(state *survey) []Change {
 	targets := map[string]bool{}
 	for key, current := range state.found {
-		targets[key] = current.Kind != fsm.Subscription
+		targets[key] = current.Kind != model.Subscription
 	}
 	for i := range f.entries {
-		targets[pathKey(f.entries[i].Path)] = f.entries[i].Kind != fsm.Subscription
+		targets[pathKey(f.entries[i].Path)] = f.entries[i].Kind != model.Subscription
 	}
 	var changes []Change
 	for i := range f.entries {
@@ -162,7 +163,7 @@ func (e *entry) planCreation(change *Change) {
 			size, broker.MaxDefinitionBytes)
 	}
 	switch {
-	case e.Kind == fsm.Subscription:
+	case e.Kind == model.Subscription:
 	case len(e.targets()) > 0:
 		change.stage = createForwarders
 	default:
@@ -172,7 +173,7 @@ func (e *entry) planCreation(change *Change) {
 
 // planUpdate returns omitted settings to their defaults, except for those that
 // the emulator's users cannot be expected to list: access rules and raftbus's own.
-func (e *entry) planUpdate(change *Change, current *existing, tier fsm.Tier) {
+func (e *entry) planUpdate(change *Change, current *existing, tier model.Tier) {
 	change.Action, change.id, change.Messages = Update, current.ID, current.messages
 	wanted := current.Settings
 	for _, setting := range SettingsOf(e.Kind) {
@@ -205,10 +206,10 @@ func (e *entry) planUpdate(change *Change, current *existing, tier fsm.Tier) {
 }
 
 // comparable is the same for two spellings of one value, and safe to print.
-func (s Setting) comparable(from *fsm.Settings) string {
+func (s Setting) comparable(from *model.Settings) string {
 	switch text := s.Text(from); s.field(from) {
 	case &from.ForwardTo, &from.ForwardDeadLetteredMessagesTo:
-		return strconv.Quote(fsm.ForwardTarget(text))
+		return strconv.Quote(model.ForwardTarget(text))
 	case &from.UserMetadata:
 		return strconv.Quote(text)
 	default:
@@ -216,11 +217,11 @@ func (s Setting) comparable(from *fsm.Settings) string {
 	}
 }
 
-func describeAccess(rules, previous []fsm.AccessRule) string {
+func describeAccess(rules, previous []model.AccessRule) string {
 	var texts []string
 	for _, rule := range rules {
 		text := rule.Name + ":" + strings.Join(rule.Rights.Names(), "+")
-		if at := fsm.FindAccessRule(previous, rule.Name); at >= 0 && (previous[at].PrimaryKey != rule.PrimaryKey || previous[at].SecondaryKey != rule.SecondaryKey) {
+		if at := model.FindAccessRule(previous, rule.Name); at >= 0 && (previous[at].PrimaryKey != rule.PrimaryKey || previous[at].SecondaryKey != rule.SecondaryKey) {
 			text += " (new key)"
 		}
 		texts = append(texts, text)

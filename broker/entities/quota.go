@@ -5,6 +5,7 @@ import (
 
 	"raftbus/fsm"
 	"raftbus/fsm/filter"
+	"raftbus/fsm/model"
 )
 
 // usage is how much of its quotas a topic takes.
@@ -27,7 +28,7 @@ func refuseOverQuota(changes []Change, state *survey) {
 		if change.Action != Create {
 			continue
 		}
-		key := pathKey(fsm.Path{Name: change.entity.Name})
+		key := pathKey(model.Path{Name: change.entity.Name})
 		if topics[key] == nil {
 			topics[key] = new(usage)
 			if topic := state.found[key]; topic != nil {
@@ -39,7 +40,7 @@ func refuseOverQuota(changes []Change, state *survey) {
 		case *fsm.PutRule:
 			used.countRule(command.Rule.Kind)
 		case *fsm.CreateEntity:
-			if command.Kind != fsm.Subscription {
+			if command.Kind != model.Subscription {
 				topLevel++
 				break
 			}
@@ -55,9 +56,9 @@ func refuseOverQuota(changes []Change, state *survey) {
 		case topLevel > state.tier.MaxQueuesAndTopics():
 			change.refusal = fmt.Errorf("a namespace can have %d queues and topics", state.tier.MaxQueuesAndTopics())
 			return
-		case used.subscriptions > fsm.MaxSubscriptions || used.sql > fsm.MaxSQLFilters || used.correlation > fsm.MaxCorrelationFilters:
+		case used.subscriptions > model.MaxSubscriptions || used.sql > model.MaxSQLFilters || used.correlation > model.MaxCorrelationFilters:
 			change.refusal = fmt.Errorf("a topic can have %d subscriptions, %d SQL filters and %d correlation filters",
-				fsm.MaxSubscriptions, fsm.MaxSQLFilters, fsm.MaxCorrelationFilters)
+				model.MaxSubscriptions, model.MaxSQLFilters, model.MaxCorrelationFilters)
 			return
 		}
 	}

@@ -5,9 +5,9 @@ import (
 
 	"github.com/tailscale/hujson"
 
-	"raftbus/fsm"
 	"raftbus/fsm/filter"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // The emulator's format has no true and false filters, only these expressions.
@@ -22,7 +22,7 @@ func readRules(n node) []filter.Rule {
 	for _, item := range n.list() {
 		faults := item.faults.count()
 		rule := readRule(item)
-		if err := fsm.CheckRuleName(rule.Name); err != nil {
+		if err := model.CheckRuleName(rule.Name); err != nil {
 			item.fault("%s", err)
 		} else if seen[strings.ToLower(rule.Name)] {
 			item.fault("this subscription already has a rule of this name")

@@ -7,6 +7,7 @@ import (
 
 	"raftbus/broker"
 	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 func subscriptionWith(members string) string {
@@ -46,11 +47,11 @@ func TestAKeyThatLooksMisspeltIsRefused(t *testing.T) {
 }
 
 func TestEverySlipInEverySettingIsCaught(t *testing.T) {
-	for _, setting := range SettingsOf(fsm.Queue) {
+	for _, setting := range SettingsOf(model.Queue) {
 		name := setting.Name
 		for i := range len(name) - 1 {
 			for _, slip := range []string{name[:i] + name[i+1:], name[:i] + name[i:i+1] + name[i:], name[:i] + name[i+1:i+2] + name[i:i+1] + name[i+2:]} {
-				if _, err := Parse(wrap(queueWith(fmt.Sprintf(`%q: null`, slip))), fsm.Premium); err == nil && !strings.EqualFold(slip, name) {
+				if _, err := Parse(wrap(queueWith(fmt.Sprintf(`%q: null`, slip))), model.Premium); err == nil && !strings.EqualFold(slip, name) {
 					t.Errorf("%s passed for %s", slip, name)
 				}
 			}
@@ -62,7 +63,7 @@ func TestHarmlessKeysOnlyGetAWarning(t *testing.T) {
 	keys := strings.Fields(`Description Owner Tags Notes Type Id Location Team _LockDuration //ForwardTo LockDurationComment
 		RequiresDuplicateDetection DuplicateDetectionHistoryTimeWindow MaxSizeInMegabytes EnablePartitioning`)
 	for _, key := range append(keys, foreignKeys...) {
-		file, err := Parse(wrap(subscriptionWith(fmt.Sprintf(`"Properties": {%q: 1}`, key))), fsm.Premium)
+		file, err := Parse(wrap(subscriptionWith(fmt.Sprintf(`"Properties": {%q: 1}`, key))), model.Premium)
 		if err != nil || len(file.Warnings) != 1 {
 			t.Errorf("%s: %+v, %v", key, file, err)
 		}
@@ -133,14 +134,14 @@ func TestOnlyTheRisksThatWereShownAreTaken(t *testing.T) {
 	}
 	mustApply(t, l, wrap(queueWith(`"DeadLetteringOnMessageExpiration": true`)))
 	before := l.commands
-	if _, err := Apply(t.Context(), l, file, Options{RiskDigest: shown.RiskDigest}); !broker.HasCode(err, fsm.Conflict) || l.commands != before {
+	if _, err := Apply(t.Context(), l, file, Options{RiskDigest: shown.RiskDigest}); !broker.HasCode(err, model.Conflict) || l.commands != before {
 		t.Errorf("%v after %d commands", err, l.commands-before)
 	}
 }
 
 func TestTheTableAgreesWithTheMachine(t *testing.T) {
 	for _, setting := range allSettings {
-		kind, defaults := setting.kinds[0], fsm.DefaultSettings(fsm.Premium)
+		kind, defaults := setting.kinds[0], model.DefaultSettings(model.Premium)
 		other := map[Type]string{Boolean: fmt.Sprint(setting.Value(&defaults) != true), Integer: "7", Duration: "7s", Text: "x"}[setting.Type()]
 		if choices := setting.Choices(kind); setting.Type() == Choice {
 			other = choices[len(choices)-1]
@@ -155,7 +156,7 @@ func TestTheTableAgreesWithTheMachine(t *testing.T) {
 		if setting.Help == "" || setting.Since < 1 || setting.Since > fsm.SupportedVersion {
 			t.Errorf("%s lacks help or a version", setting.Name)
 		}
-		tooEarly, inTime := CheckVersion(kind, &changed, fsm.Premium, setting.Since-1), CheckVersion(kind, &changed, fsm.Premium, setting.Since)
+		tooEarly, inTime := CheckVersion(kind, &changed, model.Premium, setting.Since-1), CheckVersion(kind, &changed, model.Premium, setting.Since)
 		if tooEarly == nil || inTime != nil {
 			t.Errorf("%s before its version: %v; at it: %v", setting.Name, tooEarly, inTime)
 		}

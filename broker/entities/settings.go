@@ -12,6 +12,7 @@ import (
 	"raftbus/broker/duration"
 	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // Setting is one field of fsm.Settings, as text under its Service Bus name.
@@ -30,10 +31,10 @@ type Setting struct {
 	// Common marks one that a form shows first, and Inert one that has no effect and is kept for SDKs.
 	Common, Inert bool
 
-	kinds []fsm.Kind
-	field func(*fsm.Settings) any
+	kinds []model.Kind
+	field func(*model.Settings) any
 	// risk is called when the setting differs, and says how that can lose messages, or returns "". It may be nil.
-	risk func(from, to *fsm.Settings) string
+	risk func(from, to *model.Settings) string
 }
 
 // Type is the sort of value that a setting takes.
@@ -50,7 +51,7 @@ const (
 
 // Type follows from the setting's field.
 func (s Setting) Type() Type {
-	switch s.field(new(fsm.Settings)).(type) {
+	switch s.field(new(model.Settings)).(type) {
 	case *bool:
 		return Boolean
 	case *int32, *int64:
@@ -65,28 +66,28 @@ func (s Setting) Type() Type {
 }
 
 // Choices lists the values of a Choice that an entity of this kind can have.
-func (s Setting) Choices(kind fsm.Kind) []string {
-	settings := fsm.DefaultSettings(fsm.Premium)
+func (s Setting) Choices(kind model.Kind) []string {
+	settings := model.DefaultSettings(model.Premium)
 	var names []string
 	switch s.field(&settings).(type) {
-	case *fsm.Status:
+	case *model.Status:
 		names = choiceNames(lastStatus)
-	case *fsm.Unmatched:
+	case *model.Unmatched:
 		names = choiceNames(lastUnmatched)
 	}
 	return slices.DeleteFunc(names, func(name string) bool {
-		return s.Parse(&settings, name) != nil || settings.Check(kind, fsm.Premium) != nil
+		return s.Parse(&settings, name) != nil || settings.Check(kind, model.Premium) != nil
 	})
 }
 
 // Copy gives one set of settings the value that this setting has in another.
-func (s Setting) Copy(into, from *fsm.Settings) {
+func (s Setting) Copy(into, from *model.Settings) {
 	reflect.ValueOf(s.field(into)).Elem().Set(reflect.ValueOf(s.field(from)).Elem())
 }
 
 // CheckVersion refuses settings that use one which the machine version in force does not have.
-func CheckVersion(kind fsm.Kind, settings *fsm.Settings, tier fsm.Tier, version uint32) error {
-	defaults := fsm.DefaultSettings(tier)
+func CheckVersion(kind model.Kind, settings *model.Settings, tier model.Tier, version uint32) error {
+	defaults := model.DefaultSettings(tier)
 	for _, setting := range SettingsOf(kind) {
 		if setting.Since > version && setting.Value(settings) != setting.Value(&defaults) {
 			return fsm.NeedsFinalize("The setting " + setting.Name)
@@ -103,7 +104,7 @@ func settingNamed(name string) (Setting, bool) {
 	return Setting{}, false
 }
 
-var settingsByKind = func() (lists [fsm.Subscription + 1][]Setting) {
+var settingsByKind = func() (lists [model.Subscription + 1][]Setting) {
 	for _, setting := range allSettings {
 		for _, kind := range setting.kinds {
 			lists[kind] = append(lists[kind], setting)
@@ -113,10 +114,10 @@ var settingsByKind = func() (lists [fsm.Subscription + 1][]Setting) {
 }()
 
 // SettingsOf lists what an entity of this kind has, apart from its access rules. The caller must not change the list.
-func SettingsOf(kind fsm.Kind) []Setting { return settingsByKind[kind] }
+func SettingsOf(kind model.Kind) []Setting { return settingsByKind[kind] }
 
 // Parse stores text in the setting's field. It checks the type, and fsm checks the range.
-func (s Setting) Parse(into *fsm.Settings, text string) (err error) {
+func (s Setting) Parse(into *model.Settings, text string) (err error) {
 	trimmed := strings.TrimSpace(text)
 	switch field := s.field(into).(type) {
 	case *string:
@@ -129,19 +130,19 @@ func (s Setting) Parse(into *fsm.Settings, text string) (err error) {
 		*field, err = parseWhole[int64](trimmed)
 	case *message.Duration:
 		*field, err = duration.Parse(trimmed)
-	case *fsm.Status:
+	case *model.Status:
 		*field, err = parseChoice(trimmed, lastStatus)
-	case *fsm.Unmatched:
+	case *model.Unmatched:
 		*field, err = parseChoice(trimmed, lastUnmatched)
 	}
 	return err
 }
 
 // Text is the setting's value as Parse reads it, with durations in ISO 8601.
-func (s Setting) Text(from *fsm.Settings) string { return fmt.Sprint(s.Value(from)) }
+func (s Setting) Text(from *model.Settings) string { return fmt.Sprint(s.Value(from)) }
 
 // Value is the setting as JSON holds it: a string, a bool or an integer.
-func (s Setting) Value(from *fsm.Settings) any {
+func (s Setting) Value(from *model.Settings) any {
 	switch field := s.field(from).(type) {
 	case *string:
 		return *field
@@ -182,8 +183,8 @@ type choice interface {
 }
 
 const (
-	lastStatus    = fsm.ReceiveDisabled
-	lastUnmatched = fsm.RejectUnmatched
+	lastStatus    = model.ReceiveDisabled
+	lastUnmatched = model.RejectUnmatched
 )
 
 func choiceNames[T choice](last T) (names []string) {
@@ -202,8 +203,8 @@ func parseChoice[T choice](text string, last T) (T, error) {
 }
 
 // ParseRight reads Send, Listen or Manage.
-func ParseRight(text string) (fsm.Rights, error) {
-	for _, right := range []fsm.Rights{fsm.SendRight, fsm.ListenRight, fsm.ManageRight} {
+func ParseRight(text string) (model.Rights, error) {
+	for _, right := range []model.Rights{model.SendRight, model.ListenRight, model.ManageRight} {
 		if strings.EqualFold(right.Names()[0], strings.TrimSpace(text)) {
 			return right, nil
 		}
@@ -212,11 +213,11 @@ func ParseRight(text string) (fsm.Rights, error) {
 }
 
 // FillKeys returns the rules with each missing key taken from the previous rule of that name, or else newly made.
-func FillKeys(rules, previous []fsm.AccessRule) []fsm.AccessRule {
+func FillKeys(rules, previous []model.AccessRule) []model.AccessRule {
 	rules = slices.Clone(rules)
 	for i := range rules {
-		var before fsm.AccessRule
-		if at := fsm.FindAccessRule(previous, rules[i].Name); at >= 0 {
+		var before model.AccessRule
+		if at := model.FindAccessRule(previous, rules[i].Name); at >= 0 {
 			before = previous[at]
 		}
 		rules[i].PrimaryKey = cmp.Or(rules[i].PrimaryKey, before.PrimaryKey, broker.NewKey())

@@ -1,11 +1,11 @@
 package entities
 
-import "raftbus/fsm"
+import "raftbus/fsm/model"
 
 var (
-	everyKind = []fsm.Kind{fsm.Queue, fsm.Topic, fsm.Subscription}
-	sendable  = []fsm.Kind{fsm.Queue, fsm.Topic}
-	readable  = []fsm.Kind{fsm.Queue, fsm.Subscription}
+	everyKind = []model.Kind{model.Queue, model.Topic, model.Subscription}
+	sendable  = []model.Kind{model.Queue, model.Topic}
+	readable  = []model.Kind{model.Queue, model.Subscription}
 )
 
 const onlyStored = "only stored and reported"
@@ -16,62 +16,62 @@ var allSettings = []Setting{
 	{
 		Name: "LockDuration", Flag: "lock-duration", Since: 1, Common: true,
 		Help:  "how long a lock lasts, up to 1h",
-		kinds: readable, field: func(s *fsm.Settings) any { return &s.LockDuration },
+		kinds: readable, field: func(s *model.Settings) any { return &s.LockDuration },
 	},
 	{
 		Name: "MaxDeliveryCount", Flag: "max-delivery-count", Since: 1, Common: true,
 		Help:  "dead-letter a message after this many deliveries",
-		kinds: readable, field: func(s *fsm.Settings) any { return &s.MaxDeliveryCount },
+		kinds: readable, field: func(s *model.Settings) any { return &s.MaxDeliveryCount },
 	},
 	{
 		Name: "RetryBackoffMin", Since: 1, Common: true, Extension: true,
 		Help:  "the wait after a first failure; 0s for none",
-		kinds: readable, field: func(s *fsm.Settings) any { return &s.RetryBackoffMin },
+		kinds: readable, field: func(s *model.Settings) any { return &s.RetryBackoffMin },
 	},
 	{
 		Name: "RetryBackoffMax", Since: 1, Common: true, Extension: true,
 		Help:  "the wait doubles up to this",
-		kinds: readable, field: func(s *fsm.Settings) any { return &s.RetryBackoffMax },
+		kinds: readable, field: func(s *model.Settings) any { return &s.RetryBackoffMax },
 	},
 	{
 		Name: "RequiresSession", Flag: "requires-session", Since: 1, Fixed: true,
 		Help:  "deliver in order within each session",
-		kinds: readable, field: func(s *fsm.Settings) any { return &s.RequiresSession },
+		kinds: readable, field: func(s *model.Settings) any { return &s.RequiresSession },
 	},
 	{
 		Name: "DefaultMessageTimeToLive", Flag: "ttl", Since: 1, Common: true,
 		Help:  "messages expire after this time, such as 14d, or forever",
-		kinds: everyKind, field: func(s *fsm.Settings) any { return &s.DefaultMessageTimeToLive },
-		risk: func(from, to *fsm.Settings) string {
+		kinds: everyKind, field: func(s *model.Settings) any { return &s.DefaultMessageTimeToLive },
+		risk: func(from, to *model.Settings) string {
 			return when(to.DefaultMessageTimeToLive < from.DefaultMessageTimeToLive, "new messages will expire sooner")
 		},
 	},
 	{
 		Name: "DeadLetteringOnMessageExpiration", Flag: "dead-letter-expired", Since: 1,
 		Help:  "dead-letter expired messages instead of dropping them",
-		kinds: readable, field: func(s *fsm.Settings) any { return &s.DeadLetteringOnMessageExpiration },
-		risk: func(_, to *fsm.Settings) string {
+		kinds: readable, field: func(s *model.Settings) any { return &s.DeadLetteringOnMessageExpiration },
+		risk: func(_, to *model.Settings) string {
 			return when(!to.DeadLetteringOnMessageExpiration, "messages that expire will be dropped instead of dead-lettered")
 		},
 	},
 	{
 		Name: "DeadLetteringOnFilterEvaluationExceptions", Flag: "dead-letter-filter-errors", Since: 1,
 		Help:  "dead-letter a message on which a rule fails",
-		kinds: []fsm.Kind{fsm.Subscription}, field: func(s *fsm.Settings) any { return &s.DeadLetteringOnFilterEvaluationExceptions },
-		risk: func(_, to *fsm.Settings) string {
+		kinds: []model.Kind{model.Subscription}, field: func(s *model.Settings) any { return &s.DeadLetteringOnFilterEvaluationExceptions },
+		risk: func(_, to *model.Settings) string {
 			return when(!to.DeadLetteringOnFilterEvaluationExceptions, "messages on which a rule fails will be dropped instead of dead-lettered")
 		},
 	},
 	{
 		Name: "RequiresDuplicateDetection", Flag: "duplicate-detection", Since: 1, Fixed: true,
 		Help:  "drop messages whose id was seen before",
-		kinds: sendable, field: func(s *fsm.Settings) any { return &s.RequiresDuplicateDetection },
+		kinds: sendable, field: func(s *model.Settings) any { return &s.RequiresDuplicateDetection },
 	},
 	{
 		Name: "DuplicateDetectionHistoryTimeWindow", Flag: "duplicate-window", Since: 1,
 		Help:  "how long message ids are remembered",
-		kinds: sendable, field: func(s *fsm.Settings) any { return &s.DuplicateDetectionHistoryTimeWindow },
-		risk: func(from, to *fsm.Settings) string {
+		kinds: sendable, field: func(s *model.Settings) any { return &s.DuplicateDetectionHistoryTimeWindow },
+		risk: func(from, to *model.Settings) string {
 			longer := to.DuplicateDetectionHistoryTimeWindow > from.DuplicateDetectionHistoryTimeWindow
 			return when(longer && to.RequiresDuplicateDetection, "a message that reuses an id will be dropped for longer")
 		},
@@ -79,8 +79,8 @@ var allSettings = []Setting{
 	{
 		Name: "ForwardTo", Flag: "forward-to", Since: 1,
 		Help:  "pass messages on to this queue or topic; empty for none",
-		kinds: readable, field: func(s *fsm.Settings) any { return &s.ForwardTo },
-		risk: func(_, to *fsm.Settings) string {
+		kinds: readable, field: func(s *model.Settings) any { return &s.ForwardTo },
+		risk: func(_, to *model.Settings) string {
 			if to.ForwardTo == "" {
 				return "its messages will no longer reach the old target"
 			}
@@ -90,72 +90,72 @@ var allSettings = []Setting{
 	{
 		Name: "ForwardDeadLetteredMessagesTo", Flag: "forward-dead-letters-to", Since: 1,
 		Help:  "pass dead letters on to this queue or topic; empty for none",
-		kinds: readable, field: func(s *fsm.Settings) any { return &s.ForwardDeadLetteredMessagesTo },
-		risk: func(_, to *fsm.Settings) string {
+		kinds: readable, field: func(s *model.Settings) any { return &s.ForwardDeadLetteredMessagesTo },
+		risk: func(_, to *model.Settings) string {
 			return when(to.ForwardDeadLetteredMessagesTo != "", "all its dead letters will leave for the new target, whose rules and settings may drop them")
 		},
 	},
 	{
 		Name: "MaxSizeInMegabytes", Flag: "max-size", Since: 1, Common: true,
 		Help:  "the quota, in megabytes",
-		kinds: sendable, field: func(s *fsm.Settings) any { return &s.MaxSizeInMegabytes },
-		risk: func(from, to *fsm.Settings) string {
+		kinds: sendable, field: func(s *model.Settings) any { return &s.MaxSizeInMegabytes },
+		risk: func(from, to *model.Settings) string {
 			return when(to.MaxSizeInMegabytes < from.MaxSizeInMegabytes, "beyond the smaller quota, sends will be refused and forwarded messages dead-lettered")
 		},
 	},
 	{
 		Name: "MaxMessageSizeInKilobytes", Flag: "max-message-size", Since: 1,
 		Help:  "the largest message, in kilobytes",
-		kinds: sendable, field: func(s *fsm.Settings) any { return &s.MaxMessageSizeInKilobytes },
-		risk: func(from, to *fsm.Settings) string {
+		kinds: sendable, field: func(s *model.Settings) any { return &s.MaxMessageSizeInKilobytes },
+		risk: func(from, to *model.Settings) string {
 			return when(to.MaxMessageSizeInKilobytes < from.MaxMessageSizeInKilobytes, "larger messages will be refused")
 		},
 	},
 	{
 		Name: "AutoDeleteOnIdle", Flag: "auto-delete-on-idle", Since: 1,
 		Help:  "delete the entity after this time without use, or forever",
-		kinds: everyKind, field: func(s *fsm.Settings) any { return &s.AutoDeleteOnIdle },
-		risk: func(from, to *fsm.Settings) string {
+		kinds: everyKind, field: func(s *model.Settings) any { return &s.AutoDeleteOnIdle },
+		risk: func(from, to *model.Settings) string {
 			return when(to.AutoDeleteOnIdle < from.AutoDeleteOnIdle, "it will be deleted with all its messages once it has been idle for that long")
 		},
 	},
 	{
 		Name: "Unmatched", Flag: "unmatched", Since: 1, Common: true, Extension: true,
 		Help:  "what becomes of a message that no subscription matches",
-		kinds: []fsm.Kind{fsm.Topic}, field: func(s *fsm.Settings) any { return &s.Unmatched },
-		risk: func(_, to *fsm.Settings) string {
-			return when(to.Unmatched == fsm.DropUnmatched, "messages that no subscription matches will be dropped")
+		kinds: []model.Kind{model.Topic}, field: func(s *model.Settings) any { return &s.Unmatched },
+		risk: func(_, to *model.Settings) string {
+			return when(to.Unmatched == model.DropUnmatched, "messages that no subscription matches will be dropped")
 		},
 	},
 	{
 		Name: "Status", Flag: "status", Since: 1, Common: true,
 		Help:  "suspend sending, receiving or both",
-		kinds: everyKind, field: func(s *fsm.Settings) any { return &s.Status },
-		risk: func(_, to *fsm.Settings) string {
-			return when(to.Status != fsm.Active, "clients will be refused, while messages can still expire and the entity can go idle")
+		kinds: everyKind, field: func(s *model.Settings) any { return &s.Status },
+		risk: func(_, to *model.Settings) string {
+			return when(to.Status != model.Active, "clients will be refused, while messages can still expire and the entity can go idle")
 		},
 	},
 	{
 		Name: "UserMetadata", Flag: "user-metadata", Since: 1,
 		Help:  "any text",
-		kinds: everyKind, field: func(s *fsm.Settings) any { return &s.UserMetadata },
+		kinds: everyKind, field: func(s *model.Settings) any { return &s.UserMetadata },
 	},
 	{
 		Name: "EnablePartitioning", Flag: "partitioning", Since: 1, Fixed: true,
 		Help:  "a duplicate must have the same partition key too, and on Standard the quota is 16 times as large",
-		kinds: sendable, field: func(s *fsm.Settings) any { return &s.EnablePartitioning },
+		kinds: sendable, field: func(s *model.Settings) any { return &s.EnablePartitioning },
 	},
 	{
 		Name: "EnableBatchedOperations", Flag: "batched-operations", Since: 1, Inert: true, Help: onlyStored,
-		kinds: everyKind, field: func(s *fsm.Settings) any { return &s.EnableBatchedOperations },
+		kinds: everyKind, field: func(s *model.Settings) any { return &s.EnableBatchedOperations },
 	},
 	{
 		Name: "EnableExpress", Flag: "express", Since: 1, Inert: true, Help: onlyStored,
-		kinds: sendable, field: func(s *fsm.Settings) any { return &s.EnableExpress },
+		kinds: sendable, field: func(s *model.Settings) any { return &s.EnableExpress },
 	},
 	{
 		Name: "SupportOrdering", Flag: "support-ordering", Since: 1, Inert: true, Help: onlyStored,
-		kinds: sendable, field: func(s *fsm.Settings) any { return &s.SupportOrdering },
+		kinds: sendable, field: func(s *model.Settings) any { return &s.SupportOrdering },
 	},
 }
 

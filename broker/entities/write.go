@@ -6,9 +6,9 @@ import (
 	"io"
 	"strings"
 
-	"raftbus/fsm"
 	"raftbus/fsm/filter"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // object is a JSON object. Its keys are written in sorted order, which puts Name first.
@@ -19,15 +19,15 @@ type object = map[string]any
 // Unlike in a Definition to create, a subscription without Rules has none here, and
 // so takes no messages. Settings at their default are left out. Access rules are
 // written with whatever keys they hold: clear those to keep secrets out of the file.
-func Write(w io.Writer, definitions []fsm.Definition) error {
+func Write(w io.Writer, definitions []model.Definition) error {
 	queues, topics, topicsByName := []object{}, []object{}, map[string]object{}
 	for i := range definitions {
 		d := &definitions[i]
 		item := object{"Name": d.Path.Name, "Properties": writeProperties(d)}
 		switch topic := topicsByName[strings.ToLower(d.Path.Name)]; {
-		case d.Kind == fsm.Queue:
+		case d.Kind == model.Queue:
 			queues = append(queues, item)
-		case d.Kind == fsm.Topic:
+		case d.Kind == model.Topic:
 			item["Subscriptions"] = []object{}
 			topics, topicsByName[strings.ToLower(d.Path.Name)] = append(topics, item), item
 		case topic == nil:
@@ -45,11 +45,11 @@ func Write(w io.Writer, definitions []fsm.Definition) error {
 }
 
 // writeProperties leaves out whatever ties the file to its source: the tier's message size and the host of a forwarding target.
-func writeProperties(d *fsm.Definition) object {
-	settings, defaults := d.Settings, fsm.DefaultSettings(fsm.Premium)
+func writeProperties(d *model.Definition) object {
+	settings, defaults := d.Settings, model.DefaultSettings(model.Premium)
 	settings.MaxMessageSizeInKilobytes = max(settings.MaxMessageSizeInKilobytes, defaults.MaxMessageSizeInKilobytes)
-	settings.ForwardTo = fsm.ForwardTarget(settings.ForwardTo)
-	settings.ForwardDeadLetteredMessagesTo = fsm.ForwardTarget(settings.ForwardDeadLetteredMessagesTo)
+	settings.ForwardTo = model.ForwardTarget(settings.ForwardTo)
+	settings.ForwardDeadLetteredMessagesTo = model.ForwardTarget(settings.ForwardDeadLetteredMessagesTo)
 	properties := object{}
 	for _, setting := range SettingsOf(d.Kind) {
 		if value := setting.Value(&settings); value != setting.Value(&defaults) {

@@ -18,6 +18,7 @@ import (
 	"raftbus/cluster/raftnet"
 	"raftbus/cluster/wait"
 	"raftbus/snapshots"
+	"raftbus/snapshots/bodies"
 )
 
 // Raft is this node's part in one group's consensus. After Connect it is safe for concurrent use.
@@ -35,7 +36,7 @@ type Raft struct {
 }
 
 // Open opens the snapshots and verifies the log in a folder. synced hears how long each append took.
-func Open(env host.Env, folder *datadir.Folder, storage snapshots.Options, synced func(time.Duration)) (*Raft, error) {
+func Open(env host.Env, folder *datadir.Folder, storage bodies.Options, synced func(time.Duration)) (*Raft, error) {
 	own := folder.Identity()
 	store, err := snapshots.OpenStore(folder.File(datadir.SnapshotsName), storage)
 	if err != nil {

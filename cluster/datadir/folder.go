@@ -16,7 +16,8 @@ import (
 
 	"raftbus/cluster/logstore"
 	"raftbus/cluster/member"
-	"raftbus/snapshots"
+	"raftbus/fsm"
+	"raftbus/snapshots/durable"
 )
 
 // What a data folder holds.
@@ -84,7 +85,7 @@ func At(path string) *Folder { return &Folder{Path: path} }
 func Open(settings Settings, logger *slog.Logger) (*Folder, error) {
 	f := At(settings.Path)
 	// Even the lock file is a change, and a newer release's folder is left exactly as it is.
-	if _, err := f.ReadIdentity(); errors.Is(err, snapshots.ErrNewerFormat) {
+	if _, err := f.ReadIdentity(); errors.Is(err, fsm.ErrNewerFormat) {
 		return nil, err
 	}
 	if err := os.MkdirAll(f.Path, 0o700); err != nil {
@@ -149,21 +150,21 @@ func (f *Folder) load(settings Settings, logger *slog.Logger) error {
 		if err := f.Save(stored); err != nil {
 			return err
 		}
-		return snapshots.SyncFolder(filepath.Join(f.Path, ".."))
+		return durable.SyncFolder(filepath.Join(f.Path, ".."))
 	}
 	if name != stored.Name {
 		return fmt.Errorf("%w: %s belongs to node %s, not %s: correct --name or --data", ErrConfig, f.Path, stored.Name, name)
 	}
 	f.current.Store(&stored)
 	// A crash may have left this identity unsynced, and the one before it would discard the log.
-	return snapshots.SyncFolder(f.Path)
+	return durable.SyncFolder(f.Path)
 }
 
 // CheckUnused refuses to start afresh over what may be a node's data, or someone else's files.
 func (f *Folder) CheckUnused() error {
 	for _, name := range []string{LogName, SnapshotsName, BodiesName} {
 		if _, err := os.Lstat(f.File(name)); err == nil {
-			return &snapshots.DamageError{Path: f.File(IdentityName), Cause: fmt.Errorf("it is missing, yet %s exists", f.File(name))}
+			return &durable.DamageError{Path: f.File(IdentityName), Cause: fmt.Errorf("it is missing, yet %s exists", f.File(name))}
 		}
 	}
 	return nil
@@ -177,7 +178,7 @@ func (f *Folder) Identity() *Identity { return f.current.Load() }
 
 // ReadIdentity reads the one on the disk.
 func (f *Folder) ReadIdentity() (stored Identity, err error) {
-	err = snapshots.ReadRecord(f.File(IdentityName), &stored)
+	err = durable.ReadRecord(f.File(IdentityName), &stored)
 	return stored, err
 }
 
@@ -204,7 +205,7 @@ func (f *Folder) RaiseVersion(version uint32) error {
 }
 
 func (f *Folder) write(next Identity) error {
-	if err := snapshots.WriteRecord(f.File(IdentityName), next.Version(), next); err != nil {
+	if err := durable.WriteRecord(f.File(IdentityName), next.Version(), next); err != nil {
 		return err
 	}
 	f.current.Store(&next)

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"raftbus/cluster/member"
-	"raftbus/snapshots"
+	"raftbus/snapshots/durable"
 )
 
 // Identity is what a data folder knows about itself.
@@ -80,7 +80,7 @@ type Peers struct {
 
 // ReadPeers gives nothing for a damaged file, since the next WritePeers replaces it.
 func (f *Folder) ReadPeers() (known Peers) {
-	if snapshots.ReadRecord(f.File(PeersName), &known) != nil {
+	if durable.ReadRecord(f.File(PeersName), &known) != nil {
 		return Peers{}
 	}
 	return known
@@ -88,5 +88,5 @@ func (f *Folder) ReadPeers() (known Peers) {
 
 // WritePeers replaces what the node remembers of the others.
 func (f *Folder) WritePeers(known Peers) error {
-	return snapshots.WriteRecord(f.File(PeersName), f.Identity().Version(), known)
+	return durable.WriteRecord(f.File(PeersName), f.Identity().Version(), known)
 }

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"raftbus/cluster/member"
-	"raftbus/snapshots"
+	"raftbus/snapshots/durable"
 )
 
 const (
@@ -72,7 +72,7 @@ func (f *Folder) SetAside(settings Settings, rejoin Rejoin) (string, error) {
 	next := Identity{Node: NewID(), Name: name, LogStore: settings.NewLogStore(), JoinOnly: true, Rejoin: &rejoin}
 	rejoin.Folder = time.Now().UTC().Format(setAsideLayout) + "-" + next.Node[:4]
 	rejoin.Seeds = f.Seeds(rejoin.Seeds)
-	if err := snapshots.WriteRecord(f.File(NextIdentityName), next.Version(), next); err != nil {
+	if err := durable.WriteRecord(f.File(NextIdentityName), next.Version(), next); err != nil {
 		return "", err
 	}
 	return filepath.Join(f.Path, SetAsideName, rejoin.Folder), f.finishSetAside()
@@ -81,7 +81,7 @@ func (f *Folder) SetAside(settings Settings, rejoin Rejoin) (string, error) {
 // finishSetAside is safe to repeat, and does nothing unless SetAside has begun.
 func (f *Folder) finishSetAside() error {
 	var next Identity
-	if err := snapshots.ReadRecord(f.File(NextIdentityName), &next); errors.Is(err, os.ErrNotExist) {
+	if err := durable.ReadRecord(f.File(NextIdentityName), &next); errors.Is(err, os.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
@@ -91,7 +91,7 @@ func (f *Folder) finishSetAside() error {
 		return err
 	}
 	err := errors.Join(os.WriteFile(filepath.Join(target, reasonName), []byte(next.Rejoin.Reason+"\n"), 0o600),
-		snapshots.SyncFolder(filepath.Dir(target)), snapshots.SyncFolder(f.Path))
+		durable.SyncFolder(filepath.Dir(target)), durable.SyncFolder(f.Path))
 	if err != nil {
 		return err
 	}
@@ -101,13 +101,13 @@ func (f *Folder) finishSetAside() error {
 		}
 	}
 	// The new identity starts by emptying the log's folder, so the moves must be durable first.
-	if err := errors.Join(snapshots.SyncFolder(target), snapshots.SyncFolder(f.Path)); err != nil {
+	if err := errors.Join(durable.SyncFolder(target), durable.SyncFolder(f.Path)); err != nil {
 		return err
 	}
 	if err := os.Rename(f.File(NextIdentityName), f.File(IdentityName)); err != nil {
 		return err
 	}
-	return snapshots.SyncFolder(f.Path)
+	return durable.SyncFolder(f.Path)
 }
 
 // SetAsideSince counts the folders under set-aside that were made after a moment.

@@ -19,6 +19,7 @@ import (
 	"raftbus/cluster/wait"
 	"raftbus/fsm"
 	"raftbus/snapshots"
+	"raftbus/snapshots/bodies"
 )
 
 // applier is the Raft library's view of the state machine.
@@ -31,7 +32,7 @@ type applier struct {
 	raft      *consensus.Raft
 	folder    *datadir.Folder
 	state     *State
-	bodies    *snapshots.Bodies
+	bodies    *bodies.Store
 	streams   *streams
 	readiness *Readiness
 	gate      Gate
@@ -171,7 +172,7 @@ func (a *applier) Snapshot() (raft.FSMSnapshot, error) {
 	}
 	var frozen *fsm.Snapshot
 	a.state.Exclusive(func(machine *fsm.Machine) { frozen = machine.Snapshot() })
-	capture, err := a.bodies.Capture(frozen, a.raft.Snapshots)
+	capture, err := a.raft.Snapshots.Capture(frozen, a.bodies)
 	if err != nil {
 		a.env.Life.Fail(err)
 		return nil, err
@@ -207,7 +208,7 @@ func (a *applier) loadSnapshot() error {
 	if err := a.raft.Log.Align(meta.Index, meta.Term); err != nil {
 		return err
 	}
-	machine, err := a.bodies.Restore(snapshot)
+	machine, err := snapshots.Restore(snapshot, a.bodies)
 	if err != nil {
 		return err
 	}

@@ -3,39 +3,39 @@ package group
 import (
 	"errors"
 
-	"raftbus/fsm"
-	"raftbus/snapshots"
+	"raftbus/fsm/model"
+	"raftbus/snapshots/bodies"
 )
 
 // ErrNoBlob reports a message body that has been freed.
-var ErrNoBlob = snapshots.ErrNoBlob
+var ErrNoBlob = bodies.ErrNoBlob
 
 // BodyStore is a running node's message bodies, as those who deliver them see it. A read that fails
 // stops the node. The caller may keep the bytes that it gets, and must not change them.
 type BodyStore struct {
-	bodies *snapshots.Bodies
+	bodies *bodies.Store
 	fail   func(error)
 }
 
 // FetchPart may wait for the disk. It returns ErrNoBlob once the body is freed.
-func (s BodyStore) FetchPart(blob fsm.BlobID, part uint32) ([]byte, error) {
+func (s BodyStore) FetchPart(blob model.BlobID, part uint32) ([]byte, error) {
 	data, err := s.bodies.FetchPart(blob, part)
 	if err == nil || errors.Is(err, ErrNoBlob) {
 		return data, err
 	}
-	if !errors.Is(err, snapshots.ErrClosed) {
+	if !errors.Is(err, bodies.ErrClosed) {
 		s.fail(err)
 	}
 	return nil, ErrUnavailable
 }
 
 // PartInMemory finds a part that arrived or was fetched lately, and never waits for the disk.
-func (s BodyStore) PartInMemory(blob fsm.BlobID, part uint32) ([]byte, bool) {
+func (s BodyStore) PartInMemory(blob model.BlobID, part uint32) ([]byte, bool) {
 	return s.bodies.PartInMemory(blob, part)
 }
 
 // Pin keeps a body readable until Unpin, provided that the state still has it after the call.
-func (s BodyStore) Pin(blob fsm.BlobID) { s.bodies.Pin(blob) }
+func (s BodyStore) Pin(blob model.BlobID) { s.bodies.Pin(blob) }
 
 // Unpin undoes one Pin.
-func (s BodyStore) Unpin(blob fsm.BlobID) { s.bodies.Unpin(blob) }
+func (s BodyStore) Unpin(blob model.BlobID) { s.bodies.Unpin(blob) }

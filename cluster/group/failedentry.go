@@ -6,19 +6,20 @@ import (
 	"syscall"
 
 	"raftbus/fsm"
-	"raftbus/snapshots"
+	"raftbus/snapshots/bodies"
+	"raftbus/snapshots/durable"
 )
 
 // BlamesEntry tells an entry that would fail on any node from trouble on this one, such as a full
 // disk, and from the point where a later release has finalized its upgrade.
 func BlamesEntry(applyErr error) bool {
 	_, fromSystem := errors.AsType[syscall.Errno](applyErr)
-	return !fromSystem && !errors.Is(applyErr, snapshots.ErrClosed) && !errors.Is(applyErr, fsm.ErrUnsupportedVersion)
+	return !fromSystem && !errors.Is(applyErr, bodies.ErrClosed) && !errors.Is(applyErr, fsm.ErrUnsupportedVersion)
 }
 
 // WithRemedy adds to an error of Machine.Apply what the operator can do about it.
 func WithRemedy(applyErr error) error {
-	_, damaged := errors.AsType[*snapshots.DamageError](applyErr)
+	_, damaged := errors.AsType[*durable.DamageError](applyErr)
 	switch {
 	case errors.Is(applyErr, fsm.ErrUnsupportedVersion):
 		return fmt.Errorf("%w: run that release", applyErr)

@@ -12,7 +12,7 @@ import (
 	"raftbus/cluster/host"
 	"raftbus/cluster/peer"
 	"raftbus/fsm"
-	"raftbus/snapshots"
+	"raftbus/snapshots/bodies"
 )
 
 // Options are what a group is made from. All are required.
@@ -23,7 +23,7 @@ type Options struct {
 	Calls  *control.Client
 	// AddressesOf lists where a node may be, the likeliest first.
 	AddressesOf func(id string) []string
-	Storage     snapshots.Options
+	Storage     bodies.Options
 	// SnapshotLogBytes is the least that the log grows between two snapshots.
 	SnapshotLogBytes int64
 	// PendingTimeout is how long commands wait without progress before they fail.
@@ -41,7 +41,7 @@ type Metrics struct {
 type Group struct {
 	// State is the local replica, and Bodies its message bodies.
 	*State
-	Bodies *snapshots.Bodies
+	Bodies *bodies.Store
 
 	Raft       *consensus.Raft
 	Readiness  *Readiness
@@ -65,7 +65,7 @@ type Group struct {
 func Open(o Options) (*Group, error) {
 	env, raft, state := o.Env, o.Raft, new(State)
 	g := &Group{State: state, Raft: raft, env: env, gate: &gateSlot{noGate{}}, Membership: &MembershipLock{raft: raft}}
-	g.Bodies = snapshots.NewBodies(o.Folder.File(datadir.BodiesName), o.Storage)
+	g.Bodies = bodies.New(o.Folder.File(datadir.BodiesName), o.Storage)
 	g.Readiness = &Readiness{env: env, raft: raft, state: state}
 	g.streams = newStreams(env, raft.ID, state.MachineVersion, g.Readiness.unavailable)
 	g.applier = &applier{

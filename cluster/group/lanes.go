@@ -1,6 +1,9 @@
 package group
 
-import "raftbus/fsm"
+import (
+	"raftbus/fsm"
+	"raftbus/fsm/model"
+)
 
 // Once a command has its number in a stream, everything after it waits for it. So a stream numbers only
 // a window of commands at a time, and the rest wait in one lane for each entity. The lanes take turns,
@@ -16,7 +19,7 @@ const (
 )
 
 type laneKey struct {
-	entity fsm.EntityID
+	entity model.EntityID
 	bulk   bool
 }
 
@@ -41,16 +44,16 @@ type lanes struct {
 	open          map[laneKey]*lane
 	sends, others window
 	// receivers gives the entity of each attached receiver, so that its commands stay in order with its settlements.
-	receivers map[fsm.ReceiverID]fsm.EntityID
+	receivers map[fsm.ReceiverID]model.EntityID
 }
 
 func newLanes() *lanes {
-	return &lanes{open: map[laneKey]*lane{}, receivers: map[fsm.ReceiverID]fsm.EntityID{}}
+	return &lanes{open: map[laneKey]*lane{}, receivers: map[fsm.ReceiverID]model.EntityID{}}
 }
 
 func (p *pending) weight() int { return len(p.encoded) + commandOverhead }
 
-func (l *lanes) entityOf(command fsm.Command) fsm.EntityID {
+func (l *lanes) entityOf(command fsm.Command) model.EntityID {
 	entity, receiver := fsm.Addressee(command)
 	if receiver != 0 {
 		entity = l.receivers[receiver]

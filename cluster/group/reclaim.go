@@ -9,7 +9,7 @@ import (
 	"raftbus/cluster/host"
 	"raftbus/cluster/wait"
 	"raftbus/fsm"
-	"raftbus/snapshots"
+	"raftbus/snapshots/bodies"
 )
 
 // reclaimer gives disk space back once half of the stored bytes belong to no message. It looks at
@@ -18,7 +18,7 @@ type reclaimer struct {
 	env       host.Env
 	raft      *consensus.Raft
 	state     *State
-	bodies    *snapshots.Bodies
+	bodies    *bodies.Store
 	readiness *Readiness
 	snapshots *Snapshotter
 	// worthwhile is the least gain that pays for a round.
@@ -33,7 +33,7 @@ func (r *reclaimer) run(ctx context.Context) {
 		if r.readiness.Ready() != nil || time.Now().Before(r.notBefore) {
 			continue
 		}
-		if err := r.reclaimIfDue(ctx); err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, snapshots.ErrClosed) {
+		if err := r.reclaimIfDue(ctx); err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, bodies.ErrClosed) {
 			r.env.Life.Fail(err)
 		}
 	}

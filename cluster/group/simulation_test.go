@@ -13,6 +13,7 @@ import (
 	"raftbus/cluster/host"
 	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 var (
@@ -99,10 +100,10 @@ func (s *simulation) require(holds bool, format string, arguments ...any) {
 
 func simulate(seed uint64, tally *simulationTally, plant func(*simulation)) error {
 	s := &simulation{Rand: rand.New(rand.NewPCG(seed, 0)), now: 1_800_000_000_000, term: 1, plant: plant}
-	s.model = queueModel{simulation: s, machine: fsm.New(nil), messages: map[fsm.BlobID]*modelMessage{}, byBody: map[string]*modelMessage{}}
-	settings := fsm.DefaultSettings(fsm.Premium)
+	s.model = queueModel{simulation: s, machine: fsm.New(nil), messages: map[model.BlobID]*modelMessage{}, byBody: map[string]*modelMessage{}}
+	settings := model.DefaultSettings(model.Premium)
 	settings.LockDuration, settings.MaxDeliveryCount = 5*message.Second, 1000
-	s.proposed = [][]byte{Unnumbered(nil, &fsm.CreateEntity{Definition: fsm.Definition{Path: fsm.Path{Name: "orders"}, Settings: settings}})}
+	s.proposed = [][]byte{Unnumbered(nil, &fsm.CreateEntity{Definition: model.Definition{Path: model.Path{Name: "orders"}, Settings: settings}})}
 	s.commit()
 	for i := range 3 {
 		s.nodes = append(s.nodes, &simulatedNode{simulation: s, name: fmt.Sprint("n", i)})
@@ -222,7 +223,7 @@ type simulatedNode struct {
 
 	attachedTo *Stream
 	limit      uint64
-	locks      []fsm.Envelope
+	locks      []model.Envelope
 }
 
 func snapshotOf(m *fsm.Machine) []byte {
@@ -316,9 +317,9 @@ func (n *simulatedNode) act() {
 
 // settle uses a token that may date from before a restart, as a client does that has moved to another node.
 func (n *simulatedNode) settle(stream *Stream) {
-	lock, disposition := n.locks[0], []fsm.Disposition{fsm.Complete, fsm.Complete, fsm.Abandon}[n.IntN(3)]
+	lock, disposition := n.locks[0], []model.Disposition{model.Complete, model.Complete, model.Abandon}[n.IntN(3)]
 	n.locks = n.locks[1:]
-	if disposition == fsm.Complete {
+	if disposition == model.Complete {
 		n.model.messages[lock.Blob].completeAsked = true
 	}
 	stream.Submit(&fsm.Settle{Queue: simulatedQueue, Token: lock.Token, Disposition: disposition}, func(result fsm.Result, err error) {
@@ -332,14 +333,14 @@ func (n *simulatedNode) settle(stream *Stream) {
 type queueModel struct {
 	*simulation
 	machine  *fsm.Machine
-	messages map[fsm.BlobID]*modelMessage
+	messages map[model.BlobID]*modelMessage
 	byBody   map[string]*modelMessage
 }
 
 type modelMessage struct {
-	order               fsm.BlobID
-	locks               []fsm.Envelope
-	seen, used          map[fsm.LockToken]bool
+	order               model.BlobID
+	locks               []model.Envelope
+	seen, used          map[model.LockToken]bool
 	completeAsked, gone bool
 }
 
@@ -352,7 +353,7 @@ func (m *queueModel) apply(entry simulatedEntry) {
 		var sent message.Message
 		_ = message.Decode(part.Data, &sent)
 		m.require(m.byBody[string(sent.Body)] == nil, "message %s is stored twice", sent.Body)
-		stored := &modelMessage{order: part.Blob, seen: map[fsm.LockToken]bool{}, used: map[fsm.LockToken]bool{}}
+		stored := &modelMessage{order: part.Blob, seen: map[model.LockToken]bool{}, used: map[model.LockToken]bool{}}
 		m.messages[part.Blob], m.byBody[string(sent.Body)] = stored, stored
 	}
 	for _, freed := range effects.Freed {
@@ -370,30 +371,30 @@ func (m *queueModel) apply(entry simulatedEntry) {
 	}
 }
 
-func (m *queueModel) checkDelivery(envelope fsm.Envelope) {
+func (m *queueModel) checkDelivery(envelope model.Envelope) {
 	held := m.messages[envelope.Blob]
 	m.require(slices.Contains(held.locks, envelope) && !held.seen[envelope.Token], "a lock was made up, or delivered twice")
 	held.seen[envelope.Token] = true
 }
 
-func (m *queueModel) checkSettled(lock fsm.Envelope, disposition fsm.Disposition) {
+func (m *queueModel) checkSettled(lock model.Envelope, disposition model.Disposition) {
 	held := m.messages[lock.Blob]
 	m.require(!held.used[lock.Token], "a token settled twice")
 	held.used[lock.Token] = true
-	if disposition == fsm.Complete {
+	if disposition == model.Complete {
 		m.require(held.gone && held.locks[len(held.locks)-1] == lock, "an acknowledged complete did not end the message")
 	}
 }
 
 func (m *queueModel) checkEnd(tally *simulationTally) {
-	latest := map[*Stream]fsm.BlobID{}
+	latest := map[*Stream]model.BlobID{}
 	for _, send := range m.sends {
 		stored := m.byBody[send.body]
 		m.require(send.answers == 1, "send %s got %d answers", send.body, send.answers)
 		m.require(stored != nil || !send.acknowledged, "the acknowledged message %s is lost", send.body)
 		if stored == nil {
 			// Nothing later on this stream can have got in.
-			latest[send.stream] = ^fsm.BlobID(0)
+			latest[send.stream] = ^model.BlobID(0)
 			continue
 		}
 		m.require(stored.order > latest[send.stream], "message %s is out of order, or follows a gap", send.body)

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"raftbus/snapshots"
+	"raftbus/snapshots/durable"
 )
 
 // ErrStopped reports a node that was told to stop.
@@ -59,7 +59,7 @@ func (l *Lifetime) Fail(err error) {
 
 // FailOnDamage calls Fail if err reports damaged data, and says whether it does.
 func (l *Lifetime) FailOnDamage(err error) bool {
-	damage, damaged := errors.AsType[*snapshots.DamageError](err)
+	damage, damaged := errors.AsType[*durable.DamageError](err)
 	if damaged {
 		l.Fail(damage)
 	}

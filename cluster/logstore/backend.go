@@ -11,7 +11,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"raftbus/snapshots"
+	"raftbus/snapshots/durable"
 )
 
 // The kinds of store.
@@ -67,7 +67,7 @@ func syncFiles(folder string) error {
 	if err != nil {
 		return err
 	}
-	return snapshots.SyncFolder(folder)
+	return durable.SyncFolder(folder)
 }
 
 // guard runs a call into the backend. bbolt trusts its pages, so damage to them surfaces as a panic or a fault.
@@ -94,7 +94,7 @@ func (s *Store) recovering(call func() error) (err error) {
 // read is guard for a call that fails only on damage, or for want of a resource or a right.
 func (s *Store) read(call func() error) error {
 	err := s.guard(call)
-	_, damaged := errors.AsType[*snapshots.DamageError](err)
+	_, damaged := errors.AsType[*durable.DamageError](err)
 	errno, fromSystem := errors.AsType[syscall.Errno](err)
 	switch {
 	case err == nil || damaged:
@@ -117,4 +117,4 @@ func (s *Store) write(call func() error) error {
 	return nil
 }
 
-func (s *Store) damage(cause error) error { return &snapshots.DamageError{Path: s.path, Cause: cause} }
+func (s *Store) damage(cause error) error { return &durable.DamageError{Path: s.path, Cause: cause} }

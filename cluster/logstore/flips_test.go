@@ -13,11 +13,11 @@ import (
 	"github.com/hashicorp/raft"
 	"github.com/hashicorp/raft-wal/metadb"
 
-	"raftbus/snapshots"
+	"raftbus/snapshots/durable"
 )
 
 func isDamage(err error) bool {
-	_, damaged := errors.AsType[*snapshots.DamageError](err)
+	_, damaged := errors.AsType[*durable.DamageError](err)
 	return damaged
 }
 

@@ -8,7 +8,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"raftbus/snapshots"
+	"raftbus/snapshots/durable"
 )
 
 // The spare files of a Shrink. Freeing a large file is slow, so the old one keeps a second name until appends can go on.
@@ -65,7 +65,7 @@ func (s *Store) replaceFile(fresh, old string) (replaced bool, err error) {
 	}
 	if replaced = copyBolt(s.path, fresh) == nil; replaced {
 		_ = os.Link(s.path, old) // Without it the rename only takes longer.
-		if err := errors.Join(os.Rename(fresh, s.path), snapshots.SyncFolder(s.folder)); err != nil {
+		if err := errors.Join(os.Rename(fresh, s.path), durable.SyncFolder(s.folder)); err != nil {
 			return false, err
 		}
 		delete(s.files, s.path)

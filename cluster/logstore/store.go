@@ -11,7 +11,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"os"
 	"slices"
 	"sync"
@@ -21,7 +20,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
-	"raftbus/snapshots"
+	"raftbus/snapshots/durable"
 )
 
 const (
@@ -34,8 +33,7 @@ const (
 )
 
 var (
-	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-	ownerKey   = []byte("Owner")
+	ownerKey = []byte("Owner")
 )
 
 // Options describe a store.
@@ -109,7 +107,7 @@ func Open(folder string, options Options) (*Store, error) {
 		return nil, err
 	}
 	if options.Create {
-		err = errors.Join(s.Set(ownerKey, []byte(options.Owner)), snapshots.SyncFolder(folder))
+		err = errors.Join(s.Set(ownerKey, []byte(options.Owner)), durable.SyncFolder(folder))
 	} else {
 		err = s.verify(options.Owner)
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
-	"raftbus/snapshots"
+	"raftbus/snapshots/durable"
 )
 
 func must(t *testing.T, err error) {
@@ -114,7 +114,7 @@ func TestAlign(t *testing.T) {
 		must(t, store.Align(5, 2))
 		expect(t, store, nil)
 		must(t, store.StoreLogs(entries(6, 5, 2, 0)))
-		if _, damaged := errors.AsType[*snapshots.DamageError](store.Align(4, 1)); !damaged {
+		if _, damaged := errors.AsType[*durable.DamageError](store.Align(4, 1)); !damaged {
 			t.Fatal("a gap after the snapshot went unnoticed")
 		}
 		if store.StoreLogs(entries(12, 1, 1, 0)) == nil || store.DeleteRange(7, 8) == nil {
@@ -151,7 +151,7 @@ func TestChangedBytesAreDamage(t *testing.T) {
 				}
 			}
 			_, err := reopen()
-			if _, damaged := errors.AsType[*snapshots.DamageError](err); !damaged {
+			if _, damaged := errors.AsType[*durable.DamageError](err); !damaged {
 				t.Fatalf("a change to %q gave %v", text, err)
 			}
 		})
@@ -194,7 +194,7 @@ func TestBoltSurvivesFlippedBits(t *testing.T) {
 		flipped[at] ^= 1 << random.IntN(8)
 		must(t, errors.Join(os.Remove(store.path), os.WriteFile(store.path, flipped, 0o600)))
 		reopened, err := open(folder, Bolt, false)
-		if _, damaged := errors.AsType[*snapshots.DamageError](err); damaged {
+		if _, damaged := errors.AsType[*durable.DamageError](err); damaged {
 			reported++
 			continue
 		}

@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+
+	"raftbus/fsm/codec"
 )
 
 // The Raft library stores a vote in two writes, the term and then the candidate. A crash between
@@ -90,7 +92,7 @@ func (s *Store) GetUint64(key []byte) (uint64, error) {
 }
 
 func valueChecksum(key, value []byte) uint32 {
-	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, value)
+	return crc32.Update(crc32.Checksum(key, codec.Castagnoli), codec.Castagnoli, value)
 }
 
 func (s *Store) setValue(key, value []byte) error {

@@ -13,7 +13,7 @@ import (
 	"github.com/hashicorp/raft-wal/types"
 	"go.etcd.io/bbolt"
 
-	"raftbus/snapshots"
+	"raftbus/snapshots/durable"
 )
 
 // walLog is raft-wal, which records at a clean stop where it ended.
@@ -47,7 +47,7 @@ func (w walLog) Close() error {
 	last, lastErr := w.LastIndex()
 	err := errors.Join(stateErr, lastErr)
 	if err == nil {
-		err = snapshots.WriteRecord(filepath.Join(w.folder, cleanStopName), 1, cleanStop{Segment: state.NextSegmentID - 1, LastIndex: last})
+		err = durable.WriteRecord(filepath.Join(w.folder, cleanStopName), 1, cleanStop{Segment: state.NextSegmentID - 1, LastIndex: last})
 	}
 	if err != nil {
 		// A full disk must not turn a stop into a failure. The next start is then like one after a crash.
@@ -81,7 +81,7 @@ func (p portableFiles) Create(folder, name string, size uint64) (types.WritableF
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(created.Close(), snapshots.SyncFolder(folder)); err != nil {
+	if err := errors.Join(created.Close(), durable.SyncFolder(folder)); err != nil {
 		return nil, err
 	}
 	return p.OpenWriter(folder, name)
@@ -91,7 +91,7 @@ func (portableFiles) Delete(folder, name string) error {
 	if err := os.Remove(filepath.Join(folder, name)); err != nil {
 		return err
 	}
-	return snapshots.SyncFolder(folder)
+	return durable.SyncFolder(folder)
 }
 
 // readSegmentList never creates the list. Without it the library would start a new log, and delete the old one.

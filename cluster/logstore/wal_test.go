@@ -8,7 +8,7 @@ import (
 	"slices"
 	"testing"
 
-	"raftbus/snapshots"
+	"raftbus/snapshots/durable"
 )
 
 func TestCrashWhileASegmentIsSealed(t *testing.T) {
@@ -73,7 +73,7 @@ func TestLostListOfSegmentsDeletesNone(t *testing.T) {
 	before, _ := filepath.Glob(filepath.Join(folder, "*"))
 	_, err = open(folder, WAL, false)
 	after, _ := filepath.Glob(filepath.Join(folder, "*"))
-	if _, damaged := errors.AsType[*snapshots.DamageError](err); !damaged || !slices.Equal(before, after) {
+	if _, damaged := errors.AsType[*durable.DamageError](err); !damaged || !slices.Equal(before, after) {
 		t.Fatalf("got %v, and the files %q became %q", err, before, after)
 	}
 }

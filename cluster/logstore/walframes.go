@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/hashicorp/raft-wal/segment"
+
+	"raftbus/fsm/codec"
 )
 
 const (
@@ -45,7 +47,7 @@ func (f frames) batchAt(start int) (b batch) {
 		word := binary.LittleEndian.Uint32(f[at+4:])
 		switch f[at] {
 		case segment.FrameCommit:
-			b.committed, b.mismatch = true, word^crc32.Checksum(f[start:at], castagnoli)
+			b.committed, b.mismatch = true, word^crc32.Checksum(f[start:at], codec.Castagnoli)
 			return b
 		case segment.FrameEntry:
 			b.entries++

@@ -11,7 +11,7 @@ import (
 	"github.com/hashicorp/raft-wal/segment"
 	"github.com/hashicorp/raft-wal/types"
 
-	"raftbus/snapshots"
+	"raftbus/snapshots/durable"
 )
 
 const cleanStopName = "clean-stop.json"
@@ -48,7 +48,7 @@ func inspectWAL(folder string) error {
 
 	var stop cleanStop
 	// The record is only evidence, so a log can do without one that is missing or damaged.
-	recorded := snapshots.ReadRecord(filepath.Join(folder, cleanStopName), &stop) == nil
+	recorded := durable.ReadRecord(filepath.Join(folder, cleanStopName), &stop) == nil
 	if recorded && (stop.Segment > tail.ID || stop.Segment == tail.ID && stop.LastIndex > last) {
 		return fmt.Errorf("it can be read up to entry %d, but it ended at entry %d when the node last stopped", last, stop.LastIndex)
 	}

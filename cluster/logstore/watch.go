@@ -9,7 +9,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"raftbus/snapshots"
+	"raftbus/snapshots/durable"
 )
 
 // CheckFiles reports a file that was removed, replaced or cut short since the last check. The store
@@ -29,13 +29,13 @@ func (s *Store) checkFiles() error {
 		now, err := os.Stat(path)
 		switch {
 		case errors.Is(err, os.ErrNotExist):
-			return &snapshots.DamageError{Path: path, Cause: os.ErrNotExist}
+			return &durable.DamageError{Path: path, Cause: os.ErrNotExist}
 		case err != nil:
 			return err
 		case !os.SameFile(before, now):
-			return &snapshots.DamageError{Path: path, Cause: errors.New("it was replaced while in use")}
+			return &durable.DamageError{Path: path, Cause: errors.New("it was replaced while in use")}
 		case now.Size() < before.Size():
-			return &snapshots.DamageError{Path: path, Cause: fmt.Errorf("it has shrunk from %d bytes to %d", before.Size(), now.Size())}
+			return &durable.DamageError{Path: path, Cause: fmt.Errorf("it has shrunk from %d bytes to %d", before.Size(), now.Size())}
 		}
 	}
 	s.files = map[string]os.FileInfo{}

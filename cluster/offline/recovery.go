@@ -154,7 +154,7 @@ func (s *Stopped) continueAlone(store *snapshots.Store, self member.Member, paus
 	if err != nil {
 		return err
 	}
-	capture, err := s.bodies.Capture(s.Machine.Snapshot(), store)
+	capture, err := store.Capture(s.Machine.Snapshot(), s.bodies)
 	if err != nil {
 		return err
 	}

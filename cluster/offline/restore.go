@@ -10,6 +10,7 @@ import (
 	"raftbus/cluster/datadir"
 	"raftbus/cluster/member"
 	"raftbus/snapshots"
+	"raftbus/snapshots/durable"
 )
 
 // Restored describes the cluster that Restore has made.
@@ -87,5 +88,5 @@ func (s *Stopped) restore(backup io.Reader) (Restored, error) {
 	if err := s.continueAlone(store, member.Member{}, true, nil); err != nil {
 		return restored, err
 	}
-	return restored, snapshots.SyncFolder(filepath.Join(s.folder.Path, ".."))
+	return restored, durable.SyncFolder(filepath.Join(s.folder.Path, ".."))
 }

@@ -18,7 +18,10 @@ import (
 	"raftbus/cluster/group"
 	"raftbus/cluster/logstore"
 	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/snapshots"
+	"raftbus/snapshots/bodies"
+	"raftbus/snapshots/durable"
 )
 
 // Stopped is the state in the data folder of a node that is not running: its snapshot with its
@@ -31,7 +34,7 @@ type Stopped struct {
 	folder  *datadir.Folder
 	own     datadir.Identity
 	scratch string
-	bodies  *snapshots.Bodies
+	bodies  *bodies.Store
 	// failure is what Close reports of the background work.
 	failure atomic.Pointer[error]
 	// reached is the last entry applied, and the membership there.
@@ -51,9 +54,9 @@ func (e *failedEntryError) Error() string {
 
 // storeOptions leave damage to the read that meets it. Any other failure, such as a full disk,
 // closes the bodies, since Pebble would retry it for ever.
-func (s *Stopped) storeOptions() snapshots.Options {
-	return snapshots.Options{Logger: slog.New(slog.DiscardHandler), OnFailure: func(err error) {
-		if _, damaged := errors.AsType[*snapshots.DamageError](err); !damaged && s.failure.CompareAndSwap(nil, &err) {
+func (s *Stopped) storeOptions() bodies.Options {
+	return bodies.Options{Logger: slog.New(slog.DiscardHandler), OnFailure: func(err error) {
+		if _, damaged := errors.AsType[*durable.DamageError](err); !damaged && s.failure.CompareAndSwap(nil, &err) {
 			go func() { _ = s.bodies.Close() }()
 		}
 	}}
@@ -136,7 +139,7 @@ func lockFailure(dataDir string, err error) error {
 }
 
 func (s *Stopped) noteDamage(err error) bool {
-	_, damaged := errors.AsType[*snapshots.DamageError](err)
+	_, damaged := errors.AsType[*durable.DamageError](err)
 	if damaged {
 		s.Damage = errors.Join(s.Damage, err)
 	}
@@ -151,7 +154,7 @@ func (s *Stopped) readIdentity() (err error) {
 			return fmt.Errorf("%s is not a node's data folder: it has no %s", s.folder.Path, datadir.IdentityName)
 		}
 	}
-	if _, damaged := errors.AsType[*snapshots.DamageError](err); damaged {
+	if _, damaged := errors.AsType[*durable.DamageError](err); damaged {
 		s.own = datadir.Identity{LogStore: logstore.KindIn(s.folder.File(datadir.LogName))}
 		return nil
 	}
@@ -171,9 +174,9 @@ func (s *Stopped) load(snapshot *snapshots.Snapshot, scratchParent string) (err 
 		if s.scratch, err = os.MkdirTemp(scratchParent, "raftbus-"); err != nil {
 			return err
 		}
-		s.bodies = snapshots.NewBodies(filepath.Join(s.scratch, datadir.BodiesName), s.storeOptions())
+		s.bodies = bodies.New(filepath.Join(s.scratch, datadir.BodiesName), s.storeOptions())
 	}
-	if s.Machine, err = s.bodies.Restore(snapshot); err == nil && snapshot != nil {
+	if s.Machine, err = snapshots.Restore(snapshot, s.bodies); err == nil && snapshot != nil {
 		s.reached = snapshot.Meta()
 	}
 	return err
@@ -219,7 +222,7 @@ func (s *Stopped) Count() (entities int, messages int64) {
 }
 
 // ReadPart returns a part of a message body.
-func (s *Stopped) ReadPart(blob fsm.BlobID, part uint32) ([]byte, error) {
+func (s *Stopped) ReadPart(blob model.BlobID, part uint32) ([]byte, error) {
 	return s.bodies.ReadPart(blob, part)
 }
 

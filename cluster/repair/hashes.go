@@ -17,7 +17,7 @@ import (
 	"raftbus/cluster/host"
 	"raftbus/cluster/member"
 	"raftbus/fsm"
-	"raftbus/snapshots"
+	"raftbus/snapshots/durable"
 )
 
 const (
@@ -187,7 +187,7 @@ func (h *Hashes) judge(own stateHash, members member.List) {
 	}
 	for _, count := range votes {
 		if count >= members.Quorum() {
-			h.env.Life.Fail(&snapshots.DamageError{Path: h.path, Cause: fmt.Errorf("%s, a majority", mismatch)})
+			h.env.Life.Fail(&durable.DamageError{Path: h.path, Cause: fmt.Errorf("%s, a majority", mismatch)})
 		}
 	}
 }

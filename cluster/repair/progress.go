@@ -16,7 +16,7 @@ import (
 	"raftbus/cluster/host"
 	"raftbus/cluster/member"
 	"raftbus/cluster/wait"
-	"raftbus/snapshots"
+	"raftbus/snapshots/durable"
 )
 
 // callProgress swaps the two nodes' reports.
@@ -94,7 +94,7 @@ func (p *Progress) hear(theirs report) error {
 	earlierRun := seen.Run != began.Run && seen.Generation == began.Generation
 	if earlierRun && (seen.Term > began.Term || seen.Index > began.Index) {
 		other, _ := p.members().Find(theirs.Node)
-		err := &snapshots.DamageError{Path: p.folder.File(datadir.LogName), Cause: fmt.Errorf(
+		err := &durable.DamageError{Path: p.folder.File(datadir.LogName), Cause: fmt.Errorf(
 			"it is an old copy: it ends at entry %d in term %d, but %s has seen this node at entry %d in term %d",
 			began.Index, began.Term, other.Name, seen.Index, seen.Term)}
 		p.env.Life.Fail(err)

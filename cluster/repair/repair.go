@@ -13,7 +13,7 @@ import (
 	"raftbus/cluster/datadir"
 	"raftbus/cluster/member"
 	"raftbus/cluster/wait"
-	"raftbus/snapshots"
+	"raftbus/snapshots/durable"
 )
 
 const (
@@ -46,7 +46,7 @@ type Repairer struct {
 // It sets damaged data aside only once a majority of the voters has committed an entry without this
 // node, which proves that they have every acknowledged write and can admit its successor.
 // Otherwise it changes nothing, and its error wraps the damage and names the remedy.
-func (r *Repairer) Repair(ctx context.Context, o Options, damage *snapshots.DamageError) error {
+func (r *Repairer) Repair(ctx context.Context, o Options, damage *durable.DamageError) error {
 	folder := datadir.At(o.Folder.Path)
 	ctx, cancel := context.WithTimeout(ctx, o.Patience)
 	defer cancel()

@@ -12,7 +12,7 @@ import (
 
 	"raftbus/broker/entities"
 	"raftbus/cmd/raftbus/client"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // applier makes the cluster match an entities file.
@@ -43,7 +43,7 @@ func (a *applier) run(v *invocation) error {
 		return err
 	}
 	post := func(parameters ...any) (report entities.Report, err error) {
-		if err := v.callWithin(transferTimeout, http.MethodPost, client.Endpoint("apply", fsm.Path{}, parameters...), content, &report); err != nil {
+		if err := v.callWithin(transferTimeout, http.MethodPost, client.Endpoint("apply", model.Path{}, parameters...), content, &report); err != nil {
 			return report, fmt.Errorf("%s: %w", v.args[0], err)
 		}
 		return report, nil

@@ -16,6 +16,7 @@ import (
 	"raftbus/cluster"
 	"raftbus/cluster/offline"
 	"raftbus/snapshots"
+	"raftbus/snapshots/durable"
 	"raftbus/transport/api"
 )
 
@@ -105,7 +106,7 @@ func saveBackup(v *invocation, file string) (saved savedBackup, err error) {
 		return saved, err
 	}
 	saved.File, saved.Bytes = file, download.done
-	return saved, snapshots.SyncFolder(filepath.Dir(file))
+	return saved, durable.SyncFolder(filepath.Dir(file))
 }
 
 func newRestoreCommand() *cobra.Command {

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"raftbus/cmd/raftbus/client"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/transport/api"
 )
 
@@ -40,15 +40,15 @@ func (f *clientFlags) completing(find func(v *invocation, typed string) []string
 }
 
 // entityNames lists paths that contain typed. With no kinds it lists every kind.
-func entityNames(v *invocation, typed string, kinds ...fsm.Kind) (names []string) {
+func entityNames(v *invocation, typed string, kinds ...model.Kind) (names []string) {
 	var page api.EntityPage
 	parameters := []any{"search", typed, "top", api.MaxPage}
 	if len(kinds) == 1 {
 		parameters = append(parameters, "kind", api.KindName(kinds[0]))
 	}
-	_ = v.call(http.MethodGet, client.Endpoint("entities", fsm.Path{}, parameters...), nil, &page) // No cluster, no names.
+	_ = v.call(http.MethodGet, client.Endpoint("entities", model.Path{}, parameters...), nil, &page) // No cluster, no names.
 	for _, entity := range page.Entities {
-		if len(kinds) == 0 || slices.ContainsFunc(kinds, func(kind fsm.Kind) bool { return api.KindName(kind) == entity.Kind }) {
+		if len(kinds) == 0 || slices.ContainsFunc(kinds, func(kind model.Kind) bool { return api.KindName(kind) == entity.Kind }) {
 			names = append(names, entity.Path)
 		}
 	}
@@ -56,7 +56,7 @@ func entityNames(v *invocation, typed string, kinds ...fsm.Kind) (names []string
 }
 
 // completeEntity completes a first argument.
-func (f *clientFlags) completeEntity(kinds ...fsm.Kind) completer {
+func (f *clientFlags) completeEntity(kinds ...model.Kind) completer {
 	return f.completing(func(v *invocation, typed string) []string {
 		if len(v.args) > 0 {
 			return nil

@@ -10,18 +10,18 @@ import (
 
 	"raftbus/broker/entities"
 	"raftbus/cmd/raftbus/client"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/transport/api"
 )
 
 // entityCommands are those of queues, of topics or of subscriptions.
 type entityCommands struct {
-	kind  fsm.Kind
+	kind  model.Kind
 	noun  string
 	flags *clientFlags
 }
 
-func newEntityCommand(kind fsm.Kind) *cobra.Command {
+func newEntityCommand(kind model.Kind) *cobra.Command {
 	noun := api.KindName(kind)
 	parent := &cobra.Command{Use: noun, Short: fmt.Sprintf("Create, list, show, update or delete %ss", noun)}
 	e := entityCommands{kind, noun, addClientFlags(parent)}
@@ -30,16 +30,16 @@ func newEntityCommand(kind fsm.Kind) *cobra.Command {
 }
 
 // onOne makes a command that acts on the entity in its arguments.
-func (e entityCommands) onOne(verb, short string, work func(*invocation, fsm.Path) error) *cobra.Command {
+func (e entityCommands) onOne(verb, short string, work func(*invocation, model.Path) error) *cobra.Command {
 	command := &cobra.Command{Use: verb + " NAME", Short: short, Args: oneEntity(0), ValidArgsFunction: e.flags.completeEntity(e.kind)}
-	if e.kind == fsm.Subscription {
+	if e.kind == model.Subscription {
 		command.Use, command.Args = verb+" {TOPIC NAME | TOPIC/subscriptions/NAME}", oneEntity(1)
 	}
 	command.RunE = e.flags.run(func(v *invocation) (err error) {
-		path := fsm.ParsePath(v.args[0])
-		if e.kind == fsm.Subscription {
+		path := model.ParsePath(v.args[0])
+		if e.kind == model.Subscription {
 			path, err = subscriptionPath(v.args)
-		} else if path.Sub != fsm.Main || path.Subscription != "" {
+		} else if path.Sub != model.Main || path.Subscription != "" {
 			err = wrongCallf("%s is not the name of a %s", path, e.noun)
 		}
 		if err != nil {
@@ -51,7 +51,7 @@ func (e entityCommands) onOne(verb, short string, work func(*invocation, fsm.Pat
 }
 
 // find keeps `queue delete` from deleting a topic.
-func (e entityCommands) find(v *invocation, path fsm.Path) (api.Entity, error) {
+func (e entityCommands) find(v *invocation, path model.Path) (api.Entity, error) {
 	entity, err := v.entity(path)
 	if err == nil && entity.Kind != e.noun {
 		err = fmt.Errorf("%s is a %s, not a %s", entity.Path, entity.Kind, e.noun)
@@ -62,7 +62,7 @@ func (e entityCommands) find(v *invocation, path fsm.Path) (api.Entity, error) {
 func (e entityCommands) create() *cobra.Command {
 	change := api.EntityChange{Kind: e.noun}
 	var first *ruleFlags
-	command := e.onOne("create", "Create a "+e.noun, func(v *invocation, path fsm.Path) error {
+	command := e.onOne("create", "Create a "+e.noun, func(v *invocation, path model.Path) error {
 		if first != nil && first.anyGiven(v) {
 			rule := api.Rule{Name: "$Default", SQL: "1=1"}
 			if err := first.storeIn(v, &rule); err != nil {
@@ -78,16 +78,16 @@ func (e entityCommands) create() *cobra.Command {
 	})
 	command.ValidArgsFunction = cobra.NoFileCompletions
 	change.Settings = addSettingFlags(command, e.kind)
-	if e.kind == fsm.Subscription {
+	if e.kind == model.Subscription {
 		command.Long = "Create a subscription. Its first rule, $Default, takes every message unless a filter is given."
-		command.ValidArgsFunction, first = e.flags.completeEntity(fsm.Topic), addRuleFlags(command)
+		command.ValidArgsFunction, first = e.flags.completeEntity(model.Topic), addRuleFlags(command)
 	}
 	return command
 }
 
 func (e entityCommands) update() *cobra.Command {
 	change := api.EntityChange{Kind: e.noun}
-	command := e.onOne("update", "Change the settings that are given, and no others", func(v *invocation, path fsm.Path) error {
+	command := e.onOne("update", "Change the settings that are given, and no others", func(v *invocation, path model.Path) error {
 		if len(change.Settings) == 0 {
 			return wrongCallf("give at least one setting to change")
 		}
@@ -103,7 +103,7 @@ func (e entityCommands) update() *cobra.Command {
 
 func (e entityCommands) delete() *cobra.Command {
 	var yes *consent
-	command := e.onOne("delete", "Delete a "+e.noun+" with its messages", func(v *invocation, path fsm.Path) error {
+	command := e.onOne("delete", "Delete a "+e.noun+" with its messages", func(v *invocation, path model.Path) error {
 		entity, err := e.find(v, path)
 		if err != nil {
 			return err
@@ -124,7 +124,7 @@ func (e entityCommands) delete() *cobra.Command {
 }
 
 // confirmDeletion returns the parameters that keep the deletion within what the user was told.
-func (e entityCommands) confirmDeletion(v *invocation, path fsm.Path, yes *consent) ([]any, error) {
+func (e entityCommands) confirmDeletion(v *invocation, path model.Path, yes *consent) ([]any, error) {
 	var contents api.Contents
 	err := v.call(http.MethodGet, client.Endpoint("contents", path), nil, &contents)
 	if err != nil && strings.Contains(err.Error(), "This node has no endpoint") {
@@ -134,7 +134,7 @@ func (e entityCommands) confirmDeletion(v *invocation, path fsm.Path, yes *conse
 		return nil, err
 	}
 	holds := counted(contents.Messages, "message")
-	if e.kind == fsm.Topic {
+	if e.kind == model.Topic {
 		holds = counted(contents.Subscriptions, "subscription") + " and " + holds
 	}
 	err = yes.ask(v.ctx, "Delete the %s %s on %s, with %s?", e.noun, path, v.client.Node, holds)
@@ -142,14 +142,14 @@ func (e entityCommands) confirmDeletion(v *invocation, path fsm.Path, yes *conse
 }
 
 func (e entityCommands) show() *cobra.Command {
-	return e.onOne("show", "Show a "+e.noun+"'s counts and settings", func(v *invocation, path fsm.Path) error {
+	return e.onOne("show", "Show a "+e.noun+"'s counts and settings", func(v *invocation, path model.Path) error {
 		entity, err := e.find(v, path)
 		if err != nil {
 			return err
 		}
 		c, t := entity.Counts, entity.Totals
 		rows := [][]string{{e.kind.String(), entity.Path}}
-		if e.kind == fsm.Topic {
+		if e.kind == model.Topic {
 			rows = append(rows, cells("Subscriptions", entity.Subscriptions), cells("Unmatched so far", t.Unmatched))
 		} else {
 			rows = append(rows,
@@ -170,14 +170,14 @@ func (e entityCommands) show() *cobra.Command {
 func (e entityCommands) list() *cobra.Command {
 	var search string
 	command := &cobra.Command{Use: "list", Short: "List " + e.noun + "s with their counts", Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions}
-	if e.kind == fsm.Subscription {
-		command.Use, command.Args, command.ValidArgsFunction = "list [TOPIC]", cobra.MaximumNArgs(1), e.flags.completeEntity(fsm.Topic)
+	if e.kind == model.Subscription {
+		command.Use, command.Args, command.ValidArgsFunction = "list [TOPIC]", cobra.MaximumNArgs(1), e.flags.completeEntity(model.Topic)
 	}
 	command.Flags().StringVar(&search, "search", "", "list only those whose path contains this `TEXT`")
 	command.RunE = e.flags.run(func(v *invocation) error {
-		var topic fsm.Path
+		var topic model.Path
 		if len(v.args) > 0 {
-			topic = fsm.ParsePath(v.args[0])
+			topic = model.ParsePath(v.args[0])
 		}
 		endpoint := client.Endpoint("entities", topic, "kind", e.noun, "search", search)
 		found, err := allPages(v, endpoint, func(page *api.EntityPage) []api.Entity { return page.Entities })
@@ -185,13 +185,13 @@ func (e entityCommands) list() *cobra.Command {
 			return err
 		}
 		rows := [][]string{{"NAME", "ACTIVE", "LOCKED", "SCHEDULED", "DEAD", "BYTES", "RECEIVERS", "STATUS"}}
-		if e.kind == fsm.Topic {
+		if e.kind == model.Topic {
 			rows = [][]string{{"NAME", "SUBSCRIPTIONS", "UNMATCHED", "SCHEDULED", "DEAD", "BYTES", "STATUS"}}
 		}
 		for _, entity := range found {
 			c, status := entity.Counts, entity.Settings["Status"]
 			row := cells(entity.Path, c.Active, c.Locked, c.Scheduled, c.DeadLettered, c.Bytes, c.Receivers, status)
-			if e.kind == fsm.Topic {
+			if e.kind == model.Topic {
 				row = cells(entity.Path, entity.Subscriptions, entity.Totals.Unmatched, c.Scheduled, c.DeadLettered, entity.SizeInBytes, status)
 			}
 			rows = append(rows, row)

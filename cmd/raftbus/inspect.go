@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"raftbus/cmd/raftbus/client"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/transport/api"
 )
 
@@ -19,7 +19,7 @@ func newDeadLettersCommand() *cobra.Command {
 		all := api.Reasons{Reasons: []api.Reason{}}
 		for !all.Done {
 			var step api.Reasons
-			if err := v.call(http.MethodGet, client.Endpoint("reasons", fsm.ParsePath(v.args[0]), "from", all.Next), nil, &step); err != nil {
+			if err := v.call(http.MethodGet, client.Endpoint("reasons", model.ParsePath(v.args[0]), "from", all.Next), nil, &step); err != nil {
 				return err
 			}
 			all.Next, all.Done, all.Others = step.Next, step.Done, all.Others+step.Others
@@ -46,9 +46,9 @@ func newDeadLettersCommand() *cobra.Command {
 func newSessionsCommand() *cobra.Command {
 	command := &cobra.Command{Use: "sessions ENTITY", Short: "List an entity's sessions, with their depth and holder", Args: oneEntity(0)}
 	common := addClientFlags(command)
-	command.ValidArgsFunction = common.completeEntity(fsm.Queue, fsm.Subscription)
+	command.ValidArgsFunction = common.completeEntity(model.Queue, model.Subscription)
 	command.RunE = common.run(func(v *invocation) error {
-		sessions, err := allPagesAfter(v, client.Endpoint("sessions", fsm.ParsePath(v.args[0])),
+		sessions, err := allPagesAfter(v, client.Endpoint("sessions", model.ParsePath(v.args[0])),
 			func(page *api.SessionPage) []api.Session { return page.Sessions }, func(session *api.Session) string { return session.ID })
 		if err != nil {
 			return err

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"raftbus/cmd/raftbus/client"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/transport/api"
 )
 
@@ -50,7 +50,7 @@ func (v *invocation) callWithin(timeout time.Duration, method, endpoint string, 
 
 func (v *invocation) given(flag string) bool { return v.command.Flags().Changed(flag) }
 
-func (v *invocation) entity(path fsm.Path) (entity api.Entity, err error) {
+func (v *invocation) entity(path model.Path) (entity api.Entity, err error) {
 	err = v.call(http.MethodGet, client.Endpoint("entity", path), nil, &entity)
 	return entity, err
 }
@@ -96,12 +96,12 @@ func allPagesAfter[Page, Item any](v *invocation, endpoint string, items func(*P
 }
 
 // entityPath reads an ENTITY argument.
-func entityPath(text string) (fsm.Path, error) {
-	path := fsm.ParsePath(text)
+func entityPath(text string) (model.Path, error) {
+	path := model.ParsePath(text)
 	if path.Name == "" {
 		return path, wrongCallf("%q is not the name of an entity", text)
 	}
-	if err := fsm.CheckSegments(text); err != nil {
+	if err := model.CheckSegments(text); err != nil {
 		return path, wrongCallf("%w", err)
 	}
 	return path, nil
@@ -116,9 +116,9 @@ func oneEntity(more int) cobra.PositionalArgs {
 }
 
 // subscriptionPath reads TOPIC NAME, or TOPIC/subscriptions/NAME.
-func subscriptionPath(args []string) (fsm.Path, error) {
+func subscriptionPath(args []string) (model.Path, error) {
 	path, err := entityPath(strings.Join(args, "/Subscriptions/"))
-	if err != nil || path.Subscription == "" || path.Sub != fsm.Main {
+	if err != nil || path.Subscription == "" || path.Sub != model.Main {
 		return path, wrongCallf("name a subscription as TOPIC NAME or TOPIC/subscriptions/NAME, not %q", strings.Join(args, " "))
 	}
 	return path, nil

@@ -10,7 +10,7 @@ import (
 
 	"raftbus/broker/entities"
 	"raftbus/cmd/raftbus/client"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/transport/api"
 )
 
@@ -23,14 +23,14 @@ func newKeyCommand() *cobra.Command {
 	parent := &cobra.Command{Use: "key", Short: "Create, list, show, update, regenerate or delete shared access keys"}
 	k := &keyCommands{flags: addClientFlags(parent)}
 	parent.PersistentFlags().StringVar(&k.entity, "entity", "", "the keys of this `QUEUE or TOPIC` instead of the namespace's")
-	completeFlag(parent, "entity", k.flags.completing(func(v *invocation, typed string) []string { return entityNames(v, typed, fsm.Queue, fsm.Topic) }))
+	completeFlag(parent, "entity", k.flags.completing(func(v *invocation, typed string) []string { return entityNames(v, typed, model.Queue, model.Topic) }))
 	parent.AddCommand(k.create(), k.list(), k.show(), k.update(), k.regenerate(), k.delete(), k.resetRoot())
 	return parent
 }
 
 // endpoint is that of the key that the first argument names.
 func (k *keyCommands) endpoint(v *invocation) string {
-	return client.Endpoint("key", fsm.ParsePath(k.entity), "name", v.args[0])
+	return client.Endpoint("key", model.ParsePath(k.entity), "name", v.args[0])
 }
 
 func (k *keyCommands) target(v *invocation) string {
@@ -40,7 +40,7 @@ func (k *keyCommands) target(v *invocation) string {
 // run refuses an empty --entity, since an unset variable in a script must not make a key for everything.
 func (k *keyCommands) run(work func(*invocation) error) func(*cobra.Command, []string) error {
 	return k.flags.run(func(v *invocation) error {
-		if path := fsm.ParsePath(k.entity); v.given("entity") && (path.Name == "" || path != fsm.Path{Name: path.Name} || fsm.CheckSegments(k.entity) != nil) {
+		if path := model.ParsePath(k.entity); v.given("entity") && (path.Name == "" || path != model.Path{Name: path.Name} || model.CheckSegments(k.entity) != nil) {
 			return wrongCallf("--entity must name a queue or a topic, not %q", k.entity)
 		}
 		return work(v)
@@ -49,7 +49,7 @@ func (k *keyCommands) run(work func(*invocation) error) func(*cobra.Command, []s
 
 func (k *keyCommands) all(v *invocation) ([]api.Key, error) {
 	var found api.KeyList
-	err := v.call(http.MethodGet, client.Endpoint("keys", fsm.ParsePath(k.entity)), nil, &found)
+	err := v.call(http.MethodGet, client.Endpoint("keys", model.ParsePath(k.entity)), nil, &found)
 	return found.Keys, err
 }
 
@@ -187,8 +187,8 @@ func (k *keyCommands) list() *cobra.Command {
 func (k *keyCommands) resetRoot() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "reset-root",
-		Short: "Replace lost keys of " + fsm.RootRuleName + ", with the cluster secret",
-		Long: "Replace both keys of " + fsm.RootRuleName + ". It signs with RAFTBUS_CLUSTER_SECRET,\n" +
+		Short: "Replace lost keys of " + model.RootRuleName + ", with the cluster secret",
+		Long: "Replace both keys of " + model.RootRuleName + ". It signs with RAFTBUS_CLUSTER_SECRET,\n" +
 			"so RAFTBUS_CONNECTION_STRING needs only its Endpoint.",
 		Args: cobra.NoArgs,
 	}
@@ -198,7 +198,7 @@ func (k *keyCommands) resetRoot() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		v := &invocation{ctx: command.Context(), command: command, args: []string{fsm.RootRuleName}, client: operator, json: k.flags.json}
+		v := &invocation{ctx: command.Context(), command: command, args: []string{model.RootRuleName}, client: operator, json: k.flags.json}
 		if err := yes.ask(v.ctx, "Replace both keys of %s, and cut off their clients?", k.target(v)); err != nil {
 			return err
 		}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 const (
@@ -57,9 +57,9 @@ func newRootCommand() *cobra.Command {
 		newCACommand(),
 	)
 	addGroup(root, groupEntities, "Manage entities and keys:",
-		newEntityCommand(fsm.Queue),
-		newEntityCommand(fsm.Topic),
-		newEntityCommand(fsm.Subscription),
+		newEntityCommand(model.Queue),
+		newEntityCommand(model.Topic),
+		newEntityCommand(model.Subscription),
 		newRuleCommand(),
 		newKeyCommand(),
 		newApplyCommand(),

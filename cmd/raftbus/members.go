@@ -14,13 +14,13 @@ import (
 	"raftbus/cluster"
 	"raftbus/cluster/offline"
 	"raftbus/cmd/raftbus/client"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/transport/api"
 )
 
 // operate calls an endpoint that acts on the whole cluster, and may wait for a node to drain.
 func (v *invocation) operate(endpoint, node string, out any) error {
-	return v.callWithin(time.Minute, http.MethodPost, client.Endpoint(endpoint, fsm.Path{}, "name", node), nil, out)
+	return v.callWithin(time.Minute, http.MethodPost, client.Endpoint(endpoint, model.Path{}, "name", node), nil, out)
 }
 
 func newNodeCommand() *cobra.Command {

@@ -13,8 +13,8 @@ import (
 	"raftbus/broker/entities"
 	"raftbus/cmd/raftbus/client"
 	"raftbus/cmd/raftbus/source"
-	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/transport/api"
 )
 
@@ -51,7 +51,7 @@ func newMoveCommand() *cobra.Command {
 	flags.StringVar(&to, "to", "", "fill this `ENTITY` instead of the one with the same name")
 	flags.IntVar(&move.Batch, "batch", 100, "lock `N` messages at once; lower it for very large messages")
 	flags.Var(&wait, "wait", "end once the source has given nothing for this long")
-	command.ValidArgsFunction = common.completeEntity(fsm.Queue, fsm.Subscription)
+	command.ValidArgsFunction = common.completeEntity(model.Queue, model.Subscription)
 	command.RunE = common.run(func(v *invocation) error {
 		const largestBatch = 1_000
 		from, err := connectToSource()
@@ -74,7 +74,7 @@ func newMoveCommand() *cobra.Command {
 		}
 		defer move.Source.Close()
 		display := newProgress()
-		move.Target, move.From, move.Wait = v.client, fsm.ParsePath(v.args[0]), wait.std()
+		move.Target, move.From, move.Wait = v.client, model.ParsePath(v.args[0]), wait.std()
 		move.Progress = func(moved, expected int64) { display.show(moved, expected, fmt.Sprint(moved, " moved")) }
 		report, err := move.Run(v.ctx)
 		if display.clear(); err != nil && report == (source.Report{}) {
@@ -85,7 +85,7 @@ func newMoveCommand() *cobra.Command {
 	return command
 }
 
-func moveSentence(report source.Report, to fsm.Path) string {
+func moveSentence(report source.Report, to model.Path) string {
 	text := fmt.Sprintf("Moved %s to %s", counted(report.Moved, "message"), to)
 	if report.Sessions > 0 {
 		text += fmt.Sprintf(", in %s, with %s", counted(report.Sessions, "session"), counted(report.SessionStates, "session state"))
@@ -148,8 +148,8 @@ func newEntitiesCommand() *cobra.Command {
 }
 
 // addOwnSettings adds the settings that no SDK knows, if the namespace is a raftbus cluster.
-func addOwnSettings(v *invocation, definitions []fsm.Definition) error {
-	found, err := allPages(v, client.Endpoint("entities", fsm.Path{}), func(page *api.EntityPage) []api.Entity { return page.Entities })
+func addOwnSettings(v *invocation, definitions []model.Definition) error {
+	found, err := allPages(v, client.Endpoint("entities", model.Path{}), func(page *api.EntityPage) []api.Entity { return page.Entities })
 	if refusal, answered := errors.AsType[*client.Error](err); answered && refusal.Code == "" {
 		return nil
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"raftbus/cmd/raftbus/client"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/transport/api"
 )
 
@@ -35,7 +35,7 @@ func newPeekCommand() *cobra.Command {
 				parameters = append(parameters, "session", session)
 			}
 			var page api.Messages
-			err := v.callWithin(transferTimeout, http.MethodGet, client.Endpoint("messages", fsm.ParsePath(v.args[0]), parameters...), nil, &page)
+			err := v.callWithin(transferTimeout, http.MethodGet, client.Endpoint("messages", model.ParsePath(v.args[0]), parameters...), nil, &page)
 			if err != nil || len(page.Messages) == 0 {
 				return err
 			}

@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"raftbus/cluster/wait"
 	"raftbus/cmd/raftbus/client"
-	"raftbus/cmd/raftbus/sleep"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/transport/api"
 )
 
@@ -73,7 +73,7 @@ func awaitStopVerdict(v *invocation, unlessAll bool, earliest time.Time) (api.St
 	waitingFor := "the node has not answered"
 	for {
 		var verdict api.StopVerdict
-		err := v.call(http.MethodPost, client.Endpoint("prepare-stop", fsm.Path{}, "unlessAll", unlessAll), nil, &verdict)
+		err := v.call(http.MethodPost, client.Endpoint("prepare-stop", model.Path{}, "unlessAll", unlessAll), nil, &verdict)
 		refusal, answered := errors.AsType[*client.Error](err)
 		switch {
 		case v.ctx.Err() != nil:
@@ -90,6 +90,6 @@ func awaitStopVerdict(v *invocation, unlessAll bool, earliest time.Time) (api.St
 			fmt.Fprintln(os.Stderr, "Waiting:", printable(waitingFor))
 		}
 		// Two nodes that ask at the same moment are both refused, so they must not do so again.
-		sleep.For(v.ctx, leastPause+rand.N(leastPause))
+		wait.For(v.ctx, leastPause+rand.N(leastPause))
 	}
 }

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/transport/jsonl"
 )
 
@@ -40,7 +40,7 @@ func addMessageFlags(command *cobra.Command, most int) *messagePrinter {
 	return &p
 }
 
-func (p *messagePrinter) wanted() int { return min(p.most-p.printed, fsm.MaxPeekMessages) }
+func (p *messagePrinter) wanted() int { return min(p.most-p.printed, model.MaxPeekMessages) }
 
 func (p *messagePrinter) print(v *invocation, m *jsonl.Message) (err error) {
 	var text strings.Builder

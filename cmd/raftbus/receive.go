@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"raftbus/cmd/raftbus/client"
-	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/transport/api"
 )
 
@@ -35,7 +35,7 @@ func newReceiveCommand() *cobra.Command {
 	flags.StringVar(&session, "session-id", "", "receive from the session with this `ID`")
 	flags.BoolVar(&ask.NextSession, "next-session", false, "receive from whichever sessions have messages")
 	command.MarkFlagsMutuallyExclusive("session-id", "next-session")
-	command.ValidArgsFunction = common.completeEntity(fsm.Queue, fsm.Subscription)
+	command.ValidArgsFunction = common.completeEntity(model.Queue, model.Subscription)
 	command.RunE = common.run(func(v *invocation) (err error) {
 		defer func() { err = printer.finish(v, err) }()
 		if v.given("session-id") {
@@ -60,7 +60,7 @@ func newReceiveCommand() *cobra.Command {
 
 // receiveBatch completes the messages that it could print, and gives the others back.
 func receiveBatch(v *invocation, ask api.Receive, printer *messagePrinter) (int, error) {
-	path := fsm.ParsePath(v.args[0])
+	path := model.ParsePath(v.args[0])
 	// An interrupt ends the wait, and not a batch that has arrived.
 	batch, cancel := context.WithTimeout(context.WithoutCancel(v.ctx), transferTimeout)
 	defer cancel()

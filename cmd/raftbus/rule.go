@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"raftbus/cmd/raftbus/client"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/transport/api"
 	"raftbus/transport/jsonl"
 )
@@ -93,7 +93,7 @@ func showRules(v *invocation, value any, rules ...api.Rule) error {
 	return v.show(value, rows)
 }
 
-func allRules(v *invocation, subscription fsm.Path) ([]api.Rule, error) {
+func allRules(v *invocation, subscription model.Path) ([]api.Rule, error) {
 	return allPages(v, client.Endpoint("rules", subscription), func(page *api.RulePage) []api.Rule { return page.Rules })
 }
 
@@ -111,13 +111,13 @@ func newRuleCommand() *cobra.Command {
 	return parent
 }
 
-func (r ruleCommands) onOne(verb, short string, work func(v *invocation, subscription fsm.Path, name string) error) *cobra.Command {
+func (r ruleCommands) onOne(verb, short string, work func(v *invocation, subscription model.Path, name string) error) *cobra.Command {
 	return &cobra.Command{
 		Use: verb + " SUBSCRIPTION NAME", Short: short, Args: cobra.RangeArgs(2, 3),
 		ValidArgsFunction: r.flags.completing(func(v *invocation, typed string) (names []string) {
 			subscription, err := subscriptionPath(v.args)
 			if err != nil {
-				return entityNames(v, typed, fsm.Subscription)
+				return entityNames(v, typed, model.Subscription)
 			}
 			rules, _ := allRules(v, subscription) // No cluster, no names.
 			for _, rule := range rules {
@@ -136,14 +136,14 @@ func (r ruleCommands) onOne(verb, short string, work func(v *invocation, subscri
 	}
 }
 
-func findRule(v *invocation, subscription fsm.Path, name string) (rule api.Rule, err error) {
+func findRule(v *invocation, subscription model.Path, name string) (rule api.Rule, err error) {
 	err = v.call(http.MethodGet, client.Endpoint("rule", subscription, "name", name), nil, &rule)
 	return rule, err
 }
 
 func (r ruleCommands) create() *cobra.Command {
 	var given *ruleFlags
-	command := r.onOne("create", "Add a rule", func(v *invocation, subscription fsm.Path, name string) error {
+	command := r.onOne("create", "Add a rule", func(v *invocation, subscription model.Path, name string) error {
 		rule := api.Rule{Name: name}
 		if err := given.storeIn(v, &rule); err != nil {
 			return err
@@ -166,7 +166,7 @@ func (r ruleCommands) create() *cobra.Command {
 
 func (r ruleCommands) update() *cobra.Command {
 	var given *ruleFlags
-	command := r.onOne("update", "Replace a rule's filter, its action or both", func(v *invocation, subscription fsm.Path, name string) error {
+	command := r.onOne("update", "Replace a rule's filter, its action or both", func(v *invocation, subscription model.Path, name string) error {
 		if !given.anyGiven(v) {
 			return wrongCallf("give a filter or an action")
 		}
@@ -187,7 +187,7 @@ func (r ruleCommands) update() *cobra.Command {
 }
 
 func (r ruleCommands) show() *cobra.Command {
-	return r.onOne("show", "Show a rule", func(v *invocation, subscription fsm.Path, name string) error {
+	return r.onOne("show", "Show a rule", func(v *invocation, subscription model.Path, name string) error {
 		rule, err := findRule(v, subscription, name)
 		if err != nil {
 			return err
@@ -198,7 +198,7 @@ func (r ruleCommands) show() *cobra.Command {
 
 func (r ruleCommands) delete() *cobra.Command {
 	var yes *consent
-	command := r.onOne("delete", "Delete a rule", func(v *invocation, subscription fsm.Path, name string) error {
+	command := r.onOne("delete", "Delete a rule", func(v *invocation, subscription model.Path, name string) error {
 		rule, err := findRule(v, subscription, name)
 		if err == nil {
 			err = yes.ask(v.ctx, "Delete the rule %s of %s on %s?", rule.Name, subscription, v.client.Node)
@@ -217,7 +217,7 @@ func (r ruleCommands) delete() *cobra.Command {
 
 func (r ruleCommands) list() *cobra.Command {
 	return &cobra.Command{
-		Use: "list SUBSCRIPTION", Short: "List a subscription's rules", Args: oneEntity(1), ValidArgsFunction: r.flags.completeEntity(fsm.Subscription),
+		Use: "list SUBSCRIPTION", Short: "List a subscription's rules", Args: oneEntity(1), ValidArgsFunction: r.flags.completeEntity(model.Subscription),
 		RunE: r.flags.run(func(v *invocation) error {
 			subscription, err := subscriptionPath(v.args)
 			if err != nil {

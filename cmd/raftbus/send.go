@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"raftbus/cmd/raftbus/client"
-	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/transport/jsonl"
 )
 
@@ -58,7 +58,7 @@ func newSendCommand() *cobra.Command {
 	flags.Var(&f.properties, "property", "an application property; repeatable")
 	flags.Var(&f.ttl, "ttl", "the message's time to live")
 	flags.Var(&f.delay, "delay", "schedule the message for so much later")
-	command.ValidArgsFunction = common.completeEntity(fsm.Queue, fsm.Topic)
+	command.ValidArgsFunction = common.completeEntity(model.Queue, model.Topic)
 	command.RunE = common.run(func(v *invocation) error {
 		if hasArgument := len(v.args) == 2; hasArgument && (v.given("body") || v.given("file") || v.given("jsonl")) {
 			return wrongCallf("give only one of BODY, --body, --file and --jsonl")
@@ -78,19 +78,19 @@ func newSendCommand() *cobra.Command {
 }
 
 func (f *sendFlags) post(v *invocation, batch *client.Batch) error {
-	endpoint, path := "messages", fsm.ParsePath(v.args[0])
+	endpoint, path := "messages", model.ParsePath(v.args[0])
 	if f.direct {
 		endpoint = "place"
 	}
 	err := v.callWithin(transferTimeout, http.MethodPost, client.Endpoint(endpoint, path), batch, nil)
-	if refusal, refused := errors.AsType[*client.Error](err); refused && refusal.Code == fsm.NotAllowed && !f.direct && path != (fsm.Path{Name: path.Name}) {
+	if refusal, refused := errors.AsType[*client.Error](err); refused && refusal.Code == model.NotAllowed && !f.direct && path != (model.Path{Name: path.Name}) {
 		return fmt.Errorf("%w (--direct fills a subscription or a dead-letter queue)", err)
 	}
 	return err
 }
 
 func reportSent(v *invocation, count int) error {
-	return v.done(map[string]int{"sent": count}, "Sent %s to %s.", counted(count, "message"), fsm.ParsePath(v.args[0]))
+	return v.done(map[string]int{"sent": count}, "Sent %s to %s.", counted(count, "message"), model.ParsePath(v.args[0]))
 }
 
 func openInput(name string) (*os.File, error) {
@@ -111,7 +111,7 @@ func (f *sendFlags) sendOne(v *invocation) error {
 			return err
 		}
 		defer input.Close()
-		most := fsm.Premium.MaxMessageBytes()
+		most := model.Premium.MaxMessageBytes()
 		if f.sent.Body, err = io.ReadAll(io.LimitReader(input, int64(most)+1)); err != nil {
 			return err
 		}
@@ -143,7 +143,7 @@ func rereadable(input *os.File) (content *io.SectionReader, release func(), err 
 }
 
 func (f *sendFlags) picks(m *jsonl.Message) bool {
-	return f.from == "" || f.from == "*" || strings.EqualFold(fsm.ParsePath(f.from).String(), fsm.ParsePath(m.Entity).String())
+	return f.from == "" || f.from == "*" || strings.EqualFold(model.ParsePath(f.from).String(), model.ParsePath(m.Entity).String())
 }
 
 // checkLines keeps an export of a whole namespace from ending up in one queue.

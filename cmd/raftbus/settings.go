@@ -9,7 +9,7 @@ import (
 
 	"raftbus/broker/duration"
 	"raftbus/broker/entities"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/transport/api"
 )
 
@@ -30,7 +30,7 @@ func (f *settingFlag) Type() string { return placeholders[f.setting.Type()] }
 
 func (f *settingFlag) Set(text string) error {
 	f.into[f.setting.Name] = text
-	return f.setting.Parse(new(fsm.Settings), text)
+	return f.setting.Parse(new(model.Settings), text)
 }
 
 // backoffFlag sets two settings at once.
@@ -57,7 +57,7 @@ func (f backoffFlag) Set(text string) error {
 }
 
 // addSettingFlags returns the settings that the user gives, and no others.
-func addSettingFlags(command *cobra.Command, kind fsm.Kind) api.Settings {
+func addSettingFlags(command *cobra.Command, kind model.Kind) api.Settings {
 	given, flags := api.Settings{}, command.Flags()
 	for _, setting := range entities.SettingsOf(kind) {
 		if setting.Flag == "" {
@@ -75,7 +75,7 @@ func addSettingFlags(command *cobra.Command, kind fsm.Kind) api.Settings {
 			flag.Usage += " (fixed at creation)"
 		}
 	}
-	if kind != fsm.Topic {
+	if kind != model.Topic {
 		flags.Var(backoffFlag{given}, "retry-backoff", "a failed message waits `MIN..MAX`, doubling each time; none stops that")
 	}
 	return given

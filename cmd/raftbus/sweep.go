@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"raftbus/cmd/raftbus/client"
-	"raftbus/fsm"
 	"raftbus/fsm/filter"
+	"raftbus/fsm/model"
 	"raftbus/transport/api"
 )
 
@@ -87,16 +87,16 @@ func (s *sweeper) run(v *invocation) error {
 	if err := s.readFlags(v); err != nil {
 		return err
 	}
-	path := fsm.ParsePath(v.args[0])
+	path := model.ParsePath(v.args[0])
 	entity, err := v.entity(path)
 	if err != nil {
 		return err
 	}
 	if s.yes == nil {
-		path.Sub = max(path.Sub, fsm.DeadLetterQueue)
+		path.Sub = max(path.Sub, model.DeadLetterQueue)
 	}
 	held := [...]int64{entity.Counts.Active + entity.Counts.Scheduled, entity.Counts.DeadLettered, entity.Counts.TransferDeadLettered}[path.Sub]
-	if entity.Kind == api.KindName(fsm.Topic) && path.Sub == fsm.Main && held == 0 {
+	if entity.Kind == api.KindName(model.Topic) && path.Sub == model.Main && held == 0 {
 		return fmt.Errorf("the topic %s holds no messages itself: name one of its subscriptions", path)
 	}
 	nodes, err := v.client.NewFailover(v.ctx, path)
@@ -126,7 +126,7 @@ func (s *sweeper) run(v *invocation) error {
 	return v.done(report, "%s", s.sentence(report))
 }
 
-func (s *sweeper) confirm(v *invocation, path fsm.Path, found, held int64) error {
+func (s *sweeper) confirm(v *invocation, path model.Path, found, held int64) error {
 	switch {
 	case s.yes == nil:
 		return nil
@@ -143,7 +143,7 @@ func (s *sweeper) act(v *invocation, sweep *client.Sweep, found int64) (client.T
 	tally, err := sweep.Act(v.ctx, s.rate, func(t client.Tally) {
 		display.show(t.Messages, found, fmt.Sprintf("%d of %d done", t.Messages, found))
 	})
-	if refusal, answered := errors.AsType[*client.Error](err); answered && refusal.Code == fsm.Conflict {
+	if refusal, answered := errors.AsType[*client.Error](err); answered && refusal.Code == model.Conflict {
 		return tally, fmt.Errorf("stopped after %s: %w", counted(tally.Messages, "message"), err)
 	}
 	if err != nil {

@@ -14,13 +14,13 @@ import (
 
 	"github.com/Azure/go-amqp"
 
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/test/harness"
 	"raftbus/transport/api"
 )
 
 const (
-	send, listen, manage = fsm.SendRight, fsm.ListenRight, fsm.ManageRight
+	send, listen, manage = model.SendRight, model.ListenRight, model.ManageRight
 	subscription         = "events/Subscriptions/audit"
 )
 
@@ -28,7 +28,7 @@ type credential struct {
 	name, token string
 	// scope is what the token was signed for, and rights what it gives on the entities under test.
 	scope  string
-	rights fsm.Rights
+	rights model.Rights
 	// rule and key are for basic authentication.
 	rule, key string
 }
@@ -36,12 +36,12 @@ type credential struct {
 type operation struct {
 	name string
 	// needs has the rights of which any one is enough.
-	needs fsm.Rights
+	needs model.Rights
 	try   func(context.Context, *harness.Node, credential) error
 }
 
 // overAMQP offers the token for its own scope and for the entity, and goes on whatever the answer.
-func overAMQP(name, entity string, needs fsm.Rights, try func(context.Context, *connection) error) operation {
+func overAMQP(name, entity string, needs model.Rights, try func(context.Context, *connection) error) operation {
 	return operation{"AMQP " + name, needs, func(ctx context.Context, node *harness.Node, who credential) error {
 		c, err := dial(ctx, node)
 		if err != nil {
@@ -100,7 +100,7 @@ func managementOperations(lock amqp.UUID) (operations []operation) {
 	}
 	for _, group := range []struct {
 		entity string
-		needs  fsm.Rights
+		needs  model.Rights
 		names  string
 	}{
 		{"orders", send, "schedule-message cancel-scheduled-message"},
@@ -123,7 +123,7 @@ func entry(description string) string {
 }
 
 // overHTTP takes "METHOD PATH". UPDATE is a PUT with If-Match.
-func overHTTP(needs fsm.Rights, request, body string) operation {
+func overHTTP(needs model.Rights, request, body string) operation {
 	return operation{request, needs, func(ctx context.Context, node *harness.Node, who credential) error {
 		method, path, _ := strings.Cut(request, " ")
 		header := http.Header{"Authorization": {who.token}}
@@ -139,7 +139,7 @@ func overHTTP(needs fsm.Rights, request, body string) operation {
 
 func httpOperations(lock amqp.UUID) (operations []operation) {
 	const version, message = "?api-version=2021-05", `{"messages":[{"body":"x"}]}`
-	add := func(needs fsm.Rights, body string, requests ...string) {
+	add := func(needs model.Rights, body string, requests ...string) {
 		for _, request := range requests {
 			operations = append(operations, overHTTP(needs, request, body))
 		}
@@ -148,8 +148,8 @@ func httpOperations(lock amqp.UUID) (operations []operation) {
 	add(send, "x", "POST /orders/messages", "POST /events/messages")
 	add(listen, "", "POST /orders/messages/head?timeout=0", "DELETE /orders/messages/head?timeout=0", "POST"+locked, "PUT"+locked, "DELETE"+locked)
 
-	add(fsm.AllRights, "", "GET /metrics", "GET /$api/status", "GET /$api/whoami")
-	add(fsm.AllRights, `{"rule":{"sql":"1=1"}}`, "POST /$api/try-rule")
+	add(model.AllRights, "", "GET /metrics", "GET /$api/status", "GET /$api/whoami")
+	add(model.AllRights, `{"rule":{"sql":"1=1"}}`, "POST /$api/try-rule")
 	add(send, message, "POST /$api/messages?path=orders")
 	add(listen, "", "GET /$api/messages?path=orders", "GET /$api/sessions?path=carts", "GET /$api/reasons?path=orders")
 	add(listen, `{"most":1}`, "POST /$api/receive?path=orders")
@@ -210,7 +210,7 @@ func TestEveryOperationNeedsItsRight(t *testing.T) {
 		{name: "a token for another entity", token: sign(root, "order", time.Hour), scope: "order"},
 		{name: "another entity's rule", token: sign(foreign, "", time.Hour), scope: "order", rule: "order/foreign", key: foreign.PrimaryKey},
 	}
-	for name, rights := range map[string]fsm.Rights{"sender": send, "listener": listen, "both": send | listen} {
+	for name, rights := range map[string]model.Rights{"sender": send, "listener": listen, "both": send | listen} {
 		key := createKey(t, node, name, "--rights", strings.Join(rights.Names(), ","))
 		credentials = append(credentials, credential{name: name, token: sign(key, "", time.Hour), rights: rights, rule: name, key: key.PrimaryKey})
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/Azure/go-amqp"
 
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/test/faults/lean"
 	"raftbus/test/harness"
 	"raftbus/transport/amqp/amqptest"
@@ -69,7 +69,7 @@ func manageWithin(conn *lean.Conn, state []byte, entity, name string, body amqpt
 }
 
 func transactionOperations(lock amqp.UUID) (operations []operation) {
-	add := func(name string, needs fsm.Rights, work func(*lean.Conn, []byte) error) {
+	add := func(name string, needs model.Rights, work func(*lean.Conn, []byte) error) {
 		operations = append(operations, operation{name + " in a transaction", needs, func(ctx context.Context, node *harness.Node, who credential) error {
 			err := transact(ctx, node, who, work)
 			if text := fmt.Sprint(err); strings.Contains(text, string(amqp.ErrCondUnauthorizedAccess)) || strings.HasPrefix(text, "SASL ended") {
@@ -88,7 +88,7 @@ func transactionOperations(lock amqp.UUID) (operations []operation) {
 	}
 	for _, request := range []struct {
 		entity, name string
-		needs        fsm.Rights
+		needs        model.Rights
 	}{
 		{"orders", "schedule-message", send}, {"orders", "cancel-scheduled-message", send},
 		{"orders", "update-disposition", listen}, {"carts", "set-session-state", listen},

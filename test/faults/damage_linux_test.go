@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"raftbus/snapshots"
+	"raftbus/snapshots/durable"
 )
 
 // damage harms one file of a stopped node, and then favours that node in an election.
@@ -124,7 +124,7 @@ func oldCopyBesideStaleNode(r *run) {
 		var peers struct {
 			Marks map[string]struct{ Index uint64 }
 		}
-		if err := snapshots.ReadRecord(filepath.Join(stale.data(), "peers.json"), &peers); err != nil || peers.Marks[id].Index < reached {
+		if err := durable.ReadRecord(filepath.Join(stale.data(), "peers.json"), &peers); err != nil || peers.Marks[id].Index < reached {
 			return fmt.Errorf("it has noted %v, not %d (error: %v)", peers.Marks[id], reached, err)
 		}
 		return nil

@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 
 	"raftbus/cmd/raftbus/client"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/test/faults/workload"
 	"raftbus/transport/api"
 )
@@ -78,7 +78,7 @@ func (r *run) awaitMore(what string, counter *atomic.Int64) {
 }
 
 func (n *node) entity(path string) (entity api.Entity, err error) {
-	err = n.call(http.MethodGet, client.Endpoint("entity", fsm.ParsePath(path)), nil, &entity)
+	err = n.call(http.MethodGet, client.Endpoint("entity", model.ParsePath(path)), nil, &entity)
 	return entity, err
 }
 

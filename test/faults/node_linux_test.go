@@ -21,7 +21,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"raftbus/cmd/raftbus/client"
-	"raftbus/snapshots"
+	"raftbus/fsm"
 	"raftbus/test/faults/disk"
 	"raftbus/test/faults/intercept"
 	"raftbus/test/faults/lean"
@@ -134,7 +134,7 @@ func (n *node) examineExit() {
 		if n.examineLog(); !n.mayStop && !n.damaged {
 			n.run.abort("I11", "%s stopped for no reason (%s): %s", n.name, process.State, n.lastWords)
 		}
-		if n.damaged && strings.Contains(n.lastWords, snapshots.ErrNewerFormat.Error()) {
+		if n.damaged && strings.Contains(n.lastWords, fsm.ErrNewerFormat.Error()) {
 			// A flipped bit has raised the format's number, and such a folder is never touched.
 			n.wipe()
 		}

@@ -18,9 +18,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"raftbus/cluster/wait"
 	"raftbus/cmd/raftbus/client"
-	"raftbus/cmd/raftbus/sleep"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/test/faults/lean"
 	"raftbus/transport/api"
 )
@@ -100,13 +100,13 @@ func (c *Client) call(ctx context.Context, method, endpoint string, in, out any)
 		err := c.nodes[c.nextNode()].Call(ctx, method, endpoint, in, out)
 		answer, answered := errors.AsType[*client.Error](err)
 		definite := answered && answer.StatusCode < http.StatusInternalServerError && answer.StatusCode != http.StatusRequestTimeout
-		if err == nil || definite || !sleep.For(ctx, retryPause) {
+		if err == nil || definite || !wait.For(ctx, retryPause) {
 			return err
 		}
 	}
 }
 
-func hasCode(err error, code fsm.Code) bool {
+func hasCode(err error, code model.Code) bool {
 	answer, answered := errors.AsType[*client.Error](err)
 	return answered && answer.Code == code
 }
@@ -116,9 +116,9 @@ func (c *Client) Create(ctx context.Context) error {
 	for _, stage := range c.shape.stages {
 		err := inParallel(ctx, stage, func(e entity) error {
 			err := c.call(ctx, http.MethodPost, client.Endpoint("entity", e.path), e.EntityChange, nil)
-			if hasCode(err, fsm.QuotaExceeded) {
+			if hasCode(err, model.QuotaExceeded) {
 				c.count(Tally{Refusal: err.Error()})
-			} else if err != nil && !hasCode(err, fsm.AlreadyExists) {
+			} else if err != nil && !hasCode(err, model.AlreadyExists) {
 				return fmt.Errorf("creating %s: %w", e.path, err)
 			}
 			return nil
@@ -134,7 +134,7 @@ func (c *Client) Create(ctx context.Context) error {
 func (c *Client) Load(ctx context.Context) error { return c.shape.load(ctx, c) }
 
 // Entity describes an entity of the shape.
-func (c *Client) Entity(ctx context.Context, path fsm.Path) (described api.Entity, err error) {
+func (c *Client) Entity(ctx context.Context, path model.Path) (described api.Entity, err error) {
 	err = c.call(ctx, http.MethodGet, client.Endpoint("entity", path), nil, &described)
 	return described, err
 }
@@ -167,7 +167,7 @@ func (c *Client) Delete(ctx context.Context) error {
 	tops := slices.DeleteFunc(slices.Concat(c.shape.stages...), func(e entity) bool { return e.path.Subscription != "" })
 	return inParallel(ctx, tops, func(e entity) error {
 		err := c.call(ctx, http.MethodDelete, client.Endpoint("entity", e.path), nil, nil)
-		if err != nil && !hasCode(err, fsm.NotFound) {
+		if err != nil && !hasCode(err, model.NotFound) {
 			return fmt.Errorf("deleting %s: %w", e.path, err)
 		}
 		return nil
@@ -175,7 +175,7 @@ func (c *Client) Delete(ctx context.Context) error {
 }
 
 // Purge empties a queue or subscription.
-func (c *Client) Purge(ctx context.Context, path fsm.Path) error {
+func (c *Client) Purge(ctx context.Context, path model.Path) error {
 	for sweep := (api.Sweep{Action: "purge"}); ; {
 		var step api.SweepStep
 		if err := c.call(ctx, http.MethodPost, client.Endpoint("sweep", path), sweep, &step); err != nil || step.Done {
@@ -207,7 +207,7 @@ func (c *Client) connect(ctx context.Context, attach func(*lean.Conn)) (*lean.Co
 			}
 			conn.Close()
 		}
-		if time.Now().After(deadline) || !sleep.For(ctx, retryPause) {
+		if time.Now().After(deadline) || !wait.For(ctx, retryPause) {
 			return nil, fmt.Errorf("no node takes a connection: %w", err)
 		}
 	}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"strconv"
 
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/transport/api"
 )
 
@@ -16,7 +16,7 @@ type Shape struct {
 	stages [][]entity
 	load   func(context.Context, *Client) error
 	// takers should get every message that is accepted, once.
-	takers []fsm.Path
+	takers []model.Path
 }
 
 // Size chooses each number of a shape, from 1 to the most that the shape has for it.
@@ -26,21 +26,21 @@ type Size func(most int) int
 func Full(most int) int { return most }
 
 type entity struct {
-	path fsm.Path
+	path model.Path
 	api.EntityChange
 }
 
 func queue(name string, settings api.Settings) entity {
-	return entity{fsm.Path{Name: name}, api.EntityChange{Kind: "queue", Settings: settings}}
+	return entity{model.Path{Name: name}, api.EntityChange{Kind: "queue", Settings: settings}}
 }
 
 func topic(name string, settings api.Settings) entity {
-	return entity{fsm.Path{Name: name}, api.EntityChange{Kind: "topic", Settings: settings}}
+	return entity{model.Path{Name: name}, api.EntityChange{Kind: "topic", Settings: settings}}
 }
 
 // Subscription is the path of a shape's subscription with that number, from 0.
-func Subscription(topic string, number int) fsm.Path {
-	return fsm.Path{Name: topic, Subscription: "s" + strconv.Itoa(number)}
+func Subscription(topic string, number int) model.Path {
+	return model.Path{Name: topic, Subscription: "s" + strconv.Itoa(number)}
 }
 
 // subscriptions have the same settings. Without rules they take every message.
@@ -57,14 +57,14 @@ func subscriptions(topic string, count int, settings api.Settings, rules func(nu
 
 // toQueue sends the traffic to a queue.
 func toQueue(t traffic, settings api.Settings) Shape {
-	return Shape{Name: t.to, stages: [][]entity{{queue(t.to, settings)}}, load: t.send, takers: []fsm.Path{{Name: t.to}}}
+	return Shape{Name: t.to, stages: [][]entity{{queue(t.to, settings)}}, load: t.send, takers: []model.Path{{Name: t.to}}}
 }
 
 // toTopic sends the traffic to a topic whose rules decide who gets it.
 func toTopic(t traffic, count int, settings api.Settings, rules func(number int) []api.Rule) Shape {
 	return Shape{
 		Name: t.to, stages: [][]entity{{topic(t.to, nil)}, subscriptions(t.to, count, settings, rules)},
-		load: t.send, takers: []fsm.Path{{Name: t.to}},
+		load: t.send, takers: []model.Path{{Name: t.to}},
 	}
 }
 

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"raftbus/cmd/raftbus/sleep"
-	"raftbus/fsm"
+	"raftbus/cluster/wait"
 	"raftbus/fsm/filter"
 	stored "raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/transport/amqp/amqptest"
 	"raftbus/transport/api"
 	"raftbus/transport/jsonl"
@@ -29,7 +29,7 @@ var Shapes = []func(Size) Shape{
 const settleTime = 3 * time.Second
 
 func waitAWhile(ctx context.Context, _ *Client) error {
-	sleep.For(ctx, settleTime)
+	wait.For(ctx, settleTime)
 	return ctx.Err()
 }
 
@@ -52,7 +52,7 @@ var (
 // WideTopic sends concurrent batches, each within the limit on copies, to as many subscriptions as a topic can have.
 func WideTopic(size Size) Shape {
 	senders := size(40)
-	return toAll(traffic{to: "wide-topic", senders: senders, batches: senders, perBatch: size(250)}, size(fsm.MaxSubscriptions), nil)
+	return toAll(traffic{to: "wide-topic", senders: senders, batches: senders, perBatch: size(250)}, size(model.MaxSubscriptions), nil)
 }
 
 // AbsentReceivers fills subscriptions that nobody reads with messages that take almost none of the quota.
@@ -63,7 +63,7 @@ func AbsentReceivers(size Size) Shape {
 // WideTransaction sends in one transaction what would make too many changed copies as a batch.
 func WideTransaction(size Size) Shape {
 	t := traffic{to: "wide-transaction", senders: 1, batches: 1, perBatch: size(5), transacted: true, message: largeProperty}
-	return toAll(t, size(fsm.MaxSubscriptions), setsRoute)
+	return toAll(t, size(model.MaxSubscriptions), setsRoute)
 }
 
 // ChangedCopies has rule actions store each message's large properties once for every subscription.
@@ -121,7 +121,7 @@ func DeadLetterCycle(size Size) Shape {
 
 // LikeFilters tries every message against as many simple LIKE filters as a topic can have. Each message matches one.
 func LikeFilters(size Size) Shape {
-	filters, filler := size(fsm.MaxSQLFilters), strings.Repeat("some words and a key ", 33)
+	filters, filler := size(model.MaxSQLFilters), strings.Repeat("some words and a key ", 33)
 	return toTopic(traffic{to: "like-filters", senders: 1, batches: 1, perBatch: size(1000), message: func(number int) message {
 		return message{properties: amqptest.Map{"text", fmt.Sprintf("%skeyword%d.", filler, number%filters)}}
 	}}, filters, nil, sqlRule("text LIKE '%keyword#.%'", ""))
@@ -131,12 +131,12 @@ func LikeFilters(size Size) Shape {
 func HeavyFilters(size Size) Shape {
 	pattern := strings.Repeat("%a_", size(20))
 	t := traffic{to: "heavy-filters", senders: 2, batches: 2, perBatch: size(2), message: withText(strings.Repeat("a", size(30_000)))}
-	return toTopic(t, size(fsm.MaxSQLFilters), nil, sqlRule("text LIKE '"+pattern+"#' OR text + '#' LIKE '"+pattern+"b'", ""))
+	return toTopic(t, size(model.MaxSQLFilters), nil, sqlRule("text LIKE '"+pattern+"#' OR text + '#' LIKE '"+pattern+"b'", ""))
 }
 
 // EqualityFilters sends a full batch of small messages to one SQL filter for each tenant.
 func EqualityFilters(size Size) Shape {
-	tenants := size(fsm.MaxSQLFilters)
+	tenants := size(model.MaxSQLFilters)
 	return toTopic(traffic{to: "equality-filters", senders: 1, batches: 1, perBatch: size(14_717), message: func(number int) message {
 		return message{properties: amqptest.Map{"tenant", "t" + strconv.Itoa(number%tenants), "amount", int32(number)}}
 	}}, tenants, nil, sqlRule("tenant = 't#' AND amount > 100", ""))
@@ -145,7 +145,7 @@ func EqualityFilters(size Size) Shape {
 // CorrelationFilters has up to as many as a topic can have. Each message matches one.
 func CorrelationFilters(size Size) Shape {
 	const perSubscription = 500
-	count := size(fsm.MaxCorrelationFilters / perSubscription)
+	count := size(model.MaxCorrelationFilters / perSubscription)
 	t := traffic{to: "correlation-filters", senders: 2, batches: 4, perBatch: size(1000), message: func(number int) message {
 		return message{properties: amqptest.Map{"key", strconv.Itoa(number * 31 % (count * perSubscription))}}
 	}}
@@ -168,7 +168,7 @@ func scheduled(t traffic, after time.Duration, body []byte) func(context.Context
 		if err := t.send(ctx, c); err != nil {
 			return err
 		}
-		sleep.For(ctx, time.Until(due))
+		wait.For(ctx, time.Until(due))
 		return ctx.Err()
 	}
 }
@@ -218,7 +218,7 @@ func LargeMessages(size Size) Shape {
 // ManySessions gives every message a session of its own, with the longest id.
 func ManySessions(size Size) Shape {
 	return toQueue(traffic{to: "many-sessions", senders: 4, batches: size(100), perBatch: 5000, message: func(number int) message {
-		return message{session: fmt.Sprintf("%0*d", fsm.MaxIDLength, number)}
+		return message{session: fmt.Sprintf("%0*d", model.MaxIDLength, number)}
 	}}, api.Settings{"RequiresSession": true})
 }
 
@@ -264,5 +264,5 @@ func MassExpiry(size Size) Shape {
 // MassPurge purges a backlog.
 func MassPurge(size Size) Shape {
 	t := backlog("mass-purge", size)
-	return toQueue(t, nil).then(func(ctx context.Context, c *Client) error { return c.Purge(ctx, fsm.Path{Name: t.to}) })
+	return toQueue(t, nil).then(func(ctx context.Context, c *Client) error { return c.Purge(ctx, model.Path{Name: t.to}) })
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"raftbus/cluster/logstore"
-	"raftbus/snapshots"
+	"raftbus/snapshots/durable"
 )
 
 // foundAtVersion1 writes the data folders as the first release leaves them at the moment when its
@@ -41,7 +41,7 @@ func (c *Cluster) foundAtVersion1() {
 		err = raft.BootstrapCluster(config, log, log, raft.NewDiscardSnapshotStore(), nil, first)
 		Must(t, errors.Join(err, log.Close()))
 		identity := map[string]any{"node": config.LocalID, "name": founder.Name, "logStore": logStore, "cluster": cluster, "generation": 1}
-		Must(t, snapshots.WriteRecord(filepath.Join(founder.Dir, "node.json"), 1, identity))
+		Must(t, durable.WriteRecord(filepath.Join(founder.Dir, "node.json"), 1, identity))
 	}
 }
 

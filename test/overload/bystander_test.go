@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"time"
 
-	"raftbus/cmd/raftbus/sleep"
+	"raftbus/cluster/wait"
 	"raftbus/test/faults/lean"
 	"raftbus/test/harness"
 	"raftbus/transport/amqp/amqptest"
@@ -43,7 +43,7 @@ func beside(ctx context.Context, address, key string, work func(), failed func(e
 	ended := make(chan error, 1)
 	go func() {
 		err := b.roundTrip()
-		for err == nil && sleep.For(working, 2*time.Millisecond) {
+		for err == nil && wait.For(working, 2*time.Millisecond) {
 			err = b.roundTrip()
 		}
 		if err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"raftbus/cmd/raftbus/client"
 	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/test/greedy"
 	"raftbus/test/harness"
 )
@@ -63,7 +64,7 @@ func TestTransactionIsCountedAsAWhole(t *testing.T) {
 	atBothVersions(t, smallNode, func(t *testing.T, w *world) {
 		shape := greedy.WideTransaction(greedy.Full)
 		topic := w.run(shape)
-		const changedBytes = 5 * fsm.MaxSubscriptions * 30_000
+		const changedBytes = 5 * model.MaxSubscriptions * 30_000
 		if w.version == fsm.Version1 || topic.Tally().Refused > 0 {
 			expectRefusal(t, topic, "copies")
 		} else if size := w.entity(topic, shape.Name).SizeInBytes; size < changedBytes {

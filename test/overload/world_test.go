@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/test/greedy"
 	"raftbus/test/harness"
 	"raftbus/transport/api"
@@ -133,7 +134,7 @@ func (w *world) remove(client *greedy.Client) {
 
 func (w *world) entity(client *greedy.Client, name string) api.Entity {
 	w.t.Helper()
-	described, err := client.Entity(w.ctx, fsm.Path{Name: name})
+	described, err := client.Entity(w.ctx, model.Path{Name: name})
 	harness.Must(w.t, err)
 	return described
 }

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"raftbus/cluster/memory"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/test/greedy"
 	"raftbus/test/harness"
 	"raftbus/transport/api"
@@ -67,7 +67,7 @@ func TestNodeOverItsMemoryLimitCanBeEmptied(t *testing.T) {
 			harness.Must(t, topic.Purge(ctx, greedy.Subscription(shape.Name, 1)))
 			harness.Must(t, topic.Delete(ctx))
 			harness.Eventually(t, "room for a new queue", func() error {
-				return node.Call(ctx, http.MethodPost, "entity?path=new", api.EntityChange{Kind: api.KindName(fsm.Queue)}, nil)
+				return node.Call(ctx, http.MethodPost, "entity?path=new", api.EntityChange{Kind: api.KindName(model.Queue)}, nil)
 			})
 		})
 	}

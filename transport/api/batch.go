@@ -10,8 +10,8 @@ import (
 	"unicode/utf8"
 
 	"raftbus/broker"
-	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/transport/jsonl"
 	"raftbus/transport/servicebus"
 )
@@ -28,7 +28,7 @@ const (
 var errNotABatch = errors.New(`it must be written {"messages": [...]}`)
 
 // withMessages reads a request's Messages and has store take them. Only a caller with the right on the path gets that far.
-func withMessages(right fsm.Rights, store func(broker.Target, context.Context, []*message.Message) error) endpoint {
+func withMessages(right model.Rights, store func(broker.Target, context.Context, []*message.Message) error) endpoint {
 	return func(caller *broker.Client, r *http.Request) (any, error) {
 		if err := caller.Credentials.CheckWithBarrierIfRefused(r.Context(), pathOf(r), right); err != nil {
 			return nil, err
@@ -48,7 +48,7 @@ func withMessages(right fsm.Rights, store func(broker.Target, context.Context, [
 }
 
 // readBatch holds a large request in memory only for an entity that takes large messages.
-func readBatch(caller *broker.Client, r *http.Request, right fsm.Rights) ([]byte, error) {
+func readBatch(caller *broker.Client, r *http.Request, right model.Rights) ([]byte, error) {
 	if 0 <= r.ContentLength && r.ContentLength <= maxBatchBytes {
 		return readBody(r, maxBatchBytes)
 	}
@@ -58,7 +58,7 @@ func readBatch(caller *broker.Client, r *http.Request, right fsm.Rights) ([]byte
 	}
 	content, err := readBody(r, min(maxBatchBytes+escapedBytes*int64(largest), maxSendBytes))
 	if broker.HasCode(err, broker.MessageTooLarge) {
-		err = fsm.Errorf(broker.MessageTooLarge, "%v A message for this entity can have %d bytes.", err, largest)
+		err = model.Errorf(broker.MessageTooLarge, "%v A message for this entity can have %d bytes.", err, largest)
 	}
 	return content, err
 }
@@ -83,8 +83,8 @@ func decodeBatch(content []byte) (messages []*message.Message, err error) {
 	}
 	for properties := 0; decoder.More(); {
 		// Every property takes at least a byte of the batch.
-		if len(messages) == broker.MaxBatchMessages || properties > fsm.Premium.MaxBatchBytes() {
-			return nil, fsm.Errorf(broker.MessageTooLarge, "The batch exceeds the limit of %d messages, or that on its size.", broker.MaxBatchMessages)
+		if len(messages) == broker.MaxBatchMessages || properties > model.Premium.MaxBatchBytes() {
+			return nil, model.Errorf(broker.MessageTooLarge, "The batch exceeds the limit of %d messages, or that on its size.", broker.MaxBatchMessages)
 		}
 		m, err := decodeMessage(decoder)
 		if err != nil {

@@ -7,7 +7,7 @@ import (
 
 	"raftbus/broker"
 	"raftbus/cluster"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // The questions that nodes put to each other.
@@ -87,7 +87,7 @@ type Endpoints struct {
 }
 
 func (s *server) endpoints(caller *broker.Client, r *http.Request) (any, error) {
-	if err := caller.Credentials.CheckLocally(pathOf(r), fsm.ManageRight); err != nil {
+	if err := caller.Credentials.CheckLocally(pathOf(r), model.ManageRight); err != nil {
 		return nil, err
 	}
 	all := Endpoints{ClusterID: s.Cluster.ID(), Addresses: []string{}}

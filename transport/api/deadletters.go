@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"raftbus/broker"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/transport/jsonl"
 )
 
@@ -57,9 +57,9 @@ func (r *Reasons) Sort() {
 }
 
 // deadLettersOf takes an entity's path to mean its dead-letter queue.
-func deadLettersOf(r *http.Request) fsm.Path {
+func deadLettersOf(r *http.Request) model.Path {
 	path := pathOf(r)
-	path.Sub = max(path.Sub, fsm.DeadLetterQueue)
+	path.Sub = max(path.Sub, model.DeadLetterQueue)
 	return path
 }
 
@@ -70,13 +70,13 @@ func groupReasons(caller *broker.Client, r *http.Request) (any, error) {
 		return nil, q.err
 	}
 	for read := 0; read < reasonStep && !groups.Done; {
-		page, err := caller.Source(deadLettersOf(r)).Peek(r.Context(), broker.PeekQuery{From: groups.Next, Most: fsm.MaxPeekMessages, WithoutBody: true})
+		page, err := caller.Source(deadLettersOf(r)).Peek(r.Context(), broker.PeekQuery{From: groups.Next, Most: model.MaxPeekMessages, WithoutBody: true})
 		if err != nil {
 			return nil, err
 		}
 		for _, dead := range page.Messages {
-			reason, _ := dead.Get(fsm.DeadLetterReason)
-			description, _ := dead.Get(fsm.DeadLetterErrorDescription)
+			reason, _ := dead.Get(model.DeadLetterReason)
+			description, _ := dead.Get(model.DeadLetterErrorDescription)
 			groups.Add(Reason{reason.String(), 1, description.String(), dead.Sequence, jsonl.Time(dead.EnqueuedAt)})
 			groups.Next = dead.Sequence + 1
 		}

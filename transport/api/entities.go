@@ -11,7 +11,7 @@ import (
 
 	"raftbus/broker"
 	"raftbus/broker/entities"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/transport/jsonl"
 )
 
@@ -63,16 +63,16 @@ type Totals struct {
 	Redriven     uint64 `json:"redriven"`
 }
 
-func (c *Counts) add(info *fsm.EntityInfo) {
-	main := &info.Counts[fsm.Main]
+func (c *Counts) add(info *model.EntityInfo) {
+	main := &info.Counts[model.Main]
 	c.Active += info.ActiveMessages()
 	c.Ready += main.Ready
 	c.Locked += main.Locked
 	c.Deferred += main.Deferred
 	c.Retrying += main.Retrying
 	c.Scheduled += main.Scheduled
-	c.DeadLettered += info.Counts[fsm.DeadLetterQueue].Messages()
-	c.TransferDeadLettered += info.Counts[fsm.TransferDeadLetterQueue].Messages()
+	c.DeadLettered += info.Counts[model.DeadLetterQueue].Messages()
+	c.TransferDeadLettered += info.Counts[model.TransferDeadLetterQueue].Messages()
 	c.Sessions += info.Sessions
 	c.Receivers += int64(info.Receivers)
 	for _, counts := range info.Counts {
@@ -80,40 +80,40 @@ func (c *Counts) add(info *fsm.EntityInfo) {
 	}
 }
 
-func (t *Totals) add(info *fsm.EntityInfo) {
+func (t *Totals) add(info *model.EntityInfo) {
 	count := &info.Totals.Count
-	t.Enqueued += count[fsm.Enqueue]
-	t.Delivered += count[fsm.Deliver] - count[fsm.TakeBack]
-	t.Completed += info.Totals.Settlements[fsm.Complete]
-	t.Abandoned += info.Totals.Settlements[fsm.Abandon]
-	t.LocksExpired += count[fsm.ExpireLock]
-	t.Expired += count[fsm.Expire]
-	t.Duplicates += count[fsm.DropDuplicate]
-	t.Unmatched += count[fsm.Unmatch]
-	t.Purged += count[fsm.Delete]
-	t.Redriven += count[fsm.Revive]
+	t.Enqueued += count[model.Enqueue]
+	t.Delivered += count[model.Deliver] - count[model.TakeBack]
+	t.Completed += info.Totals.Settlements[model.Complete]
+	t.Abandoned += info.Totals.Settlements[model.Abandon]
+	t.LocksExpired += count[model.ExpireLock]
+	t.Expired += count[model.Expire]
+	t.Duplicates += count[model.DropDuplicate]
+	t.Unmatched += count[model.Unmatch]
+	t.Purged += count[model.Delete]
+	t.Redriven += count[model.Revive]
 	for _, dead := range info.Totals.DeadLetters {
 		t.DeadLettered += dead
 	}
 }
 
-var kinds = []fsm.Kind{fsm.Queue, fsm.Topic, fsm.Subscription}
+var kinds = []model.Kind{model.Queue, model.Topic, model.Subscription}
 
 // KindName is a kind as the API spells it.
-func KindName(kind fsm.Kind) string { return strings.ToLower(kind.String()) }
+func KindName(kind model.Kind) string { return strings.ToLower(kind.String()) }
 
-func parseKind(name string) (fsm.Kind, error) {
-	if at := slices.IndexFunc(kinds, func(kind fsm.Kind) bool { return KindName(kind) == name }); at >= 0 {
+func parseKind(name string) (model.Kind, error) {
+	if at := slices.IndexFunc(kinds, func(kind model.Kind) bool { return KindName(kind) == name }); at >= 0 {
 		return kinds[at], nil
 	}
 	return 0, invalid("The kind %.40q is not queue, topic or subscription.", name)
 }
 
-func describe(info *fsm.EntityInfo) Entity {
+func describe(info *model.EntityInfo) Entity {
 	entity := Entity{
 		Path: info.Path.String(), Kind: KindName(info.Kind), Settings: settingsOf(info.Kind, &info.Settings),
 		SizeInBytes: info.SizeInBytes, QuotaMegabytes: info.QuotaMegabytes, Subscriptions: info.Subscriptions,
-		OldestMessage: jsonl.Time(info.OldestAt[fsm.Main]),
+		OldestMessage: jsonl.Time(info.OldestAt[model.Main]),
 		CreatedAt:     jsonl.Time(info.CreatedAt), UpdatedAt: jsonl.Time(info.UpdatedAt), AccessedAt: jsonl.Time(info.AccessedAt),
 	}
 	entity.Counts.add(info)
@@ -131,13 +131,13 @@ type EntityPage struct {
 }
 
 // orders put the largest first, and equals by name.
-var orders = map[string]func(*fsm.EntityInfo) int64{
-	"name":   func(*fsm.EntityInfo) int64 { return 0 },
-	"active": (*fsm.EntityInfo).ActiveMessages,
-	"deadLettered": func(info *fsm.EntityInfo) int64 {
-		return info.Messages() - info.Counts[fsm.Main].Messages()
+var orders = map[string]func(*model.EntityInfo) int64{
+	"name":   func(*model.EntityInfo) int64 { return 0 },
+	"active": (*model.EntityInfo).ActiveMessages,
+	"deadLettered": func(info *model.EntityInfo) int64 {
+		return info.Messages() - info.Counts[model.Main].Messages()
 	},
-	"bytes": (*fsm.EntityInfo).Size,
+	"bytes": (*model.EntityInfo).Size,
 }
 
 func (s *server) listEntities(caller *broker.Client, r *http.Request) (any, error) {
@@ -156,11 +156,11 @@ func (s *server) listEntities(caller *broker.Client, r *http.Request) (any, erro
 	type row struct {
 		key    string
 		weight int64
-		info   fsm.EntityInfo
+		info   model.EntityInfo
 	}
 	var rows []*row
 	page := EntityPage{Entities: []Entity{}}
-	err := s.visitEntities(caller, r, func(info *fsm.EntityInfo) {
+	err := s.visitEntities(caller, r, func(info *model.EntityInfo) {
 		key := strings.ToLower(info.Path.String())
 		if (kind == "" || kind == KindName(info.Kind)) && strings.Contains(key, search) {
 			page.Counts.add(info)
@@ -178,7 +178,7 @@ func (s *server) listEntities(caller *broker.Client, r *http.Request) (any, erro
 }
 
 // visitEntities visits the whole namespace, or the subscriptions of the topic that the request names.
-func (s *server) visitEntities(caller *broker.Client, r *http.Request, visit func(*fsm.EntityInfo)) error {
+func (s *server) visitEntities(caller *broker.Client, r *http.Request, visit func(*model.EntityInfo)) error {
 	topic := pathOf(r).String()
 	if topic == "" {
 		_, err := caller.Admin().Namespace(r.Context())
@@ -188,7 +188,7 @@ func (s *server) visitEntities(caller *broker.Client, r *http.Request, visit fun
 		return err
 	}
 	for skip := 0; ; skip += MaxPage {
-		page, err := caller.Admin().Entities(r.Context(), fsm.Subscription, topic, skip, MaxPage)
+		page, err := caller.Admin().Entities(r.Context(), model.Subscription, topic, skip, MaxPage)
 		for i := range page {
 			visit(&page[i])
 		}
@@ -217,7 +217,7 @@ func (s *server) createEntity(caller *broker.Client, r *http.Request, change *En
 	if err != nil {
 		return nil, err
 	}
-	definition := fsm.Definition{Kind: kind, Path: pathOf(r), Settings: fsm.DefaultSettings(s.Broker.Tier())}
+	definition := model.Definition{Kind: kind, Path: pathOf(r), Settings: model.DefaultSettings(s.Broker.Tier())}
 	if err := s.storeSettings(change.Settings, kind, &definition.Settings); err != nil {
 		return nil, err
 	}
@@ -233,11 +233,11 @@ func (s *server) createEntity(caller *broker.Client, r *http.Request, change *En
 }
 
 func (s *server) updateEntity(caller *broker.Client, r *http.Request, change *EntityChange) (any, error) {
-	info, err := caller.Admin().UpdateEntity(r.Context(), pathOf(r), func(info *fsm.EntityInfo) error {
+	info, err := caller.Admin().UpdateEntity(r.Context(), pathOf(r), func(info *model.EntityInfo) error {
 		switch {
 		case change.Kind != "" && change.Kind != KindName(info.Kind):
 			return invalid("'%s' is a %s, not a %.40s.", info.Path, KindName(info.Kind), change.Kind)
-		case pathOf(r).Sub != fsm.Main:
+		case pathOf(r).Sub != model.Main:
 			return invalid("A dead-letter queue has no settings of its own.")
 		case len(change.Rules) > 0:
 			return invalid("An update changes no rules. Change them one at a time.")

@@ -9,7 +9,7 @@ import (
 	"raftbus/broker"
 	"raftbus/broker/duration"
 	"raftbus/cluster/geo"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // GeoStatus is the answer to GET /$api/geo.
@@ -70,9 +70,9 @@ func (s *server) handleRegions() {
 
 // forOperators demands the Manage right on the namespace, whatever path the request names.
 func forOperators[Body any](serve func(*broker.Client, *http.Request, *Body) (any, error)) endpoint {
-	withRequest := withBody(fsm.ManageRight, serve)
+	withRequest := withBody(model.ManageRight, serve)
 	return func(caller *broker.Client, r *http.Request) (any, error) {
-		if err := caller.Credentials.CheckLocally(fsm.Path{}, fsm.ManageRight); err != nil {
+		if err := caller.Credentials.CheckLocally(model.Path{}, model.ManageRight); err != nil {
 			return nil, err
 		}
 		return withRequest(caller, r)
@@ -80,7 +80,7 @@ func forOperators[Body any](serve func(*broker.Client, *http.Request, *Body) (an
 }
 
 func (s *server) geoStatus(caller *broker.Client, r *http.Request) (any, error) {
-	if err := caller.Credentials.CheckLocally(fsm.Path{}, fsm.AllRights); err != nil {
+	if err := caller.Credentials.CheckLocally(model.Path{}, model.AllRights); err != nil {
 		return nil, err
 	}
 	return s.Cluster.Regions().Reporter.Status(r.Context()), nil
@@ -103,7 +103,7 @@ func (s *server) promote(caller *broker.Client, r *http.Request, body *Promotion
 
 func (s *server) fence(caller *broker.Client, r *http.Request, body *Fence) (any, error) {
 	if region, generation := s.Cluster.Regions().Name(), s.Cluster.Generation(); body.Region != region || body.Generation != generation {
-		return nil, fsm.Errorf(fsm.Conflict, "The request reached %s, which is in region %q and generation %d. Nothing was changed. Name a node with --node.",
+		return nil, model.Errorf(model.Conflict, "The request reached %s, which is in region %q and generation %d. Nothing was changed. Name a node with --node.",
 			s.Cluster.Name(), region, generation)
 	}
 	action, act := "fence a region", s.Cluster.Regions().Fence.FencePrimary

@@ -4,7 +4,7 @@ import (
 	"net/http"
 
 	"raftbus/broker"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // Identity says what a request's token may do on its path, and where it has arrived.
@@ -25,7 +25,7 @@ func (s *server) whoAmI(caller *broker.Client, r *http.Request) (any, error) {
 		Defaults: map[string]Settings{}, Settings: map[string][]SettingInfo{},
 	}
 	for _, kind := range kinds {
-		identity.Defaults[KindName(kind)] = settingsOf(kind, new(fsm.DefaultSettings(tier)))
+		identity.Defaults[KindName(kind)] = settingsOf(kind, new(model.DefaultSettings(tier)))
 		identity.Settings[KindName(kind)] = describeSettings(kind)
 	}
 	return identity, nil

@@ -7,7 +7,7 @@ import (
 
 	"raftbus/broker"
 	"raftbus/broker/entities"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/transport/jsonl"
 )
 
@@ -36,24 +36,24 @@ type KeyChange struct {
 	RegenerateSecondary bool     `json:"regenerateSecondary,omitempty"`
 }
 
-func keyOf(r *http.Request, rule *fsm.AccessRule) Key {
+func keyOf(r *http.Request, rule *model.AccessRule) Key {
 	return Key{
 		Name: rule.Name, Entity: pathOf(r).String(), Rights: rule.Rights.Names(), PrimaryKey: rule.PrimaryKey, SecondaryKey: rule.SecondaryKey,
 		CreatedAt: jsonl.Time(rule.CreatedAt), ModifiedAt: jsonl.Time(rule.ModifiedAt),
 	}
 }
 
-func findKey(r *http.Request, rules []fsm.AccessRule) (int, error) {
-	at := fsm.FindAccessRule(rules, nameOf(r))
+func findKey(r *http.Request, rules []model.AccessRule) (int, error) {
+	at := model.FindAccessRule(rules, nameOf(r))
 	if at < 0 {
-		return at, fsm.Errorf(fsm.NotFound, "The access rule %.300q could not be found.", nameOf(r))
+		return at, model.Errorf(model.NotFound, "The access rule %.300q could not be found.", nameOf(r))
 	}
 	return at, nil
 }
 
 func listKeys(caller *broker.Client, r *http.Request) (any, error) {
 	rules, err := caller.Admin().AccessRules(r.Context(), pathOf(r).String())
-	return KeyList{Keys: mapped(rules, func(rule *fsm.AccessRule) Key {
+	return KeyList{Keys: mapped(rules, func(rule *model.AccessRule) Key {
 		key := keyOf(r, rule)
 		key.PrimaryKey, key.SecondaryKey = "", ""
 		return key
@@ -73,7 +73,7 @@ func showKey(caller *broker.Client, r *http.Request) (any, error) {
 	return keyOf(r, &rules[at]), nil
 }
 
-func (c *KeyChange) storeIn(rule *fsm.AccessRule) error {
+func (c *KeyChange) storeIn(rule *model.AccessRule) error {
 	if c.Rights != nil {
 		rule.Rights = 0
 	}
@@ -82,8 +82,8 @@ func (c *KeyChange) storeIn(rule *fsm.AccessRule) error {
 		if err != nil {
 			return invalid("The right %v.", err)
 		}
-		if rule.Rights |= right; right == fsm.ManageRight {
-			rule.Rights = fsm.AllRights
+		if rule.Rights |= right; right == model.ManageRight {
+			rule.Rights = model.AllRights
 		}
 	}
 	if c.RegeneratePrimary || rule.PrimaryKey == "" {
@@ -97,12 +97,12 @@ func (c *KeyChange) storeIn(rule *fsm.AccessRule) error {
 
 // putKey answers from what it wrote. It cannot read that back, since the caller's own key may be the one that changed.
 func (s *server) putKey(caller *broker.Client, r *http.Request, change *KeyChange) (any, error) {
-	var written fsm.AccessRule
+	var written model.AccessRule
 	action, entity := "update key", pathOf(r).String()
-	err := caller.Admin().ChangeAccessRules(r.Context(), entity, func(rules []fsm.AccessRule) ([]fsm.AccessRule, error) {
+	err := caller.Admin().ChangeAccessRules(r.Context(), entity, func(rules []model.AccessRule) ([]model.AccessRule, error) {
 		at, err := findKey(r, rules)
 		if r.Method == http.MethodPost {
-			action, at, rules = "create key", len(rules), append(rules, fsm.AccessRule{Name: nameOf(r), CreatedAt: s.Broker.Now()})
+			action, at, rules = "create key", len(rules), append(rules, model.AccessRule{Name: nameOf(r), CreatedAt: s.Broker.Now()})
 		} else if err != nil {
 			return nil, err
 		}
@@ -120,7 +120,7 @@ func (s *server) putKey(caller *broker.Client, r *http.Request, change *KeyChang
 }
 
 func deleteKey(caller *broker.Client, r *http.Request) (any, error) {
-	err := caller.Admin().ChangeAccessRules(r.Context(), pathOf(r).String(), func(rules []fsm.AccessRule) ([]fsm.AccessRule, error) {
+	err := caller.Admin().ChangeAccessRules(r.Context(), pathOf(r).String(), func(rules []model.AccessRule) ([]model.AccessRule, error) {
 		at, err := findKey(r, rules)
 		if err != nil {
 			return nil, err

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"raftbus/broker"
-	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/transport/jsonl"
 	"raftbus/transport/outflow"
 )
@@ -48,7 +48,7 @@ func peek(caller *broker.Client, r *http.Request) (any, error) {
 
 // writeMessages writes and closes an answer, as a Messages with up to bodyBytes of each body and with
 // moreFields after them. It encodes a piece at a time, since JSON can make a body six times as large.
-func writeMessages(w http.ResponseWriter, path fsm.Path, answer *broker.Answer, bodyBytes int, moreFields string) {
+func writeMessages(w http.ResponseWriter, path model.Path, answer *broker.Answer, bodyBytes int, moreFields string) {
 	defer answer.Close()
 	startJSON(w, http.StatusOK)
 	// The writer keeps its first error for Flush.
@@ -69,7 +69,7 @@ func writeMessages(w http.ResponseWriter, path fsm.Path, answer *broker.Answer, 
 	answer.Messages = nil
 }
 
-func writeMessage(w io.Writer, path fsm.Path, d *broker.Delivery, bodyBytes int) error {
+func writeMessage(w io.Writer, path model.Path, d *broker.Delivery, bodyBytes int) error {
 	m := jsonl.OfStored(path, &d.Message, &d.Envelope)
 	if d.Stream != nil {
 		return m.WriteWithBody(w, d.Format, d.Stream, bodyBytes)
@@ -108,7 +108,7 @@ func (s *server) listSessions(caller *broker.Client, r *http.Request) (any, erro
 		query.After = message.StringValue(q.Get("after"))
 	}
 	page, err := caller.Source(pathOf(r)).Sessions(r.Context(), query)
-	return SessionPage{Sessions: mapped(page, func(info *fsm.SessionInfo) Session {
+	return SessionPage{Sessions: mapped(page, func(info *model.SessionInfo) Session {
 		session := Session{ID: info.ID, Messages: info.Messages, StateBytes: info.StateSize}
 		if info.HolderNode != "" {
 			session.HolderNode, session.LockedUntil = s.Cluster.NameOf(info.HolderNode), jsonl.Time(info.LockedUntil)

@@ -9,7 +9,7 @@ import (
 
 	"raftbus/broker"
 	"raftbus/cluster"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // maxBackups bounds the snapshots that downloads keep on the disk.
@@ -58,7 +58,7 @@ func (s *server) handleOperations() {
 
 func (s *server) operation(action string, run func(ctx context.Context, name string) (any, error)) {
 	s.handle(http.MethodPost, action, func(caller *broker.Client, r *http.Request) (any, error) {
-		if err := caller.Credentials.CheckWithBarrierIfRefused(r.Context(), fsm.Path{}, fsm.ManageRight); err != nil {
+		if err := caller.Credentials.CheckWithBarrierIfRefused(r.Context(), model.Path{}, model.ManageRight); err != nil {
 			return nil, err
 		}
 		answer, err := run(r.Context(), nameOf(r))
@@ -75,17 +75,17 @@ func auditOutcome(caller *broker.Client, action, target string, answer any, err 
 		return answer, nil
 	}
 	caller.Audit(action, target, "error", err)
-	if _, worded := errors.AsType[*fsm.Error](err); worded || errors.Is(err, cluster.ErrUnavailable) {
+	if _, worded := errors.AsType[*model.Error](err); worded || errors.Is(err, cluster.ErrUnavailable) {
 		return nil, err
 	}
-	return nil, fsm.Errorf(fsm.Conflict, "%v", err)
+	return nil, model.Errorf(model.Conflict, "%v", err)
 }
 
 func (s *server) backup(ctx context.Context, slots chan struct{}) (download, error) {
 	select {
 	case slots <- struct{}{}:
 	default:
-		return nil, fsm.Errorf(broker.Busy, "This node is serving %d backups already.", maxBackups)
+		return nil, model.Errorf(broker.Busy, "This node is serving %d backups already.", maxBackups)
 	}
 	backup, err := s.Cluster.Backup(ctx)
 	if err != nil {

@@ -5,14 +5,14 @@ import (
 	"net/http/pprof"
 
 	"raftbus/broker"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/transport/signin"
 )
 
 // profile serves this node's Go profiles to a key with the Manage right. `go tool pprof` can send no
 // token, so the rule's name and key come as user and password, as for /metrics.
 func (s *server) profile(w http.ResponseWriter, r *http.Request) {
-	err := signin.Serve(s.Broker, r, signin.NamespaceKey(fsm.ManageRight), func(*broker.Client) error {
+	err := signin.Serve(s.Broker, r, signin.NamespaceKey(model.ManageRight), func(*broker.Client) error {
 		switch name := r.PathValue("name"); name {
 		case "profile":
 			pprof.Profile(w, r)
@@ -25,6 +25,6 @@ func (s *server) profile(w http.ResponseWriter, r *http.Request) {
 	})
 	if err != nil {
 		w.Header().Set("WWW-Authenticate", `Basic realm="raftbus"`)
-		writeError(w, fsm.Errorf(broker.Unauthorized, "Give the name and key of a rule with the Manage right as user and password."))
+		writeError(w, model.Errorf(broker.Unauthorized, "Give the name and key of a rule with the Manage right as user and password."))
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"raftbus/broker"
-	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/transport/jsonl"
 )
 
@@ -36,14 +36,14 @@ type Received struct {
 }
 
 func receive(caller *broker.Client, r *http.Request, ask *Receive) (any, error) {
-	query := broker.ReceiveQuery{Most: min(ask.Most, fsm.MaxPeekMessages), Wait: min(message.Duration(max(ask.WaitMilliseconds, 0)).Std(), MaxWait)}
+	query := broker.ReceiveQuery{Most: min(ask.Most, model.MaxPeekMessages), Wait: min(message.Duration(max(ask.WaitMilliseconds, 0)).Std(), MaxWait)}
 	switch {
 	case query.Most < 1 || ask.Session != nil && ask.NextSession:
 		return nil, invalid("most must be at least 1, and only one of session and nextSession may be given.")
 	case ask.NextSession:
-		query.Session = fsm.NextSession
+		query.Session = model.NextSession
 	case ask.Session != nil:
-		query.Session, query.SessionID = fsm.NamedSession, *ask.Session
+		query.Session, query.SessionID = model.NamedSession, *ask.Session
 	}
 	answer, sessionLockedUntil, err := caller.Source(pathOf(r)).Receive(r.Context(), query)
 	if err != nil {
@@ -71,11 +71,11 @@ type Settle struct {
 func settle(caller *broker.Client, r *http.Request, ask *Settle) (any, error) {
 	settlements := make([]broker.Settlement, len(ask.LockTokens))
 	for i, token := range ask.LockTokens {
-		if len(token) != len(fsm.LockToken{}) {
+		if len(token) != len(model.LockToken{}) {
 			return nil, invalid("Lock token %d is not one that a receive gave.", i+1)
 		}
-		if settlements[i].Token = fsm.LockToken(token); ask.Release {
-			settlements[i].Disposition = fsm.Release
+		if settlements[i].Token = model.LockToken(token); ask.Release {
+			settlements[i].Disposition = model.Release
 		}
 	}
 	return struct{}{}, caller.Source(pathOf(r)).Settle(r.Context(), settlements...)

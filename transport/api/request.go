@@ -9,7 +9,7 @@ import (
 	"strconv"
 
 	"raftbus/broker"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/transport/jsonl"
 )
 
@@ -22,11 +22,11 @@ const (
 )
 
 func invalid(format string, values ...any) error {
-	return fsm.Errorf(fsm.InvalidArgument, format, values...)
+	return model.Errorf(model.InvalidArgument, format, values...)
 }
 
-func pathOf(r *http.Request) fsm.Path { return fsm.ParsePath(r.URL.Query().Get("path")) }
-func nameOf(r *http.Request) string   { return r.URL.Query().Get("name") }
+func pathOf(r *http.Request) model.Path { return model.ParsePath(r.URL.Query().Get("path")) }
+func nameOf(r *http.Request) string     { return r.URL.Query().Get("name") }
 
 // query reads parameters, and keeps a fault for one check at the end.
 type query struct {
@@ -63,7 +63,7 @@ func readBody(r *http.Request, most int64) ([]byte, error) {
 	content, err := io.ReadAll(io.LimitReader(r.Body, most+1))
 	switch {
 	case int64(len(content)) > most:
-		return nil, fsm.Errorf(broker.MessageTooLarge, "The request exceeds the limit of %d bytes.", most)
+		return nil, model.Errorf(broker.MessageTooLarge, "The request exceeds the limit of %d bytes.", most)
 	case broker.HasCode(err, broker.Busy), broker.HasCode(err, broker.MessageTooLarge):
 		return nil, err
 	case err != nil:
@@ -78,7 +78,7 @@ func invalidJSON(cause error) error {
 }
 
 // withBody reads a request's JSON for an endpoint. Only a caller with one of the rights on the path gets that far.
-func withBody[Body any](rights fsm.Rights, serve func(*broker.Client, *http.Request, *Body) (any, error)) endpoint {
+func withBody[Body any](rights model.Rights, serve func(*broker.Client, *http.Request, *Body) (any, error)) endpoint {
 	return func(caller *broker.Client, r *http.Request) (any, error) {
 		if err := caller.Credentials.CheckWithBarrierIfRefused(r.Context(), pathOf(r), rights); err != nil {
 			return nil, err

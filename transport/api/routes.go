@@ -4,14 +4,14 @@ import (
 	"net/http"
 
 	"raftbus/broker"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // handleNamespace serves the endpoints for entities, keys and messages. Each line's comment has the
 // parameters beside path, the body and the answer. Lists take skip and top.
 func (s *server) handleNamespace() {
 	const get, post, put, patch, remove = http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete
-	const manage, listen, send = fsm.ManageRight, fsm.ListenRight, fsm.SendRight
+	const manage, listen, send = model.ManageRight, model.ListenRight, model.SendRight
 
 	s.handle(get, "whoami", s.whoAmI)           // -> Identity
 	s.handle(get, "connections", s.connections) // -> Connections
@@ -25,12 +25,12 @@ func (s *server) handleNamespace() {
 	s.handle(remove, "entity", strictly(deleteEntity, "id", "messages", "subscriptions")) // id, messages, subscriptions, as in Contents
 	s.handle(post, "apply", strictly(s.apply, "dryRun", "riskDigest"))                    // dryRun, riskDigest; an entities file -> entities.Report
 
-	s.handle(get, "rules", listRules)                              // -> RulePage
-	s.handle(get, "rule", showRule)                                // name -> Rule
-	s.handle(post, "rule", withBody(manage, putRule))              // Rule -> Rule
-	s.handle(put, "rule", withBody(manage, putRule))               // Rule -> Rule
-	s.handle(remove, "rule", deleteRule)                           // name
-	s.handle(post, "try-rule", withBody(fsm.AllRights, s.tryRule)) // Trial -> TrialResult
+	s.handle(get, "rules", listRules)                                // -> RulePage
+	s.handle(get, "rule", showRule)                                  // name -> Rule
+	s.handle(post, "rule", withBody(manage, putRule))                // Rule -> Rule
+	s.handle(put, "rule", withBody(manage, putRule))                 // Rule -> Rule
+	s.handle(remove, "rule", deleteRule)                             // name
+	s.handle(post, "try-rule", withBody(model.AllRights, s.tryRule)) // Trial -> TrialResult
 
 	s.handle(get, "keys", listKeys)                    // -> KeyList
 	s.handle(get, "key", showKey)                      // name -> Key

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"raftbus/broker"
-	"raftbus/fsm"
 	"raftbus/fsm/filter"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/transport/jsonl"
 )
 
@@ -149,7 +149,7 @@ func (s *server) tryRule(_ *broker.Client, _ *http.Request, trial *Trial) (any, 
 	if err != nil {
 		return nil, invalid("The message is not valid: %v.", err)
 	}
-	envelope := fsm.Envelope{Sequence: max(trial.Message.SequenceNumber, 1), EnqueuedAt: s.Broker.Now(), Size: uint32(len(sample.Body))}
+	envelope := model.Envelope{Sequence: max(trial.Message.SequenceNumber, 1), EnqueuedAt: s.Broker.Now(), Size: uint32(len(sample.Body))}
 	subject := envelope.Subject(&sample.Properties)
 	subject.Version = s.Broker.MachineVersion()
 	subject.NewID = func() (id [16]byte) {

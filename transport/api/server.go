@@ -7,7 +7,7 @@ import (
 
 	"raftbus/broker"
 	"raftbus/cluster"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/transport/signin"
 )
 
@@ -45,7 +45,7 @@ func NewHandler(node Node) http.Handler {
 	s.mux.HandleFunc("GET "+Prefix+"ca", s.authority)
 	s.mux.HandleFunc("GET "+Prefix+"pprof/{name}", s.profile)
 	s.mux.HandleFunc(Prefix, func(w http.ResponseWriter, r *http.Request) {
-		writeError(w, fsm.Errorf(fsm.NotFound, "This node has no endpoint %s %.200q.", r.Method, r.URL.Path))
+		writeError(w, model.Errorf(model.NotFound, "This node has no endpoint %s %.200q.", r.Method, r.URL.Path))
 	})
 	return s.mux
 }
@@ -56,7 +56,7 @@ func NewHandler(node Node) http.Handler {
 func (s *server) handle(method, pattern string, serve endpoint) {
 	s.mux.HandleFunc(method+" "+Prefix+pattern, func(w http.ResponseWriter, r *http.Request) {
 		err := signin.Serve(s.Broker, r, signin.TokenFor(pathOf(r)), func(caller *broker.Client) error {
-			if refusal := fsm.CheckSegments(r.URL.Query().Get("path")); refusal != nil && method != http.MethodGet {
+			if refusal := model.CheckSegments(r.URL.Query().Get("path")); refusal != nil && method != http.MethodGet {
 				return refusal
 			}
 			body, err := serve(caller, r)
@@ -79,24 +79,24 @@ func (s *server) handle(method, pattern string, serve endpoint) {
 func (s *server) authority(w http.ResponseWriter, _ *http.Request) {
 	certificate := s.CertificatePEM()
 	if certificate == nil {
-		writeError(w, fsm.Errorf(broker.Timeout, "This node has no CA until its cluster has formed."))
+		writeError(w, model.Errorf(broker.Timeout, "This node has no CA until its cluster has formed."))
 		return
 	}
 	writeJSON(w, http.StatusOK, Authority{Certificate: string(certificate)})
 }
 
-var statusOfCode = map[fsm.Code]int{
+var statusOfCode = map[model.Code]int{
 	broker.Unauthorized:    http.StatusUnauthorized,
 	broker.MessageTooLarge: http.StatusRequestEntityTooLarge,
 	broker.Timeout:         http.StatusServiceUnavailable,
 	broker.Busy:            http.StatusServiceUnavailable,
 	broker.Detached:        http.StatusServiceUnavailable,
 	broker.Internal:        http.StatusInternalServerError,
-	fsm.NotFound:           http.StatusNotFound,
-	fsm.MessageNotFound:    http.StatusNotFound,
-	fsm.AlreadyExists:      http.StatusConflict,
-	fsm.Conflict:           http.StatusConflict,
-	fsm.QuotaExceeded:      http.StatusForbidden,
+	model.NotFound:         http.StatusNotFound,
+	model.MessageNotFound:  http.StatusNotFound,
+	model.AlreadyExists:    http.StatusConflict,
+	model.Conflict:         http.StatusConflict,
+	model.QuotaExceeded:    http.StatusForbidden,
 }
 
 func writeError(w http.ResponseWriter, err error) {

@@ -7,14 +7,14 @@ import (
 	"strings"
 
 	"raftbus/broker/entities"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // Settings go by the names in the entities file, such as LockDuration. Durations are written as
 // PT30S, and read as 30s too.
 type Settings map[string]any
 
-func settingsOf(kind fsm.Kind, stored *fsm.Settings) Settings {
+func settingsOf(kind model.Kind, stored *model.Settings) Settings {
 	settings := Settings{}
 	for _, setting := range entities.SettingsOf(kind) {
 		settings[setting.Name] = setting.Value(stored)
@@ -22,14 +22,14 @@ func settingsOf(kind fsm.Kind, stored *fsm.Settings) Settings {
 	return settings
 }
 
-func (s *server) storeSettings(given Settings, kind fsm.Kind, stored *fsm.Settings) error {
+func (s *server) storeSettings(given Settings, kind model.Kind, stored *model.Settings) error {
 	if err := given.storeIn(kind, stored); err != nil {
 		return err
 	}
 	return entities.CheckVersion(kind, stored, s.Broker.Tier(), s.Broker.MachineVersion())
 }
 
-func (s Settings) storeIn(kind fsm.Kind, stored *fsm.Settings) error {
+func (s Settings) storeIn(kind model.Kind, stored *model.Settings) error {
 	known := entities.SettingsOf(kind)
 	for _, name := range slices.Sorted(maps.Keys(s)) {
 		at := slices.IndexFunc(known, func(setting entities.Setting) bool { return strings.EqualFold(setting.Name, name) })
@@ -60,7 +60,7 @@ type SettingInfo struct {
 	Since uint32 `json:"since"`
 }
 
-func describeSettings(kind fsm.Kind) []SettingInfo {
+func describeSettings(kind model.Kind) []SettingInfo {
 	return mapped(entities.SettingsOf(kind), func(s *entities.Setting) SettingInfo {
 		return SettingInfo{Name: s.Name, Type: s.Type(), Choices: s.Choices(kind), Help: s.Help, Fixed: s.Fixed, Common: s.Common, Inert: s.Inert, Since: s.Since}
 	})

@@ -9,7 +9,7 @@ import (
 
 	"raftbus/broker"
 	"raftbus/cluster"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 const askUnsafeSettings = "unsafe-settings"
@@ -22,12 +22,12 @@ func (s *server) handleStatus() {
 // status is open to any right, since a client that cannot send wants to know why. Only a caller
 // with Manage learns of unsafe settings, which tell how to get more rights.
 func (s *server) status(caller *broker.Client, r *http.Request) (any, error) {
-	if err := caller.Credentials.CheckLocally(fsm.Path{}, fsm.AllRights); err != nil {
+	if err := caller.Credentials.CheckLocally(model.Path{}, model.AllRights); err != nil {
 		return nil, err
 	}
 	var status Status
 	var asking sync.WaitGroup
-	if caller.Credentials.CheckLocally(fsm.Path{}, fsm.ManageRight) == nil {
+	if caller.Credentials.CheckLocally(model.Path{}, model.ManageRight) == nil {
 		asking.Go(func() { status.UnsafeSettings = s.gatherUnsafeSettings(r.Context()) })
 	}
 	status.Status = s.Cluster.Status(r.Context())

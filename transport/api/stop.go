@@ -11,7 +11,7 @@ import (
 
 	"raftbus/broker"
 	"raftbus/cluster"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 const (
@@ -54,7 +54,7 @@ func (s *server) handleStops() {
 	s.Cluster.Answer(askStopIntent, func() any { return stops.intent() })
 	s.handle(http.MethodPost, "prepare-stop", func(caller *broker.Client, r *http.Request) (any, error) {
 		// This check needs no quorum.
-		if err := caller.Credentials.CheckLocally(fsm.Path{}, fsm.ManageRight); err != nil {
+		if err := caller.Credentials.CheckLocally(model.Path{}, model.ManageRight); err != nil {
 			return nil, err
 		}
 		return stops.decide(r.Context(), r.URL.Query().Get("unlessAll") == "true"), nil

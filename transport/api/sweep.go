@@ -4,8 +4,8 @@ import (
 	"net/http"
 
 	"raftbus/broker"
-	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // Sweep is one step of a purge or a redrive, on any node. To repeat a step whose answer was lost does no harm.
@@ -66,12 +66,12 @@ func optional(text *string) message.Value {
 }
 
 func sweep(caller *broker.Client, r *http.Request, ask *Sweep) (any, error) {
-	path, action := pathOf(r), fsm.Purge
+	path, action := pathOf(r), model.Purge
 	switch {
 	case min(ask.From, ask.Through, int64(ask.Most)) < 0:
 		return nil, invalid("from, through and most must not be negative.")
 	case ask.Action == "redrive":
-		path, action = deadLettersOf(r), fsm.Redrive
+		path, action = deadLettersOf(r), model.Redrive
 	case ask.Action != "purge":
 		return nil, invalid("The action %.40q is not purge or redrive.", ask.Action)
 	}

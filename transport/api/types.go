@@ -7,7 +7,7 @@ package api
 
 import (
 	"raftbus/cluster"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // Prefix starts the path of every endpoint.
@@ -15,8 +15,8 @@ const Prefix = "/$api/"
 
 // ErrorBody is the answer to a request that failed.
 type ErrorBody struct {
-	Error string   `json:"error"`
-	Code  fsm.Code `json:"code"`
+	Error string     `json:"error"`
+	Code  model.Code `json:"code"`
 }
 
 // Status is the answer to GET /$api/status: the cluster as one node sees it.

@@ -5,21 +5,21 @@ import (
 	"strings"
 
 	"raftbus/broker/entities"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // layouts are the elements of each description, in the order that Service Bus writes them.
 var layouts = [...][]string{
-	fsm.Queue: strings.Fields(`LockDuration MaxSizeInMegabytes RequiresDuplicateDetection RequiresSession DefaultMessageTimeToLive
+	model.Queue: strings.Fields(`LockDuration MaxSizeInMegabytes RequiresDuplicateDetection RequiresSession DefaultMessageTimeToLive
 		DeadLetteringOnMessageExpiration DuplicateDetectionHistoryTimeWindow MaxDeliveryCount EnableBatchedOperations SizeInBytes
 		MessageCount IsAnonymousAccessible AuthorizationRules Status ForwardTo CreatedAt UpdatedAt AccessedAt UserMetadata SupportOrdering
 		CountDetails AutoDeleteOnIdle EnablePartitioning EntityAvailabilityStatus ForwardDeadLetteredMessagesTo EnableExpress
 		MaxMessageSizeInKilobytes`),
-	fsm.Topic: strings.Fields(`DefaultMessageTimeToLive MaxSizeInMegabytes RequiresDuplicateDetection DuplicateDetectionHistoryTimeWindow
+	model.Topic: strings.Fields(`DefaultMessageTimeToLive MaxSizeInMegabytes RequiresDuplicateDetection DuplicateDetectionHistoryTimeWindow
 		EnableBatchedOperations SizeInBytes FilteringMessagesBeforePublishing IsAnonymousAccessible AuthorizationRules Status CreatedAt
 		UpdatedAt AccessedAt UserMetadata SupportOrdering CountDetails SubscriptionCount AutoDeleteOnIdle EnablePartitioning
 		EntityAvailabilityStatus EnableSubscriptionPartitioning EnableExpress MaxMessageSizeInKilobytes SqlFilterCount CorrelationFilterCount`),
-	fsm.Subscription: strings.Fields(`LockDuration RequiresSession DefaultMessageTimeToLive DeadLetteringOnMessageExpiration
+	model.Subscription: strings.Fields(`LockDuration RequiresSession DefaultMessageTimeToLive DeadLetteringOnMessageExpiration
 		DeadLetteringOnFilterEvaluationExceptions MessageCount MaxDeliveryCount EnableBatchedOperations Status ForwardTo CreatedAt UpdatedAt
 		AccessedAt CountDetails UserMetadata ForwardDeadLetteredMessagesTo AutoDeleteOnIdle EntityAvailabilityStatus IsClientAffine`),
 }
@@ -27,10 +27,10 @@ var layouts = [...][]string{
 // firstVersion is the api-version that introduced an element. Older clients are not sent it.
 var firstVersion = map[string]string{"MaxMessageSizeInKilobytes": "2021-05", "SqlFilterCount": "2024-05", "CorrelationFilterCount": "2024-05"}
 
-func descriptionName(kind fsm.Kind) string { return kind.String() + "Description" }
+func descriptionName(kind model.Kind) string { return kind.String() + "Description" }
 
 // readSettings lays a description over settings. Elements that are empty, read-only or unknown change nothing.
-func readSettings(description *element, kind fsm.Kind, settings *fsm.Settings) error {
+func readSettings(description *element, kind model.Kind, settings *model.Settings) error {
 	for _, setting := range entities.SettingsOf(kind) {
 		if text := description.child(setting.Name).text(); text != "" && !setting.Extension {
 			if err := setting.Parse(settings, text); err != nil {
@@ -39,7 +39,7 @@ func readSettings(description *element, kind fsm.Kind, settings *fsm.Settings) e
 		}
 	}
 	for _, item := range description.child("AuthorizationRules").children() {
-		rule := fsm.AccessRule{
+		rule := model.AccessRule{
 			Name: item.child("KeyName").text(), PrimaryKey: item.child("PrimaryKey").text(), SecondaryKey: item.child("SecondaryKey").text(),
 		}
 		for _, name := range item.child("Rights").children() {
@@ -55,9 +55,9 @@ func readSettings(description *element, kind fsm.Kind, settings *fsm.Settings) e
 }
 
 // updatedSettings replaces all that the description can express, and keeps the rest.
-func updatedSettings(description *element, current *fsm.EntityInfo, tier fsm.Tier) (fsm.Settings, error) {
+func updatedSettings(description *element, current *model.EntityInfo, tier model.Tier) (model.Settings, error) {
 	before := &current.Settings
-	settings := fsm.DefaultSettings(tier)
+	settings := model.DefaultSettings(tier)
 	for _, setting := range entities.SettingsOf(current.Kind) {
 		// No SDK knows raftbus's own settings, and those that are fixed at creation cannot return to a default.
 		if setting.Extension || setting.Fixed {
@@ -70,7 +70,7 @@ func updatedSettings(description *element, current *fsm.EntityInfo, tier fsm.Tie
 		return settings, err
 	}
 	// A partitioned entity reports the size of all its partitions, and clients write that back.
-	if current.Kind != fsm.Subscription && settings.MaxSizeInMegabytes == current.QuotaMegabytes {
+	if current.Kind != model.Subscription && settings.MaxSizeInMegabytes == current.QuotaMegabytes {
 		settings.MaxSizeInMegabytes = before.MaxSizeInMegabytes
 	}
 	settings.AccessRules = entities.FillKeys(settings.AccessRules, before.AccessRules)
@@ -80,13 +80,13 @@ func updatedSettings(description *element, current *fsm.EntityInfo, tier fsm.Tie
 	return settings, nil
 }
 
-func (w *writer) entity(info *fsm.EntityInfo, version string) {
+func (w *writer) entity(info *model.EntityInfo, version string) {
 	texts := map[string]string{
 		"IsAnonymousAccessible": "false", "FilteringMessagesBeforePublishing": "false", "EnableSubscriptionPartitioning": "false",
 		"IsClientAffine": "false", "EntityAvailabilityStatus": "Available",
 		"CreatedAt": formatTime(info.CreatedAt), "UpdatedAt": formatTime(info.UpdatedAt), "AccessedAt": formatTime(info.AccessedAt),
 	}
-	if info.Kind == fsm.Subscription {
+	if info.Kind == model.Subscription {
 		// In Service Bus, making a subscription counts as access.
 		texts["AccessedAt"] = formatTime(max(info.AccessedAt, info.CreatedAt))
 	}
@@ -114,18 +114,18 @@ func (w *writer) entity(info *fsm.EntityInfo, version string) {
 	})
 }
 
-func (w *writer) counts(info *fsm.EntityInfo) {
+func (w *writer) counts(info *model.EntityInfo) {
 	w.nest("CountDetails", func() {
 		w.number("d2p1:ActiveMessageCount", info.ActiveMessages())
-		w.number("d2p1:DeadLetterMessageCount", info.Counts[fsm.DeadLetterQueue].Messages())
-		w.number("d2p1:ScheduledMessageCount", info.Counts[fsm.Main].Scheduled)
+		w.number("d2p1:DeadLetterMessageCount", info.Counts[model.DeadLetterQueue].Messages())
+		w.number("d2p1:ScheduledMessageCount", info.Counts[model.Main].Scheduled)
 		// A message that waits to be forwarded is counted as active.
 		w.number("d2p1:TransferMessageCount", 0)
-		w.number("d2p1:TransferDeadLetterMessageCount", info.Counts[fsm.TransferDeadLetterQueue].Messages())
+		w.number("d2p1:TransferDeadLetterMessageCount", info.Counts[model.TransferDeadLetterQueue].Messages())
 	}, "xmlns:d2p1", countsNamespace)
 }
 
-func (w *writer) accessRules(rules []fsm.AccessRule) {
+func (w *writer) accessRules(rules []model.AccessRule) {
 	w.nest("AuthorizationRules", func() {
 		for _, rule := range rules {
 			w.nest("AuthorizationRule", func() {
@@ -144,11 +144,11 @@ func (w *writer) accessRules(rules []fsm.AccessRule) {
 	})
 }
 
-func (w *writer) namespace(name string, namespace fsm.Namespace) {
+func (w *writer) namespace(name string, namespace model.Namespace) {
 	w.description("NamespaceInfo", func() {
 		w.time("CreatedTime", namespace.CreatedAt)
 		w.text("MessagingSKU", namespace.Tier.String())
-		if namespace.Tier == fsm.Premium {
+		if namespace.Tier == model.Premium {
 			// The size whose limits apply.
 			w.number("MessagingUnits", 16)
 		}

@@ -6,31 +6,31 @@ import (
 
 	"raftbus/broker"
 	"raftbus/broker/entities"
-	"raftbus/fsm"
 	"raftbus/fsm/filter"
+	"raftbus/fsm/model"
 )
 
 // entityEntry spells the name as path does.
-func (c *call) entityEntry(info *fsm.EntityInfo, path fsm.Path) entry {
+func (c *call) entityEntry(info *model.EntityInfo, path model.Path) entry {
 	e := entry{
 		path: path.String(), title: path.Subscription, created: info.CreatedAt, updated: info.UpdatedAt,
 		content: func(w *writer) { w.entity(info, apiVersion(c.request)) },
 	}
-	if info.Kind != fsm.Subscription {
+	if info.Kind != model.Subscription {
 		e.title, e.author = path.Name, c.namespaceName()
 	}
 	return e
 }
 
-func (c *call) listEntities(kind fsm.Kind) error {
-	return list(c, kind.String()+"s", func(skip, most int) ([]fsm.EntityInfo, error) {
+func (c *call) listEntities(kind model.Kind) error {
+	return list(c, kind.String()+"s", func(skip, most int) ([]model.EntityInfo, error) {
 		return c.client.Admin().Entities(c.request.Context(), kind, c.path.Name, skip, most)
-	}, func(info *fsm.EntityInfo) entry {
-		if kind == fsm.Subscription {
-			return c.entityEntry(info, fsm.Path{Name: c.path.Name, Subscription: info.Path.Subscription})
+	}, func(info *model.EntityInfo) entry {
+		if kind == model.Subscription {
+			return c.entityEntry(info, model.Path{Name: c.path.Name, Subscription: info.Path.Subscription})
 		}
 		// Service Bus lists queues and topics in lower case.
-		return c.entityEntry(info, fsm.Path{Name: strings.ToLower(info.Path.Name)})
+		return c.entityEntry(info, model.Path{Name: strings.ToLower(info.Path.Name)})
 	})
 }
 
@@ -42,8 +42,8 @@ func (c *call) getEntity() error {
 		return nil
 	}
 	// Whoever may send or listen there can learn that there is no such entity, as they would by trying.
-	if c.resource == queueOrTopic && (broker.HasCode(err, fsm.NotFound) ||
-		broker.HasCode(err, broker.Unauthorized) && broker.HasCode(c.client.FindAfterBarrier(ctx, c.path), fsm.NotFound)) {
+	if c.resource == queueOrTopic && (broker.HasCode(err, model.NotFound) ||
+		broker.HasCode(err, broker.Unauthorized) && broker.HasCode(c.client.FindAfterBarrier(ctx, c.path), model.NotFound)) {
 		sendFeed(c.response, c.request, missingTitle, page{top: defaultPageSize}, nil)
 		return nil
 	}
@@ -55,16 +55,16 @@ func (c *call) deleteEntity() error {
 }
 
 func (c *call) putEntity() error {
-	expected, kind := []string{descriptionName(fsm.Subscription)}, fsm.Subscription
+	expected, kind := []string{descriptionName(model.Subscription)}, model.Subscription
 	if c.resource == queueOrTopic {
-		expected, kind = []string{descriptionName(fsm.Queue), descriptionName(fsm.Topic)}, fsm.Queue
+		expected, kind = []string{descriptionName(model.Queue), descriptionName(model.Topic)}, model.Queue
 	}
 	description, err := c.readBody(expected...)
 	if err != nil {
 		return err
 	}
-	if description.name() == descriptionName(fsm.Topic) {
-		kind = fsm.Topic
+	if description.name() == descriptionName(model.Topic) {
+		kind = model.Topic
 	}
 	c.authenticateTargets(description)
 	store := c.create
@@ -86,34 +86,34 @@ func (c *call) authenticateTargets(description *element) {
 	} {
 		if target, token := description.child(pair.setting).text(), c.request.Header.Get(pair.header); target != "" && token != "" {
 			// A bad token adds no right, and the broker refuses the change if that right is needed.
-			_ = c.client.Credentials.AddToken(c.request.Context(), "/"+fsm.ForwardTarget(target), token)
+			_ = c.client.Credentials.AddToken(c.request.Context(), "/"+model.ForwardTarget(target), token)
 		}
 	}
 }
 
-func (c *call) create(kind fsm.Kind, description *element) (fsm.EntityInfo, error) {
-	definition := fsm.Definition{Kind: kind, Path: c.path, Settings: fsm.DefaultSettings(c.tier)}
+func (c *call) create(kind model.Kind, description *element) (model.EntityInfo, error) {
+	definition := model.Definition{Kind: kind, Path: c.path, Settings: model.DefaultSettings(c.tier)}
 	if err := readSettings(description, kind, &definition.Settings); err != nil {
-		return fsm.EntityInfo{}, BadRequest(err)
+		return model.EntityInfo{}, BadRequest(err)
 	}
 	if err := definition.Settings.CheckAzureLimits(nil); err != nil {
-		return fsm.EntityInfo{}, err
+		return model.EntityInfo{}, err
 	}
 	definition.Settings.AccessRules = entities.FillKeys(definition.Settings.AccessRules, nil)
 	if first := description.child("DefaultRuleDescription"); first != nil {
 		rule, err := readRule(first)
 		if err != nil {
-			return fsm.EntityInfo{}, BadRequest(err)
+			return model.EntityInfo{}, BadRequest(err)
 		}
 		definition.Rules = []filter.Rule{rule}
 	}
 	return c.client.Admin().CreateEntity(c.request.Context(), definition)
 }
 
-func (c *call) update(kind fsm.Kind, description *element) (fsm.EntityInfo, error) {
-	return c.client.Admin().UpdateEntity(c.request.Context(), c.path, func(current *fsm.EntityInfo) (err error) {
+func (c *call) update(kind model.Kind, description *element) (model.EntityInfo, error) {
+	return c.client.Admin().UpdateEntity(c.request.Context(), c.path, func(current *model.EntityInfo) (err error) {
 		if current.Kind != kind {
-			return fsm.Errorf(fsm.InvalidArgument, "'%s' is a %s, so it cannot be updated as a %s.", c.path, current.Kind, kind)
+			return model.Errorf(model.InvalidArgument, "'%s' is a %s, so it cannot be updated as a %s.", c.path, current.Kind, kind)
 		}
 		if current.Settings, err = updatedSettings(description, current, c.tier); err != nil {
 			return BadRequest(err)

@@ -7,24 +7,24 @@ import (
 	"time"
 
 	"raftbus/broker"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // refusals maps the broker's codes to Service Bus's HTTP status and, where SDKs read one, its subcode.
-var refusals = map[fsm.Code]struct{ status, subCode int }{
-	fsm.InvalidArgument:    {http.StatusBadRequest, 40000},
-	fsm.OutOfRange:         {http.StatusBadRequest, 40000},
-	fsm.NotAllowed:         {http.StatusBadRequest, 40000},
+var refusals = map[model.Code]struct{ status, subCode int }{
+	model.InvalidArgument:  {http.StatusBadRequest, 40000},
+	model.OutOfRange:       {http.StatusBadRequest, 40000},
+	model.NotAllowed:       {http.StatusBadRequest, 40000},
 	broker.Unauthorized:    {http.StatusUnauthorized, 0},
-	fsm.QuotaExceeded:      {http.StatusForbidden, 0},
-	fsm.EntityDisabled:     {http.StatusForbidden, 0},
+	model.QuotaExceeded:    {http.StatusForbidden, 0},
+	model.EntityDisabled:   {http.StatusForbidden, 0},
 	broker.MessageTooLarge: {http.StatusForbidden, 0},
-	fsm.NotFound:           {http.StatusNotFound, 40400},
-	fsm.MessageLockLost:    {http.StatusNotFound, 0},
-	fsm.SessionLockLost:    {http.StatusNotFound, 0},
-	fsm.MessageNotFound:    {http.StatusNotFound, 0},
-	fsm.AlreadyExists:      {http.StatusConflict, 40900},
-	fsm.Conflict:           {http.StatusConflict, 40901},
+	model.NotFound:         {http.StatusNotFound, 40400},
+	model.MessageLockLost:  {http.StatusNotFound, 0},
+	model.SessionLockLost:  {http.StatusNotFound, 0},
+	model.MessageNotFound:  {http.StatusNotFound, 0},
+	model.AlreadyExists:    {http.StatusConflict, 40900},
+	model.Conflict:         {http.StatusConflict, 40901},
 	broker.Timeout:         {http.StatusServiceUnavailable, 0},
 	broker.Busy:            {http.StatusServiceUnavailable, 0},
 	broker.Detached:        {http.StatusServiceUnavailable, 0},
@@ -33,12 +33,12 @@ var refusals = map[fsm.Code]struct{ status, subCode int }{
 // BadRequest gives a fault in a request's content the code that SendError needs.
 func BadRequest(err error) error {
 	if tooLarge, is := errors.AsType[*http.MaxBytesError](err); is {
-		return fsm.Errorf(broker.MessageTooLarge, "The request body exceeds the limit of %d bytes.", tooLarge.Limit)
+		return model.Errorf(broker.MessageTooLarge, "The request body exceeds the limit of %d bytes.", tooLarge.Limit)
 	}
 	if refusal, is := errors.AsType[*broker.Error](err); is {
 		return refusal
 	}
-	return fsm.Errorf(fsm.InvalidArgument, "%s", err)
+	return model.Errorf(model.InvalidArgument, "%s", err)
 }
 
 // SendError answers with Service Bus's status and error body for an error of the broker.
@@ -83,5 +83,5 @@ func lackOfRights(method string, target resource, explanation error) error {
 	case method == http.MethodDelete:
 		words = "Authorization failed for specified action: Manage,EntityDelete."
 	}
-	return fsm.Errorf(broker.Unauthorized, "%s %s", words, explanation)
+	return model.Errorf(broker.Unauthorized, "%s %s", words, explanation)
 }

@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"raftbus/broker"
-	"raftbus/fsm"
 	"raftbus/fsm/filter"
+	"raftbus/fsm/model"
 	"raftbus/transport/signin"
 )
 
@@ -25,7 +25,7 @@ func New(b *broker.Broker) http.Handler {
 	return http.HandlerFunc(func(response http.ResponseWriter, r *http.Request) {
 		c := call{response: response, request: r, address: parseAddress(r.URL.Path), tier: b.Tier()}
 		if c.resource == nothing {
-			SendError(response, fsm.Errorf(fsm.NotFound, "Nothing is served at this path."))
+			SendError(response, model.Errorf(model.NotFound, "Nothing is served at this path."))
 			return
 		}
 		err := signin.Serve(b, r, signin.TokenForURL, func(client *broker.Client) error {
@@ -48,14 +48,14 @@ type call struct {
 	response http.ResponseWriter
 	request  *http.Request
 	client   *broker.Client
-	tier     fsm.Tier
+	tier     model.Tier
 }
 
 var operations = map[resource]map[string]func(*call) error{
 	namespaceInfo:    {http.MethodGet: (*call).getNamespace},
-	queueList:        {http.MethodGet: func(c *call) error { return c.listEntities(fsm.Queue) }},
-	topicList:        {http.MethodGet: func(c *call) error { return c.listEntities(fsm.Topic) }},
-	subscriptionList: {http.MethodGet: func(c *call) error { return c.listEntities(fsm.Subscription) }},
+	queueList:        {http.MethodGet: func(c *call) error { return c.listEntities(model.Queue) }},
+	topicList:        {http.MethodGet: func(c *call) error { return c.listEntities(model.Topic) }},
+	subscriptionList: {http.MethodGet: func(c *call) error { return c.listEntities(model.Subscription) }},
 	queueOrTopic:     {http.MethodGet: (*call).getEntity, http.MethodPut: (*call).putEntity, http.MethodDelete: (*call).deleteEntity},
 	oneSubscription:  {http.MethodGet: (*call).getEntity, http.MethodPut: (*call).putEntity, http.MethodDelete: (*call).deleteEntity},
 	// To create $Default, the Go SDK puts it to the list and names it only in the body.
@@ -65,7 +65,7 @@ var operations = map[resource]map[string]func(*call) error{
 
 func (c *call) serve() error {
 	if operation := operations[c.resource][c.request.Method]; operation != nil {
-		if err := fsm.CheckSegments(c.request.URL.Path); err != nil && c.request.Method != http.MethodGet && c.resource != ruleList {
+		if err := model.CheckSegments(c.request.URL.Path); err != nil && c.request.Method != http.MethodGet && c.resource != ruleList {
 			return err
 		}
 		return operation(c)
@@ -95,7 +95,7 @@ func (c *call) readBody(expected ...string) (*element, error) {
 		return nil, BadRequest(err)
 	}
 	if !slices.Contains(expected, description.name()) {
-		return nil, fsm.Errorf(fsm.InvalidArgument, "This path takes a %s, not a %.100s.", strings.Join(expected, " or "), description.name())
+		return nil, model.Errorf(model.InvalidArgument, "This path takes a %s, not a %.100s.", strings.Join(expected, " or "), description.name())
 	}
 	return description, nil
 }
@@ -179,7 +179,7 @@ func (c *call) putRule() error {
 	case c.rule != "":
 		rule.Name = c.rule
 	case c.updates() || description.child("Name").text() == "":
-		return fsm.Errorf(fsm.InvalidArgument, "The path names no rule. Put the rule's name after '/Rules/'.")
+		return model.Errorf(model.InvalidArgument, "The path names no rule. Put the rule's name after '/Rules/'.")
 	}
 	if rule, err = c.client.Rules(c.path).Put(c.request.Context(), rule, c.updates()); err == nil {
 		c.sendStored(c.ruleEntry(&rule))

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // resource is the sort of thing that a path names.
@@ -26,7 +26,7 @@ const (
 type address struct {
 	resource resource
 	// path is that of the queue, topic or subscription.
-	path fsm.Path
+	path model.Path
 	rule string
 }
 
@@ -49,19 +49,19 @@ func parseAddress(path string) address {
 	}
 	split := 1 + slices.IndexFunc(segments[1:], func(segment string) bool { return strings.EqualFold(segment, "subscriptions") })
 	if split == 0 {
-		return address{resource: queueOrTopic, path: fsm.Path{Name: path}}
+		return address{resource: queueOrTopic, path: model.Path{Name: path}}
 	}
 	topic, rest := strings.Join(segments[:split], "/"), segments[split+1:]
 	switch {
 	case len(rest) == 0:
-		return address{resource: subscriptionList, path: fsm.Path{Name: topic}}
+		return address{resource: subscriptionList, path: model.Path{Name: topic}}
 	case len(rest) == 1:
-		return address{resource: oneSubscription, path: fsm.Path{Name: topic, Subscription: rest[0]}}
+		return address{resource: oneSubscription, path: model.Path{Name: topic, Subscription: rest[0]}}
 	case !strings.EqualFold(rest[1], "rules") || len(rest) > 3:
 		return address{}
 	case len(rest) == 2:
-		return address{resource: ruleList, path: fsm.Path{Name: topic, Subscription: rest[0]}}
+		return address{resource: ruleList, path: model.Path{Name: topic, Subscription: rest[0]}}
 	default:
-		return address{resource: oneRule, path: fsm.Path{Name: topic, Subscription: rest[0]}, rule: rest[2]}
+		return address{resource: oneRule, path: model.Path{Name: topic, Subscription: rest[0]}, rule: rest[2]}
 	}
 }

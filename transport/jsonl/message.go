@@ -13,8 +13,8 @@ import (
 	"unicode/utf8"
 
 	"raftbus/broker/duration"
-	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // Message is one message. Every field may be left out.
@@ -107,7 +107,7 @@ func Of(sent *message.Message) Message {
 }
 
 // OfStored converts a message that an entity holds.
-func OfStored(path fsm.Path, sent *message.Message, envelope *fsm.Envelope) Message {
+func OfStored(path model.Path, sent *message.Message, envelope *model.Envelope) Message {
 	m := Of(sent)
 	m.Stored = Stored{
 		Entity: path.String(), SequenceNumber: envelope.Sequence, State: stateNames[envelope.State],

@@ -14,8 +14,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // Value is a typed value. A string, a boolean, null, an int64 and a float64 are plain JSON.
@@ -240,7 +240,7 @@ func (p *Properties) UnmarshalJSON(data []byte) error {
 		return errors.New("properties must be an object")
 	}
 	for decoder.More() {
-		if len(*p) == fsm.MaxPropertiesBytes {
+		if len(*p) == model.MaxPropertiesBytes {
 			return errors.New("there are more properties than any message can have")
 		}
 		name, err := decoder.Token()

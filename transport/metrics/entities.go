@@ -8,13 +8,13 @@ package metrics
 import (
 	dto "github.com/prometheus/client_model/go"
 
-	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 // Source is the part of broker.Broker that a scrape reads.
 type Source interface {
-	LocalEntities(visit func(*fsm.EntityInfo))
+	LocalEntities(visit func(*model.EntityInfo))
 	Now() message.Time
 }
 
@@ -29,7 +29,7 @@ func (e Entities) Gather() ([]*dto.MetricFamily, error) {
 		gathered[i] = &dto.MetricFamily{Name: new("raftbus_entity_" + f.name), Help: &f.help, Type: &f.kind}
 	}
 	now := e.Source.Now()
-	e.Source.LocalEntities(func(info *fsm.EntityInfo) {
+	e.Source.LocalEntities(func(info *model.EntityInfo) {
 		sampled := entity{info, now}
 		labels := []*dto.LabelPair{label("entity", info.Path.String())}
 		for i := range families {

@@ -9,15 +9,15 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
-type fixed []fsm.EntityInfo
+type fixed []model.EntityInfo
 
 func (fixed) Now() message.Time { return 100_000 }
 
-func (f fixed) LocalEntities(visit func(*fsm.EntityInfo)) {
+func (f fixed) LocalEntities(visit func(*model.EntityInfo)) {
 	for i := range f {
 		visit(&f[i])
 	}
@@ -30,16 +30,16 @@ func scrape(source fixed) string {
 }
 
 func TestSeriesFollowKindAndSettings(t *testing.T) {
-	queue := fsm.EntityInfo{Kind: fsm.Queue, Path: fsm.Path{Name: "orders"}, SizeInBytes: 700, QuotaMegabytes: 1}
-	queue.Counts[fsm.Main] = fsm.Counts{Ready: 3, Locked: 2}
-	queue.Counts[fsm.DeadLetterQueue] = fsm.Counts{Ready: 4, Locked: 1}
-	queue.OldestAt[fsm.Main] = 97_500
-	queue.Totals.Settlements[fsm.Abandon] = 6
-	queue.Totals.DeadLetters[fsm.TargetFull] = 9
-	topic := fsm.EntityInfo{Kind: fsm.Topic, Path: fsm.Path{Name: "events"}}
-	subscription := fsm.EntityInfo{Kind: fsm.Subscription, Path: fsm.Path{Name: "events", Subscription: "audit"}, QuotaMegabytes: 1}
+	queue := model.EntityInfo{Kind: model.Queue, Path: model.Path{Name: "orders"}, SizeInBytes: 700, QuotaMegabytes: 1}
+	queue.Counts[model.Main] = model.Counts{Ready: 3, Locked: 2}
+	queue.Counts[model.DeadLetterQueue] = model.Counts{Ready: 4, Locked: 1}
+	queue.OldestAt[model.Main] = 97_500
+	queue.Totals.Settlements[model.Abandon] = 6
+	queue.Totals.DeadLetters[model.TargetFull] = 9
+	topic := model.EntityInfo{Kind: model.Topic, Path: model.Path{Name: "events"}}
+	subscription := model.EntityInfo{Kind: model.Subscription, Path: model.Path{Name: "events", Subscription: "audit"}, QuotaMegabytes: 1}
 	subscription.Settings.ForwardTo = "orders"
-	subscription.Counts[fsm.Main].Bytes, subscription.Counts[fsm.DeadLetterQueue].Bytes = 10, 5
+	subscription.Counts[model.Main].Bytes, subscription.Counts[model.DeadLetterQueue].Bytes = 10, 5
 
 	text := scrape(fixed{queue, topic, subscription})
 	for _, line := range []string{

@@ -14,7 +14,7 @@ import (
 	"strings"
 
 	"raftbus/broker"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/transport/atom"
 	"raftbus/transport/signin"
 )
@@ -30,13 +30,13 @@ func New(b *broker.Broker, next http.Handler) http.Handler {
 		}
 		err := signin.Serve(b, r, signin.TokenForURL, func(client *broker.Client) error {
 			// All but a send take messages away, so the path must leave no doubt from where.
-			if refusal := fsm.CheckSegments(c.entity); refusal != nil && !c.sends {
+			if refusal := model.CheckSegments(c.entity); refusal != nil && !c.sends {
 				return refusal
 			}
 			c.client = client
 			return operation(r.Context())
 		})
-		if broker.HasCode(err, fsm.NotFound) {
+		if broker.HasCode(err, model.NotFound) {
 			atom.SendStatus(response, http.StatusGone, err.Error())
 		} else if err != nil {
 			atom.SendError(response, err)
@@ -49,12 +49,12 @@ type call struct {
 	response http.ResponseWriter
 	request  *http.Request
 	client   *broker.Client
-	tier     fsm.Tier
+	tier     model.Tier
 	// entity is the text of path.
 	entity string
-	path   fsm.Path
+	path   model.Path
 	sends  bool
-	token  fsm.LockToken
+	token  model.LockToken
 }
 
 // route returns nil for a request that is not of this API.
@@ -69,7 +69,7 @@ func (c *call) route() func(context.Context) error {
 			return false
 		}
 		entity, err := url.PathUnescape(strings.Join(segments[:at], "/"))
-		c.entity, c.path = entity, fsm.ParsePath(entity)
+		c.entity, c.path = entity, model.ParsePath(entity)
 		return err == nil
 	}
 	var byMethod map[string]func(context.Context) error
@@ -109,11 +109,11 @@ func (c *call) send(ctx context.Context) error {
 }
 
 func (c *call) complete(ctx context.Context) error {
-	return c.client.Source(c.path).Settle(ctx, broker.Settlement{Token: c.token, Disposition: fsm.Complete})
+	return c.client.Source(c.path).Settle(ctx, broker.Settlement{Token: c.token, Disposition: model.Complete})
 }
 
 func (c *call) unlock(ctx context.Context) error {
-	return c.client.Source(c.path).Settle(ctx, broker.Settlement{Token: c.token, Disposition: fsm.Abandon})
+	return c.client.Source(c.path).Settle(ctx, broker.Settlement{Token: c.token, Disposition: model.Abandon})
 }
 
 func (c *call) renew(ctx context.Context) error {

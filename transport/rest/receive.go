@@ -14,8 +14,8 @@ import (
 	"unicode"
 
 	"raftbus/broker"
-	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/transport/amqp/wire"
 	"raftbus/transport/outflow"
 )
@@ -60,14 +60,14 @@ func (c *call) receiveAndDelete(ctx context.Context) error {
 func (c *call) wait() (time.Duration, error) {
 	query, err := url.ParseQuery(c.request.URL.RawQuery)
 	if err != nil {
-		return 0, fsm.Errorf(fsm.InvalidArgument, "The query is not valid: %.200s.", err.Error())
+		return 0, model.Errorf(model.InvalidArgument, "The query is not valid: %.200s.", err.Error())
 	}
 	var text string
 	for name := range query {
 		if strings.EqualFold(name, "timeout") {
 			text = query.Get(name)
 		} else if !strings.EqualFold(name, "api-version") {
-			return 0, fsm.Errorf(fsm.InvalidArgument, "The parameter %.100q is not supported: a receive takes only timeout and api-version.", name)
+			return 0, model.Errorf(model.InvalidArgument, "The parameter %.100q is not supported: a receive takes only timeout and api-version.", name)
 		}
 	}
 	if text == "" {
@@ -75,7 +75,7 @@ func (c *call) wait() (time.Duration, error) {
 	}
 	seconds, err := strconv.ParseUint(text, 10, 32)
 	if err != nil {
-		return 0, fsm.Errorf(fsm.InvalidArgument, "timeout must be a whole number of seconds.")
+		return 0, model.Errorf(model.InvalidArgument, "timeout must be a whole number of seconds.")
 	}
 	return min(time.Duration(seconds)*time.Second, longestWait), nil
 }
@@ -101,7 +101,7 @@ func (c *call) lockNext(ctx context.Context) (*broker.Answer, error) {
 		if err := answer.ReadWhole(ctx, delivery); err != nil {
 			answer.Close()
 			// If this fails too, the lock runs out.
-			_ = c.client.Source(c.path).Settle(context.WithoutCancel(ctx), broker.Settlement{Token: c.token, Disposition: fsm.Release})
+			_ = c.client.Source(c.path).Settle(context.WithoutCancel(ctx), broker.Settlement{Token: c.token, Disposition: model.Release})
 			return nil, err
 		}
 	}
@@ -139,7 +139,7 @@ func propertiesOf(d *broker.Delivery) receivedProperties {
 	if d.ScheduledAt != 0 {
 		p.ScheduledEnqueueTimeUtc = formatDate(d.ScheduledAt)
 	}
-	if d.State == fsm.StateScheduled {
+	if d.State == model.StateScheduled {
 		p.State = "Scheduled"
 	}
 	if d.LockedUntil != 0 {

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"raftbus/broker"
-	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/transport/amqp/wire"
 )
 
@@ -88,8 +88,8 @@ func (r *request) sequenceNumbers() []int64 {
 	return listOf(r, "sequence-numbers", "integers", wire.Value.Int)
 }
 
-func (r *request) lockTokens() []fsm.LockToken {
-	return listOf(r, "lock-tokens", "uuids", func(item wire.Value) (token fsm.LockToken, ok bool) {
+func (r *request) lockTokens() []model.LockToken {
+	return listOf(r, "lock-tokens", "uuids", func(item wire.Value) (token model.LockToken, ok bool) {
 		copy(token[:], item.Bytes())
 		return token, item.Type() == wire.UUID
 	})
@@ -114,7 +114,7 @@ func (r *request) holder() (*broker.Receiver, error) {
 	}
 	if r.associated != nil {
 		if held, _, _ := r.associated.Session(); held == id.Text {
-			return r.associated, r.client.Credentials.CheckLocally(r.entity, fsm.ListenRight)
+			return r.associated, r.client.Credentials.CheckLocally(r.entity, model.ListenRight)
 		}
 	}
 	return r.client.Source(r.entity).SessionReceiver(id.Text)

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"raftbus/broker"
-	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/transport/amqp"
 )
 
@@ -85,7 +85,7 @@ func (c *connection) Attach(link *amqp.Link) {
 		address = link.Source
 	}
 	path := pathOf(address)
-	if err := checkTerminus(link, fsm.ParsePath(path)); err != nil {
+	if err := checkTerminus(link, model.ParsePath(path)); err != nil {
 		link.Detach(err)
 		return
 	}
@@ -97,13 +97,13 @@ func (c *connection) Attach(link *amqp.Link) {
 	case strings.EqualFold(path, tokenNode):
 		c.attachTokenNode(link)
 	case isManagement:
-		c.attachManagementNode(link, fsm.ParsePath(entity))
+		c.attachManagementNode(link, model.ParsePath(entity))
 	case path == "":
 		link.Detach(amqp.Errorf(amqp.NotAllowed, "A link needs the path of a queue, topic or subscription as its address."))
 	case link.PeerReceives:
-		c.attachReceiver(link, fsm.ParsePath(path))
+		c.attachReceiver(link, model.ParsePath(path))
 	default:
-		c.attachSender(link, fsm.ParsePath(path))
+		c.attachSender(link, model.ParsePath(path))
 	}
 }
 

@@ -3,19 +3,19 @@ package servicebus
 import (
 	"math"
 
-	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/transport/amqp/wire"
 )
 
 // isDeadLetterProperty picks the application properties that SDKs cast to strings.
 func isDeadLetterProperty(name string) bool {
-	return name == fsm.DeadLetterReason || name == fsm.DeadLetterErrorDescription
+	return name == model.DeadLetterReason || name == model.DeadLetterErrorDescription
 }
 
 // encodeMessage appends to head what comes before a message's body, and returns what comes after.
 // head, the body and tail in a row are the encoded message.
-func encodeMessage(buffer []byte, m *message.Message, bodySize int, envelope *fsm.Envelope) (head, tail []byte) {
+func encodeMessage(buffer []byte, m *message.Message, bodySize int, envelope *model.Envelope) (head, tail []byte) {
 	var extra passthrough
 	extra.decode(m.Passthrough)
 	e := &wire.Encoder{Buffer: buffer}
@@ -54,7 +54,7 @@ func encodeMessage(buffer []byte, m *message.Message, bodySize int, envelope *fs
 }
 
 // encodeAnnotations leaves out what is absent: a null or a wrong type makes the SDKs crash.
-func encodeAnnotations(e *wire.Encoder, m *message.Message, envelope *fsm.Envelope, others []byte) {
+func encodeAnnotations(e *wire.Encoder, m *message.Message, envelope *model.Envelope, others []byte) {
 	e.Describe(wire.MessageAnnotations)
 	annotations := e.Map()
 	e.Symbol(annotationEnqueuedTime)
@@ -65,7 +65,7 @@ func encodeAnnotations(e *wire.Encoder, m *message.Message, envelope *fsm.Envelo
 		e.Symbol(annotationEnqueueSequenceNumber)
 		e.Long(envelope.TopicSequence)
 	}
-	if envelope.State != fsm.StateActive {
+	if envelope.State != model.StateActive {
 		e.Symbol(annotationState)
 		e.Int(int32(envelope.State))
 	}
@@ -92,7 +92,7 @@ func annotateText(e *wire.Encoder, key string, text message.Value) {
 	}
 }
 
-func encodeSystemProperties(e *wire.Encoder, m *message.Message, envelope *fsm.Envelope, extra *passthrough) {
+func encodeSystemProperties(e *wire.Encoder, m *message.Message, envelope *model.Envelope, extra *passthrough) {
 	fields := e.Composite(wire.Properties)
 	encodeID(e, m.MessageID)
 	e.Value(extra.userID)

@@ -5,7 +5,7 @@ import (
 	"net/http"
 
 	"raftbus/broker"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/transport/amqp"
 )
 
@@ -19,8 +19,8 @@ const (
 
 // Refusals that only this protocol has.
 const (
-	notImplemented     fsm.Code = "NotImplemented"
-	unknownTransaction fsm.Code = "UnknownTransaction"
+	notImplemented     model.Code = "NotImplemented"
+	unknownTransaction model.Code = "UnknownTransaction"
 )
 
 // translation is how SDKs know a kind of refusal: by a condition, and in a reply also by a status.
@@ -29,27 +29,27 @@ type translation struct {
 	status    int32
 }
 
-var translations = map[fsm.Code]translation{
-	fsm.NotFound:              {amqp.NotFound, http.StatusNotFound},
-	fsm.AlreadyExists:         {"com.microsoft:entity-already-exists", http.StatusConflict},
-	fsm.Conflict:              {"com.microsoft:operation-cancelled", http.StatusConflict},
-	fsm.InvalidArgument:       {conditionArgumentError, http.StatusBadRequest},
-	fsm.OutOfRange:            {conditionOutOfRange, http.StatusBadRequest},
-	fsm.NotAllowed:            {amqp.NotAllowed, http.StatusBadRequest},
-	fsm.EntityDisabled:        {"com.microsoft:entity-disabled", http.StatusBadRequest},
-	fsm.QuotaExceeded:         {amqp.ResourceLimitExceeded, http.StatusForbidden},
-	fsm.MessageLockLost:       {"com.microsoft:message-lock-lost", http.StatusGone},
-	fsm.MessageNotFound:       {"com.microsoft:message-not-found", http.StatusNotFound},
-	fsm.SessionLockLost:       {"com.microsoft:session-lock-lost", http.StatusGone},
-	fsm.SessionCannotBeLocked: {"com.microsoft:session-cannot-be-locked", http.StatusGone},
-	broker.Unauthorized:       {amqp.UnauthorizedAccess, http.StatusUnauthorized},
-	broker.MessageTooLarge:    {amqp.MessageSizeExceeded, http.StatusForbidden},
-	broker.Timeout:            {conditionTimeout, http.StatusRequestTimeout},
-	broker.Busy:               {conditionServerBusy, http.StatusServiceUnavailable},
-	broker.Detached:           {amqp.DetachForced, http.StatusServiceUnavailable},
-	broker.TransactionEnded:   {amqp.TransactionRollback, http.StatusBadRequest},
-	notImplemented:            {amqp.NotImplemented, http.StatusNotImplemented},
-	unknownTransaction:        {amqp.TransactionUnknownID, http.StatusBadRequest},
+var translations = map[model.Code]translation{
+	model.NotFound:              {amqp.NotFound, http.StatusNotFound},
+	model.AlreadyExists:         {"com.microsoft:entity-already-exists", http.StatusConflict},
+	model.Conflict:              {"com.microsoft:operation-cancelled", http.StatusConflict},
+	model.InvalidArgument:       {conditionArgumentError, http.StatusBadRequest},
+	model.OutOfRange:            {conditionOutOfRange, http.StatusBadRequest},
+	model.NotAllowed:            {amqp.NotAllowed, http.StatusBadRequest},
+	model.EntityDisabled:        {"com.microsoft:entity-disabled", http.StatusBadRequest},
+	model.QuotaExceeded:         {amqp.ResourceLimitExceeded, http.StatusForbidden},
+	model.MessageLockLost:       {"com.microsoft:message-lock-lost", http.StatusGone},
+	model.MessageNotFound:       {"com.microsoft:message-not-found", http.StatusNotFound},
+	model.SessionLockLost:       {"com.microsoft:session-lock-lost", http.StatusGone},
+	model.SessionCannotBeLocked: {"com.microsoft:session-cannot-be-locked", http.StatusGone},
+	broker.Unauthorized:         {amqp.UnauthorizedAccess, http.StatusUnauthorized},
+	broker.MessageTooLarge:      {amqp.MessageSizeExceeded, http.StatusForbidden},
+	broker.Timeout:              {conditionTimeout, http.StatusRequestTimeout},
+	broker.Busy:                 {conditionServerBusy, http.StatusServiceUnavailable},
+	broker.Detached:             {amqp.DetachForced, http.StatusServiceUnavailable},
+	broker.TransactionEnded:     {amqp.TransactionRollback, http.StatusBadRequest},
+	notImplemented:              {amqp.NotImplemented, http.StatusNotImplemented},
+	unknownTransaction:          {amqp.TransactionUnknownID, http.StatusBadRequest},
 }
 
 var errShuttingDown = amqp.Errorf(amqp.DetachForced, "This node is shutting down. Connect again.")
@@ -71,7 +71,7 @@ func refusal(err error) *amqp.Error {
 // detachment is err as the reason for ending an open link. Go's SDK would keep
 // using a link that ended with a condition that says to try again in place.
 func detachment(err *broker.Error) *amqp.Error {
-	if err.Code == broker.Busy || err.Code == broker.Timeout || err.Code == fsm.Conflict {
+	if err.Code == broker.Busy || err.Code == broker.Timeout || err.Code == model.Conflict {
 		return &amqp.Error{Condition: amqp.DetachForced, Description: err.Text}
 	}
 	return refusal(err)
@@ -82,16 +82,16 @@ func discarded(reason *amqp.Error) error {
 	if reason.Condition == amqp.MessageSizeExceeded {
 		return &broker.Error{Code: broker.MessageTooLarge, Text: reason.Description}
 	}
-	return fsm.Errorf(broker.Busy, "%s Try again.", reason.Description)
+	return model.Errorf(broker.Busy, "%s Try again.", reason.Description)
 }
 
 // malformed is the refusal for a message or request that cannot be read.
 func malformed(what string, err error) error {
-	code := fsm.InvalidArgument
+	code := model.InvalidArgument
 	if errors.Is(err, errZeroTimeToLive) {
-		code = fsm.OutOfRange
+		code = model.OutOfRange
 	}
-	return fsm.Errorf(code, "The %s is malformed: %v.", what, err)
+	return model.Errorf(code, "The %s is malformed: %v.", what, err)
 }
 
 // outcome is the state that answers a transfer.

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/transport/amqp/wire"
 )
 
@@ -39,7 +39,7 @@ func AdmitForeign(m *message.Message) error {
 	if list, _, err := wire.Cut(m.Passthrough); err != nil || list.Validate() != nil {
 		return fmt.Errorf("its %d bytes of AMQP fields are malformed", len(m.Passthrough))
 	}
-	head, tail := encodeMessage(nil, &message.Message{Properties: message.Properties{Passthrough: m.Passthrough}}, 0, new(fsm.Envelope))
+	head, tail := encodeMessage(nil, &message.Message{Properties: message.Properties{Passthrough: m.Passthrough}}, 0, new(model.Envelope))
 	again, err := DecodeMessage(slices.Concat(head, tail))
 	if err != nil {
 		return fmt.Errorf("its AMQP fields are malformed: %w", err)

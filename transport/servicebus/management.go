@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"raftbus/broker"
-	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/transport/amqp/wire"
 )
 
@@ -30,7 +30,7 @@ var managementOperations = map[string]operation{
 }
 
 // dispositions has Service Bus's own spelling of "defered".
-var dispositions = map[string]fsm.Disposition{"completed": fsm.Complete, "abandoned": fsm.Abandon, "suspended": fsm.DeadLetter, "defered": fsm.Defer}
+var dispositions = map[string]model.Disposition{"completed": model.Complete, "abandoned": model.Abandon, "suspended": model.DeadLetter, "defered": model.Defer}
 
 func (r *request) renewLocks(ctx context.Context) error {
 	tokens := r.lockTokens()
@@ -153,7 +153,7 @@ func (r *request) settle(ctx context.Context) error {
 	}
 	modify, err := decodeProperties(r.body.Get("properties-to-modify"))
 	r.fail(err)
-	if disposition == fsm.DeadLetter {
+	if disposition == model.DeadLetter {
 		reasons := deadLetterProperties(textValue(r.body.Get("deadletter-reason")), textValue(r.body.Get("deadletter-description")))
 		modify = dropEmptyReasons(append(modify, reasons...))
 	}
@@ -172,7 +172,7 @@ func (r *request) settle(ctx context.Context) error {
 }
 
 func (r *request) batchDelete(ctx context.Context) error {
-	if err := r.client.Credentials.CheckWithBarrierIfRefused(ctx, r.entity, fsm.ListenRight); err != nil {
+	if err := r.client.Credentials.CheckWithBarrierIfRefused(ctx, r.entity, model.ListenRight); err != nil {
 		return err
 	}
 	most, before := r.count("message-count"), r.timestamp("enqueued-time-utc")
@@ -184,7 +184,7 @@ func (r *request) batchDelete(ctx context.Context) error {
 		return r.invalid
 	}
 	if r.transaction != nil {
-		return fsm.Errorf(notImplemented, "A batch delete cannot be part of a transaction: a rollback would not undo it.")
+		return model.Errorf(notImplemented, "A batch delete cannot be part of a transaction: a rollback would not undo it.")
 	}
 	// The broker reads a time of zero as no limit.
 	count, err := r.client.Source(r.entity).BatchDelete(ctx, most, max(before, 1), r.sessionID())

@@ -11,13 +11,13 @@ import (
 
 	goamqp "github.com/Azure/go-amqp"
 
-	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/transport/amqp/amqptest"
 	"raftbus/transport/amqp/wire"
 )
 
-func encodeWhole(m *message.Message, envelope *fsm.Envelope) []byte {
+func encodeWhole(m *message.Message, envelope *model.Envelope) []byte {
 	head, tail := encodeMessage(nil, m, len(m.Body), envelope)
 	return slices.Concat(head, m.Body, tail)
 }
@@ -50,9 +50,9 @@ func TestEveryKindOfValueSurvives(t *testing.T) {
 func TestDeliveredMessageAsGoAMQPReadsIt(t *testing.T) {
 	stored := message.Message{Body: []byte("body"), Properties: message.Properties{
 		MessageID: message.StringValue("id"), Subject: message.IntValue(message.Int32, 5), PartitionKey: message.StringValue("p"),
-		User: []message.Property{{Name: fsm.DeadLetterReason, Value: message.IntValue(message.Int32, 7)}, {Name: fsm.DeadLetterErrorDescription}},
+		User: []message.Property{{Name: model.DeadLetterReason, Value: message.IntValue(message.Int32, 7)}, {Name: model.DeadLetterErrorDescription}},
 	}}
-	envelope := fsm.Envelope{Sequence: 3, Deliveries: 2, EnqueuedAt: 1000, ExpiresAt: 6000, LockedUntil: 2000, Token: fsm.LockToken{9}, State: fsm.StateDeferred}
+	envelope := model.Envelope{Sequence: 3, Deliveries: 2, EnqueuedAt: 1000, ExpiresAt: 6000, LockedUntil: 2000, Token: model.LockToken{9}, State: model.StateDeferred}
 	var got goamqp.Message
 	if err := got.UnmarshalBinary(encodeWhole(&stored, &envelope)); err != nil {
 		t.Fatal(err)
@@ -64,7 +64,7 @@ func TestDeliveredMessageAsGoAMQPReadsIt(t *testing.T) {
 		{got.Annotations[annotationLockedUntil].(time.Time).UnixMilli(), int64(2000)},
 		{got.Annotations[annotationPartitionKey], "p"}, {len(got.Annotations), 5},
 		{got.Properties.AbsoluteExpiryTime.Sub(*got.Properties.CreationTime), 5 * time.Second},
-		{*got.Properties.Subject, "5"}, {got.ApplicationProperties, map[string]any{fsm.DeadLetterReason: "7"}},
+		{*got.Properties.Subject, "5"}, {got.ApplicationProperties, map[string]any{model.DeadLetterReason: "7"}},
 		{got.Data, [][]byte{[]byte("body")}},
 	} {
 		if !reflect.DeepEqual(pair[0], pair[1]) {
@@ -137,7 +137,7 @@ func FuzzMessage(f *testing.F) {
 		if decodeMessage(encoded, &first) != nil {
 			return
 		}
-		if err := decodeMessage(encodeWhole(&first, &fsm.Envelope{}), &second); err != nil {
+		if err := decodeMessage(encodeWhole(&first, &model.Envelope{}), &second); err != nil {
 			t.Fatal(err)
 		}
 		if first.Format != second.Format || !bytes.Equal(first.Body, second.Body) || first.MessageID != second.MessageID {
@@ -164,6 +164,6 @@ func BenchmarkEncodeMessage(b *testing.B) {
 	}
 	var head []byte
 	for b.Loop() {
-		head, _ = encodeMessage(head[:0], &m, len(m.Body), &fsm.Envelope{Sequence: 1 << 20, EnqueuedAt: 1, LockedUntil: 2})
+		head, _ = encodeMessage(head[:0], &m, len(m.Body), &model.Envelope{Sequence: 1 << 20, EnqueuedAt: 1, LockedUntil: 2})
 	}
 }

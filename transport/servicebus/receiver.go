@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"raftbus/broker"
-	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/transport/amqp"
 	"raftbus/transport/amqp/wire"
 )
@@ -34,7 +34,7 @@ type receiverLink struct {
 	receiver *broker.Receiver
 }
 
-func (c *connection) attachReceiver(link *amqp.Link, path fsm.Path) {
+func (c *connection) attachReceiver(link *amqp.Link, path model.Path) {
 	options := broker.ReceiverOptions{Deleting: link.Settled, OnReady: link.Wake, OnClosed: c.detacher(link)}
 	if c.amqp.Product() == javaScriptProduct {
 		options.DrainPatience = javaScriptDrainPatience
@@ -45,11 +45,11 @@ func (c *connection) attachReceiver(link *amqp.Link, path fsm.Path) {
 	switch id := textValue(wanted); {
 	case !wantsSession:
 	case !id.IsNull():
-		options.Session, options.SessionID = fsm.NamedSession, id.Text
+		options.Session, options.SessionID = model.NamedSession, id.Text
 	case wanted.IsNull():
 		// SDKs read a timeout as "no session is free", so a short wait must not cut off the attach itself.
 		wait := sessionWait(link.Properties)
-		options.Session, options.GiveUpAt, timeout = fsm.NextSession, time.Now().Add(wait), max(timeout, wait)
+		options.Session, options.GiveUpAt, timeout = model.NextSession, time.Now().Add(wait), max(timeout, wait)
 	default:
 		link.Detach(amqp.Errorf(conditionArgumentError, "The session filter is a %s, and must be a string or null.", wanted.Type()))
 		return
@@ -172,9 +172,9 @@ func (l *receiverLink) Settle(s *amqp.Settlement) {
 // When the link ends instead, SDKs try again by token, through $management.
 func (l *receiverLink) refuseSettlement(deliveryID uint32, err *broker.Error) {
 	switch err.Code {
-	case fsm.InvalidArgument, fsm.OutOfRange:
+	case model.InvalidArgument, model.OutOfRange:
 		l.link.Confirm(deliveryID, amqp.Rejection(&amqp.Error{Condition: amqp.NotAllowed, Description: err.Text}))
-	case fsm.MessageLockLost, fsm.NotAllowed, fsm.NotFound, fsm.QuotaExceeded, broker.Unauthorized:
+	case model.MessageLockLost, model.NotAllowed, model.NotFound, model.QuotaExceeded, broker.Unauthorized:
 		l.link.Confirm(deliveryID, amqp.Rejection(refusal(err)))
 	default:
 		l.detacher(l.link)(err)
@@ -205,18 +205,18 @@ func decodeSettlement(s *amqp.Settlement) (broker.Settlement, error) {
 	var err error
 	switch state := &s.State; state.Outcome {
 	case amqp.Accepted:
-		settlement.Disposition = fsm.Complete
+		settlement.Disposition = model.Complete
 	case amqp.Modified:
 		// SDKs disagree on delivery-failed, so it is not read.
-		if settlement.Disposition = fsm.Abandon; state.UndeliverableHere {
-			settlement.Disposition = fsm.Defer
+		if settlement.Disposition = model.Abandon; state.UndeliverableHere {
+			settlement.Disposition = model.Defer
 		}
 		settlement.Modify, err = decodeProperties(state.Annotations)
 	case amqp.Rejected:
-		settlement.Disposition = fsm.DeadLetter
+		settlement.Disposition = model.DeadLetter
 		settlement.Modify, err = decodeDeadLetterInfo(state.Error)
 	default:
-		settlement.Disposition = fsm.Release
+		settlement.Disposition = model.Release
 	}
 	if err != nil {
 		return settlement, malformed("settlement", err)
@@ -238,7 +238,7 @@ func decodeDeadLetterInfo(reason *amqp.Error) ([]message.Property, error) {
 }
 
 func deadLetterProperties(reason, description message.Value) []message.Property {
-	return []message.Property{{Name: fsm.DeadLetterReason, Value: reason}, {Name: fsm.DeadLetterErrorDescription, Value: description}}
+	return []message.Property{{Name: model.DeadLetterReason, Value: reason}, {Name: model.DeadLetterErrorDescription, Value: description}}
 }
 
 // dropEmptyReasons removes the nulls and empty strings that SDKs send when their user gave no reason.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"raftbus/broker"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/transport/amqp"
 	"raftbus/transport/amqp/wire"
 )
@@ -32,14 +32,14 @@ type replyKey struct {
 type requestLink struct {
 	*connection
 	key        replyKey
-	entity     fsm.Path
+	entity     model.Path
 	operations map[string]operation
 }
 
 // request is one request being served. Its methods run on a goroutine of their own, and may wait.
 type request struct {
 	client     *broker.Client
-	entity     fsm.Path
+	entity     model.Path
 	properties wire.Value
 	body       wire.Value
 	// transaction is nil unless the request is part of one.
@@ -72,10 +72,10 @@ func (c *connection) attachTokenNode(link *amqp.Link) {
 		}
 		c.tokenLink = link
 	}
-	c.prepareNode(link, tokenNode, fsm.Path{}, tokenOperations, maxControlMessageSize)()
+	c.prepareNode(link, tokenNode, model.Path{}, tokenOperations, maxControlMessageSize)()
 }
 
-func (c *connection) attachManagementNode(link *amqp.Link, entity fsm.Path) {
+func (c *connection) attachManagementNode(link *amqp.Link, entity model.Path) {
 	// A request may hold a message or a session's state of the largest size.
 	maxSize := c.server.broker.Tier().MaxMessageBytes() + maxControlMessageSize
 	accept := c.prepareNode(link, strings.ToLower(entity.String())+"/"+managementNode, entity, managementOperations, maxSize)
@@ -83,7 +83,7 @@ func (c *connection) attachManagementNode(link *amqp.Link, entity fsm.Path) {
 }
 
 // prepareNode returns what accepts the link. A reply link is known from now on, since its first request may overtake that.
-func (c *connection) prepareNode(link *amqp.Link, node string, entity fsm.Path, operations map[string]operation, maxSize int) (accept func()) {
+func (c *connection) prepareNode(link *amqp.Link, node string, entity model.Path, operations map[string]operation, maxSize int) (accept func()) {
 	key := replyKey{link.Session(), node}
 	if !link.PeerReceives {
 		return func() { link.Consume(&requestLink{c, key, entity, operations}, maxSize, amqp.Answer{}) }
@@ -145,7 +145,7 @@ func (l *requestLink) Deliver(delivery *amqp.Delivery, payload []byte) {
 	fields.Skip(3)
 	replies := l.findReplyLink(textValue(fields.Next()).Text)
 	if replies == nil {
-		delivery.Settle(outcome(fsm.Errorf(fsm.NotAllowed, "There is no link to reply on: attach a receiver to %s in the same session first.", l.key.node)))
+		delivery.Settle(outcome(model.Errorf(model.NotAllowed, "There is no link to reply on: attach a receiver to %s in the same session first.", l.key.node)))
 		return
 	}
 	r := &request{client: l.client, entity: l.entity, properties: parts.applicationProperties, body: parts.firstBody, status: http.StatusOK}
@@ -179,7 +179,7 @@ func (l *requestLink) prepare(r *request, delivery *amqp.Delivery) (operation, e
 	name := textValue(r.properties.Get("operation")).Text
 	op, known := l.operations[name]
 	if !known {
-		return op, fsm.Errorf(notImplemented, "The operation %.100q is not supported on this node.", name)
+		return op, model.Errorf(notImplemented, "The operation %.100q is not supported on this node.", name)
 	}
 	if holder := l.sessionReceivers[textValue(r.properties.Get("associated-link-name")).Text]; holder != nil && strings.EqualFold(holder.Path().String(), l.entity.String()) {
 		r.associated = holder
@@ -206,7 +206,7 @@ func (r *request) timeout() time.Duration {
 
 // serve may wait.
 func (c *connection) serve(ctx context.Context, op operation, r *request) error {
-	if op.bulky && r.client.Credentials.CheckLocally(r.entity, fsm.ListenRight) == nil {
+	if op.bulky && r.client.Credentials.CheckLocally(r.entity, model.ListenRight) == nil {
 		select {
 		case c.server.bulky <- struct{}{}:
 			defer func() { <-c.server.bulky }()
@@ -214,7 +214,7 @@ func (c *connection) serve(ctx context.Context, op operation, r *request) error 
 			return ctx.Err()
 		}
 		if err := c.amqp.RoomForReplies(); err != nil {
-			return fsm.Errorf(broker.Busy, "Replies are not being read. %s Try again.", err.Description)
+			return model.Errorf(broker.Busy, "Replies are not being read. %s Try again.", err.Description)
 		}
 	}
 	r.reply.Describe(wire.AMQPValue)
@@ -277,7 +277,7 @@ func (r *request) putToken(ctx context.Context) error {
 	// Go's SDK knows a missing entity only by a 404 here, and always presents a token for $management too.
 	// The entity's own token is taken, so that other SDKs get the more exact refusal of their attach.
 	if entity, isManagement := cutManagement(pathOf(audience.Text)); isManagement && entity != "" {
-		if err := r.client.FindWithBarrierIfRefused(ctx, fsm.ParsePath(entity)); broker.HasCode(err, fsm.NotFound) {
+		if err := r.client.FindWithBarrierIfRefused(ctx, model.ParsePath(entity)); broker.HasCode(err, model.NotFound) {
 			return err
 		}
 	}

@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"raftbus/broker"
-	"raftbus/fsm"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 	"raftbus/transport/amqp"
 	"raftbus/transport/amqp/wire"
 )
@@ -22,12 +22,12 @@ type senderLink struct {
 	sender *broker.Sender
 }
 
-func (c *connection) attachSender(link *amqp.Link, path fsm.Path) {
+func (c *connection) attachSender(link *amqp.Link, path model.Path) {
 	options := broker.SenderOptions{OnClosed: c.detacher(link)}
 	destination := textValue(link.Properties.Get(propertyDestination)).Text
 	if destination != "" {
 		via := path
-		options.Via, path = &via, fsm.ParsePath(pathOf(destination))
+		options.Via, path = &via, model.ParsePath(pathOf(destination))
 	}
 	var sender *broker.Sender
 	c.openLink(link, operationTimeout, func(ctx context.Context) (err error) {

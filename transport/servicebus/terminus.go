@@ -3,7 +3,7 @@ package servicebus
 import (
 	"slices"
 
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/transport/amqp"
 	"raftbus/transport/amqp/wire"
 )
@@ -23,7 +23,7 @@ func unsupported(format string, arguments ...any) *amqp.Error {
 // checkTerminus refuses a link that asks for something that raftbus does not do. The specification
 // lets a server leave such a wish out of its answer instead, but clients do not look there: one that
 // means to browse, or to select, would go on to consume every message.
-func checkTerminus(link *amqp.Link, path fsm.Path) *amqp.Error {
+func checkTerminus(link *amqp.Link, path model.Path) *amqp.Error {
 	asked := &link.Terminus
 	if asked.Dynamic {
 		return unsupported("Dynamic nodes, such as temporary queues and topics, are not supported. Create the entity, and attach to its name.")

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"raftbus/broker"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/transport/amqp"
 )
 
@@ -58,7 +58,7 @@ func (c *connection) findTransaction(id string) (*transaction, error) {
 	if t := c.transactions[id]; t != nil {
 		return t, nil
 	}
-	return nil, fsm.Errorf(unknownTransaction, "The transaction is unknown: it has ended, or was declared on another connection.")
+	return nil, model.Errorf(unknownTransaction, "The transaction is unknown: it has ended, or was declared on another connection.")
 }
 
 func (c *connection) forgetTransaction(id string) {
@@ -98,7 +98,7 @@ func (c *coordinator) declare() amqp.State {
 		limit = maxForGuests
 	}
 	if len(c.transactions) >= limit {
-		return outcome(fsm.Errorf(fsm.QuotaExceeded, "The limit of %d undischarged transactions on this connection is reached.", limit))
+		return outcome(model.Errorf(model.QuotaExceeded, "The limit of %d undischarged transactions on this connection is reached.", limit))
 	}
 	if err := c.amqp.Keep("transaction", transactionBytes); err != nil {
 		return amqp.Rejection(err)

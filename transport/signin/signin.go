@@ -7,7 +7,7 @@ import (
 
 	"raftbus/broker"
 	"raftbus/broker/auth"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // Method adds a request's credential, or refuses it.
@@ -29,7 +29,7 @@ func TokenForURL(r *http.Request, credentials *auth.Credentials) error {
 }
 
 // TokenFor takes a token that covers a path. It counts only within its own scope, so the request may name other entities too.
-func TokenFor(path fsm.Path) Method {
+func TokenFor(path model.Path) Method {
 	return func(r *http.Request, credentials *auth.Credentials) error {
 		return credentials.AddToken(r.Context(), "sb://raftbus/"+url.PathEscape(path.String()), r.Header.Get("Authorization"))
 	}
@@ -37,15 +37,15 @@ func TokenFor(path fsm.Path) Method {
 
 // NamespaceKey takes the name and key of a rule as user and password, for tools that can send no
 // token. The rule must have one of the rights on the whole namespace, by this node's own state.
-func NamespaceKey(rights fsm.Rights) Method {
+func NamespaceKey(rights model.Rights) Method {
 	return func(r *http.Request, credentials *auth.Credentials) error {
 		rule, key, given := r.BasicAuth()
 		if !given {
-			return fsm.Errorf(auth.Unauthorized, "Give the name and key of a rule as user and password.")
+			return model.Errorf(auth.Unauthorized, "Give the name and key of a rule as user and password.")
 		}
 		if err := credentials.AddKey(r.Context(), rule, key); err != nil {
 			return err
 		}
-		return credentials.CheckLocally(fsm.Path{}, rights)
+		return credentials.CheckLocally(model.Path{}, rights)
 	}
 }

@@ -18,8 +18,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"raftbus/cluster/wait"
 	"raftbus/cmd/raftbus/client"
-	"raftbus/cmd/raftbus/sleep"
 )
 
 const (
@@ -184,7 +184,7 @@ func (r *run) load(ctx context.Context) (*Result, error) {
 
 // watch reports progress until done returns true or ctx ends.
 func (r *run) watch(ctx context.Context, phase string, done func() bool) {
-	for tick := 0; !done() && sleep.For(ctx, pollInterval); tick++ {
+	for tick := 0; !done() && wait.For(ctx, pollInterval); tick++ {
 		if r.Progress != nil && tick%10 == 0 {
 			r.Progress(r.ledger.progress(phase))
 		}

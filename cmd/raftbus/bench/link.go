@@ -12,7 +12,7 @@ import (
 	"github.com/Azure/go-amqp"
 	"golang.org/x/sync/errgroup"
 
-	"raftbus/cmd/raftbus/sleep"
+	"raftbus/cluster/wait"
 )
 
 const (
@@ -132,7 +132,7 @@ func (r *run) keepLinked(ctx context.Context, l *link, work func() error) {
 		r.ledger.disconnected(err)
 		l.node++
 		for r.connect(ctx, l) != nil {
-			if !sleep.For(ctx, reconnectPause) {
+			if !wait.For(ctx, reconnectPause) {
 				return
 			}
 		}

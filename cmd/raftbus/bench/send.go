@@ -8,7 +8,7 @@ import (
 
 	"github.com/Azure/go-amqp"
 
-	"raftbus/cmd/raftbus/sleep"
+	"raftbus/cluster/wait"
 )
 
 // sender is one sending client. It outlives its connections.
@@ -91,7 +91,7 @@ func (s *sender) awaitTurn(ctx context.Context, l *link) (due time.Duration, ok 
 	due = time.Duration(float64(ticket) / float64(s.Rate) * float64(time.Second))
 	if early := due - s.ledger.now(); early > 0 {
 		l.socket.flush()
-		if !sleep.For(ctx, early) {
+		if !wait.For(ctx, early) {
 			return 0, false
 		}
 		// Oversleeping is this program's delay, not the broker's.

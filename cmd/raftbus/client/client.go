@@ -22,7 +22,7 @@ import (
 	"time"
 
 	"raftbus/broker/sas"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/transport/api"
 	"raftbus/transport/textfile"
 )
@@ -128,7 +128,7 @@ func (c *Client) URL(path string) string {
 type Error struct {
 	StatusCode int
 	// Code is empty if the answer did not come from raftbus's JSON API.
-	Code    fsm.Code
+	Code    model.Code
 	Message string
 }
 
@@ -169,7 +169,7 @@ func (c *Client) Unreachable(err error) error {
 }
 
 // Endpoint adds to an endpoint of the JSON API the path that the request is about, and more parameters as names and values.
-func Endpoint(name string, path fsm.Path, parameters ...any) string {
+func Endpoint(name string, path model.Path, parameters ...any) string {
 	query := url.Values{"path": {path.String()}}
 	for pair := range slices.Chunk(parameters, 2) {
 		query.Set(fmt.Sprint(pair[0]), fmt.Sprint(pair[1]))

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"time"
 
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/transport/api"
 )
 
@@ -23,7 +23,7 @@ type Failover struct {
 	// Repeated is set once an attempt has failed, which may have taken effect all the same.
 	Repeated bool
 
-	path      fsm.Path
+	path      model.Path
 	clusterID string
 	// nodes starts with the client's own, which may be a load balancer.
 	nodes   []*Client
@@ -31,7 +31,7 @@ type Failover struct {
 }
 
 // NewFailover asks the cluster where its nodes are. It needs the Manage right on path.
-func (c *Client) NewFailover(ctx context.Context, path fsm.Path) (*Failover, error) {
+func (c *Client) NewFailover(ctx context.Context, path model.Path) (*Failover, error) {
 	endpoints, err := c.endpoints(ctx, path)
 	if err != nil {
 		return nil, err
@@ -46,7 +46,7 @@ func (c *Client) NewFailover(ctx context.Context, path fsm.Path) (*Failover, err
 	return f, nil
 }
 
-func (c *Client) endpoints(ctx context.Context, path fsm.Path) (endpoints api.Endpoints, err error) {
+func (c *Client) endpoints(ctx context.Context, path model.Path) (endpoints api.Endpoints, err error) {
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
 	err = c.Call(ctx, http.MethodGet, Endpoint("endpoints", path), nil, &endpoints)

@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"time"
 
-	"raftbus/cmd/raftbus/sleep"
-	"raftbus/fsm"
+	"raftbus/cluster/wait"
+	"raftbus/fsm/model"
 	"raftbus/transport/api"
 )
 
@@ -26,7 +26,7 @@ type Tally struct {
 // Sweep is a purge or redrive that counts first, and then touches only what it counted.
 type Sweep struct {
 	Nodes *Failover
-	Path  fsm.Path
+	Path  model.Path
 	// Ask has the action and what selects the messages.
 	Ask api.Sweep
 
@@ -80,7 +80,7 @@ func (s *Sweep) Act(ctx context.Context, rate int, progress func(Tally)) (Tally,
 	for _, selection := range s.selections {
 		ask := api.Sweep{Action: s.Ask.Action, Selection: &selection, Most: (rate + stepsPerSecond - 1) / stepsPerSecond}
 		for done := false; !done; {
-			sleep.For(ctx, time.Until(due))
+			wait.For(ctx, time.Until(due))
 			began := time.Now()
 			step, err := s.step(ctx, ask)
 			if err != nil {

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"raftbus/cmd/raftbus/sleep"
+	"raftbus/cluster/wait"
 )
 
 // holdLimit is how long a client waits for a node that takes connections at all.
@@ -60,7 +60,7 @@ func (d *frontDoor) serve(ctx context.Context, nodes []*node) {
 				conn, err := listener.Accept()
 				if err == nil {
 					go d.forward(ctx, conn.(*net.TCPConn))
-				} else if errors.Is(err, net.ErrClosed) || !sleep.For(ctx, startupPoll) {
+				} else if errors.Is(err, net.ErrClosed) || !wait.For(ctx, startupPoll) {
 					return
 				}
 			}
@@ -74,7 +74,7 @@ func (d *frontDoor) forward(ctx context.Context, client *net.TCPConn) {
 	defer cancel()
 	server := d.dial(ctx)
 	for ; server == nil; server = d.dial(ctx) {
-		if !sleep.For(ctx, startupPoll) {
+		if !wait.For(ctx, startupPoll) {
 			return
 		}
 	}

@@ -15,9 +15,9 @@ import (
 	"syscall"
 	"time"
 
+	"raftbus/cluster/wait"
 	"raftbus/cmd/raftbus/child"
 	"raftbus/cmd/raftbus/client"
-	"raftbus/cmd/raftbus/sleep"
 )
 
 const (
@@ -74,7 +74,7 @@ func (c *cluster) supervise(ctx context.Context, n *node) error {
 			delay = min(2*delay, maxRestartDelay)
 		}
 		c.event("%s (pid %d) ended: %v; restarting it in %s", n.name, n.pid.Load(), err, delay)
-		if !sleep.For(ctx, delay) {
+		if !wait.For(ctx, delay) {
 			return nil
 		}
 	}
@@ -161,7 +161,7 @@ func (n *node) watchHealth(ctx context.Context) {
 		if n.recoveries.Load() == 0 {
 			pause = startupPoll
 		}
-		if !sleep.For(ctx, pause) {
+		if !wait.For(ctx, pause) {
 			return
 		}
 	}

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"raftbus/cluster/wait"
 	"raftbus/cmd/raftbus/client"
-	"raftbus/cmd/raftbus/sleep"
 	"raftbus/transport/api"
 )
 
@@ -37,7 +37,7 @@ func (c *cluster) announce(ctx context.Context) (leader string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, startupLimit)
 	defer cancel()
 	for leader == "" {
-		if !sleep.For(ctx, startupPoll) {
+		if !wait.For(ctx, startupPoll) {
 			return "", fmt.Errorf("the nodes did not become healthy: see their logs in %s", c.Dir)
 		}
 		if !slices.ContainsFunc(c.nodes, func(n *node) bool { return !n.ready.Load() }) {
@@ -113,7 +113,7 @@ func (c *cluster) findLeader(ctx context.Context) string {
 
 // reportLeaders prints each change of leader until ctx ends.
 func (c *cluster) reportLeaders(ctx context.Context, leader string) {
-	for sleep.For(ctx, runningPoll) {
+	for wait.For(ctx, runningPoll) {
 		current := c.findLeader(ctx)
 		if i := slices.IndexFunc(c.nodes, func(n *node) bool { return n.name == current }); i >= 0 && current != leader {
 			leader = current

@@ -13,7 +13,7 @@ import (
 
 	"raftbus/cluster"
 	"raftbus/cluster/memory"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/transport"
 	"raftbus/transport/amqp"
 )
@@ -47,11 +47,11 @@ type Config struct {
 }
 
 var (
-	tiers           = map[string]fsm.Tier{"": fsm.Premium, "premium": fsm.Premium, "standard": fsm.Standard}
+	tiers           = map[string]model.Tier{"": model.Premium, "premium": model.Premium, "standard": model.Standard}
 	hostNamePattern = regexp.MustCompile(`^(\*\.)?[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$`)
 )
 
-func (c Config) tier() (fsm.Tier, bool) {
+func (c Config) tier() (model.Tier, bool) {
 	tier, ok := tiers[strings.ToLower(c.Tier)]
 	return tier, ok
 }

@@ -6,7 +6,7 @@ import (
 
 	"raftbus/broker"
 	"raftbus/broker/entities"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // readEntities returns the content of the entities file, or nil if there is none. The tier in
@@ -19,7 +19,7 @@ func (n *Node) readEntities() ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--entities: %w", err)
 	}
-	for _, tier := range []fsm.Tier{fsm.Standard, fsm.Premium} {
+	for _, tier := range []model.Tier{model.Standard, model.Premium} {
 		if _, err = entities.Parse(content, tier); err == nil {
 			return content, nil
 		}

@@ -15,6 +15,7 @@ import (
 	"raftbus/broker"
 	"raftbus/cmd/raftbus/client"
 	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/transport"
 	"raftbus/transport/api"
 	"raftbus/transport/atom"
@@ -103,14 +104,14 @@ func (n *Node) forClients(handler http.Handler) http.Handler {
 
 // checkKey accepts any rule of the namespace. One entity's rule must not see the others' figures.
 func (n *Node) checkKey(r *http.Request) error {
-	return signin.Serve(n.broker, r, signin.NamespaceKey(fsm.AllRights), func(*broker.Client) error { return nil })
+	return signin.Serve(n.broker, r, signin.NamespaceKey(model.AllRights), func(*broker.Client) error { return nil })
 }
 
 // hasWellKnownKey also counts the configured key, which a new cluster is about to store.
 func (n *Node) hasWellKnownKey() bool {
-	var rules []fsm.AccessRule
+	var rules []model.AccessRule
 	n.cluster.View(func(m *fsm.Machine) { rules = m.Namespace().AccessRules })
-	return n.config.Key == client.DevKey || slices.ContainsFunc(rules, func(rule fsm.AccessRule) bool {
+	return n.config.Key == client.DevKey || slices.ContainsFunc(rules, func(rule model.AccessRule) bool {
 		return rule.PrimaryKey == client.DevKey || rule.SecondaryKey == client.DevKey
 	})
 }

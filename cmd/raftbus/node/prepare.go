@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"raftbus/broker"
-	"raftbus/cmd/raftbus/sleep"
-	"raftbus/fsm"
+	"raftbus/cluster/wait"
+	"raftbus/fsm/model"
 	"raftbus/transport"
 )
 
@@ -30,10 +30,10 @@ func (n *Node) prepare(ctx context.Context, entitiesFile []byte) error {
 		if err == nil {
 			break
 		}
-		if !slices.Contains([]fsm.Code{broker.Timeout, broker.Busy, broker.Detached}, broker.AsError(err).Code) {
+		if !slices.Contains([]model.Code{broker.Timeout, broker.Busy, broker.Detached}, broker.AsError(err).Code) {
 			return err
 		}
-		if !sleep.For(ctx, retryPause) {
+		if !wait.For(ctx, retryPause) {
 			return ctx.Err()
 		}
 	}
@@ -55,7 +55,7 @@ func (n *Node) finalizeUpgrade(ctx context.Context) {
 			complained = time.Now()
 			n.log.Warn("cannot finalize the upgrade yet", "reason", err)
 		}
-		if !sleep.For(ctx, retryPause) {
+		if !wait.For(ctx, retryPause) {
 			return
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"raftbus/cmd/raftbus/sleep"
+	"raftbus/cluster/wait"
 	"raftbus/transport/api"
 )
 
@@ -43,7 +43,7 @@ func (n *Node) inOffice() (context.Context, error) {
 
 // watchRole sends the clients away when the node loses its role, so that they find the region that has it.
 func (n *Node) watchRole(ctx context.Context) {
-	for sleep.For(ctx, rolePoll) {
+	for wait.For(ctx, rolePoll) {
 		if reason := n.cluster.Standby(); reason != nil {
 			n.sendClientsAway(ctx, reason)
 		}

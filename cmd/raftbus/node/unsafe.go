@@ -11,9 +11,10 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"raftbus/cluster/wait"
 	"raftbus/cmd/raftbus/client"
-	"raftbus/cmd/raftbus/sleep"
 	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // ErrUnsafe is wrapped by the refusal to start a new cluster with an unsafe setting. A cluster
@@ -85,7 +86,7 @@ func (n *Node) checkSafeToInitialize(ctx context.Context) error {
 func (n *Node) rootKeys() (keys []string) {
 	n.cluster.View(func(m *fsm.Machine) {
 		rules := m.Namespace().AccessRules
-		if at := fsm.FindAccessRule(rules, fsm.RootRuleName); at >= 0 {
+		if at := model.FindAccessRule(rules, model.RootRuleName); at >= 0 {
 			keys = []string{rules[at].PrimaryKey, rules[at].SecondaryKey}
 		}
 	})
@@ -101,7 +102,7 @@ func (n *Node) unsafeSettings() []string {
 	for i, key := range n.rootKeys() {
 		if weakness, which := keyWeakness(key), []string{"primary", "secondary"}[i]; weakness != "" {
 			problems = append(problems, fmt.Sprintf("the %s root key %s: move its clients to another key, and run `raftbus key regenerate %s --%s`",
-				which, weakness, fsm.RootRuleName, which))
+				which, weakness, model.RootRuleName, which))
 		}
 	}
 	return problems
@@ -110,7 +111,7 @@ func (n *Node) unsafeSettings() []string {
 // reportUnsafeSettings logs each when it appears, and again every hour.
 func (n *Node) reportUnsafeSettings(ctx context.Context) {
 	logged := map[string]time.Time{}
-	for running := true; running; running = sleep.For(ctx, time.Second) {
+	for running := true; running; running = wait.For(ctx, time.Second) {
 		for _, problem := range n.unsafeSettings() {
 			if time.Since(logged[problem]) > time.Hour {
 				logged[problem] = time.Now()

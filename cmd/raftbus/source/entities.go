@@ -11,9 +11,9 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus/admin"
 
 	"raftbus/broker/entities"
-	"raftbus/fsm"
 	"raftbus/fsm/filter"
 	"raftbus/fsm/message"
+	"raftbus/fsm/model"
 )
 
 type pager[Page any] interface {
@@ -33,14 +33,14 @@ func gather[Page, Item any](ctx context.Context, pages pager[Page], items func(P
 }
 
 // Entities reads every queue, topic, subscription and rule, each topic before its subscriptions.
-func (n *Namespace) Entities(ctx context.Context) ([]fsm.Definition, error) {
-	var definitions []fsm.Definition
+func (n *Namespace) Entities(ctx context.Context) ([]model.Definition, error) {
+	var definitions []model.Definition
 	queues, err := gather(ctx, n.admin.NewListQueuesPager(nil), func(page admin.ListQueuesResponse) []admin.QueueItem { return page.Queues })
 	if err != nil {
 		return nil, fmt.Errorf("listing the queues: %w", err)
 	}
 	for _, queue := range queues {
-		definition, err := define(fsm.Queue, fsm.Path{Name: queue.QueueName}, queue.QueueProperties, queue.AuthorizationRules)
+		definition, err := define(model.Queue, model.Path{Name: queue.QueueName}, queue.QueueProperties, queue.AuthorizationRules)
 		if err != nil {
 			return nil, err
 		}
@@ -51,7 +51,7 @@ func (n *Namespace) Entities(ctx context.Context) ([]fsm.Definition, error) {
 		return nil, fmt.Errorf("listing the topics: %w", err)
 	}
 	for _, topic := range topics {
-		definition, err := define(fsm.Topic, fsm.Path{Name: topic.TopicName}, topic.TopicProperties, topic.AuthorizationRules)
+		definition, err := define(model.Topic, model.Path{Name: topic.TopicName}, topic.TopicProperties, topic.AuthorizationRules)
 		if err != nil {
 			return nil, err
 		}
@@ -64,7 +64,7 @@ func (n *Namespace) Entities(ctx context.Context) ([]fsm.Definition, error) {
 	return definitions, nil
 }
 
-func (n *Namespace) subscriptions(ctx context.Context, topic string) ([]fsm.Definition, error) {
+func (n *Namespace) subscriptions(ctx context.Context, topic string) ([]model.Definition, error) {
 	items, err := gather(ctx, n.admin.NewListSubscriptionsPager(topic, nil),
 		func(page admin.ListSubscriptionsResponse) []admin.SubscriptionPropertiesItem {
 			return page.Subscriptions
@@ -72,10 +72,10 @@ func (n *Namespace) subscriptions(ctx context.Context, topic string) ([]fsm.Defi
 	if err != nil {
 		return nil, err
 	}
-	definitions := make([]fsm.Definition, len(items))
+	definitions := make([]model.Definition, len(items))
 	for i, item := range items {
 		item.DefaultRule = nil
-		if definitions[i], err = define(fsm.Subscription, fsm.Path{Name: topic, Subscription: item.SubscriptionName}, item.SubscriptionProperties, nil); err != nil {
+		if definitions[i], err = define(model.Subscription, model.Path{Name: topic, Subscription: item.SubscriptionName}, item.SubscriptionProperties, nil); err != nil {
 			return nil, err
 		}
 		rules, err := gather(ctx, n.admin.NewListRulesPager(topic, item.SubscriptionName, nil),
@@ -95,8 +95,8 @@ func (n *Namespace) subscriptions(ctx context.Context, topic string) ([]fsm.Defi
 }
 
 // define relies on the SDK's fields having Service Bus's names, as the settings do.
-func define(kind fsm.Kind, path fsm.Path, properties any, access []admin.AuthorizationRule) (fsm.Definition, error) {
-	definition := fsm.Definition{Kind: kind, Path: path, Settings: fsm.DefaultSettings(fsm.Premium)}
+func define(kind model.Kind, path model.Path, properties any, access []admin.AuthorizationRule) (model.Definition, error) {
+	definition := model.Definition{Kind: kind, Path: path, Settings: model.DefaultSettings(model.Premium)}
 	var fields map[string]any
 	encoded, err := json.Marshal(properties)
 	if err == nil {
@@ -114,7 +114,7 @@ func define(kind fsm.Kind, path fsm.Path, properties any, access []admin.Authori
 		}
 	}
 	for _, rule := range access {
-		stored := fsm.AccessRule{Name: text(rule.KeyName).Text, PrimaryKey: text(rule.PrimaryKey).Text, SecondaryKey: text(rule.SecondaryKey).Text}
+		stored := model.AccessRule{Name: text(rule.KeyName).Text, PrimaryKey: text(rule.PrimaryKey).Text, SecondaryKey: text(rule.SecondaryKey).Text}
 		for _, name := range rule.AccessRights {
 			right, err := entities.ParseRight(string(name))
 			if err != nil {

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"raftbus/cmd/raftbus/client"
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 	"raftbus/transport/api"
 )
 
@@ -27,7 +27,7 @@ const (
 type Move struct {
 	Source   *Namespace
 	Target   *client.Client
-	From, To fsm.Path
+	From, To model.Path
 	// Batch is how many messages are locked at once.
 	Batch int
 	// Wait is how long the source may give nothing before the move ends.
@@ -79,7 +79,7 @@ func closeSoon(open interface{ Close(context.Context) error }) {
 	_ = open.Close(ctx) // What is still locked comes back when its lock runs out.
 }
 
-func (n *Namespace) count(ctx context.Context, path fsm.Path) (*Left, error) {
+func (n *Namespace) count(ctx context.Context, path model.Path) (*Left, error) {
 	ctx, cancel := context.WithTimeout(ctx, closeTimeout)
 	defer cancel()
 	if path.Subscription != "" {
@@ -106,7 +106,7 @@ func (m *Move) Run(ctx context.Context) (Report, error) {
 	if err := m.Target.Call(lookup, http.MethodGet, client.Endpoint("entity", m.To), nil, &target); err != nil {
 		return m.report, fmt.Errorf("the target: %w", err)
 	}
-	if target.Kind == api.KindName(fsm.Topic) {
+	if target.Kind == api.KindName(model.Topic) {
 		return m.report, fmt.Errorf("%s is a topic: move each of its subscriptions", target.Path)
 	}
 	// A key with only the Listen right cannot count, and can still move.
@@ -121,7 +121,7 @@ func (m *Move) Run(ctx context.Context) (Report, error) {
 	switch {
 	case target.Settings["RequiresSession"] != true:
 		err = m.movePlain(ctx)
-	case m.From.Sub == fsm.Main:
+	case m.From.Sub == model.Main:
 		err = m.moveSessions(ctx)
 	default:
 		err = m.moveDeadSessions(ctx)
@@ -232,7 +232,7 @@ func (m *Move) carry(ctx context.Context, r receiver, received []*azservicebus.R
 func (m *Move) store(ctx context.Context, received []*azservicebus.ReceivedMessage) (int, error) {
 	var batch client.Batch
 	for _, next := range received {
-		converted, err := convert(next, m.From.Sub == fsm.Main)
+		converted, err := convert(next, m.From.Sub == model.Main)
 		if err != nil && len(batch.Messages) == 0 {
 			return 0, fmt.Errorf("the message %q cannot be moved: %w", next.MessageID, err)
 		}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
 
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // maxFalseStarts is how many links in a row may begin with the wrong message before a move gives up.
@@ -65,7 +65,7 @@ func (d *orderedDrain) drainLink(ctx context.Context, r receiver, most int) (ove
 			return 0, true, err
 		}
 		good, overtaken := inOrder(batch, waiting)
-		if d.From.Sub != fsm.Main {
+		if d.From.Sub != model.Main {
 			// The end of a session's link frees its messages, but not that of a dead-letter queue's.
 			abandon(ctx, r, batch[good:])
 		}

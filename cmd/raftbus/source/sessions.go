@@ -8,7 +8,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
 
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // acceptNext returns nil if no session becomes available within Wait.
@@ -34,7 +34,7 @@ func (m *Move) acceptNext(ctx context.Context) (session *azservicebus.SessionRec
 	return session, err
 }
 
-func (n *Namespace) accept(ctx context.Context, path fsm.Path, id string) (*azservicebus.SessionReceiver, error) {
+func (n *Namespace) accept(ctx context.Context, path model.Path, id string) (*azservicebus.SessionReceiver, error) {
 	if path.Subscription == "" {
 		return n.messages.AcceptSessionForQueue(ctx, path.Name, id, nil)
 	}
@@ -100,7 +100,7 @@ func (m *Move) moveDeadSessions(ctx context.Context) error {
 
 func (m *Move) moveState(ctx context.Context, session *azservicebus.SessionReceiver) error {
 	state, err := session.GetSessionState(ctx, nil)
-	if err != nil || state == nil || m.To.Sub != fsm.Main {
+	if err != nil || state == nil || m.To.Sub != model.Main {
 		return describe("the source", err)
 	}
 	return describe("copying its state", m.copyState(ctx, session.SessionID(), state))

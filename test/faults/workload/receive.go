@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"raftbus/cluster/wait"
 	"raftbus/test/faults/history"
 	"raftbus/test/faults/lean"
 	"raftbus/transport/amqp/amqptest"
@@ -150,7 +151,7 @@ func (w *Workload) transact(conn *lean.Conn) error {
 		inputs := held
 		held = map[uint32]*history.Delivery{}
 		err = w.commit(conn, coordinator, targets, inputs)
-		pause(w.senders.running, beat)
+		wait.For(w.senders.running, beat)
 	}
 	return err
 }

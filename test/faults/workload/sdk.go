@@ -8,6 +8,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
 
+	"raftbus/cluster/wait"
 	"raftbus/test/faults/history"
 	"raftbus/test/faults/lean"
 )
@@ -25,7 +26,7 @@ func (w *Workload) startSDK() {
 		panic(err)
 	}
 	w.receivers.clients.Go(func() {
-		for running := w.receivers.running; running.Err() == nil; pause(running, 2*beat) {
+		for running := w.receivers.running; running.Err() == nil; wait.For(running, 2*beat) {
 			if err := w.roundTrip(running, sender, receiver); err != nil {
 				w.Logger.Debug("the SDK reported an error", "error", err)
 			}

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"raftbus/cluster/wait"
 	"raftbus/test/faults/history"
 	"raftbus/test/faults/lean"
 	"raftbus/transport/amqp/amqptest"
@@ -54,7 +55,7 @@ func (w *Workload) keepSending(address string, percent int64, next func(*lean.Li
 		link := conn.Sender(address)
 		err := conn.Attached()
 		for leave := time.Now().Add(stay); err == nil && last.Before(leave); err = conn.Await(conn.Idle) {
-			if pause(w.senders.running, beat); w.senders.running.Err() != nil {
+			if wait.For(w.senders.running, beat); w.senders.running.Err() != nil {
 				break
 			}
 			rate := float64(w.Rate.Load()*percent) / 100
@@ -141,7 +142,7 @@ func (w *Workload) uniqueSender() func(*lean.Link) {
 func (w *Workload) schedule(conn *lean.Conn) error {
 	management := conn.Management("timed")
 	err := conn.Attached()
-	for leave := time.Now().Add(stay); err == nil && time.Now().Before(leave); pause(w.senders.running, 2*beat) {
+	for leave := time.Now().Add(stay); err == nil && time.Now().Before(leave); wait.For(w.senders.running, 2*beat) {
 		m := w.newMessage(timed)
 		m.Due = w.History.Latest(w.History.Now()) + 100 + rand.Int64N(2000)
 		var reply wire.Value

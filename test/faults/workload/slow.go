@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"raftbus/cluster/wait"
 	"raftbus/test/faults/history"
 	"raftbus/test/faults/lean"
 	"raftbus/transport/amqp/amqptest"
@@ -73,7 +74,7 @@ func (w *Workload) renew(management *lean.Management, lock keptLock) bool {
 func (w *Workload) fetchDeferred(conn *lean.Conn) error {
 	management := conn.Management("slow")
 	err := conn.Attached()
-	for leave := time.Now().Add(stay); err == nil && time.Now().Before(leave); pause(w.receivers.running, 2*beat) {
+	for leave := time.Now().Add(stay); err == nil && time.Now().Before(leave); wait.For(w.receivers.running, 2*beat) {
 		var reply wire.Value
 		reply, err = management.Call("peek-message", amqptest.Map{"from-sequence-number", int64(1), "message-count", int32(250)})
 		for page := reply.Get("messages").Items(); err == nil && page.More(); {

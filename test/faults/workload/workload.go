@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"raftbus/cluster/wait"
 	"raftbus/test/faults/history"
 	"raftbus/test/faults/lean"
 )
@@ -107,7 +108,7 @@ func (w *Workload) keep(c *crew, name string, client func(*lean.Conn) error) {
 			address := addresses[rand.N(len(addresses))]
 			if err := w.connected(c.running, address, client); err != nil && c.running.Err() == nil {
 				w.Logger.Debug("a client lost its connection", "client", name, "address", address, "error", err)
-				pause(c.running, 100*time.Millisecond)
+				wait.For(c.running, 100*time.Millisecond)
 			}
 		}
 	})
@@ -122,14 +123,6 @@ func (w *Workload) connected(ctx context.Context, address string, client func(*l
 	w.conns.Store(conn, nil)
 	defer w.conns.Delete(conn)
 	return client(conn)
-}
-
-// pause waits for about that long, so that clients drift apart.
-func pause(ctx context.Context, span time.Duration) {
-	select {
-	case <-time.After(span/2 + rand.N(span)):
-	case <-ctx.Done():
-	}
 }
 
 // call is a management request whose outcome goes into the history.

@@ -1,10 +1,9 @@
-package fsm
+package model
 
 import (
 	"strings"
 	"unicode/utf8"
 
-	"raftbus/fsm/codec"
 	"raftbus/fsm/message"
 	"raftbus/fsm/text"
 )
@@ -36,8 +35,11 @@ func (s Status) String() string {
 	return [...]string{"Active", "Disabled", "SendDisabled", "ReceiveDisabled"}[s]
 }
 
-func (s Status) allowsSend() bool    { return s == Active || s == ReceiveDisabled }
-func (s Status) allowsReceive() bool { return s == Active || s == SendDisabled }
+// AllowsSend reports whether senders may use the entity.
+func (s Status) AllowsSend() bool { return s == Active || s == ReceiveDisabled }
+
+// AllowsReceive reports whether receivers may use the entity.
+func (s Status) AllowsReceive() bool { return s == Active || s == SendDisabled }
 
 // Unmatched is what a topic does with a message that no subscription takes.
 type Unmatched uint8
@@ -146,7 +148,7 @@ func (s *Settings) Check(kind Kind, tier Tier) *Error {
 	case s.RequiresSession && s.ForwardTo != "":
 		return Errorf(InvalidArgument, "An entity with RequiresSession cannot have ForwardTo.")
 	}
-	return checkAccessRules(s.AccessRules, maxEntityAccessRules)
+	return CheckAccessRules(s.AccessRules, maxEntityAccessRules)
 }
 
 // CheckAzureLimits applies the limits that Service Bus has and raftbus's own commands
@@ -180,29 +182,4 @@ func ForwardTarget(setting string) string {
 		_, setting, _ = strings.Cut(afterScheme, "/")
 	}
 	return text.ToLower(strings.Trim(setting, "/"))
-}
-
-func (s *Settings) code(c *codec.Coder) {
-	codec.Enum(c, &s.Status, ReceiveDisabled)
-	codec.Int(c, &s.MaxDeliveryCount)
-	codec.Int(c, &s.MaxSizeInMegabytes)
-	codec.Int(c, &s.MaxMessageSizeInKilobytes)
-	for _, span := range [...]*message.Duration{
-		&s.LockDuration, &s.DefaultMessageTimeToLive, &s.DuplicateDetectionHistoryTimeWindow, &s.AutoDeleteOnIdle,
-		&s.RetryBackoffMin, &s.RetryBackoffMax,
-	} {
-		codec.Int(c, span)
-	}
-	for _, flag := range [...]*bool{
-		&s.RequiresSession, &s.RequiresDuplicateDetection, &s.DeadLetteringOnMessageExpiration,
-		&s.DeadLetteringOnFilterEvaluationExceptions, &s.EnableBatchedOperations, &s.EnablePartitioning,
-		&s.EnableExpress, &s.SupportOrdering,
-	} {
-		codec.Bool(c, flag)
-	}
-	codec.String(c, &s.ForwardTo)
-	codec.String(c, &s.ForwardDeadLetteredMessagesTo)
-	codec.String(c, &s.UserMetadata)
-	codec.List(c, &s.AccessRules, codeAccessRule)
-	codec.Enum(c, &s.Unmatched, RejectUnmatched)
 }

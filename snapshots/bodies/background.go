@@ -1,4 +1,4 @@
-package snapshots
+package bodies
 
 import (
 	"errors"
@@ -32,7 +32,7 @@ func (j *job) hasEnded() bool {
 // start runs change once the jobs before it have ended, and then finish, which may be nil. A change
 // that fails leaves Pebble in an unknown state, so it fails all later jobs and stops the node.
 // A failure of finish concerns this job alone.
-func (b *Bodies) start(change, finish func(database) error) (*job, error) {
+func (b *Store) start(change, finish func(database) error) (*job, error) {
 	db, err := b.borrow()
 	if err != nil {
 		return nil, err
@@ -75,7 +75,7 @@ type writing struct {
 
 // writeBack keeps a job writing the oldest parts while the cache is over a third full. The rest of
 // the cache takes what arrives while Pebble is slow, or is being checkpointed.
-func (b *Bodies) writeBack() error {
+func (b *Store) writeBack() error {
 	for {
 		full := b.cachedBytes > b.options.CacheBytes
 		if b.writing.job != nil {
@@ -97,7 +97,7 @@ func (b *Bodies) writeBack() error {
 	}
 }
 
-func (b *Bodies) startWrite(bytes int) error {
+func (b *Store) startWrite(bytes int) error {
 	var parts []fsm.StoredPart
 	for place := b.arrivals.Front(); bytes > 0; place = place.Next() {
 		group := place.Value.(*arrival)
@@ -115,7 +115,7 @@ func (b *Bodies) startWrite(bytes int) error {
 	return err
 }
 
-func (b *Bodies) finishWrite() error {
+func (b *Store) finishWrite() error {
 	<-b.writing.ended
 	if b.writing.err != nil {
 		return b.writing.err

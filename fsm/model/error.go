@@ -1,6 +1,9 @@
-package fsm
+package model
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // Code is the kind of a refusal. Transports map it to their protocol's condition or status.
 type Code string
@@ -45,7 +48,18 @@ var (
 	ErrEntityDeleted   = &Error{NotFound, "The messaging entity '(deleted)' could not be found. It was deleted after this link was opened."}
 	ErrMessageLockLost = &Error{MessageLockLost, "The lock supplied is invalid. Either the lock expired, or the message has already been removed from the queue."}
 	ErrSessionLockLost = &Error{SessionLockLost, "The session lock has expired on the MessageSession. Accept a new MessageSession."}
-
-	errReceiverClosed = &Error{NotAllowed, "The receiver is closed."}
-	errNoLease        = &Error{NotAllowed, "This command must come from a registered node."}
 )
+
+// ErrSessionIDMissing refuses a message without a session.
+var ErrSessionIDMissing = &Error{NotAllowed, "The SessionId was not set on a message, and it cannot be sent to the entity. " +
+	"Entities that have session support enabled can only receive messages that have the SessionId set to a valid value."}
+
+// NotSendable is the refusal for a send to anything but a queue or topic.
+func NotSendable(path Path) *Error {
+	return Errorf(NotAllowed, "Messages cannot be sent to '%s'. Send to a queue or a topic.", path)
+}
+
+// LacksMemory reports whether the error is a refusal for lack of memory in the replicated state.
+func (e *Error) LacksMemory() bool {
+	return e != nil && e.Code == QuotaExceeded && strings.Contains(e.Text, "not enough memory on node")
+}

@@ -1,4 +1,4 @@
-package snapshots
+package bodies
 
 import (
 	"bufio"
@@ -10,6 +10,8 @@ import (
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"raftbus/snapshots/durable"
 )
 
 // tableWriteBytes lets the kernel keep a table in large pages, which cost far less to fill, write back and free.
@@ -26,7 +28,7 @@ type tableFS struct {
 }
 
 type writtenTable struct {
-	digest
+	durable.Digest
 	info os.FileInfo
 }
 
@@ -49,11 +51,11 @@ func (fs *tableFS) Remove(name string) error {
 }
 
 // digestAsWritten knows a link to a table that was written here, unless something has changed it since.
-func (fs *tableFS) digestAsWritten(link string) (digest, bool) {
+func (fs *tableFS) digestAsWritten(link string) (durable.Digest, bool) {
 	noted, _ := fs.written.Load(filepath.Base(link))
 	table, found := noted.(writtenTable)
 	now, err := os.Stat(link)
-	return table.digest, found && err == nil && os.SameFile(now, table.info) && now.Size() == table.Size && now.ModTime().Equal(table.info.ModTime())
+	return table.Digest, found && err == nil && os.SameFile(now, table.info) && now.Size() == table.Size && now.ModTime().Equal(table.info.ModTime())
 }
 
 // newTable is only appended to, and Pebble syncs every table that it finishes.
@@ -62,7 +64,7 @@ type newTable struct {
 	fs     *tableFS
 	path   string
 	buffer *bufio.Writer
-	sum    digest
+	sum    durable.Digest
 }
 
 func (t *newTable) Write(data []byte) (int, error) { return t.buffer.Write(data) }
@@ -72,7 +74,7 @@ func (t *newTable) SyncData() error                { return errors.Join(t.buffer
 // Close leaves nothing cached: a body that has come this far is read much later, and would push the log out of memory meanwhile.
 func (t *newTable) Close() error {
 	flushErr := t.buffer.Flush()
-	dropCached(t.Fd())
+	durable.DropCached(t.Fd())
 	if err := errors.Join(flushErr, t.File.Close()); err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-package fsm
+package model
 
 import (
 	"fmt"
@@ -16,8 +16,6 @@ const (
 	Main SubQueue = iota
 	DeadLetterQueue
 	TransferDeadLetterQueue
-	// schedule holds messages until their time. No path names it; it is peeked as part of Main.
-	schedule
 )
 
 // Path names an entity or one of its sub-queues. Names ignore case.

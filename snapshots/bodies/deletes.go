@@ -1,4 +1,4 @@
-package snapshots
+package bodies
 
 import (
 	"maps"
@@ -52,10 +52,10 @@ func planDeletes(keys []partKey) (spans []span, single, ragged []partKey) {
 }
 
 // Tidy has the next snapshot leave no delete waiting, so that a Compact after it frees all it can.
-func (b *Bodies) Tidy() { b.tidy.Store(true) }
+func (b *Store) Tidy() { b.tidy.Store(true) }
 
 // startDeletes hands the deletes that have gathered to a job. With all, the job leaves none ragged.
-func (b *Bodies) startDeletes(all bool, finish func(database) error) (*job, error) {
+func (b *Store) startDeletes(all bool, finish func(database) error) (*job, error) {
 	if len(b.deleteJobs) == maxDeleteJobs {
 		<-b.deleteJobs[0].ended
 		b.deleteJobs = b.deleteJobs[1:]
@@ -72,7 +72,7 @@ func (b *Bodies) startDeletes(all bool, finish func(database) error) (*job, erro
 }
 
 // delete runs as a job. Only jobs change ragged, so they may read it without the mutex.
-func (b *Bodies) delete(db database, gathered keySet, all bool) error {
+func (b *Store) delete(db database, gathered keySet, all bool) error {
 	keys := slices.AppendSeq(slices.Clone(b.ragged), maps.Keys(gathered))
 	slices.Sort(keys)
 	spans, single, ragged := planDeletes(keys)
@@ -92,7 +92,7 @@ func (b *Bodies) delete(db database, gathered keySet, all bool) error {
 }
 
 // isFreed needs the mutex.
-func (b *Bodies) isFreed(key partKey) bool {
+func (b *Store) isFreed(key partKey) bool {
 	_, ragged := slices.BinarySearch(b.ragged, key)
 	return ragged || b.freed.has(key) || slices.ContainsFunc(b.deleting, func(s keySet) bool { return s.has(key) })
 }

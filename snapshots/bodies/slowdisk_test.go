@@ -1,8 +1,7 @@
-package snapshots
+package bodies
 
 import (
 	"bytes"
-	"errors"
 	"maps"
 	"sync"
 	"testing"
@@ -10,6 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // gate holds up whoever passes it, from shut until open.
@@ -72,7 +72,7 @@ func TestAReadThatWaitsForTheDiskHoldsUpNoOne(t *testing.T) {
 	for range 200 {
 		d.add(1, 1024)
 	}
-	d.snapshot(1)
+	d.snapshot()
 	_, err := d.ReadPart(100, 0)
 	must(t, err)
 
@@ -116,10 +116,10 @@ func TestTheLogIsAppliedWhilePebbleStallsAWrite(t *testing.T) {
 	for range 1000 {
 		d.drop(d.add(1, 1024))
 	}
-	capture := d.capture(1)
+	capture := d.capture()
 	d.expect(d.live, d.lastBlob)
 	writes.open()
-	must(t, d.persist(capture, 1))
+	must(t, capture.Wait())
 	must(t, d.restore())
 	d.expect(d.live, d.lastBlob)
 }
@@ -132,18 +132,17 @@ func TestAPinnedBodyOutlivesItsMessageAndIsInNoSnapshot(t *testing.T) {
 	}
 	hot := d.add(2, 1024)
 	withPinned := maps.Clone(d.live)
-	for _, blob := range []fsm.BlobID{cold, hot, hot} {
+	for _, blob := range []model.BlobID{cold, hot, hot} {
 		d.Pin(blob)
 	}
 	d.drop(cold)
 	d.drop(hot)
 	d.Unpin(hot)
-	d.snapshot(1)
+	d.snapshot()
 	d.expect(withPinned, d.lastBlob)
 
 	peer := newDisk(t)
-	stream, err := d.stream()
-	must(t, errors.Join(err, peer.receive(1, bytes.NewReader(stream)), peer.restore()))
+	must(t, peer.Replace(d.saved))
 	peer.expect(d.live, d.lastBlob)
 
 	d.Unpin(hot)
@@ -175,7 +174,7 @@ func TestCompactionFreesAFileOfWhichOneBodyIsLeft(t *testing.T) {
 	for range 3 * leastSpanParts {
 		d.add(1, 1024)
 	}
-	d.snapshot(1)
+	d.snapshot()
 	must(t, d.Compact(t.Context()))
 	for blob := range d.lastBlob + 1 {
 		if blob != leastSpanParts+100 {
@@ -183,7 +182,7 @@ func TestCompactionFreesAFileOfWhichOneBodyIsLeft(t *testing.T) {
 		}
 	}
 	d.Tidy()
-	d.snapshot(2)
+	d.snapshot()
 	sparse, err := d.HasAtMost(t.Context(), 2048)
 	must(t, err)
 	empty, err := d.HasAtMost(t.Context(), 1000)

@@ -1,6 +1,9 @@
-package snapshots
+package bodies
 
-import "raftbus/fsm"
+import (
+	"raftbus/fsm"
+	"raftbus/fsm/model"
+)
 
 // pin counts the readers that still need a blob.
 type pin struct {
@@ -12,7 +15,7 @@ type pin struct {
 // Pin keeps a blob readable until Unpin, even if the machine frees it. It cannot bring back one
 // that is already freed, so the caller must check afterwards that the state still has the blob.
 // A snapshot leaves a freed blob out, pinned or not, and Restore keeps only the snapshot's.
-func (b *Bodies) Pin(blob fsm.BlobID) {
+func (b *Store) Pin(blob model.BlobID) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	p := b.pins[blob]
@@ -21,7 +24,7 @@ func (b *Bodies) Pin(blob fsm.BlobID) {
 }
 
 // Unpin undoes one Pin. The next entry or snapshot removes a freed blob that has no reader left.
-func (b *Bodies) Unpin(blob fsm.BlobID) {
+func (b *Store) Unpin(blob model.BlobID) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	p := b.pins[blob]
@@ -38,7 +41,7 @@ func (b *Bodies) Unpin(blob fsm.BlobID) {
 }
 
 // pinnedOnly lists the parts that are kept for readers alone. It needs the mutex.
-func (b *Bodies) pinnedOnly() (keys []partKey) {
+func (b *Store) pinnedOnly() (keys []partKey) {
 	for blob, p := range b.pins {
 		for part := range uint32(p.freedParts) {
 			keys = append(keys, keyOf(blob, part))

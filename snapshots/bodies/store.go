@@ -1,4 +1,4 @@
-package snapshots
+package bodies
 
 import (
 	"cmp"
@@ -13,6 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 var (
@@ -29,12 +30,12 @@ const (
 	partOverhead = 128
 )
 
-// Options are shared by Bodies and Store.
+// Options shape a Store. The store of snapshots takes the same Logger and OnFailure.
 type Options struct {
 	Logger *slog.Logger
 	// OnFailure hears of damage and disk errors found in the background. The node must then stop.
 	OnFailure func(error)
-	// MemoryBytes bounds what Bodies keeps in memory, but for one log entry and at most 10 MiB of
+	// MemoryBytes bounds what Store keeps in memory, but for one log entry and at most 10 MiB of
 	// waiting deletes. The default is 128 MiB. Half is for Pebble's memtables and blocks, three
 	// eighths for new bodies, and one eighth for those that were fetched from the disk.
 	MemoryBytes int
@@ -54,10 +55,10 @@ type partKey uint64
 // partBits is enough for a blob of 256 MiB.
 const partBits = 10
 
-func keyOf(blob fsm.BlobID, part uint32) partKey { return partKey(blob)<<partBits | partKey(part) }
+func keyOf(blob model.BlobID, part uint32) partKey { return partKey(blob)<<partBits | partKey(part) }
 
-func (k partKey) blob() fsm.BlobID { return fsm.BlobID(k >> partBits) }
-func (k partKey) part() uint32     { return uint32(k & (1<<partBits - 1)) }
+func (k partKey) blob() model.BlobID { return model.BlobID(k >> partBits) }
+func (k partKey) part() uint32       { return uint32(k & (1<<partBits - 1)) }
 
 func (k partKey) with(data []byte) fsm.StoredPart {
 	return fsm.StoredPart{Blob: k.blob(), Part: k.part(), Data: data}
@@ -79,11 +80,11 @@ type cachedPart struct {
 	arrival *arrival
 }
 
-// Bodies holds message bodies. A body freed soon after it arrived never reaches Pebble.
+// Store holds message bodies. A body freed soon after it arrived never reaches Pebble.
 //
-// One goroutine, the one that applies the log, calls Put, Free, Capture and Restore.
+// One goroutine, the one that applies the log, calls Put, Free, Checkpoint and Replace.
 // The other methods are safe from any goroutine.
-type Bodies struct {
+type Store struct {
 	folder  string
 	files   *tableFS
 	options Options
@@ -114,22 +115,22 @@ type Bodies struct {
 	freed    keySet
 	deleting []keySet
 	ragged   []partKey
-	pins     map[fsm.BlobID]pin
+	pins     map[model.BlobID]pin
 	// unpinned are freed blobs whose last reader has gone.
 	unpinned []fsm.FreedBlob
 }
 
-// NewBodies prepares a store in folder, which it owns. Restore must come before any other call.
-func NewBodies(folder string, options Options) *Bodies {
+// New prepares a store in folder, which it owns. Replace must come before any other call.
+func New(folder string, options Options) *Store {
 	options = options.withDefaults()
-	return &Bodies{
+	return &Store{
 		folder: folder, files: &tableFS{FS: vfs.Default, folder: filepath.Clean(folder)}, options: options,
-		fetched: fetchedParts{limit: options.MemoryBytes / 8}, fetches: make(chan struct{}, maxFetches), pins: map[fsm.BlobID]pin{},
+		fetched: fetchedParts{limit: options.MemoryBytes / 8}, fetches: make(chan struct{}, maxFetches), pins: map[model.BlobID]pin{},
 	}
 }
 
 // Put stores the parts of one log entry of entryBytes bytes. It keeps their memory, and does no I/O.
-func (b *Bodies) Put(parts []fsm.StoredPart, entryBytes int) {
+func (b *Store) Put(parts []fsm.StoredPart, entryBytes int) {
 	if len(parts) == 0 {
 		return
 	}
@@ -151,7 +152,7 @@ func (b *Bodies) Put(parts []fsm.StoredPart, entryBytes int) {
 
 // Free forgets blobs, and has the cache written out as it fills. Call it after every entry.
 // It waits for the disk only when the cache, or the list of deletes, is at its bound.
-func (b *Bodies) Free(blobs []fsm.FreedBlob) error {
+func (b *Store) Free(blobs []fsm.FreedBlob) error {
 	b.mutex.Lock()
 	b.forget(b.unpinned)
 	b.unpinned = nil
@@ -166,7 +167,7 @@ func (b *Bodies) Free(blobs []fsm.FreedBlob) error {
 }
 
 // forget needs the mutex.
-func (b *Bodies) forget(blobs []fsm.FreedBlob) {
+func (b *Store) forget(blobs []fsm.FreedBlob) {
 	parts := 0
 	for _, blob := range blobs {
 		if p, pinned := b.pins[blob.Blob]; pinned {
@@ -186,7 +187,7 @@ func (b *Bodies) forget(blobs []fsm.FreedBlob) {
 }
 
 // uncache returns the part's arrival, or nil if the part was not in the cache.
-func (b *Bodies) uncache(key partKey) *arrival {
+func (b *Store) uncache(key partKey) *arrival {
 	part, found := b.cache[key]
 	if !found {
 		return nil
@@ -201,7 +202,7 @@ func (b *Bodies) uncache(key partKey) *arrival {
 }
 
 // borrow keeps Pebble open until the caller's done.
-func (b *Bodies) borrow() (database, error) {
+func (b *Store) borrow() (database, error) {
 	b.mutex.RLock()
 	defer b.mutex.RUnlock()
 	if b.database == nil {
@@ -212,12 +213,12 @@ func (b *Bodies) borrow() (database, error) {
 }
 
 // DiskBytes is the size of Pebble's current tables.
-func (b *Bodies) DiskBytes() int64 { return b.measure(database.tableBytes) }
+func (b *Store) DiskBytes() int64 { return b.measure(database.tableBytes) }
 
 // FileBytes is the size of the files that hold those tables. A file stays whole while any piece of it is a table.
-func (b *Bodies) FileBytes() int64 { return b.measure(database.fileBytes) }
+func (b *Store) FileBytes() int64 { return b.measure(database.fileBytes) }
 
-func (b *Bodies) measure(size func(database) int64) int64 {
+func (b *Store) measure(size func(database) int64) int64 {
 	db, err := b.borrow()
 	if err != nil {
 		return 0
@@ -227,13 +228,13 @@ func (b *Bodies) measure(size func(database) int64) int64 {
 }
 
 // CacheBytes is the most that can be stored and not yet be in Pebble.
-func (b *Bodies) CacheBytes() int { return b.options.CacheBytes }
+func (b *Store) CacheBytes() int { return b.options.CacheBytes }
 
 // FreedParts only grows, and by at least one for every part that leaves the store.
-func (b *Bodies) FreedParts() int64 { return b.freedParts.Load() }
+func (b *Store) FreedParts() int64 { return b.freedParts.Load() }
 
 // HasAtMost reports whether the bodies in Pebble come to no more than so many bytes. It reads them, up to that amount.
-func (b *Bodies) HasAtMost(ctx context.Context, bytes int64) (bool, error) {
+func (b *Store) HasAtMost(ctx context.Context, bytes int64) (bool, error) {
 	db, err := b.borrow()
 	if err != nil {
 		return false, err
@@ -244,7 +245,7 @@ func (b *Bodies) HasAtMost(ctx context.Context, bytes int64) (bool, error) {
 }
 
 // Compact rewrites Pebble's files without the bodies that the last snapshot deleted. It takes time in proportion to the live ones.
-func (b *Bodies) Compact(ctx context.Context) error {
+func (b *Store) Compact(ctx context.Context) error {
 	db, err := b.borrow()
 	if err != nil {
 		return err
@@ -254,7 +255,7 @@ func (b *Bodies) Compact(ctx context.Context) error {
 }
 
 // detach closes Pebble once its borrowers have finished.
-func (b *Bodies) detach(forGood bool) error {
+func (b *Store) detach(forGood bool) error {
 	b.mutex.Lock()
 	db := b.database
 	b.database, b.closed = nil, b.closed || forGood
@@ -266,4 +267,4 @@ func (b *Bodies) detach(forGood bool) error {
 }
 
 // Close writes nothing, since the next start discards the live store.
-func (b *Bodies) Close() error { return b.detach(true) }
+func (b *Store) Close() error { return b.detach(true) }

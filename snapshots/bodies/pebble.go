@@ -1,4 +1,4 @@
-package snapshots
+package bodies
 
 import (
 	"bytes"
@@ -17,6 +17,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"raftbus/fsm"
+	"raftbus/snapshots/durable"
 )
 
 const (
@@ -34,8 +35,8 @@ func (k partKey) encode(buffer *[keyBytes]byte) []byte {
 	return buffer[:]
 }
 
-// database is Pebble as Bodies uses it. It is an interface because the compiler would
-// otherwise build Pebble's generic types again in every package that names a Bodies.
+// database is Pebble as Store uses it. It is an interface because the compiler would
+// otherwise build Pebble's generic types again in every package that names a Store.
 type database interface {
 	// use keeps the database open until done.
 	use()
@@ -95,7 +96,7 @@ func openDatabase(folder string, files vfs.FS, mustExist bool, options Options) 
 	settings.Logger = pebbleLogger{options}
 	settings.EventListener = &pebble.EventListener{
 		DataCorruption: func(info pebble.DataCorruptionInfo) {
-			options.OnFailure(&DamageError{Path: info.Path, Cause: info.Details})
+			options.OnFailure(&durable.DamageError{Path: info.Path, Cause: info.Details})
 		},
 		BackgroundError: func(err error) {
 			if db.closing.Err() == nil && !errors.Is(err, pebble.ErrCancelledCompaction) {
@@ -257,17 +258,17 @@ func pebbleError(folder string, err error) error {
 		return nil
 	}
 	if info := pebble.ExtractDataCorruptionInfo(err); info != nil {
-		return &DamageError{Path: info.Path, Cause: info.Details}
+		return &durable.DamageError{Path: info.Path, Cause: info.Details}
 	}
 	if pebble.IsCorruptionError(err) || errors.Is(err, os.ErrNotExist) {
-		return &DamageError{Path: folder, Cause: err}
+		return &durable.DamageError{Path: folder, Cause: err}
 	}
 	return fmt.Errorf("message bodies in %s: %w", folder, err)
 }
 
 // digestOf reads a file that Pebble wrote.
-func digestOf(path string) (digest, error) {
-	var sum digest
+func digestOf(path string) (durable.Digest, error) {
+	var sum durable.Digest
 	file, err := os.Open(path)
 	if err != nil {
 		return sum, err
@@ -291,12 +292,12 @@ func checkTable(path string) error {
 	table, err := sstable.NewReader(context.Background(), readable, options.MakeReaderOptions())
 	if err != nil {
 		_ = readable.Close()
-		return &DamageError{Path: path, Cause: err}
+		return &durable.DamageError{Path: path, Cause: err}
 	}
 	defer func() { _ = table.Close() }()
-	defer dropCached(file.Fd())
+	defer durable.DropCached(file.Fd())
 	if err := table.ValidateBlockChecksums(); err != nil {
-		return &DamageError{Path: path, Cause: err}
+		return &durable.DamageError{Path: path, Cause: err}
 	}
 	return nil
 }

@@ -1,31 +1,31 @@
-package snapshots
+package bodies
 
 import (
 	"errors"
 	"sync"
 
-	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 // maxFetches bounds the parts that are on their way from the disk to readers.
 const maxFetches = 16
 
 // ReadPart returns bytes that the caller may keep, and must not change. It holds no lock while it waits for the disk.
-func (b *Bodies) ReadPart(blob fsm.BlobID, part uint32) ([]byte, error) {
+func (b *Store) ReadPart(blob model.BlobID, part uint32) ([]byte, error) {
 	return b.read(keyOf(blob, part), database.get)
 }
 
 // FirstPart implements fsm.Reader.
-func (b *Bodies) FirstPart(blob fsm.BlobID) ([]byte, error) { return b.ReadPart(blob, 0) }
+func (b *Store) FirstPart(blob model.BlobID) ([]byte, error) { return b.ReadPart(blob, 0) }
 
 // FetchPart is ReadPart that leaves the part in memory for a while, where PartInMemory finds it.
 // All readers share that copy, and one that stalls need keep nothing, since it can fetch the part again.
-func (b *Bodies) FetchPart(blob fsm.BlobID, part uint32) ([]byte, error) {
+func (b *Store) FetchPart(blob model.BlobID, part uint32) ([]byte, error) {
 	return b.read(keyOf(blob, part), b.fetch)
 }
 
 // PartInMemory never waits for the disk. It may still find a part that was freed a moment ago.
-func (b *Bodies) PartInMemory(blob fsm.BlobID, part uint32) ([]byte, bool) {
+func (b *Store) PartInMemory(blob model.BlobID, part uint32) ([]byte, bool) {
 	key := keyOf(blob, part)
 	b.mutex.RLock()
 	cached, found := b.cache[key]
@@ -36,7 +36,7 @@ func (b *Bodies) PartInMemory(blob fsm.BlobID, part uint32) ([]byte, bool) {
 	return b.fetched.get(key)
 }
 
-func (b *Bodies) read(key partKey, fromDisk func(database, partKey) ([]byte, error)) ([]byte, error) {
+func (b *Store) read(key partKey, fromDisk func(database, partKey) ([]byte, error)) ([]byte, error) {
 	data, db, err := b.locate(key)
 	if db == nil {
 		return data, err
@@ -50,7 +50,7 @@ func (b *Bodies) read(key partKey, fromDisk func(database, partKey) ([]byte, err
 }
 
 // locate answers from memory, or else borrows Pebble. A part leaves the cache only after Pebble has it.
-func (b *Bodies) locate(key partKey) ([]byte, database, error) {
+func (b *Store) locate(key partKey) ([]byte, database, error) {
 	b.mutex.RLock()
 	defer b.mutex.RUnlock()
 	if b.database == nil {
@@ -66,7 +66,7 @@ func (b *Bodies) locate(key partKey) ([]byte, database, error) {
 	return nil, b.database, nil
 }
 
-func (b *Bodies) fetch(db database, key partKey) ([]byte, error) {
+func (b *Store) fetch(db database, key partKey) ([]byte, error) {
 	if data, found := b.fetched.get(key); found {
 		return data, nil
 	}

@@ -1,0 +1,63 @@
+package model
+
+import (
+	"encoding/binary"
+
+	"raftbus/fsm/filter"
+	"raftbus/fsm/message"
+)
+
+// BlobID names bytes that are kept outside the machine: a stored message, the
+// properties that replace a message's own, or a session's state. Zero is none.
+type BlobID uint64
+
+// LockToken names one lock on one message, wherever it is presented. It holds the number of the
+// lock, which no other lock on that message in any generation has, and the sequence number.
+type LockToken [16]byte
+
+// Sequence is the sequence number of the locked message.
+func (t LockToken) Sequence() int64 { return int64(binary.BigEndian.Uint64(t[8:])) }
+
+func (t LockToken) String() string { return message.UUIDValue(t).String() }
+
+// State is how a message is reported to clients, in Service Bus's numbering.
+type State uint8
+
+// A message keeps StateScheduled after its time has come, as it does on Service Bus.
+const (
+	StateActive State = iota
+	StateDeferred
+	StateScheduled
+)
+
+// Envelope is what the broker knows of a message. The sender's part is in Blob;
+// if Patch is set, its properties replace those in Blob. Then call Explain.
+type Envelope struct {
+	Sequence int64
+	// TopicSequence is the number that the first topic on the way gave the message, or zero.
+	TopicSequence int64
+	Blob, Patch   BlobID
+	Size          uint32
+	// Deliveries counts the earlier deliveries, so it is zero at first.
+	Deliveries uint32
+	EnqueuedAt message.Time
+	// ExpiresAt is zero for a message that never expires.
+	ExpiresAt message.Time
+	State     State
+	Cause     Cause
+	// Token and LockedUntil are set when the message is handed out under a lock.
+	Token       LockToken
+	LockedUntil message.Time
+}
+
+// Subject is the stored message as a filter sees it. The caller sets NewID.
+func (e *Envelope) Subject(properties *message.Properties) filter.Subject {
+	subject := filter.Subject{
+		Properties: properties, Sequence: e.Sequence, EnqueuedAt: e.EnqueuedAt, ExpiresAt: e.ExpiresAt,
+		DeliveryCount: int(e.Deliveries) + 1, Size: int(e.Size),
+	}
+	if e.ExpiresAt == 0 {
+		subject.ExpiresAt = message.EndOfTime
+	}
+	return subject
+}

@@ -1,6 +1,0 @@
-package snapshots
-
-import "golang.org/x/sys/unix"
-
-// dropCached asks the kernel to reuse the memory that caches a file. It is only advice, so a refusal does not matter.
-func dropCached(descriptor uintptr) { _ = unix.Fadvise(int(descriptor), 0, 0, unix.FADV_DONTNEED) }
