@@ -182,6 +182,13 @@ func (f *Folder) ReadIdentity() (stored Identity, err error) {
 	return stored, err
 }
 
+// CheckIdentity reports damage to the one on the disk. It keeps clear of a save, since Windows cannot replace a file that is open.
+func (f *Folder) CheckIdentity() error {
+	f.saving.Lock()
+	defer f.saving.Unlock()
+	return durable.CheckRecord(f.File(IdentityName))
+}
+
 // Save replaces the identity, apart from a version that RaiseVersion has stored since the caller read it.
 func (f *Folder) Save(next Identity) error {
 	f.saving.Lock()

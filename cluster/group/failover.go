@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"syscall"
 	"time"
 
 	"raftbus/cluster/consensus"
@@ -105,7 +104,7 @@ func (f *Failover) confirmLoss(ctx context.Context, lost lostLeader) (lastEntry,
 func refusesConnections(ctx context.Context, address string) bool {
 	for attempt := range 5 {
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-		if errors.Is(err, syscall.ECONNREFUSED) {
+		if errors.Is(err, errRefused) {
 			return true
 		} else if err == nil {
 			_ = conn.Close()

@@ -9,7 +9,6 @@ import (
 	"raftbus/cluster/datadir"
 	"raftbus/cluster/host"
 	"raftbus/cluster/wait"
-	"raftbus/snapshots/durable"
 )
 
 const (
@@ -52,5 +51,5 @@ func (s *scrubber) watchFiles(ctx context.Context) {
 }
 
 func (s *scrubber) checkFiles() error {
-	return errors.Join(durable.CheckRecord(s.folder.File(datadir.IdentityName)), s.raft.Log.CheckFiles(), s.raft.Snapshots.CheckFiles())
+	return errors.Join(s.folder.CheckIdentity(), s.raft.Log.CheckFiles(), s.raft.Snapshots.CheckFiles())
 }
