@@ -43,6 +43,8 @@ type Config struct {
 	Join []string
 	// Expect is the number of voters that form a new cluster: by default 3 with Join, and 1 without it on loopback.
 	Expect int
+	// ObjectionToForming, if set, is what the node fails with in place of founding a cluster. It still joins one that exists.
+	ObjectionToForming error
 	// Region names where the node runs.
 	Region string
 	// Replica makes a new member a copy that neither votes nor serves clients.

@@ -14,6 +14,7 @@ import (
 	"raftbus/cluster/group"
 	"raftbus/cluster/host"
 	"raftbus/cluster/member"
+	"raftbus/cluster/wait"
 	"raftbus/fsm"
 )
 
@@ -38,6 +39,8 @@ type formation struct {
 	// expect and replica are the flags.
 	expect  int
 	replica bool
+	// objection is Config.ObjectionToForming.
+	objection error
 
 	// proposal is the ids that the node would found a cluster with.
 	proposal atomic.Pointer[[]string]
@@ -66,6 +69,9 @@ func (f *formation) attempt(ctx context.Context) error {
 		return f.joinFormed(formed)
 	}
 	candidates, err := f.candidates(found, silent)
+	if err == nil && f.objection != nil {
+		return f.refuse(ctx)
+	}
 	var proposal []string
 	var founders member.List
 	for _, node := range candidates {
@@ -86,6 +92,15 @@ func (f *formation) attempt(ctx context.Context) error {
 	}
 	oldest := slices.MinFunc(candidates, func(a, b control.Description) int { return cmp.Compare(a.MachineVersion, b.MachineVersion) })
 	return f.enter(control.Description{Cluster: datadir.NewID(), Generation: 1}, founding{founders, oldest.MachineVersion})
+}
+
+// refuse first stays long enough for the other empty nodes to find this one. Those that have
+// the same objection then end with it too, and do not wait for a node that has gone.
+func (f *formation) refuse(ctx context.Context) error {
+	if f.expect > 1 {
+		wait.For(ctx, 3*time.Second)
+	}
+	return f.objection
 }
 
 // candidates are the nodes to found a cluster with, if they are exactly as expected.

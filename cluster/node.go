@@ -109,7 +109,10 @@ func (n *Node) wire() (err error) {
 	n.group.SetGate(n.regions.Gate)
 	n.raft.Connect(consensus.Wiring{Dial: n.port.DialNode, Applied: n.group.Applied, MayElect: n.monitor.Progress.MayElect, Regions: n.regions.Gate})
 
-	n.formation = &formation{env: env, folder: n.folder, group: n.group, port: n.port, survey: survey, expect: config.Expect, replica: config.Replica}
+	n.formation = &formation{
+		env: env, folder: n.folder, group: n.group, port: n.port, survey: survey, expect: config.Expect, replica: config.Replica,
+		objection: config.ObjectionToForming,
+	}
 	n.health = health{env: env, group: n.group, regions: n.regions, obstacle: new(obstacle)}
 	n.applicant = &applicant{
 		env: env, folder: n.folder, raft: n.raft, calls: n.calls, port: n.port,

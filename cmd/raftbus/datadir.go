@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"raftbus/cluster/datadir"
 )
 
 func dataDirFromEnvironment() string { return strings.TrimSpace(os.Getenv(dataVariable)) }
@@ -43,7 +45,7 @@ func checkNotOneLevelOff(dataDir string) error {
 }
 
 func isDataFolder(path string) bool {
-	_, err := os.Stat(filepath.Join(path, "node.json"))
+	_, err := os.Stat(filepath.Join(path, datadir.IdentityName))
 	return err == nil
 }
 

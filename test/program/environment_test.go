@@ -127,9 +127,17 @@ func TestANewClusterRefusesUnsafeSettings(t *testing.T) {
 		t.Error("a refused start made the data folder")
 	}
 
-	c := harness.New(t, harness.Options{Nodes: 1, Key: "a", Flags: listen})
-	c.Nodes[0].Start()
-	expect(t, c.Nodes[0].Process().Result(), 2, "refusing to form")
+	// With --join, the nodes first find that there is no cluster yet.
+	c := harness.New(t, harness.Options{Env: []string{"RAFTBUS_REGOIN=east"}})
+	for _, node := range c.Nodes {
+		node.Start()
+	}
+	for _, node := range c.Nodes {
+		expect(t, node.Process().Result(), 2, "refusing to form", "mean RAFTBUS_REGION?")
+		if strings.Contains(node.Log(), "entered the cluster") {
+			t.Errorf("%s formed a cluster first", node.Name)
+		}
+	}
 }
 
 func TestAnExistingClusterReportsUnsafeSettings(t *testing.T) {

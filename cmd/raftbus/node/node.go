@@ -61,6 +61,7 @@ func Start(config Config) (*Node, error) {
 	}
 	config.MemoryLimit = config.MemoryLimit.OrDetected()
 	config.Cluster.MemoryLimit = config.MemoryLimit
+	config.Cluster.ObjectionToForming = config.ObjectionToForming()
 	n := &Node{config: config, log: cmp.Or(config.Logger, slog.Default()), started: make(chan struct{})}
 	entitiesFile, err := n.readEntities()
 	if err != nil {
