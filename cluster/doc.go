@@ -6,7 +6,7 @@
 // promise. Node itself only makes its parts, starts and stops them, and passes each request to one of them.
 //
 // A node that cannot go on safely stops taking part, closes Failed and reports why in Err.
-// Damage to its files is a *snapshots.DamageError, whether found by Open or later. A Repairer takes it from there.
+// Damage to its files is a *durable.DamageError, whether found by Open or later. A Repairer takes it from there.
 //
 // DESIGN.md has the map of the packages, the meaning of their words, and the order of their locks.
 package cluster

@@ -21,7 +21,7 @@ const inFlight = 256
 type Namespace interface {
 	// Read calls view with a machine that has applied every acknowledged change.
 	Read(ctx context.Context, view func(*fsm.Machine)) error
-	// Do returns once the command is applied. A refusal is an *fsm.Error.
+	// Do returns once the command is applied. A refusal is a *model.Error.
 	Do(ctx context.Context, command fsm.Command) (any, error)
 }
 
@@ -42,7 +42,7 @@ type Options struct {
 }
 
 // Apply makes the namespace match a file.
-// A fault in the file, or a change that is not allowed, is an *fsm.Error and changes nothing.
+// A fault in the file, or a change that is not allowed, is a *model.Error and changes nothing.
 func Apply(ctx context.Context, namespace Namespace, content []byte, options Options) (Report, error) {
 	file, err := parseFor(ctx, namespace, content)
 	if err != nil {

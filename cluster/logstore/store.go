@@ -2,7 +2,7 @@
 //
 // Every write is synced before it returns. Every entry and vote carries a checksum, which is
 // verified whenever it is read from disk, and Open reads them all; a failure is a
-// *snapshots.DamageError. The log never has a gap. The store knows its size in bytes, caches the
+// *durable.DamageError. The log never has a gap. The store knows its size in bytes, caches the
 // newest entries within a byte limit, and gives up old ones in steps that keep appends moving.
 package logstore
 

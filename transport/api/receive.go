@@ -18,7 +18,7 @@ const MaxWait = 20 * time.Second
 
 // Receive asks for messages under a lock, to be settled with Settle.
 type Receive struct {
-	// Most is cut to fsm.MaxPeekMessages.
+	// Most is cut to model.MaxPeekMessages.
 	Most int `json:"most"`
 	// WaitMilliseconds is for the first message, and is cut to MaxWait.
 	WaitMilliseconds int64 `json:"waitMilliseconds,omitempty"`
