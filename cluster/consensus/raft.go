@@ -33,6 +33,7 @@ type Raft struct {
 	// library is nil until Start.
 	library       atomic.Pointer[raft.Raft]
 	leaderChanged wait.Signal
+	stall         *stallWatch
 }
 
 // Open opens the snapshots and verifies the log in a folder. synced hears how long each append took.
@@ -49,7 +50,7 @@ func Open(env host.Env, folder *datadir.Folder, storage bodies.Options, synced f
 	if err != nil {
 		return nil, err
 	}
-	return &Raft{ID: own.Node, Log: log, Snapshots: store, env: env, leaderChanged: wait.NewSignal()}, nil
+	return &Raft{ID: own.Node, Log: log, Snapshots: store, env: env, leaderChanged: wait.NewSignal(), stall: &stallWatch{inProgress: log.WriteInProgress}}, nil
 }
 
 // Wiring is what the transport needs from the rest of the node.
@@ -122,12 +123,13 @@ func (r *Raft) Bootstrap(founders member.List, command []byte) error {
 func (r *Raft) Start(machine raft.FSM) error {
 	var library *raft.Raft
 	log := haltingLog{r.Log, r.env.Life.Fail}
+	transport := silencedTransport{r.transport, r.env.Life.Context(), r.shouldFallSilent}
 	// On a goroutine of its own, since a failure of the log ends the goroutine that meets it.
 	started := make(chan error, 1)
 	go func() {
 		err := host.ErrStopped
 		defer func() { started <- err }()
-		library, err = raft.NewRaft(r.config(), machine, log, log, r.Snapshots, r.transport)
+		library, err = raft.NewRaft(r.config(), machine, log, log, r.Snapshots, transport)
 	}()
 	if err := <-started; err != nil {
 		return cmp.Or(r.env.Life.Err(), err)
