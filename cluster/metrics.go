@@ -48,6 +48,13 @@ func (m *metrics) watchGroup(g *group.Group, node *reporter) {
 	m.gauge("raftbus_lag_entries", "Entries that the leader was last heard to have applied, and this node has not.", nil, func() float64 {
 		return float64(g.Readiness.Lag())
 	})
+	m.gauge("raftbus_clock_offset_seconds", "How far the broker's time is ahead of this node's clock. It is negative if it is behind.", nil, func() float64 {
+		// A node that replays its log sees only old stamps.
+		if g.Readiness.Ready() != nil {
+			return 0
+		}
+		return g.ClockOffset().Seconds()
+	})
 	m.gauge("raftbus_log_first_index", "The oldest entry that this node can send to a peer.", nil, func() float64 {
 		first, _ := g.Raft.Log.Bounds()
 		return float64(cmp.Or(first, g.Raft.Snapshots.Index()+1))

@@ -62,6 +62,7 @@ var commandLayouts = newLayouts([]layout{
 
 	33: {maker[SetMemoryBudget], Version2},
 	34: {maker[SetDiskFull], Version2},
+	35: {maker[RewindTime], Version2},
 })
 
 // AppendCommand appends a command in the form that AppendBatch takes. It picks the oldest layout that

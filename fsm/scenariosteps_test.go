@@ -110,6 +110,10 @@ func (s *scenario) run(st step) {
 		for due, found := s.NextDeadline(); found && due <= s.clock; due, found = s.NextDeadline() {
 			s.commit()
 		}
+	case "rewind":
+		s.commitOne(encodeBatch(0, 0, &RewindTime{moment(st.words[0])}))
+		s.clock = moment(st.words[0])
+		s.commit()
 	case "register":
 		s.register(st.words[0])
 	case "suspend":

@@ -7,9 +7,6 @@ import (
 	"raftbus/fsm/message"
 )
 
-// maxUnconfirmedJump is how far the leader's wall clock alone may move the log's time ahead.
-const maxUnconfirmedJump = 5 * message.Second
-
 // reading is a time, and the moment on the monotonic clock when it was read.
 type reading struct {
 	value message.Time
@@ -24,18 +21,22 @@ func (r reading) carried(now time.Time) message.Time {
 	return r.value.Add(message.DurationOf(now.Sub(r.taken)))
 }
 
-// clock follows the stamps in the log, and never goes back.
+// clock follows the machine's time between entries. It goes back only when that does.
 type clock struct {
 	mutex sync.Mutex
 	last  reading
 	floor message.Time
 }
 
-func (c *clock) set(stamp message.Time) {
+func (c *clock) set(machineTime message.Time) {
 	now := time.Now()
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	c.floor, c.last = max(c.floor, c.last.carried(now)), reading{stamp, now}
+	c.floor = max(c.floor, c.last.carried(now))
+	if machineTime < c.last.value {
+		c.floor = 0
+	}
+	c.last = reading{machineTime, now}
 }
 
 // logTime is zero before the first entry.
@@ -51,22 +52,4 @@ func (c *clock) now() message.Time {
 		return known
 	}
 	return wallClock(now)
-}
-
-// stamper chooses the leader's stamps.
-type stamper struct{ anchor reading }
-
-// next follows the wall clock where it can. While that is behind, or far ahead of both the log and
-// what confirmed returns, time advances from the last stamp by the monotonic clock instead.
-func (s *stamper) next(now time.Time, wall, logTime message.Time, confirmed func() message.Time) message.Time {
-	carried := s.anchor.carried(now)
-	if least := max(carried, logTime); least != 0 && wall.Sub(least) > maxUnconfirmedJump {
-		wall = min(wall, confirmed())
-	}
-	// Moving the anchor loses a fraction of a millisecond, so it stays put while it is ahead.
-	if best := max(wall, logTime); best > carried {
-		s.anchor = reading{best, now}
-		return best
-	}
-	return carried
 }

@@ -103,22 +103,23 @@ func (f *followers) noteClock(node *follower, wall message.Time) {
 	node.clock = reading{wall, time.Now()}
 }
 
-// confirmedTime is the latest time that a majority of the voters' clocks have reached, or zero.
-func (f *followers) confirmedTime(voters member.List) message.Time {
-	if len(voters) == 0 {
-		return 0
-	}
+// clocks reads those of the voters. A follower's is as of its last ping, carried forward.
+func (f *followers) clocks(voters member.List) clocks {
 	now := time.Now()
+	seen := clocks{own: wallClock(now)}
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	clocks := make([]message.Time, len(voters))
-	for i, voter := range voters {
+	var known []message.Time
+	for _, voter := range voters {
 		if voter.ID == f.self {
-			clocks[i] = wallClock(now)
-		} else if node := f.known[voter.ID]; node != nil {
-			clocks[i] = node.clock.carried(now)
+			known = append(known, seen.own)
+		} else if node := f.known[voter.ID]; node != nil && node.clock.value != 0 {
+			known = append(known, node.clock.carried(now))
 		}
 	}
-	slices.Sort(clocks)
-	return clocks[len(clocks)-member.Majority(len(clocks))]
+	slices.Sort(known)
+	if majority := member.Majority(len(voters)); len(known) >= majority {
+		seen.reached, seen.notPassed = known[len(known)-majority], known[majority-1]
+	}
+	return seen
 }

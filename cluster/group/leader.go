@@ -59,7 +59,9 @@ func (r Run) Context() context.Context { return r.queue.running }
 
 // Commit proposes batches as an entry of their own, past whatever is queued, and waits until it is applied here.
 func (l *Leader) Commit(ctx context.Context, batches ...[]byte) error {
-	index, err := l.raft.Propose(fsm.SealEntry(l.state.Now(), batches...)).Await(ctx)
+	// The limit keeps this entry from undoing a RewindTime that has been proposed and not yet applied.
+	stamp := min(l.state.Now(), wallClock(time.Now()).Add(maxUnconfirmedJump))
+	index, err := l.raft.Propose(fsm.SealEntry(stamp, batches...)).Await(ctx)
 	if err != nil {
 		return err
 	}
@@ -106,7 +108,8 @@ func (l *Leader) runOnce(ctx context.Context) (committed bool, err error) {
 		env: l.env, running: ctx, state: l.state, gate: l.gate, queue: queue, followers: followers,
 		awaitLog: l.AwaitLog, reached: l.Reached,
 	}
-	out := &proposer{env: l.env, raft: l.raft, state: l.state, backlog: l.backlog, queue: queue, followers: followers, commits: l.commits}
+	keeper := &timekeeper{env: l.env, raft: l.raft, state: l.state, followers: followers, stamps: stamper{patience: l.env.LeaseLimit()}}
+	out := &proposer{raft: l.raft, state: l.state, backlog: l.backlog, queue: queue, time: keeper, commits: l.commits}
 	var duties sync.WaitGroup
 	l.intake.Store(in)
 	defer func() {
@@ -119,11 +122,14 @@ func (l *Leader) runOnce(ctx context.Context) (committed bool, err error) {
 		l.readiness.noteLeaderAt(l.Reached())
 		for wait.Beat(ctx, wait.Tick) {
 			followers.endSilentLeases()
-			l.readiness.noteLeaderAt(l.Reached())
+			// A leader whose disk hangs cannot even learn that it has been replaced.
+			if !l.raft.Stalled() {
+				l.readiness.noteLeaderAt(l.Reached())
+			}
 		}
 	})
-	if l.state.clock.logTime(time.Now()) == 0 {
-		// Either the cluster is new, or the stamps that the first entry must follow have yet to be replayed.
+	// The first stamp follows the log's time. That may have yet to be replayed, or an entry may be about to set it back.
+	if l.state.clock.logTime(time.Now()) == 0 || l.state.ClockOffset() > maxUnconfirmedJump.Std() {
 		if err := l.AwaitLog(ctx); err != nil {
 			return false, err
 		}

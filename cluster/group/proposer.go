@@ -8,7 +8,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"raftbus/cluster/consensus"
-	"raftbus/cluster/host"
 	"raftbus/cluster/wait"
 	"raftbus/fsm"
 	"raftbus/fsm/message"
@@ -21,14 +20,12 @@ const EntriesInFlight = 2
 // proposer packs the queued batches into entries and stamps them. When the machine waits for a
 // time that has come, it proposes an empty entry. One goroutine uses it.
 type proposer struct {
-	env       host.Env
-	raft      *consensus.Raft
-	state     *State
-	backlog   *backlog
-	queue     *batchQueue
-	followers *followers
-	commits   prometheus.Observer
-	stamps    stamper
+	raft    *consensus.Raft
+	state   *State
+	backlog *backlog
+	queue   *batchQueue
+	commits prometheus.Observer
+	time    *timekeeper
 }
 
 type proposal struct {
@@ -38,7 +35,7 @@ type proposal struct {
 
 // run goes on until a proposal fails or the context ends, and reports whether any entry committed.
 func (p *proposer) run(ctx context.Context) (committed bool, err error) {
-	p.awaitClocks(ctx)
+	p.time.awaitClocks(ctx)
 	proposals, results := make(chan proposal, EntriesInFlight), make(chan error, EntriesInFlight)
 	defer close(proposals)
 	// A result may never come around a shutdown, so nothing waits for this goroutine.
@@ -51,12 +48,10 @@ func (p *proposer) run(ctx context.Context) (committed bool, err error) {
 	defer deadline.Stop()
 	for inFlight := 0; ctx.Err() == nil; {
 		for inFlight < EntriesInFlight {
-			batches := p.queue.take()
-			if len(batches) == 0 && (inFlight > 0 || !p.tickDue(deadline)) {
+			entry := p.nextEntry(inFlight == 0, deadline)
+			if entry == nil {
 				break
 			}
-			entry := fsm.SealEntry(p.stamp(), batches...)
-			clear(batches)
 			proposals <- proposal{p.raft.Propose(entry), time.Now()}
 			inFlight++
 		}
@@ -74,9 +69,23 @@ func (p *proposer) run(ctx context.Context) (committed bool, err error) {
 			}
 			inFlight--
 			committed = true
+			p.time.takeCharge()
 		}
 	}
 	return committed, ctx.Err()
+}
+
+// nextEntry is nil if there is nothing to propose now.
+func (p *proposer) nextEntry(idle bool, deadline *time.Timer) []byte {
+	if entry := p.time.correction(); entry != nil {
+		return entry
+	}
+	batches := p.queue.take()
+	if len(batches) == 0 && (!idle || !p.tickDue(deadline)) {
+		return nil
+	}
+	defer clear(batches)
+	return fsm.SealEntry(p.time.stamp(), batches...)
 }
 
 // awaitApplied counts an entry as in flight while it waits at the gate too, so a closed gate stops the log from growing.
@@ -100,28 +109,10 @@ func (p *proposer) tickDue(timer *time.Timer) bool {
 	// The clock may jump, and entries from before this term may still be being applied.
 	pause := wait.Tick
 	if waits {
-		pause = min(pause, next.Sub(p.stamp()).Std())
+		pause = min(pause, next.Sub(p.time.stamp()).Std())
 	}
 	if pause > 0 {
 		timer.Reset(pause)
 	}
 	return pause <= 0
-}
-
-func (p *proposer) stamp() message.Time {
-	now := time.Now()
-	return p.stamps.next(now, wallClock(now), p.state.clock.logTime(now), func() message.Time {
-		return p.followers.confirmedTime(p.raft.Members().Voters())
-	})
-}
-
-// awaitClocks comes before the first stamp. After the whole cluster has been down the time really
-// has jumped, and the followers' first pings, a moment away, will confirm it.
-func (p *proposer) awaitClocks(ctx context.Context) {
-	for giveUp := time.Now().Add(p.env.ElectionTimeout); time.Now().Before(giveUp); {
-		if wallClock(time.Now()).Sub(p.stamp()) <= maxUnconfirmedJump || !wait.For(ctx, time.Millisecond) {
-			return
-		}
-	}
-	p.env.Log.WarnRarely("this node's clock is far ahead of the log's time, and its peers do not confirm it: check the clocks")
 }

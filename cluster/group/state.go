@@ -3,6 +3,7 @@ package group
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"raftbus/fsm"
 	"raftbus/fsm/message"
@@ -58,6 +59,9 @@ func (s *State) MachineVersion() uint32 { return max(s.version.Load(), fsm.Versi
 
 // Now is the log's time, carried forward by the monotonic clock.
 func (s *State) Now() message.Time { return s.clock.now() }
+
+// ClockOffset is how far Now is ahead of this machine's wall clock.
+func (s *State) ClockOffset() time.Duration { return s.Now().Sub(wallClock(time.Now())).Std() }
 
 // Value is the cluster value under a key, or nil.
 func (s *State) Value(key string) (value []byte) {

@@ -32,7 +32,7 @@ func (w *watchdog) run(ctx context.Context) {
 	}
 }
 
-// checkDisk stops a node whose disk has hung. As a leader it would otherwise stay one, since its heartbeats never touch the disk.
+// checkDisk stops a node whose disk has hung, so that its clients move to another.
 func (w *watchdog) checkDisk() {
 	current := w.raft.Log.WriteInProgress()
 	if current == 0 || current != w.write {

@@ -100,6 +100,14 @@ groups:
           summary: '{{ $labels.instance }} is not keeping up with its leader'
           description: Check its disk (raftbus_log_sync_seconds), its network and its log.
 
+      - alert: RaftbusClockOffset
+        expr: abs(raftbus_clock_offset_seconds) > 2
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The clock of {{ $labels.instance }} is {{ $value | printf "%.0f" }} s from the time that raftbus keeps'
+          description: Schedules and expiry follow the time that raftbus keeps. Check time synchronization on every node.
+
       - alert: RaftbusRegionLagging
         # Sends are refused from the maximum lag on, so a shorter one is the threshold.
         expr: >

@@ -321,6 +321,21 @@ tests:
               summary: 'The certificate of n1 expires within 14 days'
               description: Replace the files of --tls-cert and --tls-key. The node loads them without a restart.
 
+  - name: one clock that stays an hour ahead, and one that is wrong for a minute
+    interval: 1m
+    input_series:
+      - {series: 'raftbus_clock_offset_seconds{job="bus", instance="n1"}', values: 0.1x2 -3600x7}
+      - {series: 'raftbus_clock_offset_seconds{job="bus", instance="n2"}', values: 0.1x4 60 0.1x4}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: RaftbusClockOffset, exp_alerts: []}
+      - eval_time: 6m
+        alertname: RaftbusClockOffset
+        exp_alerts:
+          - exp_labels: {job: bus, instance: n1, severity: warning}
+            exp_annotations:
+              summary: 'The clock of n1 is 3600 s from the time that raftbus keeps'
+              description: Schedules and expiry follow the time that raftbus keeps. Check time synchronization on every node.
+
   - name: replicas that disagree
     interval: 1m
     input_series:
