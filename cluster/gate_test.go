@@ -3,10 +3,12 @@ package cluster
 import (
 	"context"
 	"math"
+	"sync"
 	"testing"
 
 	"raftbus/cluster/consensus"
 	"raftbus/cluster/geo"
+	"raftbus/cluster/group"
 	"raftbus/cluster/wait"
 	"raftbus/fsm"
 )
@@ -79,4 +81,38 @@ func TestTheGateOpensAfterARestartWithALongLog(t *testing.T) {
 	voter.start()
 	eventually(t, "the gate to open", func() error { return voter.regions.MaxLag.Set(t.Context(), geo.NoMaxLag) })
 	eventually(t, "the node to serve", func() error { return voter.Barrier(t.Context()) })
+}
+
+func TestSnapshotsAtZeroLagHaveOnlyWhatTheSecondaryStored(t *testing.T) {
+	t.Parallel()
+	nodes := launchRegions(t, "east", "west")
+	voter, replica := nodes[0], nodes[1]
+	queue := voter.createQueue()
+	must(t, voter.regions.MaxLag.Set(t.Context(), 0))
+
+	// Under a steady load some entry nearly always waits at the gate.
+	loading, stop := context.WithCancel(t.Context())
+	var senders sync.WaitGroup
+	for range 4 {
+		senders.Go(func() {
+			for loading.Err() == nil {
+				_, _ = voter.try(&fsm.Noop{})
+			}
+		})
+	}
+	for range 3 {
+		must(t, voter.send(queue, []string{"stored"}))
+		must(t, voter.group.Snapshots.Cover(t.Context(), voter.group.Applied()))
+	}
+	stop()
+	senders.Wait()
+
+	replica.halt()
+	waiting, err := voter.raft.Propose(fsm.SealEntry(voter.Now(), group.Unnumbered(nil, sendOf(queue, "waiting")))).Await(t.Context())
+	must(t, err)
+	if voter.raft.Snapshot(t.Context()) == nil || voter.group.Applied() >= waiting {
+		t.Fatalf("entry %d should wait, yet the snapshot is at %d and the state at %d", waiting, voter.raft.Snapshots.Index(), voter.group.Applied())
+	}
+	replica.start()
+	expectContents(queue, []string{"stored", "stored", "stored", "waiting"}, nodes...)
 }
