@@ -15,9 +15,11 @@ import (
 //  2. One step decides. It checks what may have changed meanwhile, and carries out the settlements, cancellations and states.
 //  3. Placing puts the messages into their queues. Nothing can refuse them any more, and readers wait for it.
 //
-// A refusal leads to discarding instead. The arrival keeps its targets' lanes throughout, so no later send gets ahead.
+// A refusal leads to discarding instead. The arrival keeps its lanes throughout, so no later send gets ahead.
 type arrival struct {
 	Transaction
+	// ofTransaction marks a Transaction, which has only the lanes of its topics. See placeInQueues.
+	ofTransaction bool
 	// direct marks a Place, whose one send goes to the sub-queue sub. numbered is that of a lone Send.
 	direct, numbered bool
 	sub              model.SubQueue
@@ -57,12 +59,13 @@ type route struct {
 	// diverted is why the messages go to the transfer dead-letter queue of the send's Via.
 	diverted model.Cause
 	// top is the queue or topic whose readers wait for the placing. A subscription that is placed into may be gone before that ends.
+	// It is zero for a send that is placed already.
 	top model.EntityID
 }
 
 func (a *arrival) code(c *codec.Coder) {
 	a.Transaction.code(c)
-	for _, flag := range [...]*bool{&a.direct, &a.numbered, &a.begun} {
+	for _, flag := range [...]*bool{&a.ofTransaction, &a.direct, &a.numbered, &a.begun} {
 		codec.Bool(c, flag)
 	}
 	codec.Enum(c, &a.sub, model.TransferDeadLetterQueue)
@@ -210,9 +213,27 @@ func (a *arrival) decide(m *Machine, from *lease) *model.Error {
 	for i := range shipments {
 		m.touch(shipments[i].destination())
 	}
+	if a.ofTransaction {
+		a.placeInQueues(m)
+	}
 	a.Transaction, a.changes = Transaction{Sends: a.Sends}, nil
 	a.stage, a.send, a.message, a.ordinal = placing, 0, 0, 0
 	return nil
+}
+
+// placeInQueues places a transaction's messages for queues in the step that decides, since there are at most a hundred.
+// The transaction then needs no queue's lane, where it would hold up that queue's senders while it waits for a busy topic.
+func (a *arrival) placeInQueues(m *Machine) {
+	for a.send = range a.Sends {
+		s := &a.Sends[a.send]
+		if m.live(s.Entity).kind == model.Topic {
+			continue
+		}
+		for a.message = range s.Messages {
+			a.placeMessage(m, s)
+		}
+		a.routes[a.send].top = 0
+	}
 }
 
 func (a *arrival) route(m *Machine, ship *shipment, earlier []shipment) *model.Error {
@@ -319,6 +340,9 @@ func (a *arrival) place(m *Machine) (done bool) {
 	for steps := 0; a.send < len(a.Sends); a.send, a.message = a.send+1, 0 {
 		s := &a.Sends[a.send]
 		for ; a.message < len(s.Messages); a.message, a.ordinal = a.message+1, a.ordinal+1 {
+			if a.routes[a.send].top == 0 {
+				continue
+			}
 			if steps > 0 && m.shareSpent() {
 				return false
 			}

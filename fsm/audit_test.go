@@ -290,9 +290,9 @@ func (a *audit) referToArrival(c *arrival) {
 		return
 	}
 	ordinal := uint32(0)
-	for _, s := range c.Sends {
+	for i, s := range c.Sends {
 		for _, payload := range s.Messages {
-			if left := c.contentOf(payload); left.blob != 0 && (ordinal > c.ordinal || ordinal == c.ordinal && !c.begun) {
+			if left := c.contentOf(payload); left.blob != 0 && c.routes[i].top != 0 && (ordinal > c.ordinal || ordinal == c.ordinal && !c.begun) {
 				a.refer(left.blob, left.size, false)
 			}
 			ordinal++

@@ -45,12 +45,15 @@ func (m *Machine) lanesOf(command Command, from *lease, lanes []laneID) []laneID
 		}
 	case *Transaction:
 		for i := range c.Sends {
-			if lane := arrivalsOf(c.Sends[i].Entity); !slices.Contains(lanes, lane) {
-				lanes = append(lanes, lane)
+			if e := m.live(c.Sends[i].Entity); e != nil && e.kind == model.Topic && !slices.Contains(lanes, arrivalsOf(e.id)) {
+				lanes = append(lanes, arrivalsOf(e.id))
 			}
 		}
 		if len(lanes) > 0 {
 			return lanes
+		}
+		if len(c.Sends) > 0 {
+			return append(lanes, arrivalsOf(c.Sends[0].Entity))
 		}
 		entity, _ := c.addressee()
 		return append(lanes, receivesOf(entity))

@@ -24,7 +24,7 @@ func (t *Transaction) code(c *codec.Coder) {
 
 func (t *Transaction) apply(m *Machine, from *lease) Result {
 	if m.version >= Version2 {
-		return m.beginArrival(&arrival{Transaction: *t}, from)
+		return m.beginArrival(&arrival{Transaction: *t, ofTransaction: true}, from)
 	}
 	// Every payload is claimed even after a refusal, so that no upload is left behind.
 	var refusal *model.Error

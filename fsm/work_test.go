@@ -83,6 +83,12 @@ var heavyLoads = map[string]heavyLoad{
 	"actions on large properties": func(b *bulk) []Command {
 		return []Command{sendOf(b.wideTopic("1=1", "SET seen = 1"), 1, withText(30_000))}
 	},
+	"a transaction for a busy topic and the bystander's queue": func(b *bulk) []Command {
+		busy := sendOf(b.wideTopic("1=1", ""), 25, message.Properties{})
+		bystander, _ := b.Lookup(model.Path{Name: "bystander"})
+		later := message.Properties{ScheduledAt: start.Add(message.Day)}
+		return []Command{busy, &Transaction{Sends: []Send{*busy, *sendOf(bystander.ID, 1, later)}}}
+	},
 	"a batch of sessions with ids": func(b *bulk) []Command {
 		send := &Send{Entity: b.create("q", func(s *model.Settings) { s.RequiresSession, s.RequiresDuplicateDetection = true, true })}
 		for i := range 25_000 {

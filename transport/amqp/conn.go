@@ -64,8 +64,8 @@ type Conn struct {
 	// ready holds the links that may have something to send, in turn.
 	ready linkQueue
 	// crowded holds the links that wait for keptBytes, the sum over all links, to fall.
-	crowded   map[*Link]struct{}
-	keptBytes int
+	crowded                 map[*Link]struct{}
+	keptBytes, keepingLinks int
 	// starvedLinks counts the links that wait for their stream in the middle of a message.
 	starvedLinks int
 	// pieces is reused for the payload of every transfer.

@@ -121,6 +121,9 @@ func (l *Link) keepRest() {
 	}
 	message.active = true
 	c.keptBytes += message.keptBytes
+	if message.keptBytes > 0 {
+		c.keepingLinks++
+	}
 	c.server.outgoingBytes.Add(int64(message.keptBytes))
 }
 
@@ -132,6 +135,7 @@ func (l *Link) endMessage() {
 	}
 	if message.keptBytes > 0 {
 		c.keptBytes -= message.keptBytes
+		c.keepingLinks--
 		c.server.outgoingBytes.Add(-int64(message.keptBytes))
 		for link := range c.crowded {
 			link.schedule()
@@ -152,9 +156,10 @@ func (c *Conn) batchSize() int {
 }
 
 // waitsForRoom keeps a link from starting a message while the connection has a batch's worth of half-written ones.
+// One message alone, however large, holds no other link up.
 func (l *Link) waitsForRoom() bool {
 	c := l.session.conn
-	if c.keptBytes == 0 || c.keptBytes < c.batchSize() {
+	if c.keepingLinks < 2 || c.keptBytes < c.batchSize() {
 		return false
 	}
 	if c.crowded == nil {
