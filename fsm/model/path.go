@@ -55,9 +55,9 @@ func ParsePath(written string) Path {
 
 // CheckSegments refuses a path that has an empty segment after its start, which ParsePath would overlook.
 // A shell turns "orders/$DeadLetterQueue" into "orders/", and that must not come to mean the queue itself.
-func CheckSegments(text string) *Error {
-	if strings.HasSuffix(text, "/") || strings.Contains(strings.TrimLeft(text, "/"), "//") {
-		return Errorf(InvalidArgument, "The path %.300q has an empty part. In a shell, put a path with a $ in single quotes.", text)
+func CheckSegments(path string) *Error {
+	if strings.HasSuffix(path, "/") || strings.Contains(strings.TrimLeft(path, "/"), "//") {
+		return Errorf(InvalidArgument, "The path %s has an empty part. In a shell, put a path with a $ in single quotes.", text.Quote(fmt.Sprintf("%.300s", path)))
 	}
 	return nil
 }
