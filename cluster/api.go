@@ -91,8 +91,8 @@ func (n *Node) ResumeTimers(ctx context.Context) (paused bool, err error) {
 	if err := n.group.Barrier(ctx); err != nil {
 		return false, err
 	}
-	n.group.View(func(machine *fsm.Machine) { paused = machine.OnHold() })
-	return paused, n.group.Commit(ctx, &fsm.ReleaseHold{})
+	n.group.View(func(machine *fsm.Machine) { paused = machine.TimersPaused() })
+	return paused, n.group.Commit(ctx, &fsm.ResumeTimers{})
 }
 
 // Live is nil while the node works, whatever the state of the cluster.

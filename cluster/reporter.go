@@ -56,7 +56,9 @@ func (r *reporter) status(ctx context.Context) Status {
 	if err := r.health.serving(); err != nil {
 		status.Problem = err.Error()
 	}
-	r.group.View(func(machine *fsm.Machine) { status.MachineVersion, status.Held = machine.Version(), machine.OnHold() })
+	r.group.View(func(machine *fsm.Machine) {
+		status.MachineVersion, status.Held = machine.Version(), machine.TimersPaused()
+	})
 	var furthest uint64
 	healthyVoters := 0
 	for i, answer := range r.calls.DescribeEach(ctx, r.env.SilenceLimit(), members) {

@@ -32,9 +32,9 @@ func (r *replica) audit() {
 		locksOf: map[uint64]int{},
 	}
 	for row := range r.ready.From(table.Key{}) {
-		a.message(row.Key, heldRecord{record: row.Value}, true)
+		a.message(row.Key, unreadyRecord{record: row.Value}, true)
 	}
-	for row := range r.held.From(table.Key{}) {
+	for row := range r.unready.From(table.Key{}) {
 		_, twice := r.ready.Get(row.Key)
 		a.require(!twice, "message %v is both ready and held", row.Key)
 		a.message(row.Key, row.Value, false)
@@ -67,14 +67,14 @@ func (a *audit) wantTimer(e *entity, t timer) {
 	a.wantTimers[t] = true
 }
 
-func (a *audit) message(key table.Key, h heldRecord, ready bool) {
+func (a *audit) message(key table.Key, h unreadyRecord, ready bool) {
 	q, sequence := a.queueOfRun(key.Run), int64(key.Number)
 	e, counts := q.entity, a.counts[key.Run]
 	a.require(sequence >= 1 && sequence <= e.lastSequence, "message %v is beyond the last sequence number", key)
 	if counts.Bytes += int64(h.size + h.patchSize); ready {
 		counts.Ready++
 	} else {
-		*countOf(&counts, h.hold)++
+		*countOf(&counts, h.waitState)++
 	}
 	a.counts[key.Run] = counts
 
@@ -94,7 +94,7 @@ func (a *audit) message(key table.Key, h heldRecord, ready bool) {
 	if t, expires := q.expiryTimer(sequence, &h.record); ready && expires {
 		a.wantTimer(e, t)
 	} else if h.until != 0 {
-		a.wantTimer(e, q.holdTimer(sequence, &h))
+		a.wantTimer(e, q.waitTimer(sequence, &h))
 	}
 	a.require((h.session != 0) == q.hasSessions(), "message %v has session %d", key, h.session)
 	if h.session != 0 {
@@ -102,12 +102,12 @@ func (a *audit) message(key table.Key, h heldRecord, ready bool) {
 		a.require(listed, "message %v is not in its session's order", key)
 		a.ordered++
 		tally := a.inSession[h.session]
-		if tally[0]++; !ready && h.hold == holdRetry {
+		if tally[0]++; !ready && h.waitState == waitRetry {
 			tally[1]++
 		}
 		a.inSession[h.session] = tally
 	}
-	if !ready && h.hold == holdLocked {
+	if !ready && h.waitState == waitLocked {
 		if holder := e.receivers.get(h.grant.Run); holder != nil {
 			granted, listed := a.grants.Get(h.grant)
 			if !listed && holder.stopped && h.session == 0 {
@@ -316,7 +316,7 @@ func (a *audit) checkTimers() {
 	a.timers.Scan(func(t timer) bool {
 		e := a.entities[t.entity]
 		a.require(e != nil, "timer %+v outlived its entity", t)
-		ofMessage := t.kind == holdTimer || t.kind == expiryTimer || t.kind == scheduleTimer || t.kind == sessionLockTimer
+		ofMessage := t.kind == waitTimer || t.kind == expiryTimer || t.kind == scheduleTimer || t.kind == sessionLockTimer
 		a.require(!ofMessage || a.wantTimers[t], "timer %+v belongs to nothing", t)
 		delete(a.wantTimers, t)
 		return true

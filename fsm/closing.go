@@ -59,11 +59,11 @@ func (m *Machine) dropGrant(r *receiver, grant table.Row[int64]) {
 		m.spend(rowWork)
 		return
 	}
-	held := m.takeHeld(r.queue, grant.Value)
-	if r.lostSession && !held.unseen {
-		m.failDelivery(r.queue, grant.Value, held.record, policyWait)
+	unready := m.takeUnready(r.queue, grant.Value)
+	if r.lostSession && !unready.unseen {
+		m.failDelivery(r.queue, grant.Value, unready.record, policyWait)
 	} else {
-		m.giveBack(r.queue, grant.Value, held.record)
+		m.giveBack(r.queue, grant.Value, unready.record)
 	}
 }
 

@@ -55,7 +55,7 @@ var commandLayouts = newLayouts([]layout{
 	26: {maker[Transaction], Version1},
 	27: {maker[Sweep], Version1},
 	28: {maker[NewGeneration], Version1},
-	29: {maker[ReleaseHold], Version1},
+	29: {maker[ResumeTimers], Version1},
 	30: {maker[RaiseVersion], Version1},
 	31: {maker[Reserve], Version1},
 	32: {maker[Place], Version1},

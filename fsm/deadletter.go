@@ -28,7 +28,7 @@ func (m *Machine) putDead(q *queue, sequence int64, r record, cause model.Cause)
 }
 
 func (m *Machine) isExpired(q *queue, sequence int64, r *record) bool {
-	if q.sub != model.Main || m.onHold {
+	if q.sub != model.Main || m.timersPaused {
 		return false
 	}
 	return r.expiresAt != 0 && r.expiresAt <= m.now ||

@@ -49,8 +49,8 @@ func (fetch *ReceiveDeferred) apply(m *Machine, from *lease) Result {
 	}
 	envelopes := make([]model.Envelope, len(fetch.Sequences))
 	for i, sequence := range fetch.Sequences {
-		envelopes[i] = m.lock(q, sequence, heldRecord{
-			record: m.takeHeld(q, sequence).record, epoch: from.Epoch, unseen: fetch.Deleting,
+		envelopes[i] = m.lock(q, sequence, unreadyRecord{
+			record: m.takeUnready(q, sequence).record, epoch: from.Epoch, unseen: fetch.Deleting,
 			grant: table.Key{Run: holder.handle, Number: deferredGrants | uint64(sequence)},
 		})
 	}
@@ -62,10 +62,10 @@ func (fetch *ReceiveDeferred) apply(m *Machine, from *lease) Result {
 func (m *Machine) checkDeferred(q *queue, sequences []int64, session sessionID) *model.Error {
 	asked := make(map[int64]bool, len(sequences))
 	for _, sequence := range sequences {
-		held, found := m.held.Get(q.key(sequence))
-		found = found && held.hold == holdDeferred && held.session == session && !asked[sequence]
-		if found && m.isExpired(q, sequence, &held.record) {
-			m.expire(q, sequence, m.takeHeld(q, sequence).record)
+		unready, found := m.unready.Get(q.key(sequence))
+		found = found && unready.waitState == waitDeferred && unready.session == session && !asked[sequence]
+		if found && m.isExpired(q, sequence, &unready.record) {
+			m.expire(q, sequence, m.takeUnready(q, sequence).record)
 			found = false
 		}
 		if !found {

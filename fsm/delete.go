@@ -70,8 +70,8 @@ func (m *Machine) reapOne(e *entity) bool {
 			m.destroy(q, m.takeReady(q, int64(row.Key.Number)))
 			return true
 		}
-		if row, found := m.held.First(q.key(0)); found {
-			m.destroy(q, m.takeHeld(q, int64(row.Key.Number)).record)
+		if row, found := m.unready.First(q.key(0)); found {
+			m.destroy(q, m.takeUnready(q, int64(row.Key.Number)).record)
 			return true
 		}
 	}

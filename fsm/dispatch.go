@@ -93,9 +93,9 @@ func (m *Machine) serveLine(q *queue, budget int) (steps int) {
 }
 
 func (m *Machine) grant(r *receiver, sequence int64) {
-	held := heldRecord{
+	unready := unreadyRecord{
 		record: m.takeReady(r.queue, sequence), grant: table.Key{Run: r.handle, Number: r.granted}, epoch: r.epoch, unseen: r.deleting,
 	}
 	r.granted++
-	m.effects.Grants = append(m.effects.Grants, Grant{r.epoch, r.id, r.round, m.lock(r.queue, sequence, held)})
+	m.effects.Grants = append(m.effects.Grants, Grant{r.epoch, r.id, r.round, m.lock(r.queue, sequence, unready)})
 }

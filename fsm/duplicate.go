@@ -9,9 +9,9 @@ import (
 	"raftbus/fsm/table"
 )
 
-// historyKey is the entity and 96 bits of a hash of the id, so that a row takes 24 bytes
+// seenIDKey is the entity and 96 bits of a hash of the id, so that a row takes 24 bytes
 // whatever the id. With a billion ids in one window, two collide with a chance of 1 in 10^11.
-func (m *Machine) historyKey(e *entity, p *parcel) table.Key {
+func (m *Machine) seenIDKey(e *entity, p *parcel) table.Key {
 	identity := p.head.MessageID.String()
 	if e.settings.EnablePartitioning {
 		partition := p.properties().PartitionKey
@@ -25,13 +25,13 @@ func (m *Machine) historyKey(e *entity, p *parcel) table.Key {
 	m.spend(3 * treeWork)
 	digest := sha256.Sum256([]byte(identity))
 	return table.Key{
-		Run:    historyStart(e).Run | uint64(binary.BigEndian.Uint32(digest[:])),
+		Run:    firstSeenIDKey(e).Run | uint64(binary.BigEndian.Uint32(digest[:])),
 		Number: binary.BigEndian.Uint64(digest[4:]),
 	}
 }
 
-func historyStart(e *entity) table.Key          { return table.Key{Run: uint64(e.id) << 32} }
-func historyOwner(key table.Key) model.EntityID { return model.EntityID(key.Run >> 32) }
+func firstSeenIDKey(e *entity) table.Key       { return table.Key{Run: uint64(e.id) << 32} }
+func seenIDOwner(key table.Key) model.EntityID { return model.EntityID(key.Run >> 32) }
 
 func (m *Machine) inWindow(e *entity, seenAt message.Time) bool {
 	return m.now < seenAt.Add(e.settings.DuplicateDetectionHistoryTimeWindow)
@@ -46,7 +46,7 @@ func (m *Machine) isRepeat(e *entity, p *parcel) bool {
 	if !e.detectsDuplicatesOf(p) {
 		return false
 	}
-	seenAt, seen := m.seenIDs.Get(m.historyKey(e, p))
+	seenAt, seen := m.seenIDs.Get(m.seenIDKey(e, p))
 	return seen && m.inWindow(e, seenAt)
 }
 
@@ -55,7 +55,7 @@ func (m *Machine) dropIfRepeat(e *entity, p *parcel) bool {
 	if !e.detectsDuplicatesOf(p) {
 		return false
 	}
-	key := m.historyKey(e, p)
+	key := m.seenIDKey(e, p)
 	if seenAt, seen := m.seenIDs.Get(key); seen && m.inWindow(e, seenAt) {
 		e.totals.Count[model.DropDuplicate]++
 		return true
@@ -64,8 +64,8 @@ func (m *Machine) dropIfRepeat(e *entity, p *parcel) bool {
 		e.seenIDs++
 		m.charge(e, seenIDBytes)
 	}
-	if e.historySweepAt == 0 {
-		m.armHistorySweep(e, m.now.Add(e.historySweepInterval()))
+	if e.expireIDsAt == 0 {
+		m.armExpireIDs(e, m.now.Add(e.expireIDsInterval()))
 	}
 	return false
 }
@@ -77,31 +77,31 @@ func (m *Machine) forgetID(e *entity, key table.Key) {
 	m.charge(e, -seenIDBytes)
 }
 
-// historySweepInterval trades memory for work: ids outstay their window by at most this, and need no index by time.
-func (e *entity) historySweepInterval() message.Duration {
+// expireIDsInterval trades memory for work: ids outstay their window by at most this, and need no index by time.
+func (e *entity) expireIDsInterval() message.Duration {
 	return max(e.settings.DuplicateDetectionHistoryTimeWindow/4, message.Second)
 }
 
-func (m *Machine) armHistorySweep(e *entity, due message.Time) {
-	e.historySweepAt = due
-	m.addTimer(e, timer{kind: historyTimer, due: due})
+func (m *Machine) armExpireIDs(e *entity, due message.Time) {
+	e.expireIDsAt = due
+	m.addTimer(e, timer{kind: expireIDsTimer, due: due})
 }
 
-// sweepHistory forgets the old ids in the next stretch of the history, and returns the steps taken.
-func (m *Machine) sweepHistory(e *entity) int {
+// expireIDs forgets the old ids in the next stretch of seenIDs, and returns the steps taken.
+func (m *Machine) expireIDs(e *entity) int {
 	// Looking at a row costs far less than a step.
-	const rowsPerSweep, rowsPerStep = 4096, 8
-	if historyOwner(e.historyCursor) != e.id {
-		e.historyCursor = historyStart(e)
+	const rowsPerCall, rowsPerStep = 4096, 8
+	if seenIDOwner(e.seenIDCursor) != e.id {
+		e.seenIDCursor = firstSeenIDKey(e)
 	}
 	var old []table.Key
 	visited, finished := 0, true
-	for row := range m.seenIDs.From(e.historyCursor) {
-		if historyOwner(row.Key) != e.id {
+	for row := range m.seenIDs.From(e.seenIDCursor) {
+		if seenIDOwner(row.Key) != e.id {
 			break
 		}
-		if visited++; visited > rowsPerSweep {
-			e.historyCursor, finished = row.Key, false
+		if visited++; visited > rowsPerCall {
+			e.seenIDCursor, finished = row.Key, false
 			break
 		}
 		if !m.inWindow(e, row.Value) {
@@ -113,19 +113,19 @@ func (m *Machine) sweepHistory(e *entity) int {
 		m.forgetID(e, key)
 	}
 	if !finished {
-		m.armHistorySweep(e, m.now)
+		m.armExpireIDs(e, m.now)
 		return visited / rowsPerStep
 	}
-	e.historyCursor, e.historySweepAt = table.Key{}, 0
+	e.seenIDCursor, e.expireIDsAt = table.Key{}, 0
 	if _, remains := m.firstSeenID(e); remains {
-		m.armHistorySweep(e, m.now.Add(e.historySweepInterval()))
+		m.armExpireIDs(e, m.now.Add(e.expireIDsInterval()))
 	}
 	return visited / rowsPerStep
 }
 
 func (m *Machine) firstSeenID(e *entity) (table.Key, bool) {
-	for row := range m.seenIDs.From(historyStart(e)) {
-		return row.Key, historyOwner(row.Key) == e.id
+	for row := range m.seenIDs.From(firstSeenIDKey(e)) {
+		return row.Key, seenIDOwner(row.Key) == e.id
 	}
 	return table.Key{}, false
 }

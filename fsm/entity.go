@@ -58,9 +58,9 @@ type entityFacts struct {
 	moving [schedule + 1]bool
 
 	createdAt, updatedAt, accessedAt message.Time
-	// These are the times of the entity's place in wakes, and of its idle and history timers. Zero is none.
-	wakeAt, idleCheckAt, historySweepAt message.Time
-	historyCursor                       table.Key
+	// These are the times of the entity's place in wakes, and of its timers for idleness and old ids. Zero is none.
+	wakeAt, idleCheckAt, expireIDsAt message.Time
+	seenIDCursor                     table.Key
 
 	lastSequence int64
 	// size counts each body of a queue or topic once, with those in its subscriptions.

@@ -66,7 +66,7 @@ func (f *forwarding) step(m *Machine, q *queue, target *entity) (more bool) {
 	if !found {
 		return false
 	}
-	at := position{heldRecord{record: row.Value}, q, int64(row.Key.Number), true}
+	at := position{unreadyRecord{record: row.Value}, q, int64(row.Key.Number), true}
 	switch {
 	case m.endUnforwardable(q, at.sequence, &at.record, target):
 	case !f.republisher.fanOut.planning && m.checkMove(target, target.backlog+target.seenIDs) != nil:

@@ -18,34 +18,34 @@ const (
 // and moves sequence numbers ahead. It has no effect unless it raises the generation.
 type NewGeneration struct {
 	Generation uint32
-	// Hold stops expiry, schedules and auto-delete until ReleaseHold.
-	Hold bool
+	// PauseTimers stops expiry, schedules and auto-delete until ResumeTimers.
+	PauseTimers bool
 }
 
 func (g *NewGeneration) code(c *codec.Coder) {
 	codec.Uint(c, &g.Generation)
-	codec.Bool(c, &g.Hold)
+	codec.Bool(c, &g.PauseTimers)
 }
 
 func (g *NewGeneration) apply(m *Machine, _ *lease) Result {
 	if g.Generation <= m.generation {
 		return Result{}
 	}
-	m.generation, m.onHold = g.Generation, m.onHold || g.Hold
+	m.generation, m.timersPaused = g.Generation, m.timersPaused || g.PauseTimers
 	// No client is served before this entry, so it takes as long as it needs.
 	m.shareEnd = math.MaxInt64
 	for _, l := range sortedValues(m.leases) {
 		m.endLease(l)
 	}
 	var locked []table.Key
-	for row := range m.held.From(table.Key{}) {
-		if row.Value.hold == holdLocked {
+	for row := range m.unready.From(table.Key{}) {
+		if row.Value.waitState == waitLocked {
 			locked = append(locked, row.Key)
 		}
 	}
 	for _, key := range locked {
 		q := m.queueOfRun(key.Run)
-		m.giveBack(q, int64(key.Number), m.takeHeld(q, int64(key.Number)).record)
+		m.giveBack(q, int64(key.Number), m.takeUnready(q, int64(key.Number)).record)
 	}
 	m.lastLock += lockJump
 	for _, e := range sortedValues(m.entities) {
@@ -57,19 +57,19 @@ func (g *NewGeneration) apply(m *Machine, _ *lease) Result {
 // Generation is the last one that NewGeneration set.
 func (m *Machine) Generation() uint32 { return m.generation }
 
-// OnHold reports whether expiry, schedules and auto-delete wait for ReleaseHold.
-func (m *Machine) OnHold() bool { return m.onHold }
+// TimersPaused reports whether expiry, schedules and auto-delete wait for ResumeTimers.
+func (m *Machine) TimersPaused() bool { return m.timersPaused }
 
-// ReleaseHold lets expiry, schedules and auto-delete run again. Idle time starts anew.
-type ReleaseHold struct{}
+// ResumeTimers lets expiry, schedules and auto-delete run again. Idle time starts anew.
+type ResumeTimers struct{}
 
-func (*ReleaseHold) code(*codec.Coder) {}
+func (*ResumeTimers) code(*codec.Coder) {}
 
-func (*ReleaseHold) apply(m *Machine, _ *lease) Result {
-	if !m.onHold {
+func (*ResumeTimers) apply(m *Machine, _ *lease) Result {
+	if !m.timersPaused {
 		return Result{}
 	}
-	m.onHold = false
+	m.timersPaused = false
 	for _, e := range sortedValues(m.entities) {
 		e.accessedAt = m.now
 		m.rewake(e)

@@ -45,8 +45,8 @@ func (g *generator) learn(effects *Effects) {
 			g.locks = append(g.locks, scenarioLock{r.queueID, grant.Envelope.Token})
 		}
 	}
-	for row := range g.r.held.From(table.Key{}) {
-		if row.Value.hold == holdLocked && row.Value.flags&wasDeferred != 0 {
+	for row := range g.r.unready.From(table.Key{}) {
+		if row.Value.waitState == waitLocked && row.Value.flags&wasDeferred != 0 {
 			q := g.r.queueOfRun(row.Key.Run)
 			g.locks = append(g.locks, scenarioLock{QueueID{q.entity.id, q.sub}, newLockToken(row.Value.lock, int64(row.Key.Number))})
 		}
@@ -88,7 +88,7 @@ func (g *generator) leaderCommand(of *lease) Command {
 	case roll < 19:
 		return &EndLease{of.Epoch}
 	default:
-		return &NewGeneration{Generation: g.r.generation + 1, Hold: g.chance(2)}
+		return &NewGeneration{Generation: g.r.generation + 1, PauseTimers: g.chance(2)}
 	}
 }
 
@@ -196,7 +196,7 @@ func (g *generator) management() Command {
 			&SetDiskFull{}, &SetDiskFull{}, &SetDiskFull{"n1"}, &RewindTime{g.now.Add(-3 * message.Second)})
 	default:
 		root := model.AccessRule{Name: model.RootRuleName, Rights: model.AllRights, PrimaryKey: g.name(), SecondaryKey: "s"}
-		return pick[Command](g, &Initialize{PrimaryKey: "p", SecondaryKey: "s", Seed: g.Uint64()}, &ReleaseHold{}, &RaiseVersion{1},
+		return pick[Command](g, &Initialize{PrimaryKey: "p", SecondaryKey: "s", Seed: g.Uint64()}, &ResumeTimers{}, &RaiseVersion{1},
 			&SetAccessRules{g.r.namespace.Revision, []model.AccessRule{root}}, &SetClusterValue{Key: g.name(), Value: []byte(g.name()), Conditional: g.chance(2)})
 	}
 }
@@ -274,8 +274,8 @@ func (g *generator) settle() *Settle {
 }
 
 func (g *generator) cancel() *CancelScheduled {
-	for row := range g.r.held.From(table.Key{}) {
-		if row.Value.hold == holdScheduled && g.chance(3) {
+	for row := range g.r.unready.From(table.Key{}) {
+		if row.Value.waitState == waitScheduled && g.chance(3) {
 			return &CancelScheduled{model.EntityID(row.Key.Run >> 2), []int64{int64(row.Key.Number)}}
 		}
 	}
@@ -321,8 +321,8 @@ func (g *generator) fetch(r *receiver) Command {
 	if r != nil {
 		fetch.Receiver = r.id
 	}
-	for row := range g.r.held.From(table.Key{}) {
-		if row.Value.hold == holdDeferred && (fetch.Sequences == nil || g.chance(3)) {
+	for row := range g.r.unready.From(table.Key{}) {
+		if row.Value.waitState == waitDeferred && (fetch.Sequences == nil || g.chance(3)) {
 			fetch.Queue = QueueID{model.EntityID(row.Key.Run >> 2), model.SubQueue(row.Key.Run & 3)}
 			fetch.Sequences = []int64{int64(row.Key.Number)}
 		}

@@ -90,8 +90,8 @@ func TestScheduledMessagesHaveRoomForTheirSessions(t *testing.T) {
 	f.untilRefused(func() Command { return f.batch(queue, 100, message.Properties{ScheduledAt: start + 1}) })
 	f.audit()
 	f.settleDown(1, start+1)
-	if f.held.Len() > 0 {
-		t.Fatalf("%d messages are still scheduled", f.held.Len())
+	if f.unready.Len() > 0 {
+		t.Fatalf("%d messages are still scheduled", f.unready.Len())
 	}
 	f.requireRoomForOthers(50)
 }

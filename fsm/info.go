@@ -29,7 +29,7 @@ func (m *Machine) oldest(q *queue) (enqueuedAt message.Time) {
 	if row, found := m.ready.First(q.key(0)); found {
 		enqueuedAt = row.Value.enqueuedAt
 	}
-	if row, found := m.held.First(q.key(0)); found {
+	if row, found := m.unready.First(q.key(0)); found {
 		enqueuedAt = min(enqueuedAt, row.Value.enqueuedAt)
 	}
 	return enqueuedAt

@@ -9,45 +9,45 @@ import (
 	"raftbus/fsm/table"
 )
 
-// lock holds a record that was taken from q. A message in a session is covered by the session's lock.
-func (m *Machine) lock(q *queue, sequence int64, held heldRecord) model.Envelope {
-	held.hold, held.lock = holdLocked, m.nextLock()
-	if held.session == 0 {
-		held.until = m.now.Add(q.entity.settings.LockDuration)
+// lock locks a record that was taken from q. A message in a session is covered by the session's lock.
+func (m *Machine) lock(q *queue, sequence int64, unready unreadyRecord) model.Envelope {
+	unready.waitState, unready.lock = waitLocked, m.nextLock()
+	if unready.session == 0 {
+		unready.until = m.now.Add(q.entity.settings.LockDuration)
 	}
-	m.putLocked(q, sequence, held)
+	m.putLocked(q, sequence, unready)
 	q.entity.totals.Count[model.Deliver]++
-	envelope := held.envelope(sequence)
-	envelope.Token, envelope.LockedUntil = newLockToken(held.lock, sequence), m.lockedUntil(q, &held)
+	envelope := unready.envelope(sequence)
+	envelope.Token, envelope.LockedUntil = newLockToken(unready.lock, sequence), m.lockedUntil(q, &unready)
 	return envelope
 }
 
-func (m *Machine) putLocked(q *queue, sequence int64, held heldRecord) {
-	m.putHeld(q, sequence, held)
-	if q.entity.receivers.get(held.grant.Run) != nil {
-		m.grants.Set(held.grant, sequence)
+func (m *Machine) putLocked(q *queue, sequence int64, unready unreadyRecord) {
+	m.putUnready(q, sequence, unready)
+	if q.entity.receivers.get(unready.grant.Run) != nil {
+		m.grants.Set(unready.grant, sequence)
 	}
 }
 
-func (m *Machine) lockedUntil(q *queue, held *heldRecord) message.Time {
-	if held.session != 0 {
-		return m.session(q.entity, held.session).until
+func (m *Machine) lockedUntil(q *queue, unready *unreadyRecord) message.Time {
+	if unready.session != 0 {
+		return m.session(q.entity, unready.session).until
 	}
-	return held.until
+	return unready.until
 }
 
 // lapsed reports whether a lock that ran to until is over. An election expires nothing.
 func (m *Machine) lapsed(until message.Time) bool { return m.now >= max(until, m.graceUntil) }
 
-func (m *Machine) findLock(q *queue, token model.LockToken) (heldRecord, *model.Error) {
-	held, found := m.held.Get(q.key(token.Sequence()))
-	if found && held.hold == holdLocked && token == newLockToken(held.lock, token.Sequence()) && !m.lapsed(m.lockedUntil(q, &held)) {
-		return held, nil
+func (m *Machine) findLock(q *queue, token model.LockToken) (unreadyRecord, *model.Error) {
+	unready, found := m.unready.Get(q.key(token.Sequence()))
+	if found && unready.waitState == waitLocked && token == newLockToken(unready.lock, token.Sequence()) && !m.lapsed(m.lockedUntil(q, &unready)) {
+		return unready, nil
 	}
 	if q.hasSessions() {
-		return held, model.ErrSessionLockLost
+		return unready, model.ErrSessionLockLost
 	}
-	return held, model.ErrMessageLockLost
+	return unready, model.ErrMessageLockLost
 }
 
 // LockedUntil says when a lock ends, if it still stands.
@@ -56,11 +56,11 @@ func (m *Machine) LockedUntil(id QueueID, token model.LockToken) (message.Time, 
 	if err != nil {
 		return 0, false
 	}
-	held, err := m.findLock(q, token)
+	unready, err := m.findLock(q, token)
 	if err != nil {
 		return 0, false
 	}
-	return max(m.lockedUntil(q, &held), m.graceUntil), true
+	return max(m.lockedUntil(q, &unready), m.graceUntil), true
 }
 
 // ReceiverLocks counts the messages that are locked for a receiver.
@@ -76,21 +76,21 @@ func (m *Machine) ReceiverLocks(epoch Epoch, id ReceiverID) (count int) {
 	return count
 }
 
-// endHold ends a lock or a retry wait whose time has come.
-func (m *Machine) endHold(q *queue, sequence int64) {
-	held := m.takeHeld(q, sequence)
+// endWait ends a lock or a retry wait whose time has come.
+func (m *Machine) endWait(q *queue, sequence int64) {
+	unready := m.takeUnready(q, sequence)
 	switch {
-	case held.hold == holdRetry:
-		m.giveBack(q, sequence, held.record)
-	case !m.lapsed(held.until):
-		held.until = m.graceUntil
-		m.putLocked(q, sequence, held)
-	case held.unseen || m.lease(held.epoch) == nil:
+	case unready.waitState == waitRetry:
+		m.giveBack(q, sequence, unready.record)
+	case !m.lapsed(unready.until):
+		unready.until = m.graceUntil
+		m.putLocked(q, sequence, unready)
+	case unready.unseen || m.lease(unready.epoch) == nil:
 		// The node died or stalled, which is no fault of the message.
-		m.giveBack(q, sequence, held.record)
+		m.giveBack(q, sequence, unready.record)
 	default:
 		q.entity.totals.Count[model.ExpireLock]++
-		m.failDelivery(q, sequence, held.record, policyWait)
+		m.failDelivery(q, sequence, unready.record, policyWait)
 	}
 }
 
@@ -119,9 +119,9 @@ func (renew *RenewLocks) apply(m *Machine, _ *lease) Result {
 	}
 	until := m.now.Add(q.entity.settings.LockDuration)
 	for _, token := range renew.Tokens {
-		held := m.takeHeld(q, token.Sequence())
-		held.until = until
-		m.putLocked(q, token.Sequence(), held)
+		unready := m.takeUnready(q, token.Sequence())
+		unready.until = until
+		m.putLocked(q, token.Sequence(), unready)
 	}
 	return Result{Value: until}
 }

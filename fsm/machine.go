@@ -39,17 +39,17 @@ type Machine struct {
 
 // scalars is the part of the state that a plain assignment copies.
 type scalars struct {
-	index, term uint64
-	now         message.Time
-	graceUntil  message.Time
-	version     uint32
-	generation  uint32
-	onHold      bool
-	namespace   model.Namespace
-	seed        uint64
-	liveBytes   int64
-	budget      MemoryBudget
-	diskFull    string
+	index, term  uint64
+	now          message.Time
+	graceUntil   message.Time
+	version      uint32
+	generation   uint32
+	timersPaused bool
+	namespace    model.Namespace
+	seed         uint64
+	liveBytes    int64
+	budget       MemoryBudget
+	diskFull     string
 
 	lastEntity    model.EntityID
 	lastSession   sessionID
@@ -66,9 +66,9 @@ type scalars struct {
 
 // tables is the part of the state that grows with the messages. It is copy-on-write.
 type tables struct {
-	// ready holds the messages that a receiver could get now, and held all others. Key: queue, sequence.
-	ready table.Table[record]
-	held  table.Table[heldRecord]
+	// ready holds the messages that a receiver could get now, and unready all others. Key: queue, sequence.
+	ready   table.Table[record]
+	unready table.Table[unreadyRecord]
 	// copies counts the records of one queue or topic that share a body. Key: blob, entity.
 	// Entity zero stands for the fan-outs that have yet to place copies of it.
 	copies table.Table[uint32]
@@ -79,7 +79,7 @@ type tables struct {
 	sessionOrder table.Table[struct{}]
 	// freeSessions lists the sessions that can be accepted. Key: entity, oldest sequence.
 	freeSessions table.Table[sessionID]
-	// seenIDs is the duplicate history. Key: see historyKey.
+	// seenIDs has the ids that duplicate detection remembers. Key: see seenIDKey.
 	seenIDs table.Table[message.Time]
 	// tasks key: task. planned key: see fanOut.
 	tasks   table.Table[task]

@@ -10,15 +10,15 @@ import (
 // nodes around it. From version 2 these figures decide which sends are refused, so they are part of replay.
 const (
 	readyRowBytes = 88
-	// heldRowBytes covers the row in grants that a lock has too.
-	heldRowBytes   = 184
-	copyCountBytes = 32
-	timerBytes     = 56
-	orderRowBytes  = 48
-	sessionBytes   = 288
-	seenIDBytes    = 48
-	receiverBytes  = 192
-	entityBytes    = 2048
+	// unreadyRowBytes covers the row in grants that a lock has too.
+	unreadyRowBytes = 184
+	copyCountBytes  = 32
+	timerBytes      = 56
+	orderRowBytes   = 48
+	sessionBytes    = 288
+	seenIDBytes     = 48
+	receiverBytes   = 192
+	entityBytes     = 2048
 
 	// mostMessageBytes is what a message costs at worst when it arrives: scheduled, or with a session and an id to remember.
 	mostMessageBytes = readyRowBytes + timerBytes + orderRowBytes + sessionBytes + seenIDBytes
@@ -46,14 +46,14 @@ func (r *record) orderBytes() int64 {
 // heldBytes is what a message of the queue takes while it is not ready, apart from its timer and its place in a session.
 func (q *queue) heldBytes() int64 {
 	if q.sub == schedule && q.entity.settings.RequiresSession {
-		return heldRowBytes + futureSessionBytes
+		return unreadyRowBytes + futureSessionBytes
 	}
-	return heldRowBytes
+	return unreadyRowBytes
 }
 
 // growthFor is the most that so many messages add to a queue, or to a topic before its subscriptions get copies.
 func (e *entity) growthFor(messages int) int64 {
-	each := int64(heldRowBytes + timerBytes + seenIDBytes)
+	each := int64(unreadyRowBytes + timerBytes + seenIDBytes)
 	if e.settings.RequiresSession {
 		each = mostMessageBytes
 	}
@@ -98,9 +98,9 @@ func (m *Machine) chargeRows() (consistent bool) {
 		charge(row.Value.entity, row.Value.memoryBytes())
 	}
 	for row := range m.seenIDs.From(table.Key{}) {
-		charge(historyOwner(row.Key), seenIDBytes)
+		charge(seenIDOwner(row.Key), seenIDBytes)
 		if consistent {
-			m.entities[historyOwner(row.Key)].seenIDs++
+			m.entities[seenIDOwner(row.Key)].seenIDs++
 		}
 	}
 	m.timers.Scan(func(t timer) bool {
@@ -154,12 +154,12 @@ func (m *Machine) checkShare(e *entity, growth int64, budget MemoryBudget) *mode
 	if budget.Bytes <= 0 {
 		return nil
 	}
-	name, held := "a new entity", int64(0)
+	name, used := "a new entity", int64(0)
 	if e != nil {
-		held = e.top().memory
+		used = e.top().memory
 	}
-	free := m.freeFor(held+growth, budget)
-	if held+growth <= free-growth {
+	free := m.freeFor(used+growth, budget)
+	if used+growth <= free-growth {
 		return nil
 	}
 	if e != nil {
@@ -167,12 +167,12 @@ func (m *Machine) checkShare(e *entity, growth int64, budget MemoryBudget) *mode
 	}
 	return model.Errorf(model.QuotaExceeded, "There is not enough memory on node %s for %s to grow. A queue or topic may use no more than is still free: "+
 		"it uses %d KiB, and %d KiB of %d are free. Receive, purge or delete messages, send smaller batches, or give the nodes more memory.",
-		budget.Node, name, held>>10, max(free, 0)>>10, budget.Bytes>>10)
+		budget.Node, name, used>>10, max(free, 0)>>10, budget.Bytes>>10)
 }
 
 // freeFor is what is left of a budget for a queue or topic that holds so many bytes. It may be negative.
-func (m *Machine) freeFor(held int64, budget MemoryBudget) int64 {
-	if held > smallEntityBytes {
+func (m *Machine) freeFor(used int64, budget MemoryBudget) int64 {
+	if used > smallEntityBytes {
 		return budget.Bytes - budget.Bytes/16 - m.memory
 	}
 	return budget.Bytes - m.memory

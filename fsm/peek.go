@@ -7,33 +7,33 @@ import (
 	"raftbus/fsm/model"
 )
 
-// position is a message found in a queue, in whatever state. Unless it is ready, its hold says which.
+// position is a message found in a queue, in whatever state. Unless it is ready, its waitState says which.
 type position struct {
-	heldRecord
+	unreadyRecord
 	queue    *queue
 	sequence int64
 	ready    bool
 }
 
-// take removes the message from ready or held.
+// take removes the message from ready or unready.
 func (m *Machine) take(at *position) record {
 	if at.ready {
 		return m.takeReady(at.queue, at.sequence)
 	}
-	return m.takeHeld(at.queue, at.sequence).record
+	return m.takeUnready(at.queue, at.sequence).record
 }
 
 // seek finds the first message at or after a sequence number. Main includes the scheduled messages.
 func (m *Machine) seek(q *queue, from int64) (at position, found bool) {
 	if row, exists := m.ready.First(q.key(from)); exists {
-		at, found = position{heldRecord{record: row.Value}, q, int64(row.Key.Number), true}, true
+		at, found = position{unreadyRecord{record: row.Value}, q, int64(row.Key.Number), true}, true
 	}
 	places := []*queue{q, &q.entity.queues[schedule]}
 	if q.sub != model.Main {
 		places = places[:1]
 	}
 	for _, place := range places {
-		if row, exists := m.held.First(place.key(from)); exists && (!found || int64(row.Key.Number) < at.sequence) {
+		if row, exists := m.unready.First(place.key(from)); exists && (!found || int64(row.Key.Number) < at.sequence) {
 			at, found = position{row.Value, place, int64(row.Key.Number), false}, true
 		}
 	}
@@ -42,8 +42,8 @@ func (m *Machine) seek(q *queue, from int64) (at position, found bool) {
 
 func (m *Machine) seekInSession(q *queue, s *session, from int64) (position, bool) {
 	var next int64
-	for _, held := range [...]bool{false, true} {
-		if row, exists := m.sessionOrder.First(orderKey(s.id, held, from)); exists && (next == 0 || int64(row.Key.Number) < next) {
+	for _, unready := range [...]bool{false, true} {
+		if row, exists := m.sessionOrder.First(orderKey(s.id, unready, from)); exists && (next == 0 || int64(row.Key.Number) < next) {
 			next = int64(row.Key.Number)
 		}
 	}

@@ -220,7 +220,7 @@ func (m *Machine) recall(r *receiver, used uint64) {
 		if !found || row.Key.Number >= r.granted {
 			break
 		}
-		m.giveBack(r.queue, row.Value, m.takeHeld(r.queue, row.Value).record)
+		m.giveBack(r.queue, row.Value, m.takeUnready(r.queue, row.Value).record)
 	}
 	r.queue.entity.totals.Count[model.TakeBack] += r.granted - used
 	r.granted, r.limit = used, used

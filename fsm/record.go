@@ -9,7 +9,7 @@ import (
 // record is all that memory holds of a message. It has no pointers, so the collector skips a backlog.
 //
 // A record is adopted by a queue, which counts its bytes, and is then in ready,
-// in held, or for a moment in the hands of the code that moves it.
+// in unready, or for a moment in the hands of the code that moves it.
 type record struct {
 	blob, patch           model.BlobID
 	enqueuedAt, expiresAt message.Time
@@ -32,20 +32,20 @@ const (
 	wasDeferred
 )
 
-// hold is why a message is not ready.
-type hold uint8
+// waitState is why a message is not ready.
+type waitState uint8
 
 const (
-	holdLocked hold = iota
-	holdDeferred
-	holdScheduled
-	holdRetry
+	waitLocked waitState = iota
+	waitDeferred
+	waitScheduled
+	waitRetry
 )
 
-type heldRecord struct {
+type unreadyRecord struct {
 	record
-	hold hold
-	// until ends the hold. It is zero for a deferred message, and for one under its session's lock.
+	waitState waitState
+	// until ends the wait. It is zero for a deferred message, and for one under its session's lock.
 	until message.Time
 	lock  uint64
 	// grant is the lock's key in grants, and epoch the node that the lock went to.
@@ -55,7 +55,7 @@ type heldRecord struct {
 	unseen bool
 }
 
-func countOf(c *model.Counts, h hold) *int64 {
+func countOf(c *model.Counts, h waitState) *int64 {
 	return [...]*int64{&c.Locked, &c.Deferred, &c.Scheduled, &c.Retrying}[h]
 }
 
@@ -164,52 +164,52 @@ func (m *Machine) takeReady(q *queue, sequence int64) record {
 	return r
 }
 
-func (q *queue) holdTimer(sequence int64, h *heldRecord) timer {
-	t := timer{kind: holdTimer, sub: q.sub, due: h.until, id: uint64(sequence)}
-	if h.hold == holdScheduled {
+func (q *queue) waitTimer(sequence int64, h *unreadyRecord) timer {
+	t := timer{kind: waitTimer, sub: q.sub, due: h.until, id: uint64(sequence)}
+	if h.waitState == waitScheduled {
 		t.kind = scheduleTimer
 	}
 	return t
 }
 
-func (m *Machine) putHeld(q *queue, sequence int64, h heldRecord) {
-	if m.held.Set(q.key(sequence), h) {
-		broken("message %d of '%s' is held twice", sequence, q.path())
+func (m *Machine) putUnready(q *queue, sequence int64, h unreadyRecord) {
+	if m.unready.Set(q.key(sequence), h) {
+		broken("message %d of '%s' is in the unready table twice", sequence, q.path())
 	}
-	*countOf(q.counts, h.hold)++
+	*countOf(q.counts, h.waitState)++
 	m.spend(rowWork)
 	m.charge(q.entity, q.heldBytes()+h.orderBytes())
 	if h.until != 0 {
-		m.addTimer(q.entity, q.holdTimer(sequence, &h))
+		m.addTimer(q.entity, q.waitTimer(sequence, &h))
 	}
 	if h.session != 0 {
 		m.sessionOrder.Set(orderKey(h.session, true, sequence), struct{}{})
-		if h.hold == holdRetry {
+		if h.waitState == waitRetry {
 			m.editSession(q.entity, h.session).retrying++
 		}
 	}
 }
 
-func (m *Machine) takeHeld(q *queue, sequence int64) heldRecord {
-	h, found := m.held.Delete(q.key(sequence))
+func (m *Machine) takeUnready(q *queue, sequence int64) unreadyRecord {
+	h, found := m.unready.Delete(q.key(sequence))
 	if !found {
-		broken("message %d of '%s' is not held", sequence, q.path())
+		broken("message %d of '%s' is not in the unready table", sequence, q.path())
 	}
-	if (h.hold == holdLocked || h.hold == holdRetry) && m.pausesLocks(q) {
+	if (h.waitState == waitLocked || h.waitState == waitRetry) && m.pausesLocks(q) {
 		m.markQueue(q)
 	}
-	*countOf(q.counts, h.hold)--
+	*countOf(q.counts, h.waitState)--
 	m.spend(rowWork)
 	m.charge(q.entity, -q.heldBytes()-h.orderBytes())
 	if h.until != 0 {
-		m.removeTimer(q.entity, q.holdTimer(sequence, &h))
+		m.removeTimer(q.entity, q.waitTimer(sequence, &h))
 	}
 	if h.grant.Run != 0 {
 		m.grants.Delete(h.grant)
 	}
 	if h.session != 0 {
 		m.sessionOrder.Delete(orderKey(h.session, true, sequence))
-		if h.hold == holdRetry {
+		if h.waitState == waitRetry {
 			m.editSession(q.entity, h.session).retrying--
 		}
 	}

@@ -127,7 +127,7 @@ func (a *activation) apply(m *Machine, _ *lease) Result {
 
 func (a *activation) step(m *Machine) (more bool) {
 	topic := m.live(a.topic)
-	if topic == nil || m.onHold {
+	if topic == nil || m.timersPaused {
 		return false
 	}
 	due, found := m.firstTimer(topic, true)

@@ -52,20 +52,20 @@ func (m *Machine) spanTimers(e *entity) (timers []timer) {
 // moveTimer also changes the deadline in whatever the timer belongs to.
 func (m *Machine) moveTimer(e *entity, t timer, due message.Time) {
 	switch t.kind {
-	case holdTimer:
+	case waitTimer:
 		q, sequence := &e.queues[t.sub], int64(t.id)
-		held := m.takeHeld(q, sequence)
-		held.until = due
-		if held.hold == holdLocked {
-			m.putLocked(q, sequence, held)
+		unready := m.takeUnready(q, sequence)
+		unready.until = due
+		if unready.waitState == waitLocked {
+			m.putLocked(q, sequence, unready)
 		} else {
-			m.putHeld(q, sequence, held)
+			m.putUnready(q, sequence, unready)
 		}
 	case sessionLockTimer:
 		m.lockSession(e, m.editSession(e, sessionID(t.id)), due)
-	case historyTimer:
+	case expireIDsTimer:
 		m.removeTimer(e, t)
-		m.armHistorySweep(e, due)
+		m.armExpireIDs(e, due)
 	default:
 		m.removeTimer(e, t)
 		t.due = due

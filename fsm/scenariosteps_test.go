@@ -121,7 +121,7 @@ func (s *scenario) run(st step) {
 	case "end-lease":
 		s.commit(encodeBatch(0, 0, &EndLease{s.streams[st.words[0]].epoch}))
 	case "new-generation":
-		s.commit(encodeBatch(0, 0, &NewGeneration{Generation: s.generation + 1, Hold: st.has("hold")}))
+		s.commit(encodeBatch(0, 0, &NewGeneration{Generation: s.generation + 1, PauseTimers: st.has("hold")}))
 		s.register("n1")
 	case "attach":
 		s.attach(st)
@@ -221,7 +221,7 @@ func (s *scenario) command(st step) Command {
 	case "disk-full":
 		return &SetDiskFull{first}
 	case "release-hold":
-		return &ReleaseHold{}
+		return &ResumeTimers{}
 	case "create-queue", "create-topic", "create-subscription":
 		kind := model.Kind(slices.Index([]string{"create-queue", "create-topic", "create-subscription"}, st.verb))
 		settings := s.settings(model.DefaultSettings(s.namespace.Tier), st)

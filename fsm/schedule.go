@@ -18,7 +18,7 @@ func (m *Machine) schedule(e *entity, p *parcel, sequence int64) {
 		e.lastSequence++
 		sequence = e.lastSequence
 	}
-	m.putHeld(q, sequence, heldRecord{record: r, hold: holdScheduled, until: due})
+	m.putUnready(q, sequence, unreadyRecord{record: r, waitState: waitScheduled, until: due})
 }
 
 // Reserve sets sequence numbers aside, since a schedule inside a transaction is
@@ -46,7 +46,7 @@ func (r *Reserve) apply(m *Machine, _ *lease) Result {
 // activate sends a scheduled message anew: it gets a new sequence number, and its time to live starts.
 func (m *Machine) activate(e *entity, sequence int64) int {
 	q := &e.queues[schedule]
-	p := m.repack(q, m.takeHeld(q, sequence).record)
+	p := m.repack(q, m.takeUnready(q, sequence).record)
 	steps := m.arrive(e, p)
 	m.finish(p)
 	m.touch(e)
@@ -96,8 +96,8 @@ func (cancel *CancelScheduled) apply(m *Machine, _ *lease) Result {
 func (m *Machine) cancel(e *entity, sequence int64) {
 	q := &e.queues[schedule]
 	m.spend(rowWork)
-	if _, found := m.held.Get(q.key(sequence)); found {
-		m.destroy(q, m.takeHeld(q, sequence).record)
+	if _, found := m.unready.Get(q.key(sequence)); found {
+		m.destroy(q, m.takeUnready(q, sequence).record)
 		e.totals.Count[model.Cancel]++
 	}
 }

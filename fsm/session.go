@@ -46,10 +46,10 @@ func sessionKey(entity model.EntityID, id sessionID) table.Key {
 	return table.Key{Run: uint64(entity), Number: uint64(id)}
 }
 
-// orderKey gives each session two runs of sequence numbers: its ready messages, and its held ones.
-func orderKey(id sessionID, held bool, sequence int64) table.Key {
+// orderKey gives each session two runs of sequence numbers: its ready messages, and its unready ones.
+func orderKey(id sessionID, unready bool, sequence int64) table.Key {
 	key := table.Key{Run: uint64(id) << 1, Number: uint64(sequence)}
-	if held {
+	if unready {
 		key.Run++
 	}
 	return key

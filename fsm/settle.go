@@ -61,14 +61,14 @@ func (m *Machine) checkLock(s *Settle) (settlement, record, *model.Error) {
 	if err != nil {
 		return settlement{}, record{}, err
 	}
-	held, err := m.findLock(q, s.Token)
+	unready, err := m.findLock(q, s.Token)
 	if err == nil && s.Disposition == model.DeadLetter && q.sub != model.Main {
 		err = model.Errorf(model.NotAllowed, "A message in a dead-letter queue cannot be dead-lettered again.")
 	}
 	if err == nil && s.Disposition == model.Defer {
-		err = m.checkDeferral(q, &held.record)
+		err = m.checkDeferral(q, &unready.record)
 	}
-	return settlement{Settle: s, queue: q, settlementChange: settlementChange{wait: policyWait}}, held.record, err
+	return settlement{Settle: s, queue: q, settlementChange: settlementChange{wait: policyWait}}, unready.record, err
 }
 
 // checkSettle counts so many bytes of earlier patches, which no record has taken yet, against the quota.
@@ -129,7 +129,7 @@ func NoRoomToModify(nodes string) *model.Error {
 
 func (m *Machine) settle(s *settlement) {
 	q, sequence := s.queue, s.Token.Sequence()
-	r := m.takeHeld(q, sequence).record
+	r := m.takeUnready(q, sequence).record
 	if s.properties != nil {
 		s.patch, s.patchSize = m.storePatch(s.properties)
 	}
@@ -172,14 +172,14 @@ func (m *Machine) failDelivery(q *queue, sequence int64, r record, wait message.
 		m.giveBack(q, sequence, r)
 		return
 	}
-	m.putHeld(q, sequence, heldRecord{record: r, hold: holdRetry, until: m.now.Add(wait)})
+	m.putUnready(q, sequence, unreadyRecord{record: r, waitState: waitRetry, until: m.now.Add(wait)})
 }
 
 // giveBack returns a record that was taken from q to where it was before its lock.
 func (m *Machine) giveBack(q *queue, sequence int64, r record) {
 	switch {
 	case r.flags&wasDeferred != 0:
-		m.putHeld(q, sequence, heldRecord{record: r, hold: holdDeferred})
+		m.putUnready(q, sequence, unreadyRecord{record: r, waitState: waitDeferred})
 	case m.isExpired(q, sequence, &r):
 		m.expire(q, sequence, r)
 	default:

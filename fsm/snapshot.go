@@ -36,7 +36,7 @@ func (m *Machine) Snapshot() *Snapshot {
 	m.snapshots++
 	m.encodeRunning()
 	s := &Snapshot{scalars: m.scalars, entities: make([]entityFacts, 0, len(m.entities)), tables: tables{
-		ready: m.ready.Clone(), held: m.held.Clone(), copies: m.copies.Clone(), grants: m.grants.Clone(),
+		ready: m.ready.Clone(), unready: m.unready.Clone(), copies: m.copies.Clone(), grants: m.grants.Clone(),
 		sessions: m.sessions.Clone(), sessionOrder: m.sessionOrder.Clone(), freeSessions: m.freeSessions.Clone(),
 		seenIDs: m.seenIDs.Clone(), tasks: m.tasks.Clone(), planned: m.planned.Clone(),
 		timers: copyTree(m.timers), rules: copyTree(m.rules),

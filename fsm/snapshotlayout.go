@@ -25,7 +25,7 @@ func (s *Snapshot) code(stream *snapshotStream) {
 	listSection(stream, &s.receivers, codeReceiver)
 	treeSection(stream, s.rules, codeRuleRow)
 	readySection(stream, &s.ready)
-	tableSection(stream, &s.held, codeHeldRecord)
+	tableSection(stream, &s.unready, codeUnreadyRecord)
 	tableSection(stream, &s.copies, codec.Uint)
 	tableSection(stream, &s.grants, codec.Int)
 	tableSection(stream, &s.sessions, codeSession)
@@ -55,7 +55,7 @@ func codeScalars(c *codec.Coder, s *scalars) {
 	codeUints(c, &s.index, &s.term, &s.seed, &s.lastLock, &s.lastReceiver, &s.lastTurn, &s.lastGenerated)
 	codeUints(c, &s.version, &s.generation)
 	codeInts(c, &s.now, &s.graceUntil)
-	codec.Bool(c, &s.onHold)
+	codec.Bool(c, &s.timersPaused)
 	codeNamespace(c, &s.namespace)
 	codec.Int(c, &s.liveBytes)
 	codec.Uint(c, &s.lastEntity)
@@ -84,8 +84,8 @@ func codeEntity(c *codec.Coder, e *entityFacts) {
 	codeSettings(c, &e.settings)
 	codec.Uint(c, &e.revision)
 	codec.Bool(c, &e.deleted)
-	codeInts(c, &e.createdAt, &e.updatedAt, &e.accessedAt, &e.wakeAt, &e.idleCheckAt, &e.historySweepAt)
-	codeKey(c, &e.historyCursor)
+	codeInts(c, &e.createdAt, &e.updatedAt, &e.accessedAt, &e.wakeAt, &e.idleCheckAt, &e.expireIDsAt)
+	codeKey(c, &e.seenIDCursor)
 	codeInts(c, &e.lastSequence, &e.size, &e.sessions)
 	for sub := range e.counts {
 		n := &e.counts[sub]
@@ -155,9 +155,9 @@ func codeRecord(c *codec.Coder, r *record) {
 	codec.Since(c, Version2, &r.patchSize, codec.Uint)
 }
 
-func codeHeldRecord(c *codec.Coder, h *heldRecord) {
+func codeUnreadyRecord(c *codec.Coder, h *unreadyRecord) {
 	codeRecord(c, &h.record)
-	codec.Enum(c, &h.hold, holdRetry)
+	codec.Enum(c, &h.waitState, waitRetry)
 	codec.Int(c, &h.until)
 	codec.Uint(c, &h.lock)
 	codeKey(c, &h.grant)

@@ -133,7 +133,7 @@ func (s *sweeping) step(m *Machine, q *queue, where *filter.Compiled) *model.Err
 	selected, steps := false, 1
 	switch {
 	case !s.selects(m, &at, where):
-	case !at.ready && at.hold == holdLocked:
+	case !at.ready && at.waitState == waitLocked:
 		s.result.Skipped++
 	case s.Action == model.Redrive && q.entity.kind == model.Topic && m.version >= Version2:
 		done, published, err := s.republish(m, &at)

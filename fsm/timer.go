@@ -8,13 +8,13 @@ import (
 type timerKind uint8
 
 const (
-	holdTimer        timerKind = iota // id is a sequence number
+	waitTimer        timerKind = iota // id is a sequence number
 	sessionLockTimer                  // id is a session
 	sessionWorkTimer                  // id is a session that dispatch did not finish
 	queueTimer                        // sub is a queue that dispatch did not finish
-	historyTimer
+	expireIDsTimer
 	reapTimer
-	// These three kinds stop while the machine is on hold.
+	// These three kinds stop while timers are paused.
 	expiryTimer   // id is a sequence number
 	scheduleTimer // id is a sequence number
 	idleTimer
@@ -111,7 +111,7 @@ func (m *Machine) firstTimer(e *entity, pausable bool) (first timer, found bool)
 // nextTimer puts a due lock ahead of due messages, of which there may be a million.
 func (m *Machine) nextTimer(e *entity) (timer, bool) {
 	first, found := m.firstTimer(e, false)
-	if m.onHold || e.moving[schedule] || found && first.due <= m.now {
+	if m.timersPaused || e.moving[schedule] || found && first.due <= m.now {
 		return first, found
 	}
 	if other, exists := m.firstTimer(e, true); exists && (!found || other.due < first.due) {
@@ -170,8 +170,8 @@ func (m *Machine) fire(e *entity, t timer) int {
 		return 0
 	}
 	switch sequence := int64(t.id); t.kind {
-	case holdTimer:
-		m.endHold(&e.queues[t.sub], sequence)
+	case waitTimer:
+		m.endWait(&e.queues[t.sub], sequence)
 	case sessionLockTimer:
 		m.endSessionLock(e, sessionID(t.id))
 	case sessionWorkTimer:
@@ -180,8 +180,8 @@ func (m *Machine) fire(e *entity, t timer) int {
 		}
 	case queueTimer:
 		m.markQueue(&e.queues[t.sub])
-	case historyTimer:
-		return m.sweepHistory(e)
+	case expireIDsTimer:
+		return m.expireIDs(e)
 	case reapTimer:
 		return m.reap(e)
 	case expiryTimer:

@@ -31,7 +31,7 @@ func FirstTerm(generation uint64) uint64 {
 // move the sequence numbers on. No generation is skipped, since one that this log never saw may have used its numbers.
 func AppendGenerations(batches []byte, from uint32, to uint64, pauseTimers bool) []byte {
 	for next := max(from, 1) + 1; uint64(next) <= to; next++ {
-		batches = group.Unnumbered(batches, &fsm.NewGeneration{Generation: next, Hold: pauseTimers})
+		batches = group.Unnumbered(batches, &fsm.NewGeneration{Generation: next, PauseTimers: pauseTimers})
 	}
 	return batches
 }
