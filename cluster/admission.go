@@ -10,6 +10,7 @@ import (
 	"raftbus/cluster/group"
 	"raftbus/cluster/host"
 	"raftbus/cluster/member"
+	"raftbus/cluster/rival"
 )
 
 var callAdmit = control.Call[application, control.Nothing]{Name: "admit"}
@@ -21,16 +22,25 @@ type application struct {
 	CaughtUp bool `json:"caughtUp"`
 	// MachineVersion is the highest that the node supports. The first release leaves it out.
 	MachineVersion uint32 `json:"machineVersion,omitempty"`
+	// Empty means that the node has no log yet.
+	Empty bool `json:"empty,omitempty"`
+	// NewRegion is the node's flag.
+	NewRegion bool `json:"newRegion,omitempty"`
+	// Rejoins means that the node has set aside the data of the member that it replaces. SawNamesake means
+	// the opposite: it has run at the same time as a member of its name.
+	Rejoins     bool `json:"rejoins,omitempty"`
+	SawNamesake bool `json:"sawNamesake,omitempty"`
 }
 
 // admission is the leader's answer to applications. A new node gets the log but no vote. Once it has caught
 // up it takes the place of any dead member of the same name, and unless it is a replica it becomes a voter.
 type admission struct {
-	env     host.Env
-	folder  *datadir.Folder
-	group   *group.Group
-	calls   *control.Client
-	regions *geo.Regions
+	env       host.Env
+	folder    *datadir.Folder
+	group     *group.Group
+	calls     *control.Client
+	regions   *geo.Regions
+	namesakes *namesakes
 }
 
 func (a admission) admit(ctx context.Context, request application) (control.Nothing, error) {
@@ -43,20 +53,23 @@ func (a admission) decide(ctx context.Context, request application) error {
 	listed, isMember := members.Find(node.ID)
 	if isMember {
 		node.Replica, node.Voter = listed.Replica, listed.Voter
-	} else if err := checkNotRemoved(ctx, a.group, node); err != nil {
+	} else if err := checkNotRemoved(ctx, a.group, request); err != nil {
 		return err
 	}
-	// The handshake asked this too, but an upgrade may have been finalized since. For a new
-	// node, checkNotRemoved has waited for every entry that an earlier leader left in the log.
+	// The handshake asked this too, but an upgrade may have been finalized since. For a new node
+	// of an earlier release, checkNotRemoved has waited for every entry that an earlier leader left in the log.
 	if inForce := a.folder.Identity().Version(); max(request.MachineVersion, 1) < inForce {
 		return fmt.Errorf("the cluster is at machine version %d, which %s does not support: run a newer release of raftbus there", inForce, node.Name)
 	}
 	if !isMember {
 		node.Replica = a.regions.JoinsAsReplica(members, node)
 	}
+	if err := a.checkRecord(ctx, members, listed, node, request); err != nil {
+		return err
+	}
 	caughtUp := isMember && request.CaughtUp
 	if !listed.Voter {
-		if err := a.displace(ctx, members.Namesakes(node), caughtUp); err != nil {
+		if err := a.namesakes.replace(ctx, members.Namesakes(node), request, isMember); err != nil {
 			return err
 		}
 	}
@@ -71,25 +84,16 @@ func (a admission) decide(ctx context.Context, request application) error {
 	return nil
 }
 
-// displace removes the members whose name a newcomer has taken, provided that they are gone.
-// A voter or a replica keeps its place until the newcomer is ready to fill it.
-func (a admission) displace(ctx context.Context, earlier member.List, caughtUp bool) error {
-	for i, answer := range a.calls.DescribeEach(ctx, a.env.LeaseLimit(), earlier) {
-		if answer.Err == nil {
-			return fmt.Errorf("the name %s belongs to a live member at %s: give this node its own --name", earlier[i].Name, answer.Result.Member.Address)
-		}
-	}
-	for _, dead := range earlier {
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		if (dead.Voter || dead.Replica) && !caughtUp {
-			continue
-		}
-		a.env.Log.Info("removing a dead member, whose name a new node has taken", "member", dead.Name, "id", dead.ID)
-		if err := a.group.Raft.Remove(ctx, dead.ID); err != nil {
+// checkRecord refuses an address or a region that the node should not have. listed is zero for a new node.
+func (a admission) checkRecord(ctx context.Context, members member.List, listed, node member.Member, request application) error {
+	if listed.ID == "" || listed.Region != node.Region {
+		// A member may be given its first region. A node of the first release, which sends no version, has no --new-region.
+		meant := request.NewRegion || request.MachineVersion == 0 || listed.ID != "" && listed.Region == ""
+		if err := a.regions.CheckRegion(members, node, meant); err != nil {
 			return err
 		}
 	}
-	return nil
+	ctx, cancel := context.WithTimeout(ctx, a.env.SilenceLimit())
+	defer cancel()
+	return rival.CheckMove(ctx, a.calls, listed, node.Address)
 }

@@ -8,7 +8,9 @@ import (
 	"raftbus/cluster/consensus"
 	"raftbus/cluster/control"
 	"raftbus/cluster/datadir"
+	"raftbus/cluster/geo"
 	"raftbus/cluster/host"
+	"raftbus/cluster/rival"
 	"raftbus/cluster/wait"
 	"raftbus/fsm"
 )
@@ -25,6 +27,10 @@ type applicant struct {
 	survey    surveyor
 	formation *formation
 	health    health
+	// newRegion is the flag.
+	newRegion bool
+	// sawNamesake is set once a leader has found a live member with this node's name.
+	sawNamesake bool
 }
 
 func (a *applicant) run(ctx context.Context) {
@@ -53,9 +59,13 @@ func (a *applicant) run(ctx context.Context) {
 }
 
 func (a *applicant) step(ctx context.Context) (fatal bool, err error) {
-	if a.folder.Identity().Cluster != "" {
+	if own := a.folder.Identity(); own.Cluster != "" && !own.Unstarted {
 		err = a.seekAdmission(ctx)
-		return errors.Is(err, ErrRemoved), err
+		if control.HasCode(err, rival.CodeCopy) {
+			return true, a.folder.MarkStopped(err.Error())
+		}
+		a.sawNamesake = a.sawNamesake || control.HasCode(err, codeNameTaken)
+		return errors.Is(err, ErrRemoved) || control.HasCode(err, geo.CodeWrongRegion), err
 	}
 	err = a.formation.attempt(ctx)
 	_, early := errors.AsType[waitingError](err)
@@ -63,7 +73,10 @@ func (a *applicant) step(ctx context.Context) (fatal bool, err error) {
 }
 
 func (a *applicant) seekAdmission(ctx context.Context) error {
-	request := application{Member: a.self.get(), CaughtUp: a.health.ready() == nil, MachineVersion: fsm.SupportedVersion}
+	request := application{
+		Member: a.self.get(), CaughtUp: a.health.ready() == nil, MachineVersion: fsm.SupportedVersion,
+		Empty: len(a.raft.Members()) == 0, NewRegion: a.newRegion, Rejoins: a.folder.Identity().Rejoin != nil, SawNamesake: a.sawNamesake,
+	}
 	members, leader := a.raft.Members(), a.raft.Leader().ID
 	listed, isMember := members.Find(a.raft.ID)
 	if leader == "" {

@@ -49,6 +49,8 @@ type Config struct {
 	Region string
 	// Replica makes a new member a copy that neither votes nor serves clients.
 	Replica bool
+	// NewRegion says that Region is meant, although the cluster has a secondary region and no node in this one.
+	NewRegion bool
 	// Secrets authenticate and encrypt traffic between nodes: the first is used, and all are accepted.
 	// A lone node may have none, and then opens no cluster port.
 	Secrets []string
@@ -155,6 +157,20 @@ func (c Config) checkSecrets() error {
 		}
 	}
 	return nil
+}
+
+// quietPeriod is how long a node waits for calls before it starts a cluster. A cluster with a member at this
+// address calls it several times a second, and over a real network the first packet may have to be sent again.
+func (c Config) quietPeriod() time.Duration {
+	quiet := 600 * time.Millisecond
+	if c.Region != "" || !isLoopback(c.Listen) {
+		quiet = 1500 * time.Millisecond
+	}
+	// A node that a cluster grew from has no --join, so those calls are all that it can go by.
+	if c.Expect == 1 {
+		quiet = max(quiet, 2*c.ElectionTimeout)
+	}
+	return quiet
 }
 
 func isLoopback(address string) bool {

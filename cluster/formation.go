@@ -14,6 +14,7 @@ import (
 	"raftbus/cluster/group"
 	"raftbus/cluster/host"
 	"raftbus/cluster/member"
+	"raftbus/cluster/rival"
 	"raftbus/cluster/wait"
 	"raftbus/fsm"
 )
@@ -36,6 +37,7 @@ type formation struct {
 	group  *group.Group
 	port   *port
 	survey surveyor
+	rivals *rival.Watch
 	// expect and replica are the flags.
 	expect  int
 	replica bool
@@ -64,6 +66,9 @@ func (f *formation) mayForm(own *datadir.Identity) bool {
 // cluster id for good, so no node is ever a founder of two.
 func (f *formation) attempt(ctx context.Context) error {
 	found, silent := f.survey.run(ctx)
+	if f.folder.Identity().Unstarted {
+		return f.startRestored()
+	}
 	formed := slices.DeleteFunc(slices.Clone(found), func(node control.Description) bool { return node.Cluster == "" })
 	if len(formed) > 0 {
 		return f.joinFormed(formed)
@@ -108,9 +113,12 @@ func (f *formation) candidates(found []control.Description, silent []error) ([]c
 	if !f.mayForm(f.folder.Identity()) {
 		return nil, waiting("waiting for a formed cluster at a --join address, since this node never forms one")
 	}
-	// A node that a cluster grew from needs no --join. With a new disk it knows of that cluster only by its leader's calls.
-	if f.port.isOpen() && f.expect == 1 && (time.Since(f.port.opened) < 2*f.env.ElectionTimeout || f.port.caller.Load() != nil) {
-		return nil, waiting("waiting to hear whether a cluster has a member at this address")
+	// If every node that --join names has a new disk, they know of their cluster only by its calls.
+	if caller := f.port.caller.Load(); caller != nil {
+		return nil, waiting("waiting for the node at %s, which has called from a cluster that exists", *caller)
+	}
+	if early := f.rivals.AwaitCalls(); early != nil && f.port.isOpen() {
+		return nil, waitingError{early}
 	}
 	if len(silent) > 0 {
 		return nil, waiting("waiting for every --join address to answer: %w", silent[0])
@@ -133,7 +141,33 @@ func (f *formation) candidates(found []control.Description, silent []error) ([]c
 	return candidates, nil
 }
 
+// startRestored starts a restored folder's cluster for the first time, unless another is in the way.
+func (f *formation) startRestored() error {
+	if obstacle := f.rivals.MayStartRestored(); obstacle != nil && f.port.isOpen() {
+		return waitingError{obstacle}
+	}
+	next := *f.folder.Identity()
+	next.Unstarted = false
+	if err := f.folder.Save(next); err != nil {
+		return err
+	}
+	return f.group.Start()
+}
+
+// withoutTentative leaves out the nodes of a forced promotion that may have been abandoned, if there are any others.
+// A node that has set its data aside for that very promotion is part of it.
+func withoutTentative(formed []control.Description, rejoin *datadir.Rejoin) []control.Description {
+	sure := slices.DeleteFunc(slices.Clone(formed), func(node control.Description) bool {
+		return node.Tentative && (rejoin == nil || rejoin.Generation != node.Generation)
+	})
+	if len(sure) == 0 {
+		return formed
+	}
+	return sure
+}
+
 func (f *formation) joinFormed(formed []control.Description) error {
+	formed = withoutTentative(formed, f.folder.Identity().Rejoin)
 	newest := slices.MaxFunc(formed, func(a, b control.Description) int { return cmp.Compare(a.Generation, b.Generation) })
 	var origin founding
 	for _, node := range formed {
@@ -161,7 +195,7 @@ func (f *formation) enter(like control.Description, origin founding) error {
 		}
 	}
 	next := *f.folder.Identity()
-	next.Cluster, next.Generation, next.Timeline = like.Cluster, like.Generation, like.Timeline
+	next.Cluster, next.Generation, next.Timeline, next.Takeover = like.Cluster, like.Generation, like.Timeline, like.Takeover
 	next.Founders, next.FoundingVersion, next.MachineVersion = origin.members, origin.version, origin.version
 	if err := f.folder.Save(next); err != nil {
 		return err

@@ -132,3 +132,16 @@ func (m *metrics) unregister(registerer prometheus.Registerer) {
 		registerer.Unregister(collector)
 	}
 }
+
+// clusterInfo names the node's cluster, once it has one.
+type clusterInfo struct{ folder *datadir.Folder }
+
+var clusterInfoMetric = prometheus.NewDesc("raftbus_cluster_info", "1, with the id of this node's cluster.", []string{"cluster_id"}, nil)
+
+func (clusterInfo) Describe(descriptions chan<- *prometheus.Desc) { descriptions <- clusterInfoMetric }
+
+func (c clusterInfo) Collect(samples chan<- prometheus.Metric) {
+	if id := c.folder.Identity().Cluster; id != "" {
+		samples <- prometheus.MustNewConstMetric(clusterInfoMetric, prometheus.GaugeValue, 1, id)
+	}
+}

@@ -15,6 +15,7 @@ import (
 	"raftbus/cluster/host"
 	"raftbus/cluster/peer"
 	"raftbus/cluster/repair"
+	"raftbus/cluster/rival"
 	"raftbus/snapshots"
 	"raftbus/snapshots/bodies"
 )
@@ -32,6 +33,7 @@ type Node struct {
 	group   *group.Group
 	regions *geo.Regions
 	monitor *repair.Monitor
+	rivals  *rival.Watch
 
 	formation *formation
 	applicant *applicant
@@ -109,16 +111,22 @@ func (n *Node) wire() (err error) {
 	n.group.SetGate(n.regions.Gate)
 	n.raft.Connect(consensus.Wiring{Dial: n.port.DialNode, Applied: n.group.Applied, MayElect: n.monitor.Progress.MayElect, Regions: n.regions.Gate})
 
+	n.rivals = rival.New(rival.Options{
+		Env: env, Folder: n.folder, Raft: n.raft, Calls: n.calls, Self: n.port.identity, Join: config.Join, Quiet: config.quietPeriod(),
+	})
 	n.formation = &formation{
-		env: env, folder: n.folder, group: n.group, port: n.port, survey: survey, expect: config.Expect, replica: config.Replica,
+		env: env, folder: n.folder, group: n.group, port: n.port, survey: survey, rivals: n.rivals, expect: config.Expect, replica: config.Replica,
 		objection: config.ObjectionToForming,
 	}
 	n.health = health{env: env, group: n.group, regions: n.regions, obstacle: new(obstacle)}
 	n.applicant = &applicant{
 		env: env, folder: n.folder, raft: n.raft, calls: n.calls, port: n.port,
-		self: self, survey: survey, formation: n.formation, health: n.health,
+		self: self, survey: survey, formation: n.formation, health: n.health, newRegion: config.NewRegion,
 	}
-	callAdmit.Handle(n.calls.Registry, admission{env: env, folder: n.folder, group: n.group, calls: n.calls, regions: n.regions}.admit)
+	callAdmit.Handle(n.calls.Registry, admission{
+		env: env, folder: n.folder, group: n.group, calls: n.calls, regions: n.regions,
+		namesakes: &namesakes{env: env, group: n.group, calls: n.calls, absences: map[string]absence{}},
+	}.admit)
 	n.removal = newRemoval(env, n.group, n.calls, n.regions.MaxLag)
 	n.upgrader = newUpgrader(env, n.folder, n.group, n.calls)
 	n.disk = &diskWatcher{env: env, config: config, group: n.group, maxLag: n.regions.MaxLag}
@@ -132,13 +140,22 @@ func (n *Node) wire() (err error) {
 }
 
 func (n *Node) start() error {
-	err := n.port.open(n.regions.Fence.Supersede, map[peer.Purpose]func(*peer.Conn){
+	met := func(other peer.Identity) {
+		n.port.noteMeeting(other)
+		n.rivals.Met(other)
+		n.regions.Fence.Met(other)
+	}
+	err := n.port.open(met, map[peer.Purpose]func(*peer.Conn){
 		peer.Control: n.calls.Registry.Serve, peer.Raft: n.raft.Serve, peer.Forward: n.group.ServeForward,
 	})
 	if err != nil {
 		return err
 	}
-	if own := n.folder.Identity(); own.Cluster != "" {
+	if err := n.rivals.CheckNotCopy(n.env.Life.Context()); err != nil {
+		return err
+	}
+	n.port.startGossip()
+	if own := n.folder.Identity(); own.Cluster != "" && !own.Unstarted {
 		err = n.group.Start()
 	} else if !n.port.isOpen() && !own.JoinOnly {
 		err = n.formation.attempt(n.env.Life.Context())
@@ -151,13 +168,14 @@ func (n *Node) start() error {
 	}
 	n.metrics.watchGroup(n.group, n.reporter)
 	n.metrics.watchResources(n.folder, n.config.MemoryLimit, n.disk, n.budgets)
-	n.metrics.all = append(n.metrics.all, n.regions.Collector())
+	n.metrics.all = append(n.metrics.all, n.regions.Collector(), clusterInfo{n.folder})
 	if err := n.metrics.register(n.config.Registerer); err != nil {
 		return err
 	}
 	n.group.Run()
 	n.monitor.Run()
 	n.regions.Run()
+	n.rivals.Run()
 	n.env.Life.Go(n.applicant.run, n.disk.run, n.budgets.run)
 	return nil
 }

@@ -17,6 +17,7 @@ import (
 	"raftbus/cluster/host"
 	"raftbus/cluster/member"
 	"raftbus/cluster/peer"
+	"raftbus/cluster/rival"
 	"raftbus/cluster/wait"
 	"raftbus/fsm"
 )
@@ -34,7 +35,6 @@ type port struct {
 	network *peer.Network
 	packets *net.UDPConn
 	gossip  *gossip.Gossip
-	opened  time.Time
 
 	// learned maps a node's id to the address that it gave in its latest handshake. The membership
 	// has addresses too, but cannot change without a quorum.
@@ -47,19 +47,14 @@ func newPort(env host.Env, config Config, folder *datadir.Folder, raft *consensu
 	return &port{env: env, config: config, folder: folder, raft: raft, address: config.Listen}
 }
 
-// open begins to take connections. supersede hears of every peer of a later generation.
-func (p *port) open(supersede func(generation uint64, address string) error, handlers map[peer.Purpose]func(*peer.Conn)) error {
+// open begins to take connections. met hears of every peer that proves the secret.
+func (p *port) open(met func(peer.Identity), handlers map[peer.Purpose]func(*peer.Conn)) error {
 	if len(p.config.Secrets) == 0 {
 		return nil
 	}
 	listener, packets, err := listen(p.config.Listen)
 	if err != nil {
 		return fmt.Errorf("--cluster-listen %s: %w", p.config.Listen, err)
-	}
-	met := func(other peer.Identity) {
-		if p.noteMeeting(other) {
-			_ = supersede(other.Generation, other.Address) // It fails only on a node that is stopping.
-		}
 	}
 	// endpoint is the address as an IP, for gossip's packets.
 	var endpoint netip.AddrPort
@@ -80,11 +75,16 @@ func (p *port) open(supersede func(generation uint64, address string) error, han
 	for purpose, handler := range handlers {
 		p.network.Handle(purpose, handler)
 	}
-	p.opened = time.Now()
 	p.network.Start()
-	// Close does not wait for this one, since it may be inside a DNS lookup.
-	go p.keepGossiping(p.env.Life.Context())
 	return nil
+}
+
+// startGossip makes this node known to the others.
+func (p *port) startGossip() {
+	if p.isOpen() {
+		// Close does not wait for this one, since it may be inside a DNS lookup.
+		go p.keepGossiping(p.env.Life.Context())
+	}
 }
 
 func (p *port) isOpen() bool { return p.network != nil }
@@ -147,23 +147,24 @@ func (p *port) knownAddresses() []string {
 // identity is what this node says of itself in a handshake.
 func (p *port) identity() peer.Identity {
 	own := p.folder.Identity()
-	return peer.Identity{
-		Cluster: own.Cluster, Generation: own.Generation, History: own.Timeline.ID, Node: own.Node, Address: p.address,
-		Protocol: own.Version(), NewestProtocol: fsm.SupportedVersion,
+	identity := peer.Identity{
+		Cluster: own.Cluster, Generation: own.Generation, History: own.Timeline.ID, Tentative: own.Tentative, Node: own.Node, Address: p.address,
+		Leaderless: p.raft.Leader().ID == "", Protocol: own.Version(), NewestProtocol: fsm.SupportedVersion,
 	}
+	identity.Claims = rival.Claims(identity, p.raft.Members().Addresses(), p.config.Join)
+	return identity
 }
 
-// noteMeeting learns what it can from a handshake, and reports whether the peer is of a later generation of this cluster.
-func (p *port) noteMeeting(other peer.Identity) (later bool) {
+// noteMeeting learns what it can from a handshake.
+func (p *port) noteMeeting(other peer.Identity) {
 	own := p.folder.Identity()
-	if own.Cluster != "" && other.Cluster != "" && other.Cluster != own.Cluster {
-		return false
+	if own.Cluster != "" && other.Cluster != "" && other.Cluster != own.Cluster || other.Node == own.Node {
+		return
 	}
 	p.learned.Store(other.Node, other.Address)
 	if own.Cluster == "" && other.Cluster != "" && other.Address != "" {
 		p.caller.Store(&other.Address)
 	}
-	return own.Cluster != "" && other.Generation > own.Generation
 }
 
 // suggestAddress takes hearsay about a node, which counts until the node itself is met.

@@ -17,7 +17,7 @@ func (n *node) recoverAlone() {
 	must(n.t, errors.Join(recovery.Commit(), recovery.Close()))
 }
 
-func TestTwoRecoveriesStayApart(t *testing.T) {
+func TestOneOfTwoRecoveriesStopsWhenTheyMeet(t *testing.T) {
 	t.Parallel()
 	nodes := launch(t, 3)
 	queue := nodes[0].createQueue()
@@ -31,18 +31,27 @@ func TestTwoRecoveriesStayApart(t *testing.T) {
 	for _, n := range survivors {
 		n.recoverAlone()
 	}
-	startAll(survivors...)
 	for _, n := range survivors {
+		startAll(n)
 		must(t, n.send(queue, []string{n.Name()}))
+		n.halt()
 	}
-	expectStrangers(nodes[0], nodes[1])
+	for _, n := range survivors {
+		n.start()
+	}
+	waitFor(t, "one side to stop", func() bool { return survivors[0].Err() != nil || survivors[1].Err() != nil })
+	kept, stopped := survivors[0], survivors[1]
+	if kept.Err() != nil {
+		kept, stopped = stopped, kept
+	}
+	if !strings.Contains(stopped.Err().Error(), "Nothing was deleted") {
+		t.Fatal(stopped.Err())
+	}
 
 	newcomer.config.DataDir = t.TempDir()
 	newcomer.start()
-	newcomer.awaitObstacle("separate recoveries")
-	nodes[1].halt()
-	awaitVoters(nodes[0], newcomer)
-	expectContents(queue, []string{"n1"}, nodes[0], newcomer)
+	awaitVoters(kept, newcomer)
+	expectContents(queue, []string{kept.Name()}, kept, newcomer)
 }
 
 func TestRecoveryFromTheLastReplicaMakesItsRegionThePrimary(t *testing.T) {

@@ -149,12 +149,15 @@ func (r *removal) expel(ctx context.Context, node member.Member) error {
 
 // checkNotRemoved runs on the leader, for a node that is not a member. A tombstone means nothing
 // for one that still is, since its removal did not finish.
-func checkNotRemoved(ctx context.Context, hosted *group.Group, node member.Member) error {
-	// A new leader may not have applied the tombstone yet.
-	if err := hosted.Leader.AwaitLog(ctx); err != nil {
-		return err
+func checkNotRemoved(ctx context.Context, hosted *group.Group, request application) error {
+	// A new leader may not have applied the tombstone yet. But at a maximum lag of 0 nothing is applied until a
+	// majority of the secondary is back, which may take this very node. One that was never sent an entry need not wait.
+	if !request.Empty || request.MachineVersion < fsm.SupportedVersion {
+		if err := hosted.Leader.AwaitLog(ctx); err != nil {
+			return err
+		}
 	}
-	if hosted.Value(tombstone(node.ID)) != nil {
+	if hosted.Value(tombstone(request.Member.ID)) != nil {
 		return ErrRemoved
 	}
 	return nil

@@ -35,7 +35,7 @@ func (r *reporter) describe(context.Context, control.Nothing) (control.Descripti
 	own, leader := r.folder.Identity(), r.group.Raft.Leader().ID
 	described := control.Description{
 		Member: r.self.get(), Version: r.version, Cluster: own.Cluster, Generation: own.Generation, Founders: own.Founders,
-		Timeline: own.Timeline, FoundingVersion: own.FoundingVersion, MachineVersion: fsm.SupportedVersion,
+		Timeline: own.Timeline, Takeover: own.Takeover, FoundingVersion: own.FoundingVersion, MachineVersion: fsm.SupportedVersion,
 
 		MayForm: r.formation.mayForm(own), Expect: r.formation.expect, Proposal: r.formation.proposed(),
 		Leader: leader, Applied: r.group.Applied(), Healthy: leader != "" && r.health.ready() == nil,

@@ -7,15 +7,15 @@ import (
 	"testing"
 
 	"raftbus/cluster/geo"
-	"raftbus/cluster/peer"
 	"raftbus/cluster/wait"
+	"raftbus/fsm/model"
 )
 
 // launchRegions starts one voter in the first region, and a replica in each of the others.
 func launchRegions(t *testing.T, regions ...string) []*node {
 	nodes := plan(t, len(regions), func(config *Config) { config.Join, config.Expect = config.Join[:1], 1 })
 	for i, n := range nodes {
-		n.config.Region, n.config.Replica = regions[i], i > 0
+		n.config.Region, n.config.Replica, n.config.NewRegion = regions[i], i > 0, true
 	}
 	startAll(nodes...)
 	for _, n := range nodes {
@@ -80,46 +80,103 @@ func TestANodeThatMayBeBehindConfirmsNoPromotion(t *testing.T) {
 	}
 }
 
-// expectStrangers checks that two nodes with one generation's number will not talk.
-func expectStrangers(a, b *node) {
-	a.t.Helper()
-	if a.Generation() != b.Generation() {
-		a.t.Fatalf("the generations are %d and %d", a.Generation(), b.Generation())
-	}
-	conn, err := a.port.dial(a.t.Context(), b.Address(), b.NodeID(), peer.Raft)
-	if err == nil {
-		conn.Close()
-	}
-	if !errors.Is(err, peer.ErrRefused) || !strings.Contains(err.Error(), "separate recoveries or forced promotions") {
-		a.t.Fatalf("a connection for Raft between two timelines gave %v", err)
-	}
-}
-
-func TestAForgottenPromiseMixesNoTimelines(t *testing.T) {
-	t.Parallel()
+// abandonTakeover has a replica take over alone and stop. The other that had promised is wiped, and the primary goes on with it.
+func abandonTakeover(t *testing.T) (queue model.EntityID, east, taker, wiped, third *node) {
 	nodes := launchRegions(t, "east", "west", "west", "west")
-	east, first, wiped, third := nodes[0], nodes[1], nodes[2], nodes[3]
-	queue, bodies := east.createQueue(), numbered("second", 5)
+	east, taker, wiped, third = nodes[0], nodes[1], nodes[2], nodes[3]
+	queue = east.createQueue()
 	third.halt()
-	for _, n := range []*node{first, wiped} {
+	for _, n := range []*node{taker, wiped} {
 		_, err := n.regions.Takeover.Promise(t.Context(), 2)
 		must(t, err)
 	}
 	east.halt()
 	wiped.halt()
-	must(t, first.regions.Takeover.TakeOver(t.Context(), 2))
-	first.halt()
+	must(t, taker.regions.Takeover.TakeOver(t.Context(), 2))
+	taker.halt()
 
 	wiped.config.DataDir = t.TempDir()
 	startAll(east, wiped, third)
 	waitFor(t, "the wiped node to replace its namesake", func() bool { return len(wiped.members()) == 4 && len(third.members()) == 4 })
+	return queue, east, taker, wiped, third
+}
+
+// expectToGiveUp starts the node of an abandoned takeover, which must set it aside and join the others.
+func (n *node) expectToGiveUp() {
+	n.t.Helper()
+	n.start()
+	waitFor(n.t, "the takeover to be given up", func() bool {
+		if n.Serving() == nil {
+			n.t.Fatal("the node that took over serves from its one disk")
+		}
+		return errors.Is(n.Err(), geo.ErrSuperseded)
+	})
+	must(n.t, errors.Join(n.Close(), n.repair(n.Err())))
+	startAll(n)
+}
+
+func TestAnAbandonedTakeoverDeposesNobody(t *testing.T) {
+	t.Parallel()
+	queue, east, taker, wiped, third := abandonTakeover(t)
+	bodies := numbered("since", 5)
+	must(t, errors.Join(east.regions.MaxLag.Set(t.Context(), 0), east.send(queue, bodies)))
+	taker.expectToGiveUp()
+	must(t, east.Serving())
+	expectContents(queue, bodies, east, taker, wiped, third)
+}
+
+func TestAnAbandonedTakeoverIsNotTheMostAdvancedLog(t *testing.T) {
+	t.Parallel()
+	queue, east, taker, wiped, third := abandonTakeover(t)
+	bodies := numbered("since", 5)
+	must(t, errors.Join(east.regions.MaxLag.Set(t.Context(), 0), east.send(queue, bodies)))
+	east.halt()
+	taker.start()
+	must(t, third.regions.Takeover.Force(t.Context(), "west"))
+	expectContents(queue, bodies, wiped, third)
+}
+
+func TestAForcedPromotionCanBeRepeatedWithAnotherMajority(t *testing.T) {
+	t.Parallel()
+	nodes := launchRegions(t, "east", "west", "west", "west")
+	east, taker, lost, third := nodes[0], nodes[1], nodes[2], nodes[3]
+	queue, bodies := east.createQueue(), numbered("a", 5)
+	third.halt()
+	must(t, errors.Join(east.send(queue, bodies), taker.Barrier(t.Context())))
+	east.halt()
+	lost.halt()
+	_, err := taker.regions.Takeover.Promise(t.Context(), 2)
+	must(t, errors.Join(err, taker.regions.Takeover.TakeOver(t.Context(), 2)))
+	third.start()
+	must(t, taker.regions.Takeover.Force(t.Context(), "west"))
+	expectContents(queue, bodies, taker, third)
+}
+
+func TestAForgottenPromiseMixesNoTimelines(t *testing.T) {
+	t.Parallel()
+	queue, east, taker, wiped, third := abandonTakeover(t)
+	bodies := numbered("second", 5)
 	east.halt()
 	must(t, third.regions.Takeover.Force(t.Context(), "west"))
 	must(t, third.send(queue, bodies))
-	first.start()
-	expectStrangers(first, third)
-	expectContents(queue, bodies, wiped, third)
-	if first.Serving() == nil {
-		t.Error("the node that took over first serves from its one disk")
+	if third.Generation() != taker.Generation() {
+		t.Fatalf("the generations are %d and %d", third.Generation(), taker.Generation())
 	}
+	taker.expectToGiveUp()
+	expectContents(queue, bodies, taker, wiped, third)
+}
+
+func TestAWipedReplicaEndsTheWaitAtZeroLag(t *testing.T) {
+	t.Parallel()
+	nodes := launchRegions(t, "east", "west")
+	east, west := nodes[0], nodes[1]
+	queue, bodies := east.createQueue(), numbered("a", 3)
+	must(t, east.regions.MaxLag.Set(t.Context(), 0))
+	west.halt()
+	sent := make(chan error, 1)
+	go func() { sent <- east.send(queue, bodies) }()
+	west.config.DataDir = t.TempDir()
+	startAll(west)
+	must(t, <-sent)
+	expectContents(queue, bodies, east, west)
 }

@@ -19,7 +19,8 @@ type Description struct {
 	Cluster    string           `json:"cluster"`
 	Generation uint64           `json:"generation"`
 	Timeline   datadir.Timeline `json:"history,omitzero"`
-	Founders   member.List      `json:"founders,omitempty"`
+	datadir.Takeover
+	Founders member.List `json:"founders,omitempty"`
 	// FoundingVersion is the machine version that Founders started at.
 	FoundingVersion uint32 `json:"foundingVersion,omitempty"`
 	// MachineVersion is the highest that the node's release supports.

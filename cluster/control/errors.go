@@ -16,6 +16,9 @@ func (e *Error) Is(target error) bool {
 	return coded && other.Code == e.Code
 }
 
+// HasCode reports whether err is an Error with that code.
+func HasCode(err error, code string) bool { return errors.Is(err, &Error{Code: code}) }
+
 // The errors with a code. The first release sends no codes and compares these texts, so a handler
 // returns them unwrapped, and they must never change.
 var (

@@ -126,6 +126,9 @@ func (f *Folder) Close() error {
 }
 
 func (f *Folder) load(settings Settings, logger *slog.Logger) error {
+	if err := f.checkNotStopped(); err != nil {
+		return err
+	}
 	if err := f.finishSetAside(); err != nil {
 		return err
 	}
@@ -146,7 +149,7 @@ func (f *Folder) load(settings Settings, logger *slog.Logger) error {
 	}
 	// A restored folder has a cluster, and no name yet.
 	if stored.Cluster == "" || stored.Name == "" {
-		stored.Name = name
+		stored.Name, stored.Unstarted = name, stored.Cluster != ""
 		if err := f.Save(stored); err != nil {
 			return err
 		}

@@ -25,7 +25,10 @@ type Identity struct {
 	MachineVersion uint32 `json:"machineVersion,omitempty"`
 	// JoinOnly marks a node that knows a cluster exists, such as one that set its data aside. It never forms another.
 	JoinOnly bool `json:"joinOnly,omitempty"`
+	// Unstarted marks a restored folder until its node has made sure that it serves beside no other cluster.
+	Unstarted bool `json:"unstarted,omitempty"`
 	Fence
+	Takeover
 	// Rejoin is set on a node that has set its data aside.
 	Rejoin *Rejoin `json:"rejoin,omitempty"`
 }
@@ -57,6 +60,14 @@ type Fence struct {
 	Promised uint64 `json:"pledge,omitempty"`
 	// Superseded is a later generation that is known to exist.
 	Superseded uint64 `json:"superseded,omitempty"`
+}
+
+// Takeover is what a node knows of a forced promotion that a majority of its region has yet to store. It is zero otherwise.
+type Takeover struct {
+	// Tentative means that the node's generation is that promotion's.
+	Tentative bool `json:"tentative,omitempty"`
+	// Base is the term and the index at which the log ended before the promotion added to it.
+	Base [2]uint64 `json:"base,omitzero"`
 }
 
 // NewID is a random id for a node, a cluster or a timeline.

@@ -26,6 +26,8 @@ type Rejoin struct {
 	Reason  string   `json:"reason"`
 	Seeds   []string `json:"seeds"`
 	Replica bool     `json:"replica"`
+	// Generation is the one for which the node set its data aside, or zero.
+	Generation uint64 `json:"generation,omitempty"`
 }
 
 // Remains is as much of the identity as can be read.

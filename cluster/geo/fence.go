@@ -65,7 +65,7 @@ func (f *Fence) change(edit func(next *datadir.Identity) error) error {
 	if err := edit(&next); err != nil {
 		return err
 	}
-	if next.Fence == own.Fence && next.Generation == own.Generation {
+	if next.Fence == own.Fence && next.Takeover == own.Takeover && next.Generation == own.Generation {
 		return nil
 	}
 	if err := f.folder.Save(next); err != nil {
@@ -77,8 +77,8 @@ func (f *Fence) change(edit func(next *datadir.Identity) error) error {
 }
 
 // enterGeneration is for an edit that is given to change. It takes the fence down.
-func (f *Fence) enterGeneration(next *datadir.Identity, generation uint64, timeline datadir.Timeline) {
-	next.Generation, next.Timeline, next.Fence = generation, timeline, datadir.Fence{}
+func (f *Fence) enterGeneration(next *datadir.Identity, generation uint64, timeline datadir.Timeline, takeover datadir.Takeover) {
+	next.Generation, next.Timeline, next.Takeover, next.Fence = generation, timeline, takeover, datadir.Fence{}
 	f.gate.forgetUncommitted()
 }
 
@@ -124,6 +124,9 @@ func (f *Fence) unfence(ctx context.Context) error {
 		}
 		f.env.Log.Warn("audit", "action", "fence lifted", "target", next.Name, "generation", next.Generation)
 		next.Fence = datadir.Fence{}
+		if !next.Tentative {
+			next.Takeover = datadir.Takeover{}
+		}
 		return nil
 	})
 }
@@ -135,7 +138,7 @@ func (f *Fence) checkNobodyTookOver(ctx context.Context) error {
 	for i, answer := range f.reports(ctx, local) {
 		if answer.Err != nil {
 			return fmt.Errorf("%s does not answer, and may have taken over. Start it, or repeat the forced promotion. "+
-				"If it is lost for good, start this node with an empty data folder", local[i].Name)
+				"If it is lost for good and the primary is up, move this node's data folder away and start it again", local[i].Name)
 		}
 		if answer.Result.Generation >= later || answer.Result.End.Term() >= FirstTerm(later) {
 			return fmt.Errorf("%s has begun to take over: repeat the forced promotion", local[i].Name)

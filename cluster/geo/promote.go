@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"raftbus/cluster/control"
@@ -24,13 +22,16 @@ var callPromote = control.Call[string, control.Nothing]{Name: "geo-promote", Rep
 // Promotion is a planned promotion: one entry that names the region, and then single changes of membership.
 // Each leaves an ordinary Raft cluster, and whichever node leads works out the next from the
 // membership alone. It therefore loses nothing, and survives an interruption at any step.
-type Promotion struct{ site }
+type Promotion struct {
+	site
+	fence *Fence
+}
 
-func newPromotion(s site) *Promotion {
+func newPromotion(s site, fence *Fence) *Promotion {
 	callPromote.Handle(s.calls.Registry, func(ctx context.Context, region string) (control.Nothing, error) {
 		return control.Nothing{}, s.group.Leader.Commit(ctx, group.Unnumbered(nil, set(s.identity(), promotingKey, region)))
 	})
-	return &Promotion{s}
+	return &Promotion{s, fence}
 }
 
 // IsPrimary reports whether, as far as this node knows, the region has all the votes and the others only replicas.
@@ -73,17 +74,12 @@ func (p *Promotion) Promote(ctx context.Context, region string) error {
 }
 
 func checkRegion(members member.List, region string) error {
-	var named []string
-	for _, name := range members.Regions() {
-		if name != "" {
-			named = append(named, strconv.Quote(name))
-		}
-	}
+	named := slices.DeleteFunc(members.Regions(), func(name string) bool { return name == "" })
 	switch {
 	case len(named) == 0:
 		return errors.New("no node has a region: start the nodes with --region NAME")
 	case region == "" || len(members.InRegion(region)) == 0:
-		return fmt.Errorf("no node is in a region %.100q. The regions are %s", region, strings.Join(named, ", "))
+		return fmt.Errorf("no node is in a region %.100q. The regions are %s", region, quoteAll(named))
 	}
 	return nil
 }
@@ -125,6 +121,10 @@ func (p *Promotion) advance(ctx context.Context) error {
 		return nil
 	}
 	ready, err := p.awaitStored(ctx, region, before+1)
+	// Only after a forced promotion is the leader a replica of the region that is being promoted.
+	if err == nil && p.region == region && p.self().Replica {
+		ready, err = p.fence.confirmWith(ctx, ready)
+	}
 	if err != nil {
 		return err
 	}

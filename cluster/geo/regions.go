@@ -49,7 +49,7 @@ func New(o Options) *Regions {
 	r.MaxLag = newMaxLag(s, r.Gate)
 	r.Reporter = newReporter(s, r.Lag)
 	r.Fence = newFence(s, r.Gate)
-	r.Promotion = newPromotion(s)
+	r.Promotion = newPromotion(s, r.Fence)
 	r.Takeover = newTakeover(s, r.Fence, r.Promotion)
 	r.rejoiner = newRejoiner(s, r.Fence, o.Survey)
 	return r
@@ -57,7 +57,7 @@ func New(o Options) *Regions {
 
 // Run starts the background work, once the node's port is open.
 func (r *Regions) Run() {
-	r.site.env.Life.Go(r.Gate.askOtherRegions, r.Gate.run, r.Promotion.run, r.rejoiner.run)
+	r.site.env.Life.Go(r.Gate.askOtherRegions, r.Gate.run, r.Promotion.run, r.rejoiner.run, r.rejoiner.watchTakeover)
 }
 
 // Name is this node's region, or empty.
@@ -95,6 +95,9 @@ func (s site) fenced() error {
 func (s site) standby() error {
 	if err := s.fenced(); err != nil {
 		return err
+	}
+	if s.identity().Tentative {
+		return errors.New("this node is part of a forced promotion that a majority of its region has yet to store. If that lasts, repeat the command")
 	}
 	if s.self().Replica {
 		return errors.New("this node is a replica, which serves no clients until its region is promoted")

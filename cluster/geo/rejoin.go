@@ -23,7 +23,8 @@ var callLineage = control.Call[consensus.LogEnd, lineage]{Name: "geo-lineage", C
 type lineage struct {
 	Generation uint64           `json:"generation"`
 	Timeline   datadir.Timeline `json:"history"`
-	Leader     member.Member    `json:"leader"`
+	datadir.Takeover
+	Leader member.Member `json:"leader"`
 	// Continues means that the leader's log has an entry with the term and index of the caller's last.
 	Continues bool `json:"continues"`
 }
@@ -57,7 +58,7 @@ func (r *rejoiner) traceLineage(_ context.Context, end consensus.LogEnd) (lineag
 	term, err := r.raft.TermAt(end.Index())
 	continues := end == consensus.LogEnd{} || err == nil && term == end.Term()
 	own := r.identity()
-	return lineage{Generation: own.Generation, Timeline: own.Timeline, Leader: r.self(), Continues: continues}, nil
+	return lineage{Generation: own.Generation, Timeline: own.Timeline, Takeover: own.Takeover, Leader: r.self(), Continues: continues}, nil
 }
 
 func (r *rejoiner) run(ctx context.Context) {
@@ -81,7 +82,8 @@ func (r *rejoiner) run(ctx context.Context) {
 			r.env.Life.Fail(fmt.Errorf("%w: this node is in generation %d, and has met generation %d", ErrSuperseded, own.Generation, own.Superseded))
 			return
 		}
-		if told < own.Superseded {
+		// A generation that this node has promised may still be tentative. Its leader tells the old primary when the time has come.
+		if told < own.Superseded && own.Superseded != own.Promised {
 			told = own.Superseded
 			r.env.Life.Go(func(ctx context.Context) {
 				r.fence.order(ctx, primaryOf(members), fenceOrder{Superseded: own.Superseded, Successor: address})
@@ -115,12 +117,15 @@ func (r *rejoiner) join(ctx context.Context, address string) error {
 		if awaited := max(next.Superseded, next.Promised); !next.Fenced || found.Generation < awaited {
 			return fmt.Errorf("%s leads generation %d, and this node waits for %d", found.Leader.Name, found.Generation, awaited)
 		}
+		if found.Tentative && found.Generation != next.Promised {
+			return fmt.Errorf("%s leads generation %d, which is not confirmed yet", found.Leader.Name, found.Generation)
+		}
 		if !found.contains(next.Timeline) || r.self().Voter {
 			r.env.Life.Fail(&Supplanted{generation: found.Generation, leader: found.Leader, region: r.region})
 			return nil
 		}
 		r.env.Log.Info("following a later generation", "generation", found.Generation, "leader", found.Leader.Name)
-		r.fence.enterGeneration(next, found.Generation, found.Timeline)
+		r.fence.enterGeneration(next, found.Generation, found.Timeline, found.Takeover)
 		return nil
 	})
 }
@@ -138,7 +143,9 @@ func (r *rejoiner) findLeader(ctx context.Context, address string, end consensus
 		}
 	}
 	for _, node := range r.survey(ctx) {
-		if own := r.identity(); node.Cluster == own.Cluster && node.Generation >= own.Superseded && node.Leader != "" {
+		own := r.identity()
+		followable := node.Generation >= own.Superseded && (!node.Tentative || node.Generation == own.Promised)
+		if node.Cluster == own.Cluster && followable && node.Leader != "" {
 			return ask(node.LeaderAddress)
 		}
 	}
@@ -151,9 +158,14 @@ type Supplanted struct {
 	leader     member.Member
 	// region is the stopped node's own.
 	region string
+	// abandoned means that the generation is the earlier one, and that the node's own never came to serve.
+	abandoned bool
 }
 
 func (s *Supplanted) Error() string {
+	if s.abandoned {
+		return fmt.Sprintf("the forced promotion of %s was never finished, and generation %d has gone on in region %s", s.region, s.generation, s.leader.Region)
+	}
 	return fmt.Sprintf("generation %d has taken over in region %s, and this node may hold messages that it lacks", s.generation, s.leader.Region)
 }
 
@@ -161,7 +173,9 @@ func (s *Supplanted) Unwrap() error { return ErrSuperseded }
 
 // Rejoin keeps the closed node's data for export, and has it start afresh in the role of its region.
 func (s *Supplanted) Rejoin(settings datadir.Settings, seeds []string, logger *slog.Logger) error {
-	rejoin := datadir.Rejoin{Reason: s.Error(), Seeds: append(slices.Clone(seeds), s.leader.Address), Replica: s.region != s.leader.Region}
+	rejoin := datadir.Rejoin{
+		Reason: s.Error(), Seeds: append(slices.Clone(seeds), s.leader.Address), Replica: s.region != s.leader.Region, Generation: s.generation,
+	}
 	aside, err := datadir.SetAside(settings, rejoin)
 	if err != nil {
 		return fmt.Errorf("%w. It could not set them aside to rejoin: %w", s, err)

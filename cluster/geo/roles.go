@@ -1,8 +1,12 @@
 package geo
 
 import (
+	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
+	"raftbus/cluster/control"
 	"raftbus/cluster/member"
 )
 
@@ -54,4 +58,35 @@ func (r *Regions) JoinsAsReplica(members member.List, node member.Member) bool {
 		return node.Region != r.site.region
 	}
 	return node.Replica
+}
+
+// CodeWrongRegion marks the error of CheckRegion. Only other flags can cure it, so the node that gets it stops.
+const CodeWrongRegion = "wrong-region"
+
+// CheckRegion runs on the leader for a new member, or one whose region has changed. With a secondary
+// region in the cluster, it refuses what is far more often a slip than a plan: a voter among replicas,
+// which would make two primaries, and a region that nobody has, unless the node says that this is meant.
+func (r *Regions) CheckRegion(members member.List, node member.Member, newRegion bool) error {
+	local := members.Without(node.ID).InRegion(node.Region)
+	onlyReplicas := len(local) > 0 && len(primaryOf(local)) == 0
+	returns := len(readSetting[member.List](r.site, droppedKey, nil).InRegion(node.Region)) > 0
+	switch {
+	case onlyReplicas && !node.Replica && r.site.promoting() != node.Region && node.Region != r.site.region:
+		return &control.Error{Code: CodeWrongRegion, Text: fmt.Sprintf("%q is a secondary region, where a node must not vote: add --replica", node.Region)}
+	case len(local) > 0 || returns:
+		return nil
+	case members.HasReplicas() && !newRegion:
+		return &control.Error{Code: CodeWrongRegion, Text: fmt.Sprintf("no other node is in a region %q. The regions are %s: correct --region, or add --new-region",
+			node.Region, quoteAll(members.Regions()))}
+	}
+	r.site.env.Log.Warn("audit", "action", "region added", "target", node.Region, "member", node.Name, "regions", members.Regions())
+	return nil
+}
+
+func quoteAll(names []string) string {
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = strconv.Quote(name)
+	}
+	return strings.Join(quoted, ", ")
 }

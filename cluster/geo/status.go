@@ -64,6 +64,7 @@ type Lag struct {
 // Report is a node's account of itself for regions.
 type Report struct {
 	datadir.Fence
+	datadir.Takeover
 	Member     member.Member `json:"member"`
 	Generation uint64        `json:"generation"`
 	// Highest is the highest generation that the node has heard of in any way.
@@ -100,7 +101,7 @@ func newReporter(s site, lag *LagTracker) *Reporter {
 func (r *Reporter) report(context.Context, control.Nothing) (report Report, err error) {
 	own, leader := r.identity(), r.raft.Leader().ID
 	report = Report{
-		Fence: own.Fence, Member: r.self(), Generation: own.Generation, Applied: r.group.Applied(),
+		Fence: own.Fence, Takeover: own.Takeover, Member: r.self(), Generation: own.Generation, Applied: r.group.Applied(),
 		Highest: max(own.HighestGeneration(), uint64(r.machineGeneration())),
 		Leads:   leader == own.Node && !own.Fenced,
 		Healthy: leader != "" && !own.Fenced && r.group.Readiness.Ready() == nil,

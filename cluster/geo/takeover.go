@@ -28,8 +28,10 @@ var (
 //     between them. Their timelines then differ, and they refuse each other.
 //  2. The node with the most advanced log appends a membership in which it alone votes, and the
 //     commands that void locks and move sequence numbers. It enters the generation, and leads.
-//  3. The others meet it and follow (rejoin.go). It gives them their votes as in a planned
-//     promotion, and until then it is a replica, so that nothing is acknowledged from one disk.
+//  3. Those that promised meet it and follow (rejoin.go). Once a majority of the region has stored
+//     its entries, the generation is confirmed, and supersedes the old primary (tentative.go).
+//  4. It gives the others their votes as in a planned promotion. Until then it is a replica, so that
+//     nothing is acknowledged from one disk.
 type Takeover struct {
 	site
 	fence     *Fence
@@ -57,7 +59,7 @@ func (t *Takeover) Force(ctx context.Context, region string) error {
 	local := members.InRegion(region)
 	reports := wait.Successes(t.reports(ctx, local))
 	highest, promised, votes := summarize(reports)
-	if at := slices.IndexFunc(reports, func(r Report) bool { return r.Leads && r.Generation >= promised }); at >= 0 {
+	if at := slices.IndexFunc(reports, func(r Report) bool { return r.Leads && !r.Tentative && r.Generation >= promised }); at >= 0 {
 		if reports[at].Promoting == region || !members.Voters().SpansRegions() {
 			// This repeats a request that has taken effect.
 			return t.promotion.await(ctx, region)
@@ -83,7 +85,7 @@ func summarize(reports []Report) (highest, promised uint64, votes int) {
 	for _, report := range reports {
 		highest = max(highest, report.Highest)
 		promised = max(promised, report.Promised)
-		if report.Member.Voter && !report.Fenced {
+		if report.Member.Voter && !report.Fenced && !report.Tentative {
 			votes++
 		}
 	}
@@ -100,7 +102,7 @@ func (t *Takeover) chooseLeader(ctx context.Context, candidates []Report, needed
 	if len(promises) < needed {
 		return fmt.Errorf("%d nodes agreed to generation %d, and it takes %d", len(promises), generation, needed)
 	}
-	best := slices.MaxFunc(promises, func(a, b Report) int { return a.End.Compare(b.End) })
+	best := slices.MaxFunc(promises, func(a, b Report) int { return confirmedEnd(a.End, a.Takeover).Compare(confirmedEnd(b.End, b.Takeover)) })
 	if _, err := callTakeOver.Ask(ctx, t.calls, best.Member.ID, generation); err != nil {
 		return fmt.Errorf("%s could not take over: %w", best.Member.Name, err)
 	}
@@ -129,22 +131,35 @@ func (t *Takeover) Promise(ctx context.Context, generation uint64) (Report, erro
 	return callReport.Ask(ctx, t.calls, t.raft.ID, control.Nothing{})
 }
 
-// TakeOver is step 2. It changes the log before the identity. After a crash between the two the node
-// is still fenced, and has the most advanced log for the next attempt.
+// TakeOver is step 2. It records where the log ends, adds to the log, and then enters the generation. After
+// a crash in between the node is still fenced, and the next attempt judges its log by that record.
 func (t *Takeover) TakeOver(ctx context.Context, generation uint64) error {
 	var end consensus.LogEnd
-	err := t.fence.change(func(next *datadir.Identity) (err error) {
-		if !next.Fenced || next.Promised != generation || next.Superseded >= generation {
-			return errors.New("another promotion has overtaken this one")
-		}
-		if end, err = t.raft.LogEnd(); err != nil {
-			return err
-		}
+	whilePromised := func(edit func(next *datadir.Identity) error) error {
+		return t.fence.change(func(next *datadir.Identity) (err error) {
+			if !next.Fenced || next.Promised != generation || next.Superseded >= generation {
+				return errors.New("another promotion has overtaken this one")
+			}
+			if end, err = t.raft.LogEnd(); err != nil {
+				return err
+			}
+			return edit(next)
+		})
+	}
+	err := whilePromised(func(next *datadir.Identity) error {
+		next.Base = confirmedEnd(end, next.Takeover)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	err = whilePromised(func(next *datadir.Identity) error {
 		term := max(t.raft.Leader().Term+1, FirstTerm(generation))
 		if err := t.raft.Impose(ctx, end, term, t.soleVoter(), t.firstEntry(generation)); err != nil {
 			return err
 		}
-		t.fence.enterGeneration(next, generation, datadir.Timeline{ID: datadir.NewID(), Parent: next.Timeline.ID})
+		timeline := datadir.Timeline{ID: datadir.NewID(), Parent: next.Timeline.ID}
+		t.fence.enterGeneration(next, generation, timeline, datadir.Takeover{Tentative: true, Base: next.Base})
 		return nil
 	})
 	if err != nil {

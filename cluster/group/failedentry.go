@@ -27,6 +27,6 @@ func WithRemedy(applyErr error) error {
 		return applyErr
 	}
 	return fmt.Errorf("%w. This is a fault in raftbus, and the node will stop here at every start. If a majority of the voters runs on, "+
-		"start this node with an empty data folder. If not, stop all nodes and run `raftbus node recover --data DIR` on one, "+
+		"move this node's data folder away and start it again. If not, stop all nodes and run `raftbus node recover --data DIR` on one, "+
 		"which carries on from before this entry. `raftbus export --data DIR` writes the messages", applyErr)
 }

@@ -49,9 +49,15 @@ type Identity struct {
 	Generation uint64 `json:"generation"`
 	// History differs between nodes that were each led into a generation of that number, unknown to each other.
 	History string `json:"history,omitempty"`
-	Node    string `json:"node"`
+	// Tentative marks a generation that a majority of its region has yet to store, and that supersedes nobody.
+	Tentative bool   `json:"tentative,omitempty"`
+	Node      string `json:"node"`
 	// Address is where the node asks to be dialled.
 	Address string `json:"address"`
+	// Claims are the addresses at which the node expects its cluster, and Leaderless says that it knows no leader.
+	// They tell two clusters that meet which of them must stop. The first release leaves both out.
+	Claims     []string `json:"claims,omitempty"`
+	Leaderless bool     `json:"leaderless,omitempty"`
 	// Protocol is the version in force for the node, and NewestProtocol the highest that it supports.
 	// The first release leaves the second out.
 	Protocol       uint32 `json:"protocol"`
@@ -174,13 +180,13 @@ func refusal(caller hello, called Identity) string {
 	outdated := cmp.Or(caller.cannotFollow(called), called.cannotFollow(caller.Identity))
 	switch {
 	case caller.Cluster != "" && called.Cluster != "" && caller.Cluster != called.Cluster:
-		return fmt.Sprintf("the node is in cluster %s, not %s: correct --join, or use an empty data folder to join it as a new node",
+		return fmt.Sprintf("the node is in cluster %s, not %s: check --join, and keep the data folders of both, since either may be the only copy",
 			called.Cluster, caller.Cluster)
 	case outdated != "":
 		return outdated
 	case caller.Generation == called.Generation && caller.History != called.History:
 		return fmt.Sprintf("the two nodes come from separate recoveries or forced promotions, which both made a generation %d: "+
-			"keep one side, and start the nodes of the other with empty data folders", called.Generation)
+			"stop one side, and keep its data folders, which may hold messages that the other lacks", called.Generation)
 	case caller.Target != "" && caller.Target != called.Node:
 		return fmt.Sprintf("the address now belongs to node %s, not %s", called.Node, caller.Target)
 	case caller.Purpose == Control || caller.Purpose == Gossip:

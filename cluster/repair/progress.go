@@ -211,6 +211,10 @@ func (p *Progress) MayElect(end consensus.LogEnd) bool {
 	if p.env.Life.Err() != nil {
 		return false
 	}
+	// The library makes this check too, but not for a repeated vote, and after a snapshot install by a log that is gone.
+	if own, err := p.raft.LogEnd(); err != nil || end.Compare(own) < 0 {
+		return false
+	}
 	if p.group.Readiness.HasRegistered() {
 		return true
 	}

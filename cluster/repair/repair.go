@@ -97,11 +97,11 @@ func replace(ctx context.Context, folder *datadir.Folder, o Options, damage erro
 	}
 	earlier := given.Members.Namesakes(member.Member{Name: name})
 	if len(earlier) == 0 {
-		return "", fmt.Errorf("the cluster at --join has no member named %s. Correct --name or --join, or use an empty data folder to join as a new node", name)
+		return "", fmt.Errorf("the cluster at --join has no member named %s. Correct --name or --join, or move this data folder away to join as a new node", name)
 	}
 	needed := given.Bytes + o.WorkingRoom
 	if usage, err := vfs.Default.GetDiskUsage(folder.Path); err == nil && int64(usage.AvailBytes) < needed {
-		return "", fmt.Errorf("a new copy beside the damaged one needs %d MiB, and the disk has %d MiB free. Make room, or start it with an empty data folder",
+		return "", fmt.Errorf("a new copy beside the damaged one needs %d MiB, and the disk has %d MiB free. Make room, or move the data folder to another disk and start it with a new one",
 			needed>>20, usage.AvailBytes>>20)
 	}
 	seeds := slices.Concat(o.Seeds, given.Members.Addresses())

@@ -24,7 +24,7 @@ const vouchScrub = time.Second
 // callVouch is open to anyone, since the caller may have lost its identity.
 var callVouch = control.Call[control.Nothing, voucher]{Name: "vouch", Callers: control.Anyone}
 
-var errAlone = errors.New("it has no peers to copy from. Put back a good copy of that file, or run `raftbus restore FILE --data DIR` with a backup and an empty folder")
+var errAlone = errors.New("it has no peers to copy from. Put back a good copy of that file, or run `raftbus restore FILE --data DIR` with a backup and another, new folder")
 
 // voucher is a node's word that it has just seen an entry commit, and knows of no damage of its own.
 type voucher struct {
@@ -53,6 +53,9 @@ func (g guarantor) vouch(ctx context.Context, _ control.Nothing) (voucher, error
 	raft := g.group.Raft
 	if !raft.Started() {
 		return voucher{}, errors.New("it has not joined a cluster")
+	}
+	if g.folder.Identity().Tentative {
+		return voucher{}, errors.New("it is part of a forced promotion that has not finished")
 	}
 	scrubbing, cancel := context.WithTimeout(ctx, vouchScrub)
 	defer cancel()

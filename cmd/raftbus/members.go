@@ -98,7 +98,7 @@ func newRecoverCommand() *cobra.Command {
 		if err := recovery.Commit(); err != nil {
 			return err
 		}
-		return (&invocation{json: *asJSON}).done(survivor, "Recovered. Start %s as usual, and then the other nodes with empty data folders.", survivor.Name)
+		return (&invocation{json: *asJSON}).done(survivor, "Recovered. Start %s as usual, and then the other nodes with new data folders. Keep their old ones, which may hold what it lacks.", survivor.Name)
 	}
 	return command
 }
@@ -110,7 +110,7 @@ Of several survivors, recover only the one with the highest term, and then index
 What may be lost:
   - Whatever the cluster acknowledged after that entry. Such sends are gone, and messages completed since then are delivered again.
   - Every lock. Locked messages are delivered again, and sessions are free.
-  - The other members: %s. They can return only with empty data folders; "raftbus export" still reads their old ones.
+  - The other members: %s. They can return only with new data folders. Keep their old ones, which "raftbus export" still reads.
 `, survivor.Name, counted(survivor.Messages, "message"), showTime(survivor.LastEntry), survivor.Term, survivor.Index,
 		cmp.Or(strings.Join(survivor.Dropped, ", "), "none"))
 	if damage != nil {

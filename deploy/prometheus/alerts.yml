@@ -82,6 +82,14 @@ groups:
           summary: '{{ $labels.job }} has no leader'
           description: Nothing is sent or received until a majority of the voters is back. See raftbus status.
 
+      - alert: RaftbusTwoClusters
+        expr: count by (job) (count by (job, cluster_id) (raftbus_cluster_info)) > 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: 'The nodes of {{ $labels.job }} belong to {{ $value }} clusters'
+          description: Clients may reach different data under one name. Find the sides with raftbus_cluster_info, stop one, and keep its folders.
+
       - alert: RaftbusVoterDown
         expr: >
           max by (job) (raftbus_voters)

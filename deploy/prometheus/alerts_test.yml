@@ -336,6 +336,24 @@ tests:
               summary: 'The clock of n1 is 3600 s from the time that raftbus keeps'
               description: Schedules and expiry follow the time that raftbus keeps. Check time synchronization on every node.
 
+  - name: a node that returns in a cluster of its own, beside another job's cluster
+    interval: 1m
+    input_series:
+      - {series: 'raftbus_cluster_info{job="bus", instance="n1", cluster_id="aaa"}', values: 1x10}
+      - {series: 'raftbus_cluster_info{job="bus", instance="n2", cluster_id="aaa"}', values: 1x10}
+      - {series: 'raftbus_cluster_info{job="bus", instance="n3", cluster_id="aaa"}', values: 1x4 stale}
+      - {series: 'raftbus_cluster_info{job="bus", instance="n3", cluster_id="bbb"}', values: _x5 1x5}
+      - {series: 'raftbus_cluster_info{job="staging", instance="n1", cluster_id="ccc"}', values: 1x10}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: RaftbusTwoClusters, exp_alerts: []}
+      - eval_time: 7m
+        alertname: RaftbusTwoClusters
+        exp_alerts:
+          - exp_labels: {job: bus, severity: critical}
+            exp_annotations:
+              summary: 'The nodes of bus belong to 2 clusters'
+              description: Clients may reach different data under one name. Find the sides with raftbus_cluster_info, stop one, and keep its folders.
+
   - name: replicas that disagree
     interval: 1m
     input_series:

@@ -1,0 +1,85 @@
+package split
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"raftbus/test/harness"
+)
+
+func TestCopiedFolderLeavesItsOriginalAlone(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Entities: entities})
+	original, copied := c.Nodes[2], c.AddNode()
+	copied.Name = original.Name
+	awaitCopy(t, c.Nodes[0], original)
+	original.Kill()
+	harness.Must(t, os.CopyFS(copied.Dir, os.DirFS(original.Dir)))
+	original.Restart()
+
+	copied.Start()
+	expect(t, copied.Process().Result(), 1, "a copy", original.ClusterAddr)
+	for _, n := range c.Nodes[:3] {
+		if strings.Contains(n.Log(), "address="+copied.ClusterAddr) {
+			t.Fatalf("%s recorded the copy's address", n.Name)
+		}
+	}
+	// A service manager would go on starting the copy, also while the original restarts.
+	original.Kill()
+	copied.Start()
+	expect(t, copied.Process().Result(), 1, "a copy")
+	original.Restart()
+}
+
+func TestNamesakeTakesNoPlaceDuringAShortStop(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Entities: entities})
+	member, early, late := c.Nodes[2], c.AddNode(), c.AddNode()
+	early.Name, late.Name = member.Name, member.Name
+	early.Start()
+	awaitRefusal(t, early, "belongs to a live member")
+	member.Stop()
+	late.Start()
+	awaitRefusal(t, late, "may only be restarting")
+	awaitRefusal(t, early, "raftbus node remove")
+	late.Kill()
+	member.Restart()
+	awaitMembers(t, c.Nodes[0], 3)
+	if strings.Contains(member.Log(), "entered the cluster") {
+		t.Fatal("the member had to join anew")
+	}
+
+	// An operator who means it need not wait.
+	expect(t, c.Nodes[0].Run("node", "remove", member.Name, "--yes"), 0)
+	early.WaitHealthy()
+	awaitMembers(t, c.Nodes[0], 3)
+}
+
+func TestSlipsInANodesRegionAreRefused(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t, harness.Options{Nodes: 1, Flags: []string{"--region", "east"}})
+	primary, replica := c.Nodes[0], c.AddNode("--region", "west", "--replica")
+	c.StartAll()
+	newcomer := c.AddNode()
+	for flags, reason := range map[string]string{
+		"--region west":           "add --replica",
+		"--region wset --replica": `"east", "west"`,
+		"--region esat":           "--new-region",
+	} {
+		newcomer.Flags = strings.Fields(flags)
+		newcomer.Start()
+		expect(t, newcomer.Process().Result(), 1, reason)
+	}
+	replica.Kill()
+	replica.Flags = []string{"--region", "wset"}
+	replica.Start()
+	expect(t, replica.Process().Result(), 1, "--new-region")
+	replica.Flags = []string{"--region", "west"}
+	newcomer.Flags = []string{"--region", "north", "--replica", "--new-region"}
+	start(replica, newcomer)
+	awaitMembers(t, primary, 3)
+	if voters := primary.Metric("raftbus_voters"); voters != 1 {
+		t.Fatalf("the cluster has %v voters", voters)
+	}
+}
