@@ -56,6 +56,7 @@ var catalogue = []fault{
 	{"F6", "crash-in-install", 2, crashInInstall},
 	{"F6", "crash-in-start", 2, crashInStart},
 	{"F6", "crash-in-repair", 1, crashInRepair},
+	{"F6", "torn-vote", 2, tornVote},
 
 	{"F7", "deposed-leader-returns", 1, deposedLeaderReturns},
 
@@ -66,6 +67,7 @@ var catalogue = []fault{
 	{"F8", "remove-node", 1, removeDuringFault},
 	{"F8", "transfer-leadership", 2, transferDuringFault},
 	{"F8", "rolling-restart", 1, rollingRestart},
+	{"F8", "restored-member", 1, restoredMember},
 
 	{"F9", "clock-back", 2, clockBack},
 	{"F9", "clock-far-ahead", 2, clockFarAhead},
@@ -74,6 +76,8 @@ var catalogue = []fault{
 
 	{"F10", "cut-clients", 3, cutClients},
 	{"F10", "stalled-reader", 1, stalledReader},
+
+	{"F14", "two-at-once", 6, twoAtOnce},
 }
 
 // deal draws count faults from shuffled rounds of the catalogue. With names, it draws only the faults of those names or kinds.

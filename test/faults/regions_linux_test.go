@@ -28,6 +28,8 @@ var regionFaults = []fault{
 	{"F11", "planned-promotion", 1, func(r *run) { r.promote(away) }},
 	{"F11", "interrupted-promotion", 1, interruptPromotion},
 	{"F11", "forced-promotion", 1, forcePromotion},
+	{"F11", "abandoned-takeover", 1, abandonedTakeover},
+	{"F11", "rebuilt-region", 1, rebuiltRegion},
 }
 
 // regionPlan deals shuffled rounds of the faults of those names, or of all.
@@ -162,12 +164,7 @@ func forcePromotion(r *run) {
 	if r.partRegions(); pick(r, true, false) {
 		r.powerCut(r.region(home)...)
 	}
-	voiding := r.history.Begin()
-	r.await("I11", "a forced promotion", func() error {
-		return pick(r, r.region(away)...).call(http.MethodPost, "geo/promote", api.Promotion{Region: away, Force: true}, nil)
-	})
-	r.history.VoidLocks(voiding)
-	r.notePrimary(away)
+	r.force(away)
 	r.awaitService(r.serving()...)
 	if pick(r, true, false) {
 		// The old primary returns before the link does.
@@ -185,9 +182,6 @@ func forcePromotion(r *run) {
 		}
 		return nil
 	})
-	// Mending would count those folders as repairs.
-	repairs := r.repairs
-	r.mend()
-	r.repairs = repairs
+	r.mendWithoutCounting()
 	r.promote(home)
 }
