@@ -111,13 +111,26 @@ func (w *Watch) callMembers(ctx context.Context) {
 			}
 			calls.Go(func() {
 				defer calling.Delete(address)
-				// The handshake says all that there is to say.
-				if conn, err := w.Calls.Dialer.DialAddress(ctx, address, peer.Control); err == nil {
-					conn.Close()
-				}
+				w.call(ctx, address)
 			})
 		}
 	}
+}
+
+// call says all that it has to say in the handshake. It then stays on the line for a while, which
+// spares a node that is up further handshakes, and ends at once if that node's process does.
+func (w *Watch) call(ctx context.Context, address string) {
+	conn, err := w.Calls.Dialer.DialAddress(ctx, address, peer.Control)
+	if err != nil {
+		if errors.Is(err, peer.ErrRefused) {
+			wait.For(ctx, w.Env.SilenceLimit())
+		}
+		return
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, conn.Close)()
+	conn.SetPatience(w.Env.LeaseLimit())
+	_, _, _ = conn.Receive(nil)
 }
 
 // AwaitCalls says that it is too early for this node to start a cluster, or is nil.
