@@ -111,10 +111,11 @@ func (s *Store) read(call func() error) error {
 func (s *Store) write(call func() error) error {
 	s.writes.Add(1)
 	defer s.writes.Add(1)
-	if err := s.guard(call); err != nil {
-		return fmt.Errorf("writing %s: %w", s.path, err)
+	err := s.guard(call)
+	if _, damaged := errors.AsType[*durable.DamageError](err); err == nil || damaged {
+		return err
 	}
-	return nil
+	return fmt.Errorf("writing %s: %w", s.path, err)
 }
 
 func (s *Store) damage(cause error) error { return &durable.DamageError{Path: s.path, Cause: cause} }
