@@ -83,7 +83,7 @@ linters:
             - { pkg: raftbus/cmd, desc: imports point down }
             - { pkg: raftbus/transport, desc: imports point down }
             - { pkg: raftbus/broker, desc: imports point down }
-        # Within cluster, imports point down too: the node, offline, geo and repair, group, consensus and control, the rest.
+        # Within cluster, imports point down too: the node, offline, geo, repair and rival, group, consensus and control, the rest.
         cluster-leaves:
           files: ["${base-path}/cluster/datadir/**", "${base-path}/cluster/host/**", "${base-path}/cluster/member/**", "${base-path}/cluster/wait/**"]
           list-mode: lax
@@ -103,11 +103,11 @@ linters:
           deny:
             - { pkg: raftbus/cluster, desc: "a group knows nothing of regions, repair or the node" }
         cluster-plugins:
-          files: ["${base-path}/cluster/geo/**", "${base-path}/cluster/repair/**"]
+          files: ["${base-path}/cluster/geo/**", "${base-path}/cluster/repair/**", "${base-path}/cluster/rival/**"]
           list-mode: lax
           allow: [raftbus/cluster/datadir, raftbus/cluster/host, raftbus/cluster/logstore, raftbus/cluster/member, raftbus/cluster/peer, raftbus/cluster/wait, raftbus/cluster/consensus, raftbus/cluster/control, raftbus/cluster/group]
           deny:
-            - { pkg: raftbus/cluster, desc: geo and repair know neither each other nor the node }
+            - { pkg: raftbus/cluster, desc: "geo, repair and rival know neither each other nor the node" }
         cluster-offline:
           files: ["${base-path}/cluster/offline/**"]
           list-mode: lax
@@ -115,7 +115,7 @@ linters:
           deny:
             - { pkg: raftbus/cluster, desc: offline runs without a node }
         raft-library:
-          files: ["${base-path}/cluster/*.go", "${base-path}/cluster/control/**", "${base-path}/cluster/geo/**", "${base-path}/cluster/repair/**", "!$test"]
+          files: ["${base-path}/cluster/*.go", "${base-path}/cluster/control/**", "${base-path}/cluster/geo/**", "${base-path}/cluster/repair/**", "${base-path}/cluster/rival/**", "!$test"]
           deny:
             - { pkg: github.com/hashicorp/raft, desc: go through cluster/consensus }
             - { pkg: raftbus/cluster/raftnet, desc: go through cluster/consensus }

@@ -189,7 +189,7 @@ func (m *Machine) applyBatch(b *batch) {
 // Index is that of the last entry applied.
 func (m *Machine) Index() uint64 { return m.index }
 
-// Now is the latest stamp applied.
+// Now is the latest stamp applied since the last RewindTime.
 func (m *Machine) Now() message.Time { return m.now }
 
 // ReadyMessages counts those of all entities.
