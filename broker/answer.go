@@ -26,8 +26,9 @@ type Answer struct {
 	// EndedEarly marks a peeked page that had no room for as many messages as were asked for.
 	EndedEarly bool
 
-	memory  reservation
-	streams []*Body
+	// memory is for the messages, and whole for the bodies that ReadWhole has read.
+	memory, whole reservation
+	streams       []*Body
 	// memoryBytes is what memory has taken, and messageBytes the size of the messages.
 	memoryBytes, messageBytes int64
 	onStalled                 atomic.Pointer[func()]
@@ -40,6 +41,7 @@ func newAnswer(c *Client) *Answer {
 			(*abort)()
 		}
 	}}
+	a.whole = reservation{allowance: c.broker.wholeBodies, client: c, pace: a.memory.pace, revoke: a.memory.revoke}
 	return a
 }
 
@@ -88,7 +90,7 @@ func (a *Answer) ReadWhole(ctx context.Context, d *Delivery) error {
 	if d.Stream == nil {
 		return nil
 	}
-	if !a.memory.take(ctx, int64(d.Stream.Len())) {
+	if !a.whole.take(ctx, int64(d.Stream.Len())) {
 		return errNoRoomToAnswer
 	}
 	whole := make([]byte, d.Stream.Len())
@@ -115,4 +117,5 @@ func (a *Answer) Close() {
 		stream.Close()
 	}
 	a.memory.release()
+	a.whole.release()
 }

@@ -15,7 +15,8 @@
 // Memory is bounded in three ways, since bytes come back in three ways:
 //   - sendBudget is for sends on their way into the log. They finish by themselves, so a sender waits for room.
 //   - readerAllowance is for what waits to be read. Only the client frees it, so a stalled one loses its part.
-//   - A fairshare.Pool is for what a client keeps as long as it likes, tokens and open transactions. It refuses at once.
+//   - A fairshare.Pool is for what a client keeps as long as it likes, tokens and open transactions, and for
+//     the properties of settlements, which must not wait. It refuses at once.
 //
 // Locks are taken in this order: a Transaction's, a Receiver's or a Sender's; a flow's; that of probes, wholeViews or
 // a client's claims; the state's, through View; the version 1 guard's.
@@ -69,8 +70,12 @@ type Broker struct {
 	smallSends, largeSends *sendBudget
 	// transactions is for the operations of open transactions.
 	transactions *fairshare.Pool
+	// modifications is for the properties that settlements carry on their way into the log.
+	modifications *fairshare.Pool
 	// answers bounds the memory of answers that wait to be read, and pins the disk space of the bodies that are kept for readers.
 	answers, pins *readerAllowance
+	// wholeBodies is for bodies that cannot be streamed. One can be larger than all the memory for answers, so it takes none of that.
+	wholeBodies *readerAllowance
 	// aheadBytes is what receive-and-delete has removed and not yet handed over, over all receivers.
 	aheadBytes atomic.Int64
 }
@@ -89,11 +94,13 @@ func New(group Group, options Options) *Broker {
 		probes:     probes{waiting: map[*flow]*probe{}},
 		bodies:     group.Bodies(),
 
-		smallSends:   newSendBudget(int(shares.SmallSends)),
-		largeSends:   newSendBudget(int(shares.LargeSends)),
-		transactions: fairshare.NewPool(shares.Transactions),
-		answers:      newReaderAllowance(shares.Outgoing/2, answerPatience),
-		pins:         newReaderAllowance(maxPinnedBytes, pinPatience),
+		smallSends:    newSendBudget(int(shares.SmallSends)),
+		largeSends:    newSendBudget(int(shares.LargeSends)),
+		transactions:  fairshare.NewPool(shares.Transactions),
+		modifications: fairshare.NewPool(shares.SmallSends / 2),
+		wholeBodies:   newReaderAllowance(shares.Outgoing/4, answerPatience),
+		answers:       newReaderAllowance(shares.Outgoing/2, answerPatience),
+		pins:          newReaderAllowance(maxPinnedBytes, pinPatience),
 	}
 	b.verifier = auth.NewVerifier(accessState{b.state, &rechecks{replica: group}}, options.ClusterSecrets, shares.Connections/8, b.log)
 	group.Observe(observer{b})

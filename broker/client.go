@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"raftbus/broker/auth"
+	"raftbus/cluster/memory/fairshare"
 	"raftbus/fsm/model"
 )
 
@@ -25,21 +26,23 @@ type Client struct {
 	// Credentials are those that the peer has shown. Every call through the client checks its own rights.
 	Credentials *auth.Credentials
 
-	broker       *Broker
-	peer         Peer
-	since        time.Time
-	links        linkSet
-	transactions transactionSet
-	turns        turns
-	bookmarks    bookmarks
+	broker        *Broker
+	peer          Peer
+	since         time.Time
+	links         linkSet
+	transactions  transactionSet
+	modifications *fairshare.Share
+	turns         turns
+	bookmarks     bookmarks
 }
 
 // Connect makes a client with no rights. The caller must Close it.
 func (b *Broker) Connect(peer Peer) *Client {
 	c := &Client{
 		broker: b, peer: peer, since: time.Now(), turns: make(turns, turnsPerClient),
-		links:        linkSet{open: map[link]struct{}{}},
-		transactions: transactionSet{memory: b.transactions.NewShare(), open: map[*Transaction]struct{}{}},
+		modifications: b.modifications.NewShare(),
+		links:         linkSet{open: map[link]struct{}{}},
+		transactions:  transactionSet{memory: b.transactions.NewShare(), open: map[*Transaction]struct{}{}},
 	}
 	c.Credentials = b.verifier.NewCredentials(peer.Address, c.links.review)
 	b.registry.addClient(c)

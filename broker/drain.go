@@ -3,8 +3,6 @@ package broker
 import (
 	"sync"
 	"time"
-
-	"raftbus/fsm"
 )
 
 // grantsKept is how long grants that came too late for a drain wait for the client's next credit.
@@ -63,7 +61,7 @@ func (f *flow) currentProbe() *probe {
 	if f.probe == nil {
 		p := &probe{flow: f, done: make(chan struct{})}
 		f.probe = p
-		f.stream.Submit(&fsm.Credit{Receiver: f.id, Limit: f.grants.limit}, func(_ fsm.Result, err error) {
+		f.submitCredit(func(err error) {
 			if err == nil {
 				f.broker.probes.add(p)
 			}
@@ -81,7 +79,7 @@ func (f *flow) probed() <-chan struct{} {
 
 // exhausted reports whether Next will have nothing unless a new message arrives. If not, OnReady follows. It needs the flow's lock.
 func (f *flow) exhausted() bool {
-	return f.currentProbe().isDone() && len(f.grants.waiting) == 0 && len(f.deletions.list) == 0
+	return !f.waitsForLog() && f.currentProbe().isDone() && len(f.grants.waiting) == 0 && len(f.deletions.list) == 0
 }
 
 // drain is Receiver.Drain.

@@ -8,6 +8,10 @@ import (
 	"raftbus/fsm/model"
 )
 
+// maxPendingCredits bounds a receiver's credits and probes that wait for the log, since a client can change
+// its credit faster than the log commits. A recall needs a credit before it, so this bounds those too.
+const maxPendingCredits = 32
+
 // flow turns one receiver's credit into deliveries. Credit becomes a limit in the machine, the machine
 // grants messages up to it, and each grant is read from the store when the client's link can take it.
 type flow struct {
@@ -25,6 +29,8 @@ type flow struct {
 	grants    grantQueue
 	reader    grantReader
 	deletions deletions
+	// pendingCredits counts the credits and probes that have no answer yet.
+	pendingCredits int
 	// probe is the one since the credit last changed, or nil. drainUntil is when a drain that has begun runs out of patience.
 	probe      *probe
 	drainUntil time.Time
@@ -55,9 +61,33 @@ func (f *flow) setCredit(credit int) {
 func (f *flow) wanted() int { return max(f.credit-len(f.deletions.list), 0) }
 
 func (f *flow) ask() {
-	if !f.stopped && !f.broker.deliveriesStopped.Load() && f.grants.ask(f.wanted()) {
-		f.probe = nil
+	if f.stopped || f.broker.deliveriesStopped.Load() || f.waitsForLog() || !f.grants.raise(f.wanted()) {
+		return
 	}
+	f.probe = nil
+	asked := time.Now()
+	f.submitCredit(func(error) { f.grants.commitTime.Store(int64(time.Since(asked))) })
+}
+
+// waitsForLog reports whether the machine can be told of more credit only after the next answer. OnReady then follows.
+func (f *flow) waitsForLog() bool { return f.pendingCredits >= maxPendingCredits }
+
+// submitCredit tells the machine the limit. It needs the lock, and done runs without it.
+func (f *flow) submitCredit(done func(error)) {
+	f.pendingCredits++
+	f.stream.Submit(&fsm.Credit{Receiver: f.id, Limit: f.grants.limit}, func(_ fsm.Result, err error) {
+		done(err)
+		f.mu.Lock()
+		waited := f.waitsForLog() && !f.stopped
+		f.pendingCredits--
+		if waited {
+			f.ask()
+		}
+		f.mu.Unlock()
+		if waited {
+			f.options.OnReady()
+		}
+	})
 }
 
 func (f *flow) recall() {

@@ -2,7 +2,6 @@ package broker
 
 import (
 	"sync/atomic"
-	"time"
 
 	"raftbus/fsm"
 	"raftbus/fsm/model"
@@ -28,15 +27,13 @@ type grantQueue struct {
 // outstanding counts the grants that are waiting, or that the machine may still make.
 func (q *grantQueue) outstanding() int { return int(q.limit - q.used) }
 
-// ask raises the machine's limit, and reports whether it did. Beyond the window it does so in steps, to save commands.
-func (q *grantQueue) ask(wanted int) bool {
+// raise raises the limit, and reports whether the machine must be told. Beyond the window it does so in steps, to save commands.
+func (q *grantQueue) raise(wanted int) bool {
 	limit := q.used + uint64(min(wanted, creditWindow))
 	if limit <= q.limit || wanted > creditWindow && limit-q.limit < creditWindow/4 {
 		return false
 	}
 	q.limit = limit
-	asked := time.Now()
-	q.stream.Submit(&fsm.Credit{Receiver: q.receiver, Limit: limit}, func(fsm.Result, error) { q.commitTime.Store(int64(time.Since(asked))) })
 	return true
 }
 

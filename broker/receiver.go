@@ -209,8 +209,15 @@ func (r *Receiver) Settle(settlement Settlement, done func(error)) {
 		done(err)
 		return
 	}
-	b := r.client.broker
-	b.group.Stream().Submit(command, b.submitter.reply(func(_ any, err error) { done(err) }))
+	b, share, bytes := r.client.broker, r.client.modifications, int64(modifyBytes(command))
+	if !share.Take(bytes) {
+		done(errNoRoomToModify)
+		return
+	}
+	b.group.Stream().Submit(command, b.submitter.reply(func(_ any, err error) {
+		share.Give(bytes)
+		done(err)
+	}))
 }
 
 // checkMaySettle refuses a settlement on a receiver that was closed because its right is gone.

@@ -64,6 +64,9 @@ const maxModifyBytes = 1 << 20
 
 var errTooManyModified = model.Errorf(model.QuotaExceeded, "The properties to modify exceed %d bytes over all messages of one request or transaction.", maxModifyBytes)
 
+// errNoRoomToModify is needed because a small request can name one set of properties for many messages, and each command has a copy.
+var errNoRoomToModify = model.Errorf(Busy, "This node has no room for more settlements with properties to modify until earlier ones are stored. Try again.")
+
 func modifyBytes(command *fsm.Settle) (bytes int) {
 	const perProperty = 12
 	for _, property := range command.Modify {
@@ -75,9 +78,23 @@ func modifyBytes(command *fsm.Settle) (bytes int) {
 // Settle settles by token alone, all or none.
 func (s Source) Settle(ctx context.Context, settlements ...Settlement) error {
 	commands, err := s.settleCommands(ctx, settlements)
-	if err == nil {
-		_, err = s.client.broker.submitter.do(ctx, &fsm.Transaction{Settles: commands})
+	if err != nil {
+		return err
 	}
+	b, share, bytes := s.client.broker, s.client.modifications, int64(0)
+	for i := range commands {
+		bytes += int64(modifyBytes(&commands[i]))
+	}
+	if !share.Take(bytes) {
+		return errNoRoomToModify
+	}
+	_, err = await(ctx, func(done func(any, error)) {
+		// The command keeps its memory until it is answered, even if ctx ends first.
+		b.submitter.submit(b.group.Stream(), &fsm.Transaction{Settles: commands}, func(_ any, err error) {
+			share.Give(bytes)
+			done(nil, err)
+		})
+	})
 	return err
 }
 

@@ -82,11 +82,14 @@ func (s *submitter) do(ctx context.Context, command fsm.Command) (any, error) {
 
 // doOn is do for a command that belongs to one stream.
 func (s *submitter) doOn(ctx context.Context, stream Stream, command fsm.Command) (any, error) {
-	return await(ctx, func(done func(any, error)) {
-		if done = s.guarded(command, done); done != nil {
-			stream.Submit(command, s.reply(done))
-		}
-	})
+	return await(ctx, func(done func(any, error)) { s.submit(stream, command, done) })
+}
+
+// submit calls done once, with the command's answer or the guard's refusal.
+func (s *submitter) submit(stream Stream, command fsm.Command, done func(any, error)) {
+	if done = s.guarded(command, done); done != nil {
+		stream.Submit(command, s.reply(done))
+	}
 }
 
 // as gives a command's answer the type that the command documents.
