@@ -29,6 +29,8 @@ const (
 	operationTimeout = 50 * time.Second
 	// maxBulkyRequests bounds the requests, over all connections, that are putting a large reply together.
 	maxBulkyRequests = 16
+	// maxBulkyPerConnection leaves some of those to others, since a request can wait for seconds: a peek does while a large send is placed.
+	maxBulkyPerConnection = maxBulkyRequests * 3 / 4
 )
 
 // Server serves the AMQP connections of one node.
