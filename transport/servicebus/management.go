@@ -286,6 +286,9 @@ func (r *request) removeRule(ctx context.Context) error {
 	return r.client.Rules(r.entity).Delete(ctx, name)
 }
 
+// maxRuleListBytes holds a hundred of the largest rules. A reply is charged to the node's memory only once it is whole.
+const maxRuleListBytes = 8 << 20
+
 func (r *request) listRules(ctx context.Context) error {
 	skip, most := r.count("skip"), r.count("top")
 	if r.invalid != nil {
@@ -300,6 +303,10 @@ func (r *request) listRules(ctx context.Context) error {
 		e.String("rule-description")
 		encodeRule(e, &rules[i])
 		e.End(entry)
+		// SDKs take a short page for the last, so it cannot just end here.
+		if len(e.Buffer) > maxRuleListBytes {
+			return model.Errorf(broker.MessageTooLarge, "The rules together exceed the limit of %d bytes for one reply. Ask for fewer.", maxRuleListBytes)
+		}
 	}
 	e.End(list)
 	return err
