@@ -5,6 +5,9 @@ import (
 	"raftbus/fsm/table"
 )
 
+// manyReady is more than a burst between two grants of credit.
+const manyReady = 1024
+
 // markQueue has dispatch look at a queue before the entry ends.
 func (m *Machine) markQueue(q *queue) {
 	if !q.dirty {
@@ -57,6 +60,9 @@ func (m *Machine) dispatchQueue(q *queue, budget int) (steps int) {
 		steps = m.assignSessions(q, budget)
 	default:
 		steps = m.serveLine(q, budget)
+		if steps > 0 && q.counts.Ready > manyReady && q.sub == model.Main && q.entity.kind == model.Queue {
+			m.effects.ReceiversBehind = append(m.effects.ReceiversBehind, q.entity.id)
+		}
 	}
 	if !m.mayStep(steps, budget) {
 		m.addTimer(q.entity, timer{kind: queueTimer, sub: q.sub, due: m.now})

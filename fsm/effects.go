@@ -23,6 +23,8 @@ type Effects struct {
 	Changed []model.EntityID
 	// IdleDeletions lists those among them that AutoDeleteOnIdle deleted.
 	IdleDeletions []IdleDeletion
+	// ReceiversBehind lists the queues that granted messages and still have many ready.
+	ReceiversBehind []model.EntityID
 	// AccessChanged is set when a key or right may have been taken away.
 	AccessChanged bool
 }

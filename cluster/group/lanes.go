@@ -16,6 +16,8 @@ const (
 	commandOverhead = 128
 	// quietBytes is the largest command that passes a full window, if its lane has nothing else under way.
 	quietBytes = 16 << 10
+	// leastYieldBytes of a queue's sends are under way before any gives way to its receivers, so a light load never waits.
+	leastYieldBytes = 64 << 10
 )
 
 type laneKey struct {
@@ -31,6 +33,9 @@ type lane struct {
 	// underWay is the weight of the commands that are numbered and not yet finished.
 	underWay int
 	hasTurn  bool
+	// waitingWeight is that of waiting. The sends give way to the queue's receivers while fewer than yieldUntil entries have been applied.
+	waitingWeight int
+	yieldUntil    uint64
 }
 
 type window struct {
@@ -43,6 +48,7 @@ type window struct {
 type lanes struct {
 	open          map[laneKey]*lane
 	sends, others window
+	entries       uint64
 	// receivers gives the entity of each attached receiver, so that its commands stay in order with its settlements.
 	receivers map[fsm.ReceiverID]model.EntityID
 }
@@ -80,13 +86,14 @@ func (l *lanes) admit(command fsm.Command, bulk bool, item *pending) bool {
 	}
 	item.lane = own
 	quiet := own.underWay == 0 && item.weight() <= quietBytes
-	room := own.underWay < WindowBytes && own.window.used < WindowBytes
+	room := l.hasRoom(own) && own.window.used < WindowBytes
 	if len(own.waiting) == 0 && (quiet || room) {
 		own.start(item)
 		return true
 	}
 	own.waiting = append(own.waiting, *item)
-	own.askForTurn()
+	own.waitingWeight += item.weight()
+	l.askForTurn(own)
 	return false
 }
 
@@ -95,8 +102,28 @@ func (own *lane) start(item *pending) {
 	own.window.used += item.weight()
 }
 
-func (own *lane) askForTurn() {
-	if !own.hasTurn && len(own.waiting) > 0 && own.underWay < WindowBytes {
+// hasRoom keeps a quarter of a queue's sends back while its own receivers are behind. On busy nodes that lets
+// them catch up, and a message that is taken soon costs far less than one that goes through the body store.
+func (l *lanes) hasRoom(own *lane) bool {
+	if l.entries < own.yieldUntil && own.underWay >= max(leastYieldBytes, 3*own.waitingWeight) {
+		return false
+	}
+	return own.underWay < WindowBytes
+}
+
+// noteEntry is told of every entry. Not each has grants, so one that finds receivers behind counts for a few.
+func (l *lanes) noteEntry(receiversBehind []model.EntityID) {
+	const entries = 8
+	l.entries++
+	for _, queue := range receiversBehind {
+		if own := l.open[laneKey{queue, true}]; own != nil {
+			own.yieldUntil = l.entries + entries
+		}
+	}
+}
+
+func (l *lanes) askForTurn(own *lane) {
+	if !own.hasTurn && len(own.waiting) > 0 && l.hasRoom(own) {
 		own.hasTurn = true
 		own.window.turns = append(own.window.turns, own)
 	}
@@ -109,7 +136,7 @@ func (l *lanes) applied(item *pending) { item.lane.window.used -= item.weight() 
 func (l *lanes) finished(item *pending) {
 	own := item.lane
 	own.underWay -= item.weight()
-	own.askForTurn()
+	l.askForTurn(own)
 	if own.underWay == 0 && len(own.waiting) == 0 {
 		delete(l.open, own.key)
 	}
@@ -122,9 +149,10 @@ func (l *lanes) refill(number func(pending)) {
 			own := popFront(&w.turns)
 			item := popFront(&own.waiting)
 			own.hasTurn = false
+			own.waitingWeight -= item.weight()
 			own.start(&item)
 			number(item)
-			own.askForTurn()
+			l.askForTurn(own)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 
 	"raftbus/cluster/wait"
 	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 func TestAFloodForOneEntityDoesNotDelayAnother(t *testing.T) {
@@ -28,5 +29,25 @@ func TestAFloodForOneEntityDoesNotDelayAnother(t *testing.T) {
 	}
 	if settledBeforeDetach != flood || settledBeforeQuiet > flood/10 || len(s.lanes.open)+len(s.lanes.receivers) != 0 {
 		t.Fatalf("the detach came after %d settlements and the other queue after %d, leaving %+v", settledBeforeDetach, settledBeforeQuiet, s.lanes)
+	}
+}
+
+func TestOnlyTheSendsToAQueueGiveWayToItsReceivers(t *testing.T) {
+	const sends, behind, other = 400, 1, 2
+	s := newStream(wait.NewSignal(), func() uint32 { return fsm.Version1 })
+	send := func(queue model.EntityID) {
+		s.SubmitBulk(&fsm.Send{Entity: queue, Messages: []fsm.Payload{{Inline: make([]byte, 1024)}}}, nil)
+	}
+	send(behind)
+	send(other)
+	s.noteEntry(&fsm.Effects{ReceiversBehind: []model.EntityID{behind}})
+	for range sends {
+		send(behind)
+		send(other)
+		s.lanes.refill(s.number)
+	}
+	waiting := func(queue model.EntityID) int { return len(s.lanes.open[laneKey{queue, true}].waiting) }
+	if waiting(behind) < sends/5 || waiting(behind) > sends/3 || waiting(other) != 0 {
+		t.Errorf("%d sends wait for the queue that is behind, and %d for the other", waiting(behind), waiting(other))
 	}
 }

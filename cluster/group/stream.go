@@ -152,6 +152,12 @@ func (s *Stream) adopt(registration fsm.Registration) bool {
 	return true
 }
 
+func (s *Stream) noteEntry(effects *fsm.Effects) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.lanes.noteEntry(effects.ReceiversBehind)
+}
+
 // complete runs the callbacks of this stream's commands among an entry's outcomes.
 func (s *Stream) complete(outcomes []fsm.Outcome) error {
 	epoch := s.Epoch()

@@ -59,6 +59,7 @@ func (s *streams) announce(effects *fsm.Effects, registered func()) error {
 			registered()
 		}
 	}
+	stream.noteEntry(effects)
 	if err := stream.complete(effects.Outcomes); err != nil {
 		return err
 	}

@@ -105,10 +105,11 @@ func TestUnsettledDeliveriesAreBoundedOverAllConnections(t *testing.T) {
 	peer := start(t, func(l *Limits) { l.KeptBytes = 0 }).session(1 << 20)
 	const allowed = fairshare.Floor / outgoingBytes
 	peer.AttachSender(0, target("q"))
+	// Before the sends, since new credit for them could come between an attach and its answer.
+	peer.AttachReceiver(1, "q")
 	for id := range allowed + 1 {
 		peer.Write(amqptest.EncodeFrame(0, amqptest.Composite(wire.Transfer, 0, id, []byte{}, 0, true), []byte("m")))
 	}
-	peer.AttachReceiver(1, "q")
 	peer.Credit(1, 0, 2*allowed, false)
 	delivered := 0
 	frame := peer.Read()
