@@ -151,7 +151,8 @@ func (p *port) identity() peer.Identity {
 		Cluster: own.Cluster, Generation: own.Generation, History: own.Timeline.ID, Tentative: own.Tentative, Node: own.Node, Address: p.address,
 		Leaderless: p.raft.Leader().ID == "", Protocol: own.Version(), NewestProtocol: fsm.SupportedVersion,
 	}
-	identity.Claims = rival.Claims(identity, p.raft.Members().Addresses(), p.config.Join)
+	members := p.raft.Members()
+	identity.Claims, identity.Members = rival.Claims(identity, members.Addresses(), p.config.Join), len(members)
 	return identity
 }
 

@@ -54,9 +54,10 @@ type Identity struct {
 	Node      string `json:"node"`
 	// Address is where the node asks to be dialled.
 	Address string `json:"address"`
-	// Claims are the addresses at which the node expects its cluster, and Leaderless says that it knows no leader.
-	// They tell two clusters that meet which of them must stop. The first release leaves both out.
+	// Claims are the addresses at which the node expects its cluster, Members counts that cluster's nodes, and Leaderless
+	// says that it knows no leader. They tell two clusters that meet which of them must stop. The first release leaves them out.
 	Claims     []string `json:"claims,omitempty"`
+	Members    int      `json:"members,omitempty"`
 	Leaderless bool     `json:"leaderless,omitempty"`
 	// Protocol is the version in force for the node, and NewestProtocol the highest that it supports.
 	// The first release leaves the second out.

@@ -25,13 +25,17 @@ func givesWay(own, other peer.Identity, join []string) bool {
 	switch {
 	case own.Cluster == other.Cluster:
 		// Two survivors were recovered. The one that has gained more members is more likely the one in use.
-		smaller := cmp.Or(cmp.Compare(len(own.Claims), len(other.Claims)), cmp.Compare(own.History, other.History)) < 0
+		smaller := cmp.Or(cmp.Compare(own.Members, other.Members), cmp.Compare(own.History, other.History)) < 0
 		return smaller && !other.Leaderless
 	case slices.Contains(other.Claims, own.Address):
 		// Generation 1 was founded by nodes that found their disks empty, so even one node that is left
 		// of the earlier cluster may have the only copy. Any later one is an operator's decision to go on
 		// without what is left, and stands unless the earlier cluster can serve as well.
-		return own.Generation == 1 || !other.Leaderless
+		//
+		// If each has a member at the other's address, somebody has just swapped a data folder there,
+		// and nothing says which cluster came first. That slip on one node must not stop the side that serves.
+		cameLater := own.Generation == 1 && !slices.Contains(own.Claims, other.Address)
+		return cameLater || !other.Leaderless
 	case slices.Contains(own.Claims, other.Address):
 		return false
 	case !isRestored(own) || other.Leaderless || !slices.Contains(join, other.Address):

@@ -31,6 +31,7 @@ func TestWhichClusterGivesWay(t *testing.T) {
 		"a restored node on a new address":        {side{generation: 2, join: a}, side{generation: 3, join: a}, "b"},
 		"a restored node beside a recovered one":  {side{generation: 2, join: b}, side{generation: 3, history: "x"}, "a"},
 		"one backup restored twice":               {side{generation: 2, join: b}, side{generation: 2, join: a}, "b"},
+		"a folder of an earlier cluster":          {side{generation: 1, members: b}, side{generation: 1, leaderless: true, members: a}, "b"},
 		"a wrong --join between two clusters":     {side{generation: 1, join: b}, side{generation: 1}, ""},
 		"an address that changed hands":           {side{generation: 1}, side{generation: 2}, ""},
 	} {
@@ -44,5 +45,16 @@ func TestWhichClusterGivesWay(t *testing.T) {
 		if stops != test.stops {
 			t.Errorf("%s: %q stops, want %q", name, stops, test.stops)
 		}
+	}
+}
+
+func TestTheSmallerRecoveryGivesWayWhateverItsJoin(t *testing.T) {
+	all := []string{"n1", "n2", "n3"}
+	grown := peer.Identity{Cluster: "c", Generation: 2, History: "a", Address: "n1", Members: 3}
+	grown.Claims = Claims(grown, []string{"n1", "n4", "n5"}, nil)
+	late := peer.Identity{Cluster: "c", Generation: 2, History: "b", Address: "n2", Members: 1}
+	late.Claims = Claims(late, []string{"n2"}, all)
+	if givesWay(grown, late, nil) || !givesWay(late, grown, all) {
+		t.Fatal("the lone survivor should stop, and the cluster of three go on")
 	}
 }
