@@ -158,11 +158,11 @@ func (a *applier) failure() error { return cmp.Or(a.broken, a.env.Life.Err()) }
 // Snapshot implements raft.FSM.
 //
 // The library labels the snapshot with the last entry that it has handed over, so that one must
-// have been applied. No more arrive during this call, so a gate that is only slow empties the backlog soon.
+// have been applied. No more arrive during this call, so a gate that is only slow empties the backlog.
+// Under a steady load there always is one, so giving up on a slow gate would let the log grow for good.
+// A closed gate must end the wait, since the entry that opens it cannot arrive meanwhile.
 func (a *applier) Snapshot() (raft.FSMSnapshot, error) {
-	ctx, cancel := context.WithTimeout(a.env.Life.Context(), a.env.SilenceLimit())
-	defer cancel()
-	if a.backlog.awaitAll(ctx) != nil {
+	if a.backlog.drain(a.env.Life.Context(), a.env.LeaseLimit()) != nil {
 		return nil, errors.New("committed entries are waiting to be applied")
 	}
 	a.turn.Lock()
