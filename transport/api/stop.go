@@ -44,9 +44,10 @@ type stopper struct {
 	// allAskedAt is when every node of this one's quorum was last seen waiting to stop, which ends once the first has gone.
 	allAskedAt time.Time
 
-	mu      sync.Mutex
-	askedAt time.Time
-	leaving bool
+	mu sync.Mutex
+	// A refusal leaves allowedAt alone, since whoever was allowed before may still stop the node.
+	askedAt, allowedAt time.Time
+	undecided          bool
 }
 
 func (s *server) handleStops() {
@@ -64,23 +65,32 @@ func (s *server) handleStops() {
 func (s *stopper) intent() stopIntent {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	asked := time.Since(s.askedAt) < stopIntentLasts
-	return stopIntent{Asked: asked, Leaving: asked && s.leaving || s.draining()}
+	allowed := time.Since(s.allowedAt) < stopIntentLasts
+	return stopIntent{Asked: time.Since(s.askedAt) < stopIntentLasts, Leaving: s.undecided || allowed || s.draining()}
 }
 
-func (s *stopper) mark(leaving bool) {
+func (s *stopper) noteQuestion() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.askedAt, s.leaving = time.Now(), leaving
+	s.askedAt, s.undecided = time.Now(), true
+}
+
+func (s *stopper) noteVerdict(mayStop bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.askedAt, s.undecided = time.Now(), false
+	if mayStop {
+		s.allowedAt = s.askedAt
+	}
 }
 
 func (s *stopper) decide(ctx context.Context, unlessAll bool) StopVerdict {
 	s.deciding.Lock()
 	defer s.deciding.Unlock()
-	s.mark(true)
+	s.noteQuestion()
 	verdict := StopVerdict{Node: s.cluster.Name()}
 	verdict.MayStop, verdict.Reason = s.judge(ctx, unlessAll)
-	s.mark(verdict.MayStop)
+	s.noteVerdict(verdict.MayStop)
 	return verdict
 }
 
