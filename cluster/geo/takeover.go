@@ -59,6 +59,7 @@ func (t *Takeover) Force(ctx context.Context, region string) error {
 	local := members.InRegion(region)
 	reports := wait.Successes(t.reports(ctx, local))
 	highest, promised, votes := summarize(reports)
+	// A leader of a generation before one that has been promised is about to be deposed, and does not count.
 	if at := slices.IndexFunc(reports, func(r Report) bool { return r.Leads && !r.Tentative && r.Generation >= promised }); at >= 0 {
 		if reports[at].Promoting == region || !members.Voters().SpansRegions() {
 			// This repeats a request that has taken effect.
@@ -109,7 +110,7 @@ func (t *Takeover) chooseLeader(ctx context.Context, candidates []Report, needed
 	return nil
 }
 
-// Promise is this node's part in step 1. It fences the node, so that the end of the log which it reports is final.
+// Promise fences this node for the generation, so that the end of the log which it reports is final.
 func (t *Takeover) Promise(ctx context.Context, generation uint64) (Report, error) {
 	err := t.fence.change(func(next *datadir.Identity) error {
 		if !t.raft.Members().Has(t.raft.ID) {
@@ -131,7 +132,7 @@ func (t *Takeover) Promise(ctx context.Context, generation uint64) (Report, erro
 	return callReport.Ask(ctx, t.calls, t.raft.ID, control.Nothing{})
 }
 
-// TakeOver is step 2. It records where the log ends, adds to the log, and then enters the generation. After
+// TakeOver runs on the chosen node. It records where the log ends, adds to the log, and then enters the generation. After
 // a crash in between the node is still fenced, and the next attempt judges its log by that record.
 func (t *Takeover) TakeOver(ctx context.Context, generation uint64) error {
 	var end consensus.LogEnd
