@@ -190,8 +190,13 @@ type Settlement struct {
 	Modify []message.Property
 }
 
-func (s *Settlement) command(queue fsm.QueueID) (*fsm.Settle, *Error) {
-	return &fsm.Settle{Queue: queue, Token: s.Token, Disposition: s.Disposition, Modify: s.Modify}, checkUserProperties(s.Modify)
+func (s *Settlement) command(group Group, queue fsm.QueueID) (*fsm.Settle, *Error) {
+	command := &fsm.Settle{Queue: queue, Token: s.Token, Disposition: s.Disposition, Modify: s.Modify}
+	// From version 2 the machine refuses this itself, and only if the properties grow.
+	if len(s.Modify) > 0 && s.Disposition != model.Complete && group.MachineVersion() == fsm.Version1 && group.RoomForSends() != nil {
+		return command, fsm.ErrNoRoomToModify
+	}
+	return command, checkUserProperties(s.Modify)
 }
 
 // Settle never blocks, and keeps no reference to the settlement. done may be nil.
@@ -200,7 +205,7 @@ func (r *Receiver) Settle(settlement Settlement, done func(error)) {
 	if done == nil {
 		done = func(error) {}
 	}
-	command, err := settlement.command(r.queue)
+	command, err := settlement.command(r.client.broker.submitter.group, r.queue)
 	if err != nil {
 		done(err)
 		return

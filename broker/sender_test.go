@@ -78,3 +78,14 @@ func TestOneMessageIDInTwoSessionsIsADuplicateOnlyWithoutPartitions(t *testing.T
 		}
 	}
 }
+
+func TestAtVersion1TheNodeKeepsSettlementsFromFillingAFullDisk(t *testing.T) {
+	n := startNodeAt(t, fsm.Version1, "q")
+	n.send("q", "a")
+	token, source := n.open("q", ReceiverOptions{}, 1).expect("a").Token, n.Source(model.Path{Name: "q"})
+	n.group.diskFull.Store(model.Errorf(model.QuotaExceeded, "The disk is full."))
+	note := []message.Property{{Name: "note", Value: message.StringValue("again")}}
+	n.expectCode(source.Settle(n.ctx, Settlement{Token: token, Disposition: model.Abandon, Modify: note}), model.QuotaExceeded)
+	n.must(source.Settle(n.ctx, Settlement{Token: token, Disposition: model.Complete}))
+	n.expectMessages("q")
+}

@@ -112,7 +112,7 @@ func (m *Machine) checkRoomToModify(top *entity, size, earlierBytes int64) *mode
 	case m.version < Version2:
 		return nil
 	case m.diskFull != "":
-		return NoRoomToModify(m.diskFull)
+		return ErrNoRoomToModify
 	case size > smallPatchBytes && top.size+earlierBytes+size > 2*m.quotaMegabytes(top)<<20:
 		return model.Errorf(model.QuotaExceeded, "'%s' holds twice its maximum size, so it cannot store %d bytes of modified properties. "+
 			"Settle the message without modifying it.", top.name, size)
@@ -121,11 +121,9 @@ func (m *Machine) checkRoomToModify(top *entity, size, earlierBytes int64) *mode
 	}
 }
 
-// NoRoomToModify refuses a settlement's properties while the disks of these nodes are nearly full.
-func NoRoomToModify(nodes string) *model.Error {
-	return model.Errorf(model.QuotaExceeded, "The disk of node %s is nearly full, so a settlement cannot store properties or a dead-letter reason. "+
-		"Settle the message without them, or complete it.", nodes)
-}
+// ErrNoRoomToModify refuses a settlement's properties while a disk is nearly full.
+var ErrNoRoomToModify = model.Errorf(model.QuotaExceeded, "The disk of a node is nearly full, so a settlement cannot store properties "+
+	"or a dead-letter reason. Settle the message without them, or complete it.")
 
 func (m *Machine) settle(s *settlement) {
 	q, sequence := s.queue, s.Token.Sequence()

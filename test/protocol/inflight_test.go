@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -76,6 +77,37 @@ func TestEveryStoredSendIsAnsweredBeforeItsLinkEnds(t *testing.T) {
 		if stored := node.Metric(fmt.Sprintf(`raftbus_entity_messages{entity=%q,state="ready"}`, queue)); int(stored) != acceptedSends {
 			t.Errorf("%s holds %v messages, and %d were accepted", queue, stored, acceptedSends)
 		}
+	}
+}
+
+func TestSendsInFlightAreAnsweredWhenTheirEntityIsDeleted(t *testing.T) {
+	t.Parallel()
+	// The rules keep these sends in flight for seconds.
+	const sends, ruleCount = 1000, 1000
+	var rules []string
+	for i := range ruleCount {
+		rules = append(rules, fmt.Sprintf(`{"Name": "r%d", "Properties": {"FilterType": "Sql", "SqlFilter": {"SqlExpression": "1=1"}, "Action": {"SqlExpression": "SET a = 1"}}}`, i))
+	}
+	cluster, node := startNode(t, harness.Entities(`"Topics": [{"Name": "t", "Subscriptions": [{"Name": "s", "Rules": [`+strings.Join(rules, ",")+`]}]}]`))
+	peer := signIn(t, cluster, node, 100)
+	peer.AttachSender(0, target("t"))
+	for id := range sends {
+		peer.Transfer(0, id, nil, data("m"))
+	}
+	// The echo of this flow shows that the node has read every transfer.
+	peer.Send(0, wire.Flow, 0, 100, sends, 100, 0, sends, 0, nil, false, true)
+	answered, deleted := 0, false
+	for frame := peer.Read(); frame.Performative != wire.Detach; frame = peer.Read() {
+		switch {
+		case frame.Performative == wire.Disposition:
+			answered += frame.Int(2) - frame.Int(1) + 1
+		case frame.Performative == wire.Flow && frame.Int(0) == sends && !deleted:
+			harness.Must(t, node.Call(harness.Context(t), http.MethodDelete, "entity?path=t", nil, nil))
+			deleted = true
+		}
+	}
+	if answered != sends {
+		t.Errorf("%d of %d sends were answered before the link ended", answered, sends)
 	}
 }
 
