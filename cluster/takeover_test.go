@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 	"testing"
 
 	"raftbus/cluster/geo"
@@ -148,7 +149,21 @@ func TestAForcedPromotionCanBeRepeatedWithAnotherMajority(t *testing.T) {
 	_, err := taker.regions.Takeover.Promise(t.Context(), 2)
 	must(t, errors.Join(err, taker.regions.Takeover.TakeOver(t.Context(), 2)))
 	third.start()
-	must(t, taker.regions.Takeover.Force(t.Context(), "west"))
+	// As the only voter, the node commits by itself, even while it is fenced. The second takeover must replace none of that.
+	ctx, stopWriting := context.WithCancel(t.Context())
+	var writers sync.WaitGroup
+	for range 4 {
+		writers.Go(func() {
+			for ctx.Err() == nil && taker.Generation() == 2 {
+				_ = taker.raft.Barrier(ctx) // It fails whenever the node does not lead.
+			}
+		})
+	}
+	waitFor(t, "the node to lead", taker.raft.Leads)
+	err = taker.regions.Takeover.Force(t.Context(), "west")
+	stopWriting()
+	writers.Wait()
+	must(t, err)
 	expectContents(queue, bodies, taker, third)
 }
 

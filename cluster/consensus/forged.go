@@ -16,10 +16,19 @@ func (r *Raft) Stand() { r.transport.Stand() }
 // AnnounceCommit tells the followers now that an entry may be applied. The library would wait for its next append.
 func (r *Raft) AnnounceCommit(index, term uint64) { r.transport.Committed(index, term) }
 
-// Impose appends a membership and then a command to this node's own log, as if a leader of term had sent them.
-// It fails unless the log still ends at end. No majority has agreed to either, so this is for a forced promotion alone.
-func (r *Raft) Impose(ctx context.Context, end LogEnd, term uint64, members member.List, command []byte) error {
-	return r.transport.Impose(ctx, end.Term(),
+// Impose appends a membership and then a command to this node's own log, as if a leader of term had sent them, and
+// returns where the log ended before. No majority has agreed to either, so this is for a forced promotion alone.
+func (r *Raft) Impose(ctx context.Context, term uint64, members member.List, command []byte) (LogEnd, error) {
+	// A node that is the only voter commits by itself, and the library would overwrite what it had added since the
+	// end was read. So it first becomes a follower of the new term. If it then stands again, its term refuses the entries.
+	if err := r.transport.Impose(ctx, term, 0, 0); err != nil {
+		return LogEnd{}, err
+	}
+	end, err := r.LogEnd()
+	if err != nil {
+		return end, err
+	}
+	return end, r.transport.Impose(ctx, term, end.Term(), end.Index(),
 		&raft.Log{Index: end.Index() + 1, Term: term, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(ConfigurationOf(members))},
 		&raft.Log{Index: end.Index() + 2, Term: term, Type: raft.LogCommand, Data: command})
 }

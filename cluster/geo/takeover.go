@@ -135,28 +135,26 @@ func (t *Takeover) Promise(ctx context.Context, generation uint64) (Report, erro
 // TakeOver runs on the chosen node. It records where the log ends, adds to the log, and then enters the generation. After
 // a crash in between the node is still fenced, and the next attempt judges its log by that record.
 func (t *Takeover) TakeOver(ctx context.Context, generation uint64) error {
-	var end consensus.LogEnd
 	whilePromised := func(edit func(next *datadir.Identity) error) error {
-		return t.fence.change(func(next *datadir.Identity) (err error) {
+		return t.fence.change(func(next *datadir.Identity) error {
 			if !next.Fenced || next.Promised != generation || next.Superseded >= generation {
 				return errors.New("another promotion has overtaken this one")
-			}
-			if end, err = t.raft.LogEnd(); err != nil {
-				return err
 			}
 			return edit(next)
 		})
 	}
 	err := whilePromised(func(next *datadir.Identity) error {
+		end, err := t.raft.LogEnd()
 		next.Base = confirmedEnd(end, next.Takeover)
-		return nil
+		return err
 	})
 	if err != nil {
 		return err
 	}
-	err = whilePromised(func(next *datadir.Identity) error {
+	var end consensus.LogEnd
+	err = whilePromised(func(next *datadir.Identity) (err error) {
 		term := max(t.raft.Leader().Term+1, FirstTerm(generation))
-		if err := t.raft.Impose(ctx, end, term, t.soleVoter(), t.firstEntry(generation)); err != nil {
+		if end, err = t.raft.Impose(ctx, term, t.soleVoter(), t.firstEntry(generation)); err != nil {
 			return err
 		}
 		timeline := datadir.Timeline{ID: datadir.NewID(), Parent: next.Timeline.ID}

@@ -52,12 +52,12 @@ func (t *Transport) Stored(id raft.ServerID, term uint64) uint64 {
 	return 0
 }
 
-// Impose appends entries to this node's own log, as if a leader of their term had sent them.
-// The log or the snapshot must end at the entry before them, which is of previousTerm.
-func (t *Transport) Impose(ctx context.Context, previousTerm uint64, entries ...*raft.Log) error {
+// Impose gives this node an append, as if a leader of term had sent it. Like any other, it makes the
+// node a follower, and its entries replace whatever the log has after the previous entry.
+func (t *Transport) Impose(ctx context.Context, term, previousTerm, previousIndex uint64, entries ...*raft.Log) error {
 	request := &raft.AppendEntriesRequest{
 		RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax},
-		Term:      entries[0].Term, PrevLogEntry: entries[0].Index - 1, PrevLogTerm: previousTerm, Entries: entries,
+		Term:      term, PrevLogEntry: previousIndex, PrevLogTerm: previousTerm, Entries: entries,
 	}
 	skipCovered(request, t.options.SnapshotIndex())
 	replies := make(chan raft.RPCResponse, 1)
