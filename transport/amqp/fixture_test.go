@@ -29,7 +29,7 @@ func (h *testHandler) Closed() {}
 
 func (h *testHandler) Attach(link *Link) {
 	if link.Target != "guest" {
-		h.conn.Trust()
+		h.conn.Account().Trust()
 	}
 	switch {
 	case link.Source == "later":

@@ -16,29 +16,41 @@ const (
 // MSSBCBS is ANONYMOUS under another name, and the only one that .NET's client takes.
 var mechanisms = []string{"MSSBCBS", "PLAIN", "ANONYMOUS"}
 
-func (c *Conn) handleHeader(header []byte) {
+// handshake takes a connection from its first byte to the phase opened, and keeps what the peer's open frame said.
+type handshake struct {
+	conn *Conn
+	// surplus marks a connection over the server's limit, which lives only to be told so.
+	surplus bool
+
+	product           string
+	heartbeatInterval time.Duration
+}
+
+func (h *handshake) handleHeader(header []byte) {
+	c := h.conn
 	switch {
 	case string(header) == headerAMQP:
-		c.writeBytes(headerAMQP)
+		c.out.writeBytes(headerAMQP)
 		c.phase = awaitingOpen
 	case string(header) == headerSASL && c.phase == awaitingHeader:
-		c.writeBytes(headerSASL)
-		frame := c.beginFrame(0, wire.SASLMechanisms)
+		c.out.writeBytes(headerSASL)
+		frame := c.out.beginFrame(0, wire.SASLMechanisms)
 		c.out.Symbols(mechanisms)
-		c.endFrame(frame)
+		c.out.endFrame(frame)
 		c.phase = awaitingSASLInit
 	default:
 		// The specification's way to refuse a protocol is to name one that is spoken.
 		if c.phase == awaitingHeader {
-			c.writeBytes(headerSASL)
+			c.out.writeBytes(headerSASL)
 		} else {
-			c.writeBytes(headerAMQP)
+			c.out.writeBytes(headerAMQP)
 		}
 		c.Close(Errorf(FramingError, "The protocol header %q is not AMQP 1.0.", header))
 	}
 }
 
-func (c *Conn) handleSASL(performative wire.Descriptor, fields *wire.Items) *Error {
+func (h *handshake) handleSASL(performative wire.Descriptor, fields *wire.Items) *Error {
+	c := h.conn
 	mechanism := "PLAIN"
 	switch {
 	case performative == wire.SASLInit && c.phase == awaitingSASLInit:
@@ -52,42 +64,44 @@ func (c *Conn) handleSASL(performative wire.Descriptor, fields *wire.Items) *Err
 	}
 	switch parts := strings.SplitN(string(response), "\x00", 3); {
 	case mechanism != "PLAIN":
-		c.finishSASL(mechanism == "ANONYMOUS" || mechanism == "MSSBCBS")
+		h.finishSASL(mechanism == "ANONYMOUS" || mechanism == "MSSBCBS")
 	case len(response) == 0 && c.phase == awaitingSASLInit:
-		frame := c.beginFrame(0, wire.SASLChallenge)
+		frame := c.out.beginFrame(0, wire.SASLChallenge)
 		c.out.Binary(nil)
-		c.endFrame(frame)
+		c.out.endFrame(frame)
 		c.phase = awaitingSASLResponse
 	case len(parts) != 3:
-		c.finishSASL(false)
+		h.finishSASL(false)
 	default:
 		c.phase = signingIn
-		c.handler.SignIn(parts[1], parts[2], c.finishSASL)
+		c.handler.SignIn(parts[1], parts[2], h.finishSASL)
 	}
 	return nil
 }
 
-func (c *Conn) finishSASL(ok bool) {
+func (h *handshake) finishSASL(ok bool) {
+	c := h.conn
 	if c.phase == closed {
 		return
 	}
 	const codeOK, codeAuth = 0, 1
-	frame := c.beginFrame(0, wire.SASLOutcome)
+	frame := c.out.beginFrame(0, wire.SASLOutcome)
 	if ok {
 		c.out.Ubyte(codeOK)
 	} else {
 		c.out.Ubyte(codeAuth)
 	}
 	c.out.Null()
-	c.endFrame(frame)
+	c.out.endFrame(frame)
 	c.phase = awaitingHeaderAfterSASL
-	signal(c.wakeReader)
+	c.reader.wake.signal()
 	if !ok {
 		c.Close(Errorf(UnauthorizedAccess, "SASL authentication failed."))
 	}
 }
 
-func (c *Conn) handleOpen(fields *wire.Items) *Error {
+func (h *handshake) handleOpen(fields *wire.Items) *Error {
+	c := h.conn
 	fields.Typed(wire.String) // container-id
 	fields.Skip(1)            // hostname
 	frameSize := fields.UintOr(math.MaxUint32)
@@ -95,33 +109,47 @@ func (c *Conn) handleOpen(fields *wire.Items) *Error {
 	idleTimeout := time.Duration(fields.UintOr(0)) * time.Millisecond
 	fields.Skip(4) // locales and capabilities
 	if product := fields.Next().Get("product"); product.IsText() && len(product.Bytes()) <= maxProductSize {
-		c.product = product.Text()
+		h.product = product.Text()
 	}
 	switch {
 	case fields.Err() != nil:
 		return malformed("open frame", fields.Err())
 	case frameSize < minFrameSize:
 		return Errorf(InvalidField, "A max-frame-size of %d is under the minimum of %d.", frameSize, minFrameSize)
-	case c.surplus:
+	case h.surplus:
 		return Errorf(ResourceLimitExceeded, "The limit of %d connections to one node is reached.", c.server.limits.Connections)
 	}
-	c.frameSize = int(min(frameSize, MaxFrameSize))
+	c.out.frameSize = int(min(frameSize, MaxFrameSize))
 	if idleTimeout > 0 {
 		// A heartbeat follows one whole quiet interval, so the longest gap is two: half the timeout.
-		c.heartbeatInterval = max(idleTimeout/4, minHeartbeatInterval)
+		h.heartbeatInterval = max(idleTimeout/4, minHeartbeatInterval)
 	}
-	c.writeOpen()
+	h.writeOpen()
 	c.phase = opened
 	return nil
 }
 
-func (c *Conn) writeOpen() {
-	frame, e := c.beginFrame(0, wire.Open), &c.out
+func (h *handshake) writeOpen() {
+	c := h.conn
+	frame, e := c.out.beginFrame(0, wire.Open), &c.out.Encoder
 	e.String(c.server.containerID)
 	e.Null()
 	e.Uint(MaxFrameSize)
 	e.Ushort(math.MaxUint16)
 	e.Uint(uint32(c.server.limits.IdleTimeout.Milliseconds()))
 	e.Nulls(5)
-	c.endFrame(frame)
+	c.out.endFrame(frame)
+}
+
+// writeClose tells the peer why the connection ends, if the handshake has come far enough for that.
+func (h *handshake) writeClose(err *Error) {
+	c := h.conn
+	if c.phase == awaitingOpen {
+		h.writeOpen()
+	}
+	if c.phase >= awaitingOpen {
+		frame := c.out.beginFrame(0, wire.Close)
+		encodeError(&c.out.Encoder, err, c.out.frameSize)
+		c.out.endFrame(frame)
+	}
 }

@@ -5,6 +5,8 @@ import "sync"
 // inbox is how other goroutines reach a connection without waiting for its lock.
 // Every entry answers something that the connection asked for, which bounds it.
 type inbox struct {
+	conn *Conn
+
 	mutex  sync.Mutex
 	events []event
 	closed bool
@@ -39,34 +41,24 @@ func (in *inbox) close() {
 	in.closed = true
 }
 
-// Post runs work as handler code, soon and in the order posted, even if the connection has closed.
-// It may be called from any goroutine.
-func (c *Conn) Post(work func()) { c.post(&event{work: work}) }
-
-// PostUrgently is Post that does not wait for a peer which has stopped reading. What was posted before runs first.
-func (c *Conn) PostUrgently(work func()) {
-	c.Post(work)
-	c.After(0, c.runInbox)
-}
-
-func (c *Conn) post(e *event) {
-	c.inbox.mutex.Lock()
-	c.inbox.events = append(c.inbox.events, *e)
-	first, late := len(c.inbox.events) == 1, c.inbox.closed
-	c.inbox.mutex.Unlock()
+func (in *inbox) post(e *event) {
+	in.mutex.Lock()
+	in.events = append(in.events, *e)
+	first, late := len(in.events) == 1, in.closed
+	in.mutex.Unlock()
 	switch {
 	case first && late:
-		go c.locked(c.runInbox)
+		go in.conn.locked(in.run)
 	case first:
-		signal(c.wakeWriter)
+		in.conn.writer.wake.signal()
 	}
 }
 
-func (c *Conn) runInbox() {
-	c.inbox.mutex.Lock()
-	events := c.inbox.events
-	c.inbox.events, c.inbox.spare = c.inbox.spare, nil
-	c.inbox.mutex.Unlock()
+func (in *inbox) run() {
+	in.mutex.Lock()
+	events := in.events
+	in.events, in.spare = in.spare, nil
+	in.mutex.Unlock()
 	for i := range events {
 		switch e := &events[i]; e.kind {
 		case eventWork:
@@ -75,7 +67,7 @@ func (c *Conn) runInbox() {
 			e.link.settleIncoming(e)
 		case eventAnswer:
 			if e.link.state == attached {
-				c.writeDisposition(e.link.session, roleSender, e.deliveryID, &e.state)
+				in.conn.out.writeDisposition(e.link.session, roleSender, e.deliveryID, &e.state)
 			}
 		case eventWake:
 			e.link.waking.Store(false)
@@ -85,6 +77,6 @@ func (c *Conn) runInbox() {
 	const maxSpareEvents = 1024
 	if cap(events) <= maxSpareEvents {
 		clear(events)
-		c.inbox.spare = events[:0]
+		in.spare = events[:0]
 	}
 }

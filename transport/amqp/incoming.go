@@ -134,15 +134,15 @@ func (l *Link) receivePart(payload []byte, more bool) {
 
 func (d *Delivery) addPart(payload []byte) {
 	c, size := d.link.session.conn, len(payload)+bookkeepingBytes
-	if err := c.take(c.shares.incoming, size); err != nil {
+	if err := c.account.take(c.account.incoming, size); err != nil {
 		d.discard(err)
 		return
 	}
 	if d.arrival == nil {
-		d.arrival = c.shares.incoming.Pool().Arrive(func() {
+		d.arrival = c.account.incoming.Pool().Arrive(func() {
 			c.After(0, func() {
 				if d.arrival != nil {
-					d.discard(errNoRoom(c.shares.incoming))
+					d.discard(errNoRoom(c.account.incoming))
 				}
 			})
 		})
@@ -168,7 +168,7 @@ func (l *Link) deliver(delivery *Delivery, payload []byte) {
 			delivery.Refusal = Errorf(MessageSizeExceeded,
 				"The received message (delivery-id:%d, size:%d bytes) exceeds the limit (%d bytes) currently allowed on the link.",
 				delivery.id, delivery.size, l.maxMessageSize)
-		} else if most := c.shares.incoming.Pool().Most(); int64(delivery.size) > most {
+		} else if most := c.account.incoming.Pool().Most(); int64(delivery.size) > most {
 			// To try again would not help.
 			delivery.Refusal = Errorf(MessageSizeExceeded,
 				"The message has %d bytes, and this node's memory limit allows %d for one.", delivery.size, most)
@@ -179,8 +179,8 @@ func (l *Link) deliver(delivery *Delivery, payload []byte) {
 		delivery.parts, delivery.OwnsPayload = nil, true
 	}
 	// One large message must not pause its connection, whose locks may need renewing meanwhile. ReservedBytes covers the rest of it.
-	delivery.charge = min(int64(len(payload)), max(c.limits.UnsettledBytes/2, MaxFrameSize)) + bookkeepingBytes
-	c.chargeUnsettled(delivery.charge)
+	delivery.charge = min(int64(len(payload)), max(c.account.limits.UnsettledBytes/2, MaxFrameSize)) + bookkeepingBytes
+	c.account.chargeUnsettled(delivery.charge)
 	switch {
 	case l.Ended():
 		delivery.Settle(State{})
@@ -192,7 +192,7 @@ func (l *Link) deliver(delivery *Delivery, payload []byte) {
 }
 
 func (d *Delivery) discard(refusal *Error) {
-	d.link.session.conn.shares.incoming.Give(int64(d.reservedBytes))
+	d.link.session.conn.account.incoming.Give(int64(d.reservedBytes))
 	d.endArrival()
 	d.Refusal, d.reservedBytes, d.parts = refusal, 0, nil
 }
@@ -205,22 +205,17 @@ func (l *Link) dropArriving() {
 	}
 }
 
-func (c *Conn) chargeUnsettled(bytes int64) {
-	c.unsettledBytes.Add(bytes)
-	c.server.unsettledBytes.Add(bytes)
-}
-
 // Charge, called from Deliver, counts more bytes towards UnsettledBytes until the delivery is settled.
 func (d *Delivery) Charge(bytes int64) {
 	d.charge += bytes
-	d.link.session.conn.chargeUnsettled(bytes)
+	d.link.session.conn.account.chargeUnsettled(bytes)
 }
 
 // Aside, called from Deliver, runs work without the connection's lock, so work is not handler code and may wait.
 // Meanwhile the connection is written but not read, and the payload stays valid.
 func (d *Delivery) Aside(work func()) {
 	c := d.link.session.conn
-	c.wakeWriterIfNeeded()
+	c.writer.wakeIfNeeded()
 	c.mutex.Unlock()
 	defer c.mutex.Lock()
 	work()
@@ -232,15 +227,15 @@ func (d *Delivery) Settle(state State) { d.settle(eventSettle, state) }
 
 func (d *Delivery) settle(kind eventKind, state State) {
 	c := d.link.session.conn
-	c.post(&event{kind: kind, link: d.link, deliveryID: d.id, silent: d.Settled, reservedBytes: d.reservedBytes, state: state})
-	c.chargeUnsettled(-d.charge)
-	signal(c.wakeReader)
+	c.inbox.post(&event{kind: kind, link: d.link, deliveryID: d.id, silent: d.Settled, reservedBytes: d.reservedBytes, state: state})
+	c.account.chargeUnsettled(-d.charge)
+	c.reader.wake.signal()
 }
 
 func (l *Link) settleIncoming(e *event) {
 	c := l.session.conn
 	if e.reservedBytes > 0 {
-		c.shares.incoming.Give(int64(e.reservedBytes))
+		c.account.incoming.Give(int64(e.reservedBytes))
 	}
 	if e.kind == eventSettleLast && l.state == attached {
 		l.closing.last = append(l.closing.last, *e)
@@ -257,7 +252,7 @@ func (l *Link) writeOutcome(e *event) {
 	case l.state != attached:
 		// go-amqp ends its session over a disposition that follows the link's detach.
 	case !e.silent:
-		l.session.conn.writeDisposition(l.session, roleReceiver, e.deliveryID, &e.state)
+		l.session.conn.out.writeDisposition(l.session, roleReceiver, e.deliveryID, &e.state)
 	case e.state.Error != nil:
 		// Ending the link is the only way to tell this peer that its messages are not being taken.
 		l.DetachWhenAnswered(Errorf(DetachForced, "A message that was sent settled was refused: %v", e.state.Error), AnswerPatience)

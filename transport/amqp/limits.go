@@ -10,7 +10,7 @@ import (
 type Limits struct {
 	// Connections is per server.
 	Connections int
-	// Guest applies to a connection until its handler calls Conn.Trust, and Trusted from then on.
+	// Guest applies to a connection until its handler calls Account.Trust, and Trusted from then on.
 	Guest, Trusted ConnLimits
 	// TimeToAuthenticate is how long a connection may stay a guest.
 	TimeToAuthenticate time.Duration
@@ -18,8 +18,8 @@ type Limits struct {
 	IdleTimeout time.Duration
 	// Incoming is for all trusted connections' messages of several frames. If it is nil, the server has a pool of its own.
 	Incoming *fairshare.Pool
-	// KeptBytes is for all trusted connections' sessions, links and unsettled deliveries, and for Conn.Keep.
-	// ReplyBytes is for their Conn.Reserve. GuestBytes is for all of these, and for incoming messages, on the other connections.
+	// KeptBytes is for all trusted connections' sessions, links and unsettled deliveries, and for Account.Keep.
+	// ReplyBytes is for their Account.Reserve. GuestBytes is for all of these, and for incoming messages, on the other connections.
 	KeptBytes, ReplyBytes, GuestBytes int64
 	// UnsettledBytes is ConnLimits.UnsettledBytes for all connections together.
 	// Beyond it a connection is read only while it has no more than fairshare.Floor unsettled.
@@ -40,7 +40,7 @@ type ConnLimits struct {
 	Sessions int
 	Links    int
 	// ReservedBytes bounds messages of several frames, from their first frame until they are settled.
-	// A message beyond it is refused. It bounds Conn.Reserve too.
+	// A message beyond it is refused. It bounds Account.Reserve too.
 	ReservedBytes int64
 	// UnsettledBytes bounds messages that wait for the handler to settle them. Reading pauses beyond it.
 	UnsettledBytes int64

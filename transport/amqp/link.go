@@ -103,15 +103,13 @@ func (s *Session) handleAttach(fields *wire.Items) *Error {
 		earlier.answerDetach()
 	}
 	s.links[link.handle] = link
-	c.linkCount++
-	err := link.admit()
+	var err *Error
+	link.chargedBytes, err = c.account.admitLink(link.size())
 	if err == nil {
 		c.handler.Attach(link)
 		return nil
 	}
-	c.unpaidLinks++
-	if c.unpaidLinks > min(c.limits.Links, maxUnpaidLinks) {
-		// A refused link keeps its handle until the peer detaches it, and this peer does not.
+	if c.account.hoardsRefusedLinks() {
 		return err
 	}
 	link.Detach(err)
@@ -119,19 +117,9 @@ func (s *Session) handleAttach(fields *wire.Items) *Error {
 	return nil
 }
 
-// admit charges a new link to the server's memory, or says why it is refused.
-func (l *Link) admit() *Error {
-	c := l.session.conn
-	if c.linkCount > c.limits.Links {
-		return Errorf(ResourceLimitExceeded, "The limit of %d links on one %s is reached.", c.limits.Links, c.kind())
-	}
-	// The handler keeps a copy or two of the addresses.
-	size := linkBytes + len(l.Name) + 3*(len(l.Source)+len(l.Target)) + len(l.Filter.Bytes()) + len(l.Properties.Bytes())
-	err := c.Keep("link", size)
-	if err == nil {
-		l.chargedBytes = size
-	}
-	return err
+// size is what a new link is taken to cost. The handler keeps a copy or two of the addresses.
+func (l *Link) size() int {
+	return linkBytes + len(l.Name) + 3*(len(l.Source)+len(l.Target)) + len(l.Filter.Bytes()) + len(l.Properties.Bytes())
 }
 
 // keepMap reads a map into memory of its own, since the read buffer is reused.
@@ -150,7 +138,7 @@ func keepMap(fields *wire.Items) wire.Value {
 // writeAttach refuses the link if answer is nil.
 func (l *Link) writeAttach(answer *Answer) {
 	c := l.session.conn
-	frame, e := c.beginFrame(l.session.channel, wire.Attach), &c.out
+	frame, e := c.out.beginFrame(l.session.channel, wire.Attach), &c.out.Encoder
 	e.String(l.Name)
 	e.Uint(l.handle)
 	e.Bool(!l.PeerReceives)
@@ -176,7 +164,7 @@ func (l *Link) writeAttach(answer *Answer) {
 	}
 	e.Nulls(2)
 	e.Raw(answer.Properties)
-	c.endFrame(frame)
+	c.out.endFrame(frame)
 	l.Terminus, l.Filter, l.Properties = Terminus{}, wire.Value{}, wire.Value{}
 }
 
@@ -209,11 +197,11 @@ func encodeAddress(e *wire.Encoder, address string) {
 
 func (l *Link) writeDetach(err *Error) {
 	c := l.session.conn
-	frame := c.beginFrame(l.session.channel, wire.Detach)
+	frame := c.out.beginFrame(l.session.channel, wire.Detach)
 	c.out.Uint(l.handle)
 	c.out.Bool(true)
-	encodeError(&c.out, err, c.frameSize)
-	c.endFrame(frame)
+	encodeError(&c.out.Encoder, err, c.out.frameSize)
+	c.out.endFrame(frame)
 }
 
 // Detach ends the link, or refuses it if it was not answered yet. It does nothing to a link that has ended.
@@ -266,12 +254,7 @@ func (l *Link) answerDetach() {
 func (l *Link) forget() {
 	l.state = gone
 	delete(l.session.links, l.handle)
-	c := l.session.conn
-	c.linkCount--
-	c.Discard(l.chargedBytes)
-	if l.chargedBytes == 0 {
-		c.unpaidLinks--
-	}
+	l.session.conn.account.forgetLink(l.chargedBytes)
 }
 
 // release drops what the link holds and tells the handler.
@@ -280,13 +263,13 @@ func (l *Link) release() {
 	l.dropArriving()
 	l.closing.stop()
 	l.endMessage()
-	delete(s.conn.crowded, l)
+	delete(s.conn.outbox.crowded, l)
 	delete(s.stalled, l)
 	if s.unsettled != nil {
 		for id := range l.unsettled {
 			delete(s.unsettled, id)
 		}
-		s.conn.unsettledOutgoing -= len(l.unsettled)
+		s.conn.account.unsettledOutgoing -= len(l.unsettled)
 	}
 	l.unsettled = nil
 	if l.OnDetach != nil {

@@ -44,30 +44,8 @@ type sent struct {
 	tag  [16]byte
 }
 
-// linkQueue is a queue threaded through Link.nextReady.
-type linkQueue struct{ head, tail *Link }
-
-func (q *linkQueue) pop() *Link {
-	link := q.head
-	q.head, link.nextReady, link.queued = link.nextReady, nil, false
-	if q.head == nil {
-		q.tail = nil
-	}
-	return link
-}
-
-func (l *Link) schedule() {
-	if l.queued || l.state != attached {
-		return
-	}
-	q := &l.session.conn.ready
-	if q.head == nil {
-		q.head = l
-	} else {
-		q.tail.nextReady = l
-	}
-	q.tail, l.queued = l, true
-}
+// schedule gives the link a turn to send.
+func (l *Link) schedule() { l.session.conn.outbox.schedule(l) }
 
 // Produce accepts a link on which the peer receives. It does nothing if the link has ended.
 func (l *Link) Produce(producer Producer, answer Answer) {
@@ -84,13 +62,13 @@ func (l *Link) Produce(producer Producer, answer Answer) {
 // Wake says that the producer may have a message. It may be called from any goroutine.
 func (l *Link) Wake() {
 	if !l.waking.Swap(true) {
-		l.session.conn.post(&event{kind: eventWake, link: l})
+		l.session.conn.inbox.post(&event{kind: eventWake, link: l})
 	}
 }
 
 // Confirm settles a delivery whose outcome the peer has stated. It may be called from any goroutine.
 func (l *Link) Confirm(deliveryID uint32, state State) {
-	l.session.conn.post(&event{kind: eventAnswer, link: l, deliveryID: deliveryID, state: state})
+	l.session.conn.inbox.post(&event{kind: eventAnswer, link: l, deliveryID: deliveryID, state: state})
 }
 
 func (l *Link) grant(credit uint32, drain bool) {
@@ -112,7 +90,7 @@ func (l *Link) sendFrame() bool {
 			s.stalled = map[*Link]struct{}{}
 		}
 		s.stalled[l] = struct{}{}
-	} else if l.sending.active || l.credit > 0 && !l.waitsForRoom() && l.startMessage() {
+	} else if l.sending.active || l.credit > 0 && !s.conn.outbox.waitsForRoom(l) && l.startMessage() {
 		return l.continueMessage()
 	}
 	if l.draining && !l.sending.active && l.state == attached && l.producer.Drain() && l.state == attached {
@@ -126,20 +104,20 @@ func (l *Link) sendFrame() bool {
 func (l *Link) startMessage() bool {
 	s, c := l.session, l.session.conn
 	if len(l.unsettled) > 0 {
-		if err := c.roomForOutgoing(); err != nil {
+		if err := c.account.roomForOutgoing(); err != nil {
 			l.Detach(err)
 			return false
 		}
 	}
 	message := &l.sending.Outgoing
-	*message = Outgoing{Head: c.headBuffer[:0]}
+	*message = Outgoing{Head: c.outbox.headBuffer[:0]}
 	if !l.producer.Next(message) || l.state != attached {
 		l.endMessage()
 		return false
 	}
 	const maxKeptHeadSize = 4 << 10
 	if cap(message.Head) <= maxKeptHeadSize {
-		c.headBuffer = message.Head
+		c.outbox.headBuffer = message.Head
 	}
 	l.sending.id = s.nextDeliveryID
 	s.nextDeliveryID++
@@ -154,15 +132,14 @@ func (l *Link) startMessage() bool {
 		}
 		s.unsettled[l.sending.id] = sent{link: l, tag: message.Tag}
 		l.unsettled[l.sending.id] = struct{}{}
-		c.unsettledOutgoing++
+		c.account.unsettledOutgoing++
 	}
 	return true
 }
 
-func (s *Session) handleDisposition(fields *wire.Items) *Error {
+func (s *Session) handleDisposition(fields *wire.Items, settlement *Settlement) *Error {
 	fromReceiver, first := fields.Bool(), fields.Uint("first")
 	span := fields.UintOr(first) - first
-	settlement := &s.conn.settlement
 	*settlement = Settlement{Settled: fields.Bool()}
 	settlement.State.decode(fields)
 	if err := fields.Err(); err != nil {
@@ -200,7 +177,7 @@ func (s *Session) settleOutgoing(id uint32, settlement *Settlement) {
 	if settlement.Settled || !settlement.State.Transactional {
 		delete(s.unsettled, id)
 		delete(delivery.link.unsettled, id)
-		s.conn.unsettledOutgoing--
+		s.conn.account.unsettledOutgoing--
 	}
 	settlement.DeliveryID, settlement.Tag = id, delivery.tag
 	delivery.link.producer.Settle(settlement)
@@ -211,6 +188,6 @@ func (l *Link) Forget(deliveryID uint32) {
 	if _, ok := l.unsettled[deliveryID]; ok && l.state == attached {
 		delete(l.unsettled, deliveryID)
 		delete(l.session.unsettled, deliveryID)
-		l.session.conn.unsettledOutgoing--
+		l.session.conn.account.unsettledOutgoing--
 	}
 }

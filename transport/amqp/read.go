@@ -6,7 +6,6 @@ import (
 	"io"
 	"sync"
 
-	"raftbus/cluster/memory/fairshare"
 	"raftbus/transport/amqp/wire"
 )
 
@@ -20,20 +19,27 @@ const (
 
 var readBuffers = sync.Pool{New: func() any { return new([2 * MaxFrameSize]byte) }}
 
-func (c *Conn) readLoop() {
+// reader is the goroutine that reads a connection's socket, cuts it into frames and hands each to the part that it is for.
+type reader struct {
+	conn *Conn
+	// wake has a paused reader look again.
+	wake wakeup
+}
+
+func (r *reader) run() {
 	small := make([]byte, idleReadSize)
 	var large *[2 * MaxFrameSize]byte
 	buffer, filled := small, 0
 	for {
-		count, err := c.socket.Read(buffer[filled:])
+		count, err := r.conn.socket.Read(buffer[filled:])
 		filled += count
-		rest, open := c.consume(buffer[:filled])
+		rest, open := r.consume(buffer[:filled])
 		if err != nil {
 			return
 		}
 		if !open {
 			// Closing a socket with unread bytes resets it, which can take the close frame from the peer.
-			_, _ = io.Copy(io.Discard, c.socket)
+			_, _ = io.Copy(io.Discard, r.conn.socket)
 			return
 		}
 		switch {
@@ -49,35 +55,36 @@ func (c *Conn) readLoop() {
 }
 
 // consume handles every whole frame in input, and waits whenever the connection is paused.
-func (c *Conn) consume(input []byte) (rest []byte, open bool) {
+func (r *reader) consume(input []byte) (rest []byte, open bool) {
+	c := r.conn
 	for {
 		var paused bool
 		open = false
 		c.locked(func() {
-			c.silentPeriods = 0
-			input = c.handleInput(input)
-			open, paused = c.phase != closed, c.paused()
-			c.wakeWriterIfNeeded()
+			c.watchdog.heard()
+			input = r.handleInput(input)
+			open, paused = c.phase != closed, r.paused()
+			c.writer.wakeIfNeeded()
 		})
 		if !open || !paused {
 			return input, open
 		}
-		<-c.wakeReader
+		<-r.wake
 	}
 }
 
-func (c *Conn) paused() bool {
-	unsettled := c.unsettledBytes.Load()
-	return c.phase == signingIn || len(c.out.Buffer) > c.unwrittenLimit() || unsettled > c.limits.UnsettledBytes ||
-		unsettled > fairshare.Floor && c.server.unsettledBytes.Load() > c.server.limits.UnsettledBytes
+func (r *reader) paused() bool {
+	c := r.conn
+	return c.phase == signingIn || c.account.mustPause(len(c.out.Buffer))
 }
 
-func (c *Conn) handleInput(input []byte) []byte {
+func (r *reader) handleInput(input []byte) []byte {
+	c := r.conn
 	// The writer does this too, but it may be stuck behind a peer that writes before it reads.
-	c.runInbox()
-	for len(input) >= frameHeaderSize && c.phase != closed && !c.paused() {
+	c.inbox.run()
+	for len(input) >= frameHeaderSize && c.phase != closed && !r.paused() {
 		if c.phase == awaitingHeader || c.phase == awaitingHeaderAfterSASL {
-			c.handleHeader(input[:frameHeaderSize])
+			c.handshake.handleHeader(input[:frameHeaderSize])
 			input = input[frameHeaderSize:]
 			continue
 		}
@@ -91,7 +98,7 @@ func (c *Conn) handleInput(input []byte) []byte {
 		case int(size) > len(input):
 			return input
 		default:
-			err = c.handleFrame(input[5], binary.BigEndian.Uint16(input[6:]), input[offset:size])
+			err = r.handleFrame(input[5], binary.BigEndian.Uint16(input[6:]), input[offset:size])
 			input = input[size:]
 		}
 		if err != nil {
@@ -101,7 +108,8 @@ func (c *Conn) handleInput(input []byte) []byte {
 	return input
 }
 
-func (c *Conn) handleFrame(frameType byte, channel uint16, body []byte) *Error {
+func (r *reader) handleFrame(frameType byte, channel uint16, body []byte) *Error {
+	c := r.conn
 	if len(body) == 0 {
 		return nil
 	}
@@ -116,40 +124,19 @@ func (c *Conn) handleFrame(frameType byte, channel uint16, body []byte) *Error {
 	fields := list.Items()
 	switch {
 	case frameType == frameTypeSASL && c.phase < signingIn:
-		return c.handleSASL(performative, &fields)
+		return c.handshake.handleSASL(performative, &fields)
 	case frameType != frameTypeAMQP || c.phase < awaitingOpen:
 		return Errorf(FramingError, "A frame of type %d is out of place.", frameType)
 	case (performative == wire.Open) != (c.phase == awaitingOpen):
 		return Errorf(IllegalState, "A connection starts with exactly one open frame.")
 	case performative == wire.Open:
-		return c.handleOpen(&fields)
+		return c.handshake.handleOpen(&fields)
 	case performative == wire.Close:
 		c.Close(nil)
 		return nil
-	case performative == wire.Begin:
-		return c.handleBegin(channel, &fields)
 	case performative == wire.Attach && len(body) > MaxAttachSize:
 		return Errorf(ResourceLimitExceeded, "An attach frame of %d bytes is over the limit of %d.", len(body), MaxAttachSize)
-	}
-	session := c.sessions[channel]
-	if session == nil {
-		return Errorf(IllegalState, "Channel %d has no session.", channel)
-	}
-	switch performative {
-	case wire.Transfer:
-		return session.handleTransfer(&fields, payload)
-	case wire.Disposition:
-		return session.handleDisposition(&fields)
-	case wire.Flow:
-		return session.handleFlow(&fields)
-	case wire.Attach:
-		return session.handleAttach(&fields)
-	case wire.Detach:
-		return session.handleDetach(&fields)
-	case wire.End:
-		session.handleEnd()
-		return nil
 	default:
-		return Errorf(DecodeError, "The performative 0x%x is unknown.", uint64(performative))
+		return c.sessions.handleFrame(channel, performative, &fields, payload)
 	}
 }

@@ -46,3 +46,12 @@ func (s *Server) Serve(socket net.Conn, newHandler func(*Conn) Handler) {
 	}
 	newConn(s, socket, count > s.limits.Connections).serve(newHandler)
 }
+
+// batchSize is how many bytes of messages are gathered for one write. A peer that stops reading
+// leaves them here, so once such peers have used up Limits.OutgoingBytes, everyone gets less.
+func (s *Server) batchSize() int {
+	if s.outgoingBytes.Load() > s.limits.OutgoingBytes {
+		return leanBatchSize
+	}
+	return writeBatchSize
+}

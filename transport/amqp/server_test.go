@@ -214,7 +214,7 @@ func TestPeerThatStopsReadingIsNotRead(t *testing.T) {
 	}()
 	var unwritten int
 	eventually(t, "reading to pause", func() (paused bool) {
-		conn.locked(func() { paused, unwritten = conn.paused(), len(conn.out.Buffer) })
+		conn.locked(func() { paused, unwritten = conn.reader.paused(), len(conn.out.Buffer) })
 		return paused
 	})
 	if unwritten > DefaultLimits().Trusted.UnwrittenBytes+minFrameSize {

@@ -25,47 +25,17 @@ type Session struct {
 	stalled map[*Link]struct{}
 }
 
-func (c *Conn) handleBegin(channel uint16, fields *wire.Items) *Error {
-	_, isAnswer := fields.OptionalUint()
-	session := &Session{conn: c, channel: channel, links: map[uint32]*Link{}}
-	session.nextIncomingID, session.peerWindow = fields.Uint("next-outgoing-id"), fields.Uint("incoming-window")
-	switch {
-	case fields.Err() != nil:
-		return malformed("begin frame", fields.Err())
-	case isAnswer:
-		return Errorf(IllegalState, "A begin frame answers a session that the server did not start.")
-	case c.sessions[channel] != nil:
-		return Errorf(IllegalState, "Channel %d has a session already.", channel)
-	case len(c.sessions) >= c.limits.Sessions:
-		return Errorf(ResourceLimitExceeded, "The limit of %d sessions on one %s is reached.", c.limits.Sessions, c.kind())
-	}
-	if err := c.Keep("session", sessionBytes); err != nil {
-		return err
-	}
-	c.sessions[channel] = session
-	frame, e := c.beginFrame(channel, wire.Begin), &c.out
-	e.Ushort(channel)
-	e.Uint(session.nextOutgoingID)
-	e.Uint(sessionWindow)
-	e.Uint(math.MaxInt32)
-	// Some clients size a table by handle-max, or read it as signed.
-	e.Uint(math.MaxUint16)
-	e.Nulls(3)
-	c.endFrame(frame)
-	return nil
-}
-
 func (s *Session) handleEnd() {
 	s.release()
-	frame := s.conn.beginFrame(s.channel, wire.End)
+	frame := s.conn.out.beginFrame(s.channel, wire.End)
 	s.conn.out.Null()
-	s.conn.endFrame(frame)
+	s.conn.out.endFrame(frame)
 }
 
 func (s *Session) release() {
-	delete(s.conn.sessions, s.channel)
-	s.conn.Discard(sessionBytes)
-	s.conn.unsettledOutgoing -= len(s.unsettled)
+	delete(s.conn.sessions.byChannel, s.channel)
+	s.conn.account.Discard(sessionBytes)
+	s.conn.account.unsettledOutgoing -= len(s.unsettled)
 	s.unsettled = nil
 	links := make([]*Link, 0, len(s.links))
 	// All are marked first, so that the handler of one can write nothing on another.
@@ -134,7 +104,7 @@ func remaining(allowance, then, now uint32) uint32 {
 // writeFlow reopens the session's window, and states the credit of link unless that is nil.
 func (s *Session) writeFlow(link *Link, drained bool) {
 	s.framesSinceFlow = 0
-	frame, e := s.conn.beginFrame(s.channel, wire.Flow), &s.conn.out
+	frame, e := s.conn.out.beginFrame(s.channel, wire.Flow), &s.conn.out.Encoder
 	e.Uint(s.nextIncomingID)
 	e.Uint(sessionWindow)
 	e.Uint(s.nextOutgoingID)
@@ -150,5 +120,5 @@ func (s *Session) writeFlow(link *Link, drained bool) {
 	e.Bool(drained)
 	e.Bool(false)
 	e.Null()
-	s.conn.endFrame(frame)
+	s.conn.out.endFrame(frame)
 }

@@ -59,7 +59,7 @@ func (m *sending) take(room int, pieces [][]byte) ([][]byte, *Error) {
 func (l *Link) continueMessage() bool {
 	const maxTransferHeadSize = 64
 	c, message := l.session.conn, &l.sending
-	pieces, err := message.take(min(c.frameSize, c.batchSize())-maxTransferHeadSize, c.pieces[:0])
+	pieces, err := message.take(min(c.out.frameSize, c.server.batchSize())-maxTransferHeadSize, c.outbox.pieces[:0])
 	// The first frame goes out in any case, since peers expect every delivery id in turn.
 	writes := len(pieces) > 0 || !message.active
 	more := message.remaining() > 0
@@ -67,8 +67,8 @@ func (l *Link) continueMessage() bool {
 		l.writeTransfer(pieces, more)
 	}
 	clear(pieces)
-	c.pieces = pieces
-	l.setStarved(!writes)
+	c.outbox.pieces = pieces
+	c.outbox.setStarved(message, !writes)
 	switch {
 	case err != nil:
 		l.Detach(err)
@@ -83,7 +83,7 @@ func (l *Link) continueMessage() bool {
 // writeTransfer repeats the id and tag in every frame, since some clients read them from the last.
 func (l *Link) writeTransfer(payload [][]byte, more bool) {
 	s, c, message := l.session, l.session.conn, &l.sending
-	frame, e := c.beginFrame(s.channel, wire.Transfer), &c.out
+	frame, e := c.out.beginFrame(s.channel, wire.Transfer), &c.out.Encoder
 	e.Uint(l.handle)
 	e.Uint(message.id)
 	e.Binary(message.Tag[:])
@@ -98,18 +98,9 @@ func (l *Link) writeTransfer(payload [][]byte, more bool) {
 	for _, piece := range payload {
 		e.Buffer = append(e.Buffer, piece...)
 	}
-	c.sealFrame(frame)
+	c.out.sealFrame(frame)
 	s.nextOutgoingID++
 	s.peerWindow--
-}
-
-func (l *Link) setStarved(starved bool) {
-	if starved && !l.sending.starved {
-		l.session.conn.starvedLinks++
-	} else if !starved && l.sending.starved {
-		l.session.conn.starvedLinks--
-	}
-	l.sending.starved = starved
 }
 
 // keepRest copies what is left, since the producer only lent it, and a few bytes of it could keep many more in memory.
@@ -120,11 +111,7 @@ func (l *Link) keepRest() {
 		message.keptBytes += len(*rest)
 	}
 	message.active = true
-	c.keptBytes += message.keptBytes
-	if message.keptBytes > 0 {
-		c.keepingLinks++
-	}
-	c.server.outgoingBytes.Add(int64(message.keptBytes))
+	c.outbox.keep(message.keptBytes)
 }
 
 // endMessage drops the message being written, if there is one.
@@ -133,38 +120,7 @@ func (l *Link) endMessage() {
 	if message.Stream != nil {
 		message.Stream.Close()
 	}
-	if message.keptBytes > 0 {
-		c.keptBytes -= message.keptBytes
-		c.keepingLinks--
-		c.server.outgoingBytes.Add(-int64(message.keptBytes))
-		for link := range c.crowded {
-			link.schedule()
-		}
-		c.crowded = nil
-	}
-	l.setStarved(false)
+	c.outbox.giveBack(message.keptBytes)
+	c.outbox.setStarved(message, false)
 	*message = sending{}
-}
-
-// batchSize is how many bytes of messages are gathered for one write. A peer that stops reading
-// leaves them here, so once such peers have used up Limits.OutgoingBytes, everyone gets less.
-func (c *Conn) batchSize() int {
-	if c.server.outgoingBytes.Load() > c.server.limits.OutgoingBytes {
-		return leanBatchSize
-	}
-	return writeBatchSize
-}
-
-// waitsForRoom keeps a link from starting a message while the connection has a batch's worth of half-written ones.
-// One message alone, however large, holds no other link up.
-func (l *Link) waitsForRoom() bool {
-	c := l.session.conn
-	if c.keepingLinks < 2 || c.keptBytes < c.batchSize() {
-		return false
-	}
-	if c.crowded == nil {
-		c.crowded = map[*Link]struct{}{}
-	}
-	c.crowded[l] = struct{}{}
-	return true
 }

@@ -2,22 +2,23 @@ package amqp
 
 import (
 	"bytes"
-	"encoding/binary"
-	"sync"
 	"time"
-
-	"raftbus/transport/amqp/wire"
 )
 
-var writeBuffers = sync.Pool{New: func() any { return new([]byte) }}
+// writer is the goroutine that writes a connection's socket.
+type writer struct {
+	conn *Conn
+	wake wakeup
+}
 
-func (c *Conn) writeLoop() {
+func (w *writer) run() {
+	c := w.conn
 	var heartbeats <-chan time.Time
 	wrote := false
 	for {
 		heartbeat := false
 		select {
-		case <-c.wakeWriter:
+		case <-w.wake:
 		case <-heartbeats:
 			heartbeat, wrote = !wrote, false
 		}
@@ -25,15 +26,15 @@ func (c *Conn) writeLoop() {
 		var last bool
 		var interval time.Duration
 		c.locked(func() {
-			buffer = c.gather(heartbeat)
-			last, interval = c.phase == closed, c.heartbeatInterval
+			buffer = w.gather(heartbeat)
+			last, interval = c.phase == closed, c.handshake.heartbeatInterval
 		})
 		if heartbeats == nil && interval > 0 {
 			heartbeats = time.Tick(interval)
 		}
 		if buffer != nil {
 			wrote = true
-			if err := c.write(buffer); err != nil {
+			if err := w.write(buffer); err != nil {
 				_ = c.socket.Close()
 				c.locked(c.release)
 				return
@@ -48,133 +49,43 @@ func (c *Conn) writeLoop() {
 	}
 }
 
+// gather takes everything that can be written now, or nil. It needs the connection's lock.
+func (w *writer) gather(heartbeat bool) *[]byte {
+	c := w.conn
+	c.inbox.run()
+	c.outbox.fill(&c.out)
+	if c.outbox.hasReady() {
+		w.wake.signal()
+	}
+	if heartbeat && c.out.isEmpty() && c.phase == opened {
+		c.out.writeBytes("\x00\x00\x00\x08\x02\x00\x00\x00")
+	}
+	if c.out.isEmpty() {
+		return nil
+	}
+	c.reader.wake.signal()
+	return c.out.take()
+}
+
 // write takes for as long as the peer does not read, and its buffer counts as outgoing until then.
-func (c *Conn) write(buffer *[]byte) error {
-	data := *buffer
-	if c.batchSize() == leanBatchSize && cap(data) > 2*len(data) {
+func (w *writer) write(buffer *[]byte) error {
+	server, data := w.conn.server, *buffer
+	if server.batchSize() == leanBatchSize && cap(data) > 2*len(data) {
 		// The pool's buffers have grown to the size of a full batch.
 		data = bytes.Clone(data)
 		writeBuffers.Put(buffer)
 	} else {
 		defer writeBuffers.Put(buffer)
 	}
-	c.server.outgoingBytes.Add(int64(cap(data)))
-	defer c.server.outgoingBytes.Add(-int64(cap(data)))
-	_, err := c.socket.Write(data)
+	server.outgoingBytes.Add(int64(cap(data)))
+	defer server.outgoingBytes.Add(-int64(cap(data)))
+	_, err := w.conn.socket.Write(data)
 	return err
 }
 
-func (c *Conn) wakeWriterIfNeeded() {
-	if c.phase == closed || len(c.out.Buffer) > 0 || c.dispositions.session != nil || c.ready.head != nil {
-		signal(c.wakeWriter)
+// wakeIfNeeded needs the connection's lock.
+func (w *writer) wakeIfNeeded() {
+	if c := w.conn; c.phase == closed || !c.out.isEmpty() || c.outbox.hasReady() {
+		w.wake.signal()
 	}
-}
-
-// Sending reports whether a link may have a message that has yet to be put into frames.
-func (c *Conn) Sending() bool { return c.ready.head != nil || c.starvedLinks > 0 }
-
-// gather takes everything that can be written now, or nil.
-func (c *Conn) gather(heartbeat bool) *[]byte {
-	c.runInbox()
-	for c.ready.head != nil && len(c.out.Buffer) < c.batchSize() {
-		link := c.ready.pop()
-		if link.sendFrame() {
-			link.schedule()
-		}
-	}
-	if c.ready.head != nil {
-		signal(c.wakeWriter)
-	}
-	c.flushDispositions()
-	if heartbeat && len(c.out.Buffer) == 0 && c.phase == opened {
-		c.writeBytes("\x00\x00\x00\x08\x02\x00\x00\x00")
-	}
-	if len(c.out.Buffer) == 0 {
-		return nil
-	}
-	signal(c.wakeReader)
-	buffer := c.outBuffer
-	*buffer = c.out.Buffer
-	c.out, c.outBuffer = wire.Encoder{}, nil
-	return buffer
-}
-
-func (c *Conn) writeBytes(data string) {
-	if c.outBuffer == nil {
-		c.outBuffer = writeBuffers.Get().(*[]byte)
-		c.out.Buffer = (*c.outBuffer)[:0]
-	}
-	c.out.Buffer = append(c.out.Buffer, data...)
-}
-
-// frameMark remembers where a frame began.
-type frameMark struct {
-	offset int
-	fields wire.Mark
-}
-
-func (c *Conn) beginFrame(channel uint16, performative wire.Descriptor) frameMark {
-	c.flushDispositions()
-	c.writeBytes("\x00\x00\x00\x00\x02")
-	offset, frameType := len(c.out.Buffer)-5, byte(frameTypeAMQP)
-	if performative >= wire.SASLMechanisms {
-		frameType = frameTypeSASL
-	}
-	c.out.Buffer = append(c.out.Buffer, frameType, byte(channel>>8), byte(channel))
-	return frameMark{offset: offset, fields: c.out.Composite(performative)}
-}
-
-func (c *Conn) endFrame(frame frameMark) {
-	c.out.End(frame.fields)
-	c.sealFrame(frame)
-}
-
-func (c *Conn) sealFrame(frame frameMark) {
-	binary.BigEndian.PutUint32(c.out.Buffer[frame.offset:], uint32(len(c.out.Buffer)-frame.offset))
-}
-
-const (
-	roleSender   = false
-	roleReceiver = true
-)
-
-// dispositionRange is a run of deliveries settled with the same plain outcome. It is empty while session is nil.
-type dispositionRange struct {
-	session     *Session
-	role        bool
-	outcome     Outcome
-	first, last uint32
-}
-
-func (c *Conn) writeDisposition(session *Session, role bool, id uint32, state *State) {
-	if !state.isPlain() {
-		c.writeDispositionFrame(session, role, id, id, state)
-		return
-	}
-	run := &c.dispositions
-	if run.session == session && run.role == role && run.outcome == state.Outcome &&
-		id == run.last+1 && id != 0 && id-run.first < maxDispositionRange {
-		run.last = id
-		return
-	}
-	c.flushDispositions()
-	*run = dispositionRange{session: session, role: role, outcome: state.Outcome, first: id, last: id}
-}
-
-func (c *Conn) flushDispositions() {
-	if run := c.dispositions; run.session != nil {
-		c.dispositions.session = nil
-		c.writeDispositionFrame(run.session, run.role, run.first, run.last, &State{Outcome: run.outcome})
-	}
-}
-
-func (c *Conn) writeDispositionFrame(session *Session, role bool, first, last uint32, state *State) {
-	frame, e := c.beginFrame(session.channel, wire.Disposition), &c.out
-	e.Bool(role)
-	e.Uint(first)
-	e.Uint(last)
-	e.Bool(true)
-	state.encode(e, c.frameSize)
-	e.Bool(false)
-	c.endFrame(frame)
 }

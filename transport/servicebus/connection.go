@@ -67,7 +67,7 @@ func (c *connection) SignIn(rule, key string, done func(bool)) {
 	c.call(c.ctx, operationTimeout, func(ctx context.Context) error { return c.client.Credentials.AddKey(ctx, rule, key) }, func(err error) {
 		switch {
 		case err == nil:
-			c.amqp.Trust()
+			c.amqp.Account().Trust()
 			done(true)
 		case broker.HasCode(err, broker.Unauthorized):
 			done(false)
@@ -195,7 +195,7 @@ func (c *connection) detachAll() {
 }
 
 func (c *connection) closeWhenDetached(deadline time.Time) {
-	if c.amqp.LinkCount() > 0 && time.Now().Before(deadline) {
+	if c.amqp.Account().LinkCount() > 0 && time.Now().Before(deadline) {
 		c.amqp.After(shutdownPoll, func() { c.closeWhenDetached(deadline) })
 		return
 	}

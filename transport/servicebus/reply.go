@@ -28,14 +28,14 @@ func (l *replyLink) add(r *reply) {
 	if r.answer == nil {
 		size += len(r.body)
 	}
-	if err := l.conn.Reserve(size); err != nil {
+	if err := l.conn.Account().Reserve(size); err != nil {
 		if len(l.waiting) > 0 {
 			r.Close()
 			l.detachUnread(err.Description)
 			return
 		}
 		// A reply may hold messages that have been deleted, so the first is kept for a while even when memory is short.
-		l.conn.ReserveAnyway(size)
+		l.conn.Account().ReserveAnyway(size)
 		sent := l.sent
 		l.conn.After(unreadLimit, func() {
 			if l.sent == sent {

@@ -150,8 +150,8 @@ func (l *requestLink) Deliver(delivery *amqp.Delivery, payload []byte) {
 	}
 	r := &request{client: l.client, entity: l.entity, properties: parts.applicationProperties, body: parts.firstBody, status: http.StatusOK}
 	finish := func(err error) {
-		if !l.amqp.Trusted() && l.client.Credentials.Authenticated() {
-			l.amqp.Trust()
+		if !l.amqp.Account().Trusted() && l.client.Credentials.Authenticated() {
+			l.amqp.Account().Trust()
 		}
 		delivery.Settle(amqp.State{Outcome: amqp.Accepted, Transactional: r.transaction != nil, TransactionID: delivery.TransactionID})
 		// Posting keeps the reply behind the settlement.
@@ -211,7 +211,7 @@ func (c *connection) serve(ctx context.Context, op operation, r *request) error 
 			return ctx.Err()
 		}
 		defer c.endBulky()
-		if err := c.amqp.RoomForReplies(); err != nil {
+		if err := c.amqp.Account().RoomForReplies(); err != nil {
 			return model.Errorf(broker.Busy, "Replies are not being read. %s Try again.", err.Description)
 		}
 	}

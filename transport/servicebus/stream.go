@@ -67,6 +67,6 @@ func (r *reply) Take(most int) (data []byte, err *amqp.Error) {
 
 // Close implements amqp.Stream.
 func (r *reply) Close() {
-	r.link.conn.Unreserve(r.reservedBytes)
+	r.link.conn.Account().Unreserve(r.reservedBytes)
 	r.answer.Close()
 }

@@ -64,7 +64,7 @@ func (c *connection) findTransaction(id string) (*transaction, error) {
 func (c *connection) forgetTransaction(id string) {
 	if t := c.transactions[id]; t != nil {
 		t.expiry.Stop()
-		c.amqp.Discard(transactionBytes)
+		c.amqp.Account().Discard(transactionBytes)
 		delete(c.transactions, id)
 		delete(t.owner.declared, id)
 	}
@@ -94,18 +94,18 @@ func (c *coordinator) declare() amqp.State {
 	// SDKs may declare before they present any token, so a few are allowed without one.
 	const maxForGuests = 64
 	limit := maxUndischarged
-	if !c.amqp.Trusted() {
+	if !c.amqp.Account().Trusted() {
 		limit = maxForGuests
 	}
 	if len(c.transactions) >= limit {
 		return outcome(model.Errorf(model.QuotaExceeded, "The limit of %d undischarged transactions on this connection is reached.", limit))
 	}
-	if err := c.amqp.Keep("transaction", transactionBytes); err != nil {
+	if err := c.amqp.Account().Keep("transaction", transactionBytes); err != nil {
 		return amqp.Rejection(err)
 	}
 	begun, err := c.client.Begin()
 	if err != nil {
-		c.amqp.Discard(transactionBytes)
+		c.amqp.Account().Discard(transactionBytes)
 		return outcome(err)
 	}
 	// The id is random so that one from a lost connection means nothing on the next.
