@@ -5,6 +5,7 @@ import (
 	"math"
 	"sync"
 	"testing"
+	"time"
 
 	"raftbus/cluster/consensus"
 	"raftbus/cluster/geo"
@@ -110,9 +111,26 @@ func TestSnapshotsAtZeroLagHaveOnlyWhatTheSecondaryStored(t *testing.T) {
 	replica.halt()
 	waiting, err := voter.raft.Propose(fsm.SealEntry(voter.Now(), group.Unnumbered(nil, sendOf(queue, "waiting")))).Await(t.Context())
 	must(t, err)
-	if voter.raft.Snapshot(t.Context()) == nil || voter.group.Applied() >= waiting {
-		t.Fatalf("entry %d should wait, yet the snapshot is at %d and the state at %d", waiting, voter.raft.Snapshots.Index(), voter.group.Applied())
+	// The snapshot outlasts any limit between nodes, and does not keep a later entry from reaching the gate.
+	taken := make(chan error, 1)
+	go func() { taken <- voter.raft.Snapshot(t.Context()) }()
+	select {
+	case err := <-taken:
+		t.Fatalf("entry %d should wait, yet the snapshot ended at %d with %v", waiting, voter.raft.Snapshots.Index(), err)
+	case <-time.After(voter.env.LeaseLimit() + 2*wait.Tick):
+	}
+	_, err = voter.raft.Propose(fsm.SealEntry(voter.Now(), group.Unnumbered(nil, sendOf(queue, "later")))).Await(t.Context())
+	must(t, err)
+	if voter.group.Applied() >= waiting {
+		t.Fatalf("entry %d should wait, yet the state is at %d", waiting, voter.group.Applied())
 	}
 	replica.start()
-	expectContents(queue, []string{"stored", "stored", "stored", "waiting"}, nodes...)
+	must(t, <-taken)
+	if index := voter.raft.Snapshots.Index(); index < waiting {
+		t.Fatalf("the snapshot is at %d, before entry %d", index, waiting)
+	}
+	// A snapshot whose state did not match its index would lose or double a message here.
+	voter.halt()
+	voter.start()
+	expectContents(queue, []string{"stored", "stored", "stored", "waiting", "later"}, nodes...)
 }

@@ -43,6 +43,8 @@ type applier struct {
 	turn sync.Mutex
 	// broken is set when an entry or a snapshot was left half done. Nothing may build on that state.
 	broken error
+	// deferred is the snapshot that waits for an entry of the backlog, or nil.
+	deferred *deferredSnapshot
 }
 
 // Apply implements raft.FSM.
@@ -106,6 +108,10 @@ func (a *applier) applyFirstWaiting() bool {
 		return false
 	}
 	a.backlog.dropThrough(entry.Index)
+	if a.deferred != nil && a.deferred.index == entry.Index && a.failure() == nil {
+		a.deferred.resolve(a.capture)
+		a.deferred = nil
+	}
 	return true
 }
 
@@ -157,19 +163,24 @@ func (a *applier) failure() error { return cmp.Or(a.broken, a.env.Life.Err()) }
 
 // Snapshot implements raft.FSM.
 //
-// The library labels the snapshot with the last entry that it has handed over, so that one must
-// have been applied. No more arrive during this call, so a gate that is only slow empties the backlog.
-// Under a steady load there always is one, so giving up on a slow gate would let the log grow for good.
-// A closed gate must end the wait, since the entry that opens it cannot arrive meanwhile.
+// The library labels the snapshot with the last entry that it has handed over, which may still wait at
+// the gate. This call must not wait with it, since the entry that opens a closed gate could not arrive
+// meanwhile. So the state is captured later, when that entry has been applied.
 func (a *applier) Snapshot() (raft.FSMSnapshot, error) {
-	if a.backlog.drain(a.env.Life.Context(), a.env.LeaseLimit()) != nil {
-		return nil, errors.New("committed entries are waiting to be applied")
-	}
 	a.turn.Lock()
 	defer a.turn.Unlock()
 	if err := a.failure(); err != nil {
 		return nil, err
 	}
+	if a.backlog.isEmpty() {
+		return a.capture()
+	}
+	a.deferred = newDeferredSnapshot(a.env.Life.Context(), a.backlog.last.Load())
+	return a.deferred, nil
+}
+
+// capture needs the turn.
+func (a *applier) capture() (raft.FSMSnapshot, error) {
 	var frozen *fsm.Snapshot
 	a.state.Exclusive(func(machine *fsm.Machine) { frozen = machine.Snapshot() })
 	capture, err := a.raft.Snapshots.Capture(frozen, a.bodies)
@@ -185,6 +196,12 @@ func (a *applier) Snapshot() (raft.FSMSnapshot, error) {
 func (a *applier) Restore(io.ReadCloser) error {
 	a.turn.Lock()
 	defer a.turn.Unlock()
+	if a.deferred != nil {
+		a.deferred.resolve(func() (raft.FSMSnapshot, error) {
+			return nil, errors.New("the leader's snapshot has been installed meanwhile")
+		})
+		a.deferred = nil
+	}
 	if err := a.loadSnapshot(); err != nil {
 		a.fail(err)
 		return err

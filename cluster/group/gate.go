@@ -4,7 +4,6 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"raftbus/cluster/wait"
 	"raftbus/fsm/message"
@@ -94,16 +93,3 @@ func (b *backlog) await(ctx context.Context, index uint64) error {
 
 // awaitAll returns once the entries that wait now have been applied.
 func (b *backlog) awaitAll(ctx context.Context) error { return b.await(ctx, b.last.Load()) }
-
-// drain returns once nothing waits, and fails if one entry stays first for as long as patience. No entry may be added meanwhile.
-func (b *backlog) drain(ctx context.Context, patience time.Duration) error {
-	for !b.isEmpty() {
-		step, cancel := context.WithTimeout(ctx, patience)
-		err := b.await(step, b.first.Load())
-		cancel()
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
