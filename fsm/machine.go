@@ -197,3 +197,6 @@ func (m *Machine) ReadyMessages() int { return m.ready.Len() }
 
 // LiveBytes is the size of all message bodies and session states that are still needed.
 func (m *Machine) LiveBytes() int64 { return m.liveBytes }
+
+// HasStored reports whether the namespace has ever stored a message or a session state.
+func (m *Machine) HasStored() bool { return m.lastBlob != 0 }
