@@ -89,6 +89,7 @@ func (a *arrival) code(c *codec.Coder) {
 	codec.Int(c, &a.patchBytes)
 	codec.List(c, &a.sequences, codec.Int)
 	codec.String(c, &a.refusal.Code)
+	codec.Enum(c, &a.refusal.Detail, model.OutOfMemory)
 	codec.String(c, &a.refusal.Text)
 }
 

@@ -180,9 +180,6 @@ func (a *audit) checkEntities() {
 		for r := range e.receivers.from(0) {
 			a.require(a.ReceiverLocks(r.epoch, r.id) == a.locksOf[r.handle], "a receiver of %s miscounts its locks", e.path())
 			a.require(!r.stopped, "a receiver of %s is never closed", e.path())
-			if a.wasPaused(e) {
-				continue
-			}
 			a.require(!r.wants() || slices.Contains(r.queue.line, r), "a receiver of %s is not in line", e.path())
 			switch _, free := a.freeSessions.First(table.Key{Run: uint64(e.id)}); {
 			case r.session != 0:
@@ -204,15 +201,6 @@ func (a *audit) checkEntities() {
 		stored[row.Key] = row.Value
 	}
 	a.require(maps.Equal(stored, a.copyCounts), "copies are %v, not %v", stored, a.copyCounts)
-}
-
-// wasPaused reports whether dispatch has left an entity's locks for a later time.
-func (a *audit) wasPaused(e *entity) (paused bool) {
-	a.timers.Scan(func(t timer) bool {
-		paused = t.entity == e.id && (t.kind == queueTimer || t.kind == sessionWorkTimer)
-		return !paused
-	})
-	return paused
 }
 
 // checkTasks counts what the tasks own, and makes sure that each will run.
@@ -304,6 +292,7 @@ func (a *audit) referToArrival(c *arrival) {
 func (a *audit) checkMemory() {
 	fresh := a.restored()
 	a.require(fresh.memory == a.memory, "the memory is %d, not %d", a.memory, fresh.memory)
+	a.require(fresh.reserve() == a.reserve(), "the reserve is %d, not %d", a.reserve(), fresh.reserve())
 	for id, e := range a.entities {
 		twin := fresh.entities[id]
 		a.require(twin.seenIDs == e.seenIDs, "%s counts %d ids, not %d", e.path(), e.seenIDs, twin.seenIDs)
@@ -316,7 +305,7 @@ func (a *audit) checkTimers() {
 	a.timers.Scan(func(t timer) bool {
 		e := a.entities[t.entity]
 		a.require(e != nil, "timer %+v outlived its entity", t)
-		ofMessage := t.kind == waitTimer || t.kind == expiryTimer || t.kind == scheduleTimer || t.kind == sessionLockTimer
+		ofMessage := t.ofMessage() || t.kind == sessionLockTimer
 		a.require(!ofMessage || a.wantTimers[t], "timer %+v belongs to nothing", t)
 		delete(a.wantTimers, t)
 		return true

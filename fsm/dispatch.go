@@ -82,10 +82,6 @@ func (m *Machine) serveLine(q *queue, budget int) (steps int) {
 			m.expire(q, sequence, m.takeReady(q, sequence))
 			continue
 		}
-		if m.pausesLocks(q) {
-			m.addTimer(q.entity, timer{kind: queueTimer, sub: q.sub, due: m.retryAt()})
-			break
-		}
 		r := q.nextInLine()
 		if r == nil {
 			break

@@ -74,7 +74,7 @@ func codePlannedCopy(c *codec.Coder, planned *plannedCopy) {
 	codec.String(c, &planned.session)
 }
 
-// memoryBytes is the most that the copy takes, planned or placed.
+// memoryBytes is the most that the copy takes, planned or ready.
 func (planned *plannedCopy) memoryBytes() int64 {
 	if planned.hasSession {
 		return readyRowBytes + timerBytes + orderRowBytes + sessionBytes + int64(len(planned.session))

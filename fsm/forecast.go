@@ -129,7 +129,7 @@ func (f *Forecast) estimateMessage(m *Machine, e *entity, stored []byte) {
 	cost := tracer.arrive(e, traveller{parcel: p})
 	if p.head.ScheduledAt > m.now {
 		f.noteWaiting(&e.queues[schedule], cost)
-		cost.Memory += unreadyRowBytes + timerBytes
+		cost.Memory += lockedBytes
 	}
 	// A route that was cut short has spent more than it could add up.
 	cost.Work = max(cost.Work, tracer.spent)

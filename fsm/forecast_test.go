@@ -119,7 +119,7 @@ func TestForecastRefusals(t *testing.T) {
 	})
 	t.Run("scheduled messages count with their copies", func(t *testing.T) {
 		f := newForecasts(t, 500, plainly)
-		later := sendOf(f.topic, 400, message.Properties{ScheduledAt: start + 1})
+		later := sendOf(f.topic, 200, message.Properties{ScheduledAt: start + 1})
 		f.expect(later, "")
 		f.do(start, later)
 		f.expect(later, "finalize")

@@ -52,7 +52,7 @@ func (f *Forecast) CheckRoom(m *Machine, room Room) *model.Error {
 	for _, id := range slices.Sorted(maps.Keys(f.grown)) {
 		err := m.CheckMemory(id, f.peakMemory()+later.Memory, budget)
 		if err != nil && (later.Memory > 0 || f.ChangedBytes > 0 || len(f.grown) > 1) {
-			return model.Errorf(err.Code, "%s This counts the properties that rules change, and copies that schedules and forwarding have yet to make.%s",
+			return model.OutOfMemoryf("%s This counts the properties that rules change, and copies that schedules and forwarding have yet to make.%s",
 				err.Text, finalizeAdvice)
 		} else if err != nil {
 			return err

@@ -56,7 +56,7 @@ func (tr *tracer) publish(topic *entity, t traveller) Cost {
 	matches := tr.matches(topic, &subject)
 	cost := Cost{Memory: copyCountBytes, Work: subject.Work}
 	if len(matches) == 0 && topic.settings.Unmatched != model.DropUnmatched {
-		cost.Memory += readyRowBytes
+		cost.Memory += lockedBytes
 	}
 	var hasPlainCopy *entity
 	for i := 0; i < len(matches) && !tr.tooCostly; i++ {
@@ -141,10 +141,7 @@ func (t traveller) explained() traveller {
 
 // enqueue is one copy in a queue or subscription, or with dead set in its dead-letter queue, and all that is forwarded from there.
 func (tr *tracer) enqueue(e *entity, t traveller, dead bool) Cost {
-	cost, expires := Cost{Copies: 1, Memory: readyRowBytes, ChangedBytes: t.own.bytes}, expiry(e, t.parcel, tr.machine.now) != 0
-	if expires {
-		cost.Memory += timerBytes
-	}
+	cost, expires := Cost{Copies: 1, Memory: lockedBytes, ChangedBytes: t.own.bytes}, expiry(e, t.parcel, tr.machine.now) != 0
 	if e.settings.RequiresSession {
 		cost.Memory += orderRowBytes + sessionBytes + int64(len(t.head.SessionID.Text))
 		dead = dead || t.head.SessionID.IsNull()

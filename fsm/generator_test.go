@@ -192,7 +192,7 @@ func (g *generator) management() Command {
 		return &DeleteRule{g.entity(model.Subscription).id, pick(g, filter.DefaultRuleName, g.rule().Name)}
 	case g.r.version >= Version2 && g.chance(2):
 		// Budgets near the present use refuse some of what follows, and not all.
-		return pick[Command](g, &SetMemoryBudget{}, &SetMemoryBudget{Bytes: g.r.memory + int64(g.IntN(40_000)) - 4000},
+		return pick[Command](g, &SetMemoryBudget{}, &SetMemoryBudget{Bytes: g.r.MemoryBytes() + int64(g.IntN(40_000)) - 4000},
 			&SetDiskFull{}, &SetDiskFull{}, &SetDiskFull{"n1"}, &RewindTime{g.now.Add(-3 * message.Second)})
 	default:
 		root := model.AccessRule{Name: model.RootRuleName, Rights: model.AllRights, PrimaryKey: g.name(), SecondaryKey: "s"}

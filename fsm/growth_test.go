@@ -2,7 +2,6 @@ package fsm
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"raftbus/fsm/message"
@@ -45,18 +44,18 @@ func (f *filler) untilRefused(next func() Command) {
 		refusal := f.try(f.now, next()).Outcomes[0].Result.Err
 		f.settleDown(1, f.now)
 		if refusal != nil {
-			if !strings.Contains(refusal.Text, "not enough memory") {
+			if !refusal.LacksMemory() {
 				f.t.Fatal(refusal)
 			}
 			return
 		}
 	}
-	f.t.Fatalf("nothing was refused, and the state takes %d%% of its budget", 100*f.memory/smallBudget)
+	f.t.Fatalf("nothing was refused, and the state takes %d%% of its budget", 100*f.MemoryBytes()/smallBudget)
 }
 
 func (f *filler) requireRoomForOthers(mostPercent int64) {
 	f.t.Helper()
-	if percent := 100 * f.memory / smallBudget; percent > mostPercent {
+	if percent := 100 * f.MemoryBytes() / smallBudget; percent > mostPercent {
 		f.t.Fatalf("the state takes %d%% of its budget", percent)
 	}
 	f.do(f.now, sendOf(f.bystander, 100, message.Properties{}))
@@ -72,7 +71,7 @@ func TestARedriveIntoSessionsStopsWithinTheBudget(t *testing.T) {
 	f.untilRefused(func() Command { return &Place{dead, f.batch(queue, 500, message.Properties{}).Messages} })
 	messages := f.ready.Len()
 	f.untilRefused(func() Command { return &Sweep{Queue: dead, Action: model.Redrive} })
-	f.requireRoomForOthers(80)
+	f.requireRoomForOthers(90)
 
 	// Whoever takes the redriven messages away can go on to the end.
 	for purged := 0; purged < messages; {
@@ -139,44 +138,72 @@ func TestForwardedIDsStopAtTheTargetsShare(t *testing.T) {
 	}
 }
 
-func TestLocksLeaveTheReserveToSmallEntities(t *testing.T) {
-	f := newFiller(t)
-	queue := f.create("q", nil)
-	f.untilRefused(func() Command { return sendOf(queue, 500, message.Properties{}) })
-	f.do(start, &Attach{Receiver: 1, Queue: QueueID{Entity: queue}}, &Credit{1, 1 << 40})
-	f.settleDown(1, start)
-	f.requireRoomForOthers(95)
+// Two receivers take a whole backlog and settle it, with no memory free at all.
+func TestReceivesAndSettlementsNeedNoFreeMemory(t *testing.T) {
+	for name, disposition := range map[string]model.Disposition{"retries": model.Abandon, "deferrals": model.Defer, "dead letters": model.DeadLetter} {
+		for kind, properties := range map[string]message.Properties{
+			"plain": {}, "expiring": {TimeToLive: message.Day}, "in a session": {SessionID: message.StringValue("s")},
+		} {
+			t.Run(name+"/"+kind, func(t *testing.T) {
+				t.Parallel()
+				const messages = 2000
+				b := newBulk(t)
+				attach := Attach{Receiver: 1, SessionID: properties.SessionID.Text}
+				attach.Queue.Entity = b.create("q", func(s *model.Settings) {
+					s.RetryBackoffMin, s.RetryBackoffMax, s.RequiresSession = message.Minute, message.Minute, attach.SessionID != ""
+				})
+				second := attach
+				if second.Receiver = 2; attach.SessionID != "" {
+					attach.Session, second.Session, second.SessionID = model.NamedSession, model.NamedSession, "other"
+					properties.SessionID.Text = second.SessionID
+				}
+				last := sendOf(attach.Queue.Entity, 1, properties)
+				properties.SessionID.Text = attach.SessionID
+				b.do(start, sendOf(attach.Queue.Entity, messages-1, properties), last)
+				b.do(start, &SetMemoryBudget{Bytes: 1}, &attach, &second)
+				admitted := b.MemoryBytes()
+
+				grants := b.drain(1, messages-1)
+				if grants = append(grants, b.drain(2, 1)...); len(grants) != messages || b.MemoryBytes() > admitted {
+					t.Fatalf("%d messages were locked, and the state went from %d to %d bytes", len(grants), admitted, b.MemoryBytes())
+				}
+				var settles []Command
+				for _, grant := range grants {
+					settles = append(settles, &Settle{Queue: attach.Queue, Token: grant.Envelope.Token, Disposition: disposition})
+				}
+				b.do(start, settles...)
+				if b.audit(); b.MemoryBytes() > admitted {
+					t.Fatalf("the state went from %d to %d bytes", admitted, b.MemoryBytes())
+				}
+			})
+		}
+	}
 }
 
-func TestRetriesAndDeferralsStopWithinTheBudget(t *testing.T) {
-	for name, disposition := range map[string]model.Disposition{"retries": model.Abandon, "deferrals": model.Defer} {
-		t.Run(name, func(t *testing.T) {
-			f := newFiller(t)
-			queue := QueueID{Entity: f.create("q", func(s *model.Settings) { s.RetryBackoffMin, s.RetryBackoffMax = message.Minute, message.Minute })}
-			f.untilRefused(func() Command { return sendOf(queue.Entity, 500, message.Properties{}) })
-			other := f.create("other", nil)
-			f.untilRefused(func() Command { return sendOf(other, 500, message.Properties{}) })
-			settleAll := func(grants []Grant, disposition model.Disposition) {
-				for len(grants) > 0 {
-					var settles []Command
-					for _, grant := range grants {
-						settles = append(settles, &Settle{Queue: queue, Token: grant.Envelope.Token, Disposition: disposition})
-					}
-					grants = f.try(f.now, settles...).Grants
-				}
-			}
-			settleAll(f.do(start, &Attach{Receiver: 1, Queue: queue}, &Credit{1, 1 << 40}).Grants, disposition)
-			f.requireRoomForOthers(95)
-
-			counts := &f.entities[queue.Entity].counts[model.Main]
-			for counts.Messages() > counts.Deferred {
-				if f.index > 10_000 {
-					t.Fatalf("the queue is stuck at %+v", *counts)
-				}
-				settleAll(f.try(f.now.Add(message.Second)).Grants, model.Complete)
-			}
-		})
+// drain gives a receiver its first credit, and returns what it is granted until a node would answer "empty".
+func (b *bulk) drain(id ReceiverID, credit uint64) []Grant {
+	grants := b.do(b.now, &Credit{id, credit}).Grants
+	for b.Expecting(b.epoch, id) {
+		grants = append(grants, b.do(b.now).Grants...)
 	}
+	return grants
+}
+
+func TestAFullStateCanBeLockedWithinItsBudget(t *testing.T) {
+	f := newFiller(t)
+	var queues []model.EntityID
+	for i := range 4 {
+		queues = append(queues, f.create(fmt.Sprint("q", i), nil))
+		f.untilRefused(func() Command { return sendOf(queues[i], 100, message.Properties{}) })
+	}
+	for i, queue := range queues {
+		f.do(start, &Attach{Receiver: ReceiverID(i), Queue: QueueID{Entity: queue}})
+		f.drain(ReceiverID(i), 1<<40)
+	}
+	if f.ready.Len() > 0 || f.reserve() != 0 {
+		t.Fatalf("%d messages were not locked, and %d bytes are still in reserve", f.ready.Len(), f.reserve())
+	}
+	f.requireRoomForOthers(97)
 }
 
 func TestBatchesThatAreOnlyBeingCheckedTakeNoRoomFromOthers(t *testing.T) {

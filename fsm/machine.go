@@ -25,6 +25,7 @@ type Machine struct {
 	forwardTargets map[string]int
 	topLevelCount  int
 	memory         int64
+	messageTimers  int64
 	lockCipher     lockCipher
 	scheduler
 

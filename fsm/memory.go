@@ -20,11 +20,13 @@ const (
 	receiverBytes   = 192
 	entityBytes     = 2048
 
-	// mostMessageBytes is what a message costs at worst when it arrives: scheduled, or with a session and an id to remember.
-	mostMessageBytes = readyRowBytes + timerBytes + orderRowBytes + sessionBytes + seenIDBytes
+	// lockedBytes is what a message takes while it is locked, which is more than in any other state.
+	lockedBytes = unreadyRowBytes + timerBytes
+	// mostMessageBytes is what a message costs at worst: locked, with a session and an id to remember.
+	mostMessageBytes = lockedBytes + orderRowBytes + sessionBytes + seenIDBytes
 	// futureSessionBytes is set aside for a scheduled message, since it opens its session when nothing can refuse it any more.
 	futureSessionBytes = orderRowBytes + sessionBytes + model.MaxIDLength
-	// smallEntityBytes is what an entity may hold and still use the reserve, the last sixteenth of the budget.
+	// smallEntityBytes is what an entity may hold and still use the last sixteenth of the budget.
 	smallEntityBytes = 256 << 10
 )
 
@@ -53,7 +55,7 @@ func (q *queue) heldBytes() int64 {
 
 // growthFor is the most that so many messages add to a queue, or to a topic before its subscriptions get copies.
 func (e *entity) growthFor(messages int) int64 {
-	each := int64(unreadyRowBytes + timerBytes + seenIDBytes)
+	each := int64(lockedBytes + seenIDBytes)
 	if e.settings.RequiresSession {
 		each = mostMessageBytes
 	}
@@ -104,14 +106,23 @@ func (m *Machine) chargeRows() (consistent bool) {
 		}
 	}
 	m.timers.Scan(func(t timer) bool {
-		charge(t.entity, timerBytes)
+		consistent = consistent && m.entities[t.entity] != nil
+		m.countTimer(m.entities[t.entity], t, 1)
 		return true
 	})
 	return consistent
 }
 
-// MemoryBytes estimates the heap that the state keeps. Bodies are not part of it.
-func (m *Machine) MemoryBytes() int64 { return m.memory }
+// MemoryBytes estimates the heap that the state would keep if every message were locked. Bodies are not part of it.
+func (m *Machine) MemoryBytes() int64 { return m.memory + m.reserve() }
+
+// reserve is what the messages lack to lockedBytes each. It counts against the budget from the moment that they are
+// admitted. Locking, deferring or retrying one only turns reserve into use, so it never has to wait or be refused.
+func (m *Machine) reserve() int64 {
+	smallRows := int64(m.ready.Len() + m.planned.Len())
+	withoutTimer := int64(m.ready.Len()+m.unready.Len()) - m.messageTimers
+	return smallRows*(unreadyRowBytes-readyRowBytes) + withoutTimer*timerBytes
+}
 
 // MemoryBudget is what the state may take on the replica with the least memory.
 type MemoryBudget struct {
@@ -149,7 +160,7 @@ func (m *Machine) checkMemory(e *entity, growth int64) *model.Error {
 }
 
 // checkShare lets a queue or topic grow only while it holds less than what is still free. One runaway
-// entity therefore stops at half the budget, the next at a quarter, and the others go on.
+// entity therefore always leaves about a quarter of the budget or more, and the others go on.
 func (m *Machine) checkShare(e *entity, growth int64, budget MemoryBudget) *model.Error {
 	if budget.Bytes <= 0 {
 		return nil
@@ -165,7 +176,7 @@ func (m *Machine) checkShare(e *entity, growth int64, budget MemoryBudget) *mode
 	if e != nil {
 		name = "'" + e.top().name + "'"
 	}
-	return model.Errorf(model.QuotaExceeded, "There is not enough memory on node %s for %s to grow. A queue or topic may use no more than is still free: "+
+	return model.OutOfMemoryf("There is not enough memory on node %s for %s to grow. A queue or topic may use no more than is still free: "+
 		"it uses %d KiB, and %d KiB of %d are free. Receive, purge or delete messages, send smaller batches, or give the nodes more memory.",
 		budget.Node, name, used>>10, max(free, 0)>>10, budget.Bytes>>10)
 }
@@ -173,32 +184,14 @@ func (m *Machine) checkShare(e *entity, growth int64, budget MemoryBudget) *mode
 // freeFor is what is left of a budget for a queue or topic that holds so many bytes. It may be negative.
 func (m *Machine) freeFor(used int64, budget MemoryBudget) int64 {
 	if used > smallEntityBytes {
-		return budget.Bytes - budget.Bytes/16 - m.memory
+		return budget.Bytes - budget.Bytes/16 - m.MemoryBytes()
 	}
-	return budget.Bytes - m.memory
+	return budget.Bytes - m.MemoryBytes()
 }
 
 // nothingFreeFor reports whether the state has taken all of the budget that the entity may use.
 func (m *Machine) nothingFreeFor(e *entity) bool {
 	return m.budget.Bytes > 0 && m.freeFor(e.top().memory, m.budget) < 0
-}
-
-// fewHeld is how many messages a queue may keep locked, retrying or deferred when nothing is free. Each takes over
-// twice the memory of a ready one, so receivers that go through a backlog and complete nothing could otherwise overrun the budget.
-const fewHeld = 256
-
-// pausesLocks reports whether a queue must wait for some of its locks or retry waits to end.
-func (m *Machine) pausesLocks(q *queue) bool {
-	return q.counts.Locked+q.counts.Retrying >= fewHeld && m.nothingFreeFor(q.entity)
-}
-
-// checkDeferral refuses where pausesLocks would wait, since a deferral never ends by itself.
-func (m *Machine) checkDeferral(q *queue, r *record) *model.Error {
-	if r.flags&wasDeferred != 0 || q.counts.Deferred < fewHeld || !m.nothingFreeFor(q.entity) {
-		return nil
-	}
-	return model.Errorf(model.QuotaExceeded, "There is not enough memory on node %s for '%s' to defer more messages. "+
-		"Complete some of those that are deferred, or give the nodes more memory.", m.budget.Node, q.path())
 }
 
 // checkMove says why a message that is stored already must stay where it is, and not be forwarded, published or redriven

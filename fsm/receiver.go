@@ -248,7 +248,7 @@ func (d *Detach) apply(m *Machine, from *lease) Result {
 func (m *Machine) Expecting(epoch Epoch, id ReceiverID) bool {
 	r := m.lease(epoch).receiver(id)
 	switch {
-	case r == nil || m.pausesLocks(r.queue):
+	case r == nil:
 		return false
 	case r.queue.entity.top().placing:
 		return true

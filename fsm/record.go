@@ -195,9 +195,6 @@ func (m *Machine) takeUnready(q *queue, sequence int64) unreadyRecord {
 	if !found {
 		broken("message %d of '%s' is not in the unready table", sequence, q.path())
 	}
-	if (h.waitState == waitLocked || h.waitState == waitRetry) && m.pausesLocks(q) {
-		m.markQueue(q)
-	}
 	*countOf(q.counts, h.waitState)--
 	m.spend(rowWork)
 	m.charge(q.entity, -q.heldBytes()-h.orderBytes())

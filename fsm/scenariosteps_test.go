@@ -217,7 +217,7 @@ func (s *scenario) command(st step) Command {
 	case "initialize":
 		return &Initialize{Tier: model.Standard, PrimaryKey: "a", SecondaryKey: "b"}
 	case "memory-free":
-		return &SetMemoryBudget{Bytes: s.memory + number(first), Node: "n1"}
+		return &SetMemoryBudget{Bytes: s.MemoryBytes() + number(first), Node: "n1"}
 	case "disk-full":
 		return &SetDiskFull{first}
 	case "release-hold":

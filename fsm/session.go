@@ -144,10 +144,6 @@ func (m *Machine) dispatchSession(s *session, budget int) (steps int) {
 		if !expired && (holder == nil || !holder.hasCredit() || holder.lease.Suspended || s.retrying > 0 || !e.settings.Status.AllowsReceive()) {
 			break
 		}
-		if !expired && m.pausesLocks(q) {
-			m.addTimer(e, timer{kind: sessionWorkTimer, due: m.retryAt(), id: uint64(s.id)})
-			break
-		}
 		if !m.mayStep(steps, budget) {
 			m.addTimer(e, timer{kind: sessionWorkTimer, due: m.now, id: uint64(s.id)})
 			break

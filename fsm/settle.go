@@ -65,9 +65,6 @@ func (m *Machine) checkLock(s *Settle) (settlement, record, *model.Error) {
 	if err == nil && s.Disposition == model.DeadLetter && q.sub != model.Main {
 		err = model.Errorf(model.NotAllowed, "A message in a dead-letter queue cannot be dead-lettered again.")
 	}
-	if err == nil && s.Disposition == model.Defer {
-		err = m.checkDeferral(q, &unready.record)
-	}
 	return settlement{Settle: s, queue: q, settlementChange: settlementChange{wait: policyWait}}, unready.record, err
 }
 

@@ -34,6 +34,11 @@ type timer struct {
 
 func (t timer) pausable() bool { return t.kind >= expiryTimer && t.kind <= idleTimer }
 
+// ofMessage reports whether the timer belongs to one message, which has no other.
+func (t timer) ofMessage() bool {
+	return t.kind == waitTimer || t.kind == expiryTimer || t.kind == scheduleTimer
+}
+
 func timerLess(a, b timer) bool {
 	switch {
 	case a.entity != b.entity:
@@ -72,7 +77,7 @@ func (m *Machine) addTimer(e *entity, t timer) {
 	t.entity = e.id
 	m.spend(treeWork)
 	if _, replaced := m.timers.Set(t); !replaced {
-		m.charge(e, timerBytes)
+		m.countTimer(e, t, 1)
 	}
 	// A timer that is already due must not put its entity ahead of those that have waited.
 	if due := max(t.due, m.now); e.wakeAt == 0 || due < e.wakeAt {
@@ -84,7 +89,15 @@ func (m *Machine) removeTimer(e *entity, t timer) {
 	t.entity = e.id
 	m.spend(treeWork)
 	if _, found := m.timers.Delete(t); found {
-		m.charge(e, -timerBytes)
+		m.countTimer(e, t, -1)
+	}
+}
+
+// countTimer adds a timer to the memory of its entity, or with -1 takes it out.
+func (m *Machine) countTimer(e *entity, t timer, change int64) {
+	m.charge(e, change*timerBytes)
+	if t.ofMessage() {
+		m.messageTimers += change
 	}
 }
 

@@ -260,25 +260,12 @@ func TestGrowthStopsWithinTheMemoryBudget(t *testing.T) {
 				refusal = b.try(start, commands...).Outcomes[0].Result.Err
 				b.settleDown(1, start+1)
 			}
-			if refusal == nil || refusal.Code != model.QuotaExceeded || !strings.Contains(refusal.Text, "memory on node n3") || b.memory > budget*6/10 {
+			if !refusal.LacksMemory() || refusal.Code != model.QuotaExceeded || !strings.Contains(refusal.Text, "memory on node n3") || b.memory > budget*6/10 || b.MemoryBytes() > budget*3/4 {
 				t.Fatalf("the state took %d bytes, and the refusal is %v", b.memory, refusal)
 			}
 			b.do(start, sendOf(bystander, 1000, message.Properties{}))
 			requireNothingLeaks(b.replica, 1)
 		})
-	}
-}
-
-func TestLocksPauseWhileTheStateIsOverItsBudget(t *testing.T) {
-	b := newBulk(t)
-	queue := QueueID{Entity: b.create("q", nil)}
-	b.do(start, sendOf(queue.Entity, 1000, message.Properties{}), &SetMemoryBudget{Bytes: 1}, &Attach{Receiver: 1, Queue: queue})
-	grants := b.do(start, &Credit{1, 1000}).Grants
-	if len(grants) != 256 {
-		t.Fatalf("%d messages were locked", len(grants))
-	}
-	for completed := 0; completed < 1000; completed++ {
-		grants = append(grants[1:], b.do(start, &Settle{Queue: queue, Token: grants[0].Envelope.Token}).Grants...)
 	}
 }
 

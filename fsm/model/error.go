@@ -1,9 +1,6 @@
 package model
 
-import (
-	"fmt"
-	"strings"
-)
+import "fmt"
 
 // Code is the kind of a refusal. Transports map it to their protocol's condition or status.
 type Code string
@@ -24,11 +21,21 @@ const (
 	SessionCannotBeLocked Code = "SessionCannotBeLocked"
 )
 
+// Detail tells apart refusals that clients must see under one Code, since their SDKs know no other.
+type Detail uint8
+
+// The details of refusals. Most have none.
+const (
+	NoDetail Detail = iota
+	OutOfMemory
+)
+
 // Error is a refusal: nothing was changed. Where SDKs or their users match on
 // Service Bus's wording, Text has that wording.
 type Error struct {
-	Code Code
-	Text string
+	Code   Code
+	Detail Detail
+	Text   string
 }
 
 func (e *Error) Error() string { return e.Text }
@@ -45,13 +52,13 @@ func EntityNotFound(path string) *Error {
 
 // Refusals whose text never varies.
 var (
-	ErrEntityDeleted   = &Error{NotFound, "The messaging entity '(deleted)' could not be found. It was deleted after this link was opened."}
-	ErrMessageLockLost = &Error{MessageLockLost, "The lock supplied is invalid. Either the lock expired, or the message has already been removed from the queue."}
-	ErrSessionLockLost = &Error{SessionLockLost, "The session lock has expired on the MessageSession. Accept a new MessageSession."}
+	ErrEntityDeleted   = &Error{Code: NotFound, Text: "The messaging entity '(deleted)' could not be found. It was deleted after this link was opened."}
+	ErrMessageLockLost = &Error{Code: MessageLockLost, Text: "The lock supplied is invalid. Either the lock expired, or the message has already been removed from the queue."}
+	ErrSessionLockLost = &Error{Code: SessionLockLost, Text: "The session lock has expired on the MessageSession. Accept a new MessageSession."}
 )
 
 // ErrSessionIDMissing refuses a message without a session.
-var ErrSessionIDMissing = &Error{NotAllowed, "The SessionId was not set on a message, and it cannot be sent to the entity. " +
+var ErrSessionIDMissing = &Error{Code: NotAllowed, Text: "The SessionId was not set on a message, and it cannot be sent to the entity. " +
 	"Entities that have session support enabled can only receive messages that have the SessionId set to a valid value."}
 
 // NotSendable is the refusal for a send to anything but a queue or topic.
@@ -59,7 +66,10 @@ func NotSendable(path Path) *Error {
 	return Errorf(NotAllowed, "Messages cannot be sent to '%s'. Send to a queue or a topic.", path)
 }
 
-// LacksMemory reports whether the error is a refusal for lack of memory in the replicated state.
-func (e *Error) LacksMemory() bool {
-	return e != nil && e.Code == QuotaExceeded && strings.Contains(e.Text, "not enough memory on node")
+// OutOfMemoryf makes the refusal for lack of memory in the replicated state.
+func OutOfMemoryf(format string, arguments ...any) *Error {
+	return &Error{Code: QuotaExceeded, Detail: OutOfMemory, Text: fmt.Sprintf(format, arguments...)}
 }
+
+// LacksMemory reports whether the error is a refusal for lack of memory in the replicated state.
+func (e *Error) LacksMemory() bool { return e != nil && e.Detail == OutOfMemory }
