@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	logStore   = flag.String("log-store", "bolt", "all but Peers: bolt or wal")
+	logStore   = flag.String("log-store", "wal", "raftbus's log: wal or bolt")
 	soakFor    = flag.Duration("soak", 10*time.Minute, "Soak: how long")
 	backlogLen = flag.Int("backlog", 10_000_000, "Backlog: messages of 1 KiB; needs 5 times their size in free disk")
 )

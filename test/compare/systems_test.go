@@ -29,8 +29,7 @@ type contender struct {
 }
 
 var contenders = []contender{
-	{"raftbus", func(b *testing.B) system { return startRaftbus(b, "bolt") }},
-	{"raftbus wal", func(b *testing.B) system { return startRaftbus(b, "wal") }},
+	{"raftbus", func(b *testing.B) system { return systemOf(b, startCluster(b, benchQueue)) }},
 	{"RabbitMQ", startRabbitMQ},
 	{"NATS", startNATS},
 }
@@ -43,10 +42,6 @@ func amqpLoad(b *testing.B, user, password, address string) func([]string, ...st
 		env := []string{"RAFTBUS_BENCH_USER=" + user, "RAFTBUS_BENCH_PASSWORD=" + password}
 		return harness.Spawn(b, env, append([]string{"bench", "--json", "--adopt", "--address", address, "--node", strings.Join(nodes, ",")}, flags...)...)
 	}
-}
-
-func startRaftbus(b *testing.B, logStore string) system {
-	return systemOf(b, harness.Start(b, harness.Options{Entities: benchQueue, Flags: []string{"--log-store", logStore}}))
 }
 
 func systemOf(b *testing.B, c *harness.Cluster) system {

@@ -5,6 +5,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
@@ -33,7 +34,9 @@ var (
 	duration  = flag.Duration("duration", 10*time.Second, "how long to send")
 	senders   = flag.Int("senders", 4, "sending connections")
 	receivers = flag.Int("receivers", 4, "receiving connections")
-	inFlight  = flag.Int("in-flight", 256, "unacknowledged messages of each sender, and the prefetch of each receiver")
+	inFlight  = flag.Int("in-flight", 256, "unacknowledged messages of each sender")
+	prefetch  = flag.Int("prefetch", 0, "messages that each receiver asks for (default --in-flight, and at least 16)")
+	size      = flag.Int("size", 1024, "bytes in each body")
 	rate      = flag.Int("rate", 0, "messages a second over all senders")
 	leader    = flag.Bool("leader", false, "create the queue, print the name of its leader, and exit")
 )
@@ -95,7 +98,7 @@ func (l *ledger) receive(ctx context.Context, position int) {
 	must(consumer.Consume(func(message jetstream.Msg) {
 		l.note(&l.deliveries, time.Since(time.Unix(0, int64(binary.BigEndian.Uint64(message.Data())))))
 		_ = message.Ack() // One that is lost brings a redelivery.
-	}, jetstream.PullMaxMessages(max(*inFlight, 16)), jetstream.PullExpiry(patience), jetstream.PullHeartbeat(patience/2)))
+	}, jetstream.PullMaxMessages(cmp.Or(*prefetch, max(*inFlight, 16))), jetstream.PullExpiry(patience), jetstream.PullHeartbeat(patience/2)))
 }
 
 func (l *ledger) send(ctx context.Context, position int) {
@@ -118,7 +121,7 @@ func (l *ledger) send(ctx context.Context, position int) {
 			due = due.Add(time.Duration(*senders) * time.Second / time.Duration(*rate))
 			time.Sleep(time.Until(due))
 		}
-		body := make([]byte, 1024)
+		body := make([]byte, *size)
 		binary.BigEndian.PutUint64(body, uint64(time.Now().UnixNano()))
 		pending <- must(stream.PublishAsync(queue, body))
 	}
