@@ -10,6 +10,8 @@ import (
 const (
 	sessionBytes = 512
 	linkBytes    = 4 << 10
+	// leastKeptBytes is for what an SDK needs to work at all: one link to an entity, and a pair each to $cbs and $management.
+	leastKeptBytes = 6 * linkBytes
 	// outgoingBytes is for one unsettled delivery. They are paid for outgoingBlock at a time.
 	outgoingBytes, outgoingBlock = 128, 256
 	// maxUnpaidLinks bounds the links that were refused for lack of memory, and that the peer has not detached.
@@ -52,7 +54,8 @@ func guestAccount(server *Server) Account {
 	guests := server.pools.guests
 	return Account{
 		server: server, limits: &server.limits.Guest,
-		incoming: guests.NewShare(), kept: guests.NewShare(), outgoing: guests.NewShare(), replies: guests.NewShare(),
+		incoming: guests.NewShare(), kept: guests.NewShareWithLeast(leastKeptBytes),
+		outgoing: guests.NewShare(), replies: guests.NewShare(),
 	}
 }
 

@@ -1,8 +1,10 @@
 // Package fairshare divides some of a node's memory among its clients, so that the sum is bounded
 // and greedy clients cannot leave a quiet one with nothing.
 //
-// Each client has a Share of a Pool, and three rules decide what it can take:
-//   - Its first Floor bytes are always granted. The limit on connections bounds their sum.
+// Each client has a Share of a Pool, and four rules decide what it can take:
+//   - Its first Floor bytes are granted however full the pool is, from a spare room of half the pool's size.
+//     Only when hundreds of clients have filled that do floors count as use of the pool.
+//   - A little of the floor is never counted or refused. The limit on connections bounds its sum.
 //   - The last eighth of the pool is only for clients that have little.
 //   - When such a client needs that part, the oldest messages that are still arriving are dropped.
 //
@@ -17,8 +19,12 @@ import (
 )
 
 const (
-	// Floor is what a share can have however full its pool is.
+	// Floor is what a share can have however much a few greedy ones have taken.
 	Floor = 64 << 10
+	// usualLeast is what a share can have in any case. It covers a token, a small reply or a small request.
+	usualLeast = 2 << 10
+	// leastSpare is the room for floors beside the smallest pool.
+	leastSpare = 1 << 20
 	// modest is the most that a share can have and still draw on the reserve. It covers a batch of any size.
 	modest = 4 << 20
 	// Grace is how long an arrival is safe from being dropped, so that a burst of prompt senders drops none of them.
@@ -29,8 +35,9 @@ const (
 type Pool struct {
 	limit int64
 
-	mu   sync.Mutex
-	used int64
+	mu sync.Mutex
+	// aboveFloors is what the shares have beyond their floors, and inFloors what they have between their least and their floors.
+	aboveFloors, inFloors int64
 	// arrivals holds each *Arrival that has neither ended nor been dropped, oldest first.
 	arrivals list.List
 	// returning is what the dropped arrivals still have, since their owners give it back a moment later.
@@ -43,12 +50,14 @@ func NewPool(limit int64) *Pool { return &Pool{limit: limit} }
 // Limit is the size of the pool.
 func (p *Pool) Limit() int64 { return p.limit }
 
-// Used is what the shares have beyond their floors.
+// Used is what the shares have beyond their floors, and those floors that the spare room does not hold.
 func (p *Pool) Used() int64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.used
+	return p.used()
 }
+
+func (p *Pool) used() int64 { return p.aboveFloors + max(p.inFloors-max(p.limit/2, leastSpare), 0) }
 
 // Most is what one share can take from a pool that is otherwise empty.
 func (p *Pool) Most() int64 { return max(p.unreserved(), min(p.limit, modest-Floor)) + Floor }
@@ -65,27 +74,42 @@ func (p *Pool) ceiling(size int64) int64 {
 
 // Share is what one client has of a pool.
 type Share struct {
+	least int64
+
 	mu   sync.Mutex
 	pool *Pool
 	size int64
 }
 
 // NewShare makes an empty share.
-func (p *Pool) NewShare() *Share { return &Share{pool: p} }
+func (p *Pool) NewShare() *Share { return p.NewShareWithLeast(usualLeast) }
+
+// NewShareWithLeast is NewShare for a client that must have least bytes in any case, which is no more than Floor.
+func (p *Pool) NewShareWithLeast(least int64) *Share { return &Share{pool: p, least: least} }
 
 func aboveFloor(size int64) int64 { return max(size-Floor, 0) }
 
-// change resizes the share if allowed agrees. That runs under the pool's lock, and only if the share grows above its floor.
-func (s *Share) change(bytes int64, allowed func(p *Pool, growth int64) bool) bool {
+func (s *Share) inFloor(size int64) int64 { return max(min(size, Floor)-s.least, 0) }
+
+// count tells the pool that the share goes from one size to another. It needs both their locks.
+func (s *Share) count(from, to int64) {
+	s.pool.aboveFloors += aboveFloor(to) - aboveFloor(from)
+	s.pool.inFloors += s.inFloor(to) - s.inFloor(from)
+}
+
+// change resizes the share if allowed agrees. That runs under the pool's lock, and only if the pool's use would grow.
+func (s *Share) change(bytes int64, allowed func(p *Pool, used, growth int64) bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if growth := aboveFloor(s.size+bytes) - aboveFloor(s.size); growth != 0 {
-		s.pool.mu.Lock()
-		defer s.pool.mu.Unlock()
-		if growth > 0 && allowed != nil && !allowed(s.pool, growth) {
+	if p, size := s.pool, s.size+bytes; max(s.size, size) > s.least {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		used := p.used()
+		s.count(s.size, size)
+		if growth := p.used() - used; growth > 0 && allowed != nil && !allowed(p, used, growth) {
+			s.count(size, s.size)
 			return false
 		}
-		s.pool.used += growth
 	}
 	s.size += bytes
 	return true
@@ -93,21 +117,21 @@ func (s *Share) change(bytes int64, allowed func(p *Pool, growth int64) bool) bo
 
 // Take adds to the share, and reports false if there is no room.
 func (s *Share) Take(bytes int64) bool {
-	return s.change(bytes, func(p *Pool, growth int64) bool {
-		if p.used+growth <= p.unreserved() {
+	return s.change(bytes, func(p *Pool, used, growth int64) bool {
+		if used+growth <= p.unreserved() {
 			return true
 		}
 		if s.size+bytes > modest {
 			return false
 		}
-		p.dropArrivals(max(growth, p.used+growth-p.limit))
-		return p.used+growth-p.returning <= p.limit
+		p.dropArrivals(max(growth, used+growth-p.limit))
+		return used+growth-p.returning <= p.limit
 	})
 }
 
 // TakeAnySize is Take that lets one request go beyond the pool's limit, so that even one larger than the pool gets through.
 func (s *Share) TakeAnySize(bytes int64) bool {
-	return s.change(bytes, func(p *Pool, _ int64) bool { return p.used < p.ceiling(s.size+bytes) })
+	return s.change(bytes, func(p *Pool, used, _ int64) bool { return used < p.ceiling(s.size+bytes) })
 }
 
 // Force adds bytes that are in memory already and cannot be given up.
@@ -141,15 +165,15 @@ func (s *Share) Pool() *Pool {
 func (s *Share) MoveTo(pool *Pool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.pool.add(-aboveFloor(s.size))
+	s.recount(s.size, 0)
 	s.pool = pool
-	s.pool.add(aboveFloor(s.size))
+	s.recount(0, s.size)
 }
 
-func (p *Pool) add(bytes int64) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.used += bytes
+func (s *Share) recount(from, to int64) {
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	s.count(from, to)
 }
 
 // Arrival is a message or request that has come in part. Its sender could keep the memory for as long as it liked.
@@ -193,8 +217,12 @@ func (p *Pool) dropArrivals(needed int64) {
 			break
 		}
 		p.arrivals.Remove(oldest.place)
-		// The bytes below its share's floor were never the pool's, so they do not count as coming back.
-		oldest.returning = aboveFloor(oldest.bytes.Load())
+		// The bytes below its share's floor come back to the pool only while floors count as its use.
+		bytes := oldest.bytes.Load()
+		oldest.returning = aboveFloor(bytes)
+		if p.used() > p.aboveFloors {
+			oldest.returning = max(bytes-usualLeast, 0)
+		}
 		p.returning += oldest.returning
 		go oldest.drop()
 	}

@@ -1,6 +1,7 @@
 package fairshare
 
 import (
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -64,6 +65,53 @@ func TestStalledArrivalsGiveWayOldestFirst(t *testing.T) {
 		synctest.Wait()
 		if !granted || len(dropped) != 1 || dropped[0] != 1 || pool.Used() > pool.Limit() {
 			t.Fatalf("granted: %v, dropped: %v, used: %d", granted, dropped, pool.Used())
+		}
+	})
+}
+
+func TestTheFloorsOfManyClientsAreBoundedTogether(t *testing.T) {
+	const limit, clients, piece = 8 << 20, 4000, 1 << 10
+	pool := NewPool(limit)
+	var shares []*Share
+	var total int64
+	for range clients {
+		share := pool.NewShare()
+		for share.Size() < Floor && share.Take(piece) {
+		}
+		if share.Size() < usualLeast {
+			t.Fatalf("a client got only %d bytes", share.Size())
+		}
+		shares, total = append(shares, share), total+share.Size()
+	}
+	if want := int64(limit + limit/2 + clients*usualLeast); total != want {
+		t.Errorf("the clients have %d bytes together, want %d", total, want)
+	}
+	if needy := pool.NewShareWithLeast(20 * piece); !needy.Take(20*piece) || needy.Take(1) {
+		t.Error("a share did not get exactly its least")
+	}
+	for _, share := range shares {
+		share.Give(share.Size())
+	}
+	if pool.aboveFloors != 0 || pool.inFloors != 0 {
+		t.Errorf("%d and %d bytes were not given back", pool.aboveFloors, pool.inFloors)
+	}
+}
+
+func TestManySmallStalledArrivalsGiveWayToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := NewPool(1 << 20)
+		var dropped atomic.Int64
+		for share := pool.NewShare(); share.Take(Floor); share = pool.NewShare() {
+			pool.Arrive(func() {
+				share.Give(Floor)
+				dropped.Add(1)
+			}).Grow(Floor)
+		}
+		time.Sleep(Grace)
+		granted := pool.NewShare().Take(Floor)
+		synctest.Wait()
+		if !granted || dropped.Load() != 1 {
+			t.Fatalf("granted: %v, dropped: %d", granted, dropped.Load())
 		}
 	})
 }
