@@ -16,7 +16,7 @@ const (
 	answerPatience = 10 * time.Second
 )
 
-var errNoRoomToAnswer = model.Errorf(Busy, "This node has no room for more messages on their way out, since clients are slow to read theirs. Try again.")
+var errNoRoomToAnswer = model.Errorf(Busy, "This node has no room for more answers on their way out, since clients are slow to read theirs. Try again.")
 
 // Answer is the messages that one request returns. It has a part of the node's memory for answers,
 // and the bodies that it streams are pinned. The caller must Close it once it is written.
@@ -43,6 +43,15 @@ func newAnswer(c *Client) *Answer {
 	}}
 	a.whole = reservation{allowance: c.broker.wholeBodies, client: c, pace: a.memory.pace, revoke: a.memory.revoke}
 	return a
+}
+
+// ReserveAnswer makes an Answer with no messages, for something else that takes so many bytes until the client has read it.
+func (c *Client) ReserveAnswer(ctx context.Context, bytes int64) (*Answer, error) {
+	a := newAnswer(c)
+	if !a.memory.take(ctx, bytes) {
+		return nil, errNoRoomToAnswer
+	}
+	return a, nil
 }
 
 // hasRoom reports whether a page should go on.

@@ -2,11 +2,23 @@ package protocol
 
 import (
 	"fmt"
+	"net/http"
+	"os"
 	"strings"
 	"testing"
 
 	"raftbus/test/harness"
 )
+
+func anonymousBytes(t *testing.T, node *harness.Node) int {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", node.Process().Pid()))
+	harness.Must(t, err)
+	var kilobytes int
+	_, figure, _ := strings.Cut(string(status), "RssAnon:")
+	_, err = fmt.Sscan(figure, &kilobytes)
+	harness.Must(t, err)
+	return kilobytes << 10
+}
 
 func TestAListingOfLargeRulesIsBounded(t *testing.T) {
 	t.Parallel()
@@ -25,5 +37,25 @@ func TestAListingOfLargeRulesIsBounded(t *testing.T) {
 	reply, status := call(t, conn, subscription+"/$management", map[string]any{"operation": "com.microsoft:enumerate-rules"}, all)
 	if text := fmt.Sprint(reply.ApplicationProperties["statusDescription"]); status == 200 || !strings.Contains(text, "Ask for fewer") {
 		t.Errorf("a listing of 9 MB got status %d: %s", status, text)
+	}
+
+	// Over HTTP a listing is encoded as it is read, so clients that read none of theirs cost far less than its size.
+	const stalled, listingBytes = 16, 9 << 20
+	for path, perRule := range map[string]string{"/" + subscription + "/Rules?$top=200": "</entry>", "/$api/rules?top=200&path=" + subscription: `"name":`} {
+		before := anonymousBytes(t, node)
+		for range stalled {
+			r, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+node.Addr+path, nil)
+			harness.Must(t, err)
+			r.Header.Set("Authorization", node.Token())
+			response, err := http.DefaultClient.Do(r)
+			harness.Must(t, err)
+			defer response.Body.Close()
+		}
+		if grown := anonymousBytes(t, node) - before; grown > stalled*listingBytes/2 {
+			t.Errorf("%d unread listings of %s take %d MiB", stalled, path, grown>>20)
+		}
+		if status, body := request(t, node, http.MethodGet, path, "", ""); status != http.StatusOK || strings.Count(body, perRule) != 151 {
+			t.Errorf("%s got status %d and %d rules", path, status, strings.Count(body, perRule))
+		}
 	}
 }

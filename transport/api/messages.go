@@ -1,7 +1,6 @@
 package api
 
 import (
-	"bufio"
 	"encoding/json"
 	"io"
 	"math"
@@ -12,7 +11,6 @@ import (
 	"raftbus/fsm/message"
 	"raftbus/fsm/model"
 	"raftbus/transport/jsonl"
-	"raftbus/transport/outflow"
 )
 
 // defaultBodyBytes is how much of each body a peek returns unless it asks for another amount.
@@ -47,24 +45,9 @@ func peek(caller *broker.Client, r *http.Request) (any, error) {
 }
 
 // writeMessages writes and closes an answer, as a Messages with up to bodyBytes of each body and with
-// moreFields after them. It encodes a piece at a time, since JSON can make a body six times as large.
+// moreFields after them.
 func writeMessages(w http.ResponseWriter, path model.Path, answer *broker.Answer, bodyBytes int, moreFields string) {
-	defer answer.Close()
-	startJSON(w, http.StatusOK)
-	// The writer keeps its first error for Flush.
-	out := bufio.NewWriterSize(outflow.Writer(w, answer), 16<<10)
-	_, _ = out.WriteString(`{"messages":[`)
-	for i, d := range answer.Messages {
-		if i > 0 {
-			_ = out.WriteByte(',')
-		}
-		if writeMessage(out, path, d, bodyBytes) != nil {
-			// The client must not take what it has for a whole answer.
-			panic(http.ErrAbortHandler)
-		}
-	}
-	_, _ = out.WriteString("]" + moreFields + "}\n")
-	_ = out.Flush() // A failure means that the client has gone.
+	writeList(w, answer, "messages", answer.Messages, moreFields, func(out io.Writer, d *broker.Delivery) error { return writeMessage(out, path, d, bodyBytes) })
 	// The response may stay open for as long as a session is locked.
 	answer.Messages = nil
 }

@@ -25,7 +25,7 @@ type Resumed struct {
 	WasHeld bool `json:"wasHeld"`
 }
 
-// download is an answer that is not JSON.
+// download is an answer that writes itself, since it is too large to be encoded in one piece.
 type download func(http.ResponseWriter)
 
 // handleOperations serves what acts on the cluster as a whole. All of it needs the Manage right on the namespace.

@@ -2,6 +2,8 @@ package api
 
 import (
 	"crypto/rand"
+	"encoding/json"
+	"io"
 	"maps"
 	"net/http"
 	"slices"
@@ -12,6 +14,7 @@ import (
 	"raftbus/fsm/message"
 	"raftbus/fsm/model"
 	"raftbus/transport/jsonl"
+	"raftbus/transport/outflow"
 )
 
 // Rule is a subscription's rule. It has either SQL or Correlation.
@@ -97,8 +100,18 @@ func listRules(caller *broker.Client, r *http.Request) (any, error) {
 	if q.err != nil {
 		return nil, q.err
 	}
+	answer, err := outflow.ReserveListing(r.Context(), caller, top)
+	if err != nil {
+		return nil, err
+	}
 	rules, err := caller.Rules(pathOf(r)).List(r.Context(), skip, top)
-	return RulePage{Rules: mapped(rules, ruleOf)}, err
+	if err != nil {
+		answer.Close()
+		return nil, err
+	}
+	return download(func(w http.ResponseWriter) {
+		writeList(w, answer, "rules", rules, "", func(out io.Writer, rule filter.Rule) error { return json.NewEncoder(out).Encode(ruleOf(&rule)) })
+	}), nil
 }
 
 func showRule(caller *broker.Client, r *http.Request) (any, error) {

@@ -1,13 +1,16 @@
 package api
 
 import (
+	"bufio"
 	"cmp"
 	"encoding/json"
+	"io"
 	"net/http"
 
 	"raftbus/broker"
 	"raftbus/cluster"
 	"raftbus/fsm/model"
+	"raftbus/transport/outflow"
 	"raftbus/transport/signin"
 )
 
@@ -113,4 +116,25 @@ func startJSON(w http.ResponseWriter, status int) {
 func writeJSON(w http.ResponseWriter, status int, body any) {
 	startJSON(w, status)
 	_ = json.NewEncoder(w).Encode(body) // A failure means that the client has gone.
+}
+
+// writeList writes an object with one list and moreFields after it, and closes the answer that has its memory.
+// It encodes a piece at a time, since JSON can make a text six times as large.
+func writeList[Item any](w http.ResponseWriter, answer *broker.Answer, name string, items []Item, moreFields string, write func(io.Writer, Item) error) {
+	defer answer.Close()
+	startJSON(w, http.StatusOK)
+	// The writer keeps its first error for Flush.
+	out := bufio.NewWriterSize(outflow.Writer(w, answer), 16<<10)
+	_, _ = out.WriteString(`{"` + name + `":[`)
+	for i, item := range items {
+		if i > 0 {
+			_ = out.WriteByte(',')
+		}
+		if write(out, item) != nil {
+			// The client must not take what it has for a whole answer.
+			panic(http.ErrAbortHandler)
+		}
+	}
+	_, _ = out.WriteString("]" + moreFields + "}\n")
+	_ = out.Flush() // A failure means that the client has gone.
 }

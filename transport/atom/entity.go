@@ -44,7 +44,7 @@ func (c *call) getEntity() error {
 	// Whoever may send or listen there can learn that there is no such entity, as they would by trying.
 	if c.resource == queueOrTopic && (broker.HasCode(err, model.NotFound) ||
 		broker.HasCode(err, broker.Unauthorized) && broker.HasCode(c.client.FindAfterBarrier(ctx, c.path), model.NotFound)) {
-		sendFeed(c.response, c.request, missingTitle, page{top: defaultPageSize}, nil)
+		sendFeed(c.response, c.response, c.request, missingTitle, page{top: defaultPageSize}, nil)
 		return nil
 	}
 	return err

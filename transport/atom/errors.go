@@ -56,12 +56,12 @@ func SendError(response http.ResponseWriter, err error) {
 
 // SendStatus answers with Service Bus's error body.
 func SendStatus(response http.ResponseWriter, status int, detail string) {
-	var w writer
-	w.nest("Error", func() {
-		w.number("Code", int64(status))
-		w.text("Detail", detail+" Timestamp:"+time.Now().UTC().Format("2006-01-02T15:04:05"))
+	send(response, response, status, "application/xml; charset=utf-8", func(w *writer) {
+		w.nest("Error", func() {
+			w.number("Code", int64(status))
+			w.text("Detail", detail+" Timestamp:"+time.Now().UTC().Format("2006-01-02T15:04:05"))
+		})
 	})
-	w.send(response, status, "application/xml; charset=utf-8")
 }
 
 var subscriptionOperations = map[resource]map[string]string{

@@ -1,7 +1,9 @@
 package atom
 
 import (
+	"bufio"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -84,34 +86,34 @@ func (w *writer) entry(r *http.Request, e entry, attributes ...string) {
 }
 
 func sendEntry(response http.ResponseWriter, r *http.Request, status int, e entry) {
-	var w writer
-	w.entry(r, e, "xmlns", atomNamespace)
 	response.Header().Set("ETag", strconv.FormatInt(e.updated.Ticks(), 10))
-	w.send(response, status, "application/atom+xml;type=entry;charset=utf-8")
+	send(response, response, status, "application/atom+xml;type=entry;charset=utf-8", func(w *writer) { w.entry(r, e, "xmlns", atomNamespace) })
 }
 
 // sendFeed links to the next page after a full one. The Python SDK needs that link to be the second.
-func sendFeed(response http.ResponseWriter, r *http.Request, title string, p page, entries []entry) {
-	var w writer
-	w.nest("feed", func() {
-		w.text("title", title, "type", "text")
-		w.text("id", p.link(r))
-		w.text("updated", time.Now().UTC().Format(time.RFC3339))
-		w.nest("link", nil, "rel", "self", "href", p.link(r))
-		if len(entries) == p.top {
-			w.nest("link", nil, "rel", "next", "href", page{skip: p.skip + p.top, top: p.top}.link(r))
-		}
-		for _, e := range entries {
-			w.entry(r, e)
-		}
-	}, "xmlns", atomNamespace)
-	w.send(response, http.StatusOK, "application/atom+xml;type=feed;charset=utf-8")
+func sendFeed(response http.ResponseWriter, body io.Writer, r *http.Request, title string, p page, entries []entry) {
+	send(response, body, http.StatusOK, "application/atom+xml;type=feed;charset=utf-8", func(w *writer) {
+		w.nest("feed", func() {
+			w.text("title", title, "type", "text")
+			w.text("id", p.link(r))
+			w.text("updated", time.Now().UTC().Format(time.RFC3339))
+			w.nest("link", nil, "rel", "self", "href", p.link(r))
+			if len(entries) == p.top {
+				w.nest("link", nil, "rel", "next", "href", page{skip: p.skip + p.top, top: p.top}.link(r))
+			}
+			for i := 0; i < len(entries) && !w.failed(); i++ {
+				w.entry(r, entries[i])
+			}
+		}, "xmlns", atomNamespace)
+	})
 }
 
-func (w *writer) send(response http.ResponseWriter, status int, contentType string) {
+// send writes content to body, which leads to the response, as it is encoded. A page of large rules would not fit in memory.
+func send(response http.ResponseWriter, body io.Writer, status int, contentType string, content func(*writer)) {
 	response.Header().Set("Content-Type", contentType)
-	response.Header().Set("Content-Length", strconv.Itoa(w.Len()))
 	response.Header().Set("Cache-Control", "no-store")
 	response.WriteHeader(status)
-	_, _ = response.Write(w.Bytes()) // A failure means that the client has gone.
+	w := writer{bufio.NewWriter(body)}
+	content(&w)
+	_ = w.Flush() // A failure means that the client has gone.
 }

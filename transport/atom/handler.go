@@ -14,6 +14,7 @@ import (
 	"raftbus/broker"
 	"raftbus/fsm/filter"
 	"raftbus/fsm/model"
+	"raftbus/transport/outflow"
 	"raftbus/transport/signin"
 )
 
@@ -129,6 +130,11 @@ func list[T any](c *call, title string, fetch func(skip, most int) ([]T, error),
 	if err != nil {
 		return BadRequest(err)
 	}
+	answer, err := outflow.ReserveListing(c.request.Context(), c.client, p.top)
+	if err != nil {
+		return err
+	}
+	defer answer.Close()
 	var entries []entry
 	for more := true; more; {
 		most := min(p.top-len(entries), broker.MaxPage)
@@ -141,7 +147,7 @@ func list[T any](c *call, title string, fetch func(skip, most int) ([]T, error),
 		}
 		more = len(items) == most && len(entries) < p.top
 	}
-	sendFeed(c.response, c.request, title, p, entries)
+	sendFeed(c.response, outflow.Writer(c.response, answer), c.request, title, p, entries)
 	return nil
 }
 

@@ -1,7 +1,7 @@
 package atom
 
 import (
-	"bytes"
+	"bufio"
 	"encoding/xml"
 	"errors"
 	"fmt"
@@ -86,32 +86,40 @@ func (e *element) schemaType() string {
 }
 
 // writer builds a response. encoding/xml cannot choose prefixes, and the JavaScript SDK depends on them.
-type writer struct{ bytes.Buffer }
+// It keeps its first error, which means that the client has gone, and writes nothing after that.
+type writer struct{ *bufio.Writer }
+
+func (w *writer) markup(text string) { _, _ = w.WriteString(text) }
+
+func (w *writer) failed() bool {
+	_, err := w.Write(nil)
+	return err != nil
+}
 
 // nest writes an element around whatever content writes. Attributes are pairs of name and value.
 func (w *writer) nest(name string, content func(), attributes ...string) {
-	w.WriteString("<" + name)
+	w.markup("<" + name)
 	for i := 0; i < len(attributes); i += 2 {
-		w.WriteString(" " + attributes[i] + `="`)
+		w.markup(" " + attributes[i] + `="`)
 		w.escape(attributes[i+1])
-		w.WriteByte('"')
+		w.markup(`"`)
 	}
 	if content == nil {
-		w.WriteString("/>")
+		w.markup("/>")
 		return
 	}
-	w.WriteByte('>')
+	w.markup(">")
 	content()
-	w.WriteString("</" + name + ">")
+	w.markup("</" + name + ">")
 }
 
 // escape leaves apostrophes as they are, since callers search the raw body for Service Bus's wording.
 func (w *writer) escape(text string) {
 	for i, part := range strings.Split(text, "'") {
 		if i > 0 {
-			w.WriteByte('\'')
+			w.markup("'")
 		}
-		_ = xml.EscapeText(w, []byte(part)) // writing to memory cannot fail
+		_ = xml.EscapeText(w, []byte(part))
 	}
 }
 

@@ -2,6 +2,7 @@
 package outflow
 
 import (
+	"context"
 	"io"
 	"net/http"
 	"slices"
@@ -12,6 +13,13 @@ import (
 
 // pieceBytes is small enough that a client which reads slowly is seen to be reading.
 const pieceBytes = 32 << 10
+
+// ReserveListing takes the memory for a listing of up to so many items that is encoded as it is written.
+// That covers the items, which share their text with the state, and the encoding of the largest rule.
+func ReserveListing(ctx context.Context, client *broker.Client, items int) (*broker.Answer, error) {
+	const itemBytes, encodingBytes = 1 << 10, 512 << 10
+	return client.ReserveAnswer(ctx, int64(items)*itemBytes+encodingBytes)
+}
 
 type writer struct {
 	response http.ResponseWriter

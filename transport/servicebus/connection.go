@@ -28,8 +28,7 @@ type connection struct {
 	tokenLink        *amqp.Link
 	transactions     map[string]*transaction
 
-	// bulky holds one element for each of the connection's requests that has, or waits for, a place in the server's.
-	bulky chan struct{}
+	bulky bulkyLine
 	// pending counts what the broker has been asked and has not answered. Any goroutine may change it.
 	pending atomic.Int64
 	// closing leaves new sends and requests undone. They wait in ignored, and are refused just before their link ends.
@@ -45,7 +44,7 @@ type connection struct {
 func newConnection(s *Server, conn *amqp.Conn) *connection {
 	ctx, cancel := context.WithCancel(context.Background())
 	return &connection{
-		server: s, amqp: conn, ctx: ctx, cancel: cancel, bulky: make(chan struct{}, maxBulkyPerConnection),
+		server: s, amqp: conn, ctx: ctx, cancel: cancel, bulky: s.bulky.newLine(),
 		client: s.broker.Connect(broker.Peer{Address: conn.RemoteAddr().String(), Protocol: broker.AMQP}),
 		links:  map[*amqp.Link]struct{}{}, sessionReceivers: map[string]*broker.Receiver{},
 		replyLinks: map[replyKey][]*replyLink{}, transactions: map[string]*transaction{},

@@ -286,7 +286,7 @@ func (r *request) removeRule(ctx context.Context) error {
 	return r.client.Rules(r.entity).Delete(ctx, name)
 }
 
-// maxRuleListBytes holds a hundred of the largest rules. A reply is charged to the node's memory only once it is whole.
+// maxRuleListBytes holds a hundred of the largest rules.
 const maxRuleListBytes = 8 << 20
 
 func (r *request) listRules(ctx context.Context) error {
@@ -295,19 +295,32 @@ func (r *request) listRules(ctx context.Context) error {
 		return r.invalid
 	}
 	rules, err := r.client.Rules(r.entity).List(ctx, skip, most)
-	e := &r.reply
-	e.String("rules")
-	list := e.List()
+	if err != nil {
+		return err
+	}
+	// The reply is measured first, so that it is not in memory before there is room for it.
+	size := 0
+	var scratch []byte
 	for i := range rules {
-		entry := e.Map()
-		e.String("rule-description")
-		encodeRule(e, &rules[i])
-		e.End(entry)
+		e := wire.Encoder{Buffer: scratch[:0]}
+		encodeListedRule(&e, &rules[i])
+		scratch = e.Buffer
+		size += len(scratch)
 		// SDKs take a short page for the last, so it cannot just end here.
-		if len(e.Buffer) > maxRuleListBytes {
+		if size > maxRuleListBytes {
 			return model.Errorf(broker.MessageTooLarge, "The rules together exceed the limit of %d bytes for one reply. Ask for fewer.", maxRuleListBytes)
 		}
 	}
+	if r.answer, err = r.client.ReserveAnswer(ctx, int64(size)); err != nil {
+		return err
+	}
+	e := &r.reply
+	e.String("rules")
+	list := e.List()
+	e.Buffer = slices.Grow(e.Buffer, size)
+	for i := range rules {
+		encodeListedRule(e, &rules[i])
+	}
 	e.End(list)
-	return err
+	return nil
 }

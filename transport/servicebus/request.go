@@ -207,10 +207,11 @@ func (r *request) timeout() time.Duration {
 // serve may wait.
 func (c *connection) serve(ctx context.Context, op operation, r *request) error {
 	if op.bulky && r.client.Credentials.CheckLocally(r.entity, model.ListenRight) == nil {
-		if !c.beginBulky(ctx) {
-			return ctx.Err()
+		leave, err := c.bulky.enter(ctx)
+		if err != nil {
+			return err
 		}
-		defer c.endBulky()
+		defer leave()
 		if err := c.amqp.Account().RoomForReplies(); err != nil {
 			return model.Errorf(broker.Busy, "Replies are not being read. %s Try again.", err.Description)
 		}
@@ -223,27 +224,6 @@ func (c *connection) serve(ctx context.Context, op operation, r *request) error 
 		r.transaction.Rollback()
 	}
 	return err
-}
-
-// beginBulky waits until a bulky request may run, and reports false if ctx ends first.
-func (c *connection) beginBulky(ctx context.Context) bool {
-	select {
-	case c.bulky <- struct{}{}:
-	case <-ctx.Done():
-		return false
-	}
-	select {
-	case c.server.bulky <- struct{}{}:
-		return true
-	case <-ctx.Done():
-		<-c.bulky
-		return false
-	}
-}
-
-func (c *connection) endBulky() {
-	<-c.server.bulky
-	<-c.bulky
 }
 
 // encodeReply spells the status both ways, since SDKs differ, and $cbs differs from $management.

@@ -57,6 +57,13 @@ func decodeRule(body wire.Value) (filter.Rule, error) {
 	return rule, err
 }
 
+func encodeListedRule(e *wire.Encoder, rule *filter.Rule) {
+	entry := e.Map()
+	e.String("rule-description")
+	encodeRule(e, rule)
+	e.End(entry)
+}
+
 func encodeRule(e *wire.Encoder, rule *filter.Rule) {
 	description := e.Composite(ruleDescription)
 	switch rule.Kind {

@@ -24,20 +24,14 @@ import (
 	"raftbus/transport/amqp"
 )
 
-const (
-	// operationTimeout fails an operation before the SDKs' own limit of 60 s does.
-	operationTimeout = 50 * time.Second
-	// maxBulkyRequests bounds the requests, over all connections, that are putting a large reply together.
-	maxBulkyRequests = 16
-	// maxBulkyPerConnection leaves some of those to others, since a request can wait for seconds: a peek does while a large send is placed.
-	maxBulkyPerConnection = maxBulkyRequests * 3 / 4
-)
+// operationTimeout fails an operation before the SDKs' own limit of 60 s does.
+const operationTimeout = 50 * time.Second
 
 // Server serves the AMQP connections of one node.
 type Server struct {
 	broker   *broker.Broker
 	amqp     *amqp.Server
-	bulky    chan struct{}
+	bulky    bulkyPlaces
 	incoming *fairshare.Pool
 
 	mutex       sync.Mutex
@@ -51,7 +45,7 @@ func NewServer(b *broker.Broker, log *slog.Logger) *Server {
 	limits := limitsFor(b.Memory())
 	return &Server{
 		broker: b, amqp: amqp.NewServer("raftbus", limits, log), incoming: limits.Incoming,
-		bulky: make(chan struct{}, maxBulkyRequests), connections: map[*connection]struct{}{},
+		bulky: newBulkyPlaces(), connections: map[*connection]struct{}{},
 	}
 }
 

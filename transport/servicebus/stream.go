@@ -30,7 +30,7 @@ type gap struct {
 type reply struct {
 	head, body []byte
 	gaps       []gap
-	// answer is nil unless the reply has messages or a session's state. It then accounts for the body's memory.
+	// answer is nil unless the reply has messages, rules or a session's state. It then accounts for the body's memory.
 	answer *broker.Answer
 
 	link *replyLink
