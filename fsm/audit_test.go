@@ -147,7 +147,7 @@ func (a *audit) checkSessions() {
 			// The lock can also run out while its holder is being closed for another reason.
 			holder, end := e.receivers.get(s.holder), timer{entity: e.id, kind: sessionLockTimer, due: s.until, id: uint64(s.id)}
 			_, pending := a.timers.Get(end)
-			if ranOut := holder.stopped && s.until <= a.now && !pending; !holder.lostSession && !ranOut {
+			if ranOut := holder.stopped && s.until <= a.steadyNow() && !pending; !holder.lostSession && !ranOut {
 				a.wantTimer(e, end)
 			}
 		}
@@ -171,9 +171,10 @@ func (a *audit) checkEntities() {
 			a.require(*q.counts == a.counts[q.run()] && !q.dirty, "%s counts %+v, not %+v", q.path(), *q.counts, a.counts[q.run()])
 		}
 		next, hasTimer := a.nextTimer(e)
-		a.require(!hasTimer || e.wakeAt != 0 && e.wakeAt <= max(next.due, a.now), "%s would sleep through a timer", e.path())
+		awake := e.wakeAt != 0 && e.wakeAt <= max(a.steadyDue(next), a.steadyNow())
+		a.require(!hasTimer || awake || a.hasTask(resumeLane), "%s would sleep through a timer", e.path())
 		a.require(!e.deleted || e.children > 0 || hasTimer, "%s will never be removed", e.path())
-		if hasTimer && next.due <= a.now || e.deleted || a.tasks.Len() > 0 {
+		if hasTimer && a.steadyDue(next) <= a.steadyNow() || e.deleted || a.tasks.Len() > 0 {
 			continue
 		}
 		// With no work left over, nothing that could move is waiting.

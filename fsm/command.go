@@ -23,6 +23,14 @@ type Result struct {
 
 func refuse(err *model.Error) Result { return Result{Err: err} }
 
+// restUnless is the result of a step that has nothing to report but whether there is more to do.
+func restUnless(done bool, rest Command) Result {
+	if done {
+		return Result{}
+	}
+	return Result{rest: rest}
+}
+
 // commandLayouts is indexed by the tag that stands for a command in the log. Only ever add to it. The
 // layout behind a tag never changes: a command that gains a field gets a second row, with a new tag.
 var commandLayouts = newLayouts([]layout{

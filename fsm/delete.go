@@ -25,7 +25,7 @@ func (m *Machine) deleteEntity(e *entity) {
 	m.countEntity(e, -1)
 	m.stampAccessRules(nil, e.settings.AccessRules)
 	m.effects.Changed = append(m.effects.Changed, e.id)
-	m.addTimer(e, timer{kind: reapTimer, due: m.now})
+	m.addTimer(e, timer{kind: reapTimer, due: m.steadyNow()})
 }
 
 // reap removes a slice of what a deleted entity held, and at last the entity. It returns the steps taken.
@@ -36,14 +36,15 @@ func (m *Machine) reap(e *entity) int {
 	}
 	switch {
 	case !m.mayStep(steps, reapStepsPerTimer):
-		m.addTimer(e, timer{kind: reapTimer, due: m.now})
+		m.addTimer(e, timer{kind: reapTimer, due: m.steadyNow()})
 	case e.children == 0:
 		m.charge(e, -e.memoryBytes())
 		delete(m.entities, e.id)
+		m.entityOrder.Delete(entityKey(e.id))
 		if e.parent != nil {
 			// A deleted topic stays until its last subscription has given back its share of the size.
 			if e.parent.children--; e.parent.deleted {
-				m.addTimer(e.parent, timer{kind: reapTimer, due: m.now})
+				m.addTimer(e.parent, timer{kind: reapTimer, due: m.steadyNow()})
 			}
 		}
 	}
@@ -123,7 +124,8 @@ func (m *Machine) armIdleCheck(e *entity) {
 }
 
 func (m *Machine) checkIdle(e *entity) {
-	if m.inUse(e) {
+	// The time for which timers were paused is no idleness, and resumingTimers may not have come to the entity yet.
+	if m.inUse(e) || m.hasTask(resumeLane) {
 		m.touch(e)
 	}
 	if e.idleAt() <= m.now {

@@ -65,7 +65,7 @@ func (m *Machine) dispatchQueue(q *queue, budget int) (steps int) {
 		}
 	}
 	if !m.mayStep(steps, budget) {
-		m.addTimer(q.entity, timer{kind: queueTimer, sub: q.sub, due: m.now})
+		m.addTimer(q.entity, timer{kind: queueTimer, sub: q.sub, due: m.steadyNow()})
 	}
 	return steps
 }
@@ -82,7 +82,7 @@ func (m *Machine) serveLine(q *queue, budget int) (steps int) {
 			m.expire(q, sequence, m.takeReady(q, sequence))
 			continue
 		}
-		r := q.nextInLine()
+		r := m.nextInLine(q)
 		if r == nil {
 			break
 		}

@@ -65,7 +65,7 @@ func (m *Machine) dropIfRepeat(e *entity, p *parcel) bool {
 		m.charge(e, seenIDBytes)
 	}
 	if e.expireIDsAt == 0 {
-		m.armExpireIDs(e, m.now.Add(e.expireIDsInterval()))
+		m.armExpireIDs(e, m.steadyAfter(e.expireIDsInterval()))
 	}
 	return false
 }
@@ -113,12 +113,12 @@ func (m *Machine) expireIDs(e *entity) int {
 		m.forgetID(e, key)
 	}
 	if !finished {
-		m.armExpireIDs(e, m.now)
+		m.armExpireIDs(e, m.steadyNow())
 		return visited / rowsPerStep
 	}
 	e.seenIDCursor, e.expireIDsAt = table.Key{}, 0
 	if _, remains := m.firstSeenID(e); remains {
-		m.armExpireIDs(e, m.now.Add(e.expireIDsInterval()))
+		m.armExpireIDs(e, m.steadyAfter(e.expireIDsInterval()))
 	}
 	return visited / rowsPerStep
 }

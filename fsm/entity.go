@@ -59,6 +59,7 @@ type entityFacts struct {
 
 	createdAt, updatedAt, accessedAt message.Time
 	// These are the times of the entity's place in wakes, and of its timers for idleness and old ids. Zero is none.
+	// wakeAt and expireIDsAt are in steady time.
 	wakeAt, idleCheckAt, expireIDsAt message.Time
 	seenIDCursor                     table.Key
 
@@ -188,6 +189,7 @@ func (m *Machine) install(facts entityFacts) *entity {
 		e.queues[sub] = queue{entity: e, sub: model.SubQueue(sub), counts: &e.counts[sub]}
 	}
 	m.entities[e.id] = e
+	m.entityOrder.Set(entityKey(e.id), e)
 	m.charge(e, e.memoryBytes())
 	for _, counts := range e.counts[:schedule] {
 		e.top().backlog += counts.Messages()

@@ -10,6 +10,13 @@ import (
 // receiving never waits for a fan-out. Entity zero stands for the namespace.
 type laneID uint64
 
+// These lanes are for work on all entities. No entity's id comes near them.
+const (
+	generationLane laneID = 1<<63 + iota
+	rewindLane
+	resumeLane
+)
+
 // arrivalsOf is the lane of whatever puts messages into a queue or topic. Changes to a
 // topic's rules take it too, so every message of a send meets the same rules.
 func arrivalsOf(id model.EntityID) laneID { return laneID(id) << 1 }
@@ -22,6 +29,10 @@ func (m *Machine) lanesOf(command Command, from *lease, lanes []laneID) []laneID
 	switch c := command.(type) {
 	case ownCommand:
 		return append(lanes, c.lane())
+	case *Register:
+		if m.startsGeneration() {
+			return append(lanes, generationLane)
+		}
 	case *Send:
 		return append(lanes, arrivalsOf(c.Entity))
 	case *Reserve:

@@ -141,7 +141,7 @@ func (resuming *resumingLease) apply(m *Machine, _ *lease) Result {
 
 // beginTerm suspends every node, since the old leader is probably dead and any message granted to it would wait out a lock.
 func (m *Machine) beginTerm(term uint64) {
-	m.term, m.graceUntil = term, m.now.Add(electionGrace)
+	m.term, m.graceUntil = term, m.steadyAfter(electionGrace)
 	for _, l := range sortedValues(m.leases) {
 		l.Suspended = true
 	}

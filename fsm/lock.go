@@ -13,12 +13,12 @@ import (
 func (m *Machine) lock(q *queue, sequence int64, unready unreadyRecord) model.Envelope {
 	unready.waitState, unready.lock = waitLocked, m.nextLock()
 	if unready.session == 0 {
-		unready.until = m.now.Add(q.entity.settings.LockDuration)
+		unready.until = m.steadyAfter(q.entity.settings.LockDuration)
 	}
 	m.putLocked(q, sequence, unready)
 	q.entity.totals.Count[model.Deliver]++
 	envelope := unready.envelope(sequence)
-	envelope.Token, envelope.LockedUntil = newLockToken(unready.lock, sequence), m.lockedUntil(q, &unready)
+	envelope.Token, envelope.LockedUntil = newLockToken(unready.lock, sequence), m.momentOf(m.lockedUntil(q, &unready))
 	return envelope
 }
 
@@ -29,6 +29,7 @@ func (m *Machine) putLocked(q *queue, sequence int64, unready unreadyRecord) {
 	}
 }
 
+// lockedUntil is in steady time.
 func (m *Machine) lockedUntil(q *queue, unready *unreadyRecord) message.Time {
 	if unready.session != 0 {
 		return m.session(q.entity, unready.session).until
@@ -37,7 +38,7 @@ func (m *Machine) lockedUntil(q *queue, unready *unreadyRecord) message.Time {
 }
 
 // lapsed reports whether a lock that ran to until is over. An election expires nothing.
-func (m *Machine) lapsed(until message.Time) bool { return m.now >= max(until, m.graceUntil) }
+func (m *Machine) lapsed(until message.Time) bool { return m.steadyNow() >= max(until, m.graceUntil) }
 
 func (m *Machine) findLock(q *queue, token model.LockToken) (unreadyRecord, *model.Error) {
 	unready, found := m.unready.Get(q.key(token.Sequence()))
@@ -60,7 +61,7 @@ func (m *Machine) LockedUntil(id QueueID, token model.LockToken) (message.Time, 
 	if err != nil {
 		return 0, false
 	}
-	return max(m.lockedUntil(q, &unready), m.graceUntil), true
+	return m.momentOf(max(m.lockedUntil(q, &unready), m.graceUntil)), true
 }
 
 // ReceiverLocks counts the messages that are locked for a receiver.
@@ -117,11 +118,11 @@ func (renew *RenewLocks) apply(m *Machine, _ *lease) Result {
 	if slices.ContainsFunc(renew.Tokens, func(token model.LockToken) bool { _, err = m.findLock(q, token); return err != nil }) {
 		return refuse(err)
 	}
-	until := m.now.Add(q.entity.settings.LockDuration)
+	until := m.steadyAfter(q.entity.settings.LockDuration)
 	for _, token := range renew.Tokens {
 		unready := m.takeUnready(q, token.Sequence())
 		unready.until = until
 		m.putLocked(q, token.Sequence(), unready)
 	}
-	return Result{Value: until}
+	return Result{Value: m.momentOf(until)}
 }

@@ -19,6 +19,7 @@ type Machine struct {
 	leases   map[Epoch]*lease
 
 	// These follow from the rest, and are rebuilt by Restore.
+	entityOrder    table.Table[*entity]
 	names          tree[nameRow]
 	sessionNames   tree[sessionName]
 	wakes          tree[wake]
@@ -40,17 +41,18 @@ type Machine struct {
 
 // scalars is the part of the state that a plain assignment copies.
 type scalars struct {
-	index, term  uint64
-	now          message.Time
-	graceUntil   message.Time
-	version      uint32
-	generation   uint32
-	timersPaused bool
-	namespace    model.Namespace
-	seed         uint64
-	liveBytes    int64
-	budget       MemoryBudget
-	diskFull     string
+	index, term uint64
+	now         message.Time
+	// rewound is how far now is behind steady time. graceUntil is in steady time.
+	rewound, graceUntil message.Time
+	version             uint32
+	generation          uint32
+	timersPaused        bool
+	namespace           model.Namespace
+	seed                uint64
+	liveBytes           int64
+	budget              MemoryBudget
+	diskFull            string
 
 	lastEntity    model.EntityID
 	lastSession   sessionID
@@ -132,7 +134,9 @@ func (m *Machine) Apply(index, term uint64, entry []byte) (_ *Effects, err error
 		m.beginTerm(term)
 	}
 	clear(m.resting)
-	m.runTimers()
+	if !m.startsGeneration() {
+		m.runTimers()
+	}
 	m.runTasks()
 	m.beginPhase(commandPhaseWork)
 	for next, err := range eachBatch(batches) {

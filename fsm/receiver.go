@@ -75,8 +75,9 @@ func (m *Machine) joinLine(r *receiver) {
 }
 
 // nextInLine takes the first receiver that still wants something out of the line.
-func (q *queue) nextInLine() *receiver {
+func (m *Machine) nextInLine(q *queue) *receiver {
 	for len(q.line) > 0 {
+		m.spend(rowWork / 3)
 		r := q.line[0]
 		q.line[0], q.line, r.turn = nil, q.line[1:], 0
 		if r.wants() {

@@ -45,7 +45,8 @@ const (
 type unreadyRecord struct {
 	record
 	waitState waitState
-	// until ends the wait. It is zero for a deferred message, and for one under its session's lock.
+	// until ends the wait: in steady time, unless the message is scheduled.
+	// It is zero for a deferred message, and for one under its session's lock.
 	until message.Time
 	lock  uint64
 	// grant is the lock's key in grants, and epoch the node that the lock went to.

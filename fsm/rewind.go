@@ -5,6 +5,23 @@ import (
 	"raftbus/fsm/message"
 )
 
+// The machine has two times. Schedules, expiry and idleness wait for a moment of m.now, which RewindTime can set
+// back. Locks, retries and the machine's own work wait for a span, so their deadlines are in steady time, which
+// never goes back. A rewind therefore moves no deadline, however many there are. Until the first, the two are equal.
+
+func (m *Machine) steadyNow() message.Time { return m.now + m.rewound }
+
+// steadyAfter is the steady time at which a span ends that begins now.
+func (m *Machine) steadyAfter(span message.Duration) message.Time { return m.now.Add(span) + m.rewound }
+
+// momentOf converts a deadline in steady time to the time that clients see. Zero stays zero, which is no deadline.
+func (m *Machine) momentOf(steady message.Time) message.Time {
+	if steady == 0 {
+		return 0
+	}
+	return max(steady-m.rewound, 1)
+}
+
 // RewindTime sets the machine's time back, after it has followed clocks that were ahead. No stamp can do that.
 //
 // What waits for a span keeps what was left of it: locks, retries, and the machine's own work. What waits
@@ -14,61 +31,24 @@ type RewindTime struct{ To message.Time }
 func (r *RewindTime) code(c *codec.Coder) { codec.Int(c, &r.To) }
 
 func (r *RewindTime) apply(m *Machine, _ *lease) Result {
-	if r.To <= 0 || r.To >= m.now {
-		return Result{}
-	}
-	by := m.now - r.To
-	// Zero would mean no deadline.
-	earlier := func(moment message.Time) message.Time { return max(moment-by, 1) }
-	m.now, m.graceUntil = r.To, earlier(m.graceUntil)
-	for _, e := range sortedValues(m.entities) {
-		for _, t := range m.spanTimers(e) {
-			m.moveTimer(e, t, earlier(t.due))
-		}
-		e.accessedAt, e.updatedAt = min(e.accessedAt, m.now), min(e.updatedAt, m.now)
-		if e.idleCheckAt != 0 && !e.deleted {
-			m.armIdleCheck(e)
-		}
-		m.rewake(e)
+	if r.To > 0 && r.To < m.now {
+		m.now, m.rewound = r.To, m.steadyNow()-r.To
+		m.carryOut(new(rewindingEntities))
 	}
 	return Result{}
 }
 
-// spanTimers lists an entity's timers that measure a span, the earliest first. In that order, one that
-// is moved back never lands on another that has yet to move. Of a deleted entity's, only the removal matters.
-func (m *Machine) spanTimers(e *entity) (timers []timer) {
-	m.timers.Ascend(timer{entity: e.id}, func(t timer) bool {
-		if t.entity != e.id || t.pausable() {
-			return false
-		}
-		if !e.deleted || t.kind == reapTimer {
-			timers = append(timers, t)
-		}
-		return true
-	})
-	return timers
-}
+// rewindingEntities brings back the times from which idleness counts. Until it reaches an entity, that can only be deleted too late.
+type rewindingEntities struct{ entityWalk }
 
-// moveTimer also changes the deadline in whatever the timer belongs to.
-func (m *Machine) moveTimer(e *entity, t timer, due message.Time) {
-	switch t.kind {
-	case waitTimer:
-		q, sequence := &e.queues[t.sub], int64(t.id)
-		unready := m.takeUnready(q, sequence)
-		unready.until = due
-		if unready.waitState == waitLocked {
-			m.putLocked(q, sequence, unready)
-		} else {
-			m.putUnready(q, sequence, unready)
+func (*rewindingEntities) lane() laneID { return rewindLane }
+
+func (rewinding *rewindingEntities) apply(m *Machine, _ *lease) Result {
+	done := rewinding.run(m, func(e *entity) {
+		e.accessedAt, e.updatedAt = min(e.accessedAt, m.now), min(e.updatedAt, m.now)
+		if e.idleCheckAt != 0 && !e.deleted {
+			m.armIdleCheck(e)
 		}
-	case sessionLockTimer:
-		m.lockSession(e, m.editSession(e, sessionID(t.id)), due)
-	case expireIDsTimer:
-		m.removeTimer(e, t)
-		m.armExpireIDs(e, due)
-	default:
-		m.removeTimer(e, t)
-		t.due = due
-		m.addTimer(e, t)
-	}
+	})
+	return restUnless(done, rewinding)
 }

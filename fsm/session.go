@@ -15,7 +15,7 @@ type session struct {
 	entity model.EntityID
 	id     sessionID
 	name   string
-	// holder is a receiver's handle, or zero.
+	// holder is a receiver's handle, or zero. until ends its lock, in steady time.
 	holder uint64
 	until  message.Time
 	// messages counts those in any state. While one is retrying, the later ones wait.
@@ -145,7 +145,7 @@ func (m *Machine) dispatchSession(s *session, budget int) (steps int) {
 			break
 		}
 		if !m.mayStep(steps, budget) {
-			m.addTimer(e, timer{kind: sessionWorkTimer, due: m.now, id: uint64(s.id)})
+			m.addTimer(e, timer{kind: sessionWorkTimer, due: m.steadyNow(), id: uint64(s.id)})
 			break
 		}
 		steps++
@@ -175,7 +175,7 @@ func (m *Machine) assignSessions(q *queue, budget int) (steps int) {
 		if !found {
 			break
 		}
-		r := q.nextInLine()
+		r := m.nextInLine(q)
 		if r == nil {
 			break
 		}
@@ -190,8 +190,8 @@ func (m *Machine) acceptSession(r *receiver, s *session) {
 	}
 	r.session, s.holder = s.id, r.handle
 	m.list(s, 0)
-	m.lockSession(r.queue.entity, s, m.now.Add(r.queue.entity.settings.LockDuration))
-	m.effects.Accepted = append(m.effects.Accepted, AcceptedSession{r.epoch, r.id, s.name, s.until})
+	m.lockSession(r.queue.entity, s, m.steadyAfter(r.queue.entity.settings.LockDuration))
+	m.effects.Accepted = append(m.effects.Accepted, AcceptedSession{r.epoch, r.id, s.name, m.momentOf(s.until)})
 }
 
 // lockSession moves the end of a session's lock, or with zero removes it.
@@ -239,7 +239,7 @@ func (renew *RenewSession) apply(m *Machine, from *lease) Result {
 		return refuse(err)
 	}
 	e := r.queue.entity
-	until := m.now.Add(e.settings.LockDuration)
+	until := m.steadyAfter(e.settings.LockDuration)
 	m.lockSession(e, m.editSession(e, r.session), until)
-	return Result{Value: until}
+	return Result{Value: m.momentOf(until)}
 }

@@ -74,8 +74,8 @@ func (m *Machine) clearState(e *entity, s *session) {
 	s.state, s.stateSize = 0, 0
 }
 
-func describeSession(e *entity, s *session) model.SessionInfo {
-	info := model.SessionInfo{ID: s.name, Messages: s.messages, LockedUntil: s.until, State: s.state, StateSize: s.stateSize, StateAt: s.stateAt}
+func (m *Machine) describeSession(e *entity, s *session) model.SessionInfo {
+	info := model.SessionInfo{ID: s.name, Messages: s.messages, LockedUntil: m.momentOf(s.until), State: s.state, StateSize: s.stateSize, StateAt: s.stateAt}
 	if holder := e.receivers.get(s.holder); holder != nil {
 		info.HolderNode = holder.lease.Node
 	}
@@ -88,14 +88,14 @@ func (m *Machine) HeldSession(epoch Epoch, id ReceiverID) (model.SessionInfo, *m
 	if err != nil {
 		return model.SessionInfo{}, err
 	}
-	return describeSession(r.queue.entity, m.session(r.queue.entity, r.session)), nil
+	return m.describeSession(r.queue.entity, m.session(r.queue.entity, r.session)), nil
 }
 
 // Sessions visits an entity's sessions in the order of their ids, starting at from, until visit returns false.
 func (m *Machine) Sessions(id model.EntityID, from string, visit func(model.SessionInfo) bool) {
 	if e := m.live(id); e != nil {
 		m.sessionNames.Ascend(sessionName{entity: id, name: from}, func(row sessionName) bool {
-			return row.entity == id && visit(describeSession(e, m.session(e, row.id)))
+			return row.entity == id && visit(m.describeSession(e, m.session(e, row.id)))
 		})
 	}
 }

@@ -167,7 +167,7 @@ func (m *Machine) failDelivery(q *queue, sequence int64, r record, wait message.
 		m.giveBack(q, sequence, r)
 		return
 	}
-	m.putUnready(q, sequence, unreadyRecord{record: r, waitState: waitRetry, until: m.now.Add(wait)})
+	m.putUnready(q, sequence, unreadyRecord{record: r, waitState: waitRetry, until: m.steadyAfter(wait)})
 }
 
 // giveBack returns a record that was taken from q to where it was before its lock.

@@ -5,6 +5,8 @@ import (
 	"io"
 	"maps"
 	"slices"
+
+	"raftbus/fsm/table"
 )
 
 // Snapshot is the state at one index. It is frozen, and can be read from any goroutine while the machine goes on.
@@ -44,13 +46,18 @@ func (m *Machine) Snapshot() *Snapshot {
 	for _, key := range slices.Sorted(maps.Keys(m.values)) {
 		s.values = append(s.values, clusterValue{key, m.values[key]})
 	}
-	for _, e := range sortedValues(m.entities) {
-		s.entities = append(s.entities, e.entityFacts)
+	for row := range m.entityOrder.From(table.Key{}) {
+		s.entities = append(s.entities, row.Value.entityFacts)
 	}
-	for _, l := range sortedValues(m.leases) {
+	leases, receivers := sortedValues(m.leases), 0
+	for _, l := range leases {
+		receivers += l.receivers.len()
+	}
+	s.receivers = make([]receiverFacts, 0, receivers)
+	for _, l := range leases {
 		s.leases = append(s.leases, leaseFacts{l.Lease, l.nonce, l.applied, l.ended, sortedValues(l.uploads)})
-		for r := range l.receivers.from(0) {
-			s.receivers = append(s.receivers, r.receiverFacts)
+		for row := range l.receivers.rows.From(table.Key{}) {
+			s.receivers = append(s.receivers, row.Value.receiverFacts)
 		}
 	}
 	return s

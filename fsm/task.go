@@ -53,16 +53,19 @@ type ownCommand interface {
 
 // ownLayouts is to the commands of started tasks what commandLayouts is to those of the log.
 var ownLayouts = newLayouts([]layout{
-	0: {maker[arrival], Version2},
-	1: {maker[forwarding], Version2},
-	2: {maker[activation], Version2},
-	3: {maker[sweeping], Version2},
-	4: {maker[creating], Version2},
-	5: {maker[CancelScheduled], Version2},
-	6: {maker[closingReceiver], Version2},
-	7: {maker[closingRefused], Version2},
-	8: {maker[closingLease], Version2},
-	9: {maker[resumingLease], Version2},
+	0:  {maker[arrival], Version2},
+	1:  {maker[forwarding], Version2},
+	2:  {maker[activation], Version2},
+	3:  {maker[sweeping], Version2},
+	4:  {maker[creating], Version2},
+	5:  {maker[CancelScheduled], Version2},
+	6:  {maker[closingReceiver], Version2},
+	7:  {maker[closingRefused], Version2},
+	8:  {maker[closingLease], Version2},
+	9:  {maker[resumingLease], Version2},
+	10: {maker[startingGeneration], Version2},
+	11: {maker[resumingTimers], Version2},
+	12: {maker[rewindingEntities], Version2},
 })
 
 func codeTask(c *codec.Coder, t *task) {
@@ -133,8 +136,12 @@ func (m *Machine) carryOut(command ownCommand) {
 }
 
 func (m *Machine) isBusy(lane laneID) bool {
-	_, hasTask := m.lanes.First(table.Key{Run: uint64(lane)})
-	return hasTask || m.resting[lane]
+	return m.hasTask(lane) || m.resting[lane] || m.startsGeneration()
+}
+
+func (m *Machine) hasTask(lane laneID) bool {
+	_, found := m.lanes.First(table.Key{Run: uint64(lane)})
+	return found
 }
 
 func (m *Machine) addTask(t task, command Command) {
@@ -193,6 +200,13 @@ func (m *Machine) offerTurn(id taskID) (offered bool) {
 // runTasks gives each lane that can run an equal share. Those that the budget does not reach go first in the next entry.
 func (m *Machine) runTasks() {
 	m.beginPhase(taskPhaseWork)
+	for m.startsGeneration() {
+		if m.shareSpent() {
+			return
+		}
+		first, _ := m.lanes.First(table.Key{Run: uint64(generationLane)})
+		m.runTask(taskID(first.Key.Number))
+	}
 	for claimants := m.turns.Len(); claimants > 0 && m.phaseLeft() > 0; claimants-- {
 		first, found := m.turns.First(table.Key{})
 		if !found {

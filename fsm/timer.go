@@ -34,6 +34,14 @@ type timer struct {
 
 func (t timer) pausable() bool { return t.kind >= expiryTimer && t.kind <= idleTimer }
 
+// steadyDue is when a timer is due in steady time. Those that can be paused wait for a moment, and all others for a span.
+func (m *Machine) steadyDue(t timer) message.Time {
+	if t.pausable() {
+		return t.due + m.rewound
+	}
+	return t.due
+}
+
 // ofMessage reports whether the timer belongs to one message, which has no other.
 func (t timer) ofMessage() bool {
 	return t.kind == waitTimer || t.kind == expiryTimer || t.kind == scheduleTimer
@@ -56,7 +64,7 @@ func timerLess(a, b timer) bool {
 	}
 }
 
-// wake is no later than an entity's first timer. Removing a timer leaves it, since waking for nothing is cheap.
+// wake is in steady time, and no later than an entity's first timer. Removing a timer leaves it, since waking for nothing is cheap.
 type wake struct {
 	due    message.Time
 	entity model.EntityID
@@ -70,7 +78,7 @@ func (m *Machine) NextDeadline() (message.Time, bool) {
 		return m.now, true
 	}
 	first, found := m.wakes.Min()
-	return first.due, found
+	return m.momentOf(first.due), found
 }
 
 func (m *Machine) addTimer(e *entity, t timer) {
@@ -80,7 +88,7 @@ func (m *Machine) addTimer(e *entity, t timer) {
 		m.countTimer(e, t, 1)
 	}
 	// A timer that is already due must not put its entity ahead of those that have waited.
-	if due := max(t.due, m.now); e.wakeAt == 0 || due < e.wakeAt {
+	if due := max(m.steadyDue(t), m.steadyNow()); e.wakeAt == 0 || due < e.wakeAt {
 		m.setWake(e, due)
 	}
 }
@@ -124,10 +132,10 @@ func (m *Machine) firstTimer(e *entity, pausable bool) (first timer, found bool)
 // nextTimer puts a due lock ahead of due messages, of which there may be a million.
 func (m *Machine) nextTimer(e *entity) (timer, bool) {
 	first, found := m.firstTimer(e, false)
-	if m.timersPaused || e.moving[schedule] || found && first.due <= m.now {
+	if m.timersPaused || e.moving[schedule] || found && first.due <= m.steadyNow() {
 		return first, found
 	}
-	if other, exists := m.firstTimer(e, true); exists && (!found || other.due < first.due) {
+	if other, exists := m.firstTimer(e, true); exists && (!found || m.steadyDue(other) < first.due) {
 		return other, true
 	}
 	return first, found
@@ -136,7 +144,7 @@ func (m *Machine) nextTimer(e *entity) (timer, bool) {
 func (m *Machine) rewake(e *entity) {
 	var due message.Time
 	if t, found := m.nextTimer(e); found {
-		due = max(t.due, m.now)
+		due = max(m.steadyDue(t), m.steadyNow())
 	}
 	m.setWake(e, due)
 }
@@ -146,10 +154,10 @@ func (m *Machine) runTimers() {
 	m.beginPhase(timerPhaseWork)
 	var due []*entity
 	m.wakes.Scan(func(w wake) bool {
-		if w.due <= m.now {
+		if w.due <= m.steadyNow() {
 			due = append(due, m.entities[w.entity])
 		}
-		return w.due <= m.now && len(due) < timerStepsPerEntry
+		return w.due <= m.steadyNow() && len(due) < timerStepsPerEntry
 	})
 	budget := timerStepsPerEntry
 	for i, e := range due {
@@ -160,7 +168,7 @@ func (m *Machine) runTimers() {
 		steps, share := 0, max(timerStepsPerEntry/len(due), leastTimerSteps)
 		for m.mayStep(steps, share) {
 			t, found := m.nextTimer(e)
-			if !found || t.due > m.now {
+			if !found || m.steadyDue(t) > m.steadyNow() {
 				break
 			}
 			steps += max(1, m.fire(e, t))
@@ -209,8 +217,9 @@ func (m *Machine) fire(e *entity, t timer) int {
 	return 0
 }
 
-// retryAt is when work that found no room tries again. All such work shares one entry a second.
+// retryAt is when, in steady time, work that found no room tries again. All such work shares one entry a second.
 func (m *Machine) retryAt() message.Time {
 	const period = message.Time(message.Second)
-	return m.now - m.now%period + period
+	now := m.steadyNow()
+	return now - now%period + period
 }

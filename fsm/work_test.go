@@ -70,7 +70,37 @@ func (b *bulk) holdSessions(count int) model.EntityID {
 	return queue.Entity
 }
 
+// createMany makes queues that would be deleted after a day of idleness.
+func (b *bulk) createMany(count int) {
+	var creates []Command
+	for i := range count {
+		create := &CreateEntity{Definition: model.Definition{Path: model.Path{Name: fmt.Sprint("many-", i)}, Settings: model.DefaultSettings(model.Premium)}}
+		create.Settings.AutoDeleteOnIdle = message.Day
+		creates = append(creates, create)
+	}
+	b.do(start, creates...)
+}
+
+// mostQueues leaves room for the few others of a test.
+var mostQueues = model.Premium.MaxQueuesAndTopics() - 10
+
 var heavyLoads = map[string]heavyLoad{
+	"setting time back": func(b *bulk) []Command {
+		b.lockAll(100_000, message.Properties{})
+		b.createMany(mostQueues)
+		return []Command{&RewindTime{start}}
+	},
+	"a new generation": func(b *bulk) []Command {
+		b.lockAll(100_000, message.Properties{})
+		b.holdSessions(10_000)
+		b.createMany(mostQueues)
+		return []Command{&NewGeneration{Generation: 2}}
+	},
+	"resuming timers": func(b *bulk) []Command {
+		b.createMany(mostQueues)
+		b.timersPaused = true
+		return []Command{&ResumeTimers{}}
+	},
 	"wide topic": func(b *bulk) []Command {
 		return slices.Repeat([]Command{sendOf(b.wideTopic("1=1", ""), 25, message.Properties{})}, 2)
 	},
@@ -178,7 +208,10 @@ func runBeside(t testing.TB, load heavyLoad) (entries int, work int64, slowest t
 				sentAt = sentAt[1:]
 			}
 		}
-		waited = max(waited, len(sentAt))
+		// A new generation ends the bystander's lease with all others.
+		if b.lease(b.epoch) != nil {
+			waited = max(waited, len(sentAt))
+		}
 		due, _ = b.NextDeadline()
 	}
 	return entries, work, slowest, waited
