@@ -13,7 +13,9 @@ import (
 	"slices"
 )
 
-const pageRows = 256
+// Pages stand on shelves, so that a new page moves only its shelf's. The subscriptions of a topic
+// all need one at the same moment, and in a single list each would move the pages of the whole backlog.
+const pageRows, shelfPages = 256, 128
 
 // Key orders rows by Run, then Number.
 type Key struct{ Run, Number uint64 }
@@ -40,7 +42,8 @@ type page[V any] struct {
 
 // Table maps keys to values in order. The zero Table is empty and ready.
 type Table[V any] struct {
-	pages      []page[V]
+	// shelves are never empty.
+	shelves    [][]page[V]
 	length     int
 	generation uint64
 }
@@ -51,50 +54,72 @@ func (t *Table[V]) Len() int { return t.length }
 // Clone returns a frozen copy for reading, at the cost of a few bytes a page.
 func (t *Table[V]) Clone() Table[V] {
 	t.generation++
-	return Table[V]{pages: slices.Clone(t.pages), length: t.length}
+	shelves := make([][]page[V], len(t.shelves))
+	for i, shelf := range t.shelves {
+		shelves[i] = slices.Clone(shelf)
+	}
+	return Table[V]{shelves: shelves, length: t.length}
 }
 
+// place is that of a row.
+type place struct{ shelf, page, row int }
+
+func (t *Table[V]) page(at place) *page[V] { return &t.shelves[at.shelf][at.page] }
+
 // locate finds where key is, or would be inserted.
-func (t *Table[V]) locate(key Key) (pageAt, rowAt int, found bool) {
-	if len(t.pages) == 0 {
-		return 0, 0, false
+func (t *Table[V]) locate(key Key) (at place, found bool) {
+	if len(t.shelves) == 0 {
+		return at, false
 	}
-	low, high := 1, len(t.pages)
-	for low < high {
-		if middle := (low + high) / 2; key.less(t.pages[middle].floor) {
+	// The three searches are written out, since a function for the comparison would slow every use of a table.
+	for high := len(t.shelves); high-at.shelf > 1; {
+		if middle := (at.shelf + high) / 2; key.less(t.shelves[middle][0].floor) {
 			high = middle
 		} else {
-			low = middle + 1
+			at.shelf = middle
 		}
 	}
-	pageAt = low - 1
-	rows := t.pages[pageAt].rows
-	low, high = 0, len(rows)
-	for low < high {
-		if middle := (low + high) / 2; rows[middle].Key.less(key) {
-			low = middle + 1
+	pages := t.shelves[at.shelf]
+	for high := len(pages); high-at.page > 1; {
+		if middle := (at.page + high) / 2; key.less(pages[middle].floor) {
+			high = middle
+		} else {
+			at.page = middle
+		}
+	}
+	rows := pages[at.page].rows
+	for high := len(rows); at.row < high; {
+		if middle := (at.row + high) / 2; rows[middle].Key.less(key) {
+			at.row = middle + 1
 		} else {
 			high = middle
 		}
 	}
-	return pageAt, low, low < len(rows) && rows[low].Key == key
+	return at, at.row < len(rows) && rows[at.row].Key == key
+}
+
+// nextPage is the start of the page that follows. After the last, its shelf is one that does not exist.
+func (t *Table[V]) nextPage(at place) place {
+	if at.page+1 < len(t.shelves[at.shelf]) {
+		return place{shelf: at.shelf, page: at.page + 1}
+	}
+	return place{shelf: at.shelf + 1}
 }
 
 // Get looks a key up.
 func (t *Table[V]) Get(key Key) (value V, found bool) {
-	pageAt, rowAt, found := t.locate(key)
+	at, found := t.locate(key)
 	if found {
-		value = t.pages[pageAt].rows[rowAt].Value
+		value = t.page(at).rows[at.row].Value
 	}
 	return value, found
 }
 
 // First returns the first row of from's run at or after from.
 func (t *Table[V]) First(from Key) (row Row[V], found bool) {
-	pageAt, rowAt, _ := t.locate(from)
-	for ; pageAt < len(t.pages); pageAt, rowAt = pageAt+1, 0 {
-		if rows := t.pages[pageAt].rows; rowAt < len(rows) {
-			return rows[rowAt], rows[rowAt].Key.Run == from.Run
+	for at, _ := t.locate(from); at.shelf < len(t.shelves); at = t.nextPage(at) {
+		if rows := t.page(at).rows; at.row < len(rows) {
+			return rows[at.row], rows[at.row].Key.Run == from.Run
 		}
 	}
 	return row, false
@@ -103,9 +128,8 @@ func (t *Table[V]) First(from Key) (row Row[V], found bool) {
 // From ranges over all rows at or after from, across runs.
 func (t *Table[V]) From(from Key) iter.Seq[Row[V]] {
 	return func(yield func(Row[V]) bool) {
-		pageAt, rowAt, _ := t.locate(from)
-		for ; pageAt < len(t.pages); pageAt, rowAt = pageAt+1, 0 {
-			for _, row := range t.pages[pageAt].rows[rowAt:] {
+		for at, _ := t.locate(from); at.shelf < len(t.shelves); at = t.nextPage(at) {
+			for _, row := range t.page(at).rows[at.row:] {
 				if !yield(row) {
 					return
 				}
@@ -121,73 +145,80 @@ func (t *Table[V]) newPage(floor Key, rows []Row[V], room int) page[V] {
 
 // Set adds a row, or replaces one and reports that.
 func (t *Table[V]) Set(key Key, value V) (replaced bool) {
-	if len(t.pages) == 0 {
-		t.pages = append(t.pages, t.newPage(key, nil, 0))
+	if len(t.shelves) == 0 {
+		t.shelves = append(t.shelves, []page[V]{t.newPage(key, nil, 0)})
 	}
-	pageAt, rowAt, found := t.locate(key)
-	if !found && len(t.pages[pageAt].rows) == pageRows {
-		t.split(pageAt, rowAt, key)
-		pageAt, rowAt, _ = t.locate(key)
+	at, found := t.locate(key)
+	if !found && len(t.page(at).rows) == pageRows {
+		t.split(at, key)
+		at, _ = t.locate(key)
 	}
-	p := &t.pages[pageAt]
+	p := t.page(at)
 	if p.generation != t.generation || !found && len(p.rows) == cap(p.rows) {
 		*p = t.newPage(p.floor, p.rows, 2*len(p.rows))
 	}
 	if found {
-		p.rows[rowAt].Value = value
+		p.rows[at.row].Value = value
 		return true
 	}
-	p.rows = slices.Insert(p.rows, rowAt, Row[V]{key, value})
+	p.rows = slices.Insert(p.rows, at.row, Row[V]{key, value})
 	t.length++
 	return false
 }
 
-// split makes room for key, which belongs at rowAt of a full page.
-func (t *Table[V]) split(pageAt, rowAt int, key Key) {
-	left := t.pages[pageAt]
+// split makes room for key, which belongs in a full page.
+func (t *Table[V]) split(at place, key Key) {
+	left := *t.page(at)
 	_, runGoesOn := t.First(key)
 	cut := pageRows / 2
-	if rowAt > 0 && left.rows[rowAt-1].Key.Run == key.Run && !runGoesOn {
-		cut = rowAt
+	if at.row > 0 && left.rows[at.row-1].Key.Run == key.Run && !runGoesOn {
+		cut = at.row
 	}
 	if cut == pageRows {
-		t.pages = slices.Insert(t.pages, pageAt+1, t.newPage(key, nil, pageRows))
+		t.insertAfter(at, t.newPage(key, nil, pageRows))
 		return
 	}
-	t.pages[pageAt] = t.newPage(left.floor, left.rows[:cut], 2*cut)
-	t.pages = slices.Insert(t.pages, pageAt+1, t.newPage(left.rows[cut].Key, left.rows[cut:], 2*(pageRows-cut)))
+	*t.page(at) = t.newPage(left.floor, left.rows[:cut], 2*cut)
+	t.insertAfter(at, t.newPage(left.rows[cut].Key, left.rows[cut:], 2*(pageRows-cut)))
 }
 
-// removePage moves the pages on the shorter side, since a backlog loses its first.
-func (t *Table[V]) removePage(pageAt int) {
-	if pageAt >= len(t.pages)/2 {
-		t.pages = slices.Delete(t.pages, pageAt, pageAt+1)
-		return
+// insertAfter adds a page behind another, and halves a shelf that it overfills.
+func (t *Table[V]) insertAfter(at place, p page[V]) {
+	shelf := slices.Insert(t.shelves[at.shelf], at.page+1, p)
+	t.shelves[at.shelf] = shelf
+	if len(shelf) > shelfPages {
+		t.shelves[at.shelf] = slices.Clone(shelf[:shelfPages/2])
+		t.shelves = slices.Insert(t.shelves, at.shelf+1, slices.Clone(shelf[shelfPages/2:]))
 	}
-	copy(t.pages[1:], t.pages[:pageAt])
-	t.pages[0], t.pages = page[V]{}, t.pages[1:]
+}
+
+func (t *Table[V]) removePage(at place) {
+	t.shelves[at.shelf] = slices.Delete(t.shelves[at.shelf], at.page, at.page+1)
+	if len(t.shelves[at.shelf]) == 0 {
+		t.shelves = slices.Delete(t.shelves, at.shelf, at.shelf+1)
+	}
 }
 
 // Delete removes a row, if present, and returns its value.
 func (t *Table[V]) Delete(key Key) (value V, found bool) {
-	pageAt, rowAt, found := t.locate(key)
+	at, found := t.locate(key)
 	if !found {
 		return value, false
 	}
-	p := &t.pages[pageAt]
-	value = p.rows[rowAt].Value
+	p := t.page(at)
+	value = p.rows[at.row].Value
 	t.length--
 	switch {
 	case len(p.rows) == 1:
-		t.removePage(pageAt)
+		t.removePage(at)
 		return value, true
-	case rowAt == 0:
+	case at.row == 0:
 		p.rows = p.rows[1:]
 	default:
 		if p.generation != t.generation {
 			*p = t.newPage(p.floor, p.rows, len(p.rows))
 		}
-		p.rows = slices.Delete(p.rows, rowAt, rowAt+1)
+		p.rows = slices.Delete(p.rows, at.row, at.row+1)
 	}
 	// A page that stayed nearly empty would make a row cost many times its size.
 	if p.allocated > 16 && len(p.rows) <= p.allocated/4 {

@@ -68,7 +68,38 @@ func TestRunsThatGrowSideBySideFillTheirPages(t *testing.T) {
 			table.Set(Key{run, number}, 0)
 		}
 	}
-	if most := runs * (rowsEach/pageRows + 2); len(table.pages) > most {
-		t.Errorf("%d pages, where %d would do", len(table.pages), most)
+	if pages, most := len(slices.Concat(table.shelves...)), runs*(rowsEach/pageRows+2); pages > most {
+		t.Errorf("%d pages, where %d would do", pages, most)
+	}
+}
+
+func TestALargeTableKeepsItsShelvesShortAndItsRowsInOrder(t *testing.T) {
+	const runs, rowsEach = 100, 5 * pageRows
+	var table Table[uint64]
+	for number := range uint64(rowsEach) {
+		for run := range uint64(runs) {
+			table.Set(Key{run, number}, run*rowsEach+number)
+		}
+	}
+	if len(table.shelves) < 4 || slices.ContainsFunc(table.shelves, func(shelf []page[uint64]) bool { return len(shelf) > shelfPages }) {
+		t.Fatalf("there are %d shelves, or one is too long", len(table.shelves))
+	}
+	clone := table.Clone()
+	for _, run := range rand.New(rand.NewPCG(1, 0)).Perm(runs) {
+		for number := range uint64(rowsEach) {
+			row, found := table.First(Key{Run: uint64(run)})
+			if value, _ := table.Delete(row.Key); !found || value != uint64(run)*rowsEach+number {
+				t.Fatalf("row %d of run %d is %v", number, run, row)
+			}
+		}
+	}
+	var next uint64
+	for row := range clone.From(Key{}) {
+		if row.Value == next {
+			next++
+		}
+	}
+	if next != runs*rowsEach || len(table.shelves) != 0 {
+		t.Errorf("the clone has %d rows in order, and the empty table %d shelves", next, len(table.shelves))
 	}
 }
