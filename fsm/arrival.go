@@ -35,6 +35,7 @@ type arrival struct {
 	// begun is set once placing has dealt with that message itself, and only its copies are left.
 	begun  bool
 	fanOut fanOut
+	survey survey
 
 	// routes has a row for each send, and changes one for each settlement that has been checked.
 	routes     []route
@@ -76,6 +77,7 @@ func (a *arrival) code(c *codec.Coder) {
 	codec.Int(c, &a.message)
 	codec.Uint(c, &a.ordinal)
 	a.fanOut.code(c)
+	a.survey.code(c)
 	codec.List(c, &a.routes, func(c *codec.Coder, r *route) {
 		codeInts(c, &r.bytes, &r.numbers)
 		codec.Enum(c, &r.diverted, model.CauseCount-1)
@@ -256,10 +258,13 @@ func (a *arrival) checkTarget(target *entity) *model.Error {
 
 // check reports false if the share is spent first.
 func (a *arrival) check(m *Machine) (done bool, err *model.Error) {
-	for ; a.send < len(a.Sends); a.send, a.message = a.send+1, 0 {
+	for ; a.send < len(a.Sends); a.send, a.message, a.survey = a.send+1, 0, (survey{}) {
 		s := &a.Sends[a.send]
 		target := m.live(s.Entity)
 		if err := a.checkTarget(target); err != nil {
+			return false, err
+		}
+		if done, err := a.surveySend(m, s, target); !done || err != nil {
 			return false, err
 		}
 		for ; a.message < len(s.Messages); a.message, a.ordinal = a.message+1, a.ordinal+1 {

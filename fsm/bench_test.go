@@ -60,3 +60,19 @@ func BenchmarkSnapshotOfAMillion(b *testing.B) {
 		}
 	})
 }
+
+// BenchmarkCapture measures the part of a snapshot that is copied while no entry can be applied.
+func BenchmarkCapture(b *testing.B) {
+	for name, fill := range map[string]func(*bulk){
+		"most queues":      func(m *bulk) { m.createMany(mostQueues) },
+		"100000 receivers": func(m *bulk) { m.holdSessions(100_000) },
+	} {
+		b.Run(name, func(b *testing.B) {
+			m := newBulk(b)
+			fill(m)
+			for b.Loop() {
+				m.Snapshot()
+			}
+		})
+	}
+}

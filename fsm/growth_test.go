@@ -214,3 +214,20 @@ func TestBatchesThatAreOnlyBeingCheckedTakeNoRoomFromOthers(t *testing.T) {
 	}
 	f.requireRoomForOthers(50)
 }
+
+func TestAWideSendThatCannotFitPlansNoCopy(t *testing.T) {
+	f := newFiller(t)
+	topic := f.createTopic(model.DropUnmatched)
+	for i := range 100 {
+		f.do(start, f.subscribe(fmt.Sprint(i), nil))
+	}
+	f.budgetShift = inSmallSteps
+	if err := f.try(start, sendOf(topic, 1000, message.Properties{})).Outcomes[0].Result.Err; !err.LacksMemory() || f.lastFanOut != 0 {
+		t.Fatalf("the refusal is %v, after %d plans", err, f.lastFanOut)
+	}
+	// Scheduled messages make no copies yet, and the others come close to the topic's share.
+	mixed := sendOf(topic, 800, message.Properties{ScheduledAt: start.Add(message.Day)})
+	mixed.Messages = append(mixed.Messages, sendOf(topic, 170, message.Properties{}).Messages...)
+	f.do(start, mixed)
+	f.audit()
+}

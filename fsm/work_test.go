@@ -174,6 +174,7 @@ var heavyLoads = map[string]heavyLoad{
 		info.Settings.Status = model.Disabled
 		return []Command{&UpdateEntity{info.ID, info.Revision, info.Settings}}
 	},
+	"deleting a wide topic": func(b *bulk) []Command { return []Command{&DeleteEntity{b.wideTopic("1=1", "")}} },
 	"creating and deleting many rules": func(b *bulk) []Command {
 		topic := b.createTopic(model.DropUnmatched)
 		var rules []filter.Rule
@@ -311,5 +312,38 @@ func TestTheRulesOfOneSendHaveALimit(t *testing.T) {
 	b.running[b.lastTask].(*arrival).fanOut.ruleWork = maxRuleWorkPerSend
 	if err := b.apply(b.index+1, 1, SealEntry(start)).Outcomes[0].Result.Err; err == nil || !strings.Contains(err.Text, "10 seconds") {
 		t.Fatalf("got %v", err)
+	}
+}
+
+// Forwards and sends share their target's lane, where each source has one task at a time.
+func TestASendWaitsForOneTurnOfEachSourceThatForwardsToItsQueue(t *testing.T) {
+	const sources, backlog = 10, 2000
+	b := newBulk(t)
+	target := b.entities[b.create("target", nil)]
+	var forwards []Command
+	for i := range sources {
+		info, _ := b.Entity(b.create(fmt.Sprint("source-", i), nil))
+		b.do(start, sendOf(info.ID, backlog, message.Properties{}))
+		info.Settings.ForwardTo = "target"
+		forwards = append(forwards, &UpdateEntity{info.ID, info.Revision, info.Settings})
+	}
+	b.do(start, forwards...)
+	send := sendOf(target.id, 1, message.Properties{})
+	send.Numbered = true
+	for range 5 {
+		// Whatever is forwarded in the entry that carries the send may come before it is looked at.
+		outcomes := b.apply(b.index+1, 1, b.entry(start, send)).Outcomes
+		before := target.lastSequence
+		for len(outcomes) == 0 || outcomes[0].Unfinished {
+			outcomes = b.apply(b.index+1, 1, SealEntry(start)).Outcomes
+		}
+		if ahead := outcomes[0].Result.Value.([]int64)[0] - before - 1; ahead > sources*messagesPerTurn {
+			t.Fatalf("%d forwarded messages went first", ahead)
+		}
+	}
+	for _, update := range forwards {
+		if left := b.entities[update.(*UpdateEntity).Entity].backlog; left == 0 || left > backlog-messagesPerTurn {
+			t.Errorf("a source has %d messages left, so they did not all take turns with the sends", left)
+		}
 	}
 }

@@ -28,7 +28,7 @@ type Index struct {
 	mostUses int
 	shapes   shapeSet
 
-	sql, correlation, readers int
+	sql, correlation, readers, defaults int
 }
 
 // listing is a rule's place in one list.
@@ -98,6 +98,9 @@ func (x *Index) count(rule *Compiled, change int) {
 	if rule.readsProperties() {
 		x.readers += change
 	}
+	if rule.Rule.Kind == True && rule.Rule.Name == DefaultRuleName && !rule.HasAction() {
+		x.defaults += change
+	}
 	if rule.shape != nil {
 		x.shapes.count(rule.shape, change)
 	}
@@ -113,6 +116,9 @@ func (x *Index) count(rule *Compiled, change int) {
 
 // Counts gives the number of filters of each quota. True and false filters count as SQL.
 func (x *Index) Counts() (sql, correlation int) { return x.sql, x.correlation }
+
+// DefaultRules counts the subscriptions that still have the rule that they started with, and so take every message.
+func (x *Index) DefaultRules() int { return x.defaults }
 
 // ReadsProperties is false when every rule is a true or false filter with no
 // action. Subject.Properties may then be nil.
