@@ -15,6 +15,8 @@ const (
 	sweepCopies = 1024
 	// longRun is the length from which a run is worth a command of its own and the wait for its answer.
 	longRun = 64
+	// mostSingleRuns bounds a step whose runs each wait for the answer to the one before.
+	mostSingleRuns = 32
 )
 
 // SweepStep is the outcome of one step of a purge or redrive.
@@ -92,6 +94,10 @@ func (s *Sweeper) Act(ctx context.Context, selection Selection, from int64, most
 	start, _ := slices.BinarySearch(selection.sequences, from)
 	rest := selection.sequences[start:]
 	covered := rest[:min(len(rest), s.stepSize(), cmp.Or(most, len(rest)))]
+	runs := runsOf(covered)
+	if s.needsRoom() && len(runs) > mostSingleRuns {
+		covered, runs = covered[:slices.Index(covered, runs[mostSingleRuns].first)], runs[:mostSingleRuns]
+	}
 
 	var step SweepStep
 	step.Next, step.Through = from, selection.sequences[len(selection.sequences)-1]
@@ -100,7 +106,7 @@ func (s *Sweeper) Act(ctx context.Context, selection Selection, from int64, most
 	}
 	step.Examined, step.Done = len(covered), len(covered) == len(rest)
 	var err error
-	for runs := runsOf(covered); len(runs) > 0 && err == nil; {
+	for len(runs) > 0 && err == nil {
 		runs, err = s.actOnFirst(ctx, runs, &step)
 	}
 	// After an error, commands whose answers were not seen may have taken effect too.
@@ -119,13 +125,19 @@ func (s *Sweeper) stepSize() int {
 	return max(sweepCopies/max(s.entity.Subscriptions, s.entity.SQLFilters, 1), 1)
 }
 
+// needsRoom reports whether the machine may refuse a message for lack of memory or disk, and then take the next.
+func (s *Sweeper) needsRoom() bool {
+	return s.action == model.Redrive && (s.entity.Kind == model.Topic || s.entity.Settings.RequiresSession)
+}
+
 // actOnFirst submits commands for the first runs together, counts their results in, and returns the runs that remain.
 //
 // A Sweep may stop early, and a command behind it would then overtake the rest of its run, so that a redrive
 // would change the order. A short run therefore goes as one command for each message, and a long one comes last.
+// Where a command may be refused, none is sent behind it.
 func (s *Sweeper) actOnFirst(ctx context.Context, runs []run, step *SweepStep) ([]run, error) {
 	var round []run
-	for len(runs) > 0 && runs[0].length() < longRun {
+	for len(runs) > 0 && runs[0].length() < longRun && !s.needsRoom() {
 		for sequence := runs[0].first; sequence <= runs[0].last; sequence++ {
 			round = append(round, run{sequence, sequence})
 		}

@@ -1,0 +1,41 @@
+package broker
+
+import (
+	"testing"
+
+	"raftbus/fsm"
+	"raftbus/fsm/filter"
+	"raftbus/fsm/message"
+	"raftbus/fsm/model"
+)
+
+// A full disk refuses only the first message, whose copy is changed. It stands for any room that comes back in mid-step.
+func TestNoMessageOvertakesOneWhoseRedriveIsRefused(t *testing.T) {
+	n := startNode(t)
+	n.create(model.Topic, "t", func(s *model.Settings) { s.Unmatched = model.DeadLetterUnmatched })
+	messages := messagesOf("first", "second")
+	for _, m := range messages {
+		m.Subject = message.StringValue(string(m.Body))
+	}
+	n.must(n.Target(model.ParsePath("t")).Send(n.ctx, messages))
+	_, err := n.Admin().CreateEntity(n.ctx, model.Definition{
+		Kind: model.Subscription, Path: model.Path{Name: "t", Subscription: "s"}, Settings: model.DefaultSettings(model.Premium),
+		Rules: []filter.Rule{
+			{Name: "changes", Kind: filter.SQL, Expression: "sys.Label = 'first'", Action: "SET seen = 1"},
+			{Name: "keeps", Kind: filter.SQL, Expression: "sys.Label = 'second'"},
+		},
+	})
+	n.must(err)
+	sweeper, err := n.Sweeper(n.ctx, model.Path{Name: "t", Sub: model.DeadLetterQueue}, model.Redrive)
+	n.must(err)
+	counted, err := sweeper.Scan(n.ctx, ScanQuery{DryRun: true})
+	n.must(err)
+
+	n.group.Stream().Submit(&fsm.SetDiskFull{Nodes: "n1"}, nil)
+	_, err = sweeper.Act(n.ctx, counted.Selection, 0, 0)
+	n.expectCode(err, model.QuotaExceeded)
+	n.group.Stream().Submit(&fsm.SetDiskFull{}, nil)
+	_, err = sweeper.Act(n.ctx, counted.Selection, 0, 0)
+	n.must(err)
+	n.expectMessages("t/Subscriptions/s", "first", "second")
+}
