@@ -15,6 +15,7 @@ import (
 	"raftbus/cluster/datadir"
 	"raftbus/cluster/member"
 	"raftbus/cluster/memory"
+	"raftbus/snapshots/bodies"
 )
 
 // Defaults of Config.
@@ -75,6 +76,8 @@ type Config struct {
 
 	// diskUsage stands in for the system's figures in tests.
 	diskUsage func(path string) (vfs.DiskUsage, error)
+	// adjustStorage lets tests give the bodies a small cache and a slow disk.
+	adjustStorage func(*bodies.Options)
 }
 
 // Validate reports what Open would refuse in the settings themselves.

@@ -78,6 +78,9 @@ func (n *Node) openGroup() (err error) {
 		return err
 	}
 	storage := bodies.Options{Logger: config.Logger, OnFailure: n.env.Life.Fail, MemoryBytes: int(config.MemoryLimit.Shares().Bodies)}
+	if config.adjustStorage != nil {
+		config.adjustStorage(&storage)
+	}
 	if n.raft, err = consensus.Open(n.env, n.folder, storage, n.metrics.observeSync); err != nil {
 		return err
 	}

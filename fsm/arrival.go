@@ -277,7 +277,7 @@ func (a *arrival) check(m *Machine) (done bool, err *model.Error) {
 		}
 	}
 	for len(a.changes) < len(a.Settles) {
-		if m.shareSpent() {
+		if m.shareSpent() || m.modifiesCold(&a.Settles[len(a.changes)]) {
 			return false, nil
 		}
 		checked, err := m.checkSettle(&a.Settles[len(a.changes)], a.patchBytes)

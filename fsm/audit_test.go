@@ -217,6 +217,7 @@ func (a *audit) checkTasks() {
 		own(&r.fanOut)
 		halfPlaced[r.topic] = halfPlaced[r.topic] || r.fanOut.body.blob != 0
 	}
+	fetching := a.checkFetches(moving)
 	a.encodeRunning()
 	for row := range a.tasks.From(table.Key{}) {
 		first := true
@@ -226,6 +227,7 @@ func (a *audit) checkTasks() {
 			inLanes++
 		}
 		id, _ := a.turns.Get(table.Key{Number: row.Value.turn})
+		first = first && !fetching[row.Value.lanes[0]]
 		a.require(first == (uint64(id) == row.Key.Number), "task %+v is first %t and has the turn of %d", row, first, id)
 		command, err := row.Value.decode()
 		a.require(err == nil, "task %d: %v", row.Key.Number, err)
@@ -263,6 +265,28 @@ func (a *audit) checkTasks() {
 			a.require(e.deleted || moves == moving[QueueID{e.id, model.SubQueue(sub)}], "queue %d of %s is moving: %t", sub, e.path(), moves)
 		}
 	}
+}
+
+// checkFetches notes the queues that wait for a fetch in moving, and returns the lanes that do.
+func (a *audit) checkFetches(moving map[QueueID]bool) (fetching map[laneID]bool) {
+	fetching, fetched := map[laneID]bool{}, map[model.BlobID]int{}
+	for row := range a.fetches.From(table.Key{}) {
+		switch f := row.Value; {
+		case f.Finished:
+			a.require(slices.ContainsFunc(a.Fetches(), func(open Fetch) bool { return open.ID == f.ID }), "no node keeps the blobs of %+v", f)
+			for _, blob := range f.Blobs {
+				fetched[blob]++
+			}
+		case f.ofQueue():
+			a.require(!moving[f.queue], "%+v waits for two fetches", f.queue)
+			moving[f.queue] = true
+		default:
+			a.require(!fetching[f.lane] && a.isBusy(f.lane), "no task waits for %+v", f)
+			fetching[f.lane] = true
+		}
+	}
+	a.require(maps.Equal(fetched, a.fetchedBlobs), "the fetched blobs are %v, not %v", a.fetchedBlobs, fetched)
+	return fetching
 }
 
 // referToArrival counts the uploads that an arrival has yet to hand on, and its patches.

@@ -53,7 +53,7 @@ func (m *Machine) freePatch(patch model.BlobID, size uint32) {
 }
 
 func (m *Machine) firstPart(blob model.BlobID) []byte {
-	m.spendOnRead(blob)
+	m.spend(readWork)
 	if m.fresh == nil {
 		m.fresh = map[model.BlobID][]byte{}
 	}
@@ -75,10 +75,7 @@ func (m *Machine) firstPart(blob model.BlobID) []byte {
 
 // readProperties returns a stored message's current properties, which the caller may change.
 func (m *Machine) readProperties(r *record) *message.Properties {
-	blob := r.blob
-	if r.patch != 0 {
-		blob = r.patch
-	}
+	blob, _ := r.propertiesBlob()
 	stored := m.firstPart(blob)
 	properties, err := message.DecodeProperties(stored)
 	if err != nil {

@@ -71,6 +71,8 @@ var commandLayouts = newLayouts([]layout{
 	33: {maker[SetMemoryBudget], Version2},
 	34: {maker[SetDiskFull], Version2},
 	35: {maker[RewindTime], Version2},
+	36: {maker[MarkCold], Version2},
+	37: {maker[FinishFetch], Version2},
 })
 
 // AppendCommand appends a command in the form that AppendBatch takes. It picks the oldest layout that

@@ -17,10 +17,15 @@ func (q *queue) forwardSetting() string {
 	}
 }
 
+// forwards reports whether the queue's messages move on by themselves now.
+func (q *queue) forwards() bool {
+	return q.forwardSetting() != "" && q.entity.settings.Status.AllowsReceive()
+}
+
 // forward moves ready messages on at version 1, oldest first, and returns the steps taken. What
 // cannot be forwarded is dead-lettered, and a dead letter then goes to the transfer dead-letter queue.
 func (m *Machine) forward(q *queue, budget int) (steps int) {
-	if !q.entity.settings.Status.AllowsReceive() {
+	if !q.forwards() {
 		return 0
 	}
 	target := m.forwardTarget(q)

@@ -9,16 +9,14 @@ import (
 type forwarding struct {
 	queue QueueID
 	// target is zero if there is none of that name.
-	target      model.EntityID
-	moved       int
-	wait        bool
-	republisher republisher
+	target model.EntityID
+	mover
 }
 
 // startForwarding forwards until the queue is empty or a task has taken over.
 func (m *Machine) startForwarding(q *queue) {
 	e := q.entity
-	for q.counts.Ready > 0 && !e.moving[q.sub] && e.settings.Status.AllowsReceive() {
+	for q.counts.Ready > 0 && !e.moving[q.sub] && q.forwards() {
 		next := &forwarding{queue: QueueID{e.id, q.sub}}
 		if target := m.forwardTarget(q); target != nil {
 			next.target = target.id
@@ -38,15 +36,13 @@ func (f *forwarding) lane() laneID {
 func (f *forwarding) code(c *codec.Coder) {
 	f.queue.code(c)
 	codec.Uint(c, &f.target)
-	codec.Int(c, &f.moved)
-	codec.Bool(c, &f.wait)
-	f.republisher.code(c)
+	f.mover.code(c)
 }
 
 func (f *forwarding) apply(m *Machine, _ *lease) Result {
 	q, _ := m.liveQueue(f.queue)
 	var target *entity
-	forwards := q != nil && q.forwardSetting() != "" && q.entity.settings.Status.AllowsReceive()
+	forwards := q != nil && q.forwards()
 	if forwards {
 		target = m.forwardTarget(q)
 		// Another entity may have that name by now, and has another lane.
@@ -56,7 +52,7 @@ func (f *forwarding) apply(m *Machine, _ *lease) Result {
 		return Result{rest: f}
 	}
 	if q != nil {
-		m.stopMoving(q, f.wait)
+		f.end(m, q)
 	}
 	return Result{}
 }
@@ -67,13 +63,19 @@ func (f *forwarding) step(m *Machine, q *queue, target *entity) (more bool) {
 		return false
 	}
 	at := position{unreadyRecord{record: row.Value}, q, int64(row.Key.Number), true}
+	// Only a target with sessions has to see the properties to refuse a message. A message is fetched last, when nothing else holds it up.
+	cold := m.hasColdProperties(&at.record)
+	canCheck := !cold || target == nil || !target.settings.RequiresSession
 	switch {
-	case m.endUnforwardable(q, at.sequence, &at.record, target):
+	case canCheck && m.endUnforwardable(q, at.sequence, &at.record, target):
 	case !f.republisher.fanOut.planning && m.checkMove(target, target.backlog+target.seenIDs) != nil:
 		f.wait = true
 	case q.sub == model.DeadLetterQueue && m.diskFull != "":
 		// A forwarded dead letter stores its reason.
 		f.wait = true
+	case cold:
+		f.cold = true
+		return false
 	case target.kind != model.Topic:
 		m.transfer(q, at.sequence, m.take(&at), target)
 	case !f.publish(m, &at, target):

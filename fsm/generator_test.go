@@ -61,6 +61,9 @@ func (g *generator) entry() ([]byte, []Command) {
 		g.term++
 	}
 	from := g.r.lease(pick(g, g.r.Leases()...).Epoch)
+	if open := g.r.Fetches(); len(open) > 0 && g.chance(3) {
+		return SealEntry(g.now, pick(g, g.r.finishFetches(), encodeBatch(0, 0, &FinishFetch{pick(g, open...).ID}))), nil
+	}
 	if g.r.tasks.Len() > 8 && !g.chance(4) {
 		return SealEntry(g.now), nil
 	}
@@ -118,6 +121,9 @@ func (g *generator) commands(from *lease) []Command {
 		return g.attach()
 	default:
 		command = g.onReceiver(r, &before)
+	}
+	if g.r.version >= Version2 && g.chance(12) {
+		before = append(before, &MarkCold{g.r.lastBlob + model.BlobID(g.IntN(4))})
 	}
 	return append(before, command)
 }

@@ -29,6 +29,8 @@ type Machine struct {
 	messageTimers  int64
 	lockCipher     lockCipher
 	scheduler
+	// fetchedBlobs counts the finished fetches that list each blob.
+	fetchedBlobs map[model.BlobID]int
 
 	// snapshots counts calls to Snapshot: a session last copied before the latest is shared with it.
 	snapshots uint64
@@ -53,6 +55,7 @@ type scalars struct {
 	liveBytes           int64
 	budget              MemoryBudget
 	diskFull            string
+	coldThrough         model.BlobID
 
 	lastEntity    model.EntityID
 	lastSession   sessionID
@@ -65,6 +68,7 @@ type scalars struct {
 	lastTask      taskID
 	lastTaskTurn  uint64
 	lastFanOut    uint64
+	lastFetch     FetchID
 }
 
 // tables is the part of the state that grows with the messages. It is copy-on-write.
@@ -84,9 +88,10 @@ type tables struct {
 	freeSessions table.Table[sessionID]
 	// seenIDs has the ids that duplicate detection remembers. Key: see seenIDKey.
 	seenIDs table.Table[message.Time]
-	// tasks key: task. planned key: see fanOut.
+	// tasks key: task. planned key: see fanOut. fetches key: line, fetch.
 	tasks   table.Table[task]
 	planned table.Table[plannedCopy]
+	fetches table.Table[fetch]
 	timers  tree[timer]
 	rules   tree[ruleRow]
 }
@@ -115,6 +120,7 @@ func New(reader Reader) *Machine {
 		sessionNames:   newTree(sessionNameLess),
 		wakes:          newTree(wakeLess),
 		forwardTargets: map[string]int{},
+		fetchedBlobs:   map[model.BlobID]int{},
 		reader:         reader,
 		scheduler:      scheduler{running: map[taskID]Command{}, spentBy: map[laneID]int64{}, resting: map[laneID]bool{}},
 	}
@@ -147,6 +153,7 @@ func (m *Machine) Apply(index, term uint64, entry []byte) (_ *Effects, err error
 		m.applyBatch(&next)
 	}
 	m.dispatch()
+	m.dropUsedFetches()
 	m.effects, m.fresh, m.recent = nil, nil, sizesOf(effects)
 	if m.fault != nil {
 		return nil, fmt.Errorf("log entry %d: %w", index, m.fault)

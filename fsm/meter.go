@@ -1,10 +1,6 @@
 package fsm
 
-import (
-	"math"
-
-	"raftbus/fsm/model"
-)
+import "math"
 
 // The machine counts the work that an entry does, in units of about a nanosecond. From version 2 the
 // count decides what is left for a later entry, so these figures are part of replay.
@@ -15,8 +11,6 @@ const (
 	entityWork  = 3_000
 	// readWork is for fetching a stored message, and byteWork for each byte of properties that is decoded or encoded.
 	readWork, byteWork = 4_000, 3
-	// coldReadWork is for a read that probably goes to the disk.
-	coldReadWork = 40_000
 )
 
 // An entry has four phases, each with a budget of its own, so that no kind of work can starve another.
@@ -35,22 +29,9 @@ type meter struct {
 	work int64
 	// phaseEnd and shareEnd are the values of work at which the phase, and the present turn within it, are over.
 	phaseEnd, shareEnd int64
-	lastRead           model.BlobID
 }
 
 func (m *meter) spend(work int) { m.work += int64(work) }
-
-// spendOnRead cannot know what the caches hold, which differs between replicas. It takes
-// a blob for cold unless it is recent, or stored near the one that was read before it.
-func (m *Machine) spendOnRead(blob model.BlobID) {
-	const recent, near = 8192, 64
-	if m.lastBlob-blob > recent && max(blob, m.lastRead)-min(blob, m.lastRead) > near {
-		m.spend(coldReadWork)
-	} else {
-		m.spend(readWork)
-	}
-	m.lastRead = blob
-}
 
 // shareSpent tells a loop to leave the rest for later. That never happens at version 1.
 func (m *meter) shareSpent() bool { return m.work >= m.shareEnd }

@@ -115,7 +115,7 @@ func (u unanswered) note(r *replica, commands []Command, outcomes []Outcome, suc
 // requireAll expects every command of a node that is still there to be answered, with no further command to help it.
 func (u unanswered) requireAll(r *replica, term uint64, succeeded map[reflect.Type]int) {
 	for entries := 0; len(u) > 0 && r.tasks.Len() > 0 && entries < 10_000; entries++ {
-		u.note(r, nil, r.apply(r.index+1, term, SealEntry(r.now)).Outcomes, succeeded)
+		u.note(r, nil, r.apply(r.index+1, term, SealEntry(r.now, r.finishFetches())).Outcomes, succeeded)
 	}
 	for key, command := range u {
 		if r.lease(Epoch(key[0])) != nil {
@@ -136,7 +136,7 @@ func addTotals(sum, more *model.Totals) {
 // requireCoverage keeps the generator honest: a command that is always refused tests nothing.
 func requireCoverage(t *testing.T, succeeded map[reflect.Type]int, totals *model.Totals, version uint32) {
 	outsideStreams := map[reflect.Type]bool{}
-	for _, command := range []Command{&Register{}, &Suspend{}, &EndLease{}, &NewGeneration{}} {
+	for _, command := range []Command{&Register{}, &Suspend{}, &EndLease{}, &NewGeneration{}, &FinishFetch{}} {
 		outsideStreams[reflect.TypeOf(command)] = true
 	}
 	for command, tags := range commandLayouts.tags {
@@ -176,6 +176,7 @@ func requireNothingLeaks(r *replica, term uint64) {
 	rows := r.ready.Len() + r.unready.Len() + r.sessions.Len() + r.seenIDs.Len() + r.timers.Len() + r.rules.Len() + r.wakes.Len() + r.names.Len()
 	rows += r.entityOrder.Len()
 	rows += r.tasks.Len() + r.planned.Len() + r.lanes.Len() + r.turns.Len() + r.copies.Len() + len(r.running) + len(r.leases) + int(r.memory)
+	rows += r.fetches.Len() + len(r.fetchedBlobs)
 	if rows+len(r.entities)+len(r.blobs)+len(r.forwardTargets)+r.topLevelCount != 0 {
 		r.t.Fatalf("left behind: %d rows, %d entities, %d blobs, targets %v", rows, len(r.entities), len(r.blobs), r.forwardTargets)
 	}
@@ -183,11 +184,11 @@ func requireNothingLeaks(r *replica, term uint64) {
 
 // settleDown ticks until nothing is due, and returns the number of entries that took.
 func (r *replica) settleDown(term uint64, now message.Time) (entries int) {
-	for due, found := r.NextDeadline(); found && due <= now; due, found = r.NextDeadline() {
+	for r.hasWork(now) {
 		if entries++; entries > 100_000 {
 			r.t.Fatal("the machine never comes to rest")
 		}
-		r.apply(r.index+1, term, SealEntry(now))
+		r.apply(r.index+1, term, SealEntry(now, r.finishFetches()))
 	}
 	return entries
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"testing"
 
+	"raftbus/fsm/message"
 	"raftbus/fsm/model"
 )
 
@@ -25,9 +26,38 @@ func (s blobStore) FirstPart(blob model.BlobID) ([]byte, error) {
 	return nil, fmt.Errorf("no blob %d", blob)
 }
 
+// FirstPart refuses a read that would make a node wait for its disk. A send that is being placed may have to make one.
+func (r *replica) FirstPart(blob model.BlobID) ([]byte, error) {
+	if r.isCold(blob) && (len(r.blobs[blob]) < 2 || !r.Unfinished()) {
+		return nil, fmt.Errorf("blob %d is cold, and has not been fetched", blob)
+	}
+	return r.blobs.FirstPart(blob)
+}
+
 func newReplica(t testing.TB) *replica {
-	blobs := blobStore{}
-	return &replica{Machine: New(blobs), t: t, blobs: blobs}
+	r := &replica{t: t, blobs: blobStore{}}
+	r.Machine = New(r)
+	return r
+}
+
+// finishFetches is the batch that a leader proposes once it has read all that is asked for. It is nil if nothing is.
+func (r *replica) finishFetches() []byte {
+	var commands []Command
+	for _, f := range r.Fetches() {
+		if !f.Finished {
+			commands = append(commands, &FinishFetch{f.ID})
+		}
+	}
+	if commands == nil {
+		return nil
+	}
+	return encodeBatch(0, 0, commands...)
+}
+
+// hasWork reports whether a leader would propose an entry at that time, with no client asking for anything.
+func (r *replica) hasWork(now message.Time) bool {
+	due, found := r.NextDeadline()
+	return found && due <= now || r.finishFetches() != nil
 }
 
 // setup is a machine version, and how finely it cuts work into steps.

@@ -28,7 +28,7 @@ func (r *republisher) code(c *codec.Coder) {
 // run calls step until that reports false or the share is spent, and places what each step has committed.
 // It reports false if the task must go on later. A task ends after a message that took several entries to place.
 func (r *republisher) run(m *Machine, step func() (more bool)) (finished bool) {
-	if r.fanOut.id != 0 && !r.fanOut.planning {
+	if r.isDraining() {
 		return r.drain(m)
 	}
 	for {
@@ -46,6 +46,9 @@ func (r *republisher) run(m *Machine, step func() (more bool)) (finished bool) {
 		}
 	}
 }
+
+// isDraining reports whether a plan is partly placed or discarded.
+func (r *republisher) isDraining() bool { return r.fanOut.id != 0 && !r.fanOut.planning }
 
 func (r *republisher) drain(m *Machine) (done bool) {
 	placing := r.fanOut.body.blob != 0
@@ -84,10 +87,36 @@ func (r *republisher) commit(m *Machine, topic *entity, at *position, p *parcel)
 // messagesPerTurn ends a task that forwards or activates, so that the sends in the same lane get their turn.
 const messagesPerTurn = 64
 
+// mover is what the tasks that forward and activate have in common.
+type mover struct {
+	moved int
+	// wait is set if there is no room for the next message, and cold if its properties have to be fetched.
+	wait, cold  bool
+	republisher republisher
+}
+
+func (v *mover) code(c *codec.Coder) {
+	codec.Int(c, &v.moved)
+	codec.Bool(c, &v.wait)
+	codec.Bool(c, &v.cold)
+	v.republisher.code(c)
+}
+
+// end follows the task's last step.
+func (v *mover) end(m *Machine, q *queue) {
+	if v.cold {
+		m.fetchForQueue(q)
+	} else {
+		m.stopMoving(q, v.wait)
+	}
+}
+
 // stopMoving lets the next task begin on a queue's messages: at once, or with wait when there may be room again.
 func (m *Machine) stopMoving(q *queue, wait bool) {
 	if wait && !q.entity.deleted {
 		m.addTimer(q.entity, timer{kind: retryTimer, sub: q.sub, due: m.retryAt()})
+		// The wait may be long, and other queues need the room for their fetches.
+		m.dropFetches(func(f *fetch) bool { return f.queue == QueueID{q.entity.id, q.sub} })
 		return
 	}
 	q.entity.moving[q.sub] = false
@@ -100,19 +129,15 @@ func (m *Machine) stopMoving(q *queue, wait bool) {
 
 // activation publishes the scheduled messages of a topic whose time has come, in the order of their times.
 type activation struct {
-	topic       model.EntityID
-	moved       int
-	wait        bool
-	republisher republisher
+	topic model.EntityID
+	mover
 }
 
 func (a *activation) lane() laneID { return arrivalsOf(a.topic) }
 
 func (a *activation) code(c *codec.Coder) {
 	codec.Uint(c, &a.topic)
-	codec.Int(c, &a.moved)
-	codec.Bool(c, &a.wait)
-	a.republisher.code(c)
+	a.mover.code(c)
 }
 
 func (a *activation) apply(m *Machine, _ *lease) Result {
@@ -120,7 +145,7 @@ func (a *activation) apply(m *Machine, _ *lease) Result {
 		return Result{rest: a}
 	}
 	if topic := m.entities[a.topic]; topic != nil {
-		m.stopMoving(&topic.queues[schedule], a.wait)
+		a.end(m, &topic.queues[schedule])
 	}
 	return Result{}
 }
@@ -141,6 +166,10 @@ func (a *activation) step(m *Machine) (more bool) {
 		return false
 	}
 	at, _ := m.seek(&topic.queues[model.Main], int64(due.id))
+	if m.hasColdProperties(&at.record) {
+		a.cold = true
+		return false
+	}
 	p := m.parcelOf(&at.record)
 	planned, tooLarge := a.republisher.plan(m, topic, &at, p, false)
 	switch {

@@ -22,11 +22,12 @@ const start message.Time = 1_800_000_000_000
 // A file must give the same output at every version, unless its name ends in the one that it is for.
 func TestScenarios(t *testing.T) {
 	for _, setup := range setups {
-		t.Run(setup.name, func(t *testing.T) { testScenarios(t, setup) })
+		t.Run(setup.name, func(t *testing.T) { testScenarios(t, setup, false) })
 	}
+	t.Run("version-2-with-every-blob-cold", func(t *testing.T) { testScenarios(t, setup{version: Version2}, true) })
 }
 
-func testScenarios(t *testing.T, setup setup) {
+func testScenarios(t *testing.T, setup setup, cold bool) {
 	files, err := filepath.Glob(filepath.Join("testdata", "*.txt"))
 	if err != nil || len(files) == 0 {
 		t.Fatalf("there are no scenarios: %v", err)
@@ -36,6 +37,7 @@ func testScenarios(t *testing.T, setup setup) {
 			continue
 		}
 		s := newScenario(t, setup)
+		s.cold = cold
 		datadriven.RunTest(t, path, func(_ *testing.T, d *datadriven.TestData) string {
 			words := []string{d.Cmd}
 			for _, argument := range d.CmdArgs {
@@ -78,6 +80,8 @@ type scenario struct {
 	locks     []scenarioLock
 	uploads   UploadID
 	output    []string
+	// cold has every step begin with all stored messages out of memory.
+	cold bool
 }
 
 func newScenario(t *testing.T, setup setup) *scenario {
@@ -105,9 +109,12 @@ func (s *scenario) commitOne(batches ...[]byte) *Effects {
 
 // commit applies an entry and those that finish its work, and prints their effects as if they were one.
 func (s *scenario) commit(batches ...[]byte) *Effects {
+	if s.cold {
+		s.coldThrough = s.lastBlob
+	}
 	effects := s.commitOne(batches...)
-	for due, found := s.NextDeadline(); found && due <= s.clock && s.version >= Version2; due, found = s.NextDeadline() {
-		more := s.commitOne()
+	for s.version >= Version2 && s.hasWork(s.clock) {
+		more := s.commitOne(s.finishFetches())
 		effects.Outcomes, effects.Accepted = append(effects.Outcomes, more.Outcomes...), append(effects.Accepted, more.Accepted...)
 		effects.Grants, effects.Closed = append(effects.Grants, more.Grants...), append(effects.Closed, more.Closed...)
 	}

@@ -43,6 +43,26 @@ func (r *Reserve) apply(m *Machine, _ *lease) Result {
 	return Result{Value: first}
 }
 
+// postponeActivation reports whether a due message is left to a task or waits for a fetch. Its timer stays until then.
+func (m *Machine) postponeActivation(e *entity, sequence int64) bool {
+	q := &e.queues[schedule]
+	switch {
+	case e.deleted || m.version < Version2:
+		return false
+	case e.kind == model.Topic:
+		e.moving[schedule] = true
+		m.execute(&activation{topic: e.id}, nil, 0)
+		return true
+	}
+	scheduled, _ := m.unready.Get(q.key(sequence))
+	if !m.hasColdProperties(&scheduled.record) {
+		return false
+	}
+	e.moving[schedule] = true
+	m.fetchForQueue(q)
+	return true
+}
+
 // activate sends a scheduled message anew: it gets a new sequence number, and its time to live starts.
 func (m *Machine) activate(e *entity, sequence int64) int {
 	q := &e.queues[schedule]

@@ -40,7 +40,7 @@ func (m *Machine) Snapshot() *Snapshot {
 	s := &Snapshot{scalars: m.scalars, entities: make([]entityFacts, 0, len(m.entities)), tables: tables{
 		ready: m.ready.Clone(), unready: m.unready.Clone(), copies: m.copies.Clone(), grants: m.grants.Clone(),
 		sessions: m.sessions.Clone(), sessionOrder: m.sessionOrder.Clone(), freeSessions: m.freeSessions.Clone(),
-		seenIDs: m.seenIDs.Clone(), tasks: m.tasks.Clone(), planned: m.planned.Clone(),
+		seenIDs: m.seenIDs.Clone(), tasks: m.tasks.Clone(), planned: m.planned.Clone(), fetches: m.fetches.Clone(),
 		timers: copyTree(m.timers), rules: copyTree(m.rules),
 	}}
 	for _, key := range slices.Sorted(maps.Keys(m.values)) {

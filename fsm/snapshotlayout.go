@@ -36,6 +36,7 @@ func (s *Snapshot) code(stream *snapshotStream) {
 	if version >= Version2 {
 		tableSection(stream, &s.tasks, codeTask)
 		tableSection(stream, &s.planned, codePlannedCopy)
+		tableSection(stream, &s.fetches, codeFetch)
 	}
 }
 
@@ -68,6 +69,8 @@ func codeScalars(c *codec.Coder, s *scalars) {
 	codec.Since(c, Version2, &s.lastTask, codec.Uint)
 	codec.Since(c, Version2, &s.lastTaskTurn, codec.Uint)
 	codec.Since(c, Version2, &s.lastFanOut, codec.Uint)
+	codec.Since(c, Version2, &s.coldThrough, codec.Uint)
+	codec.Since(c, Version2, &s.lastFetch, codec.Uint)
 	c.Require(s.version == c.Version())
 }
 

@@ -67,7 +67,9 @@ func (s *Sweep) check(q *queue) (where *filter.Compiled, refusal *model.Error) {
 	return where, nil
 }
 
-func (s *Sweep) apply(m *Machine, from *lease) Result {
+func (s *Sweep) apply(m *Machine, from *lease) Result { return m.beginSweep(s).apply(m, from) }
+
+func (m *Machine) beginSweep(s *Sweep) *sweeping {
 	run := &sweeping{Sweep: *s, result: SweepResult{Next: max(s.From, 1)}}
 	if e := m.live(s.Queue.Entity); e != nil {
 		run.result.Through = e.lastSequence
@@ -75,7 +77,7 @@ func (s *Sweep) apply(m *Machine, from *lease) Result {
 	if s.Through > 0 {
 		run.result.Through = min(s.Through, run.result.Through)
 	}
-	return run.apply(m, from)
+	return run
 }
 
 // sweeping is a Sweep under way. Only one that redrives into a topic can outlast its entry.
@@ -105,10 +107,11 @@ func (s *sweeping) apply(m *Machine, _ *lease) Result {
 		m.work += filter.CompileWork(&filter.Rule{Expression: s.Where})
 	}
 	finished := s.republisher.run(m, func() bool {
+		more := false
 		if err == nil {
-			err = s.step(m, q, where)
+			more, err = s.step(m, q, where)
 		}
-		return err == nil && !s.result.Done && s.steps < sweepStepsPerCommand && (s.Most <= 0 || s.result.Selected < s.Most)
+		return more && s.steps < sweepStepsPerCommand && (s.Most <= 0 || s.result.Selected < s.Most)
 	})
 	switch {
 	case !finished:
@@ -122,13 +125,17 @@ func (s *sweeping) apply(m *Machine, _ *lease) Result {
 	return Result{Value: s.result}
 }
 
-// step deals with the next message, unless its copies take longer to plan.
-func (s *sweeping) step(m *Machine, q *queue, where *filter.Compiled) *model.Error {
+// step deals with the next message, unless its copies take longer to plan. It stops
+// at a cold one, which is never the first: the caller's next Sweep waits for that to be fetched.
+func (s *sweeping) step(m *Machine, q *queue, where *filter.Compiled) (more bool, _ *model.Error) {
 	m.spend(3 * rowWork)
 	at, found := m.seek(q, s.result.Next)
 	if !found || at.sequence > s.result.Through {
 		s.result.Done = true
-		return nil
+		return false, nil
+	}
+	if s.reads(q.entity) && m.hasColdProperties(&at.record) {
+		return false, nil
 	}
 	selected, steps := false, 1
 	switch {
@@ -138,7 +145,7 @@ func (s *sweeping) step(m *Machine, q *queue, where *filter.Compiled) *model.Err
 	case s.Action == model.Redrive && q.entity.kind == model.Topic && m.version >= Version2:
 		done, published, err := s.republish(m, &at)
 		if !done {
-			return err
+			return err == nil, err
 		}
 		if selected = published; !selected {
 			s.result.Skipped++
@@ -147,7 +154,7 @@ func (s *sweeping) step(m *Machine, q *queue, where *filter.Compiled) *model.Err
 		s.result.Skipped++
 	default:
 		if err := s.checkRoom(m, q.entity); err != nil {
-			return err
+			return false, err
 		}
 		selected, steps = true, s.act(m, &at)
 	}
@@ -157,7 +164,16 @@ func (s *sweeping) step(m *Machine, q *queue, where *filter.Compiled) *model.Err
 	}
 	s.result.Examined++
 	s.result.Next, s.steps = at.sequence+1, s.steps+steps
-	return nil
+	return true, nil
+}
+
+func (s *Sweep) filtersOnProperties() bool {
+	return s.Where != "" || !s.Reason.IsNull() || !s.SessionID.IsNull()
+}
+
+// reads reports whether the sweep needs the properties of the entity's messages.
+func (s *Sweep) reads(e *entity) bool {
+	return s.filtersOnProperties() || s.Action == model.Redrive && (!s.DryRun || e.settings.RequiresSession || e.kind == model.Topic)
 }
 
 // checkRoom stops a redrive into sessions, where a message can take several times the memory of a dead letter.
@@ -201,7 +217,7 @@ func (s *Sweep) selects(m *Machine, at *position, where *filter.Compiled) bool {
 	if s.Action == model.BatchDelete && !at.ready || s.EnqueuedBefore != 0 && at.enqueuedAt >= s.EnqueuedBefore {
 		return false
 	}
-	if where == nil && s.Reason.IsNull() && s.SessionID.IsNull() {
+	if !s.filtersOnProperties() {
 		return true
 	}
 	envelope, properties := at.envelope(at.sequence), m.readProperties(&at.record)

@@ -23,7 +23,7 @@ type task struct {
 	lanes  []laneID
 	// started tasks are always finished, since stopping one halfway would break all-or-nothing.
 	started bool
-	// turn is the task's place in turns. It is zero until the task is the first in all its lanes.
+	// turn is the task's place in turns. It is zero until the task is the first in all its lanes, and while it waits for a fetch.
 	turn uint64
 	// memory is what the task is charged, and setAside the part of that which is for messages that it has yet to place.
 	memory, setAside int64
@@ -112,7 +112,9 @@ func (m *Machine) execute(command Command, from *lease, number uint64) (result R
 	}
 	_, waiting.started = command.(ownCommand)
 	share := (m.phaseLeft() - m.spentBy[lanes[0]]) / 2
-	if share > 0 && !slices.ContainsFunc(lanes, m.isBusy) {
+	mayRun := share > 0 && !slices.ContainsFunc(lanes, m.isBusy)
+	cold := mayRun && m.readsCold(command, from)
+	if mayRun && !cold {
 		before, outerShareEnd := m.work, m.shareEnd
 		m.shareEnd = m.work + share
 		result = command.apply(m, from)
@@ -125,6 +127,9 @@ func (m *Machine) execute(command Command, from *lease, number uint64) (result R
 	}
 	waiting.lanes = slices.Clone(lanes)
 	m.addTask(waiting, command)
+	if cold {
+		m.fetchForTask(m.lastTask, command)
+	}
 	return Result{}, false
 }
 
@@ -227,7 +232,12 @@ func (m *Machine) runTask(id taskID) (next taskID) {
 	}
 	t.turn = 0
 	if !slices.ContainsFunc(t.lanes, func(lane laneID) bool { return m.resting[lane] }) {
-		result := m.stepTask(id, &t)
+		command := m.commandOf(id, &t)
+		if m.readsCold(command, m.lease(t.epoch)) {
+			m.fetchForTask(id, command)
+			return 0
+		}
+		result := m.stepTask(&t, command)
 		if result.rest == nil {
 			return m.finishTask(id, &t, result)
 		}
@@ -243,13 +253,17 @@ func (m *Machine) runTask(id taskID) (next taskID) {
 	return 0
 }
 
-func (m *Machine) stepTask(id taskID, t *task) Result {
+func (m *Machine) stepTask(t *task, command Command) Result {
 	defer m.spend(8 * rowWork)
 	from := m.lease(t.epoch)
 	if t.epoch != 0 && from == nil && !t.started {
 		// Its node was told that the outcome is unknown. Leaving all such commands out keeps the order of those that did run.
 		return Result{}
 	}
+	return command.apply(m, from)
+}
+
+func (m *Machine) commandOf(id taskID, t *task) Command {
 	command := m.running[id]
 	if command == nil {
 		var err error
@@ -257,7 +271,7 @@ func (m *Machine) stepTask(id taskID, t *task) Result {
 			broken("task %d: %v", id, err)
 		}
 	}
-	return command.apply(m, from)
+	return command
 }
 
 func (m *Machine) finishTask(id taskID, t *task, result Result) (next taskID) {

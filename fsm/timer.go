@@ -74,7 +74,7 @@ func wakeLess(a, b wake) bool { return a.due < b.due || a.due == b.due && a.enti
 
 // NextDeadline is when the machine next needs an entry. It may have passed already.
 func (m *Machine) NextDeadline() (message.Time, bool) {
-	if m.tasks.Len() > 0 {
+	if m.turns.Len() > 0 {
 		return m.now, true
 	}
 	first, found := m.wakes.Min()
@@ -180,10 +180,7 @@ func (m *Machine) runTimers() {
 
 // fire returns the steps taken, if they may be more than one.
 func (m *Machine) fire(e *entity, t timer) int {
-	if t.kind == scheduleTimer && e.kind == model.Topic && !e.deleted && m.version >= Version2 {
-		// The timer stays until the message has been published, which may take many entries.
-		e.moving[schedule] = true
-		m.execute(&activation{topic: e.id}, nil, 0)
+	if t.kind == scheduleTimer && m.postponeActivation(e, int64(t.id)) {
 		return 0
 	}
 	m.removeTimer(e, t)

@@ -33,6 +33,9 @@ func Restore(snapshot *Snapshot, live *bodies.Store) (machine *fsm.Machine, err 
 	if err != nil {
 		return nil, err
 	}
+	if machine.LiveBytes() > 0 {
+		live.MarkCold(machine.LastBlob())
+	}
 	return machine, nil
 }
 

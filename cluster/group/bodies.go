@@ -23,10 +23,15 @@ func (s BodyStore) FetchPart(blob model.BlobID, part uint32) ([]byte, error) {
 	if err == nil || errors.Is(err, ErrNoBlob) {
 		return data, err
 	}
+	s.failUnlessClosed(err)
+	return nil, ErrUnavailable
+}
+
+// failUnlessClosed lets a read fail quietly while the node stops or installs a snapshot.
+func (s BodyStore) failUnlessClosed(err error) {
 	if !errors.Is(err, bodies.ErrClosed) {
 		s.fail(err)
 	}
-	return nil, ErrUnavailable
 }
 
 // PartInMemory finds a part that arrived or was fetched lately, and never waits for the disk.

@@ -59,6 +59,7 @@ type Group struct {
 	roles     *roles
 	watchdog  *watchdog
 	reclaimer *reclaimer
+	fetcher   *fetcher
 }
 
 // Open loads the newest snapshot. The entries after it are applied after Start, once a leader confirms them.
@@ -91,6 +92,8 @@ func Open(o Options) (*Group, error) {
 		env: env, raft: raft, state: state, bodies: g.Bodies, readiness: g.Readiness, snapshots: g.Snapshots,
 		worthwhile: o.SnapshotLogBytes / 4,
 	}
+	g.fetcher = newFetcher(state, g.BodyStore(), g.Leader)
+	g.Observe(g.fetcher)
 	// The caller closes Bodies after an error too, so it gets the group either way.
 	return g, g.applier.loadSnapshot()
 }
@@ -106,7 +109,7 @@ func (g *Group) Start() error {
 	if err := g.Raft.Start(g.applier); err != nil {
 		return err
 	}
-	g.env.Life.Go(g.applier.run, g.roles.run)
+	g.env.Life.Go(g.applier.run, g.roles.run, g.fetcher.run)
 	return nil
 }
 

@@ -15,9 +15,6 @@ func (b *Store) ReadPart(blob model.BlobID, part uint32) ([]byte, error) {
 	return b.read(keyOf(blob, part), database.get)
 }
 
-// FirstPart implements fsm.Reader.
-func (b *Store) FirstPart(blob model.BlobID) ([]byte, error) { return b.ReadPart(blob, 0) }
-
 // FetchPart is ReadPart that leaves the part in memory for a while, where PartInMemory finds it.
 // All readers share that copy, and one that stalls need keep nothing, since it can fetch the part again.
 func (b *Store) FetchPart(blob model.BlobID, part uint32) ([]byte, error) {

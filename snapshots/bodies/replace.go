@@ -45,7 +45,7 @@ func (b *Store) Replace(saved Saved) error {
 	}
 	b.fetched.clear()
 	b.arrivals.Init()
-	b.cachedBytes = 0
+	b.cachedBytes, b.warmBytes = 0, 0
 	return nil
 }
 

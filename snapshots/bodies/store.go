@@ -35,10 +35,12 @@ type Options struct {
 	Logger *slog.Logger
 	// OnFailure hears of damage and disk errors found in the background. The node must then stop.
 	OnFailure func(error)
-	// MemoryBytes bounds what Store keeps in memory, but for one log entry and at most 10 MiB of
-	// waiting deletes. The default is 128 MiB. Half is for Pebble's memtables and blocks, three
+	// MemoryBytes bounds what Store keeps in memory, but for one log entry, at most 10 MiB of waiting deletes,
+	// and what Prefetch is asked for. The default is 128 MiB. Half is for Pebble's memtables and blocks, three
 	// eighths for new bodies, and one eighth for those that were fetched from the disk.
 	MemoryBytes int
+	// FS, if set, stands in for the file system under Pebble.
+	FS vfs.FS
 	// CacheBytes, if set, replaces the share of new bodies. A third of it is in use while Pebble keeps up.
 	CacheBytes int
 }
@@ -46,6 +48,9 @@ type Options struct {
 func (o Options) withDefaults() Options {
 	o.MemoryBytes = cmp.Or(o.MemoryBytes, defaultMemoryBytes)
 	o.CacheBytes = cmp.Or(o.CacheBytes, o.MemoryBytes*3/8)
+	if o.FS == nil {
+		o.FS = vfs.Default
+	}
 	return o
 }
 
@@ -73,6 +78,8 @@ type arrival struct {
 	place *list.Element
 	// written is set once a job has been given the parts, so that Pebble has them or soon will.
 	written bool
+	// cold is set once ColdThrough covers the parts.
+	cold bool
 }
 
 type cachedPart struct {
@@ -92,18 +99,22 @@ type Store struct {
 	// Only the applying goroutine uses these.
 	arrivals    list.List
 	cachedBytes int
-	lastJob     *job
-	writing     writing
+	// warmBytes is the part of cachedBytes that is not cold.
+	warmBytes int
+	lastJob   *job
+	writing   writing
 	// deleteJobs are the latest jobs that delete, some of which may not have ended.
 	deleteJobs []*job
 
 	// unsound belongs to the running job. It stays set after a change that failed.
 	unsound bool
 
-	tidy       atomic.Bool
-	freedParts atomic.Int64
-	fetched    fetchedParts
-	fetches    chan struct{}
+	tidy        atomic.Bool
+	freedParts  atomic.Int64
+	fetched     fetchedParts
+	fetches     chan struct{}
+	prefetches  chan struct{}
+	coldThrough atomic.Uint64
 
 	// mutex is never held while using the disk.
 	mutex    sync.RWMutex
@@ -117,15 +128,17 @@ type Store struct {
 	ragged   []partKey
 	pins     map[model.BlobID]pin
 	// unpinned are freed blobs whose last reader has gone.
-	unpinned []fsm.FreedBlob
+	unpinned   []fsm.FreedBlob
+	prefetched map[model.BlobID]prefetchedPart
 }
 
 // New prepares a store in folder, which it owns. Replace must come before any other call.
 func New(folder string, options Options) *Store {
 	options = options.withDefaults()
 	return &Store{
-		folder: folder, files: &tableFS{FS: vfs.Default, folder: filepath.Clean(folder)}, options: options,
+		folder: folder, files: &tableFS{FS: options.FS, folder: filepath.Clean(folder)}, options: options,
 		fetched: fetchedParts{limit: options.MemoryBytes / 8}, fetches: make(chan struct{}, maxFetches), pins: map[model.BlobID]pin{},
+		prefetched: map[model.BlobID]prefetchedPart{}, prefetches: make(chan struct{}, maxPrefetches),
 	}
 }
 
@@ -142,6 +155,7 @@ func (b *Store) Put(parts []fsm.StoredPart, entryBytes int) {
 	group := &arrival{keys: make([]partKey, len(parts)), live: len(parts), bytes: max(entryBytes, partBytes) + len(parts)*partOverhead}
 	group.place = b.arrivals.PushBack(group)
 	b.cachedBytes += group.bytes
+	b.warmBytes += group.bytes
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	for i, part := range parts {
@@ -163,6 +177,7 @@ func (b *Store) Free(blobs []fsm.FreedBlob) error {
 			return err
 		}
 	}
+	b.coolOldest()
 	return b.writeBack()
 }
 
@@ -197,6 +212,9 @@ func (b *Store) uncache(key partKey) *arrival {
 	if part.arrival.live == 0 {
 		b.arrivals.Remove(part.arrival.place)
 		b.cachedBytes -= part.arrival.bytes
+		if !part.arrival.cold {
+			b.warmBytes -= part.arrival.bytes
+		}
 	}
 	return part.arrival
 }
