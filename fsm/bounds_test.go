@@ -35,7 +35,7 @@ func (b *bulk) try(now message.Time, commands ...Command) *Effects {
 	effects := b.apply(b.index+1, 1, b.entry(now, commands...))
 	first := b.sent + 1 - uint64(len(commands))
 	for slices.ContainsFunc(effects.Outcomes, func(o Outcome) bool { return o.Unfinished }) {
-		more := b.apply(b.index+1, 1, SealEntry(now))
+		more := b.apply(b.index+1, 1, SealEntry(now, b.finishFetches()))
 		effects.Grants = append(effects.Grants, more.Grants...)
 		for _, outcome := range more.Outcomes {
 			effects.Outcomes[outcome.Number-first] = outcome

@@ -55,7 +55,9 @@ type scalars struct {
 	liveBytes           int64
 	budget              MemoryBudget
 	diskFull            string
-	coldThrough         model.BlobID
+	// grownOnFullDisk is what settlements have added since diskFull was set.
+	grownOnFullDisk int64
+	coldThrough     model.BlobID
 
 	lastEntity    model.EntityID
 	lastSession   sessionID

@@ -225,6 +225,9 @@ func (s *SetDiskFull) code(c *codec.Coder) { codec.String(c, &s.Nodes) }
 
 func (s *SetDiskFull) apply(m *Machine, _ *lease) Result {
 	m.diskFull = s.Nodes
+	if s.Nodes == "" {
+		m.grownOnFullDisk = 0
+	}
 	return Result{}
 }
 

@@ -87,7 +87,7 @@ func (m *Machine) checkSettle(s *Settle, earlierBytes int64) (settlement, *model
 	}
 	size, err := m.measurePatch(checked.properties)
 	if err == nil && size > int64(r.patchSize) {
-		err = m.checkRoomToModify(checked.queue.entity.top(), size, earlierBytes)
+		err = m.takeRoomToModify(checked.queue.entity.top(), size, size-int64(r.patchSize), earlierBytes)
 	}
 	return checked, err
 }
@@ -101,15 +101,26 @@ func (m *Machine) measurePatch(properties *message.Properties) (int64, *model.Er
 	return int64(size), nil
 }
 
-// checkRoomToModify bounds what settlements store. A full entity must still be able to dead-letter its
-// messages with a reason, so only large properties are refused, and only at twice the quota.
-func (m *Machine) checkRoomToModify(top *entity, size, earlierBytes int64) *model.Error {
-	const smallPatchBytes = 8 << 10
+const (
+	// smallPatchBytes covers the properties of an ordinary message, with a dead-letter reason and a stack trace.
+	smallPatchBytes = 8 << 10
+	// fullDiskGrowthBytes is what settlements may add while a disk is nearly full. It fits the disk's reserve, and
+	// is no more than a node must win back before it reports room again. Freed bytes do not renew it, since they leave the disk only later.
+	fullDiskGrowthBytes = 16 << 20
+)
+
+// takeRoomToModify bounds what settlements store. A full entity or disk must still let messages be dead-lettered
+// with a reason. So an entity refuses only large properties, and only at twice its quota, and a disk keeps some room for small ones.
+func (m *Machine) takeRoomToModify(top *entity, size, growth, earlierBytes int64) *model.Error {
 	switch {
 	case m.version < Version2:
 		return nil
-	case m.diskFull != "":
+	case m.diskFull != "" && (size > smallPatchBytes || m.grownOnFullDisk+growth > fullDiskGrowthBytes):
 		return ErrNoRoomToModify
+	case m.diskFull != "":
+		// It counts from now, since a transaction stores its properties before it is decided.
+		m.grownOnFullDisk += growth
+		return nil
 	case size > smallPatchBytes && top.size+earlierBytes+size > 2*m.quotaMegabytes(top)<<20:
 		return model.Errorf(model.QuotaExceeded, "'%s' holds twice its maximum size, so it cannot store %d bytes of modified properties. "+
 			"Settle the message without modifying it.", top.name, size)
@@ -119,8 +130,8 @@ func (m *Machine) checkRoomToModify(top *entity, size, earlierBytes int64) *mode
 }
 
 // ErrNoRoomToModify refuses a settlement's properties while a disk is nearly full.
-var ErrNoRoomToModify = model.Errorf(model.QuotaExceeded, "The disk of a node is nearly full, so a settlement cannot store properties "+
-	"or a dead-letter reason. Settle the message without them, or complete it.")
+var ErrNoRoomToModify = model.Errorf(model.QuotaExceeded, "The disk of a node is nearly full, so this settlement cannot store its properties "+
+	"or dead-letter reason. Settle the message without them, or complete it.")
 
 func (m *Machine) settle(s *settlement) {
 	q, sequence := s.queue, s.Token.Sequence()

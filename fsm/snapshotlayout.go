@@ -66,6 +66,7 @@ func codeScalars(c *codec.Coder, s *scalars) {
 	codec.Since(c, Version2, &s.budget, codeMemoryBudget)
 	codec.Since(c, Version2, &s.diskFull, codec.String)
 	codec.Since(c, Version2, &s.rewound, codec.Int)
+	codec.Since(c, Version2, &s.grownOnFullDisk, codec.Int)
 	codec.Since(c, Version2, &s.lastTask, codec.Uint)
 	codec.Since(c, Version2, &s.lastTaskTurn, codec.Uint)
 	codec.Since(c, Version2, &s.lastFanOut, codec.Uint)
