@@ -3,27 +3,29 @@ package protocol
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"testing"
 
 	"raftbus/test/harness"
 )
 
-func anonymousBytes(t *testing.T, node *harness.Node) int {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", node.Process().Pid()))
+// liveBytes is what the node's heap holds after a collection.
+func liveBytes(t *testing.T, cluster *harness.Cluster, node *harness.Node) (bytes int) {
+	r, err := http.NewRequest(http.MethodGet, "http://"+node.Addr+"/$api/pprof/heap?gc=1&debug=1", nil)
 	harness.Must(t, err)
-	var kilobytes int
-	_, figure, _ := strings.Cut(string(status), "RssAnon:")
-	_, err = fmt.Sscan(figure, &kilobytes)
+	r.SetBasicAuth(harness.KeyName, cluster.Key)
+	_, profile, err := harness.Fetch(r)
 	harness.Must(t, err)
-	return kilobytes << 10
+	_, figure, _ := strings.Cut(profile, "# HeapAlloc =")
+	_, err = fmt.Sscan(figure, &bytes)
+	harness.Must(t, err)
+	return bytes
 }
 
 func TestAListingOfLargeRulesIsBounded(t *testing.T) {
 	t.Parallel()
 	const subscription = "t/Subscriptions/s"
-	_, node := startNode(t, harness.Entities(`"Topics": [{"Name": "t", "Subscriptions": [{"Name": "s"}]}]`))
+	cluster, node := startNode(t, harness.Entities(`"Topics": [{"Name": "t", "Subscriptions": [{"Name": "s"}]}]`))
 	conn, long := node.AMQP(), strings.Repeat("x", 30_000)
 	description := map[string]any{"correlation-filter": map[string]any{"properties": map[string]any{"a": long, "b": long}}}
 	for i := range 150 {
@@ -40,9 +42,9 @@ func TestAListingOfLargeRulesIsBounded(t *testing.T) {
 	}
 
 	// Over HTTP a listing is encoded as it is read, so clients that read none of theirs cost far less than its size.
-	const stalled, listingBytes = 16, 9 << 20
+	const stalled, listingBytes = 4, 9 << 20
 	for path, perRule := range map[string]string{"/" + subscription + "/Rules?$top=200": "</entry>", "/$api/rules?top=200&path=" + subscription: `"name":`} {
-		before := anonymousBytes(t, node)
+		before := liveBytes(t, cluster, node)
 		for range stalled {
 			r, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+node.Addr+path, nil)
 			harness.Must(t, err)
@@ -51,7 +53,7 @@ func TestAListingOfLargeRulesIsBounded(t *testing.T) {
 			harness.Must(t, err)
 			defer response.Body.Close()
 		}
-		if grown := anonymousBytes(t, node) - before; grown > stalled*listingBytes/2 {
+		if grown := liveBytes(t, cluster, node) - before; grown > stalled*listingBytes/2 {
 			t.Errorf("%d unread listings of %s take %d MiB", stalled, path, grown>>20)
 		}
 		if status, body := request(t, node, http.MethodGet, path, "", ""); status != http.StatusOK || strings.Count(body, perRule) != 151 {
