@@ -91,6 +91,9 @@ func (f *flow) drain() bool {
 		f.recall()
 	case !f.outOfPatience():
 		return false
+	case len(f.deletions.list) > 0:
+		// These cannot be put back, and the client may never ask again. It reads them even if it closes its link meanwhile.
+		return false
 	case f.options.Deleting:
 		// The next credit would start to remove these grants with as little time to deliver
 		// them, and a client that then closed its link would lose them.
@@ -101,6 +104,13 @@ func (f *flow) drain() bool {
 	}
 	f.credit, f.drainUntil = 0, time.Time{}
 	return true
+}
+
+func (f *flow) endPatience() {
+	f.mu.Lock()
+	f.drainUntil = time.Now()
+	f.mu.Unlock()
+	f.options.OnReady()
 }
 
 func (f *flow) recallUnwanted() {

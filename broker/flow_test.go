@@ -113,6 +113,25 @@ func TestAnImpatientDrainEndsWithoutTheLogAndLosesNothing(t *testing.T) {
 	expectFirstDelivery(t, r.expect("a"))
 }
 
+func TestAnImpatientDrainWaitsForWhatIsBeingRemovedAndRemovesNoMore(t *testing.T) {
+	n := startNode(t, "q")
+	n.send("q", "a")
+	r := n.open("q", ReceiverOptions{Deleting: true, DrainPatience: time.Hour}, 5)
+	r.expectLocks(1)
+	n.group.pause()
+	r.expectNothing()
+	r.HurryDrain()
+	if r.Drain() {
+		t.Fatal("a drain ended while a message was being removed")
+	}
+	n.group.resume()
+	n.send("q", "b")
+	r.expect("a")
+	r.whenReady(r.Drain)
+	r.Close(nil)
+	expectFirstDelivery(t, n.open("q", ReceiverOptions{}, 1).expect("b"))
+}
+
 func TestReceiveAndDeleteHandsOverOnlyWhatIsRemovedForGood(t *testing.T) {
 	n := startNode(t, "q")
 	n.send("q", "a", "b", "c")

@@ -20,6 +20,7 @@ type ReceiverOptions struct {
 	GiveUpAt time.Time
 	// DrainPatience, unless zero, is for a client that closes its link when a drain takes longer. The
 	// drain then ends on time, and what was still on its way goes out with the next credit.
+	// Only messages that are being removed hold the drain up, since they would be lost.
 	DrainPatience time.Duration
 	// OnReady says that Next or Drain may now succeed. It must be set.
 	OnReady func()
@@ -173,6 +174,9 @@ func (r *Receiver) Next(into *Delivery) bool {
 // Drain gives up the remaining credit, once every message that is there has been handed over. Call it when
 // Next has nothing. It reports false if that is not yet known: then wait for OnReady, and start again with Next.
 func (r *Receiver) Drain() bool { return r.flow.drain() }
+
+// HurryDrain ends the DrainPatience of a drain that has begun, so that no further message is removed for it.
+func (r *Receiver) HurryDrain() { r.flow.endPatience() }
 
 // whyClosed is nil while the receiver is open.
 func (r *Receiver) whyClosed() *Error {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/Azure/go-amqp"
 
-	"raftbus/test/faults/network"
 	"raftbus/test/harness"
 	"raftbus/transport/amqp/amqptest"
 	"raftbus/transport/amqp/wire"
@@ -17,28 +16,6 @@ import (
 )
 
 const batchType = "application/vnd.microsoft.servicebus.json"
-
-// startApart starts three voters with so much time between them, each way.
-func startApart(t *testing.T, delay time.Duration, entities string) *harness.Cluster {
-	cluster, link := harness.New(t, harness.Options{Flags: []string{"--election-timeout", "600ms"}}), network.New()
-	t.Cleanup(link.Close)
-	var join []string
-	for _, n := range cluster.Nodes {
-		port, err := link.Port("peers", n.Name, n.ClusterAddr)
-		harness.Must(t, err)
-		join = append(join, fmt.Sprint("127.0.0.1:", port))
-		n.Flags = append(n.Flags, "--cluster-advertise", join[len(join)-1])
-	}
-	for _, n := range cluster.Nodes {
-		n.Join = []string{"--join", strings.Join(join, ","), "--expect", "3", "--entities", harness.WriteFile(t, "Config.json", entities)}
-	}
-	cluster.StartAll()
-	for _, n := range cluster.Nodes {
-		link.Delay("peers", n.Name, delay)
-		link.Delay(n.Name, "peers", delay)
-	}
-	return cluster
-}
 
 func sendBatch(t *testing.T, node *harness.Node, queue string, count int, properties string) {
 	t.Helper()
@@ -62,8 +39,8 @@ func drain(peer *amqptest.Peer, deliveryCount, credit int) (messages int) {
 
 func TestAReceiveNeverSaysEmptyBecauseCommitsAreSlow(t *testing.T) {
 	t.Parallel()
-	cluster := startApart(t, 80*time.Millisecond, harness.Entities(`"Queues": [{"Name": "drained"}, {"Name": "deleting"}, {"Name": "js"}, {"Name": "js-deleting"}, {"Name": "http"},
-		{"Name": "sessions", "Properties": {"RequiresSession": true}}]`))
+	cluster := harness.StartApart(t, 80*time.Millisecond, harness.Entities(`"Queues": [{"Name": "drained"}, {"Name": "deleting"}, {"Name": "js"}, {"Name": "js-deleting"}, {"Name": "http"},
+		{"Name": "js-closing"}, {"Name": "sessions", "Properties": {"RequiresSession": true}}]`))
 	leader, node := cluster.Leader(), cluster.Followers()[0]
 	run := func(name string, test func(t *testing.T)) {
 		t.Run(name, func(t *testing.T) {
@@ -107,6 +84,38 @@ func TestAReceiveNeverSaysEmptyBecauseCommitsAreSlow(t *testing.T) {
 		if got+len(left.Messages) != 5 {
 			t.Errorf("%d messages came, and %d are left", got, len(left.Messages))
 		}
+	})
+
+	run("JavaScript gets what was being removed when it closed its link in a drain", func(t *testing.T) {
+		peer := javaScript(t)
+		attachDeleting(peer, 0, "js-closing")
+		sendBatch(t, leader, "js-closing", 5, "")
+		// Metrics come from the node's own state, without the wait for a commit.
+		awaitReady := func(want float64) {
+			harness.Eventually(t, fmt.Sprint(want, " ready messages"), func() error {
+				if ready := node.Metric(`raftbus_entity_messages{entity="js-closing",state="ready"}`); ready != want {
+					return fmt.Errorf("%v are ready", ready)
+				}
+				return nil
+			})
+		}
+		awaitReady(5)
+		peer.Credit(0, 0, 10, false)
+		awaitReady(0)
+		peer.Credit(0, 0, 10, true)
+		peer.Send(0, wire.Detach, 0, true)
+		got := 0
+		for frame := peer.Read(); frame.Performative != wire.Detach; frame = peer.Read() {
+			if frame.Performative == wire.Transfer {
+				got++
+			}
+		}
+		var left api.Messages
+		harness.Must(t, node.Call(harness.Context(t), http.MethodGet, "messages?path=js-closing", nil, &left))
+		if got+len(left.Messages) != 5 {
+			t.Errorf("%d messages came, and %d are left", got, len(left.Messages))
+		}
+		attachDeleting(peer, 0, "js-closing")
 	})
 
 	run("JavaScript gets with its next credit what was too late for its drain", func(t *testing.T) {

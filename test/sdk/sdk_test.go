@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"raftbus/cmd/raftbus/child"
 	"raftbus/test/harness"
@@ -75,6 +76,9 @@ func start(t *testing.T, dir string) *suite {
 	control.Handle("POST /follower", s.errand(func() string { return cluster.Followers()[0].ConnectionString() }))
 	control.Handle("POST /leader", s.errand(func() string { return cluster.Leader().ConnectionString() }))
 	control.Handle("POST /kill-leader", s.errand(s.killLeader))
+	control.Handle("POST /slow-cluster", s.errand(func() string {
+		return harness.StartApart(t, 80*time.Millisecond, harness.Queues("orders")).Followers()[0].ConnectionString()
+	}))
 	server := httptest.NewServer(control)
 	t.Cleanup(server.Close)
 

@@ -2,9 +2,11 @@ package amqp
 
 import "time"
 
-// closing is the state of a link that ends once its incoming deliveries have been answered.
+// closing is the state of a link that ends once its incoming deliveries have been answered, or once its drain has ended.
 type closing struct {
 	reason *Error
+	// byPeer marks a link that the peer has detached during a drain.
+	byPeer bool
 	timer  *time.Timer
 	// last holds the outcomes that were given with SettleLast, and wait for the others.
 	last []event

@@ -42,6 +42,9 @@ type Link struct {
 	Filter, Properties wire.Value
 	// OnDetach, if set, is called once when the link ends, for whatever reason, answered or not.
 	OnDetach func()
+	// OnDetachInDrain, if set, is called when the peer detaches during a drain. The link then goes on sending
+	// until the drain ends, for up to AnswerPatience. That suits only a peer which reads until it has the answer.
+	OnDetachInDrain func()
 
 	session                  *Session
 	handle                   uint32
@@ -97,7 +100,10 @@ func (s *Session) handleAttach(fields *wire.Items) *Error {
 	}
 	c := s.conn
 	if earlier := s.links[link.handle]; earlier != nil {
-		if earlier.state != detachDelayed {
+		if earlier.closing.byPeer {
+			earlier.acceptDetach()
+		}
+		if earlier.state < detachDelayed {
 			return Errorf(HandleInUse, "Handle %d has a link already.", link.handle)
 		}
 		earlier.answerDetach()
@@ -215,6 +221,9 @@ func (l *Link) Detach(err *Error) {
 	l.writeDetach(err)
 	l.state = detachSent
 	l.release()
+	if l.closing.byPeer {
+		l.forget()
+	}
 }
 
 func (s *Session) handleDetach(fields *wire.Items) *Error {
@@ -225,16 +234,29 @@ func (s *Session) handleDetach(fields *wire.Items) *Error {
 	case link == nil || link.state == detachDelayed:
 	case link.state == detachSent:
 		link.forget()
+	case link.draining && link.OnDetachInDrain != nil && !link.closing.byPeer:
+		link.closing.byPeer = true
+		link.closing.timer = s.conn.After(AnswerPatience, link.acceptDetach)
+		link.OnDetachInDrain()
 	default:
-		if link.state == attaching {
-			link.writeAttach(nil)
-		}
-		link.state = detachDelayed
-		if link.release(); !link.delaysDetach {
-			link.answerDetach()
-		}
+		link.acceptDetach()
 	}
 	return nil
+}
+
+// acceptDetach ends a link that the peer has detached.
+func (l *Link) acceptDetach() {
+	if l.Ended() {
+		return
+	}
+	if l.state == attaching {
+		l.writeAttach(nil)
+	}
+	l.state = detachDelayed
+	l.release()
+	if !l.delaysDetach {
+		l.answerDetach()
+	}
 }
 
 // DelayDetach, called from OnDetach, keeps back the answer to the peer's detach until done is called from any goroutine.

@@ -96,7 +96,11 @@ func (l *Link) sendFrame() bool {
 	if l.draining && !l.sending.active && l.state == attached && l.producer.Drain() && l.state == attached {
 		l.deliveryCount += l.credit
 		l.credit, l.draining = 0, false
-		s.writeFlow(l, true)
+		if l.closing.byPeer {
+			l.acceptDetach()
+		} else {
+			s.writeFlow(l, true)
+		}
 	}
 	return false
 }

@@ -21,8 +21,8 @@ const (
 	// defaultSessionWait is how long a client that names no timeout waits for the next available session.
 	defaultSessionWait = 58 * time.Second
 
-	// JavaScript's SDK closes a link whose drain has no answer in 200 ms, which loses its session and
-	// the messages on their way to it. Other clients wait for as long as the operation may take.
+	// JavaScript's SDK closes a link whose drain has no answer in 200 ms, which loses its session.
+	// Other clients wait for as long as the operation may take.
 	javaScriptProduct       = "MSJSClient"
 	javaScriptDrainPatience = 150 * time.Millisecond
 )
@@ -80,6 +80,10 @@ func (l *receiverLink) opened(descriptor wire.Value) {
 	if l.link.Ended() {
 		l.receiver.Close(nil)
 		return
+	}
+	if l.link.Settled && l.amqp.Product() == javaScriptProduct {
+		// Its receive returns only when the detach is answered, with every message that came before.
+		l.link.OnDetachInDrain = l.receiver.HurryDrain
 	}
 	id, lockedUntil, holdsSession := l.receiver.Session()
 	if !holdsSession {
