@@ -3,6 +3,7 @@
 // A queue grows at its tail and shrinks at its head. A B-tree splits its nodes
 // in the middle and so leaves such a run half empty, which doubles the memory
 // of a backlog. A Table starts a new page instead, and keeps the old one full.
+// In a large table of plain numbers it also packs that page, to a few bytes a row.
 //
 // A Table is not safe for concurrent writes. Its Clone may be read from another
 // goroutine while the original changes. Do not change a Table while ranging over it.
@@ -15,7 +16,10 @@ import (
 
 // Pages stand on shelves, so that a new page moves only its shelf's. The subscriptions of a topic
 // all need one at the same moment, and in a single list each would move the pages of the whole backlog.
-const pageRows, shelfPages = 256, 128
+const shelfPages = 128
+
+// packAbove is the size from which a table packs its full pages. The rows of a smaller one mostly leave too soon to repay it.
+const packAbove = 16 * pageRows
 
 // Key orders rows by Run, then Number.
 type Key struct{ Run, Number uint64 }
@@ -24,20 +28,10 @@ func (k Key) less(other Key) bool {
 	return k.Run < other.Run || k.Run == other.Run && k.Number < other.Number
 }
 
-// Row is one entry.
+// Row is one entry. The key comes last, because Go pads a struct that ends in an empty field.
 type Row[V any] struct {
-	Key   Key
 	Value V
-}
-
-type page[V any] struct {
-	// floor is at most the first key, and above every key of the page before.
-	floor Key
-	rows  []Row[V]
-	// allocated is the size of the array behind rows, whose head may have been sliced off.
-	allocated int
-	// generation tells whether a clone shares the array.
-	generation uint64
+	Key   Key
 }
 
 // Table maps keys to values in order. The zero Table is empty and ready.
@@ -71,7 +65,7 @@ func (t *Table[V]) locate(key Key) (at place, found bool) {
 	if len(t.shelves) == 0 {
 		return at, false
 	}
-	// The three searches are written out, since a function for the comparison would slow every use of a table.
+	// The searches are written out, since a function for the comparison would slow every use of a table.
 	for high := len(t.shelves); high-at.shelf > 1; {
 		if middle := (at.shelf + high) / 2; key.less(t.shelves[middle][0].floor) {
 			high = middle
@@ -87,15 +81,8 @@ func (t *Table[V]) locate(key Key) (at place, found bool) {
 			at.page = middle
 		}
 	}
-	rows := pages[at.page].rows
-	for high := len(rows); at.row < high; {
-		if middle := (at.row + high) / 2; rows[middle].Key.less(key) {
-			at.row = middle + 1
-		} else {
-			high = middle
-		}
-	}
-	return at, at.row < len(rows) && rows[at.row].Key == key
+	at.row, found = pages[at.page].search(key)
+	return at, found
 }
 
 // nextPage is the start of the page that follows. After the last, its shelf is one that does not exist.
@@ -110,7 +97,7 @@ func (t *Table[V]) nextPage(at place) place {
 func (t *Table[V]) Get(key Key) (value V, found bool) {
 	at, found := t.locate(key)
 	if found {
-		value = t.page(at).rows[at.row].Value
+		value = t.page(at).row(at.row).Value
 	}
 	return value, found
 }
@@ -118,8 +105,9 @@ func (t *Table[V]) Get(key Key) (value V, found bool) {
 // First returns the first row of from's run at or after from.
 func (t *Table[V]) First(from Key) (row Row[V], found bool) {
 	for at, _ := t.locate(from); at.shelf < len(t.shelves); at = t.nextPage(at) {
-		if rows := t.page(at).rows; at.row < len(rows) {
-			return rows[at.row], rows[at.row].Key.Run == from.Run
+		if rowAt, exists := t.page(at).next(at.row); exists {
+			row = t.page(at).row(rowAt)
+			return row, row.Key.Run == from.Run
 		}
 	}
 	return row, false
@@ -129,8 +117,9 @@ func (t *Table[V]) First(from Key) (row Row[V], found bool) {
 func (t *Table[V]) From(from Key) iter.Seq[Row[V]] {
 	return func(yield func(Row[V]) bool) {
 		for at, _ := t.locate(from); at.shelf < len(t.shelves); at = t.nextPage(at) {
-			for _, row := range t.page(at).rows[at.row:] {
-				if !yield(row) {
+			p := t.page(at)
+			for rowAt, more := p.next(at.row); more; rowAt, more = p.next(rowAt + 1) {
+				if !yield(p.row(rowAt)) {
 					return
 				}
 			}
@@ -138,48 +127,59 @@ func (t *Table[V]) From(from Key) iter.Seq[Row[V]] {
 	}
 }
 
-func (t *Table[V]) newPage(floor Key, rows []Row[V], room int) page[V] {
-	room = min(max(room, 8), pageRows)
-	return page[V]{floor, append(make([]Row[V], 0, room), rows...), room, t.generation}
-}
-
 // Set adds a row, or replaces one and reports that.
 func (t *Table[V]) Set(key Key, value V) (replaced bool) {
 	if len(t.shelves) == 0 {
-		t.shelves = append(t.shelves, []page[V]{t.newPage(key, nil, 0)})
+		t.shelves = append(t.shelves, []page[V]{newPage[V](t.generation, key, nil, 0)})
 	}
 	at, found := t.locate(key)
+	wasPacked := t.page(at).packed != nil
+	if wasPacked {
+		t.page(at).unpack(t.generation)
+		at.row, found = t.page(at).search(key)
+	}
 	if !found && len(t.page(at).rows) == pageRows {
-		t.split(at, key)
+		cut := pageRows / 2
+		// A row that keeps coming and going behind a full page would otherwise have it packed again each time.
+		if !wasPacked && t.isTail(at, key) {
+			cut = at.row
+		}
+		t.split(at, cut, key)
 		at, _ = t.locate(key)
 	}
 	p := t.page(at)
 	if p.generation != t.generation || !found && len(p.rows) == cap(p.rows) {
-		*p = t.newPage(p.floor, p.rows, 2*len(p.rows))
+		*p = newPage(t.generation, p.floor, p.rows, 2*len(p.rows))
 	}
 	if found {
 		p.rows[at.row].Value = value
 		return true
 	}
-	p.rows = slices.Insert(p.rows, at.row, Row[V]{key, value})
+	p.rows = slices.Insert(p.rows, at.row, Row[V]{value, key})
 	t.length++
 	return false
 }
 
-// split makes room for key, which belongs in a full page.
-func (t *Table[V]) split(at place, key Key) {
-	left := *t.page(at)
+// isTail reports whether key, which belongs in a full page, is added to the end of its run or of the table.
+func (t *Table[V]) isTail(at place, key Key) bool {
 	_, runGoesOn := t.First(key)
-	cut := pageRows / 2
-	if at.row > 0 && left.rows[at.row-1].Key.Run == key.Run && !runGoesOn {
-		cut = at.row
-	}
-	if cut == pageRows {
-		t.insertAfter(at, t.newPage(key, nil, pageRows))
+	endsRun := at.row > 0 && t.page(at).rows[at.row-1].Key.Run == key.Run && !runGoesOn
+	return endsRun || at.row == pageRows && t.nextPage(at).shelf == len(t.shelves)
+}
+
+// split makes room for key by moving the rows of a full page, from cut on, to a new one.
+func (t *Table[V]) split(at place, cut int, key Key) {
+	left := *t.page(at)
+	if cut == pageRows && t.length > packAbove && packable[V]() {
+		t.insertAfter(at, t.page(at).pack(t.generation, key))
 		return
 	}
-	*t.page(at) = t.newPage(left.floor, left.rows[:cut], 2*cut)
-	t.insertAfter(at, t.newPage(left.rows[cut].Key, left.rows[cut:], 2*(pageRows-cut)))
+	if cut == pageRows {
+		t.insertAfter(at, newPage[V](t.generation, key, nil, pageRows))
+		return
+	}
+	*t.page(at) = newPage(t.generation, left.floor, left.rows[:cut], 2*cut)
+	t.insertAfter(at, newPage(t.generation, left.rows[cut].Key, left.rows[cut:], 2*(pageRows-cut)))
 }
 
 // insertAfter adds a page behind another, and halves a shelf that it overfills.
@@ -206,23 +206,12 @@ func (t *Table[V]) Delete(key Key) (value V, found bool) {
 		return value, false
 	}
 	p := t.page(at)
-	value = p.rows[at.row].Value
+	value = p.row(at.row).Value
 	t.length--
-	switch {
-	case len(p.rows) == 1:
+	if len(p.rows) == 1 {
 		t.removePage(at)
-		return value, true
-	case at.row == 0:
-		p.rows = p.rows[1:]
-	default:
-		if p.generation != t.generation {
-			*p = t.newPage(p.floor, p.rows, len(p.rows))
-		}
-		p.rows = slices.Delete(p.rows, at.row, at.row+1)
-	}
-	// A page that stayed nearly empty would make a row cost many times its size.
-	if p.allocated > 16 && len(p.rows) <= p.allocated/4 {
-		*p = t.newPage(p.floor, p.rows, 2*len(p.rows))
+	} else {
+		p.remove(t.generation, at.row)
 	}
 	return value, true
 }

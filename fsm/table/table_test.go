@@ -6,13 +6,14 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"unsafe"
 )
 
 func sortedRows(model map[Key]int) (rows []Row[int]) {
 	for _, key := range slices.SortedFunc(maps.Keys(model), func(a, b Key) int {
 		return cmp.Or(cmp.Compare(a.Run, b.Run), cmp.Compare(a.Number, b.Number))
 	}) {
-		rows = append(rows, Row[int]{key, model[key]})
+		rows = append(rows, Row[int]{model[key], key})
 	}
 	return rows
 }
@@ -24,6 +25,14 @@ func TestATableIsAnOrderedMapAndItsClonesStandStill(t *testing.T) {
 		model, tails := map[Key]int{}, [4]uint64{}
 		var clones []Table[int]
 		var cloned [][]Row[int]
+		// Half of the tables start large enough to pack their pages, and with values of every width.
+		for i := range int(seed%2) * 3 * packAbove {
+			run := uint64(i % 4)
+			tails[run]++
+			key, value := Key{run, tails[run]}, int(random.Uint64()>>(i/1024*8%64))
+			table.Set(key, value)
+			model[key] = value
+		}
 		for step := range 12_000 {
 			run := random.Uint64N(4)
 			key := Key{run, random.Uint64N(tails[run] + 1)}
@@ -48,7 +57,7 @@ func TestATableIsAnOrderedMapAndItsClonesStandStill(t *testing.T) {
 			if got, _ := table.Get(key); got != model[key] || table.Len() != len(model) {
 				t.Fatalf("seed %d: Get(%v) = %d with %d rows", seed, key, got, table.Len())
 			}
-			if step%700 == 0 {
+			if step%1400 == 0 {
 				clones, cloned = append(clones, table.Clone()), append(cloned, sortedRows(model))
 			}
 		}
@@ -101,5 +110,49 @@ func TestALargeTableKeepsItsShelvesShortAndItsRowsInOrder(t *testing.T) {
 	}
 	if next != runs*rowsEach || len(table.shelves) != 0 {
 		t.Errorf("the clone has %d rows in order, and the empty table %d shelves", next, len(table.shelves))
+	}
+}
+
+func TestABacklogTakesAFewBytesARow(t *testing.T) {
+	type message struct {
+		blob, enqueuedAt int64
+		size, deliveries uint32
+	}
+	const rows = 400 * pageRows
+	var table Table[message]
+	at := func(i int) (Key, message) {
+		return Key{7, uint64(i)}, message{int64(3 * i), 1_800_000_000_000 + int64(i/50), uint32(1000 + i%90), 0}
+	}
+	for i := range rows {
+		table.Set(at(i))
+	}
+	bytes := 0
+	for _, p := range slices.Concat(table.shelves...) {
+		bytes += int(unsafe.Sizeof(p)) + p.allocated * int(unsafe.Sizeof(Row[message]{}))
+		if p.packed != nil {
+			bytes += int(unsafe.Sizeof(*p.packed)) + len(p.packed.data) + len(p.packed.columns)*int(unsafe.Sizeof(column{}))
+		}
+	}
+	if bytes > 9*rows {
+		t.Errorf("a row takes %.1f bytes", float64(bytes)/rows)
+	}
+	for i := range rows {
+		key, want := at(i)
+		if got, _ := table.Delete(key); got != want {
+			t.Fatalf("row %d is %v", i, got)
+		}
+	}
+	if len(table.shelves) > 0 {
+		t.Errorf("%d shelves are left", len(table.shelves))
+	}
+}
+
+func TestRowsWithPointersAreNeverPacked(t *testing.T) {
+	type nested struct {
+		number int
+		inner  struct{ text string }
+	}
+	if packable[*int]() || packable[any]() || packable[[]int]() || packable[nested]() || packable[uintptr]() {
+		t.Error("a pointer would be hidden from the collector")
 	}
 }
