@@ -146,7 +146,7 @@ func (a *audit) checkSessions() {
 			a.require(e.receivers.get(s.holder) != nil && e.receivers.get(s.holder).session == s.id, "session %q has a stranger as holder", s.name)
 			// The lock can also run out while its holder is being closed for another reason.
 			holder, end := e.receivers.get(s.holder), timer{entity: e.id, kind: sessionLockTimer, due: s.until, id: uint64(s.id)}
-			_, pending := a.timers.Get(end)
+			pending := slices.Contains(slices.Collect(a.timers.all), end)
 			if ranOut := holder.stopped && s.until <= a.steadyNow() && !pending; !holder.lostSession && !ranOut {
 				a.wantTimer(e, end)
 			}
@@ -255,7 +255,7 @@ func (a *audit) checkTasks() {
 			a.refer(row.Value.patch, row.Value.patchSize, false)
 		}
 	}
-	a.timers.Scan(func(t timer) bool {
+	a.timers.all(func(t timer) bool {
 		moving[QueueID{t.entity, t.sub}] = moving[QueueID{t.entity, t.sub}] || t.kind == retryTimer
 		return true
 	})
@@ -327,7 +327,7 @@ func (a *audit) checkMemory() {
 }
 
 func (a *audit) checkTimers() {
-	a.timers.Scan(func(t timer) bool {
+	a.timers.all(func(t timer) bool {
 		e := a.entities[t.entity]
 		a.require(e != nil, "timer %+v outlived its entity", t)
 		ofMessage := t.ofMessage() || t.kind == sessionLockTimer

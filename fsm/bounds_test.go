@@ -126,24 +126,31 @@ func TestDuplicateHistoryIsForgottenAfterItsWindow(t *testing.T) {
 	}
 }
 
-func TestABacklogCostsASmallRecordAMessage(t *testing.T) {
-	const messages, mostBytesEach = 200_000, 96
+func TestABacklogCostsAFewBytesAMessage(t *testing.T) {
+	const messages = 200_000
 	heap := func() int64 {
 		var stats runtime.MemStats
 		runtime.GC()
 		runtime.ReadMemStats(&stats)
 		return int64(stats.HeapAlloc)
 	}
-	b := newBulk(t)
-	queue := b.create("orders", nil)
-	before := heap()
-	for range messages / 500 {
-		if _, err := b.Apply(b.index+1, 1, b.entry(start, sendOf(queue, 500, message.Properties{}))); err != nil {
-			t.Fatal(err)
+	for name, properties := range map[string]message.Properties{
+		"plain": {}, "expiring": {TimeToLive: message.Day}, "scheduled": {ScheduledAt: start.Add(message.Day)}, "in a session": {SessionID: message.StringValue("s")},
+	} {
+		b := newBulk(t)
+		queue := b.create("orders", func(s *model.Settings) { s.RequiresSession = properties.SessionID.Text != "" })
+		before := heap()
+		for i := range message.Time(messages / 500) {
+			if _, err := b.Apply(b.index+1, 1, b.entry(start+10*i, sendOf(queue, 500, properties))); err != nil {
+				t.Fatal(err)
+			}
 		}
-	}
-	if each := (heap() - before) / messages; each > mostBytesEach || b.ready.Len() != messages {
-		t.Errorf("%d messages take %d bytes each", b.ready.Len(), each)
+		const mostBytesEach = 16
+		if each, held := (heap()-before)/messages, b.ready.Len()+b.unready.Len(); each > mostBytesEach || held != messages {
+			t.Errorf("%s: %d messages take %d bytes each", name, held, each)
+		} else {
+			t.Logf("%s: %d bytes each", name, each)
+		}
 	}
 }
 

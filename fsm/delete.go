@@ -87,7 +87,7 @@ func (m *Machine) reapOne(e *entity) bool {
 		return true
 	}
 	for _, pausable := range [...]bool{false, true} {
-		if t, found := m.firstTimer(e, pausable); found {
+		if t, found := m.timers.first(e.id, pausable); found {
 			m.removeTimer(e, t)
 			return true
 		}

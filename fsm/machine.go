@@ -94,7 +94,7 @@ type tables struct {
 	tasks   table.Table[task]
 	planned table.Table[plannedCopy]
 	fetches table.Table[fetch]
-	timers  tree[timer]
+	timers  timerSet
 	rules   tree[ruleRow]
 }
 
@@ -114,7 +114,7 @@ type progress struct {
 func New(reader Reader) *Machine {
 	return &Machine{
 		scalars:        scalars{version: Version1},
-		tables:         tables{timers: newTree(timerLess), rules: newTree(ruleLess)},
+		tables:         tables{timers: newTimerSet(), rules: newTree(ruleLess)},
 		values:         map[string][]byte{},
 		entities:       map[model.EntityID]*entity{},
 		leases:         map[Epoch]*lease{},

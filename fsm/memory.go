@@ -105,11 +105,10 @@ func (m *Machine) chargeRows() (consistent bool) {
 			m.entities[seenIDOwner(row.Key)].seenIDs++
 		}
 	}
-	m.timers.Scan(func(t timer) bool {
+	for t := range m.timers.all {
 		consistent = consistent && m.entities[t.entity] != nil
 		m.countTimer(m.entities[t.entity], t, 1)
-		return true
-	})
+	}
 	return consistent
 }
 

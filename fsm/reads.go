@@ -154,7 +154,7 @@ func (m *Machine) dueScheduled(q *queue) iter.Seq[record] {
 		}
 		// Any number of messages may expire between two that are scheduled.
 		seen := 0
-		m.timers.Ascend(timer{entity: q.entity.id, kind: scheduleTimer}, func(t timer) bool {
+		m.timers.ascend(q.entity.id, true, func(t timer) bool {
 			seen++
 			m.spend(rowWork)
 			if t.entity != q.entity.id || t.due > m.now || seen > blobsPerFetch {

@@ -155,7 +155,7 @@ func (a *activation) step(m *Machine) (more bool) {
 	if topic == nil || m.timersPaused {
 		return false
 	}
-	due, found := m.firstTimer(topic, true)
+	due, found := m.timers.first(topic.id, true)
 	if !found || due.kind != scheduleTimer || due.due > m.now {
 		return false
 	}

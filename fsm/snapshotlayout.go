@@ -32,7 +32,7 @@ func (s *Snapshot) code(stream *snapshotStream) {
 	tableSection(stream, &s.sessionOrder, func(*codec.Coder, *struct{}) {})
 	tableSection(stream, &s.freeSessions, codec.Uint)
 	tableSection(stream, &s.seenIDs, codec.Int)
-	treeSection(stream, s.timers, codeTimer)
+	section(stream, s.timers.all, func(t timer) { s.timers.add(t) }, codeTimer)
 	if version >= Version2 {
 		tableSection(stream, &s.tasks, codeTask)
 		tableSection(stream, &s.planned, codePlannedCopy)

@@ -84,7 +84,7 @@ func (m *Machine) NextDeadline() (message.Time, bool) {
 func (m *Machine) addTimer(e *entity, t timer) {
 	t.entity = e.id
 	m.spend(treeWork)
-	if _, replaced := m.timers.Set(t); !replaced {
+	if m.timers.add(t) {
 		m.countTimer(e, t, 1)
 	}
 	// A timer that is already due must not put its entity ahead of those that have waited.
@@ -96,7 +96,7 @@ func (m *Machine) addTimer(e *entity, t timer) {
 func (m *Machine) removeTimer(e *entity, t timer) {
 	t.entity = e.id
 	m.spend(treeWork)
-	if _, found := m.timers.Delete(t); found {
+	if m.timers.remove(t) {
 		m.countTimer(e, t, -1)
 	}
 }
@@ -117,25 +117,13 @@ func (m *Machine) setWake(e *entity, due message.Time) {
 	}
 }
 
-func (m *Machine) firstTimer(e *entity, pausable bool) (first timer, found bool) {
-	from := timer{entity: e.id}
-	if pausable {
-		from.kind = expiryTimer
-	}
-	m.timers.Ascend(from, func(t timer) bool {
-		first, found = t, t.entity == e.id && t.pausable() == pausable
-		return false
-	})
-	return first, found
-}
-
 // nextTimer puts a due lock ahead of due messages, of which there may be a million.
 func (m *Machine) nextTimer(e *entity) (timer, bool) {
-	first, found := m.firstTimer(e, false)
+	first, found := m.timers.first(e.id, false)
 	if m.timersPaused || e.moving[schedule] || found && first.due <= m.steadyNow() {
 		return first, found
 	}
-	if other, exists := m.firstTimer(e, true); exists && (!found || m.steadyDue(other) < first.due) {
+	if other, exists := m.timers.first(e.id, true); exists && (!found || m.steadyDue(other) < first.due) {
 		return other, true
 	}
 	return first, found
