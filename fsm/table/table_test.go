@@ -128,7 +128,7 @@ func TestABacklogTakesAFewBytesARow(t *testing.T) {
 	}
 	bytes := 0
 	for _, p := range slices.Concat(table.shelves...) {
-		bytes += int(unsafe.Sizeof(p)) + p.allocated * int(unsafe.Sizeof(Row[message]{}))
+		bytes += int(unsafe.Sizeof(p)) + p.allocated*int(unsafe.Sizeof(Row[message]{}))
 		if p.packed != nil {
 			bytes += int(unsafe.Sizeof(*p.packed)) + len(p.packed.data) + len(p.packed.columns)*int(unsafe.Sizeof(column{}))
 		}
@@ -149,8 +149,8 @@ func TestABacklogTakesAFewBytesARow(t *testing.T) {
 
 func TestRowsWithPointersAreNeverPacked(t *testing.T) {
 	type nested struct {
-		number int
-		inner  struct{ text string }
+		Number int
+		Inner  struct{ Text string }
 	}
 	if packable[*int]() || packable[any]() || packable[[]int]() || packable[nested]() || packable[uintptr]() {
 		t.Error("a pointer would be hidden from the collector")

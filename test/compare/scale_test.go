@@ -87,32 +87,34 @@ func (r *backlogRun) mostDisk() (most float64) {
 	return most
 }
 
-func (r *backlogRun) fillTo(count int) {
+func (r *backlogRun) fillTo(count int) (peakMiB float64) {
 	perSecond, peak := r.load("--receivers", "0", "--count", strconv.Itoa(count-r.waiting))
 	r.waiting = count
 	r.note(fmt.Sprintf("Filling to %d: messages a second", count), perSecond)
 	r.note(fmt.Sprintf("Filling to %d: peak anonymous memory of any node, MiB", count), peak)
+	return peak
 }
 
 func BenchmarkBacklog(b *testing.B) {
-	r := &backlogRun{B: b, Cluster: startCluster(b, benchQueue), rows: [][]string{{"Backlog", ""}}}
+	expiring := harness.Entities(`"Queues": [{"Name": "bench", "Properties": {"MaxSizeInMegabytes": 81920, "DefaultMessageTimeToLive": "P1D"}}]`)
+	r := &backlogRun{B: b, Cluster: startCluster(b, expiring), rows: [][]string{{"Backlog", ""}}}
 	defer func() { printTable(r.rows...) }()
 	r.leaveDeadLetter()
 	r.load("--duration", "3s")
 	empty, _ := r.load("--duration", "30s")
 	r.note("Empty queue: messages a second", empty)
 
-	r.fillTo(*backlogLen / 10)
+	atATenth := r.fillTo(*backlogLen / 10)
 	r.fillTo(*backlogLen / 2)
 	r.addNode()
-	r.fillTo(*backlogLen)
+	r.note("Memory for one more waiting message, B", (r.fillTo(*backlogLen)-atATenth)*(1<<20)/float64(*backlogLen-*backlogLen/10))
 	r.note("Disk of the largest node, MiB", r.mostDisk())
 
 	r.KillAll()
 	started := time.Now()
 	r.StartAll()
 	r.note("Restart of all three nodes to healthy, s", time.Since(started).Seconds())
-	loaded := r.drain()
+	lowerRate := r.drain()
 
 	time.Sleep(20 * time.Second)
 	r.note("20 s after the drain: anonymous memory of the largest node, MiB", mostMemory(b, pidsOf(r.Cluster), "RssAnon"))
@@ -121,7 +123,7 @@ func BenchmarkBacklog(b *testing.B) {
 	// A machine's speed drifts over so long a run, so the empty queue is measured at both ends.
 	again, _ := r.load("--duration", "30s")
 	r.note("Empty queue again: messages a second", again)
-	r.note("With the backlog, against the faster empty queue, %", 100*loaded/max(empty, again))
+	r.note("The lower rate with the backlog, against the faster empty queue, %", 100*lowerRate/max(empty, again))
 }
 
 // leaveDeadLetter pins one message that is older than the whole backlog.
@@ -160,7 +162,7 @@ func (r *backlogRun) addNode() {
 }
 
 // drain sends for a while as it starts to receive, so that each message goes through the whole
-// backlog's storage. It returns the mean of the two rates in that time: they differ, since sends give way to receivers that are behind.
+// backlog's storage. It returns the lower of the two rates in that time: they differ, since sends give way to receivers that are behind.
 func (r *backlogRun) drain() float64 {
 	started := time.Now()
 	load := startBench(r.Cluster, r.Addrs(), "--address", "bench", "--adopt", "--duration", "60s")
@@ -172,5 +174,5 @@ func (r *backlogRun) drain() float64 {
 	if int(result.Adopted) != r.waiting {
 		r.Fatalf("%d messages came out of a backlog of %d: %s", result.Adopted, r.waiting, strings.TrimSpace(result.LastError))
 	}
-	return (sent + result.MessagesPerSecond) / 2
+	return min(sent, result.MessagesPerSecond)
 }
