@@ -5,48 +5,15 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
-
-	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"raftbus/fsm"
 	"raftbus/fsm/filter"
 	"raftbus/fsm/message"
 	"raftbus/fsm/model"
 	"raftbus/snapshots/bodies"
+	"raftbus/snapshots/bodies/bodiestest"
 )
-
-// stuckDisk answers no read of the stored bodies between stick and free.
-type stuckDisk struct {
-	vfs.FS
-	reads sync.RWMutex
-	free  func()
-}
-
-func (d *stuckDisk) stick() {
-	d.reads.Lock()
-	d.free = sync.OnceFunc(d.reads.Unlock)
-}
-
-func (d *stuckDisk) Open(name string, options ...vfs.OpenOption) (vfs.File, error) {
-	file, err := d.FS.Open(name, options...)
-	if err != nil || !bodies.IsTable(name) {
-		return file, err
-	}
-	return stuckFile{file, d}, nil
-}
-
-type stuckFile struct {
-	vfs.File
-	disk *stuckDisk
-}
-
-func (f stuckFile) ReadAt(into []byte, offset int64) (int, error) {
-	f.disk.reads.RLock()
-	defer f.disk.reads.RUnlock()
-	return f.File.ReadAt(into, offset)
-}
 
 // coldMessages is more than one fetch takes.
 const coldMessages = 300
@@ -62,7 +29,7 @@ type coldWork struct {
 type coldCluster struct {
 	t         *testing.T
 	nodes     []*node
-	disks     []*stuckDisk
+	disks     bodiestest.Gate
 	bystander fsm.QueueID
 	works     map[string]coldWork
 	receivers fsm.ReceiverID
@@ -71,9 +38,7 @@ type coldCluster struct {
 func newColdCluster(t *testing.T) *coldCluster {
 	c := &coldCluster{t: t}
 	c.nodes = launch(t, 3, func(config *Config) {
-		disk := &stuckDisk{FS: vfs.Default}
-		c.disks = append(c.disks, disk)
-		config.adjustStorage = func(o *bodies.Options) { o.FS, o.MemoryBytes, o.CacheBytes = disk, 1<<20, 1<<20 }
+		config.adjustStorage = func(o *bodies.Options) { o.FS, o.MemoryBytes, o.CacheBytes = c.disks.Reads(), 1<<20, 1<<20 }
 	})
 	n := c.nodes[0]
 	waitFor(t, "the newest version", n.AtNewestVersion)
@@ -202,18 +167,6 @@ func (c *coldCluster) prepareWorks() {
 	}
 }
 
-func (c *coldCluster) stickDisks() {
-	for _, disk := range c.disks {
-		disk.stick()
-	}
-}
-
-func (c *coldCluster) freeDisks() {
-	for _, disk := range c.disks {
-		disk.free()
-	}
-}
-
 // begin starts every work, and returns when each waits for the disk.
 func (c *coldCluster) begin() {
 	for _, work := range c.works {
@@ -270,36 +223,36 @@ func (c *coldCluster) expectDone(names ...string) {
 func TestColdReadsHoldUpNoOtherQueueThroughALeaderChange(t *testing.T) {
 	t.Parallel()
 	c := newColdCluster(t)
-	c.stickDisks()
-	defer c.freeDisks()
+	c.disks.Shut()
+	defer c.disks.Open()
 	c.begin()
 	c.expectBystanderToWork()
 	leader, followers := roles(c.nodes)
 	must(t, leader.TransferLeadership(t.Context(), followers[0].Name()))
 	c.expectBystanderToWork()
-	c.freeDisks()
+	c.disks.Open()
 	c.expectDone(slices.Collect(maps.Keys(c.works))...)
 }
 
 func TestColdReadsHoldUpNoOtherQueueThroughARestart(t *testing.T) {
 	t.Parallel()
 	c := newColdCluster(t)
-	c.stickDisks()
-	defer c.freeDisks()
+	c.disks.Shut()
+	defer c.disks.Open()
 	c.begin()
 	// One node will find the fetches in its snapshot, and the others in their logs.
 	must(t, c.nodes[0].group.Snapshots.Cover(t.Context(), c.nodes[0].group.Applied()))
 	for _, n := range c.nodes {
 		n.env.Life.Stop()
 	}
-	c.freeDisks()
+	c.disks.Open()
 	for _, n := range c.nodes {
 		n.halt()
 	}
-	c.stickDisks()
+	c.disks.Shut()
 	startAll(c.nodes...)
 	c.expectBystanderToWork()
-	c.freeDisks()
+	c.disks.Open()
 	// The commands of clients ended with their nodes' streams.
 	c.expectDone("forwarding to a queue", "forwarding to a topic", "a queue's schedule", "a topic's schedule")
 }

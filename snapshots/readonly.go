@@ -3,7 +3,6 @@ package snapshots
 import (
 	"errors"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -18,11 +17,7 @@ func ReadLatest(folder string) (*Snapshot, error) {
 	}
 	for _, entry := range slices.Backward(entries) {
 		if entry.IsDir() && !strings.HasSuffix(entry.Name(), durable.UnfinishedSuffix) {
-			snapshot, location := &Snapshot{store: &Store{folder: folder}}, filepath.Join(folder, entry.Name(), manifestName)
-			if err := durable.ReadRecord(location, &snapshot.manifest); err != nil {
-				return nil, durable.MissingIsDamage(location, err)
-			}
-			return snapshot, nil
+			return (&Store{folder: folder}).load(entry.Name())
 		}
 	}
 	return nil, nil

@@ -20,7 +20,7 @@ func (s *Store) ScrubAt(ctx context.Context, bytesPerSecond int64) error {
 	if first == nil {
 		return nil
 	}
-	err := durable.MissingIsDamage(first.path(manifestName), durable.ReadRecord(first.path(manifestName), new(manifest)))
+	err := durable.CheckRecord(first.path(manifestName))
 	first.Release()
 	if err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -19,6 +20,7 @@ import (
 	"raftbus/fsm"
 	"raftbus/fsm/model"
 	"raftbus/snapshots/bodies"
+	"raftbus/snapshots/bodies/bodiestest"
 	"raftbus/snapshots/durable"
 )
 
@@ -32,17 +34,16 @@ func must(t *testing.T, err error) {
 // disk is one node's bodies and snapshots, with a model of what they should hold.
 type disk struct {
 	*bodies.Store
-	t        *testing.T
-	root     string
-	store    *Store
-	machine  *fsm.Machine
-	failure  atomic.Pointer[error]
-	live     map[model.BlobID][][]byte
-	lastBlob model.BlobID
+	*bodiestest.Model
+	t       *testing.T
+	root    string
+	store   *Store
+	machine *fsm.Machine
+	failure atomic.Pointer[error]
 }
 
 func newDisk(t *testing.T) *disk {
-	d := &disk{t: t, root: t.TempDir(), live: map[model.BlobID][][]byte{}}
+	d := &disk{Model: bodiestest.NewModel(t, bodies.ErrNoBlob), t: t, root: t.TempDir()}
 	must(t, d.open())
 	return d
 }
@@ -53,7 +54,7 @@ func (d *disk) open() (err error) {
 		return err
 	}
 	live := bodies.New(filepath.Join(d.root, "bodies"), options)
-	d.Store = live
+	d.Store, d.Target = live, live
 	d.t.Cleanup(func() { must(d.t, live.Close()) })
 	return d.restore()
 }
@@ -67,28 +68,10 @@ func (d *disk) restore() (err error) {
 	return err
 }
 
-func (d *disk) add(parts, size int) model.BlobID {
-	d.lastBlob++
-	for part := range uint32(parts) {
-		data := bytes.Repeat(fmt.Appendf(nil, "%4d/%3d", d.lastBlob, part), size/8)
-		d.live[d.lastBlob] = append(d.live[d.lastBlob], data)
-		d.Put([]fsm.StoredPart{{Blob: d.lastBlob, Part: part, Data: data}}, size)
-		must(d.t, d.Free(nil))
-	}
-	return d.lastBlob
-}
-
-func (d *disk) drop(blob model.BlobID) {
-	if parts, live := d.live[blob]; live {
-		must(d.t, d.Free([]fsm.FreedBlob{{Blob: blob, Parts: len(parts)}}))
-		delete(d.live, blob)
-	}
-}
-
 func (d *disk) churn(random *rand.Rand, steps int) {
 	for range steps {
-		d.add(1+random.IntN(3), random.IntN(4096))
-		d.drop(model.BlobID(random.Uint64N(uint64(d.lastBlob)) + 1))
+		d.Add(1+random.IntN(3), random.IntN(4096))
+		d.Drop(model.BlobID(random.Uint64N(uint64(d.LastBlob)) + 1))
 	}
 }
 
@@ -136,21 +119,6 @@ func (d *disk) receive(index uint64, stream io.Reader) error {
 	return sink.Close()
 }
 
-// expect checks that the live parts are there, and that every other is gone.
-func (d *disk) expect(live map[model.BlobID][][]byte, lastBlob model.BlobID) {
-	d.t.Helper()
-	for blob := range lastBlob + 1 {
-		for part := range 3 {
-			got, err := d.ReadPart(blob, uint32(part))
-			if part >= len(live[blob]) && !errors.Is(err, bodies.ErrNoBlob) {
-				d.t.Fatalf("blob %d part %d should be gone: %v", blob, part, err)
-			} else if part < len(live[blob]) && (err != nil || !bytes.Equal(got, live[blob][part])) {
-				d.t.Fatalf("blob %d part %d is wrong: %v", blob, part, err)
-			}
-		}
-	}
-}
-
 func (d *disk) glob(pattern string) []string {
 	paths, err := filepath.Glob(filepath.Join(d.root, pattern))
 	must(d.t, err)
@@ -177,20 +145,17 @@ func TestSnapshotHoldsExactlyTheBodiesOfItsMoment(t *testing.T) {
 			d, random := newDisk(t), rand.New(rand.NewPCG(seed, 0))
 			for index := uint64(1); index <= 3; index++ {
 				d.churn(random, 100)
-				capture, lastBlob := d.capture(index), d.lastBlob
-				captured := map[model.BlobID][][]byte{}
-				for blob, parts := range d.live {
-					captured[blob] = parts
-				}
+				capture, lastBlob := d.capture(index), d.LastBlob
+				captured := maps.Clone(d.Live)
 				d.churn(random, 100)
-				d.expect(d.live, d.lastBlob)
+				d.Check()
 				must(t, d.persist(capture, index))
 				if index == 2 {
 					continue
 				}
 				must(t, errors.Join(d.Close(), d.open(), d.store.Scrub(t.Context())))
-				d.expect(captured, d.lastBlob)
-				d.live, d.lastBlob = captured, lastBlob
+				d.Expect(captured, d.LastBlob)
+				d.Live, d.LastBlob = captured, lastBlob
 				if d.machine.Index() != index || len(d.glob("snapshots/*")) != 1 {
 					t.Fatalf("the machine is at %d, with snapshots %v", d.machine.Index(), d.glob("snapshots/*"))
 				}
@@ -205,7 +170,7 @@ func TestStreamToAPeer(t *testing.T) {
 	sender.snapshot(5)
 	stream, err := sender.stream()
 	must(t, err)
-	receiver.add(3, 64)
+	receiver.Add(3, 64)
 
 	for _, at := range []int{0, 3, 20, len(stream) / 2, len(stream) - 1} {
 		changed := bytes.Clone(stream)
@@ -228,7 +193,7 @@ func TestStreamToAPeer(t *testing.T) {
 	if err := receiver.persist(overtaken, 2); !errors.Is(err, ErrSuperseded) {
 		t.Fatalf("an older snapshot that finished later gave %v", err)
 	}
-	receiver.expect(sender.live, sender.lastBlob)
+	receiver.Expect(sender.Live, sender.LastBlob)
 	if receiver.machine.Index() != 5 || receiver.store.Index() != 5 {
 		t.Fatalf("the receiver is at %d", receiver.machine.Index())
 	}
@@ -275,9 +240,9 @@ func TestDamageIsNamedAndNeverSent(t *testing.T) {
 					expectDamage(t, *d.failure.Load(), path)
 				}
 				err := d.open()
-				for blob := range d.live {
+				for blob := range d.Live {
 					// A start does not read the tables through, so there the first read finds it.
-					for part := 0; err == nil && bodies.IsTable(path) && part < len(d.live[blob]); part++ {
+					for part := 0; err == nil && bodies.IsTable(path) && part < len(d.Live[blob]); part++ {
 						_, err = d.ReadPart(blob, uint32(part))
 					}
 				}

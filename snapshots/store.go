@@ -93,15 +93,22 @@ func OpenStore(folder string, options bodies.Options) (*Store, error) {
 		case store.latest != nil:
 			store.retire(location)
 		default:
-			store.latest = &Snapshot{store: store}
-			store.latest.holders.Store(1)
-			location = filepath.Join(location, manifestName)
-			if err := durable.ReadRecord(location, &store.latest.manifest); err != nil {
-				return nil, durable.MissingIsDamage(location, err)
+			if store.latest, err = store.load(entry.Name()); err != nil {
+				return nil, err
 			}
+			store.latest.holders.Store(1)
 		}
 	}
 	return store, nil
+}
+
+// load reads the manifest of the snapshot with that name.
+func (s *Store) load(name string) (*Snapshot, error) {
+	snapshot, location := &Snapshot{store: s}, filepath.Join(s.folder, name, manifestName)
+	if err := durable.ReadRecord(location, &snapshot.manifest); err != nil {
+		return nil, durable.MissingIsDamage(location, err)
+	}
+	return snapshot, nil
 }
 
 // Latest returns the newest snapshot, which the caller must Release, or nil.

@@ -140,23 +140,36 @@ func (db *pebbleDatabase) get(key partKey) ([]byte, error) {
 	return bytes.Clone(value), closer.Close()
 }
 
-// write makes count changes, in batches that are small enough for Pebble to reuse their memory.
-func (db *pebbleDatabase) write(count int, change func(batch *pebble.Batch, i int) error) error {
+// writeUntilEOF makes changes until one returns io.EOF, in batches that are small enough for Pebble to reuse their memory.
+func (db *pebbleDatabase) writeUntilEOF(change func(batch *pebble.Batch) error) error {
 	defer db.cursor.reset()
 	batch := db.NewBatch()
 	defer func() { _ = batch.Close() }()
-	for i := range count {
-		if err := change(batch, i); err != nil {
+	for {
+		if err := change(batch); errors.Is(err, io.EOF) {
+			return batch.Commit(pebble.NoSync)
+		} else if err != nil {
 			return err
 		}
-		if batch.Len() >= batchBytes || i == count-1 {
+		if batch.Len() >= batchBytes {
 			if err := batch.Commit(pebble.NoSync); err != nil {
 				return err
 			}
 			batch.Reset()
 		}
 	}
-	return nil
+}
+
+// write makes count changes.
+func (db *pebbleDatabase) write(count int, change func(batch *pebble.Batch, i int) error) error {
+	made := 0
+	return db.writeUntilEOF(func(batch *pebble.Batch) error {
+		if made == count {
+			return io.EOF
+		}
+		made++
+		return change(batch, made-1)
+	})
 }
 
 func (db *pebbleDatabase) store(parts []fsm.StoredPart) error {

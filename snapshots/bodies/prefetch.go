@@ -21,10 +21,13 @@ const (
 	prefetchRuns = 4
 )
 
+// prefetchedPart is a first part that is kept in memory once it has been read.
 type prefetchedPart struct {
-	data []byte
-	// lists counts the calls of Prefetch that keep it.
+	// lists counts the calls of Prefetch that want it. The store's mutex guards it.
 	lists int
+	// mutex is held during the read. An applier that comes a moment too early waits for that read to end, and starts no other.
+	mutex sync.Mutex
+	data  []byte
 }
 
 // ColdThrough is a blob after which all are in the cache, and will be for a while.
@@ -59,67 +62,71 @@ func (b *Store) coolOldest() {
 // FirstPart implements fsm.Reader. It waits for the disk if the blob is neither in the cache nor prefetched.
 func (b *Store) FirstPart(blob model.BlobID) ([]byte, error) {
 	b.mutex.RLock()
-	part, found := b.prefetched[blob]
+	part := b.prefetched[blob]
 	b.mutex.RUnlock()
-	if found {
+	if part == nil {
+		return b.ReadPart(blob, 0)
+	}
+	part.mutex.Lock()
+	defer part.mutex.Unlock()
+	if part.data != nil {
 		return part.data, nil
 	}
-	return b.ReadPart(blob, 0)
+	var err error
+	if data, found := b.PartInMemory(blob, 0); found {
+		// A part in the cache shares the memory of its whole log entry.
+		part.data = bytes.Clone(data)
+	} else {
+		part.data, err = b.ReadPart(blob, 0)
+	}
+	return part.data, err
 }
 
 // Prefetch reads the first parts of blobs, and keeps them for FirstPart until the context ends.
 // It passes over those that have been freed. After an error it keeps nothing.
 func (b *Store) Prefetch(ctx context.Context, blobs []model.BlobID) error {
-	parts := make([][]byte, len(blobs))
+	b.countPrefetched(blobs, 1)
 	var runs sync.WaitGroup
 	var failures [prefetchRuns]error
 	for run := range prefetchRuns {
 		runs.Go(func() {
-			from, end := run*len(blobs)/prefetchRuns, (run+1)*len(blobs)/prefetchRuns
-			for i := from; i < end && failures[run] == nil; i++ {
-				parts[i], failures[run] = b.readAhead(ctx, blobs[i])
-			}
+			failures[run] = b.readAhead(ctx, blobs[run*len(blobs)/prefetchRuns:(run+1)*len(blobs)/prefetchRuns])
 		})
 	}
 	runs.Wait()
 	if err := cmp.Or(failures[:]...); err != nil {
+		b.countPrefetched(blobs, -1)
 		return err
 	}
-	b.keepPrefetched(blobs, parts, 1)
-	context.AfterFunc(ctx, func() { b.keepPrefetched(blobs, parts, -1) })
+	context.AfterFunc(ctx, func() { b.countPrefetched(blobs, -1) })
 	return nil
 }
 
-// readAhead is nil for a freed blob. It copies a part from the cache, which would keep its whole log entry in memory.
-func (b *Store) readAhead(ctx context.Context, blob model.BlobID) ([]byte, error) {
-	if data, found := b.PartInMemory(blob, 0); found {
-		return bytes.Clone(data), nil
+func (b *Store) readAhead(ctx context.Context, blobs []model.BlobID) error {
+	for _, blob := range blobs {
+		select {
+		case b.prefetches <- struct{}{}:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		_, err := b.FirstPart(blob)
+		<-b.prefetches
+		if err := cmp.Or(ctx.Err(), err); err != nil && !errors.Is(err, ErrNoBlob) {
+			return err
+		}
 	}
-	select {
-	case b.prefetches <- struct{}{}:
-		defer func() { <-b.prefetches }()
-	case <-ctx.Done():
-	}
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	data, err := b.FirstPart(blob)
-	if errors.Is(err, ErrNoBlob) {
-		return nil, nil
-	}
-	return data, err
+	return nil
 }
 
-func (b *Store) keepPrefetched(blobs []model.BlobID, parts [][]byte, change int) {
+func (b *Store) countPrefetched(blobs []model.BlobID, change int) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
-	for i, blob := range blobs {
-		if parts[i] == nil {
-			continue
+	for _, blob := range blobs {
+		if b.prefetched[blob] == nil {
+			b.prefetched[blob] = new(prefetchedPart)
 		}
-		if lists := b.prefetched[blob].lists + change; lists > 0 {
-			b.prefetched[blob] = prefetchedPart{parts[i], lists}
-		} else {
+		b.prefetched[blob].lists += change
+		if b.prefetched[blob].lists == 0 {
 			delete(b.prefetched, blob)
 		}
 	}

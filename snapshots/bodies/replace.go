@@ -73,30 +73,26 @@ func (b *Store) reopen(saved Saved) (database, error) {
 	return db, nil
 }
 
+// loadRecent commits as it goes, since what a node with more memory has cached may not fit this one's. If
+// the file then fails its checksum, the store is discarded.
 func (db *pebbleDatabase) loadRecent(r io.Reader) error {
-	batch := db.NewBatch()
-	defer func() { _ = batch.Close() }()
 	var header [keyBytes + 4]byte
 	var data bytes.Buffer
-	for {
-		if _, err := io.ReadFull(r, header[:]); errors.Is(err, io.EOF) {
-			return batch.Commit(pebble.NoSync)
-		} else if err != nil {
+	return db.writeUntilEOF(func(batch *pebble.Batch) error {
+		if _, err := io.ReadFull(r, header[:]); err != nil {
 			return err
 		}
-		if binary.BigEndian.Uint32(header[keyBytes:]) == deletedLength {
-			if err := batch.Delete(header[:keyBytes], nil); err != nil {
-				return err
-			}
-			continue
+		key, length := header[:keyBytes], binary.BigEndian.Uint32(header[keyBytes:])
+		if length == deletedLength {
+			return batch.Delete(key, nil)
 		}
 		// The length is not trusted until the file's checksum is, so memory grows only with what is read.
 		data.Reset()
-		if _, err := io.CopyN(&data, r, int64(binary.BigEndian.Uint32(header[keyBytes:]))); err != nil {
+		if _, err := io.CopyN(&data, r, int64(length)); errors.Is(err, io.EOF) {
+			return io.ErrUnexpectedEOF
+		} else if err != nil {
 			return err
 		}
-		if err := batch.Set(header[:keyBytes], data.Bytes(), nil); err != nil {
-			return err
-		}
-	}
+		return batch.Set(key, data.Bytes(), nil)
+	})
 }

@@ -129,7 +129,7 @@ type Store struct {
 	pins     map[model.BlobID]pin
 	// unpinned are freed blobs whose last reader has gone.
 	unpinned   []fsm.FreedBlob
-	prefetched map[model.BlobID]prefetchedPart
+	prefetched map[model.BlobID]*prefetchedPart
 }
 
 // New prepares a store in folder, which it owns. Replace must come before any other call.
@@ -138,7 +138,7 @@ func New(folder string, options Options) *Store {
 	return &Store{
 		folder: folder, files: &tableFS{FS: options.FS, folder: filepath.Clean(folder)}, options: options,
 		fetched: fetchedParts{limit: options.MemoryBytes / 8}, fetches: make(chan struct{}, maxFetches), pins: map[model.BlobID]pin{},
-		prefetched: map[model.BlobID]prefetchedPart{}, prefetches: make(chan struct{}, maxPrefetches),
+		prefetched: map[model.BlobID]*prefetchedPart{}, prefetches: make(chan struct{}, maxPrefetches),
 	}
 }
 

@@ -3,15 +3,14 @@ package bodies
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"testing"
 
-	"raftbus/fsm"
 	"raftbus/fsm/model"
+	"raftbus/snapshots/bodies/bodiestest"
 )
 
 func must(t *testing.T, err error) {
@@ -24,15 +23,17 @@ func must(t *testing.T, err error) {
 // disk is a store, its latest checkpoint, and what it should contain.
 type disk struct {
 	*Store
-	t        *testing.T
-	saved    Saved
-	live     map[model.BlobID][][]byte
-	lastBlob model.BlobID
+	*bodiestest.Model
+	t     *testing.T
+	saved Saved
+	reads bodiestest.Gate
 }
 
 func newDisk(t *testing.T) *disk {
-	options := Options{Logger: slog.New(slog.DiscardHandler), OnFailure: func(err error) { t.Error(err) }, CacheBytes: 32 << 10}
-	d := &disk{Store: New(filepath.Join(t.TempDir(), "bodies"), options), t: t, live: map[model.BlobID][][]byte{}}
+	d := &disk{Model: bodiestest.NewModel(t, ErrNoBlob), t: t}
+	options := Options{Logger: slog.New(slog.DiscardHandler), OnFailure: func(err error) { t.Error(err) }, FS: d.reads.Reads(), CacheBytes: 32 << 10}
+	d.Store = New(filepath.Join(t.TempDir(), "bodies"), options)
+	d.Target = d.Store
 	t.Cleanup(func() { must(t, d.Close()) })
 	must(t, d.restore())
 	return d
@@ -65,125 +66,92 @@ func (d *disk) capture() *Checkpoint {
 
 func (d *disk) snapshot() { must(d.t, d.capture().Wait()) }
 
-func (d *disk) add(parts, size int) model.BlobID {
-	d.lastBlob++
-	for part := range uint32(parts) {
-		data := bytes.Repeat(fmt.Appendf(nil, "%4d/%3d", d.lastBlob, part), size/8)
-		d.live[d.lastBlob] = append(d.live[d.lastBlob], data)
-		d.Put([]fsm.StoredPart{{Blob: d.lastBlob, Part: part, Data: data}}, size)
-		must(d.t, d.Free(nil))
-	}
-	return d.lastBlob
-}
-
-func (d *disk) drop(blob model.BlobID) {
-	if parts, live := d.live[blob]; live {
-		must(d.t, d.Free([]fsm.FreedBlob{{Blob: blob, Parts: len(parts)}}))
-		delete(d.live, blob)
-	}
-}
-
-// expect checks that the live parts are there, and that every other is gone.
-func (d *disk) expect(live map[model.BlobID][][]byte, lastBlob model.BlobID) {
-	d.t.Helper()
-	for blob := range lastBlob + 1 {
-		for part := range 3 {
-			got, err := d.ReadPart(blob, uint32(part))
-			if part >= len(live[blob]) && !errors.Is(err, ErrNoBlob) {
-				d.t.Fatalf("blob %d part %d should be gone: %v", blob, part, err)
-			} else if part < len(live[blob]) && (err != nil || !bytes.Equal(got, live[blob][part])) {
-				d.t.Fatalf("blob %d part %d is wrong: %v", blob, part, err)
-			}
-		}
-	}
-}
-
 func TestShortLivedBodiesNeverReachPebble(t *testing.T) {
 	d := newDisk(t)
-	pinned := d.add(1, 1024)
+	pinned := d.Add(1, 1024)
 	for range 1000 {
-		d.drop(d.add(1, 1024))
+		d.Drop(d.Add(1, 1024))
 	}
 	d.snapshot()
 	if d.DiskBytes() != 0 || d.arrivals.Len() != 1 {
 		t.Fatalf("%d bytes on disk, %d arrivals", d.DiskBytes(), d.arrivals.Len())
 	}
-	d.expect(d.live, pinned+1)
+	d.Expect(d.Live, pinned+1)
 }
 
 func TestCacheIsBoundedAndCompactionFreesTheDisk(t *testing.T) {
 	d := newDisk(t)
 	for range 1000 {
-		if d.add(1, 1024); d.cachedBytes > d.options.CacheBytes {
+		if d.Add(1, 1024); d.cachedBytes > d.options.CacheBytes {
 			t.Fatalf("the cache holds %d bytes", d.cachedBytes)
 		}
 	}
 	d.snapshot()
 	full := d.DiskBytes()
-	for blob := model.BlobID(2); blob <= d.lastBlob; blob++ {
-		d.drop(blob)
+	for blob := model.BlobID(2); blob <= d.LastBlob; blob++ {
+		d.Drop(blob)
 	}
 	d.snapshot()
 	must(t, d.Compact(t.Context()))
 	if left := d.DiskBytes(); full < 900<<10 || left > 16<<10 {
 		t.Fatalf("%d bytes, then %d", full, left)
 	}
-	d.expect(d.live, d.lastBlob)
+	d.Check()
 }
 
 func TestABacklogThatDrainsInOrderLeavesTheDiskWithoutACompaction(t *testing.T) {
 	const blobs, kept = 4 * leastSpanParts, leastSpanParts / 2
 	d := newDisk(t)
 	for range blobs {
-		d.add(1+int(d.lastBlob%2), 256)
+		d.Add(1+int(d.LastBlob%2), 256)
 	}
 	d.snapshot()
 	full := d.DiskBytes()
 	// One old body stays, and the latest ones to go are ragged.
 	for blob := model.BlobID(1); blob <= blobs-kept; blob++ {
 		if blob != 2*leastSpanParts && (blob < blobs-2*kept || blob%2 == 0) {
-			d.drop(blob)
+			d.Drop(blob)
 		}
 	}
-	d.expect(d.live, d.lastBlob)
+	d.Check()
 	capture := d.capture()
-	d.expect(d.live, d.lastBlob)
+	d.Check()
 	must(t, capture.Wait())
 	if left := d.DiskBytes(); len(capture.deleted) == 0 || left > full/3 {
 		t.Fatalf("%d bytes, then %d, with %d deletes waiting", full, left, len(capture.deleted))
 	}
-	d.expect(d.live, d.lastBlob)
+	d.Check()
 	must(t, d.restore())
-	d.expect(d.live, d.lastBlob)
+	d.Check()
 }
 
 func TestDeletesDoNotGatherWithoutBound(t *testing.T) {
 	d := newDisk(t)
 	for range maxWaitingDeletes + 1000 {
-		d.add(1, 8)
+		d.Add(1, 8)
 	}
-	for blob := range d.lastBlob {
-		d.drop(blob)
+	for blob := range d.LastBlob {
+		d.Drop(blob)
 	}
 	if len(d.freed) >= maxWaitingDeletes {
 		t.Fatalf("%d deletes wait", len(d.freed))
 	}
 	d.snapshot()
 	must(t, d.restore())
-	d.expect(d.live, d.lastBlob)
+	d.Check()
 }
 
 func TestAFreedBodyIsGoneForAReaderThatStoodBeforeIt(t *testing.T) {
 	d := newDisk(t)
 	for range 2 * leastSpanParts {
-		d.add(1, 1024)
+		d.Add(1, 1024)
 	}
 	// The first run is cut out as a span, and the second deleted singly.
 	for _, run := range [][2]model.BlobID{{1, leastSpanParts}, {leastSpanParts + 10, leastSpanParts + 20}} {
 		_, err := d.ReadPart(run[0], 0)
 		must(t, err)
 		for blob := run[0]; blob <= run[1]; blob++ {
-			d.drop(blob)
+			d.Drop(blob)
 		}
 		d.snapshot()
 		d.snapshot()
@@ -191,4 +159,24 @@ func TestAFreedBodyIsGoneForAReaderThatStoodBeforeIt(t *testing.T) {
 			t.Fatalf("reading the freed blob %d gave %v", run[1], err)
 		}
 	}
+}
+
+func TestALargeCacheIsRestoredInSmallBatches(t *testing.T) {
+	d := newDisk(t)
+	d.options.CacheBytes = 64 * batchBytes
+	for range 64 {
+		d.Add(1, batchBytes/4)
+	}
+	d.snapshot()
+	var recent bytes.Buffer
+	must(t, d.saved.(savedCheckpoint).WriteRecent(&recent))
+	must(t, d.Replace(nil))
+	if err := d.database.loadRecent(io.LimitReader(&recent, int64(recent.Len()-1))); !errors.Is(err, io.ErrUnexpectedEOF) {
+		t.Fatalf("a file that is cut short gave %v", err)
+	}
+	if _, err := d.ReadPart(1, 0); err != nil {
+		t.Errorf("the first body was still held in a batch at the end of the file: %v", err)
+	}
+	must(t, d.restore())
+	d.Check()
 }
