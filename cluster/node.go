@@ -99,6 +99,7 @@ func (n *Node) openGroup() (err error) {
 // wire makes the other parts, and gives each the ones that it needs.
 func (n *Node) wire() (err error) {
 	config, env := n.config, n.env
+	n.port.usage = rival.NewUsage(n.group)
 	self := ownRecord{folder: n.folder, raft: n.raft, port: n.port, region: config.Region, replica: config.Replica}
 	survey := surveyor{env: env, port: n.port, calls: n.calls}
 	n.monitor, err = repair.NewMonitor(repair.MonitorOptions{
@@ -115,7 +116,8 @@ func (n *Node) wire() (err error) {
 	n.raft.Connect(consensus.Wiring{Dial: n.port.DialNode, Applied: n.group.Applied, MayElect: n.monitor.Progress.MayElect, Regions: n.regions.Gate})
 
 	n.rivals = rival.New(rival.Options{
-		Env: env, Folder: n.folder, Raft: n.raft, Calls: n.calls, Self: n.port.identity, Join: config.Join, Quiet: config.quietPeriod(),
+		Env: env, Folder: n.folder, Raft: n.raft, Calls: n.calls, Usage: n.port.usage,
+		Self: n.port.identity, Join: config.Join, Quiet: config.quietPeriod(),
 	})
 	n.formation = &formation{
 		env: env, folder: n.folder, group: n.group, port: n.port, survey: survey, rivals: n.rivals, expect: config.Expect, replica: config.Replica,

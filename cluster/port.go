@@ -29,6 +29,8 @@ type port struct {
 	config Config
 	folder *datadir.Folder
 	raft   *consensus.Raft
+	// usage is set once the group is open, before any peer is served.
+	usage *rival.Usage
 
 	// These are set by open, before any peer is served.
 	address string
@@ -149,10 +151,13 @@ func (p *port) identity() peer.Identity {
 	own := p.folder.Identity()
 	identity := peer.Identity{
 		Cluster: own.Cluster, Generation: own.Generation, History: own.Timeline.ID, Tentative: own.Tentative, Node: own.Node, Address: p.address,
-		Leaderless: p.raft.Leader().ID == "", Protocol: own.Version(), NewestProtocol: fsm.SupportedVersion,
+		Leaderless: p.raft.Leader().ID == "" || !p.usage.Known(), Protocol: own.Version(), NewestProtocol: fsm.SupportedVersion,
 	}
 	members := p.raft.Members()
 	identity.Claims, identity.Members = rival.Claims(identity, members.Addresses(), p.config.Join), len(members)
+	identity.Unused = !identity.Leaderless && own.Generation == 1 && p.usage.Unused()
+	listed, _ := members.Find(own.Node)
+	identity.Replica = listed.Replica && listed.Address == p.address
 	return identity
 }
 

@@ -54,11 +54,16 @@ type Identity struct {
 	Node      string `json:"node"`
 	// Address is where the node asks to be dialled.
 	Address string `json:"address"`
-	// Claims are the addresses at which the node expects its cluster, Members counts that cluster's nodes, and Leaderless
-	// says that it knows no leader. They tell two clusters that meet which of them must stop. The first release leaves them out.
-	Claims     []string `json:"claims,omitempty"`
-	Members    int      `json:"members,omitempty"`
-	Leaderless bool     `json:"leaderless,omitempty"`
+	// The next five tell two clusters that meet which of them must stop. The first release leaves them out.
+	// Claims are the addresses at which the node expects its cluster, and Members counts that cluster's nodes.
+	Claims  []string `json:"claims,omitempty"`
+	Members int      `json:"members,omitempty"`
+	// Leaderless says that the node knows no leader, or has yet to catch up with one.
+	Leaderless bool `json:"leaderless,omitempty"`
+	// Unused says that its cluster has a leader, was founded on empty disks, and has never stored a message.
+	Unused bool `json:"unused,omitempty"`
+	// Replica says that it is a replica, at the address that its cluster has recorded.
+	Replica bool `json:"replica,omitempty"`
 	// Protocol is the version in force for the node, and NewestProtocol the highest that it supports.
 	// The first release leaves the second out.
 	Protocol       uint32 `json:"protocol"`

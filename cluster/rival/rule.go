@@ -19,24 +19,23 @@ func areRivals(own, other peer.Identity) bool {
 	return own.Cluster != other.Cluster || separateTimelines
 }
 
-// givesWay decides, for two rivals that have met, whether own's side must stop.
-// join is own's --join. The other node asks the same with the roles swapped.
-func givesWay(own, other peer.Identity, join []string) bool {
+// givesWay decides, for two rivals that have met, whether own's side must stop. The package comment explains the rules.
+// join is own's --join, and young says that own's cluster was founded lately. The other node asks the same with the roles swapped.
+func givesWay(own, other peer.Identity, join []string, young bool) bool {
+	claimed, claims := slices.Contains(other.Claims, own.Address), slices.Contains(own.Claims, other.Address)
 	switch {
 	case own.Cluster == other.Cluster:
 		// Two survivors were recovered. The one that has gained more members is more likely the one in use.
 		smaller := cmp.Or(cmp.Compare(own.Members, other.Members), cmp.Compare(own.History, other.History)) < 0
 		return smaller && !other.Leaderless
-	case slices.Contains(other.Claims, own.Address):
-		// Generation 1 was founded by nodes that found their disks empty, so even one node that is left
-		// of the earlier cluster may have the only copy. Any later one is an operator's decision to go on
-		// without what is left, and stands unless the earlier cluster can serve as well.
-		//
-		// If each has a member at the other's address, somebody has just swapped a data folder there,
-		// and nothing says which cluster came first. That slip on one node must not stop the side that serves.
-		cameLater := own.Generation == 1 && !slices.Contains(own.Claims, other.Address)
-		return cameLater || !other.Leaderless
-	case slices.Contains(own.Claims, other.Address):
+	case (claimed || claims) && own.Unused != other.Unused:
+		return own.Unused
+	case claimed:
+		// A later generation is an operator's decision to go on without what is left. And if each has a member
+		// at the other's address, somebody has swapped a data folder there: no region was rebuilt.
+		rebuilt := own.Generation == 1 && young && other.Replica && !claims
+		return !other.Leaderless || rebuilt
+	case claims:
 		return false
 	case !isRestored(own) || other.Leaderless || !slices.Contains(join, other.Address):
 		// Clusters may share a secret, and an address may pass from one to the other.

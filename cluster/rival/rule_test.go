@@ -8,13 +8,13 @@ import (
 
 func TestWhichClusterGivesWay(t *testing.T) {
 	type side struct {
-		generation    uint64
-		history       string
-		leaderless    bool
-		members, join []string
+		generation                       uint64
+		history                          string
+		leaderless, unused, replica, old bool
+		members, join                    []string
 	}
 	identity := func(name string, s side) peer.Identity {
-		node := peer.Identity{Cluster: name, Address: name, Generation: s.generation, History: s.history, Leaderless: s.leaderless}
+		node := peer.Identity{Cluster: name, Address: name, Generation: s.generation, History: s.history, Leaderless: s.leaderless, Unused: s.unused, Replica: s.replica}
 		node.Claims = Claims(node, append(s.members, name), s.join)
 		return node
 	}
@@ -23,7 +23,13 @@ func TestWhichClusterGivesWay(t *testing.T) {
 		a, b  side
 		stops string
 	}{
-		"a rebuilt region meets a replica":        {side{generation: 1, leaderless: true, members: b}, side{generation: 1}, "b"},
+		"a rebuilt region meets a replica":        {side{generation: 1, leaderless: true, replica: true, members: b}, side{generation: 1}, "b"},
+		"a replica left over from long ago":       {side{generation: 1, leaderless: true, replica: true, members: b}, side{generation: 1, old: true}, ""},
+		"a leftover at no member's address":       {side{generation: 1, leaderless: true, members: b}, side{generation: 1}, ""},
+		"a remnant meets an unused cluster":       {side{generation: 1, leaderless: true, members: b}, side{generation: 1, unused: true}, "b"},
+		"one volume is mounted again":             {side{generation: 1, leaderless: true, members: b}, side{generation: 1, unused: true, members: a}, "b"},
+		"the same with new addresses":             {side{generation: 1, leaderless: true}, side{generation: 1, unused: true, members: a}, "b"},
+		"an unused cluster elsewhere":             {side{generation: 1}, side{generation: 1, unused: true}, ""},
 		"a rebuilt region meets a promoted one":   {side{generation: 2, history: "x", members: b}, side{generation: 1}, "b"},
 		"a rebuilt region meets a recovered node": {side{generation: 2, history: "x", join: b}, side{generation: 1}, "b"},
 		"a restored member meets its cluster":     {side{generation: 1, members: b, join: b}, side{generation: 2, join: a}, "b"},
@@ -36,10 +42,10 @@ func TestWhichClusterGivesWay(t *testing.T) {
 		"an address that changed hands":           {side{generation: 1}, side{generation: 2}, ""},
 	} {
 		first, second, stops := identity("a", test.a), identity("b", test.b), ""
-		if givesWay(first, second, test.a.join) {
+		if givesWay(first, second, test.a.join, !test.a.old) {
 			stops += "a"
 		}
-		if givesWay(second, first, test.b.join) {
+		if givesWay(second, first, test.b.join, !test.b.old) {
 			stops += "b"
 		}
 		if stops != test.stops {
@@ -54,7 +60,7 @@ func TestTheSmallerRecoveryGivesWayWhateverItsJoin(t *testing.T) {
 	grown.Claims = Claims(grown, []string{"n1", "n4", "n5"}, nil)
 	late := peer.Identity{Cluster: "c", Generation: 2, History: "b", Address: "n2", Members: 1}
 	late.Claims = Claims(late, []string{"n2"}, all)
-	if givesWay(grown, late, nil) || !givesWay(late, grown, all) {
+	if givesWay(grown, late, nil, false) || !givesWay(late, grown, all, false) {
 		t.Fatal("the lone survivor should stop, and the cluster of three go on")
 	}
 }

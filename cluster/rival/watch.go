@@ -25,6 +25,7 @@ type Options struct {
 	Folder *datadir.Folder
 	Raft   *consensus.Raft
 	Calls  *control.Client
+	Usage  *Usage
 	// Self is what this node says of itself in a handshake.
 	Self func() peer.Identity
 	// Join is the flag.
@@ -39,7 +40,7 @@ type Watch struct {
 	listening time.Time
 	// stranger is the node of another cluster that was met last.
 	stranger atomic.Pointer[meeting]
-	// winner takes the first node to which this cluster must give way.
+	// winner takes a node to which this cluster must give way.
 	winner chan peer.Identity
 }
 
@@ -59,7 +60,7 @@ func New(o Options) *Watch {
 }
 
 // Run starts the background work.
-func (w *Watch) Run() { w.Env.Life.Go(w.giveWay, w.callMembers) }
+func (w *Watch) Run() { w.Env.Life.Go(w.giveWay, w.callMembers, w.Usage.run) }
 
 // Met hears of a peer that has proved the secret. It never blocks.
 func (w *Watch) Met(other peer.Identity) {
@@ -69,7 +70,7 @@ func (w *Watch) Met(other peer.Identity) {
 	}
 	w.stranger.Store(&meeting{other, time.Now()})
 	w.Env.Log.WarnRarely("met a node of another cluster, or of another recovery of this one", "address", other.Address, "cluster", other.Cluster)
-	if w.Folder.Identity().Unstarted && !other.Leaderless || givesWay(own, other, w.Join) {
+	if w.losesTo(other) {
 		select {
 		case w.winner <- other:
 		default:
@@ -77,18 +78,39 @@ func (w *Watch) Met(other peer.Identity) {
 	}
 }
 
-func (w *Watch) giveWay(ctx context.Context) {
-	select {
-	case <-ctx.Done():
-	case other := <-w.winner:
-		reason := fmt.Sprintf("this node has met another cluster at %s (id %s, generation %d), and its own has stopped so that two never serve under one name. "+
-			"Nothing was deleted, and `raftbus export` writes the messages of either. To join the other cluster, move this data folder away",
-			other.Address, other.Cluster, other.Generation)
-		stopped := w.Folder.MarkStopped(reason)
-		// A member that misses this stops when it meets the other cluster itself.
-		callGiveWay.AskEach(ctx, w.Calls, w.Env.SilenceLimit(), w.Raft.Members().Without(w.Raft.ID), reason)
-		w.Env.Life.Fail(stopped)
+func (w *Watch) losesTo(other peer.Identity) bool {
+	if w.Folder.Identity().Unstarted && !other.Leaderless && !other.Unused {
+		return true
 	}
+	return givesWay(w.Self(), other, w.Join, w.Usage.young())
+}
+
+func (w *Watch) giveWay(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case other := <-w.winner:
+			// The first message may have come since Usage last looked.
+			if w.Usage.refresh(); w.losesTo(other) {
+				w.stop(ctx, other)
+				return
+			}
+		}
+	}
+}
+
+func (w *Watch) stop(ctx context.Context, other peer.Identity) {
+	advice := "This data folder may hold messages that the other cluster lacks, so keep it: `raftbus export` writes them. To join the other cluster, move the folder away"
+	if w.Self().Unused {
+		advice = "Its cluster has never stored a message: check that the right volume is mounted. To join the other cluster, move this data folder away"
+	}
+	reason := fmt.Sprintf("this node has met another cluster at %s (id %s, generation %d), and its own has stopped so that two never serve under one name. "+
+		"Nothing was deleted. %s", other.Address, other.Cluster, other.Generation, advice)
+	stopped := w.Folder.MarkStopped(reason)
+	// A member that misses this stops when it meets the other cluster itself.
+	callGiveWay.AskEach(ctx, w.Calls, w.Env.SilenceLimit(), w.Raft.Members().Without(w.Raft.ID), reason)
+	w.Env.Life.Fail(stopped)
 }
 
 // callMembers keeps calling every member's address while no leader does, so that an empty node there

@@ -1,7 +1,9 @@
 package split
 
 import (
+	"errors"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -82,4 +84,56 @@ func TestSlipsInANodesRegionAreRefused(t *testing.T) {
 	if voters := primary.Metric("raftbus_voters"); voters != 1 {
 		t.Fatalf("the cluster has %v voters", voters)
 	}
+}
+
+func TestCopyThatCouldNotReachItsOriginalStopsWhenTheyMeet(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Entities: entities})
+	original, copied := c.Nodes[2], c.AddNode()
+	copied.Name = original.Name
+	expect(t, c.Nodes[0].Run("send", "orders", "before"), 0)
+	awaitCopy(t, c.Nodes[0], original)
+	original.Kill()
+	harness.Must(t, os.CopyFS(copied.Dir, os.DirFS(original.Dir)))
+
+	// While the original is away, the copy is the member on a new address.
+	copied.Start()
+	copied.WaitHealthy()
+	harness.Eventually(t, "the new address to be recorded", func() error {
+		if !strings.Contains(c.Nodes[0].Log()+c.Nodes[1].Log()+copied.Log(), "address="+copied.ClusterAddr) {
+			return errors.New("it is not")
+		}
+		return nil
+	})
+	expect(t, copied.Run("send", "orders", "after"), 0)
+
+	// Only one of the two may go on, and that is the one at the recorded address.
+	original.Start()
+	expect(t, original.Process().Result(), 1, "Nothing was deleted")
+	awaitMembers(t, c.Nodes[0], 3)
+	expect(t, copied.Run("peek", "orders"), 0, "before", "after")
+}
+
+func TestCopyThatStartedOutOfReachIsStoppedByTheLeader(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Entities: entities})
+	members, original, copied := c.Nodes[:3], c.Nodes[2], c.AddNode()
+	copied.Name = original.Name
+	awaitCopy(t, c.Nodes[0], original)
+	original.Kill()
+	harness.Must(t, os.CopyFS(copied.Dir, os.DirFS(original.Dir)))
+	original.Restart()
+
+	for _, n := range members {
+		n.Pause()
+	}
+	copied.Start()
+	awaitRefusal(t, copied, "no leader is known")
+	// The original comes first, so that the leader finds it at its address.
+	for _, n := range slices.Backward(members) {
+		n.Resume()
+	}
+	expect(t, copied.Process().Result(), 1, "a copy", original.ClusterAddr, "Nothing was deleted")
+	awaitMembers(t, original, 3)
+	expect(t, original.Run("send", "orders", "later"), 0)
 }
