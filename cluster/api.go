@@ -114,7 +114,7 @@ func (n *Node) Status(ctx context.Context) Status { return n.reporter.status(ctx
 func (n *Node) Throttled() error { return n.regions.MaxLag.Throttled() }
 
 // RoomForSends is nil unless a voter's disk is nearly full, or at a maximum lag of 0 a replica's. It is cheap enough to ask for every send.
-func (n *Node) RoomForSends() *model.Error { return n.disk.refusal.Load() }
+func (n *Node) RoomForSends() *model.Error { return n.lowDisks.refusal.Load() }
 
 // DiskRoom is the free space above the reserve on this node's disk. One that cannot be measured is taken to have room.
 func (n *Node) DiskRoom() int64 { return n.disk.room() }

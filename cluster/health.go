@@ -11,14 +11,16 @@ import (
 	"raftbus/cluster/group"
 	"raftbus/cluster/host"
 	"raftbus/cluster/member"
+	"raftbus/cluster/repair"
 )
 
 // health puts together why a node is not ready, and gives the reason that is most use to an operator.
 type health struct {
-	env      host.Env
-	group    *group.Group
-	regions  *geo.Regions
-	obstacle *obstacle
+	env       host.Env
+	group     *group.Group
+	regions   *geo.Regions
+	elections *repair.ElectionGuard
+	obstacle  *obstacle
 }
 
 func (h health) ready() error {
@@ -29,7 +31,7 @@ func (h health) ready() error {
 	if behind == nil || errors.Is(behind, ErrBusy) {
 		return behind
 	}
-	return cmp.Or(h.obstacle.get(), behind)
+	return cmp.Or(h.elections.Err(), h.obstacle.get(), behind)
 }
 
 func (h health) serving() error {

@@ -66,12 +66,12 @@ func (m *metrics) watchGroup(g *group.Group, node *reporter) {
 	})
 }
 
-func (m *metrics) watchResources(folder *datadir.Folder, limit memory.Limit, disk *diskWatcher, budgets *budgetKeeper) {
+func (m *metrics) watchResources(folder *datadir.Folder, limit memory.Limit, disks *lowDisks, budgets *budgetKeeper) {
 	m.gauge("raftbus_set_aside_folders", "Folders of earlier data that this node has set aside.", nil, func() float64 {
 		return float64(folder.SetAsideSince(time.Time{}))
 	})
-	m.gauge("raftbus_sends_refused", "1 while sends are refused because a voter's disk is nearly full.", nil, func() float64 { return oneIf(disk.refusal.Load() != nil) })
-	m.gauge("raftbus_disk_reserve_bytes", "The free space below which this node stops sends.", nil, func() float64 { return float64(disk.reserve.Load()) })
+	m.gauge("raftbus_sends_refused", "1 while sends are refused because a voter's disk is nearly full.", nil, func() float64 { return oneIf(disks.refusal.Load() != nil) })
+	m.gauge("raftbus_disk_reserve_bytes", "The free space below which this node stops sends.", nil, func() float64 { return float64(disks.own.reserve.Load()) })
 	m.gauge("raftbus_disk_free_bytes", "Free space on the data folder's disk.", nil, func() float64 {
 		usage, _ := vfs.Default.GetDiskUsage(folder.Path)
 		return float64(usage.AvailBytes)

@@ -39,7 +39,8 @@ type Node struct {
 	applicant *applicant
 	removal   *removal
 	upgrader  *upgrader
-	disk      *diskWatcher
+	disk      *diskGauge
+	lowDisks  *lowDisks
 	budgets   *budgetKeeper
 	health    health
 	reporter  *reporter
@@ -102,9 +103,13 @@ func (n *Node) wire() (err error) {
 	n.port.usage = rival.NewUsage(n.group)
 	self := ownRecord{folder: n.folder, raft: n.raft, port: n.port, region: config.Region, replica: config.Replica}
 	survey := surveyor{env: env, port: n.port, calls: n.calls}
+	n.rivals = rival.New(rival.Options{
+		Env: env, Folder: n.folder, Raft: n.raft, Calls: n.calls, Usage: n.port.usage,
+		Self: n.port.identity, Join: config.Join, Quiet: config.quietPeriod(),
+	})
 	n.monitor, err = repair.NewMonitor(repair.MonitorOptions{
 		Env: env, Folder: n.folder, Group: n.group, Calls: n.calls, Version: config.Version,
-		SuggestAddress: n.port.suggestAddress, Mismatched: n.metrics.mismatches.Inc,
+		Address: n.Address, CheckNotCopy: n.rivals.CheckNotCopyOf, SuggestAddress: n.port.suggestAddress, Mismatched: n.metrics.mismatches.Inc,
 	})
 	if err != nil {
 		return err
@@ -113,17 +118,13 @@ func (n *Node) wire() (err error) {
 		Env: env, Folder: n.folder, Group: n.group, Calls: n.calls, Region: config.Region, Self: self.get, Survey: survey.nodes,
 	})
 	n.group.SetGate(n.regions.Gate)
-	n.raft.Connect(consensus.Wiring{Dial: n.port.DialNode, Applied: n.group.Applied, MayElect: n.monitor.Progress.MayElect, Regions: n.regions.Gate})
+	n.raft.Connect(consensus.Wiring{Dial: n.port.DialNode, Applied: n.group.Applied, MayElect: n.monitor.Elections.MayElect, Regions: n.regions.Gate})
 
-	n.rivals = rival.New(rival.Options{
-		Env: env, Folder: n.folder, Raft: n.raft, Calls: n.calls, Usage: n.port.usage,
-		Self: n.port.identity, Join: config.Join, Quiet: config.quietPeriod(),
-	})
 	n.formation = &formation{
 		env: env, folder: n.folder, group: n.group, port: n.port, survey: survey, rivals: n.rivals, expect: config.Expect, replica: config.Replica,
 		objection: config.ObjectionToForming,
 	}
-	n.health = health{env: env, group: n.group, regions: n.regions, obstacle: new(obstacle)}
+	n.health = health{env: env, group: n.group, regions: n.regions, elections: n.monitor.Elections, obstacle: new(obstacle)}
 	n.applicant = &applicant{
 		env: env, folder: n.folder, raft: n.raft, calls: n.calls, port: n.port,
 		self: self, survey: survey, formation: n.formation, health: n.health, newRegion: config.NewRegion,
@@ -134,7 +135,8 @@ func (n *Node) wire() (err error) {
 	}.admit)
 	n.removal = newRemoval(env, n.group, n.calls, n.regions.MaxLag)
 	n.upgrader = newUpgrader(env, n.folder, n.group, n.calls)
-	n.disk = &diskWatcher{env: env, config: config, group: n.group, maxLag: n.regions.MaxLag}
+	n.disk = &diskGauge{env: env, config: config, group: n.group}
+	n.lowDisks = &lowDisks{group: n.group, own: n.disk, maxLag: n.regions.MaxLag}
 	n.budgets = &budgetKeeper{group: n.group, name: n.Name(), own: config.MemoryLimit.Shares().State}
 	n.reporter = &reporter{
 		env: env, folder: n.folder, group: n.group, calls: n.calls, port: n.port, version: config.Version, self: self,
@@ -148,7 +150,7 @@ func (n *Node) start() error {
 	met := func(other peer.Identity) {
 		n.port.noteMeeting(other)
 		n.rivals.Met(other)
-		n.regions.Fence.Met(other)
+		n.regions.Confirmation.Met(other)
 	}
 	err := n.port.open(met, map[peer.Purpose]func(*peer.Conn){
 		peer.Control: n.calls.Registry.Serve, peer.Raft: n.raft.Serve, peer.Forward: n.group.ServeForward,
@@ -172,7 +174,7 @@ func (n *Node) start() error {
 		return fmt.Errorf("%w: %s belongs to a cluster of %d nodes: set RAFTBUS_CLUSTER_SECRET", ErrConfig, n.config.DataDir, count)
 	}
 	n.metrics.watchGroup(n.group, n.reporter)
-	n.metrics.watchResources(n.folder, n.config.MemoryLimit, n.disk, n.budgets)
+	n.metrics.watchResources(n.folder, n.config.MemoryLimit, n.lowDisks, n.budgets)
 	n.metrics.all = append(n.metrics.all, n.regions.Collector(), clusterInfo{n.folder})
 	if err := n.metrics.register(n.config.Registerer); err != nil {
 		return err
@@ -181,7 +183,7 @@ func (n *Node) start() error {
 	n.monitor.Run()
 	n.regions.Run()
 	n.rivals.Run()
-	n.env.Life.Go(n.applicant.run, n.disk.run, n.budgets.run)
+	n.env.Life.Go(n.applicant.run, n.lowDisks.run, n.budgets.run)
 	return nil
 }
 

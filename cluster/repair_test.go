@@ -224,7 +224,7 @@ func TestNobodyRepairsWithoutAMajority(t *testing.T) {
 	nodes[1].diverge()
 	awaitMismatch(true, nodes...)
 	for _, n := range nodes {
-		n.monitor.Progress.Exchange(t.Context())
+		n.monitor.Exchange.Round(t.Context())
 		n.monitor.Hashes.Judge()
 		must(t, n.Err())
 	}

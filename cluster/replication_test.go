@@ -107,7 +107,7 @@ func TestEarlyElection(t *testing.T) {
 		}
 	}
 	for _, n := range nodes {
-		waitFor(t, "the nodes to compare their logs", func() bool { return n.monitor.Progress.MayElect(longest) })
+		waitFor(t, "the nodes to compare their logs", func() bool { return n.monitor.Elections.MayElect(longest) })
 	}
 	first.raft.Stand()
 	leader, followers := roles(nodes)

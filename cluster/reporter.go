@@ -26,7 +26,7 @@ type reporter struct {
 	health    health
 	formation *formation
 	hashes    *repair.Hashes
-	disk      *diskWatcher
+	disk      *diskGauge
 	budgets   *budgetKeeper
 	upgrader  *upgrader
 }

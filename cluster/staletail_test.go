@@ -21,7 +21,7 @@ func TestNoVoteForALogBehindTheNodesOwn(t *testing.T) {
 	n.createQueue()
 	end, err := n.raft.LogEnd()
 	must(t, err)
-	mayElect := n.monitor.Progress.MayElect
+	mayElect := n.monitor.Elections.MayElect
 	if mayElect(consensus.LogEnd{end.Term(), end.Index() - 1}) || mayElect(consensus.LogEnd{end.Term() - 1, end.Index() + 9}) {
 		t.Error("a candidate that lacks committed entries could be elected")
 	}

@@ -56,12 +56,12 @@ func TestAPromiseStandsWhileANodeThatMayHaveTakenOverIsAway(t *testing.T) {
 		must(t, err)
 	}
 	away.halt()
-	if _, err := promised.regions.Fence.UnfenceAll(t.Context()); err == nil || !strings.Contains(err.Error(), "n3 does not answer") || promised.regions.Fence.Err() == nil {
+	if _, err := promised.regions.Orders.UnfenceAll(t.Context()); err == nil || !strings.Contains(err.Error(), "n3 does not answer") || promised.regions.Fence.Err() == nil {
 		t.Fatalf("the lift gave %v", err)
 	}
 	away.start()
 	eventually(t, "the fences to be lifted", func() error {
-		_, err := promised.regions.Fence.UnfenceAll(t.Context())
+		_, err := promised.regions.Orders.UnfenceAll(t.Context())
 		return errors.Join(err, promised.Ready(), away.Ready())
 	})
 }

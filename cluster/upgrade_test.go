@@ -25,7 +25,7 @@ func (n *node) expectFormat(version uint32) {
 	must(n.t, err)
 	_, err = backup.WriteTo(&copied)
 	must(n.t, errors.Join(err, backup.Close()))
-	n.monitor.Progress.Exchange(n.t.Context())
+	n.monitor.Exchange.Round(n.t.Context())
 	want := fmt.Sprintf(`{"format":%d,`, version)
 	// One is the backup's own, and one that of the snapshot's stream.
 	if count := strings.Count(copied.String(), want); count != 2 {

@@ -160,7 +160,7 @@ func (f *Folder) load(settings Settings, logger *slog.Logger) error {
 	}
 	f.current.Store(&stored)
 	// A crash may have left this identity unsynced, and the one before it would discard the log.
-	return durable.SyncFolder(f.Path)
+	return errors.Join(durable.SyncFolder(f.Path), f.noteCopiedFiles())
 }
 
 // CheckUnused refuses to start afresh over what may be a node's data, or someone else's files.

@@ -24,14 +24,14 @@ var callPromote = control.Call[string, control.Nothing]{Name: "geo-promote", Rep
 // membership alone. It therefore loses nothing, and survives an interruption at any step.
 type Promotion struct {
 	site
-	fence *Fence
+	confirmation *Confirmation
 }
 
-func newPromotion(s site, fence *Fence) *Promotion {
+func newPromotion(s site, confirmation *Confirmation) *Promotion {
 	callPromote.Handle(s.calls.Registry, func(ctx context.Context, region string) (control.Nothing, error) {
 		return control.Nothing{}, s.group.Leader.Commit(ctx, group.Unnumbered(nil, set(s.identity(), promotingKey, region)))
 	})
-	return &Promotion{s, fence}
+	return &Promotion{s, confirmation}
 }
 
 // IsPrimary reports whether, as far as this node knows, the region has all the votes and the others only replicas.
@@ -123,7 +123,7 @@ func (p *Promotion) advance(ctx context.Context) error {
 	ready, err := p.awaitStored(ctx, region, before+1)
 	// Only after a forced promotion is the leader a replica of the region that is being promoted.
 	if err == nil && p.region == region && p.self().Replica {
-		ready, err = p.fence.confirmWith(ctx, ready)
+		ready, err = p.confirmation.confirmWith(ctx, ready)
 	}
 	if err != nil {
 		return err

@@ -29,13 +29,15 @@ type Options struct {
 
 // Regions wires the parts of this package together for one group. They are safe for concurrent use.
 type Regions struct {
-	Gate      *Gate
-	Lag       *LagTracker
-	MaxLag    *MaxLag
-	Fence     *Fence
-	Promotion *Promotion
-	Takeover  *Takeover
-	Reporter  *Reporter
+	Gate         *Gate
+	Lag          *LagTracker
+	MaxLag       *MaxLag
+	Fence        *Fence
+	Orders       *FenceOrders
+	Confirmation *Confirmation
+	Promotion    *Promotion
+	Takeover     *Takeover
+	Reporter     *Reporter
 
 	site     site
 	rejoiner *rejoiner
@@ -49,15 +51,17 @@ func New(o Options) *Regions {
 	r.MaxLag = newMaxLag(s, r.Gate)
 	r.Reporter = newReporter(s, r.Lag)
 	r.Fence = newFence(s, r.Gate)
-	r.Promotion = newPromotion(s, r.Fence)
+	r.Orders = newFenceOrders(s, r.Fence)
+	r.Confirmation = &Confirmation{site: s, fence: r.Fence, survey: o.Survey}
+	r.Promotion = newPromotion(s, r.Confirmation)
 	r.Takeover = newTakeover(s, r.Fence, r.Promotion)
-	r.rejoiner = newRejoiner(s, r.Fence, o.Survey)
+	r.rejoiner = newRejoiner(s, r.Fence, r.Orders, o.Survey)
 	return r
 }
 
 // Run starts the background work, once the node's port is open.
 func (r *Regions) Run() {
-	r.site.env.Life.Go(r.Gate.askOtherRegions, r.Gate.run, r.Promotion.run, r.rejoiner.run, r.rejoiner.watchTakeover)
+	r.site.env.Life.Go(r.Gate.askOtherRegions, r.Gate.run, r.Promotion.run, r.rejoiner.run, r.Confirmation.run)
 }
 
 // Name is this node's region, or empty.

@@ -42,11 +42,12 @@ func (l lineage) contains(own datadir.Timeline) bool {
 type rejoiner struct {
 	site
 	fence  *Fence
+	orders *FenceOrders
 	survey func(context.Context) []control.Description
 }
 
-func newRejoiner(s site, fence *Fence, survey func(context.Context) []control.Description) *rejoiner {
-	r := &rejoiner{site: s, fence: fence, survey: survey}
+func newRejoiner(s site, fence *Fence, orders *FenceOrders, survey func(context.Context) []control.Description) *rejoiner {
+	r := &rejoiner{site: s, fence: fence, orders: orders, survey: survey}
 	callLineage.Handle(s.calls.Registry, r.traceLineage)
 	return r
 }
@@ -86,7 +87,7 @@ func (r *rejoiner) run(ctx context.Context) {
 		if told < own.Superseded && own.Superseded != own.Promised {
 			told = own.Superseded
 			r.env.Life.Go(func(ctx context.Context) {
-				r.fence.order(ctx, primaryOf(members), fenceOrder{Superseded: own.Superseded, Successor: address})
+				r.orders.send(ctx, primaryOf(members), fenceOrder{Superseded: own.Superseded, Successor: address})
 			})
 		}
 		if err := r.join(ctx, address); err != nil && pause == longest && r.env.Life.Live() == nil {

@@ -12,31 +12,38 @@ import (
 	"raftbus/cluster/wait"
 )
 
+// Confirmation settles a tentative generation: it is confirmed, or this node gives it up.
+//
 // A forced promotion can die with its first entry on one disk. If a node that had promised is then wiped,
 // the old primary finds a majority of the region again, and goes on acknowledging writes. The node that took
 // over must not depose it on its return. So a new generation is tentative, and supersedes only the nodes
 // that promised to wait for it, until a majority of its region has stored that entry.
+type Confirmation struct {
+	site
+	fence  *Fence
+	survey func(context.Context) []control.Description
+}
 
 // Met hears of every peer of this cluster. It fences this node for a later generation, and learns whether its own is still tentative.
-func (f *Fence) Met(other peer.Identity) {
-	own := f.identity()
+func (c *Confirmation) Met(other peer.Identity) {
+	own := c.identity()
 	// Both changes fail only on a node that is stopping.
 	switch {
 	case own.Cluster == "" || other.Cluster != own.Cluster:
 	case other.Generation > own.Generation && (!other.Tentative || other.Generation == own.Promised):
-		_ = f.Supersede(other.Generation, other.Address)
+		_ = c.fence.Supersede(other.Generation, other.Address)
 	case !own.Tentative || other.Tentative || other.Generation != own.Generation:
 	case other.History == own.Timeline.ID:
-		_ = f.confirm(own.Timeline)
+		_ = c.confirm(own.Timeline)
 	default:
 		// A second attempt of this region has come by the same number, and has been confirmed.
-		f.giveUp(own, other.Generation, member.Member{Address: other.Address, Region: f.region})
+		c.giveUp(own, other.Generation, member.Member{Address: other.Address, Region: c.region})
 	}
 }
 
 // confirm ends the tentative state of a timeline, if this node is still in it.
-func (f *Fence) confirm(timeline datadir.Timeline) error {
-	return f.change(func(next *datadir.Identity) error {
+func (c *Confirmation) confirm(timeline datadir.Timeline) error {
+	return c.fence.change(func(next *datadir.Identity) error {
 		if next.Timeline == timeline && next.Tentative {
 			next.Takeover = datadir.Takeover{}
 		}
@@ -46,22 +53,22 @@ func (f *Fence) confirm(timeline datadir.Timeline) error {
 
 // confirmWith runs on the leader, once the members in stored have its entries. It returns those of them that know
 // the generation to be confirmed. Only they may vote, so any later majority of the region includes one that knows.
-func (f *Fence) confirmWith(ctx context.Context, stored member.List) (told member.List, err error) {
-	own := f.identity()
+func (c *Confirmation) confirmWith(ctx context.Context, stored member.List) (told member.List, err error) {
+	own := c.identity()
 	if own.Fenced {
-		return nil, f.fenced()
+		return nil, c.fenced()
 	}
-	if err := f.confirm(own.Timeline); err != nil {
+	if err := c.confirm(own.Timeline); err != nil {
 		return nil, err
 	}
 	// The handshake of the call tells them.
-	for i, answer := range f.calls.DescribeEach(ctx, f.env.AnswerLimit(), stored) {
+	for i, answer := range c.calls.DescribeEach(ctx, c.env.AnswerLimit(), stored) {
 		if answer.Err == nil && !answer.Result.Tentative {
 			told = append(told, stored[i])
 		}
 	}
-	if needed := f.raft.Members().InRegion(f.region).MajorityByName(); len(told) < needed {
-		return nil, fmt.Errorf("%d nodes of %s have confirmed generation %d, and it takes %d", len(told), f.region, own.Generation, needed)
+	if needed := c.raft.Members().InRegion(c.region).MajorityByName(); len(told) < needed {
+		return nil, fmt.Errorf("%d nodes of %s have confirmed generation %d, and it takes %d", len(told), c.region, own.Generation, needed)
 	}
 	return told, nil
 }
@@ -75,44 +82,44 @@ func confirmedEnd(end consensus.LogEnd, takeover datadir.Takeover) consensus.Log
 	return end
 }
 
-// watchTakeover returns a node to its cluster once a takeover that it had part in can no longer be confirmed.
-func (r *rejoiner) watchTakeover(ctx context.Context) {
+// run returns a node to its cluster once a takeover that it had part in can no longer be confirmed.
+func (c *Confirmation) run(ctx context.Context) {
 	for wait.Beat(ctx, 2*wait.Tick) {
-		own := r.identity()
+		own := c.identity()
 		if own.Takeover == (datadir.Takeover{}) && (own.Promised == 0 || own.Superseded != own.Promised) {
 			continue
 		}
-		if leader, outvoted := r.findOtherLeader(own, r.survey(ctx)); outvoted {
-			r.fence.giveUp(own, leader.Generation, leader.Member)
+		if leader, outvoted := c.findOtherLeader(own, c.survey(ctx)); outvoted {
+			c.giveUp(own, leader.Generation, leader.Member)
 		}
 	}
 }
 
 // giveUp has this node set its data aside and join the leader's generation, unless the promotion has moved on since it was judged.
-func (f *Fence) giveUp(judged *datadir.Identity, generation uint64, leader member.Member) {
-	_ = f.change(func(next *datadir.Identity) error { // It fails only on a node that is stopping.
+func (c *Confirmation) giveUp(judged *datadir.Identity, generation uint64, leader member.Member) {
+	_ = c.fence.change(func(next *datadir.Identity) error { // It fails only on a node that is stopping.
 		if next.Fence == judged.Fence && next.Takeover == judged.Takeover {
-			f.env.Life.Fail(&Supplanted{generation: generation, leader: leader, region: f.region, abandoned: true})
+			c.env.Life.Fail(&Supplanted{generation: generation, leader: leader, region: c.region, abandoned: true})
 		}
 		return nil
 	})
 }
 
 // findOtherLeader reports whether a majority of this node's region keeps up with a leader that owes nothing to the takeover.
-func (r *rejoiner) findOtherLeader(own *datadir.Identity, nodes []control.Description) (leader control.Description, outvoted bool) {
+func (c *Confirmation) findOtherLeader(own *datadir.Identity, nodes []control.Description) (leader control.Description, outvoted bool) {
 	following := map[string]bool{}
 	for _, node := range nodes {
 		ofTakeover := node.Tentative || node.Generation > own.Generation || own.Tentative && node.Timeline == own.Timeline
 		if node.Cluster != own.Cluster || !node.Healthy || ofTakeover {
 			continue
 		}
-		if node.Member.Region == r.region {
+		if node.Member.Region == c.region {
 			following[node.Member.Name] = true
 		}
 		if node.Leader == node.Member.ID {
 			leader = node
 		}
 	}
-	local := r.raft.Members().InRegion(r.region)
+	local := c.raft.Members().InRegion(c.region)
 	return leader, leader.Leader != "" && len(local) > 0 && len(following) >= local.MajorityByName()
 }

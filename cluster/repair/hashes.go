@@ -38,7 +38,7 @@ type stateHash struct {
 // Hashes compares this node's state with its peers'.
 //
 // The leader changes a cluster value, and every node hashes its state as of the entry that did so.
-// The hashes travel in the reports of Progress and not in the log, so they do not depend on the state
+// The hashes travel in the reports of Exchange and not in the log, so they do not depend on the state
 // that they check. The bytes that are hashed follow the machine version, so they are the same in every release.
 type Hashes struct {
 	env        host.Env

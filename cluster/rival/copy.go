@@ -26,11 +26,17 @@ func CheckMove(ctx context.Context, calls *control.Client, recorded member.Membe
 		"To add a node, give it a --name and a new data folder of its own", recorded.Name, there.Member.Address)}
 }
 
-// CheckNotCopy fails if this node's folder was copied from a member that is running.
+// CheckNotCopy fails if this node's folder was copied from a member that is running at the address which the folder remembers.
 func (w *Watch) CheckNotCopy(ctx context.Context) error {
+	remembered, _ := w.Folder.ReadPeers().Members.Find(w.Raft.ID)
+	return w.CheckNotCopyOf(ctx, remembered.Address)
+}
+
+// CheckNotCopyOf is CheckNotCopy for an address that a peer has recorded.
+func (w *Watch) CheckNotCopyOf(ctx context.Context, address string) error {
 	ctx, cancel := context.WithTimeout(ctx, w.Env.AnswerLimit())
 	defer cancel()
-	recorded, _ := w.Folder.ReadPeers().Members.Find(w.Raft.ID)
+	recorded := member.Member{ID: w.Raft.ID, Name: w.Folder.Identity().Name, Address: address}
 	if err := CheckMove(ctx, w.Calls, recorded, w.Self().Address); err != nil {
 		return w.Folder.MarkStopped(err.Error())
 	}

@@ -2,6 +2,7 @@ package split
 
 import (
 	"errors"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -128,7 +129,7 @@ func TestCopyThatStartedOutOfReachIsStoppedByTheLeader(t *testing.T) {
 		n.Pause()
 	}
 	copied.Start()
-	awaitRefusal(t, copied, "no leader is known")
+	copied.WaitStatus("/health", http.StatusServiceUnavailable)
 	// The original comes first, so that the leader finds it at its address.
 	for _, n := range slices.Backward(members) {
 		n.Resume()

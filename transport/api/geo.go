@@ -106,9 +106,9 @@ func (s *server) fence(caller *broker.Client, r *http.Request, body *Fence) (any
 		return nil, model.Errorf(model.Conflict, "The request reached %s, which is in region %q and generation %d. Nothing was changed. Name a node with --node.",
 			s.Cluster.Name(), region, generation)
 	}
-	action, act := "fence a region", s.Cluster.Regions().Fence.FencePrimary
+	action, act := "fence a region", s.Cluster.Regions().Orders.FencePrimary
 	if body.Lift {
-		action, act = "lift a region's fence", s.Cluster.Regions().Fence.UnfenceAll
+		action, act = "lift a region's fence", s.Cluster.Regions().Orders.UnfenceAll
 	}
 	result, err := act(r.Context())
 	return auditOutcome(caller, action, body.Region, result, err)
