@@ -58,7 +58,7 @@ type ScanQuery struct {
 	Reason, SessionID message.Value
 }
 
-// Scan does one step over whatever lies within the query's bounds now.
+// Scan does one step over whatever lies within the query's bounds now, and was sent before the Sweeper was made.
 // The caller repeats it with the result's bounds, on any node, until Done.
 func (s *Sweeper) Scan(ctx context.Context, query ScanQuery) (SweepStep, error) {
 	if len(query.Where)+len(query.Reason.Text)+len(query.SessionID.Text) > model.MaxPropertiesBytes {
@@ -67,6 +67,13 @@ func (s *Sweeper) Scan(ctx context.Context, query ScanQuery) (SweepStep, error) 
 	command := &fsm.Sweep{
 		Queue: s.queue(), Action: s.action, DryRun: query.DryRun, From: query.From, Through: query.Through, Most: query.Most,
 		Where: query.Where, Reason: query.Reason, SessionID: query.SessionID,
+	}
+	// The machine would set this bound only as it applies the command, which may be after the caller has given up.
+	if last := s.entity.LastSequence; last == 0 {
+		// To the machine a Through of zero is no bound, so this is the way to ask for nothing.
+		command.From, command.Through = 2, 1
+	} else if query.Through == 0 || query.Through > last {
+		command.Through = last
 	}
 	result, err := as[fsm.SweepResult](s.client.broker.submitter.do(ctx, command))
 	if err != nil {

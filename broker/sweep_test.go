@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"math"
 	"testing"
 
 	"raftbus/fsm"
@@ -38,4 +39,24 @@ func TestNoMessageOvertakesOneWhoseRedriveIsRefused(t *testing.T) {
 	_, err = sweeper.Act(n.ctx, counted.Selection, 0, 0)
 	n.must(err)
 	n.expectMessages("t/Subscriptions/s", "first", "second")
+}
+
+func TestAPurgeWithoutASelectionLeavesWhatWasSentAfterItsRequest(t *testing.T) {
+	for _, earlier := range [][]string{nil, {"a", "b"}} {
+		for _, through := range []int64{0, math.MaxInt64} {
+			n := startNode(t, "q")
+			for _, body := range earlier {
+				n.send("q", body)
+			}
+			sweeper, err := n.Sweeper(n.ctx, model.Path{Name: "q"}, model.Purge)
+			n.must(err)
+			n.send("q", "later", "last")
+			step, err := sweeper.Scan(n.ctx, ScanQuery{Through: through})
+			n.must(err)
+			if step.Selected != len(earlier) || !step.Done {
+				t.Errorf("a purge of %v through %d gave %+v", earlier, through, step)
+			}
+			n.expectMessages("q", "later", "last")
+		}
+	}
 }

@@ -14,8 +14,8 @@ import (
 // answer's Next and Through until Done, and keep each answer's Selection unless it is empty. Then hand each
 // back, with From set to the answer's Next until Done.
 //
-// Without DryRun or a Selection, a step takes whatever lies between From and Through at that moment.
-// For one message, set both to its sequence number.
+// Without DryRun or a Selection, a step takes whatever lies between From and Through at that moment, and nothing that
+// was sent after the node took the request. Repeat it with the answer's Next and Through to keep that bound. For one message, set both to its sequence number.
 type Sweep struct {
 	// Action is "purge" or "redrive". A redrive takes an entity's path to mean its dead-letter queue.
 	Action string `json:"action"`
