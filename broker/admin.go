@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -89,29 +90,33 @@ func (a Admin) Entity(ctx context.Context, path model.Path) (model.EntityInfo, e
 // UpdateEntity has change edit the current Settings of the info that it is given, and stores them. change
 // runs again if another update gets in first, and its error is returned as it is. It needs the Manage right.
 func (a Admin) UpdateEntity(ctx context.Context, path model.Path, change func(*model.EntityInfo) error) (updated model.EntityInfo, err error) {
+	// A Conflict that change returns would only come again, so it is kept from the retries.
+	var refusal error
 	err = retryConflicts(func() error {
-		info, err := a.Entity(ctx, path)
+		info, wanted, err := a.PlanUpdate(ctx, path, change)
 		if err != nil {
-			return err
+			refusal = err
+			return nil
 		}
-		edited := info
-		if err := change(&edited); err != nil {
-			return err
-		}
-		if err := a.checkForwardingLocally(&edited.Settings, &info.Settings); err != nil {
-			return err
-		}
-		if err := edited.Settings.CheckChange(info.Kind, &info.Settings); err != nil {
-			return err
-		}
-		if err := edited.Settings.Check(info.Kind, a.client.broker.Tier()); err != nil {
-			return err
-		}
-		command := &fsm.UpdateEntity{Entity: info.ID, Revision: info.Revision, Settings: edited.Settings}
+		command := &fsm.UpdateEntity{Entity: info.ID, Revision: info.Revision, Settings: wanted}
 		updated, err = as[model.EntityInfo](a.manage(ctx, "update", info.Path.String(), command))
 		return err
 	})
-	return updated, err
+	return updated, cmp.Or(refusal, err)
+}
+
+// PlanUpdate is UpdateEntity that stores nothing, and returns the entity as it is and the settings that it would get.
+func (a Admin) PlanUpdate(ctx context.Context, path model.Path, change func(*model.EntityInfo) error) (current model.EntityInfo, wanted model.Settings, err error) {
+	if current, err = a.Entity(ctx, path); err != nil {
+		return current, wanted, err
+	}
+	edited := current
+	if err := change(&edited); err != nil {
+		return current, wanted, err
+	}
+	wanted = edited.Settings
+	return current, wanted, cmp.Or(a.checkForwardingLocally(&wanted, &current.Settings),
+		plain(wanted.CheckChange(current.Kind, &current.Settings)), plain(wanted.Check(current.Kind, a.client.broker.Tier())))
 }
 
 // DeleteEntity deletes an entity with all its messages. With confirmed, it refuses one that

@@ -25,7 +25,7 @@ type Namespace interface {
 	Do(ctx context.Context, command fsm.Command) (any, error)
 }
 
-// Report is the outcome of Apply or Seed.
+// Report is the outcome of Apply, Seed or PlanUpdate.
 type Report struct {
 	Changes  []Change `json:"changes"`
 	Warnings []string `json:"warnings"`
@@ -57,8 +57,8 @@ func Apply(ctx context.Context, namespace Namespace, content []byte, options Opt
 	if err := refusals(report.Changes); err != nil || options.DryRun {
 		return report, err
 	}
-	if options.RiskDigest != "" && options.RiskDigest != report.RiskDigest {
-		return Report{}, model.Errorf(model.Conflict, "The cluster has changed since the differences were shown, so nothing was applied. Run it again.")
+	if err := report.CheckAccepted(options.RiskDigest); err != nil {
+		return Report{}, err
 	}
 	return report, execute(ctx, namespace, report.Changes, false)
 }

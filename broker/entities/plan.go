@@ -177,19 +177,12 @@ func (e *entry) planUpdate(change *Change, current *existing, tier model.Tier) {
 	change.Action, change.id, change.Messages = Update, current.ID, current.messages
 	wanted := current.Settings
 	for _, setting := range SettingsOf(e.Kind) {
-		from, to := setting.comparable(&current.Settings), setting.comparable(&e.Settings)
-		if from == to || setting.Extension && !e.given[setting.Name] {
-			continue
-		}
-		setting.Copy(&wanted, &e.Settings)
-		change.Differences = append(change.Differences, Difference{setting.Name, from, to})
-		if setting.risk == nil {
-			continue
-		}
-		if effect := setting.risk(&current.Settings, &e.Settings); effect != "" {
-			change.Risks = append(change.Risks, Risk{setting.Name, effect})
+		same := setting.comparable(&current.Settings) == setting.comparable(&e.Settings)
+		if !same && (!setting.Extension || e.given[setting.Name]) {
+			setting.Copy(&wanted, &e.Settings)
 		}
 	}
+	change.Differences, change.Risks = compareSettings(e.Kind, &current.Settings, &wanted)
 	if e.given[accessRulesKey] {
 		wanted.AccessRules = FillKeys(e.Settings.AccessRules, current.Settings.AccessRules)
 		from, to := describeAccess(current.Settings.AccessRules, nil), describeAccess(wanted.AccessRules, current.Settings.AccessRules)
@@ -203,6 +196,32 @@ func (e *entry) planUpdate(change *Change, current *existing, tier model.Tier) {
 	} else if err := wanted.Check(e.Kind, tier); err != nil {
 		change.refusal = err
 	}
+}
+
+// PlanUpdate reports what it would mean to give new settings to an entity that holds so many messages.
+func PlanUpdate(current *model.EntityInfo, wanted *model.Settings, messages int64) Report {
+	change := Change{Action: Update, Kind: strings.ToLower(current.Kind.String()), Path: current.Path.String(), Messages: messages, id: current.ID}
+	change.Differences, change.Risks = compareSettings(current.Kind, &current.Settings, wanted)
+	report := Report{Changes: []Change{}, Warnings: []string{}}
+	if len(change.Differences) > 0 {
+		report.Changes = append(report.Changes, change)
+	}
+	report.RiskDigest = riskDigest(report.Changes)
+	return report
+}
+
+func compareSettings(kind model.Kind, current, wanted *model.Settings) (differences []Difference, risks []Risk) {
+	for _, setting := range SettingsOf(kind) {
+		from, to := setting.comparable(current), setting.comparable(wanted)
+		if from == to {
+			continue
+		}
+		differences = append(differences, Difference{setting.Name, from, to})
+		if effect := setting.riskOfChange(current, wanted); effect != "" {
+			risks = append(risks, Risk{setting.Name, effect})
+		}
+	}
+	return differences, risks
 }
 
 // comparable is the same for two spellings of one value, and safe to print.

@@ -3,9 +3,11 @@ package entities
 import (
 	"crypto/sha256"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"raftbus/fsm/filter"
+	"raftbus/fsm/model"
 )
 
 // Risk is a way in which a change can make messages get lost.
@@ -13,6 +15,20 @@ type Risk struct {
 	// Setting is empty for a change of a rule.
 	Setting string `json:"setting,omitempty"`
 	Effect  string `json:"effect"`
+}
+
+// riskOfChange is the effect of a change of the setting, or empty if that can lose no message.
+func (s Setting) riskOfChange(from, to *model.Settings) string {
+	switch value := reflect.ValueOf(s.field(to)).Elem(); {
+	case s.risk != nil:
+		return s.risk(from, to)
+	case s.riskIfLess == "":
+		return ""
+	case value.Kind() == reflect.Bool:
+		return when(!value.Bool(), s.riskIfLess)
+	default:
+		return when(value.Int() < reflect.ValueOf(s.field(from)).Elem().Int(), s.riskIfLess)
+	}
 }
 
 // ruleRisk is the risk of changing or deleting one of the entry's rules.
@@ -40,4 +56,12 @@ func riskDigest(changes []Change) string {
 		}
 	}
 	return fmt.Sprintf("%x", digest.Sum(nil)[:16])
+}
+
+// CheckAccepted fails if the risks are not those that the user has accepted. An empty digest accepts any.
+func (r *Report) CheckAccepted(digest string) error {
+	if digest != "" && digest != r.RiskDigest {
+		return model.Errorf(model.Conflict, "The cluster has changed since the differences were shown, so nothing was applied. Try again.")
+	}
+	return nil
 }

@@ -35,6 +35,8 @@ type Setting struct {
 	field func(*model.Settings) any
 	// risk is called when the setting differs, and says how that can lose messages, or returns "". It may be nil.
 	risk func(from, to *model.Settings) string
+	// riskIfLess takes the place of risk where only a smaller value, or a switch turned off, has one.
+	riskIfLess string
 }
 
 // Type is the sort of value that a setting takes.

@@ -42,25 +42,19 @@ var allSettings = []Setting{
 		Name: "DefaultMessageTimeToLive", Flag: "ttl", Since: 1, Common: true,
 		Help:  "messages expire after this time, such as 14d, or forever",
 		kinds: everyKind, field: func(s *model.Settings) any { return &s.DefaultMessageTimeToLive },
-		risk: func(from, to *model.Settings) string {
-			return when(to.DefaultMessageTimeToLive < from.DefaultMessageTimeToLive, "new messages will expire sooner")
-		},
+		riskIfLess: "new messages will expire sooner",
 	},
 	{
 		Name: "DeadLetteringOnMessageExpiration", Flag: "dead-letter-expired", Since: 1,
 		Help:  "dead-letter expired messages instead of dropping them",
 		kinds: readable, field: func(s *model.Settings) any { return &s.DeadLetteringOnMessageExpiration },
-		risk: func(_, to *model.Settings) string {
-			return when(!to.DeadLetteringOnMessageExpiration, "messages that expire will be dropped instead of dead-lettered")
-		},
+		riskIfLess: "messages that expire will be dropped instead of dead-lettered",
 	},
 	{
 		Name: "DeadLetteringOnFilterEvaluationExceptions", Flag: "dead-letter-filter-errors", Since: 1,
 		Help:  "dead-letter a message on which a rule fails",
 		kinds: []model.Kind{model.Subscription}, field: func(s *model.Settings) any { return &s.DeadLetteringOnFilterEvaluationExceptions },
-		risk: func(_, to *model.Settings) string {
-			return when(!to.DeadLetteringOnFilterEvaluationExceptions, "messages on which a rule fails will be dropped instead of dead-lettered")
-		},
+		riskIfLess: "messages on which a rule fails will be dropped instead of dead-lettered",
 	},
 	{
 		Name: "RequiresDuplicateDetection", Flag: "duplicate-detection", Since: 1, Fixed: true,
@@ -99,25 +93,19 @@ var allSettings = []Setting{
 		Name: "MaxSizeInMegabytes", Flag: "max-size", Since: 1, Common: true,
 		Help:  "the quota, in megabytes",
 		kinds: sendable, field: func(s *model.Settings) any { return &s.MaxSizeInMegabytes },
-		risk: func(from, to *model.Settings) string {
-			return when(to.MaxSizeInMegabytes < from.MaxSizeInMegabytes, "beyond the smaller quota, sends will be refused and forwarded messages dead-lettered")
-		},
+		riskIfLess: "beyond the smaller quota, sends will be refused and forwarded messages dead-lettered",
 	},
 	{
 		Name: "MaxMessageSizeInKilobytes", Flag: "max-message-size", Since: 1,
 		Help:  "the largest message, in kilobytes",
 		kinds: sendable, field: func(s *model.Settings) any { return &s.MaxMessageSizeInKilobytes },
-		risk: func(from, to *model.Settings) string {
-			return when(to.MaxMessageSizeInKilobytes < from.MaxMessageSizeInKilobytes, "larger messages will be refused")
-		},
+		riskIfLess: "larger messages will be refused",
 	},
 	{
 		Name: "AutoDeleteOnIdle", Flag: "auto-delete-on-idle", Since: 1,
 		Help:  "delete the entity after this time without use, or forever",
 		kinds: everyKind, field: func(s *model.Settings) any { return &s.AutoDeleteOnIdle },
-		risk: func(from, to *model.Settings) string {
-			return when(to.AutoDeleteOnIdle < from.AutoDeleteOnIdle, "it will be deleted with all its messages once it has been idle for that long")
-		},
+		riskIfLess: "it will be deleted with all its messages once it has been idle for that long",
 	},
 	{
 		Name: "Unmatched", Flag: "unmatched", Since: 1, Common: true, Extension: true,

@@ -2,11 +2,8 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"os"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -70,24 +67,7 @@ func (a *applier) confirm(v *invocation, plan entities.Report) error {
 	if plan.RiskDigest == "" {
 		return fmt.Errorf("%s runs an older release, which cannot tell what is at stake: check with --dry-run, then give --yes", v.client.Node)
 	}
-	risky := slices.DeleteFunc(slices.Clone(plan.Changes), func(change entities.Change) bool { return len(change.Risks) == 0 })
-	if len(risky) == 0 {
-		return nil
-	}
-	printChanges(os.Stderr, risky)
-	return a.yes.ask(v.ctx, "Make %s on %s, of which the %d above can lose messages?", counted(len(plan.Changes), "change"), v.client.Node, len(risky))
-}
-
-func printChanges(w io.Writer, changes []entities.Change) {
-	for _, change := range changes {
-		fmt.Fprintln(w, printable(change.String()))
-		for _, risk := range change.Risks {
-			fmt.Fprintf(w, "  ! %s\n", printable(strings.TrimPrefix(risk.Setting+": "+risk.Effect, ": ")))
-		}
-		if len(change.Risks) > 0 && change.Messages > 0 {
-			fmt.Fprintf(w, "    it holds %s now\n", counted(change.Messages, "message"))
-		}
-	}
+	return a.yes.askAboutRisks(v, plan)
 }
 
 func (a *applier) print(v *invocation, report entities.Report) error {

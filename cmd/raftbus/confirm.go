@@ -23,6 +23,8 @@ func addConsent(command *cobra.Command) *consent {
 	return &c
 }
 
+func hasTerminal() bool { return term.IsTerminal(int(os.Stdin.Fd())) }
+
 // ask puts a question that names the target, and fails unless the answer is yes.
 func (c *consent) ask(ctx context.Context, format string, values ...any) error {
 	if c.given {
@@ -36,7 +38,7 @@ func (c *consent) ask(ctx context.Context, format string, values ...any) error {
 		answers <- line
 	}()
 	// A script that pipes no answer in must fail, not hang.
-	if !term.IsTerminal(int(os.Stdin.Fd())) {
+	if !hasTerminal() {
 		const pipePatience = 2 * time.Second
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, pipePatience)

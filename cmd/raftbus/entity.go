@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -87,17 +86,31 @@ func (e entityCommands) create() *cobra.Command {
 
 func (e entityCommands) update() *cobra.Command {
 	change := api.EntityChange{Kind: e.noun}
+	var yes *consent
 	command := e.onOne("update", "Change the settings that are given, and no others", func(v *invocation, path model.Path) error {
 		if len(change.Settings) == 0 {
 			return wrongCallf("give at least one setting to change")
 		}
+		// Scripts were never asked, and go on working.
+		var confirmed []any
+		if !yes.given && hasTerminal() {
+			var plan entities.Report
+			if err := v.askWhatIsAtStake(http.MethodPost, client.Endpoint("plan-update", path), change, &plan); err != nil {
+				return err
+			}
+			if err := yes.askAboutRisks(v, plan); err != nil {
+				return err
+			}
+			confirmed = []any{"riskDigest", plan.RiskDigest}
+		}
 		var entity api.Entity
-		if err := v.call(http.MethodPatch, client.Endpoint("entity", path), change, &entity); err != nil {
+		if err := v.call(http.MethodPatch, client.Endpoint("entity", path, confirmed...), change, &entity); err != nil {
 			return err
 		}
 		return v.done(entity, "Updated the %s %s.", e.noun, entity.Path)
 	})
-	change.Settings = addSettingFlags(command, e.kind)
+	command.Long = "Change the settings that are given, and no others. On a terminal it asks before a change that can lose messages."
+	change.Settings, yes = addSettingFlags(command, e.kind), addConsent(command)
 	return command
 }
 
@@ -126,18 +139,14 @@ func (e entityCommands) delete() *cobra.Command {
 // confirmDeletion returns the parameters that keep the deletion within what the user was told.
 func (e entityCommands) confirmDeletion(v *invocation, path model.Path, yes *consent) ([]any, error) {
 	var contents api.Contents
-	err := v.call(http.MethodGet, client.Endpoint("contents", path), nil, &contents)
-	if err != nil && strings.Contains(err.Error(), "This node has no endpoint") {
-		return nil, fmt.Errorf("%s runs an older release, which cannot tell what is at stake: pick an upgraded node with --node, or give --yes", v.client.Node)
-	}
-	if err != nil {
+	if err := v.askWhatIsAtStake(http.MethodGet, client.Endpoint("contents", path), nil, &contents); err != nil {
 		return nil, err
 	}
 	holds := counted(contents.Messages, "message")
 	if e.kind == model.Topic {
 		holds = counted(contents.Subscriptions, "subscription") + " and " + holds
 	}
-	err = yes.ask(v.ctx, "Delete the %s %s on %s, with %s?", e.noun, path, v.client.Node, holds)
+	err := yes.ask(v.ctx, "Delete the %s %s on %s, with %s?", e.noun, path, v.client.Node, holds)
 	return []any{"id", contents.ID, "messages", contents.Messages, "subscriptions", contents.Subscriptions}, err
 }
 

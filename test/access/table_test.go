@@ -158,7 +158,7 @@ func httpOperations(lock amqp.UUID) (operations []operation) {
 	add(manage, `{"action":"purge"}`, "POST /$api/sweep?path=orders")
 	add(manage, `{"action":"redrive"}`, "POST /$api/sweep?path=orders/$DeadLetterQueue")
 	add(manage, harness.Queues("applied"), "POST /$api/apply")
-	add(manage, `{"kind":"queue","settings":{"MaxDeliveryCount":2}}`, "POST /$api/entity?path=new", "PATCH /$api/entity?path=orders")
+	add(manage, `{"kind":"queue","settings":{"MaxDeliveryCount":2}}`, "POST /$api/entity?path=new", "POST /$api/plan-update?path=orders", "PATCH /$api/entity?path=orders")
 	add(manage, `{"name":"$Default","sql":"1=0"}`, "POST /$api/rule?path="+subscription, "PUT /$api/rule?path="+subscription)
 	add(manage, `{"rights":["manage"]}`, "POST /$api/key?name=new", "POST /$api/key?path=orders&name=new", "PATCH /$api/key?name=sender")
 	add(manage, "", "GET /$api/pprof/heap", "GET /$api/connections", "GET /$api/endpoints", "GET /$api/entities", "GET /$api/entities?path=events", "GET /$api/entity?path=orders",

@@ -2,6 +2,7 @@ package commands
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -24,6 +25,8 @@ type interruption struct {
 	// before runs between the user's answer and that request.
 	before     func()
 	loseAnswer bool
+	// terminal, if set, is where the command reads its answer.
+	terminal io.Reader
 }
 
 // agree runs a command that is answered with yes, through a proxy that brings the interruption about, and checks its outcome.
@@ -36,7 +39,8 @@ func (s shell) agree(node *harness.Node, event interruption, code int, line stri
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body) // The node reports a body that was cut short.
 		r.Body = io.NopCloser(bytes.NewReader(body))
-		if r.Method == http.MethodGet || bytes.Contains(body, []byte(`"dryRun":true`)) || r.URL.Query().Get("dryRun") == "true" || len(first) == 0 {
+		dryRun := bytes.Contains(body, []byte(`"dryRun":true`)) || r.URL.Query().Get("dryRun") == "true" || r.URL.Path == "/$api/plan-update"
+		if r.Method == http.MethodGet || dryRun || len(first) == 0 {
 			forward.ServeHTTP(w, r)
 			return
 		}
@@ -52,7 +56,7 @@ func (s shell) agree(node *harness.Node, event interruption, code int, line stri
 	defer proxy.Close()
 
 	command := exec.CommandContext(harness.Context(s.T), harness.Binary(s.T), append(strings.Fields(line), "--node", proxy.Listener.Addr().String())...)
-	command.Env, command.Stdin = s.env, strings.NewReader("y\n")
+	command.Env, command.Stdin = s.env, cmp.Or[io.Reader](event.terminal, strings.NewReader("y\n"))
 	ended := make(chan string, 1)
 	go func() {
 		output, _ := command.CombinedOutput() // The status is checked below.

@@ -299,6 +299,17 @@ test("creates, edits, sends to and deletes entities, and tries a filter", async 
   await press(page, "Save");
   await see(page, "Settings saved.");
   assert.equal((await cluster.api("GET", "entity", { path })).settings.LockDuration, "PT20M");
+  const lifetime = async () => (await cluster.api("GET", "entity", { path })).settings.DefaultMessageTimeToLive;
+  await page.reload();
+  await page.getByLabel("Default message time to live").fill("1h");
+  await press(page, "Save");
+  await see(dialog, "new messages will expire sooner");
+  await press(dialog, "Cancel");
+  assert.notEqual(await lifetime(), "PT1H");
+  await press(page, "Save");
+  await press(dialog, "Save anyway");
+  await see(page, "Settings saved.");
+  assert.equal(await lifetime(), "PT1H");
   await press(page, "Delete subscription…");
   await dialog.getByLabel("to confirm").fill(path);
   await press(dialog, "Delete subscription");

@@ -43,7 +43,7 @@ type Link struct {
 	Path      string `json:"path"`
 	Receiving bool   `json:"receiving"`
 	SessionID string `json:"sessionId,omitempty"`
-	// Locks counts the messages that were delivered on the link and not settled on it.
+	// Locks counts the messages that are locked for the link.
 	Locks int `json:"locks"`
 }
 

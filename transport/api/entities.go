@@ -2,7 +2,6 @@ package api
 
 import (
 	"cmp"
-	"io"
 	"math"
 	"net/http"
 	"slices"
@@ -140,6 +139,32 @@ var orders = map[string]func(*model.EntityInfo) int64{
 	"bytes": (*model.EntityInfo).Size,
 }
 
+// row is an entity with its place in a list.
+type row struct {
+	key    string
+	weight int64
+	info   model.EntityInfo
+}
+
+// firstRows keeps the start of a sorted list, so that a first page does not need a copy of the whole namespace.
+type firstRows struct {
+	most int
+	rows []*row
+}
+
+func (f *firstRows) add(r *row) {
+	f.rows = append(f.rows, r)
+	if len(f.rows)/2 > f.most {
+		f.trim()
+	}
+}
+
+// trim sorts the rows, and drops those that are not wanted.
+func (f *firstRows) trim() {
+	slices.SortFunc(f.rows, func(a, b *row) int { return cmp.Or(cmp.Compare(b.weight, a.weight), strings.Compare(a.key, b.key)) })
+	f.rows = f.rows[:min(f.most, len(f.rows))]
+}
+
 func (s *server) listEntities(caller *broker.Client, r *http.Request) (any, error) {
 	q := queryOf(r)
 	skip, top := q.page()
@@ -153,25 +178,19 @@ func (s *server) listEntities(caller *broker.Client, r *http.Request) (any, erro
 	if q.err != nil {
 		return nil, q.err
 	}
-	type row struct {
-		key    string
-		weight int64
-		info   model.EntityInfo
-	}
-	var rows []*row
-	page := EntityPage{Entities: []Entity{}}
+	page, first := EntityPage{Entities: []Entity{}}, firstRows{most: skip + top}
 	err := s.visitEntities(caller, r, func(info *model.EntityInfo) {
 		key := strings.ToLower(info.Path.String())
 		if (kind == "" || kind == KindName(info.Kind)) && strings.Contains(key, search) {
+			page.Total++
 			page.Counts.add(info)
 			page.Totals.add(info)
 			// The lowest separator keeps subscriptions right after their topic.
-			rows = append(rows, &row{strings.ReplaceAll(key, "/", "\x00"), weigh(info), *info})
+			first.add(&row{strings.ReplaceAll(key, "/", "\x00"), weigh(info), *info})
 		}
 	})
-	slices.SortFunc(rows, func(a, b *row) int { return cmp.Or(cmp.Compare(b.weight, a.weight), strings.Compare(a.key, b.key)) })
-	page.Total, rows = len(rows), rows[min(skip, len(rows)):]
-	for _, found := range rows[:min(top, len(rows))] {
+	first.trim()
+	for _, found := range first.rows[min(skip, len(first.rows)):] {
 		page.Entities = append(page.Entities, describe(&found.info))
 	}
 	return page, err
@@ -232,17 +251,42 @@ func (s *server) createEntity(caller *broker.Client, r *http.Request, change *En
 	return describe(&info), err
 }
 
+// edit makes a change to the settings of the entity that a request names.
+func (s *server) edit(info *model.EntityInfo, r *http.Request, change *EntityChange) error {
+	switch {
+	case change.Kind != "" && change.Kind != KindName(info.Kind):
+		return invalid("'%s' is a %s, not a %.40s.", info.Path, KindName(info.Kind), change.Kind)
+	case pathOf(r).Sub != model.Main:
+		return invalid("A dead-letter queue has no settings of its own.")
+	case len(change.Rules) > 0:
+		return invalid("An update changes no rules. Change them one at a time.")
+	}
+	return s.storeSettings(change.Settings, info.Kind, &info.Settings)
+}
+
+// planUpdate is an endpoint of its own, since the first release would ignore a dryRun and make the change.
+func (s *server) planUpdate(caller *broker.Client, r *http.Request, change *EntityChange) (any, error) {
+	current, wanted, err := caller.Admin().PlanUpdate(r.Context(), pathOf(r), func(info *model.EntityInfo) error { return s.edit(info, r, change) })
+	if err != nil {
+		return nil, err
+	}
+	contents, err := caller.Admin().Contents(r.Context(), pathOf(r))
+	return entities.PlanUpdate(&current, &wanted, contents.Messages), err
+}
+
 func (s *server) updateEntity(caller *broker.Client, r *http.Request, change *EntityChange) (any, error) {
+	q := queryOf(r)
+	accepted := q.riskDigest()
+	if q.err != nil {
+		return nil, q.err
+	}
 	info, err := caller.Admin().UpdateEntity(r.Context(), pathOf(r), func(info *model.EntityInfo) error {
-		switch {
-		case change.Kind != "" && change.Kind != KindName(info.Kind):
-			return invalid("'%s' is a %s, not a %.40s.", info.Path, KindName(info.Kind), change.Kind)
-		case pathOf(r).Sub != model.Main:
-			return invalid("A dead-letter queue has no settings of its own.")
-		case len(change.Rules) > 0:
-			return invalid("An update changes no rules. Change them one at a time.")
+		current := *info
+		if err := s.edit(info, r, change); err != nil {
+			return err
 		}
-		return s.storeSettings(change.Settings, info.Kind, &info.Settings)
+		plan := entities.PlanUpdate(&current, &info.Settings, 0)
+		return plan.CheckAccepted(accepted)
 	})
 	return describe(&info), err
 }
@@ -274,19 +318,10 @@ func (s *server) apply(caller *broker.Client, r *http.Request) (any, error) {
 		return nil, err
 	}
 	q := queryOf(r)
-	options := entities.Options{DryRun: q.flag("dryRun"), RiskDigest: q.Get("riskDigest")}
-	if q.Has("riskDigest") && options.RiskDigest == "" {
-		q.err = invalid("riskDigest is empty. Give that of a dry run, or leave it out.")
-	}
-	content, err := io.ReadAll(io.LimitReader(r.Body, entities.MaxFileSize+1))
-	if broker.HasCode(err, broker.Busy) {
+	options := entities.Options{DryRun: q.flag("dryRun"), RiskDigest: q.riskDigest()}
+	content, err := readBody(r, entities.MaxFileSize)
+	if err := cmp.Or(err, q.err); err != nil {
 		return nil, err
-	}
-	if err != nil || len(content) > entities.MaxFileSize {
-		return nil, invalid("The file did not arrive whole, or exceeds %d bytes.", entities.MaxFileSize)
-	}
-	if q.err != nil {
-		return nil, q.err
 	}
 	report, err := entities.Apply(r.Context(), s.Broker.Unchecked(), content, options)
 	if !options.DryRun {

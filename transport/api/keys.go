@@ -82,7 +82,8 @@ func (c *KeyChange) storeIn(rule *model.AccessRule) error {
 		if err != nil {
 			return invalid("The right %v.", err)
 		}
-		if rule.Rights |= right; right == model.ManageRight {
+		rule.Rights |= right
+		if right == model.ManageRight {
 			rule.Rights = model.AllRights
 		}
 	}

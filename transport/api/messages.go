@@ -44,8 +44,7 @@ func peek(caller *broker.Client, r *http.Request) (any, error) {
 	return download(func(w http.ResponseWriter) { writeMessages(w, pathOf(r), page, bodyBytes, moreFields) }), nil
 }
 
-// writeMessages writes and closes an answer, as a Messages with up to bodyBytes of each body and with
-// moreFields after them.
+// writeMessages writes and closes an answer, as a Messages with up to bodyBytes of each body and with moreFields after them.
 func writeMessages(w http.ResponseWriter, path model.Path, answer *broker.Answer, bodyBytes int, moreFields string) {
 	writeList(w, answer, "messages", answer.Messages, moreFields, func(out io.Writer, d *broker.Delivery) error { return writeMessage(out, path, d, bodyBytes) })
 	// The response may stay open for as long as a session is locked.

@@ -57,13 +57,13 @@ func (s *server) handleOperations() {
 }
 
 func (s *server) operation(action string, run func(ctx context.Context, name string) (any, error)) {
-	s.handle(http.MethodPost, action, func(caller *broker.Client, r *http.Request) (any, error) {
+	s.handle(http.MethodPost, action, strictly(func(caller *broker.Client, r *http.Request) (any, error) {
 		if err := caller.Credentials.CheckWithBarrierIfRefused(r.Context(), model.Path{}, model.ManageRight); err != nil {
 			return nil, err
 		}
 		answer, err := run(r.Context(), nameOf(r))
 		return auditOutcome(caller, action, cmp.Or(nameOf(r), "cluster"), answer, err)
-	})
+	}, "name"))
 }
 
 // auditOutcome logs a request whether or not it succeeded, since one that failed may have changed something too.

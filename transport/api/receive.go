@@ -74,7 +74,8 @@ func settle(caller *broker.Client, r *http.Request, ask *Settle) (any, error) {
 		if len(token) != len(model.LockToken{}) {
 			return nil, invalid("Lock token %d is not one that a receive gave.", i+1)
 		}
-		if settlements[i].Token = model.LockToken(token); ask.Release {
+		settlements[i].Token = model.LockToken(token)
+		if ask.Release {
 			settlements[i].Disposition = model.Release
 		}
 	}

@@ -55,6 +55,14 @@ func (q *query) flag(name string) bool {
 	return truth
 }
 
+// riskDigest refuses an empty one, which a program that lost its own would send.
+func (q *query) riskDigest() string {
+	if q.Has("riskDigest") && q.Get("riskDigest") == "" {
+		q.err = invalid("riskDigest is empty. Give that of a dry run, or leave it out.")
+	}
+	return q.Get("riskDigest")
+}
+
 func (q *query) page() (skip, top int) {
 	return int(q.number("skip", 0, math.MaxInt32)), int(q.number("top", defaultPage, MaxPage))
 }

@@ -20,7 +20,8 @@ func (s *server) handleNamespace() {
 	s.handle(get, "entities", s.listEntities)                                             // kind, search, sort; with a topic's path, its subscriptions -> EntityPage
 	s.handle(get, "entity", showEntity)                                                   // -> Entity
 	s.handle(post, "entity", withBody(manage, s.createEntity))                            // EntityChange -> Entity
-	s.handle(patch, "entity", withBody(manage, s.updateEntity))                           // EntityChange -> Entity
+	s.handle(post, "plan-update", withBody(manage, s.planUpdate))                         // EntityChange -> entities.Report
+	s.handle(patch, "entity", strictly(withBody(manage, s.updateEntity), "riskDigest"))   // riskDigest; EntityChange -> Entity
 	s.handle(get, "contents", showContents)                                               // -> Contents
 	s.handle(remove, "entity", strictly(deleteEntity, "id", "messages", "subscriptions")) // id, messages, subscriptions, as in Contents
 	s.handle(post, "apply", strictly(s.apply, "dryRun", "riskDigest"))                    // dryRun, riskDigest; an entities file -> entities.Report
@@ -29,20 +30,20 @@ func (s *server) handleNamespace() {
 	s.handle(get, "rule", showRule)                                  // name -> Rule
 	s.handle(post, "rule", withBody(manage, putRule))                // Rule -> Rule
 	s.handle(put, "rule", withBody(manage, putRule))                 // Rule -> Rule
-	s.handle(remove, "rule", deleteRule)                             // name
+	s.handle(remove, "rule", strictly(deleteRule, "name"))           // name
 	s.handle(post, "try-rule", withBody(model.AllRights, s.tryRule)) // Trial -> TrialResult
 
-	s.handle(get, "keys", listKeys)                    // -> KeyList
-	s.handle(get, "key", showKey)                      // name -> Key
-	s.handle(post, "key", withBody(manage, s.putKey))  // name; KeyChange -> Key
-	s.handle(patch, "key", withBody(manage, s.putKey)) // name; KeyChange -> Key
-	s.handle(remove, "key", deleteKey)                 // name
+	s.handle(get, "keys", listKeys)                      // -> KeyList
+	s.handle(get, "key", showKey)                        // name -> Key
+	s.handle(post, "key", withBody(manage, s.putKey))    // name; KeyChange -> Key
+	s.handle(patch, "key", withBody(manage, s.putKey))   // name; KeyChange -> Key
+	s.handle(remove, "key", strictly(deleteKey, "name")) // name
 
 	s.handle(get, "messages", peek)                                    // from, top, session, bodyBytes -> Messages
 	s.handle(post, "messages", withMessages(send, broker.Target.Send)) // Messages
 	s.handle(post, "place", withMessages(manage, broker.Target.Place)) // Messages
 	s.handle(post, "receive", strictly(withBody(listen, receive)))     // Receive -> Received
-	s.handle(post, "settle", withBody(listen, settle))                 // Settle
+	s.handle(post, "settle", strictly(withBody(listen, settle)))       // Settle
 	s.handle(get, "sessions", s.listSessions)                          // after, an id, in place of skip -> SessionPage
 	s.handle(get, "reasons", groupReasons)                             // from -> Reasons
 	s.handle(post, "sweep", strictly(withBody(manage, sweep)))         // Sweep -> SweepStep

@@ -58,7 +58,12 @@ func (s *server) handleStops() {
 		if err := caller.Credentials.CheckLocally(model.Path{}, model.ManageRight); err != nil {
 			return nil, err
 		}
-		return stops.decide(r.Context(), r.URL.Query().Get("unlessAll") == "true"), nil
+		q := queryOf(r)
+		unlessAll := q.flag("unlessAll")
+		if q.err != nil {
+			return nil, q.err
+		}
+		return stops.decide(r.Context(), unlessAll), nil
 	})
 }
 

@@ -4,7 +4,7 @@ import { div, fill, h, reload, route } from "./dom.js";
 import { capital, duration, explain, plural, words } from "./format.js";
 import { ask, button, card, confirmButton, field, form, input, select, toast } from "./widgets.js";
 
-/** @import { Contents, Entity, Kind, SettingInfo, Settings } from "./types.js" */
+/** @import { Contents, Entity, Kind, Plan, SettingInfo, Settings } from "./types.js" */
 
 /** @param {SettingInfo} info @param {Settings[string]} value */
 function controlFor({ type, choices = [] }, value) {
@@ -105,9 +105,21 @@ function deleteEntity({ path, kind }) {
 export function settingsTab(entity) {
   const editor = settingsEditor(entity.kind, entity.settings, true);
   async function save() {
-    await call("PATCH", "entity", { path: entity.path }, { settings: editor.changes() });
-    toast("Settings saved.");
-    reload();
+    const { path } = entity;
+    const change = { settings: editor.changes() };
+    const { changes: [planned], riskDigest } = /** @type {Plan} */ (await call("POST", "plan-update", { path }, change));
+    async function store() {
+      await call("PATCH", "entity", { path, riskDigest }, change);
+      toast("Settings saved.");
+      reload();
+    }
+    if (!planned?.risks) return store();
+    const confirm = confirmButton("Save anyway", "destroy");
+    ask("This change can lose messages", [
+      h("ul", {}, planned.risks.map(({ setting, effect }) => h("li", {}, `${words(setting)}: ${effect}.`))),
+      h("p", {}, `${path} holds ${plural(planned.messages ?? 0, "message")} now.`),
+    ], confirm.element, store);
+    confirm.offer();
   }
   return card("Settings", form(save, editor.main[0], editor.rest, editor.main[1], div("buttons", h("button", { class: "primary" }, "Save"))),
     button(`Delete ${entity.kind}…`, () => deleteEntity(entity), "danger"));

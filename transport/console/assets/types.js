@@ -6,6 +6,7 @@
  * @typedef {{name: string, type: "boolean" | "integer" | "duration" | "choice" | "text", choices?: string[], help: string,
  *   fixed?: boolean, common?: boolean, inert?: boolean}} SettingInfo
  * @typedef {{id: string, messages: number, subscriptions: number}} Contents
+ * @typedef {{changes: {risks?: {setting: string, effect: string}[], messages?: number}[], riskDigest: string}} Plan
  * @typedef {Record<"active" | "ready" | "locked" | "deferred" | "retrying" | "scheduled" | "deadLettered" |
  *   "transferDeadLettered" | "bytes" | "sessions" | "receivers", number>} Counts
  * @typedef {Record<"enqueued" | "delivered" | "completed" | "abandoned" | "deadLettered" | "locksExpired" |

@@ -1,0 +1,45 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"raftbus/broker/entities"
+)
+
+// askWhatIsAtStake is call for an endpoint that the first release does not have.
+func (v *invocation) askWhatIsAtStake(method, endpoint string, in, out any) error {
+	err := v.call(method, endpoint, in, out)
+	if err != nil && strings.Contains(err.Error(), "This node has no endpoint") {
+		return fmt.Errorf("%s runs an older release, which cannot tell what is at stake: pick an upgraded node with --node, or give --yes", v.client.Node)
+	}
+	return err
+}
+
+// askAboutRisks shows the changes of a plan that can lose messages, and asks if there are any.
+func (c *consent) askAboutRisks(v *invocation, plan entities.Report) error {
+	risky := slices.DeleteFunc(slices.Clone(plan.Changes), func(change entities.Change) bool { return len(change.Risks) == 0 })
+	if len(risky) == 0 {
+		return nil
+	}
+	printChanges(os.Stderr, risky)
+	if len(plan.Changes) == 1 {
+		return c.ask(v.ctx, "Make this change on %s, although it can lose messages?", v.client.Node)
+	}
+	return c.ask(v.ctx, "Make %s on %s, of which the %d above can lose messages?", counted(len(plan.Changes), "change"), v.client.Node, len(risky))
+}
+
+func printChanges(w io.Writer, changes []entities.Change) {
+	for _, change := range changes {
+		fmt.Fprintln(w, printable(change.String()))
+		for _, risk := range change.Risks {
+			fmt.Fprintf(w, "  ! %s\n", printable(strings.TrimPrefix(risk.Setting+": "+risk.Effect, ": ")))
+		}
+		if len(change.Risks) > 0 && change.Messages > 0 {
+			fmt.Fprintf(w, "    it holds %s now\n", counted(change.Messages, "message"))
+		}
+	}
+}
