@@ -131,6 +131,14 @@ func TestForecastRefusals(t *testing.T) {
 			t.Fatalf("got %v", err)
 		}
 	})
+	t.Run("a reserve that nodes have overdrawn together stops only large entities", func(t *testing.T) {
+		f := newForecasts(t, 100, plainly)
+		quiet := f.create("quiet", nil)
+		f.do(start, sendOf(f.topic, 100, message.Properties{}))
+		f.room.Budget.Bytes = f.MemoryBytes() - 1
+		f.expect(sendOf(f.topic, 1, message.Properties{}), "memory")
+		f.expect(sendOf(quiet, 1, message.Properties{}), "")
+	})
 	t.Run("a backlog gets a target that multiplies it", func(t *testing.T) {
 		f := newForecasts(t, 500, plainly)
 		queue := f.create("q", nil)

@@ -169,6 +169,10 @@ func (m *Machine) checkShare(e *entity, growth int64, budget MemoryBudget) *mode
 		used = e.top().memory
 	}
 	free := m.freeFor(used+growth, budget)
+	if m.version < Version2 && e != nil && used+growth <= smallEntityBytes {
+		// Each node admits sends by itself then, so together they can reserve more than there is. That must not stop a quiet queue.
+		free += m.reserve()
+	}
 	if used+growth <= free-growth {
 		return nil
 	}
