@@ -87,8 +87,8 @@ func (a admission) decide(ctx context.Context, request application) error {
 // checkRecord refuses an address or a region that the node should not have. listed is zero for a new node.
 func (a admission) checkRecord(ctx context.Context, members member.List, listed, node member.Member, request application) error {
 	if listed.ID == "" || listed.Region != node.Region {
-		// A member may be given its first region. A node of the first release, which sends no version, has no --new-region.
-		meant := request.NewRegion || request.MachineVersion == 0 || listed.ID != "" && listed.Region == ""
+		// A node of the first release, which sends no version, has no --new-region.
+		meant := request.NewRegion || request.MachineVersion == 0
 		if err := a.regions.CheckRegion(members, node, meant); err != nil {
 			return err
 		}

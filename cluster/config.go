@@ -50,7 +50,7 @@ type Config struct {
 	Region string
 	// Replica makes a new member a copy that neither votes nor serves clients.
 	Replica bool
-	// NewRegion says that Region is meant, although the cluster has a secondary region and no node in this one.
+	// NewRegion says that Region is meant, although no other node is in it.
 	NewRegion bool
 	// Secrets authenticate and encrypt traffic between nodes: the first is used, and all are accepted.
 	// A lone node may have none, and then opens no cluster port.

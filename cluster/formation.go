@@ -11,6 +11,7 @@ import (
 
 	"raftbus/cluster/control"
 	"raftbus/cluster/datadir"
+	"raftbus/cluster/geo"
 	"raftbus/cluster/group"
 	"raftbus/cluster/host"
 	"raftbus/cluster/member"
@@ -38,9 +39,9 @@ type formation struct {
 	port   *port
 	survey surveyor
 	rivals *rival.Watch
-	// expect and replica are the flags.
-	expect  int
-	replica bool
+	// expect, replica and newRegion are the flags.
+	expect             int
+	replica, newRegion bool
 	// objection is Config.ObjectionToForming.
 	objection error
 
@@ -138,7 +139,22 @@ func (f *formation) candidates(found []control.Description, silent []error) ([]c
 	if len(names) != f.expect {
 		return nil, waiting("waiting for exactly %d empty nodes (--expect), and found %d: %s", f.expect, len(names), strings.Join(names, ", "))
 	}
+	if err := f.checkRegion(candidates); err != nil {
+		return nil, waitingError{err}
+	}
 	return candidates, nil
+}
+
+func (f *formation) checkRegion(candidates []control.Description) error {
+	if f.newRegion {
+		return nil
+	}
+	var founders member.List
+	for _, node := range candidates {
+		founders = append(founders, node.Member)
+	}
+	own, _ := founders.Find(f.group.Raft.ID)
+	return geo.CheckFounderRegion(founders.Without(own.ID), own.Region)
 }
 
 // startRestored starts a restored folder's cluster for the first time, unless another is in the way.

@@ -122,7 +122,7 @@ func (n *Node) wire() (err error) {
 
 	n.formation = &formation{
 		env: env, folder: n.folder, group: n.group, port: n.port, survey: survey, rivals: n.rivals, expect: config.Expect, replica: config.Replica,
-		objection: config.ObjectionToForming,
+		newRegion: config.NewRegion, objection: config.ObjectionToForming,
 	}
 	n.health = health{env: env, group: n.group, regions: n.regions, elections: n.monitor.Elections, obstacle: new(obstacle)}
 	n.applicant = &applicant{

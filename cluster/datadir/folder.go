@@ -117,6 +117,19 @@ func (f *Folder) lockWith(lock func(path string) (io.Closer, error)) error {
 	return err
 }
 
+// InUse reports whether this is a data folder that another process has locked. The caller must not have it open.
+func (f *Folder) InUse() bool {
+	if _, err := os.Stat(f.File(IdentityName)); err != nil {
+		return false
+	}
+	lock, err := lockForReading(f.File(LockName))
+	if err == nil {
+		_ = lock.Close()
+	}
+	_, cannotOpen := errors.AsType[*os.PathError](err)
+	return err != nil && !cannotOpen
+}
+
 // Close gives up the lock, if there is one.
 func (f *Folder) Close() error {
 	if f.lock == nil {

@@ -63,19 +63,23 @@ func (r *Regions) JoinsAsReplica(members member.List, node member.Member) bool {
 // CodeWrongRegion marks the error of CheckRegion. Only other flags can cure it, so the node that gets it stops.
 const CodeWrongRegion = "wrong-region"
 
-// CheckRegion runs on the leader for a new member, or one whose region has changed. With a secondary
-// region in the cluster, it refuses what is far more often a slip than a plan: a voter among replicas,
-// which would make two primaries, and a region that nobody has, unless the node says that this is meant.
+// CheckRegion runs on the leader for a new member, or one whose region has changed. It refuses what is far more
+// often a slip than a plan: a voter among replicas, which would make two primaries, and a region that nobody has,
+// unless the node says that this is meant. Only the voters' first region and the first secondary need no such word.
 func (r *Regions) CheckRegion(members member.List, node member.Member, newRegion bool) error {
 	local := members.Without(node.ID).InRegion(node.Region)
 	onlyReplicas := len(local) > 0 && len(primaryOf(local)) == 0
 	returns := len(readSetting[member.List](r.site, droppedKey, nil).InRegion(node.Region)) > 0
+	named := primaryOf(members).Where(func(m member.Member) bool { return m.Region != "" })
+	first := !node.Replica && len(named) == 0 || node.Replica && !members.HasReplicas()
+	// Nobody can have another spelling of a lone node's region.
+	alone := len(members.Without(node.ID)) == 0
 	switch {
 	case onlyReplicas && !node.Replica && r.site.promoting() != node.Region && node.Region != r.site.region:
 		return &control.Error{Code: CodeWrongRegion, Text: fmt.Sprintf("%q is a secondary region, where a node must not vote: add --replica", node.Region)}
 	case len(local) > 0 || returns:
 		return nil
-	case members.HasReplicas() && !newRegion:
+	case !first && !alone && !newRegion:
 		return &control.Error{Code: CodeWrongRegion, Text: fmt.Sprintf("no other node is in a region %q. The regions are %s: correct --region, or add --new-region",
 			node.Region, quoteAll(members.Regions()))}
 	}
@@ -89,4 +93,13 @@ func quoteAll(names []string) string {
 		quoted[i] = strconv.Quote(name)
 	}
 	return strings.Join(quoted, ", ")
+}
+
+// CheckFounderRegion refuses a founder that is alone in its region while all the others share one. Such a
+// cluster could not outlast the loss of a region any better, so the name is most likely misspelt.
+func CheckFounderRegion(others member.List, region string) error {
+	if len(others) < 2 || others.SpansRegions() || others[0].Region == region {
+		return nil
+	}
+	return fmt.Errorf("this node is in a region %q, and all the others in %q: correct --region, or add --new-region", region, others[0].Region)
 }

@@ -49,8 +49,11 @@ func isDataFolder(path string) bool {
 	return err == nil
 }
 
-// checkRestoreTarget refuses the folder around the one that the node of this environment will open.
+// checkRestoreTarget refuses the folder around the one that the node of this environment will open, and any inside a running node's.
 func checkRestoreTarget(dataDir string) error {
+	if running := runningNodeAround(dataDir); running != "" {
+		return wrongCallf("%s is inside %s, where a node is running that would not find what is restored: use a folder outside it", dataDir, running)
+	}
 	own := dataDirFromEnvironment()
 	target, targetErr := filepath.Abs(dataDir)
 	around, aroundErr := filepath.Abs(filepath.Join(own, ".."))
@@ -58,4 +61,23 @@ func checkRestoreTarget(dataDir string) error {
 		return wrongCallf("a node here opens %s (%s), and would not find what is restored into %s: leave --data out", own, dataVariable, dataDir)
 	}
 	return nil
+}
+
+// runningNodeAround returns the data folder of a running node that contains the path, or "". The path need not exist.
+func runningNodeAround(path string) string {
+	inner, err := filepath.Abs(path)
+	for err == nil {
+		if resolved, missing := filepath.EvalSymlinks(inner); missing == nil {
+			inner = resolved
+		}
+		outer := filepath.Dir(inner)
+		if outer == inner {
+			break
+		}
+		if datadir.At(outer).InUse() {
+			return outer
+		}
+		inner = outer
+	}
+	return ""
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"regexp"
@@ -67,6 +68,7 @@ func likelySetting(name string, settings []string) (likely string) {
 	if typed == "" || !isSlipOf(program, "RAFTBUS") {
 		return ""
 	}
+	typed = cmp.Or(otherNames[typed], typed)
 	var least int
 	for _, variable := range settings {
 		setting := strings.TrimPrefix(variable, variablePrefix)
@@ -78,9 +80,12 @@ func likelySetting(name string, settings []string) (likely string) {
 	return likely
 }
 
-// addedWords are those that people put around a setting's name, as in DATA_DIR. Any other word, as
+// otherNames are what other clustered programs call a setting.
+var otherNames = map[string]string{"PEER": "JOIN", "PEERS": "JOIN", "SEED": "JOIN", "SEEDS": "JOIN", "CLUSTER_PEERS": "JOIN", "RETRY_JOIN": "JOIN"}
+
+// addedWords are those that people put around a setting's name, as in DATA_DIR or DATADIR. Any other word, as
 // in KEY_NAME, more likely makes a variable of an application's own.
-var addedWords = regexp.MustCompile(`^(NODE|ROOT|CLUSTER|ENABLE)_|_(DIR|FOLDER|PATH|FILE|ADDRS?|ADDRESS(ES)?|BYTES|SIZE)$`)
+var addedWords = regexp.MustCompile(`^(NODE|ROOT|CLUSTER|ENABLE)_?|_?(DIR|DIRECTORY|FOLDER|PATH|FILE|ADDRS?|ADDRESS(ES)?|BYTES|SIZE)$`)
 
 // resembles is true after a slip of the fingers, and where a word was added, dropped or moved.
 func resembles(typed, setting string) bool {

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -67,9 +68,10 @@ func (f *clientFlags) connectToStop() (*client.Client, error) {
 }
 
 // awaitStopVerdict asks until the node may stop. Kubernetes stops a pod whose hook fails, so the
-// command fails only if the node does not answer, or is of a release that cannot tell.
+// command fails only if waiting cannot help: the node does not answer, refuses the key, or is of a release that cannot tell.
 func awaitStopVerdict(v *invocation, unlessAll bool, earliest time.Time) (api.StopVerdict, error) {
 	const leastPause = 200 * time.Millisecond
+	hopeless := []int{http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound}
 	waitingFor := "the node has not answered"
 	for {
 		var verdict api.StopVerdict
@@ -78,7 +80,7 @@ func awaitStopVerdict(v *invocation, unlessAll bool, earliest time.Time) (api.St
 		switch {
 		case v.ctx.Err() != nil:
 			return verdict, fmt.Errorf("the node must not stop yet: %s", waitingFor)
-		case answered && refusal.StatusCode != http.StatusNotFound:
+		case answered && !slices.Contains(hopeless, refusal.StatusCode):
 			verdict.Reason = refusal.Message
 		case err != nil:
 			return verdict, err

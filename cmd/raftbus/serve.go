@@ -64,7 +64,7 @@ func newServeCommand() *cobra.Command {
 	flags.IntVar(&member.Expect, "expect", 0, "voters needed to form a new cluster (default 3 with --join, else 1)")
 	flags.StringVar(&member.Region, "region", "", "`NAME` of the region that this node runs in")
 	flags.BoolVar(&member.Replica, "replica", false, "join as a copy that neither votes nor serves clients")
-	flags.BoolVar(&member.NewRegion, "new-region", false, "allow a --region that no other node has, in a cluster with a secondary region")
+	flags.BoolVar(&member.NewRegion, "new-region", false, "allow a --region that no other node has")
 	flags.StringVar(&f.config.EntitiesFile, "entities", "", "create the queues and topics of this `FILE`, the emulator's Config.json")
 	flags.StringVar(&f.config.Tier, "tier", "premium", "whose limits a new cluster takes: premium or standard")
 	flags.StringVar(&f.config.TLSCert, "tls-cert", "", "certificate chain `FILE`, reloaded when it changes (default one from the cluster's CA)")

@@ -62,7 +62,9 @@ spec:
             - name: NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             - {name: RAFTBUS_KEY_FILE, value: /etc/raftbus/key}
-            - {name: RAFTBUS_CLUSTER_SECRET_FILE, value: /etc/raftbus/cluster-secret}
+            # A mounted file would change under the running node, and preStop must sign with the secret that the node has.
+            - name: RAFTBUS_CLUSTER_SECRET
+              valueFrom: {secretKeyRef: {name: raftbus, key: cluster-secret}}
           ports:
             - {name: clients, containerPort: 5671}
             - {name: cluster, containerPort: 7672}

@@ -17,6 +17,7 @@ OBJECTS = {(o["kind"], o["metadata"]["name"]): o for file in FILES for o in yaml
 SET = OBJECTS["StatefulSet", "raftbus"]["spec"]
 SPEC = SET["template"]["spec"]["containers"][0]
 PRE_STOP = SPEC["lifecycle"]["preStop"]["exec"]["command"]
+SECRET = {"key": secrets.token_urlsafe(32), "cluster-secret": secrets.token_urlsafe(32)}
 PORTS = {port["name"]: port["containerPort"] for port in SPEC["ports"]}
 
 
@@ -49,7 +50,11 @@ def dns_name(pod):
 def start(lab, pod):
     """Starts a pod on a new address. The service's name leads to the pod that was started last."""
     fields = {"metadata.name": pod.name, "metadata.namespace": NAMESPACE}
-    env = {v["name"]: v.get("value") or fields[v["valueFrom"]["fieldRef"]["fieldPath"]] for v in SPEC["env"]}
+
+    def resolve(source):
+        return fields[source["fieldRef"]["fieldPath"]] if "fieldRef" in source else SECRET[source["secretKeyRef"]["key"]]
+
+    env = {v["name"]: v.get("value") or resolve(v["valueFrom"]) for v in SPEC["env"]}
     args = [re.sub(r"\$\((\w+)\)", lambda match: env[match[1]], arg) for arg in SPEC["args"]]
     pod.start(lab.host(dns_name(pod), f"raftbus.{NAMESPACE}.svc.cluster.local"), args, env)
 
@@ -71,17 +76,16 @@ def as_root(container, *args):
 
 
 def test_pods_form_a_cluster_and_survive_new_addresses(lab):
-    secret = {"key": secrets.token_urlsafe(32), "cluster-secret": secrets.token_urlsafe(32)}
     folder = next(mount["mountPath"] for mount in SPEC["volumeMounts"] if mount["name"] == "secrets")
     pods = [Container(lab, f"raftbus-{i}", "server", RESOLVER) for i in range(SET["replicas"])]
     for pod in pods:
-        for name, value in secret.items():
+        for name, value in SECRET.items():
             pod.mount(f"{folder}/{name}", value)
         start(lab, pod)
     for pod in pods:
         eventually(lambda: probe(pod))
 
-    client = Client(f"raftbus.{NAMESPACE}.svc.cluster.local", secret["key"])
+    client = Client(f"raftbus.{NAMESPACE}.svc.cluster.local", SECRET["key"])
     client.trust(pods[0])
     client("queue create orders")
     client.run_python_example()

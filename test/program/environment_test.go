@@ -41,6 +41,11 @@ func TestCommandsInANodesEnvironmentUseItsFolder(t *testing.T) {
 	expect(t, harness.Run(t, env, "ca"), 0, node.CA())
 	backup := filepath.Join(t.TempDir(), "bus.backup")
 	expect(t, harness.Run(t, env, "backup", backup), 0)
+	expect(t, harness.Run(t, env, "restore", backup, "--data", filepath.Join(node.Dir, "restored", "here")), 2, "where a node is running")
+	wrongSecret := "RAFTBUS_CLUSTER_SECRET=" + strings.Repeat("x", 32)
+	if refused := harness.Run(t, append(env, wrongSecret), "node", "prepare-stop"); refused.Code != 1 || strings.Contains(refused.Stderr, "Waiting") {
+		t.Errorf("with a wrong secret, prepare-stop gave %+v", refused)
+	}
 	elsewhere := harness.FreeAddr(t)
 	override := "RAFTBUS_CONNECTION_STRING=Endpoint=sb://" + elsewhere + ";SharedAccessKeyName=a;SharedAccessKey=b"
 	expect(t, harness.Run(t, append(env, override), "status"), 1, "cannot reach "+elsewhere)
@@ -49,6 +54,8 @@ func TestCommandsInANodesEnvironmentUseItsFolder(t *testing.T) {
 	expect(t, harness.Run(t, env, "status"), 1, "no node is running")
 	expect(t, harness.Run(t, env, "export"), 0, "kept")
 	expect(t, harness.Run(t, env, "export", "--data", ""), 2, "--data")
+
+	expect(t, harness.Run(t, env, "restore", backup, "--data", filepath.Join(node.Dir, "restored")), 0)
 
 	// A restore into the volume, from outside the image, must not be followed by an empty cluster inside it.
 	volume := t.TempDir()
@@ -117,6 +124,8 @@ func TestANewClusterRefusesUnsafeSettings(t *testing.T) {
 		"RAFTBUS_TRUSTED_PROXIES=10.0.0.0/8":   "mean RAFTBUS_TRUSTED_PROXY?",
 		"RAFTBUS_JION=n1:7672":                 "mean RAFTBUS_JOIN?",
 		"RAFTBUS_DATA_DIR=/data":               "mean RAFTBUS_DATA?",
+		"RAFTBUS_DATADIR=/data":                "mean RAFTBUS_DATA?",
+		"RAFTBUS_PEERS=n1:7672":                "mean RAFTBUS_JOIN?",
 		"RAFTBUS_SECRET=hush":                  "mean RAFTBUS_CLUSTER_SECRET?",
 		"RAFBUS_TIER=standard":                 "mean RAFTBUS_TIER?",
 		"raftbus_tier=standard":                "mean RAFTBUS_TIER?",

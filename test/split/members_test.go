@@ -138,3 +138,24 @@ func TestCopyThatStartedOutOfReachIsStoppedByTheLeader(t *testing.T) {
 	awaitMembers(t, original, 3)
 	expect(t, original.Run("send", "orders", "later"), 0)
 }
+
+func TestMisspeltRegionIsRefusedWithoutASecondary(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t, harness.Options{})
+	for i, region := range []string{"east", "east", "esat"} {
+		c.Nodes[i].Flags = []string{"--region", region}
+	}
+	start(c.Nodes...)
+	slip := c.Nodes[2]
+	awaitRefusal(t, slip, "correct --region")
+	slip.Kill()
+	slip.Flags = []string{"--region", "east"}
+	c.StartAll()
+
+	newcomer := c.AddNode("--region", "esat")
+	newcomer.Start()
+	expect(t, newcomer.Process().Result(), 1, `"east"`, "--new-region")
+	newcomer.Flags = []string{"--region", "north", "--new-region"}
+	newcomer.Start()
+	awaitMembers(t, slip, 4)
+}
