@@ -46,6 +46,7 @@ func Open(env host.Env, folder *datadir.Folder, storage bodies.Options, synced f
 	log, err := logstore.Open(folder.File(datadir.LogName), logstore.Options{
 		Kind: own.LogStore, Owner: own.Node, Create: own.Cluster == "",
 		Logger: newLibraryLogger(env.Log, "raft-wal"), Synced: synced,
+		Finalized: func() bool { return folder.Identity().Version() > 1 },
 	})
 	if err != nil {
 		return nil, err

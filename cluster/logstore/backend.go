@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/hashicorp/raft"
+	"github.com/hashicorp/raft-wal/metadb"
 
 	"raftbus/snapshots/durable"
 )
@@ -49,6 +50,17 @@ func openBackend(path string, options Options) (backend, error) {
 		return openWAL(path, options)
 	}
 	return nil, fmt.Errorf("unknown log store %q", options.Kind)
+}
+
+// inspect looks for the damage that opening the backend would pass over.
+func inspect(path, kind string) error {
+	if kind == Bolt {
+		return inspectVotes(path, boltBuckets...)
+	}
+	if err := inspectVotes(filepath.Join(path, metadb.FileName), walBuckets...); err != nil {
+		return fmt.Errorf("%s: %w", metadb.FileName, err)
+	}
+	return inspectWAL(path)
 }
 
 // syncFiles makes what a crashed process left in the page cache durable, since this one will take it as stored.

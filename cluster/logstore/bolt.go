@@ -24,6 +24,9 @@ const (
 	endKey = math.MaxUint64
 )
 
+// boltBuckets are those of raft-boltdb: one for the term and the vote, and one for the entries.
+var boltBuckets = []string{"conf", "logs"}
+
 // boltLog is raft-boltdb with two kinds of record of our own among the entries.
 //
 // Empty spacers follow each large append. bbolt rewrites the whole last leaf on every append, and
@@ -34,7 +37,7 @@ type boltLog struct{ *raftboltdb.BoltStore }
 
 func openBolt(path string, create bool) (backend, error) {
 	if !create {
-		if err := inspectBolt(path, "conf", "logs"); err != nil {
+		if err := inspectBolt(path, boltBuckets...); err != nil {
 			return nil, err
 		}
 	}

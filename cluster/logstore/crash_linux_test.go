@@ -29,8 +29,12 @@ func TestMain(m *testing.M) {
 	}
 }
 
+// useLog moves the votes of a raft-wal log, and appends to a bolt one.
 func useLog(folder string, shrink bool) error {
-	store, err := open(folder, Bolt, false)
+	store, err := open(folder, KindIn(folder), false)
+	if err == nil && KindIn(folder) == WAL {
+		return finalize(store)
+	}
 	if err == nil && shrink {
 		_, err = store.Shrink(math.MaxInt64, 0)
 	}
@@ -128,5 +132,32 @@ func TestShrinkSurvivesAFaultAtEveryStep(t *testing.T) {
 				site.expectWhole()
 			}
 		})
+	}
+}
+
+func TestMovingTheVotesSurvivesAPowerCutAtEveryStep(t *testing.T) {
+	model := filepath.Join(t.TempDir(), "log")
+	must(t, openVoter(t, model, WAL).Close())
+	segments, err := filepath.Glob(filepath.Join(model, "*.wal"))
+	must(t, errors.Join(err, os.Truncate(segments[0], 4096)))
+	tear := rand.New(rand.NewPCG(3, 4))
+	for step, finished := 1, false; !finished; step++ {
+		site, left := newCrashSite(t, model), step
+		finished = site.run(false, func(disk.Operation) disk.Verdict {
+			left--
+			return disk.Verdict{Crash: left == 0}
+		})
+		if !finished && left > 0 {
+			t.Fatal("without a fault, the votes did not move")
+		}
+		must(t, site.PowerCut(tear))
+		store, err := open(site.folder, WAL, false)
+		must(t, err)
+		if term := expectVote(t, store); finished && term != 4 {
+			t.Fatalf("the term is %d", term)
+		}
+		must(t, finalize(store))
+		expectVote(t, store)
+		must(t, errors.Join(store.Close(), site.Close()))
 	}
 }

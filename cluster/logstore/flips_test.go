@@ -120,13 +120,16 @@ func TestEveryFlippedBitOfTheLastSegmentIsDamage(t *testing.T) {
 
 func TestFlippedBitsElsewhereAreDamageOrHarmless(t *testing.T) {
 	s, random := newWALSample(t), rand.New(rand.NewPCG(5, 6))
-	list, page := filepath.Join(s.folder, metadb.FileName), os.Getpagesize()
-	for _, path := range []string{s.sealed, list} {
+	store, err := open(s.folder, WAL, false)
+	must(t, err)
+	must(t, errors.Join(finalize(store), store.Close()))
+	page := os.Getpagesize()
+	for _, path := range []string{s.sealed, filepath.Join(s.folder, metadb.FileName), filepath.Join(s.folder, votesName)} {
 		sound, reported := s.read(path), 0
 		for range 300 {
 			// Most of a bolt file is unused, and the rest is at the start of each page.
 			at := random.IntN(len(sound))
-			for path == list && sound[at] == 0 && at%page > 80 {
+			for path != s.sealed && sound[at] == 0 && at%page > 80 {
 				at = random.IntN(len(sound))
 			}
 			s.forgetCleanStop()
@@ -138,6 +141,9 @@ func TestFlippedBitsElsewhereAreDamageOrHarmless(t *testing.T) {
 				t.Fatalf("byte %d of %s: %v", at, path, err)
 			}
 			expect(t, store, s.log)
+			if term, err := store.Term(); term != 4 {
+				t.Fatalf("byte %d of %s: the term is %d: %v", at, path, term, err)
+			}
 			must(t, store.Close())
 		}
 		if reported == 0 {
@@ -172,6 +178,35 @@ func TestTornAppendIsDamageOnlyAfterACleanStop(t *testing.T) {
 			t.Fatal("the torn append was left in the segment")
 		}
 	}
+}
+
+func TestManyFlippedBitsInTheLastAppendAreDamage(t *testing.T) {
+	s, random := newWALSample(t), rand.New(rand.NewPCG(7, 8))
+	s.forgetCleanStop()
+	sound := s.read(s.tail)
+	long := bytes.Index(sound, s.log[8].Data)
+	for flips := 2; flips < 50; flips++ {
+		changed := sound
+		for _, bit := range random.Perm(8 * len(s.log[8].Data))[:flips] {
+			changed = flipped(changed, 8*long+bit)
+		}
+		if _, err := s.openChanged(s.tail, changed); !isDamage(err) {
+			t.Fatalf("%d flipped bits gave %v", flips, err)
+		}
+	}
+}
+
+func TestRestOfAnOlderTornAppendIsNoDamage(t *testing.T) {
+	s := newWALSample(t)
+	s.forgetCleanStop()
+	content := s.read(s.tail)
+	end, _ := frames(content).soundPart()
+	// The append's second entry and its commit frame, without the first entry.
+	rest := content[frames(content).batchAt(s.lastBatch).headers[1]:end]
+	store, err := s.openChanged(s.tail, slices.Concat(content[:s.lastBatch], rest, make([]byte, 64)))
+	must(t, err)
+	expect(t, store, s.log[:8])
+	must(t, store.Close())
 }
 
 func TestBlankedBatchBeforeASoundOneIsDamage(t *testing.T) {

@@ -64,6 +64,25 @@ func inspectBolt(path string, buckets ...string) error {
 	})
 }
 
+// inspectVotes is inspectBolt for a file whose first bucket holds the term and the vote. It also checks each
+// of those against its checksum, since one whose key has changed would look as if it had never been stored.
+func inspectVotes(path string, buckets ...string) error {
+	if err := inspectBolt(path, buckets...); err != nil {
+		return err
+	}
+	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, Timeout: time.Second})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = db.Close() }()
+	return db.View(func(tx *bbolt.Tx) error {
+		return tx.Bucket([]byte(buckets[0])).ForEach(func(key, sealed []byte) error {
+			_, err := unseal(key, sealed)
+			return err
+		})
+	})
+}
+
 // inspectMeta checks one of the two pages that name the root of the tree. bbolt takes a bad one for a
 // torn write and uses the other, which undoes the last transaction. No torn write is just one bit off.
 func inspectMeta(file *os.File, offset int64) error {

@@ -1,4 +1,4 @@
-// Package logstore keeps the Raft log and this node's votes, in raft-boltdb or raft-wal.
+// Package logstore keeps the Raft log in raft-wal or raft-boltdb, and this node's votes in raft-boltdb.
 //
 // Every write is synced before it returns. Every entry and vote carries a checksum, which is
 // verified whenever it is read from disk, and Open reads them all; a failure is a
@@ -19,6 +19,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
 	"raftbus/snapshots/durable"
 )
@@ -44,7 +45,9 @@ type Options struct {
 	Owner string
 	// Create discards whatever is in the folder and starts an empty store.
 	Create bool
-	Logger hclog.Logger
+	// Finalized, if set, reports whether the first release can no longer open the folder. It must not block.
+	Finalized func() bool
+	Logger    hclog.Logger
 	// Synced hears how long each append took.
 	Synced func(time.Duration)
 }
@@ -55,6 +58,10 @@ type Store struct {
 	path    string
 	backend backend
 	synced  func(time.Duration)
+	// votes is nil while the backend holds the term and the vote. A change takes the writing and the calls lock.
+	votes *raftboltdb.BoltStore
+	// mayMoveVotes reports whether they should have a file of their own.
+	mayMoveVotes func() bool
 	// writing allows one write at a time, and writes is odd during each.
 	writing sync.Mutex
 	writes  atomic.Uint64
@@ -85,6 +92,7 @@ func (s span) contains(index uint64) bool { return index > s.after && index <= s
 // Open opens and verifies the store in folder.
 func Open(folder string, options Options) (*Store, error) {
 	s := &Store{folder: folder, path: locate(folder, options.Kind), synced: options.Synced, offsets: []int64{0}}
+	s.mayMoveVotes = func() bool { return options.Kind == WAL && options.Finalized != nil && options.Finalized() }
 	if options.Create {
 		if err := errors.Join(os.RemoveAll(folder), os.MkdirAll(folder, 0o700)); err != nil {
 			return nil, err
@@ -95,8 +103,8 @@ func Open(folder string, options Options) (*Store, error) {
 		return nil, err
 	}
 	err := s.read(func() (err error) {
-		if options.Kind == WAL && !options.Create {
-			err = inspectWAL(folder)
+		if !options.Create {
+			err = inspect(s.path, options.Kind)
 		}
 		if err == nil {
 			s.backend, err = openBackend(s.path, options)
@@ -124,6 +132,9 @@ func Open(folder string, options Options) (*Store, error) {
 }
 
 func (s *Store) verify(owner string) error {
+	if err := s.findVotes(); err != nil {
+		return err
+	}
 	if stored, err := s.Get(ownerKey); err != nil {
 		return err
 	} else if string(stored) != owner {
@@ -399,15 +410,22 @@ func (s *Store) WriteInProgress() uint64 {
 // Close releases the files.
 func (s *Store) Close() error {
 	if s.wrecked.Load() == nil {
-		return s.guard(s.backend.Close)
+		return s.guard(s.closeFiles)
 	}
 	// Closing may hang, and the node must still get to repair itself.
 	closed := make(chan error, 1)
-	go func() { closed <- s.recovering(s.backend.Close) }()
+	go func() { closed <- s.recovering(s.closeFiles) }()
 	select {
 	case err := <-closed:
 		return err
 	case <-time.After(time.Second):
 		return *s.wrecked.Load()
 	}
+}
+
+func (s *Store) closeFiles() error {
+	if s.votes == nil {
+		return s.backend.Close()
+	}
+	return errors.Join(s.backend.Close(), s.votes.Close())
 }

@@ -95,17 +95,33 @@ func valueChecksum(key, value []byte) uint32 {
 	return crc32.Update(crc32.Checksum(key, codec.Castagnoli), codec.Castagnoli, value)
 }
 
+func seal(key, value []byte) []byte {
+	return binary.BigEndian.AppendUint32(slices.Clone(value), valueChecksum(key, value))
+}
+
+func unseal(key, sealed []byte) ([]byte, error) {
+	end := len(sealed) - crc32.Size
+	if end < 0 || binary.BigEndian.Uint32(sealed[end:]) != valueChecksum(key, sealed[:end]) {
+		return nil, fmt.Errorf("%q fails its checksum", key)
+	}
+	return sealed[:end], nil
+}
+
 func (s *Store) setValue(key, value []byte) error {
-	sealed := binary.BigEndian.AppendUint32(slices.Clone(value), valueChecksum(key, value))
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	return s.write(func() error { return s.backend.Set(key, sealed) })
+	if s.votes == nil && s.mayMoveVotes() {
+		if err := s.moveVotes(); err != nil {
+			return err
+		}
+	}
+	return s.write(func() error { return s.stable().Set(key, seal(key, value)) })
 }
 
 func (s *Store) value(key []byte) ([]byte, error) {
 	var sealed []byte
 	err := s.read(func() (err error) {
-		if sealed, err = s.backend.Get(key); errors.Is(err, raftboltdb.ErrKeyNotFound) {
+		if sealed, err = s.stable().Get(key); errors.Is(err, raftboltdb.ErrKeyNotFound) {
 			return nil
 		}
 		return err
@@ -113,11 +129,11 @@ func (s *Store) value(key []byte) ([]byte, error) {
 	if err != nil || sealed == nil {
 		return nil, err
 	}
-	end := len(sealed) - crc32.Size
-	if end < 0 || binary.BigEndian.Uint32(sealed[end:]) != valueChecksum(key, sealed[:end]) {
-		return nil, s.damage(fmt.Errorf("%s fails its checksum", key))
+	value, err := unseal(key, sealed)
+	if err != nil {
+		return nil, s.damage(err)
 	}
-	return sealed[:end], nil
+	return value, nil
 }
 
 // LastVoteTerm is the latest term in which this node has voted, or is storing a vote.

@@ -16,6 +16,9 @@ import (
 	"raftbus/snapshots/durable"
 )
 
+// walBuckets are those of raft-wal's bolt file: one for the term and the vote, and one for the list of segments.
+var walBuckets = []string{metadb.StableBucket, metadb.MetaBucket}
+
 // walLog is raft-wal, which records at a clean stop where it ended.
 type walLog struct {
 	*wal.WAL
@@ -96,7 +99,7 @@ func (portableFiles) Delete(folder, name string) error {
 
 // readSegmentList never creates the list. Without it the library would start a new log, and delete the old one.
 func readSegmentList(folder string, meta *metadb.BoltMetaDB) (types.PersistentState, error) {
-	if err := inspectBolt(filepath.Join(folder, metadb.FileName), metadb.StableBucket, metadb.MetaBucket); err != nil {
+	if err := inspectBolt(filepath.Join(folder, metadb.FileName), walBuckets...); err != nil {
 		return types.PersistentState{}, err
 	}
 	state, err := meta.Load(folder)

@@ -34,6 +34,8 @@ type batch struct {
 	// end is the offset after the last of those headers.
 	end       int
 	committed bool
+	// cutShort means that the file ends within the batch.
+	cutShort bool
 	// mismatch is the stored checksum xor the computed one.
 	mismatch uint32
 }
@@ -60,6 +62,7 @@ func (f frames) batchAt(start int) (b batch) {
 		}
 		at = b.end + (int(word)+frameHeaderBytes-1)/frameHeaderBytes*frameHeaderBytes
 	}
+	b.cutShort = true
 	return b
 }
 
@@ -90,15 +93,37 @@ func (f frames) hasBatchBeyond(start, written int, last uint64) bool {
 	return false
 }
 
-// hasOneFlippedBit tells damage to the last batch from a torn write. A torn write lacks whole
-// sectors, which read as zeros. A batch that one other bit would make sound was written in full.
-func (f frames) hasOneFlippedBit(start int) bool {
-	at, found := f.findFlippedBit(start)
-	if !found {
+// isBlankAround reports whether the sector with the offset at has only zeros from start on.
+// That is what a torn write leaves of a sector that did not reach the disk.
+func (f frames) isBlankAround(at, start int) bool {
+	sector := at / sectorBytes * sectorBytes
+	return slices.Max(f[max(sector, start):min(sector+sectorBytes, len(f))]) == 0
+}
+
+// lacksNoSector tells damage to the last batch from a torn write, however many bits have changed.
+// last is the index of the entry before the batch.
+func (f frames) lacksNoSector(start int, last uint64) bool {
+	b := f.batchAt(start)
+	if b.entries == 0 || b.cutShort {
 		return false
 	}
-	sector := at / sectorBytes * sectorBytes
-	return slices.Max(f[max(sector, start):min(sector+sectorBytes, len(f))]) != 0
+	// The first release did not erase a torn write, so what follows its last batch may be the rest of an older one.
+	if index, _ := binary.Uvarint(f[b.headers[0]+frameHeaderBytes:]); index != last+1 {
+		return false
+	}
+	for at := start; at < b.end; at = (at/sectorBytes + 1) * sectorBytes {
+		if f.isBlankAround(at, start) {
+			return false
+		}
+	}
+	return true
+}
+
+// hasOneFlippedBit does the same for a batch that has zeros of its own, or whose frames cannot be
+// followed. A batch that one other bit would make sound was written in full.
+func (f frames) hasOneFlippedBit(start int) bool {
+	at, found := f.findFlippedBit(start)
+	return found && !f.isBlankAround(at, start)
 }
 
 func (f frames) findFlippedBit(start int) (at int, found bool) {

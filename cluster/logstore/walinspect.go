@@ -56,7 +56,7 @@ func inspectWAL(folder string) error {
 	if written <= end {
 		return nil
 	}
-	if frames(content).hasBatchBeyond(end, written, last) || frames(content).hasOneFlippedBit(end) {
+	if f := frames(content); f.hasBatchBeyond(end, written, last) || f.lacksNoSector(end, last) || f.hasOneFlippedBit(end) {
 		return fmt.Errorf("%s has changed after entry %d, beyond byte %d", filepath.Base(path), last, end)
 	}
 	return eraseTornWrite(path, end, written)

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/hashicorp/raft"
+	"github.com/hashicorp/raft-wal/metadb"
 
 	"raftbus/snapshots/durable"
 )
@@ -45,7 +46,8 @@ func (s *Store) checkFiles() error {
 	}
 	for _, entry := range entries {
 		path := filepath.Join(s.folder, entry.Name())
-		if info, err := os.Stat(path); err == nil && (path == s.path || filepath.Ext(path) == ".wal" || entry.Name() == "wal-meta.db") {
+		inUse := path == s.path || filepath.Ext(path) == ".wal" || entry.Name() == metadb.FileName || entry.Name() == votesName && s.votes != nil
+		if info, err := os.Stat(path); err == nil && inUse {
 			s.files[path] = info
 		}
 	}
