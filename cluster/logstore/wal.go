@@ -90,6 +90,14 @@ func (p portableFiles) Create(folder, name string, size uint64) (types.WritableF
 	return p.OpenWriter(folder, name)
 }
 
+func (portableFiles) OpenWriter(folder, name string) (types.WritableFile, error) {
+	file, err := openSegmentFile(filepath.Join(folder, name))
+	if err != nil {
+		return nil, err
+	}
+	return file, nil
+}
+
 func (portableFiles) Delete(folder, name string) error {
 	if err := os.Remove(filepath.Join(folder, name)); err != nil {
 		return err
