@@ -34,4 +34,8 @@ func (r *Raft) Impose(ctx context.Context, term uint64, members member.List, com
 }
 
 // AwaitAppends waits until the entries that have arrived are stored, so that the log's end can be compared with a peer's.
-func (r *Raft) AwaitAppends(ctx context.Context) { r.transport.Settle(ctx) }
+func (r *Raft) AwaitAppends(ctx context.Context) {
+	r.transport.Settle(ctx)
+	// A failure loses only entries that never committed, and the writer has reported it.
+	_ = r.writer.flush(ctx)
+}

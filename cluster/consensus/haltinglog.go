@@ -5,14 +5,18 @@ import (
 	"runtime"
 
 	"github.com/hashicorp/raft"
-
-	"raftbus/cluster/logstore"
 )
+
+// logAndVotes is all that the library stores, apart from snapshots.
+type logAndVotes interface {
+	raft.LogStore
+	raft.StableStore
+}
 
 // haltingLog is the log as the Raft library sees it. After a failure the library would either carry
 // on or panic, so the node is failed and the library's goroutine ends there, having promised nothing.
 type haltingLog struct {
-	*logstore.Store
+	logAndVotes
 	fail func(error)
 }
 
@@ -25,24 +29,28 @@ func (l haltingLog) check(err error) error {
 }
 
 func (l haltingLog) GetLog(index uint64, entry *raft.Log) error {
-	return l.check(l.Store.GetLog(index, entry))
+	return l.check(l.logAndVotes.GetLog(index, entry))
 }
 
-func (l haltingLog) StoreLog(entry *raft.Log) error      { return l.check(l.Store.StoreLog(entry)) }
-func (l haltingLog) StoreLogs(entries []*raft.Log) error { return l.check(l.Store.StoreLogs(entries)) }
-func (l haltingLog) DeleteRange(from, to uint64) error   { return l.check(l.Store.DeleteRange(from, to)) }
-func (l haltingLog) Set(key, value []byte) error         { return l.check(l.Store.Set(key, value)) }
+func (l haltingLog) StoreLog(entry *raft.Log) error { return l.check(l.logAndVotes.StoreLog(entry)) }
+func (l haltingLog) StoreLogs(entries []*raft.Log) error {
+	return l.check(l.logAndVotes.StoreLogs(entries))
+}
+func (l haltingLog) DeleteRange(from, to uint64) error {
+	return l.check(l.logAndVotes.DeleteRange(from, to))
+}
+func (l haltingLog) Set(key, value []byte) error { return l.check(l.logAndVotes.Set(key, value)) }
 
 func (l haltingLog) SetUint64(key []byte, value uint64) error {
-	return l.check(l.Store.SetUint64(key, value))
+	return l.check(l.logAndVotes.SetUint64(key, value))
 }
 
 func (l haltingLog) Get(key []byte) ([]byte, error) {
-	value, err := l.Store.Get(key)
+	value, err := l.logAndVotes.Get(key)
 	return value, l.check(err)
 }
 
 func (l haltingLog) GetUint64(key []byte) (uint64, error) {
-	value, err := l.Store.GetUint64(key)
+	value, err := l.logAndVotes.GetUint64(key)
 	return value, l.check(err)
 }

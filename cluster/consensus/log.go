@@ -22,7 +22,7 @@ func (e LogEnd) Index() uint64 { return e[1] }
 // Compare orders logs as Raft does: the more up to date is the greater.
 func (e LogEnd) Compare(other LogEnd) int { return slices.Compare(e[:], other[:]) }
 
-// LogEnd is where this node's log ends, or its snapshot if that reaches further.
+// LogEnd is where the synced part of this node's log ends, or its snapshot if that reaches further.
 func (r *Raft) LogEnd() (end LogEnd, err error) {
 	if snapshot := r.Snapshots.Latest(); snapshot != nil {
 		end = LogEnd{snapshot.Meta().Term, snapshot.Meta().Index}
@@ -55,7 +55,7 @@ func (r *Raft) CommandAt(index uint64) []byte {
 	return entry.Data
 }
 
-// LastIndex counts entries that are not committed too.
+// LastIndex counts entries that are not committed or synced too.
 func (r *Raft) LastIndex() uint64 { return r.library.Load().LastIndex() }
 
 // CommitIndex is the last entry that this process knows to be committed.

@@ -24,11 +24,13 @@ import (
 // Raft is this node's part in one group's consensus. After Connect it is safe for concurrent use.
 type Raft struct {
 	// ID is this node's.
-	ID        string
+	ID string
+	// Log has only what is synced. A leader's newest entries may still be on their way to it.
 	Log       *logstore.Store
 	Snapshots *snapshots.Store
 
 	env       host.Env
+	writer    *leaderWriter
 	transport *raftnet.Transport
 	// library is nil until Start.
 	library       atomic.Pointer[raft.Raft]
@@ -51,7 +53,9 @@ func Open(env host.Env, folder *datadir.Folder, storage bodies.Options, synced f
 	if err != nil {
 		return nil, err
 	}
-	return &Raft{ID: own.Node, Log: log, Snapshots: store, env: env, leaderChanged: wait.NewSignal(), stall: &stallWatch{inProgress: log.WriteInProgress}}, nil
+	r := &Raft{ID: own.Node, Log: log, Snapshots: store, env: env, leaderChanged: wait.NewSignal(), stall: &stallWatch{inProgress: log.WriteInProgress}}
+	r.writer = newLeaderWriter(log, r.needsFollower, env.Life.Fail)
+	return r, nil
 }
 
 // Wiring is what the transport needs from the rest of the node.
@@ -123,8 +127,8 @@ func (r *Raft) Bootstrap(founders member.List, command []byte) error {
 // Start runs the protocol. The machine must already hold the newest snapshot.
 func (r *Raft) Start(machine raft.FSM) error {
 	var library *raft.Raft
-	log := haltingLog{r.Log, r.env.Life.Fail}
-	transport := silencedTransport{r.transport, r.env.Life.Context(), r.shouldFallSilent}
+	log := haltingLog{r.writer, r.env.Life.Fail}
+	transport := syncedTransport{silencedTransport{r.transport, r.env.Life.Context(), r.shouldFallSilent}, r.writer}
 	// On a goroutine of its own, since a failure of the log ends the goroutine that meets it.
 	started := make(chan error, 1)
 	go func() {
@@ -165,7 +169,10 @@ func (r *Raft) Shutdown() error {
 	if !r.Started() {
 		return nil
 	}
-	return r.library.Load().Shutdown().Error()
+	err := r.library.Load().Shutdown().Error()
+	// A failure loses only entries that never committed, and the writer has reported it.
+	_ = r.writer.flush(context.Background())
+	return err
 }
 
 // Leadership is a leader's id, empty if none is known, and this node's term.

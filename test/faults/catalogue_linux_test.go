@@ -28,6 +28,7 @@ var catalogue = []fault{
 	{"F2", "power-cut-one", 4, func(r *run) { r.powerCut(r.anyNode()) }},
 	{"F2", "power-cut-all", 5, func(r *run) { r.powerCut(r.nodes()...) }},
 	{"F2", "crash-then-power-cut", 3, crashThenPowerCut},
+	{"F2", "power-cut-before-leader-syncs", 3, powerCutBeforeLeaderSyncs},
 
 	{"F3", "isolate-leader", 4, isolateLeader},
 	{"F3", "isolate-and-kill", 2, isolateAndKill},

@@ -149,6 +149,22 @@ func crashThenPowerCut(r *run) {
 	r.powerCut(r.nodes()...)
 }
 
+// powerCutBeforeLeaderSyncs leaves the leader's newest entries on one follower alone, and has the other two
+// nodes go on without that one. If the leader had counted its own copy, acknowledged writes are now lost.
+func powerCutBeforeLeaderSyncs(r *run) {
+	leader := r.leader()
+	stale := pick(r, r.except(leader)...)
+	stale.kill()
+	ahead := r.except(leader, stale)
+	r.awaitService(r.except(stale)...)
+	r.trap(leader, 0, hang, func(operation disk.Operation) bool { return operation.Kind == disk.Sync && within("log/")(operation) })()
+	r.hold(300*time.Millisecond, 600*time.Millisecond)
+	killTogether(r.except(stale)...)
+	r.must(leader.disk.PowerCut(nil))
+	leader.disk.SetRule(nil)
+	r.awaitService(r.except(ahead[0])...)
+}
+
 // failDisk fails operations until the node has had time to stop. The others must go on.
 func (r *run) failDisk(errno syscall.Errno, matches func(disk.Operation) bool) *node {
 	n := r.anyNode()

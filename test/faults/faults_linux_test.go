@@ -51,7 +51,7 @@ func expectClean(t *testing.T, p plan) result {
 func TestShortRun(t *testing.T) {
 	for i, names := range [][]string{
 		{"kill-leader", "power-cut-all", "isolate-and-kill", "flip-bits", "disk-full", "crash-in-snapshot", "clock-far-ahead", "cut-clients"},
-		{"kill-two", "crash-then-power-cut", "one-way", "delete", "sync-error", "crash-in-append", "deposed-leader-returns", "wipe"},
+		{"kill-two", "crash-then-power-cut", "one-way", "delete", "sync-error", "crash-in-append", "deposed-leader-returns", "wipe", "power-cut-before-leader-syncs"},
 	} {
 		t.Run(logStores[i], func(t *testing.T) {
 			t.Parallel()

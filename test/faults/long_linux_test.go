@@ -101,7 +101,7 @@ func TestPlantedBugs(t *testing.T) {
 			// Whether a fault meets a request in flight is down to timing.
 			for attempt := range uint64(3) {
 				violations := execute(t, plan{
-					program: broken, logStore: "bolt", seed: *seedFlag + attempt,
+					program: broken, logStore: cmp.Or(p.logStore, "wal"), seed: *seedFlag + attempt,
 					schedule: slices.Repeat([]fault{{name: p.name, inject: p.expose}}, 3),
 				}).violations
 				t.Logf("the checker reports %q", violations)

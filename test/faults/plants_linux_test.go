@@ -13,6 +13,8 @@ import (
 // plant is a bug for the checker to catch. It exists only in an overlay of one source file.
 type plant struct {
 	name, file, sound, broken string
+	// logStore is empty for raft-wal.
+	logStore string
 	// expose is the fault that shows it, and invariant what the checker must then report.
 	expose    func(*run)
 	invariant string
@@ -20,8 +22,17 @@ type plant struct {
 
 var plants = []plant{
 	{
-		name: "sync-off", file: "cluster/logstore/bolt.go", sound: "raftboltdb.Options{", broken: "raftboltdb.Options{NoSync: true, ",
+		name: "sync-off", file: "cluster/logstore/segmentfile.go", sound: "return syncData(f.File)", broken: "return nil",
 		expose: powerCutAfterWriteBack, invariant: "I1",
+	},
+	{
+		name: "bolt-sync-off", file: "cluster/logstore/bolt.go", sound: "raftboltdb.Options{", broken: "raftboltdb.Options{NoSync: true, ",
+		logStore: "bolt", expose: powerCutAfterWriteBack, invariant: "I1",
+	},
+	{
+		name: "leader-counted-before-sync", file: "cluster/consensus/leaderwriter.go",
+		sound: "last = request.Entries[count-1].Index", broken: "last = 0",
+		expose: powerCutBeforeLeaderSyncs, invariant: "I3",
 	},
 	{
 		name: "ack-before-commit", file: "broker/sender.go", sound: "\t\tb.group.Stream().SubmitBulk(command, b.submitter.reply(finished))\n",
