@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"syscall"
 
@@ -20,6 +21,14 @@ const (
 	Bolt = "bolt"
 	WAL  = "wal"
 )
+
+// DefaultKind is that of a new folder. On Windows the first release cannot write to raft-wal, so a rollback would fail.
+func DefaultKind() string {
+	if runtime.GOOS == "windows" {
+		return Bolt
+	}
+	return WAL
+}
 
 // segmentBytes is small because removing a large file stalls the syncs of the others.
 const segmentBytes = 16 << 20
@@ -53,14 +62,14 @@ func openBackend(path string, options Options) (backend, error) {
 }
 
 // inspect looks for the damage that opening the backend would pass over.
-func inspect(path, kind string) error {
-	if kind == Bolt {
+func inspect(path string, options Options) error {
+	if options.Kind == Bolt {
 		return inspectVotes(path, boltBuckets...)
 	}
 	if err := inspectVotes(filepath.Join(path, metadb.FileName), walBuckets...); err != nil {
 		return fmt.Errorf("%s: %w", metadb.FileName, err)
 	}
-	return inspectWAL(path)
+	return inspectWAL(path, options.finalized())
 }
 
 // syncFiles makes what a crashed process left in the page cache durable, since this one will take it as stored.

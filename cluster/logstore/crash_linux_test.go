@@ -138,8 +138,7 @@ func TestShrinkSurvivesAFaultAtEveryStep(t *testing.T) {
 func TestMovingTheVotesSurvivesAPowerCutAtEveryStep(t *testing.T) {
 	model := filepath.Join(t.TempDir(), "log")
 	must(t, openVoter(t, model, WAL).Close())
-	segments, err := filepath.Glob(filepath.Join(model, "*.wal"))
-	must(t, errors.Join(err, os.Truncate(segments[0], 4096)))
+	cutSegments(t, model)
 	tear := rand.New(rand.NewPCG(3, 4))
 	for step, finished := 1, false; !finished; step++ {
 		site, left := newCrashSite(t, model), step

@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 	"github.com/hashicorp/raft-wal/metadb"
+	"github.com/hashicorp/raft-wal/segment"
 
 	"raftbus/snapshots/durable"
 )
@@ -46,11 +47,23 @@ func newWALSample(t *testing.T) walSample {
 	s.sealed, s.tail = segments[0], segments[1]
 	s.lastBatch, _ = frames(s.read(s.tail)).soundPart()
 	must(t, errors.Join(store.StoreLogs(s.log[8:]), store.Close()))
-	for _, path := range segments {
-		end, _ := frames(s.read(path)).soundPart()
-		must(t, os.Truncate(path, int64(end+64)))
-	}
+	cutSegments(t, s.folder)
 	return s
+}
+
+// cutSegments makes a closed log quick to read and copy, as if its segments had been made just large enough.
+func cutSegments(t *testing.T, folder string) {
+	var meta metadb.BoltMetaDB
+	state, err := meta.Load(folder)
+	must(t, err)
+	for i, info := range state.Segments {
+		path := filepath.Join(folder, segment.FileName(info))
+		content, err := os.ReadFile(path)
+		end, _ := frames(content).soundPart()
+		state.Segments[i].SizeLimit = uint32(end + 512)
+		must(t, errors.Join(err, os.Truncate(path, int64(end+512))))
+	}
+	must(t, errors.Join(meta.CommitState(state), meta.Close()))
 }
 
 func (s walSample) read(path string) []byte {
@@ -59,8 +72,8 @@ func (s walSample) read(path string) []byte {
 	return content
 }
 
-func (s walSample) forgetCleanStop() {
-	must(s.t, os.RemoveAll(filepath.Join(s.folder, cleanStopName)))
+func (s walSample) forgetKnownEnd() {
+	must(s.t, os.RemoveAll(filepath.Join(s.folder, knownEndName)))
 }
 
 // openChanged opens the log as a node would, with other content in one file.
@@ -87,7 +100,7 @@ func TestEveryFlippedBitOfTheLastSegmentIsDamage(t *testing.T) {
 		t.Run(stop, func(t *testing.T) {
 			s := newWALSample(t)
 			if stop == "crash" {
-				s.forgetCleanStop()
+				s.forgetKnownEnd()
 			}
 			sound := s.read(s.tail)
 			end, _ := frames(sound).soundPart()
@@ -104,7 +117,7 @@ func TestEveryFlippedBitOfTheLastSegmentIsDamage(t *testing.T) {
 					continue
 				}
 				must(t, os.WriteFile(s.tail, changed, 0o600))
-				if inspectWAL(s.folder) == nil {
+				if inspectWAL(s.folder, true) == nil {
 					t.Fatalf("bit %d of byte %d went unnoticed", bit%8, bit/8)
 				}
 			}
@@ -132,7 +145,7 @@ func TestFlippedBitsElsewhereAreDamageOrHarmless(t *testing.T) {
 			for path != s.sealed && sound[at] == 0 && at%page > 80 {
 				at = random.IntN(len(sound))
 			}
-			s.forgetCleanStop()
+			s.forgetKnownEnd()
 			store, err := s.openChanged(path, flipped(sound, 8*at+random.IntN(8)))
 			if isDamage(err) {
 				reported++
@@ -156,7 +169,7 @@ func TestFlippedBitsElsewhereAreDamageOrHarmless(t *testing.T) {
 func TestTornAppendIsDamageOnlyAfterACleanStop(t *testing.T) {
 	s := newWALSample(t)
 	sound := s.read(s.tail)
-	record := s.read(filepath.Join(s.folder, cleanStopName))
+	record := s.read(filepath.Join(s.folder, knownEndName))
 	first, count := s.lastBatch/sectorBytes, (len(bytes.TrimRight(sound, "\x00"))-1)/sectorBytes-s.lastBatch/sectorBytes+1
 	for lost := 1; lost < 1<<count; lost++ {
 		torn := bytes.Clone(sound)
@@ -165,11 +178,11 @@ func TestTornAppendIsDamageOnlyAfterACleanStop(t *testing.T) {
 				clear(torn[max(start, s.lastBatch):min(start+sectorBytes, len(torn))])
 			}
 		}
-		must(t, os.WriteFile(filepath.Join(s.folder, cleanStopName), record, 0o600))
+		must(t, os.WriteFile(filepath.Join(s.folder, knownEndName), record, 0o600))
 		if _, err := s.openChanged(s.tail, torn); !isDamage(err) {
 			t.Fatalf("after a clean stop, the loss of sectors %b gave %v", lost, err)
 		}
-		s.forgetCleanStop()
+		s.forgetKnownEnd()
 		store, err := s.openChanged(s.tail, torn)
 		must(t, err)
 		expect(t, store, s.log[:8])
@@ -182,7 +195,7 @@ func TestTornAppendIsDamageOnlyAfterACleanStop(t *testing.T) {
 
 func TestManyFlippedBitsInTheLastAppendAreDamage(t *testing.T) {
 	s, random := newWALSample(t), rand.New(rand.NewPCG(7, 8))
-	s.forgetCleanStop()
+	s.forgetKnownEnd()
 	sound := s.read(s.tail)
 	long := bytes.Index(sound, s.log[8].Data)
 	for flips := 2; flips < 50; flips++ {
@@ -198,12 +211,12 @@ func TestManyFlippedBitsInTheLastAppendAreDamage(t *testing.T) {
 
 func TestRestOfAnOlderTornAppendIsNoDamage(t *testing.T) {
 	s := newWALSample(t)
-	s.forgetCleanStop()
+	s.forgetKnownEnd()
 	content := s.read(s.tail)
 	end, _ := frames(content).soundPart()
 	// The append's second entry and its commit frame, without the first entry.
 	rest := content[frames(content).batchAt(s.lastBatch).headers[1]:end]
-	store, err := s.openChanged(s.tail, slices.Concat(content[:s.lastBatch], rest, make([]byte, 64)))
+	store, err := s.openChanged(s.tail, slices.Concat(content[:s.lastBatch], rest, make([]byte, len(content))))
 	must(t, err)
 	expect(t, store, s.log[:8])
 	must(t, store.Close())
@@ -211,7 +224,7 @@ func TestRestOfAnOlderTornAppendIsNoDamage(t *testing.T) {
 
 func TestBlankedBatchBeforeASoundOneIsDamage(t *testing.T) {
 	s := newWALSample(t)
-	s.forgetCleanStop()
+	s.forgetKnownEnd()
 	content := s.read(s.tail)
 	clear(content[frames(content).batchAt(0).end:][:40])
 	if _, err := s.openChanged(s.tail, content); !isDamage(err) {
@@ -231,7 +244,7 @@ func TestBlankedBatchBeforeASoundOneIsDamage(t *testing.T) {
 // The earlier release neither reads nor removes the record, and may shorten the log after a rollback.
 func TestOutdatedRecordOfACleanStopIsNoDamage(t *testing.T) {
 	s := newWALSample(t)
-	path := filepath.Join(s.folder, cleanStopName)
+	path := filepath.Join(s.folder, knownEndName)
 	record := s.read(path)
 	store, err := open(s.folder, WAL, false)
 	must(t, err)

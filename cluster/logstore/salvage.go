@@ -22,7 +22,7 @@ func Salvage(folder, scratch string, options Options, snapshot raft.SnapshotMeta
 	// The entries before a bad frame are still worth having, so this damage is reported last.
 	var frames error
 	if options.Kind == WAL {
-		frames = s.read(func() error { return inspectWAL(scratch) })
+		frames = s.read(func() error { return inspectWAL(scratch, options.finalized()) })
 	}
 	err := s.read(func() (err error) {
 		s.backend, err = openBackend(locate(scratch, options.Kind), options)

@@ -52,6 +52,8 @@ type Options struct {
 	Synced func(time.Duration)
 }
 
+func (o Options) finalized() bool { return o.Finalized != nil && o.Finalized() }
+
 // Store implements raft.LogStore and raft.StableStore. It is safe for concurrent use.
 type Store struct {
 	folder  string
@@ -92,7 +94,7 @@ func (s span) contains(index uint64) bool { return index > s.after && index <= s
 // Open opens and verifies the store in folder.
 func Open(folder string, options Options) (*Store, error) {
 	s := &Store{folder: folder, path: locate(folder, options.Kind), synced: options.Synced, offsets: []int64{0}}
-	s.mayMoveVotes = func() bool { return options.Kind == WAL && options.Finalized != nil && options.Finalized() }
+	s.mayMoveVotes = func() bool { return options.Kind == WAL && options.finalized() }
 	if options.Create {
 		if err := errors.Join(os.RemoveAll(folder), os.MkdirAll(folder, 0o700)); err != nil {
 			return nil, err
@@ -104,7 +106,7 @@ func Open(folder string, options Options) (*Store, error) {
 	}
 	err := s.read(func() (err error) {
 		if !options.Create {
-			err = inspect(s.path, options.Kind)
+			err = inspect(s.path, options)
 		}
 		if err == nil {
 			s.backend, err = openBackend(s.path, options)

@@ -19,12 +19,14 @@ import (
 // walBuckets are those of raft-wal's bolt file: one for the term and the vote, and one for the list of segments.
 var walBuckets = []string{metadb.StableBucket, metadb.MetaBucket}
 
-// walLog is raft-wal, which records at a clean stop where it ended.
+// walLog is raft-wal with a record of how far it has reached.
 type walLog struct {
 	*wal.WAL
 	folder string
 	meta   *metadb.BoltMetaDB
 	logger hclog.Logger
+	// unrecorded is the id of the first segment that this process has not recorded as in use. The store's writing lock guards it.
+	unrecorded uint64
 }
 
 func openWAL(folder string, options Options) (backend, error) {
@@ -41,20 +43,35 @@ func openWAL(folder string, options Options) (backend, error) {
 	if err != nil {
 		return nil, errors.Join(err, meta.Close())
 	}
-	return walLog{WAL: log, folder: folder, meta: meta, logger: options.Logger}, nil
+	return &walLog{WAL: log, folder: folder, meta: meta, logger: options.Logger}, nil
 }
 
-func (w walLog) Close() error {
-	// The segment is read first. If a write comes between the two, the record names a segment that is no longer the last.
+// end also reports whether the last segment has any entry. The segment is read first, so if a write
+// comes between the two reads, the result names a segment that is no longer the last.
+func (w *walLog) end() (end knownEnd, inLastSegment bool, err error) {
+	// Once the log is closed, Load would open its file again.
+	if _, err := w.LastIndex(); err != nil {
+		return end, false, err
+	}
 	state, stateErr := w.meta.Load(w.folder)
 	last, lastErr := w.LastIndex()
-	err := errors.Join(stateErr, lastErr)
-	if err == nil {
-		err = durable.WriteRecord(filepath.Join(w.folder, cleanStopName), 1, cleanStop{Segment: state.NextSegmentID - 1, LastIndex: last})
+	if err := errors.Join(stateErr, lastErr); err != nil {
+		return end, false, err
 	}
-	if err != nil {
-		// A full disk must not turn a stop into a failure. The next start is then like one after a crash.
+	tail := state.Segments[len(state.Segments)-1]
+	return knownEnd{Segment: tail.ID, LastIndex: last}, last >= tail.BaseIndex, nil
+}
+
+// record only warns of a failure, since the log can do without the record, and a full disk must not turn a stop into a failure.
+func (w *walLog) record(end knownEnd) {
+	if err := durable.WriteRecord(filepath.Join(w.folder, knownEndName), 1, end); err != nil {
 		w.logger.Warn("cannot record where the log ends", "error", err)
+	}
+}
+
+func (w *walLog) Close() error {
+	if end, _, err := w.end(); err == nil {
+		w.record(end)
 	}
 	return w.WAL.Close()
 }
@@ -84,10 +101,18 @@ func (p portableFiles) Create(folder, name string, size uint64) (types.WritableF
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(created.Close(), durable.SyncFolder(folder)); err != nil {
+	if err := created.Close(); err != nil {
 		return nil, err
 	}
-	return p.OpenWriter(folder, name)
+	file, err := p.OpenWriter(folder, name)
+	if err != nil {
+		return nil, err
+	}
+	// With its size synced, a segment that has content and is shorter can only be damaged.
+	if err := errors.Join(file.Sync(), durable.SyncFolder(folder)); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
 }
 
 func (portableFiles) OpenWriter(folder, name string) (types.WritableFile, error) {

@@ -17,8 +17,40 @@ import (
 // holds its files open, so its own reads and writes might never notice.
 func (s *Store) CheckFiles() error {
 	s.writing.Lock()
+	err := s.checkFiles()
+	s.writing.Unlock()
+	if err == nil {
+		s.recordNewSegment()
+	}
+	return err
+}
+
+// recordNewSegment lets a start after a crash tell a last segment that was removed or emptied from one that was never made.
+func (s *Store) recordNewSegment() {
+	if log, end := s.findNewSegment(); log != nil {
+		// Appends do not wait for this write.
+		log.record(end)
+	}
+}
+
+// findNewSegment gives nil unless a segment has got its first entries since the last call.
+func (s *Store) findNewSegment() (log *walLog, end knownEnd) {
+	s.writing.Lock()
 	defer s.writing.Unlock()
-	return s.checkFiles()
+	log, isWAL := s.backend.(*walLog)
+	if !isWAL {
+		return nil, end
+	}
+	var inUse bool
+	err := s.guard(func() (err error) {
+		end, inUse, err = log.end()
+		return err
+	})
+	if err != nil || !inUse || end.Segment < log.unrecorded {
+		return nil, end
+	}
+	log.unrecorded = end.Segment + 1
+	return log, end
 }
 
 // checkFiles needs the writing lock.
