@@ -57,7 +57,7 @@ type Config struct {
 	Secrets []string
 	// ElectionTimeout is how long a silent leader is trusted.
 	ElectionTimeout time.Duration
-	// LogStore is "bolt" or "wal". It matters only for a new DataDir, where the default is bolt.
+	// LogStore is "bolt" or "wal". It matters only for a new DataDir, where the default is wal, or bolt on Windows.
 	LogStore string
 	// SnapshotLogBytes is the least that the log grows between two snapshots. A quarter of it is kept behind each.
 	SnapshotLogBytes int64

@@ -51,7 +51,7 @@ func TestMessagesGetOutPastAnEntryThatCannotBeApplied(t *testing.T) {
 			n.recoverAlone()
 			startAll(n)
 			expectContents(queue, bodies, n)
-			if kept, _ := filepath.Glob(n.folder.File("damaged-log-*/raft.db")); len(kept) != 1 {
+			if kept, _ := filepath.Glob(n.folder.File("damaged-log-*/*.wal")); len(kept) != 1 {
 				t.Fatalf("the folder holds the copies %v", kept)
 			}
 		})

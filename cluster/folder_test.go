@@ -57,7 +57,7 @@ func TestLoneNode(t *testing.T) {
 	if _, err := Open(renamed); !errors.Is(err, ErrConfig) {
 		t.Fatalf("another node's folder gave %v", err)
 	}
-	n.config.Name, n.config.LogStore = "", "wal"
+	n.config.Name, n.config.LogStore = "", "bolt"
 	startAll(n)
 	expectContents(queue, bodies, n)
 	if status := n.Status(t.Context()); status.Leader != "n1" || !status.Nodes[0].Healthy || status.Nodes[0].Version != "test" {
@@ -91,17 +91,33 @@ func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 
 func TestRecoveryKeepsADamagedLog(t *testing.T) {
 	t.Parallel()
-	n := launch(t, 1, alone)[0]
+	eachLogStore(t, testRecoveryKeepsADamagedLog)
+}
+
+// entriesFile is a pattern for the files that hold a log's entries.
+var entriesFile = map[string]string{"bolt": "raft.db", "wal": "*.wal"}
+
+// lastFile is the last in the node's folder to match a pattern.
+func (n *node) lastFile(pattern string) string {
+	paths, _ := filepath.Glob(n.folder.File(pattern))
+	if len(paths) == 0 {
+		n.t.Fatalf("there is no %s", pattern)
+	}
+	return paths[len(paths)-1]
+}
+
+func testRecoveryKeepsADamagedLog(t *testing.T, store func(*Config)) {
+	n := launch(t, 1, alone, store)[0]
 	n.do(&fsm.Initialize{PrimaryKey: "a", SecondaryKey: "b"})
 	queue := n.createQueue()
 	must(t, n.send(queue, []string{"the damaged one"}))
 	must(t, n.send(queue, []string{"beyond the damage"}))
 	n.halt()
-	replaceIn(t, n.folder.File("log/raft.db"), "the damaged one", "the changed one")
+	replaceIn(t, n.lastFile("log/"+entriesFile[n.config.LogStore]), "the damaged one", "the changed one")
 	recovery, err := offline.PlanRecovery(t.Context(), n.config.DataDir)
 	must(t, err)
 	must(t, errors.Join(recovery.Commit(), recovery.Close()))
-	kept, _ := filepath.Glob(n.folder.File("damaged-log-*/raft.db"))
+	kept, _ := filepath.Glob(n.folder.File("damaged-log-*/" + entriesFile[n.config.LogStore]))
 	if len(kept) != 1 {
 		t.Fatalf("the folder holds the copies %v", kept)
 	}
@@ -113,26 +129,36 @@ func TestRecoveryKeepsADamagedLog(t *testing.T) {
 func TestDamageNamesTheFile(t *testing.T) {
 	t.Parallel()
 	remove := func(t *testing.T, path string) { must(t, os.RemoveAll(path)) }
+	change := func(t *testing.T, path string) { replaceIn(t, path, "the last one", "the lost one") }
+	cutTo := func(size int64) func(*testing.T, string) {
+		return func(t *testing.T, path string) { must(t, os.Truncate(path, size)) }
+	}
 	for _, damage := range []struct {
-		name, path, reported string
-		inflict              func(*testing.T, string)
+		name, store, path, reported string
+		inflict                     func(*testing.T, string)
 	}{
-		{"changed identity", "node.json", "node.json", func(t *testing.T, path string) { replaceIn(t, path, "n1", "n7") }},
-		{"missing identity", "node.json", "node.json", remove},
-		{"changed entry", "log/raft.db", "raft.db", func(t *testing.T, path string) { replaceIn(t, path, "the last one", "the lost one") }},
-		{"emptied log", "log/raft.db", "raft.db", func(t *testing.T, path string) { must(t, os.Truncate(path, 0)) }},
-		{"shortened log", "log/raft.db", "raft.db", func(t *testing.T, path string) { must(t, os.Truncate(path, 16<<10)) }},
-		{"missing log", "log", "raft.db", remove},
-		{"missing snapshot", "snapshots", "raft.db", remove},
+		{"changed identity", "wal", "node.json", "node.json", func(t *testing.T, path string) { replaceIn(t, path, "n1", "n7") }},
+		{"missing identity", "wal", "node.json", "node.json", remove},
+		{"changed entry", "bolt", "log/raft.db", "raft.db", change},
+		{"emptied log", "bolt", "log/raft.db", "raft.db", cutTo(0)},
+		{"shortened log", "bolt", "log/raft.db", "raft.db", cutTo(16 << 10)},
+		{"missing log", "bolt", "log", "raft.db", remove},
+		{"missing snapshot", "bolt", "snapshots", "raft.db", remove},
+		{"changed entry", "wal", "log/*.wal", "log", change},
+		{"emptied log", "wal", "log/*.wal", "log", cutTo(0)},
+		{"shortened log", "wal", "log/*.wal", "log", cutTo(16 << 10)},
+		{"missing log", "wal", "log", "log", remove},
+		{"missing votes", "wal", "log/votes.db", "votes.db", remove},
+		{"missing snapshot", "wal", "snapshots", "log", remove},
 	} {
-		t.Run(damage.name, func(t *testing.T) {
+		t.Run(damage.name+" on "+damage.store, func(t *testing.T) {
 			t.Parallel()
-			n := launch(t, 1, alone, smallLog)[0]
+			n := launch(t, 1, alone, smallLog, func(config *Config) { config.LogStore = damage.store })[0]
 			queue := n.createQueue()
 			sendUntilCompacted(queue, 2, n)
 			must(t, n.send(queue, numbered("the last one", 30)))
 			n.halt()
-			damage.inflict(t, n.folder.File(damage.path))
+			damage.inflict(t, n.lastFile(damage.path))
 			_, err := Open(n.config)
 			if found, isDamage := errors.AsType[*durable.DamageError](err); !isDamage || filepath.Base(found.Path) != damage.reported {
 				t.Fatalf("got %v", err)
@@ -149,7 +175,7 @@ func TestFailedWriteStopsTheNode(t *testing.T) {
 		t.Fatalf("a command that was not stored gave %v", err)
 	}
 	<-n.Failed()
-	if err := n.Live(); err == nil || !strings.Contains(err.Error(), "raft.db") {
+	if err := n.Live(); err == nil || !strings.Contains(err.Error(), n.folder.File("log")) {
 		t.Fatalf("got %v", err)
 	}
 	must(t, n.Close())

@@ -43,7 +43,7 @@ func TestForcedPromotionLeavesOutADeposedLeadersEntries(t *testing.T) {
 
 	snapshot := west.raft.LatestSnapshot().Index
 	log, err := logstore.Open(west.folder.File(datadir.LogName), logstore.Options{
-		Kind: logstore.Bolt, Owner: west.NodeID(), Logger: hclog.NewNullLogger(), Synced: func(time.Duration) {},
+		Kind: logstore.DefaultKind(), Owner: west.NodeID(), Logger: hclog.NewNullLogger(), Synced: func(time.Duration) {},
 	})
 	must(t, err)
 	must(t, log.DeleteRange(snapshot, snapshot+1000))

@@ -67,7 +67,7 @@ func (s Settings) NodeName(stored string) (string, error) {
 }
 
 // NewLogStore is the kind of log that a new folder gets.
-func (s Settings) NewLogStore() string { return cmp.Or(s.LogStore, logstore.Bolt) }
+func (s Settings) NewLogStore() string { return cmp.Or(s.LogStore, logstore.DefaultKind()) }
 
 // Folder is a data folder. Once it is open, it is safe for concurrent use.
 type Folder struct {

@@ -119,7 +119,7 @@ func newRestoreCommand() *cobra.Command {
 		Args: cobra.ExactArgs(1),
 	}
 	dataDir := addDataFlag(command, "the new data folder `DIR`")
-	logStore := command.Flags().String("log-store", "", "Raft log of the folder: bolt or wal (default bolt)")
+	logStore := command.Flags().String("log-store", "", "Raft log of the folder: wal or bolt (default wal, or bolt on Windows)")
 	asJSON := command.Flags().Bool("json", false, "print JSON")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if err := checkRestoreTarget(*dataDir); err != nil {

@@ -78,7 +78,7 @@ func newServeCommand() *cobra.Command {
 	flags.DurationVar(&member.ElectionTimeout, "election-timeout", cluster.DefaultElectionTimeout, "how long a silent leader is trusted")
 	flags.DurationVar(&member.PendingTimeout, "pending-timeout", cluster.DefaultPendingTimeout, "how long an operation waits for a quorum")
 	flags.DurationVar(&f.drainTimeout, "drain-timeout", defaultDrainTimeout, "how long a shutdown waits for work in progress")
-	flags.StringVar(&member.LogStore, "log-store", "", "Raft log of a new data folder: bolt or wal (default bolt)")
+	flags.StringVar(&member.LogStore, "log-store", "", "Raft log of a new data folder: wal or bolt (default wal, or bolt on Windows)")
 	flags.Int64Var(&member.SnapshotLogBytes, "snapshot-log-bytes", cluster.DefaultSnapshotLogBytes, "least growth of the log between two snapshots")
 	flags.Int64Var(&member.KeepFreeBytes, "keep-free-bytes", 0, "disk space that sends leave free, beyond what the node needs to drain its backlog")
 	flags.Var(&f.config.MemoryLimit, "memory-limit", memoryLimitHelp)

@@ -99,7 +99,10 @@ func awaitRepair(t *testing.T, node *harness.Node, times int) {
 
 func TestDamagedNodesRepairThemselves(t *testing.T) {
 	const count = 40
-	c := start(t, 3, "--snapshot-log-bytes", "200000")
+	t.Parallel()
+	c := harness.New(t, harness.Options{Entities: harness.Queues("orders"), Flags: []string{"--snapshot-log-bytes", "200000"}})
+	c.Nodes[1].Flags = append(c.Nodes[1].Flags, "--log-store", "bolt")
+	c.StartAll()
 	fill(t, c.Nodes[0], count)
 	repairs := map[*harness.Node]int{}
 	for i, damage := range []struct {
@@ -107,10 +110,10 @@ func TestDamagedNodesRepairThemselves(t *testing.T) {
 		inflict func(string) error
 		running bool
 	}{
-		{"log/raft.db", shorten, false},
+		{"log/*.wal", shorten, false},
 		{"snapshots/0*/recent", flipBit, false},
 		{"node.json", os.Remove, false},
-		{"log/raft.db", os.Remove, true},
+		{"log/*.wal", os.Remove, true},
 		{"log/raft.db", shorten, true},
 	} {
 		node := c.Nodes[i%3]
@@ -127,7 +130,7 @@ func TestDamagedNodesRepairThemselves(t *testing.T) {
 		repairs[node]++
 		awaitRepair(t, node, repairs[node])
 		expectMessages(t, node, count)
-		if reason, _ := os.ReadFile(find(t, node, "set-aside/*/reason.txt")); !strings.Contains(string(reason), path) {
+		if reason, _ := os.ReadFile(find(t, node, "set-aside/*/reason.txt")); !containsAll(string(reason), filepath.Dir(path), filepath.Base(path)) {
 			t.Fatalf("after damage to %s the reason is %q", path, reason)
 		}
 		if !damage.running && damaged != nil {
@@ -147,10 +150,14 @@ func TestDamagedNodesRepairThemselves(t *testing.T) {
 	})
 }
 
+func containsAll(text string, parts ...string) bool {
+	return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) })
+}
+
 func expectStop(t *testing.T, node *harness.Node, texts ...string) {
 	t.Helper()
 	result := node.Process().Result()
-	if result.Code != 1 || slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(result.Stderr, text) }) {
+	if result.Code != 1 || !containsAll(result.Stderr, texts...) {
 		t.Fatalf("%s ended with status %d, and should have said %q", node.Name, result.Code, texts)
 	}
 	if _, err := os.Stat(filepath.Join(node.Dir, "set-aside")); !errors.Is(err, os.ErrNotExist) {
@@ -162,17 +169,17 @@ func TestDamagedMajorityStops(t *testing.T) {
 	c := start(t, 3)
 	fill(t, c.Nodes[0], 3)
 	c.KillAll()
-	log := find(t, c.Nodes[0], "log/raft.db")
+	log := find(t, c.Nodes[0], "log/*.wal")
 	good, err := os.ReadFile(log)
 	harness.Must(t, err)
 	c.Nodes[2].Start()
 	for _, node := range c.Nodes[:2] {
-		harness.Must(t, shorten(find(t, node, "log/raft.db")))
+		harness.Must(t, shorten(find(t, node, "log/*.wal")))
 		node.Flags = []string{"--pending-timeout", "2s"}
 		node.Start()
 	}
 	for _, node := range c.Nodes[:2] {
-		expectStop(t, node, find(t, node, "log/raft.db"), "raftbus node recover")
+		expectStop(t, node, find(t, node, "log"), filepath.Base(find(t, node, "log/*.wal")), "raftbus node recover")
 		node.Flags = nil
 	}
 
