@@ -89,6 +89,22 @@ func (c *coldCluster) fill(queue fsm.QueueID, change ...func(*message.Message)) 
 	return queue
 }
 
+// schedule fills a new entity with messages that are due soon. It starts again if they took so long that they were due on arrival.
+func (c *coldCluster) schedule(create func() (entity, result fsm.QueueID)) fsm.QueueID {
+	n := c.nodes[0]
+	for wait := message.Second / 4; ; wait *= 2 {
+		entity, result := create()
+		due := n.Now().Add(wait)
+		c.fill(entity, func(m *message.Message) { m.ScheduledAt = due })
+		inTime := false
+		n.View(func(machine *fsm.Machine) { inTime = machine.Now() < due })
+		if inTime {
+			return result
+		}
+		n.do(&fsm.DeleteEntity{Entity: entity.Entity})
+	}
+}
+
 // receive locks a queue's next messages on a node, and returns a settlement for each.
 func (c *coldCluster) receive(n *node, queue fsm.QueueID, count int, disposition model.Disposition, modify ...message.Property) (settles []fsm.Settle) {
 	c.receivers++
@@ -133,14 +149,16 @@ func (c *coldCluster) forward(name, target string) []fsm.Command {
 func (c *coldCluster) prepareWorks() {
 	n, reason := c.nodes[0], message.Property{Name: model.DeadLetterReason, Value: message.StringValue("no good")}
 	// The schedules come due when the test resumes the timers.
-	due := func(m *message.Message) { m.ScheduledAt = n.Now().Add(message.Second) }
 	stream := n.Stream()
 	_, _ = n.try(&fsm.NewGeneration{Generation: 1, PauseTimers: true})
 	waitFor(c.t, "a new stream", func() bool { return n.Stream() != stream })
 
 	_, forwardedCopies := c.createTopic("fan")
-	timedTopic, timedCopies := c.createTopic("timed-topic")
-	c.fill(timedTopic, due)
+	timedCopies := c.schedule(func() (entity, result fsm.QueueID) { return c.createTopic("timed-topic") })
+	timed := c.schedule(func() (entity, result fsm.QueueID) {
+		queue := c.create("timed", nil)
+		return queue, queue
+	})
 	settled, together, redriven, purged := c.fill(c.create("settled", nil)), c.fill(c.create("together", nil)), c.fill(c.create("redriven", nil)), c.fill(c.create("purged", nil))
 	var settles []fsm.Command
 	for _, settle := range c.receive(n, settled, coldMessages, model.DeadLetter, reason) {
@@ -155,7 +173,7 @@ func (c *coldCluster) prepareWorks() {
 	c.works = map[string]coldWork{
 		"forwarding to a queue": {c.forward("to-queue", "target"), target, coldMessages},
 		"forwarding to a topic": {c.forward("to-topic", "fan"), forwardedCopies, coldMessages},
-		"a queue's schedule":    {[]fsm.Command{&fsm.ResumeTimers{}}, c.fill(c.create("timed", nil), due), coldMessages},
+		"a queue's schedule":    {[]fsm.Command{&fsm.ResumeTimers{}}, timed, coldMessages},
 		"a topic's schedule":    {nil, timedCopies, coldMessages},
 		"settlements":           {settles, deadLettersOf(settled), coldMessages},
 		"a transaction": {
