@@ -29,8 +29,8 @@ type lastEntry struct {
 
 func (e lastEntry) end() consensus.LogEnd { return consensus.LogEnd{e.Term, e.Index} }
 
-// Failover replaces a leader whose process has died, without waiting for the election timeout.
-// A leader that is frozen or cut off refuses no connection, and is left to the timeout.
+// Failover replaces a lost leader sooner than the library would: one whose process has died at once, and one
+// that is frozen or cut off after one election timeout. The library takes up to three, since it looks at random moments.
 type Failover struct {
 	env         host.Env
 	raft        *consensus.Raft
@@ -44,7 +44,17 @@ func newFailover(env host.Env, raft *consensus.Raft, calls *control.Client, addr
 	return f
 }
 
-// ElectEarly has this node stand for election if the leader has gone.
+// watchSilence runs while this node follows the leader.
+func (f *Failover) watchSilence(ctx context.Context, leader consensus.Leadership) {
+	timeout := f.env.ElectionTimeout
+	for pause := timeout; wait.For(ctx, pause); pause = max(timeout-f.raft.Silence(), timeout/6) {
+		if f.raft.Silence() >= timeout {
+			f.ElectEarly(ctx, leader)
+		}
+	}
+}
+
+// ElectEarly has this node stand for election if the leader is lost.
 //
 // Standing skips the pre-vote, so one confused follower could depose a healthy leader. A majority
 // must therefore agree first. They stand in turn, the longest log first, so that the vote does not split.
@@ -76,8 +86,8 @@ func (f *Failover) ElectEarly(ctx context.Context, lost consensus.Leadership) {
 		return
 	}
 	voted, err := f.raft.Log.LastVoteTerm()
-	if err == nil && voted <= lost.Term && f.raft.Follows() && f.raft.Leader() == lost {
-		f.env.Log.Info("standing for election, since the leader's process has gone", "term", lost.Term+1)
+	if err == nil && voted <= lost.Term && f.raft.Follows() && f.raft.Leader() == lost && f.isLost(probing, lost.ID) {
+		f.env.Log.Info("standing for election, since a majority has lost the leader", "term", lost.Term+1)
 		f.raft.Stand()
 	}
 }
@@ -87,7 +97,7 @@ func (f *Failover) confirmLoss(ctx context.Context, lost lostLeader) (lastEntry,
 	if current.Term != lost.Term || (current.ID != lost.Leader && current.ID != "") {
 		return lastEntry{}, fmt.Errorf("this node is in term %d", current.Term)
 	}
-	if addresses := f.addressesOf(lost.Leader); len(addresses) == 0 || !refusesConnections(ctx, addresses[0]) {
+	if !f.isLost(ctx, lost.Leader) {
 		return lastEntry{}, errors.New("the leader may be alive")
 	}
 	f.raft.AwaitAppends(ctx)
@@ -100,10 +110,19 @@ func (f *Failover) confirmLoss(ctx context.Context, lost lostLeader) (lastEntry,
 	return lastEntry{Term: term, Index: index}, nil
 }
 
-// refusesConnections dials a few times, since a dying process often accepts or resets the first.
-func refusesConnections(ctx context.Context, address string) bool {
+// isLost takes less than a whole timeout for silence, since the voter that asks may have had its last heartbeat a little sooner.
+func (f *Failover) isLost(ctx context.Context, leader string) bool {
+	return f.raft.Silence() > f.env.ElectionTimeout*5/6 || f.isDead(ctx, leader)
+}
+
+// isDead reports whether a node refuses connections. It dials a few times, since a dying process often accepts or resets the first.
+func (f *Failover) isDead(ctx context.Context, id string) bool {
+	addresses := f.addressesOf(id)
+	if len(addresses) == 0 {
+		return false
+	}
 	for attempt := range 5 {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", addresses[0])
 		if errors.Is(err, errRefused) {
 			return true
 		} else if err == nil {

@@ -37,6 +37,7 @@ type forwarder struct {
 // follow forwards to one leader, over as many connections as it takes.
 func (f *forwarder) follow(ctx context.Context, leader consensus.Leadership) {
 	const shortest, longest = 2 * time.Millisecond, 100 * time.Millisecond
+	f.env.Life.Go(func(context.Context) { f.failover.watchSilence(ctx, leader) })
 	for pause := shortest; ; pause = min(2*pause, longest) {
 		started := time.Now()
 		conn, err := f.dialer.DialNode(ctx, leader.ID, peer.Forward)
