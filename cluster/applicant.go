@@ -22,7 +22,7 @@ type applicant struct {
 	folder    *datadir.Folder
 	raft      *consensus.Raft
 	calls     *control.Client
-	port      *port
+	book      *addressBook
 	self      ownRecord
 	survey    surveyor
 	formation *formation
@@ -107,7 +107,7 @@ func (a *applicant) findLeader(ctx context.Context) (leader string) {
 			return node.Leader
 		default:
 			leader = node.Leader
-			a.port.suggestAddress(leader, node.LeaderAddress)
+			a.book.suggestAddress(leader, node.LeaderAddress)
 		}
 	}
 	return leader

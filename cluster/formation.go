@@ -37,6 +37,7 @@ type formation struct {
 	folder *datadir.Folder
 	group  *group.Group
 	port   *port
+	book   *addressBook
 	survey surveyor
 	rivals *rival.Watch
 	// expect, replica and newRegion are the flags.
@@ -115,7 +116,7 @@ func (f *formation) candidates(found []control.Description, silent []error) ([]c
 		return nil, waiting("waiting for a formed cluster at a --join address, since this node never forms one")
 	}
 	// If every node that --join names has a new disk, they know of their cluster only by its calls.
-	if caller := f.port.caller.Load(); caller != nil {
+	if caller := f.book.caller.Load(); caller != nil {
 		return nil, waiting("waiting for the node at %s, which has called from a cluster that exists", *caller)
 	}
 	if early := f.rivals.AwaitCalls(); early != nil && f.port.isOpen() {

@@ -26,14 +26,17 @@ type Node struct {
 	env     host.Env
 	metrics *metrics
 
-	folder  *datadir.Folder
-	port    *port
-	calls   *control.Client
-	raft    *consensus.Raft
-	group   *group.Group
-	regions *geo.Regions
-	monitor *repair.Monitor
-	rivals  *rival.Watch
+	folder       *datadir.Folder
+	port         *port
+	book         *addressBook
+	introduction introduction
+	calls        *control.Client
+	raft         *consensus.Raft
+	group        *group.Group
+	regions      *geo.Regions
+	monitor      *repair.Monitor
+	rivals       *rival.Watch
+	copyCheck    rival.CopyCheck
 
 	formation *formation
 	applicant *applicant
@@ -85,13 +88,14 @@ func (n *Node) openGroup() (err error) {
 	if n.raft, err = consensus.Open(n.env, n.folder, storage, n.metrics.observeSync); err != nil {
 		return err
 	}
-	n.port = newPort(n.env, config, n.folder, n.raft)
+	n.book = &addressBook{folder: n.folder, raft: n.raft, join: config.Join}
+	n.port = newPort(n.env, config, n.raft, n.book)
 	n.calls = &control.Client{
-		Registry: control.NewRegistry(n.env, func() (peer.Identity, bool) { return n.port.identity(), n.raft.Started() }),
+		Registry: control.NewRegistry(n.env, func() (peer.Identity, bool) { return n.introduction.identity(), n.raft.Started() }),
 		Dialer:   n.port, Self: n.raft.ID, Leader: func() string { return n.raft.Leader().ID },
 	}
 	n.group, err = group.Open(group.Options{
-		Env: n.env, Folder: n.folder, Raft: n.raft, Calls: n.calls, AddressesOf: n.port.addressesOf, Storage: storage,
+		Env: n.env, Folder: n.folder, Raft: n.raft, Calls: n.calls, AddressesOf: n.book.addressesOf, Storage: storage,
 		SnapshotLogBytes: config.SnapshotLogBytes, PendingTimeout: config.PendingTimeout, Metrics: n.metrics.group,
 	})
 	return err
@@ -100,16 +104,17 @@ func (n *Node) openGroup() (err error) {
 // wire makes the other parts, and gives each the ones that it needs.
 func (n *Node) wire() (err error) {
 	config, env := n.config, n.env
-	n.port.usage = rival.NewUsage(n.group)
+	n.introduction = introduction{folder: n.folder, raft: n.raft, port: n.port, usage: rival.NewUsage(n.group), join: config.Join}
 	self := ownRecord{folder: n.folder, raft: n.raft, port: n.port, region: config.Region, replica: config.Replica}
 	survey := surveyor{env: env, port: n.port, calls: n.calls}
 	n.rivals = rival.New(rival.Options{
-		Env: env, Folder: n.folder, Raft: n.raft, Calls: n.calls, Usage: n.port.usage,
-		Self: n.port.identity, Join: config.Join, Quiet: config.quietPeriod(),
+		Env: env, Folder: n.folder, Raft: n.raft, Calls: n.calls, Usage: n.introduction.usage,
+		Self: n.introduction.identity, Join: config.Join, Quiet: config.quietPeriod(),
 	})
+	n.copyCheck = rival.CopyCheck{Env: env, Folder: n.folder, Calls: n.calls, Address: n.Address}
 	n.monitor, err = repair.NewMonitor(repair.MonitorOptions{
 		Env: env, Folder: n.folder, Group: n.group, Calls: n.calls, Version: config.Version,
-		Address: n.Address, CheckNotCopy: n.rivals.CheckNotCopyOf, SuggestAddress: n.port.suggestAddress, Mismatched: n.metrics.mismatches.Inc,
+		Address: n.Address, CheckNotCopy: n.copyCheck.At, SuggestAddress: n.book.suggestAddress, Mismatched: n.metrics.mismatches.Inc,
 	})
 	if err != nil {
 		return err
@@ -121,12 +126,12 @@ func (n *Node) wire() (err error) {
 	n.raft.Connect(consensus.Wiring{Dial: n.port.DialNode, Applied: n.group.Applied, MayElect: n.monitor.Elections.MayElect, Regions: n.regions.Gate})
 
 	n.formation = &formation{
-		env: env, folder: n.folder, group: n.group, port: n.port, survey: survey, rivals: n.rivals, expect: config.Expect, replica: config.Replica,
+		env: env, folder: n.folder, group: n.group, port: n.port, book: n.book, survey: survey, rivals: n.rivals, expect: config.Expect, replica: config.Replica,
 		newRegion: config.NewRegion, objection: config.ObjectionToForming,
 	}
 	n.health = health{env: env, group: n.group, regions: n.regions, elections: n.monitor.Elections, obstacle: new(obstacle)}
 	n.applicant = &applicant{
-		env: env, folder: n.folder, raft: n.raft, calls: n.calls, port: n.port,
+		env: env, folder: n.folder, raft: n.raft, calls: n.calls, book: n.book,
 		self: self, survey: survey, formation: n.formation, health: n.health, newRegion: config.NewRegion,
 	}
 	callAdmit.Handle(n.calls.Registry, admission{
@@ -139,7 +144,7 @@ func (n *Node) wire() (err error) {
 	n.lowDisks = &lowDisks{group: n.group, own: n.disk, maxLag: n.regions.MaxLag}
 	n.budgets = &budgetKeeper{group: n.group, name: n.Name(), own: config.MemoryLimit.Shares().State}
 	n.reporter = &reporter{
-		env: env, folder: n.folder, group: n.group, calls: n.calls, port: n.port, version: config.Version, self: self,
+		env: env, folder: n.folder, group: n.group, calls: n.calls, book: n.book, version: config.Version, self: self,
 		health: n.health, formation: n.formation, hashes: n.monitor.Hashes, disk: n.disk, budgets: n.budgets, upgrader: n.upgrader,
 	}
 	control.Describe.Handle(n.calls.Registry, n.reporter.describe)
@@ -148,17 +153,17 @@ func (n *Node) wire() (err error) {
 
 func (n *Node) start() error {
 	met := func(other peer.Identity) {
-		n.port.noteMeeting(other)
+		n.book.noteMeeting(other)
 		n.rivals.Met(other)
 		n.regions.Confirmation.Met(other)
 	}
-	err := n.port.open(met, map[peer.Purpose]func(*peer.Conn){
+	err := n.port.open(n.introduction.identity, met, map[peer.Purpose]func(*peer.Conn){
 		peer.Control: n.calls.Registry.Serve, peer.Raft: n.raft.Serve, peer.Forward: n.group.ServeForward,
 	})
 	if err != nil {
 		return err
 	}
-	if err := n.rivals.CheckNotCopy(n.env.Life.Context()); err != nil {
+	if err := n.copyCheck.AtRemembered(n.env.Life.Context()); err != nil {
 		return err
 	}
 	n.port.startGossip()

@@ -20,7 +20,7 @@ type reporter struct {
 	folder    *datadir.Folder
 	group     *group.Group
 	calls     *control.Client
-	port      *port
+	book      *addressBook
 	version   string
 	self      ownRecord
 	health    health
@@ -41,7 +41,7 @@ func (r *reporter) describe(context.Context, control.Nothing) (control.Descripti
 		Leader: leader, Applied: r.group.Applied(), Healthy: leader != "" && r.health.ready() == nil,
 		Comparison: r.hashes.Result(), DiskLow: r.disk.low.Load(),
 	}
-	if addresses := r.port.addressesOf(leader); len(addresses) > 0 {
+	if addresses := r.book.addressesOf(leader); len(addresses) > 0 {
 		described.LeaderAddress = addresses[0]
 	}
 	return described, nil

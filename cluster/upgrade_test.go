@@ -40,7 +40,7 @@ func (n *node) expectFormat(version uint32) {
 		}
 		return nil
 	})
-	if protocol := n.port.identity().Protocol; protocol != version || n.MachineVersion() != version {
+	if protocol := n.introduction.identity().Protocol; protocol != version || n.MachineVersion() != version {
 		n.t.Fatalf("%s has protocol %d and machine version %d", n.Name(), protocol, n.MachineVersion())
 	}
 }

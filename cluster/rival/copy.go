@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"raftbus/cluster/control"
+	"raftbus/cluster/datadir"
+	"raftbus/cluster/host"
 	"raftbus/cluster/member"
 )
 
@@ -26,19 +28,28 @@ func CheckMove(ctx context.Context, calls *control.Client, recorded member.Membe
 		"To add a node, give it a --name and a new data folder of its own", recorded.Name, there.Member.Address)}
 }
 
-// CheckNotCopy fails if this node's folder was copied from a member that is running at the address which the folder remembers.
-func (w *Watch) CheckNotCopy(ctx context.Context) error {
-	remembered, _ := w.Folder.ReadPeers().Members.Find(w.Raft.ID)
-	return w.CheckNotCopyOf(ctx, remembered.Address)
+// CopyCheck is CheckMove as a node makes it of itself. A failure marks the folder, and the node must stop with it.
+type CopyCheck struct {
+	Env    host.Env
+	Folder *datadir.Folder
+	Calls  *control.Client
+	// Address is this node's.
+	Address func() string
 }
 
-// CheckNotCopyOf is CheckNotCopy for an address that a peer has recorded.
-func (w *Watch) CheckNotCopyOf(ctx context.Context, address string) error {
-	ctx, cancel := context.WithTimeout(ctx, w.Env.AnswerLimit())
+// AtRemembered looks for the original at the address that the folder remembers.
+func (c CopyCheck) AtRemembered(ctx context.Context) error {
+	remembered, _ := c.Folder.ReadPeers().Members.Find(c.Folder.Identity().Node)
+	return c.At(ctx, remembered.Address)
+}
+
+// At looks for the original at an address that a peer has recorded.
+func (c CopyCheck) At(ctx context.Context, address string) error {
+	ctx, cancel := context.WithTimeout(ctx, c.Env.AnswerLimit())
 	defer cancel()
-	recorded := member.Member{ID: w.Raft.ID, Name: w.Folder.Identity().Name, Address: address}
-	if err := CheckMove(ctx, w.Calls, recorded, w.Self().Address); err != nil {
-		return w.Folder.MarkStopped(err.Error())
+	own := c.Folder.Identity()
+	if err := CheckMove(ctx, c.Calls, member.Member{ID: own.Node, Name: own.Name, Address: address}, c.Address()); err != nil {
+		return c.Folder.MarkStopped(err.Error())
 	}
 	return nil
 }

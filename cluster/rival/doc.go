@@ -20,6 +20,6 @@
 // Nothing in a folder tells the only copy from a leftover. So the rules ask what each side would lose
 // by stopping, and whether the other could take over its clients.
 //
-// The node must pass every handshake to Watch.Met, call CheckNotCopy before it calls any peer, and
+// The node must pass every handshake to Watch.Met, make its CopyCheck before it calls any peer, and
 // ask AwaitCalls before it founds a cluster and MayStartRestored before it first starts a restored one.
 package rival

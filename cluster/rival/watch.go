@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -13,7 +12,6 @@ import (
 	"raftbus/cluster/datadir"
 	"raftbus/cluster/host"
 	"raftbus/cluster/peer"
-	"raftbus/cluster/wait"
 )
 
 // callGiveWay passes on to the other members why their cluster must stop.
@@ -60,7 +58,9 @@ func New(o Options) *Watch {
 }
 
 // Run starts the background work.
-func (w *Watch) Run() { w.Env.Life.Go(w.giveWay, w.callMembers, w.Usage.run) }
+func (w *Watch) Run() {
+	w.Env.Life.Go(w.giveWay, caller{w.Env, w.Raft, w.Calls.Dialer}.run, w.Usage.run)
+}
 
 // Met hears of a peer that has proved the secret. It never blocks.
 func (w *Watch) Met(other peer.Identity) {
@@ -111,48 +111,6 @@ func (w *Watch) stop(ctx context.Context, other peer.Identity) {
 	// A member that misses this stops when it meets the other cluster itself.
 	callGiveWay.AskEach(ctx, w.Calls, w.Env.SilenceLimit(), w.Raft.Members().Without(w.Raft.ID), reason)
 	w.Env.Life.Fail(stopped)
-}
-
-// callMembers keeps calling every member's address while no leader does, so that an empty node there
-// learns of this cluster before it founds another. An address that does not answer delays no other.
-func (w *Watch) callMembers(ctx context.Context) {
-	var calling sync.Map
-	var calls sync.WaitGroup
-	defer calls.Wait()
-	for leaderless := 0; wait.For(ctx, wait.Tick); {
-		leaderless++
-		if w.Raft.Leader().ID != "" {
-			leaderless = 0
-		}
-		if leaderless < 2 {
-			continue
-		}
-		for _, address := range w.Raft.Members().Without(w.Raft.ID).Addresses() {
-			if _, busy := calling.LoadOrStore(address, true); busy {
-				continue
-			}
-			calls.Go(func() {
-				defer calling.Delete(address)
-				w.call(ctx, address)
-			})
-		}
-	}
-}
-
-// call says all that it has to say in the handshake. It then stays on the line for a while, which
-// spares a node that is up further handshakes, and ends at once if that node's process does.
-func (w *Watch) call(ctx context.Context, address string) {
-	conn, err := w.Calls.Dialer.DialAddress(ctx, address, peer.Control)
-	if err != nil {
-		if errors.Is(err, peer.ErrRefused) {
-			wait.For(ctx, w.Env.SilenceLimit())
-		}
-		return
-	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, conn.Close)()
-	conn.SetPatience(w.Env.LeaseLimit())
-	_, _, _ = conn.Receive(nil)
 }
 
 // AwaitCalls says that it is too early for this node to start a cluster, or is nil.
