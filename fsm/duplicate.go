@@ -33,8 +33,9 @@ func (m *Machine) seenIDKey(e *entity, p *parcel) table.Key {
 func firstSeenIDKey(e *entity) table.Key       { return table.Key{Run: uint64(e.id) << 32} }
 func seenIDOwner(key table.Key) model.EntityID { return model.EntityID(key.Run >> 32) }
 
+// inWindow takes a steady time, so that a window is no longer after time has been set back.
 func (m *Machine) inWindow(e *entity, seenAt message.Time) bool {
-	return m.now < seenAt.Add(e.settings.DuplicateDetectionHistoryTimeWindow)
+	return m.now < (seenAt - m.rewound).Add(e.settings.DuplicateDetectionHistoryTimeWindow)
 }
 
 func (e *entity) detectsDuplicatesOf(p *parcel) bool {
@@ -60,7 +61,7 @@ func (m *Machine) dropIfRepeat(e *entity, p *parcel) bool {
 		e.totals.Count[model.DropDuplicate]++
 		return true
 	}
-	if !m.seenIDs.Set(key, m.now) {
+	if !m.seenIDs.Set(key, m.steadyNow()) {
 		e.seenIDs++
 		m.charge(e, seenIDBytes)
 	}

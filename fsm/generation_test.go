@@ -83,3 +83,20 @@ func TestDeadlinesAreReportedInTheTimeAfterARewind(t *testing.T) {
 		t.Error("idleness still counts from the time before the rewind")
 	}
 }
+
+func TestADuplicateWindowKeepsItsLengthAcrossARewind(t *testing.T) {
+	b := newBulk(t)
+	e := b.entities[b.create("q", func(s *model.Settings) { s.RequiresDuplicateDetection = true })]
+	send, now := sendOf(e.id, 1, message.Properties{MessageID: message.StringValue("hourly-report")}), start.Add(-message.Day)
+	b.do(start, send, &RewindTime{now})
+
+	for sent := int64(1); sent <= 2; sent++ {
+		now = now.Add(e.settings.DuplicateDetectionHistoryTimeWindow)
+		if b.do(now-1, send); e.backlog != sent {
+			t.Fatalf("a repeat at the end of window %d was stored", sent)
+		}
+		if b.do(now, send); e.backlog != sent+1 {
+			t.Fatalf("a message after window %d was dropped as a repeat", sent)
+		}
+	}
+}

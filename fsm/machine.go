@@ -88,7 +88,7 @@ type tables struct {
 	sessionOrder table.Table[struct{}]
 	// freeSessions lists the sessions that can be accepted. Key: entity, oldest sequence.
 	freeSessions table.Table[sessionID]
-	// seenIDs has the ids that duplicate detection remembers. Key: see seenIDKey.
+	// seenIDs has the steady time at which duplicate detection saw each id. Key: see seenIDKey.
 	seenIDs table.Table[message.Time]
 	// tasks key: task. planned key: see fanOut. fetches key: line, fetch.
 	tasks   table.Table[task]

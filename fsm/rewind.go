@@ -6,7 +6,7 @@ import (
 )
 
 // The machine has two times. Schedules, expiry and idleness wait for a moment of m.now, which RewindTime can set
-// back. Locks, retries and the machine's own work wait for a span, so their deadlines are in steady time, which
+// back. Locks, retries, duplicate windows and the machine's own work last for a span, so they are in steady time, which
 // never goes back. A rewind therefore moves no deadline, however many there are. Until the first, the two are equal.
 
 func (m *Machine) steadyNow() message.Time { return m.now + m.rewound }
@@ -24,8 +24,8 @@ func (m *Machine) momentOf(steady message.Time) message.Time {
 
 // RewindTime sets the machine's time back, after it has followed clocks that were ahead. No stamp can do that.
 //
-// What waits for a span keeps what was left of it: locks, retries, and the machine's own work. What waits
-// for a moment keeps that moment: schedules and expiry. So nothing comes earlier than it would have.
+// What waits for a span keeps what was left of it, and what waits for a moment keeps that moment.
+// So nothing comes earlier than it would have.
 type RewindTime struct{ To message.Time }
 
 func (r *RewindTime) code(c *codec.Coder) { codec.Int(c, &r.To) }
