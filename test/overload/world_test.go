@@ -88,7 +88,10 @@ func (w *world) create(shape greedy.Shape) *greedy.Client {
 // load requires a definite answer to every send, and the entities to hold what those answers say.
 func (w *world) load(client *greedy.Client) {
 	w.t.Helper()
-	harness.Must(w.t, client.Load(w.ctx))
+	err := client.Load(w.ctx)
+	// A bystander that fails closes the client's connections, and the sends that it cuts off are not the fault.
+	harness.Must(w.t, context.Cause(w.ctx))
+	harness.Must(w.t, err)
 	if tally := client.Tally(); tally.Unknown > 0 {
 		w.t.Errorf("some sends had no definite answer: %+v", tally)
 	}
