@@ -19,15 +19,15 @@ type ReceiveDeferred struct {
 	Deleting bool
 }
 
-func (fetch *ReceiveDeferred) code(c *codec.Coder) {
-	fetch.Queue.code(c)
-	codec.List(c, &fetch.Sequences, codec.Int)
-	codec.Uint(c, &fetch.Receiver)
-	codec.Bool(c, &fetch.Deleting)
+func (receive *ReceiveDeferred) code(c *codec.Coder) {
+	receive.Queue.code(c)
+	codec.List(c, &receive.Sequences, codec.Int)
+	codec.Uint(c, &receive.Receiver)
+	codec.Bool(c, &receive.Deleting)
 }
 
-func (fetch *ReceiveDeferred) apply(m *Machine, from *lease) Result {
-	q, err := m.liveQueue(fetch.Queue)
+func (receive *ReceiveDeferred) apply(m *Machine, from *lease) Result {
+	q, err := m.liveQueue(receive.Queue)
 	if err != nil {
 		return refuse(err)
 	}
@@ -38,19 +38,19 @@ func (fetch *ReceiveDeferred) apply(m *Machine, from *lease) Result {
 	const deferredGrants = 1 << 63
 	var holder receiverFacts
 	if q.hasSessions() {
-		r, err := m.sessionHolder(from, fetch.Receiver)
+		r, err := m.sessionHolder(from, receive.Receiver)
 		if err != nil || r.queue != q {
 			return refuse(model.ErrSessionLockLost)
 		}
 		holder = r.receiverFacts
 	}
-	if err := cmp.Or(q.checkReceivable(), m.checkDeferred(q, fetch.Sequences, holder.session)); err != nil {
+	if err := cmp.Or(q.checkReceivable(), m.checkDeferred(q, receive.Sequences, holder.session)); err != nil {
 		return refuse(err)
 	}
-	envelopes := make([]model.Envelope, len(fetch.Sequences))
-	for i, sequence := range fetch.Sequences {
+	envelopes := make([]model.Envelope, len(receive.Sequences))
+	for i, sequence := range receive.Sequences {
 		envelopes[i] = m.lock(q, sequence, unreadyRecord{
-			record: m.takeUnready(q, sequence).record, epoch: from.Epoch, unseen: fetch.Deleting,
+			record: m.takeUnready(q, sequence).record, epoch: from.Epoch, unseen: receive.Deleting,
 			grant: table.Key{Run: holder.handle, Number: deferredGrants | uint64(sequence)},
 		})
 	}

@@ -24,6 +24,8 @@ const (
 	blobsPerFetch, bytesPerFetch = 256, 512 << 10
 	// openFetches and openFetchBytes bound what nodes read and keep at one time, in each line. Later fetches wait their turn.
 	openFetches, openFetchBytes = 16, 2 << 20
+	// entriesPerFetch is how long a finished fetch may keep its room while another waits for it.
+	entriesPerFetch = 32
 	// lookAheadWork bounds the search for a fetch's blobs among the tasks of a lane.
 	lookAheadWork = 200_000
 )
@@ -51,7 +53,9 @@ type Fetch struct {
 type fetch struct {
 	Fetch
 	bytes int64
-	queue QueueID
+	// finishedAt is the index of the entry that set Finished.
+	finishedAt uint64
+	queue      QueueID
 	// The first task of lane waits for the fetch, which also serves those behind it up to through.
 	lane    laneID
 	through taskID
@@ -62,6 +66,7 @@ func codeFetch(c *codec.Coder, f *fetch) {
 	codec.List(c, &f.Blobs, codec.Uint)
 	codec.Bool(c, &f.Finished)
 	codec.Int(c, &f.bytes)
+	codec.Uint(c, &f.finishedAt)
 	codec.Uint(c, &f.queue.Entity)
 	codec.Enum(c, &f.queue.Sub, schedule)
 	codec.Uint(c, &f.lane)
@@ -196,20 +201,42 @@ func (m *Machine) restoreFetches() {
 
 // dropUsedFetches ends every entry. It makes room for later fetches, whatever has become of the work that asked for these.
 func (m *Machine) dropUsedFetches() {
-	m.dropFetches(func(f *fetch) bool {
-		if !f.ofQueue() {
-			// A task that has no turn waits in another lane, perhaps for the room of this fetch.
-			id, first := m.firstTask(f.lane)
-			return first.turn == 0 || id > f.through
+	m.dropFetches(func(f *fetch) bool { return m.isUsedUp(f) || m.isOverdue(f) })
+}
+
+func (m *Machine) isUsedUp(f *fetch) bool {
+	if !f.ofQueue() {
+		// A task that has no turn waits in another lane, perhaps for the room of this fetch.
+		id, first := m.firstTask(f.lane)
+		return first.turn == 0 || id > f.through
+	}
+	e := m.live(f.queue.Entity)
+	return e == nil || !slices.Contains(f.Blobs, m.nextBlobToMove(&e.queues[f.queue.Sub]))
+}
+
+// isOverdue reports whether a fetch that is still of use must make room for another. A topic's rules can take
+// seconds for each send, and the cold reads of all other entities must not wait for that. The work asks again
+// when it meets a cold message. It gets on in between: see continueLane and mover.first.
+func (m *Machine) isOverdue(f *fetch) bool {
+	switch {
+	case m.index < f.finishedAt+entriesPerFetch:
+		return false
+	case f.ofQueue() && !m.entities[f.queue.Entity].moving[f.queue.Sub]:
+		// Only a task can be held up in a lane. Timers activate a queue's scheduled messages, and soon have used the fetch.
+		return false
+	case !f.ofQueue() && m.Placing(f.lane.entity()):
+		// Placing cannot stop for another fetch.
+		return false
+	}
+	line, open := f.key().Run, m.listOpenFetches()
+	lastOpen := f.ID
+	for i := range open {
+		if open[i].key().Run == line {
+			lastOpen = open[i].ID
 		}
-		e := m.live(f.queue.Entity)
-		if e == nil {
-			return true
-		}
-		next, found := firstOf(m.nextToMove(&e.queues[f.queue.Sub]))
-		blob, _ := next.propertiesBlob()
-		return !found || !slices.Contains(f.Blobs, blob)
-	})
+	}
+	_, anotherWaits := m.fetches.First(table.Key{Run: line, Number: uint64(lastOpen) + 1})
+	return anotherWaits
 }
 
 // firstTask is zero for an empty lane.
@@ -229,7 +256,7 @@ func (finish *FinishFetch) apply(m *Machine, _ *lease) Result {
 		if f.ID != finish.ID || f.Finished {
 			continue
 		}
-		f.Finished = true
+		f.Finished, f.finishedAt = true, m.index
 		m.fetches.Set(f.key(), f)
 		m.countFetched(&f, 1)
 		if !f.ofQueue() {
@@ -275,13 +302,14 @@ func (m *Machine) fetchForTask(id taskID, command Command) {
 }
 
 // continueLane runs a lane whose first task has waited for a fetch, so that a cold command takes only one entry more than a warm one.
+// It has a share even in a full entry, so no fetch is dropped as overdue before it has been of any use.
 func (m *Machine) continueLane(lane laneID) {
 	id, _ := m.firstTask(lane)
 	if !m.offerTurn(id) {
 		broken("task %d has waited for a fetch, and is not the first in its lanes", id)
 	}
 	outerShareEnd := m.shareEnd
-	m.shareEnd = m.work + m.phaseLeft()/2
+	m.beginShare(2, leastShare)
 	for id != 0 && !m.shareSpent() && !m.startsGeneration() {
 		id = m.runTask(id)
 	}

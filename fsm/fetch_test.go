@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"raftbus/fsm/filter"
 	"raftbus/fsm/message"
 	"raftbus/fsm/model"
 )
@@ -18,6 +19,11 @@ func (b *bulk) entriesFor(commands ...Command) uint64 {
 	before := b.index
 	b.do(start, commands...)
 	return b.index - before
+}
+
+func (b *bulk) hasTaskThrough(lane laneID, last taskID) bool {
+	first, _ := b.firstTask(lane)
+	return b.hasTask(lane) && first <= last
 }
 
 func deadLetterAll(queue QueueID, tokens []model.LockToken, reasonBytes int) (settles []Command) {
@@ -113,4 +119,89 @@ func TestANearlyFullDiskKeepsBoundedRoomForSmallSettlements(t *testing.T) {
 		t.Fatalf("a settlement past the bound was answered with %v", err)
 	}
 	b.do(start, &SetDiskFull{}, &SetDiskFull{"n1"}, next)
+}
+
+// Work that has its fetch can wait for a long time in a busy topic's lane, or take long there itself.
+func TestABusyTopicKeepsNoOtherQueueFromFetching(t *testing.T) {
+	const mostEntries = 2 * entriesPerFetch
+	slowTopic := func(b *bulk) model.EntityID {
+		topic := b.createTopic(model.DropUnmatched)
+		for i := range 50 {
+			b.do(start, b.subscribe(fmt.Sprint(i), nil, filter.Rule{Name: "rule", Kind: filter.SQL, Expression: fmt.Sprintf("text LIKE '%%k_y%%w_rd%d%%'", i)}))
+		}
+		return topic
+	}
+	finish := func(b *bulk, topic model.EntityID, messages int64) {
+		twin := b.restored()
+		twin.settleDown(1, start+1)
+		b.settleDown(1, start+1)
+		if twin.Snapshot().Hash() != b.Snapshot().Hash() {
+			b.t.Error("a replica that was restored meanwhile ends in another state")
+		}
+		if b.entities[topic].lastSequence != messages || b.HasFetches() {
+			b.t.Errorf("the topic has got %d messages, and %d fetches are left", b.entities[topic].lastSequence, b.fetches.Len())
+		}
+		b.audit()
+	}
+
+	t.Run("forwards and a schedule", func(t *testing.T) {
+		const messages = 20
+		b := newBulk(t)
+		topic, bystander := slowTopic(b), b.create("bystander", nil)
+		b.do(start, sendOf(bystander, 1, message.Properties{ScheduledAt: start + 1}))
+		var updates []Command
+		for i := range 2 * openFetches {
+			e := b.entities[b.create(fmt.Sprint("source", i), nil)]
+			b.do(start, sendOf(e.id, messages, withText(100)))
+			settings := e.settings
+			settings.ForwardTo = "t"
+			updates = append(updates, &UpdateEntity{e.id, e.revision, settings})
+		}
+		b.markAllCold()
+		b.do(start, updates[:openFetches]...)
+		b.budgetShift = inSmallSteps
+		b.apply(b.index+1, 1, b.entry(start, sendOf(topic, 50, withText(1000))))
+
+		before := b.index
+		for b.entities[bystander].counts[model.Main].Ready == 0 {
+			b.apply(b.index+1, 1, SealEntry(start+1, b.finishFetches()))
+		}
+		if entries := b.index - before; entries > mostEntries {
+			t.Errorf("a scheduled message came %d entries late", entries)
+		}
+		// The source that has lost its fetch must not lose its turn too, or that could go on for ever.
+		for turnsEnd := b.lastTask; b.hasTaskThrough(arrivalsOf(topic), turnsEnd); {
+			b.apply(b.index+1, 1, SealEntry(start+1, b.finishFetches()))
+		}
+		for _, update := range updates[:openFetches] {
+			if e := b.entities[update.(*UpdateEntity).Entity]; e.backlog == messages {
+				t.Errorf("%s has forwarded nothing in its turn", e.name)
+			}
+		}
+		b.do(start+1, updates[openFetches:]...)
+		finish(b, topic, 2*openFetches*messages+50)
+	})
+
+	t.Run("large messages and a settlement", func(t *testing.T) {
+		b := newBulk(t)
+		topic := slowTopic(b)
+		queue, tokens := b.lockAll(1, message.Properties{})
+		large, send := message.Append(nil, &message.Message{Properties: withText(1000), Body: make([]byte, PartSize)}), Send{Entity: topic}
+		for id := UploadID(1); id <= uploadsPerFetch; id++ {
+			b.do(start, &Stage{id, large[:PartSize]}, &Stage{id, large[PartSize:]})
+			send.Messages = append(send.Messages, Payload{Upload: id})
+		}
+		b.markAllCold()
+		b.budgetShift = inSmallSteps
+		b.apply(b.index+1, 1, b.entry(start, &Transaction{Sends: []Send{send}}))
+
+		settle, before := b.entry(start, deadLetterAll(queue, tokens, 10)...), b.index
+		for b.apply(b.index+1, 1, settle); b.entities[queue.Entity].counts[model.Main].Locked > 0; {
+			b.apply(b.index+1, 1, SealEntry(start, b.finishFetches()))
+		}
+		if entries := b.index - before; entries > mostEntries {
+			t.Errorf("a settlement took %d entries", entries)
+		}
+		finish(b, topic, uploadsPerFetch)
+	})
 }

@@ -17,11 +17,10 @@ type forwarding struct {
 func (m *Machine) startForwarding(q *queue) {
 	e := q.entity
 	for q.counts.Ready > 0 && !e.moving[q.sub] && q.forwards() {
-		next := &forwarding{queue: QueueID{e.id, q.sub}}
+		next := &forwarding{queue: QueueID{e.id, q.sub}, mover: m.startMoving(q)}
 		if target := m.forwardTarget(q); target != nil {
 			next.target = target.id
 		}
-		e.moving[q.sub] = true
 		m.execute(next, nil, 0)
 	}
 }
@@ -48,7 +47,7 @@ func (f *forwarding) apply(m *Machine, _ *lease) Result {
 		// Another entity may have that name by now, and has another lane.
 		forwards = target == m.live(f.target)
 	}
-	if !f.republisher.run(m, func() bool { return forwards && f.step(m, q, target) }) {
+	if !f.run(m, func() bool { return forwards && f.step(m, q, target) }) {
 		return Result{rest: f}
 	}
 	if q != nil {

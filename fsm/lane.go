@@ -24,6 +24,9 @@ func arrivalsOf(id model.EntityID) laneID { return laneID(id) << 1 }
 // receivesOf is the lane of whatever locks, settles or removes an entity's messages.
 func receivesOf(id model.EntityID) laneID { return laneID(id)<<1 | 1 }
 
+// entity is the one whose arrivals or receives the lane has.
+func (l laneID) entity() model.EntityID { return model.EntityID(l >> 1) }
+
 // lanesOf appends the lanes of a command. One that has none is cheap, and runs at once.
 func (m *Machine) lanesOf(command Command, from *lease, lanes []laneID) []laneID {
 	switch c := command.(type) {

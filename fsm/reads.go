@@ -64,9 +64,9 @@ func (m *Machine) readsOf(command Command, from *lease) (messages iter.Seq[recor
 			messages = m.toSweep(c)
 		}
 	case *forwarding:
-		messages = c.republisher.beingPlanned()
+		messages = c.mustRead()
 	case *activation:
-		messages = c.republisher.beingPlanned()
+		messages = c.mustRead()
 	}
 	return messages, uploads[:min(len(uploads), uploadsPerFetch)]
 }
@@ -83,12 +83,17 @@ func (l *lease) uploadsOf(payloads []Payload, uploads []upload) []upload {
 	return uploads
 }
 
-// beingPlanned covers a message that turns cold while its copies are planned, since each step of that reads it again.
-func (r *republisher) beingPlanned() iter.Seq[record] {
-	if !r.fanOut.planning {
+// mustRead is the one message for which a mover waits in its target's lane. For any other it leaves the lane, and its queue fetches.
+func (v *mover) mustRead() iter.Seq[record] {
+	switch r := &v.republisher; {
+	case r.fanOut.planning:
+		// It may turn cold while its copies are planned, and each step of that reads it again.
+		return slices.Values([]record{{blob: r.blob, patch: r.patch, size: PartSize}})
+	case v.first != 0:
+		return slices.Values([]record{{blob: v.first, size: PartSize}})
+	default:
 		return nil
 	}
-	return slices.Values([]record{{blob: r.blob, patch: r.patch, size: PartSize}})
 }
 
 // toModify visits the locked messages whose properties the settlements change, up to the first that is refused.
@@ -145,6 +150,13 @@ func (m *Machine) nextToMove(q *queue) iter.Seq[record] {
 			}
 		}
 	}
+}
+
+// nextBlobToMove has the properties of the first message of nextToMove. It is zero if there is none.
+func (m *Machine) nextBlobToMove(q *queue) model.BlobID {
+	next, _ := firstOf(m.nextToMove(q))
+	blob, _ := next.propertiesBlob()
+	return blob
 }
 
 func (m *Machine) dueScheduled(q *queue) iter.Seq[record] {

@@ -90,16 +90,38 @@ const messagesPerTurn = 64
 // mover is what the tasks that forward and activate have in common.
 type mover struct {
 	moved int
+	// first is the blob of the next message, from when a fetch had it until the task's first step. If that fetch is dropped
+	// meanwhile, the task waits for another in the lane. Leaving the lane, it could lose every fetch in the same way.
+	first model.BlobID
 	// wait is set if there is no room for the next message, and cold if its properties have to be fetched.
 	wait, cold  bool
 	republisher republisher
 }
 
+// startMoving is the mover of a new task. Until stopMoving, the queue gets no other.
+func (m *Machine) startMoving(q *queue) (v mover) {
+	q.entity.moving[q.sub] = true
+	if len(m.fetchedBlobs) == 0 {
+		return v
+	}
+	if blob := m.nextBlobToMove(q); m.fetchedBlobs[blob] > 0 {
+		v.first = blob
+	}
+	return v
+}
+
 func (v *mover) code(c *codec.Coder) {
 	codec.Int(c, &v.moved)
+	codec.Uint(c, &v.first)
 	codec.Bool(c, &v.wait)
 	codec.Bool(c, &v.cold)
 	v.republisher.code(c)
+}
+
+// run is republisher.run for a mover.
+func (v *mover) run(m *Machine, step func() (more bool)) (finished bool) {
+	v.first = 0
+	return v.republisher.run(m, step)
 }
 
 // end follows the task's last step.
@@ -141,7 +163,7 @@ func (a *activation) code(c *codec.Coder) {
 }
 
 func (a *activation) apply(m *Machine, _ *lease) Result {
-	if !a.republisher.run(m, func() bool { return a.step(m) }) {
+	if !a.run(m, func() bool { return a.step(m) }) {
 		return Result{rest: a}
 	}
 	if topic := m.entities[a.topic]; topic != nil {

@@ -50,8 +50,7 @@ func (m *Machine) postponeActivation(e *entity, sequence int64) bool {
 	case e.deleted || m.version < Version2:
 		return false
 	case e.kind == model.Topic:
-		e.moving[schedule] = true
-		m.execute(&activation{topic: e.id}, nil, 0)
+		m.execute(&activation{topic: e.id, mover: m.startMoving(q)}, nil, 0)
 		return true
 	}
 	scheduled, _ := m.unready.Get(q.key(sequence))
