@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -45,19 +46,29 @@ func TestAListingOfLargeRulesIsBounded(t *testing.T) {
 	const stalled, listingBytes = 4, 9 << 20
 	for path, perRule := range map[string]string{"/" + subscription + "/Rules?$top=200": "</entry>", "/$api/rules?top=200&path=" + subscription: `"name":`} {
 		before := liveBytes(t, cluster, node)
+		var unread []*http.Response
 		for range stalled {
 			r, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+node.Addr+path, nil)
 			harness.Must(t, err)
 			r.Header.Set("Authorization", node.Token())
 			response, err := http.DefaultClient.Do(r)
 			harness.Must(t, err)
-			defer response.Body.Close()
+			unread = append(unread, response)
 		}
-		if grown := liveBytes(t, cluster, node) - before; grown > stalled*listingBytes/2 {
-			t.Errorf("%d unread listings of %s take %d MiB", stalled, path, grown>>20)
+		// The heap also has garbage until the sockets are full and the encoding stops.
+		harness.Eventually(t, "the memory of unread listings of "+path, func() error {
+			if grown := liveBytes(t, cluster, node) - before; grown > stalled*listingBytes/2 {
+				return fmt.Errorf("they take %d MiB", grown>>20)
+			}
+			return nil
+		})
+		// A node that had dropped the listings would have freed their memory too.
+		body, err := io.ReadAll(unread[0].Body)
+		if count := strings.Count(string(body), perRule); err != nil || count != 151 {
+			t.Errorf("%s brought %d rules: %v", path, count, err)
 		}
-		if status, body := request(t, node, http.MethodGet, path, "", ""); status != http.StatusOK || strings.Count(body, perRule) != 151 {
-			t.Errorf("%s got status %d and %d rules", path, status, strings.Count(body, perRule))
+		for _, response := range unread {
+			_ = response.Body.Close()
 		}
 	}
 }
