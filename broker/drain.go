@@ -89,7 +89,7 @@ func (f *flow) drain() bool {
 	switch {
 	case f.credit == 0 || f.stopped || f.exhausted():
 		f.recall()
-	case !f.outOfPatience():
+	case !f.patience.isOver():
 		return false
 	case len(f.deletions.list) > 0:
 		// These cannot be put back, and the client may never ask again. It reads them even if it closes its link meanwhile.
@@ -102,13 +102,14 @@ func (f *flow) drain() bool {
 		// Without these grants the client's next receive would start from nothing, and might never get a message.
 		time.AfterFunc(grantsKept, f.recallUnwanted)
 	}
-	f.credit, f.drainUntil = 0, time.Time{}
+	f.credit = 0
+	f.patience.reset()
 	return true
 }
 
-func (f *flow) endPatience() {
+func (f *flow) hurryDrain() {
 	f.mu.Lock()
-	f.drainUntil = time.Now()
+	f.patience.endNow()
 	f.mu.Unlock()
 	f.options.OnReady()
 }
@@ -121,19 +122,29 @@ func (f *flow) recallUnwanted() {
 	}
 }
 
-func (f *flow) outOfPatience() bool {
-	patience := f.options.DrainPatience
-	if patience == 0 {
-		return false
-	}
-	if f.drainUntil.IsZero() {
-		f.drainUntil = time.Now().Add(patience)
-		time.AfterFunc(patience, f.options.OnReady)
-	}
-	return !time.Now().Before(f.drainUntil)
+// patience times the drain of a client that will not wait for long. Its flow's lock guards it.
+type patience struct {
+	// limit is zero for a client that waits. wake is called when it has passed.
+	limit time.Duration
+	wake  func()
+	// until is zero unless a drain has begun.
+	until time.Time
 }
 
-// drainEndsSoon reports whether a drain might be answered before a message that is removed now could go out.
-func (f *flow) drainEndsSoon() bool {
-	return !f.drainUntil.IsZero() && time.Until(f.drainUntil) < 2*time.Duration(f.grants.commitTime.Load())
+// isOver starts the wait, if this is a drain's first look.
+func (p *patience) isOver() bool {
+	if p.limit == 0 {
+		return false
+	}
+	if p.until.IsZero() {
+		p.until = time.Now().Add(p.limit)
+		time.AfterFunc(p.limit, p.wake)
+	}
+	return !time.Now().Before(p.until)
 }
+
+func (p *patience) endsWithin(span time.Duration) bool {
+	return !p.until.IsZero() && time.Until(p.until) < span
+}
+func (p *patience) endNow() { p.until = time.Now() }
+func (p *patience) reset()  { p.until = time.Time{} }

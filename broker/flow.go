@@ -31,15 +31,16 @@ type flow struct {
 	deletions deletions
 	// pendingCredits counts the credits and probes that have no answer yet.
 	pendingCredits int
-	// probe is the one since the credit last changed, or nil. drainUntil is when a drain that has begun runs out of patience.
-	probe      *probe
-	drainUntil time.Time
+	// probe is the one since the credit last changed, or nil.
+	probe    *probe
+	patience patience
 }
 
 func newFlow(r *Receiver) *flow {
 	b := r.client.broker
 	f := &flow{
 		broker: b, stream: r.stream, id: r.id, queue: r.queue, options: &r.options,
+		patience:  patience{limit: r.options.DrainPatience, wake: r.options.OnReady},
 		grants:    grantQueue{stream: r.stream, receiver: r.id},
 		deletions: deletions{nodeBytes: &b.aheadBytes, nodeLimit: b.memory.Outgoing / 4},
 	}
@@ -50,7 +51,8 @@ func newFlow(r *Receiver) *flow {
 func (f *flow) setCredit(credit int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.credit, f.probe, f.drainUntil = credit, nil, time.Time{}
+	f.credit, f.probe = credit, nil
+	f.patience.reset()
 	if f.wanted() < f.grants.outstanding() {
 		f.recall()
 	}
@@ -167,7 +169,9 @@ func (f *flow) lockStands(envelope *model.Envelope) bool {
 
 // deleteAhead starts to remove as many granted messages as there is room and time for.
 func (f *flow) deleteAhead() *Error {
-	for len(f.grants.waiting) > 0 && !f.drainEndsSoon() && f.deletions.hasRoom() {
+	// A message that is removed just before the end of a drain would hold that up.
+	removalTime := 2 * time.Duration(f.grants.commitTime.Load())
+	for len(f.grants.waiting) > 0 && !f.patience.endsWithin(removalTime) && f.deletions.hasRoom() {
 		d := new(deletion)
 		if found, failure := f.takeGrant(&d.delivery); !found {
 			return failure

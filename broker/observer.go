@@ -12,7 +12,7 @@ func (b observer) Applied(s Stream, effects *fsm.Effects) {
 	epoch := s.Epoch()
 	for _, accepted := range effects.Accepted {
 		if r := b.registry.receiverOf(s, accepted.Receiver); r != nil && accepted.Epoch == epoch {
-			r.accepted(accepted)
+			r.session.accept(accepted)
 		}
 	}
 	b.passGrants(s, effects.Grants)

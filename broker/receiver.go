@@ -30,22 +30,19 @@ type ReceiverOptions struct {
 
 // Receiver is a link that takes messages from one sub-queue, as far as its credit goes. It is safe for concurrent use.
 type Receiver struct {
-	client  *Client
-	stream  Stream
-	id      fsm.ReceiverID
-	path    model.Path
-	queue   fsm.QueueID
-	options ReceiverOptions
-	// opened is closed when a session is accepted, or the receiver ends first.
-	opened     chan struct{}
-	markOpened func()
-	reviewed   reviewMark
-	flow       *flow
+	client   *Client
+	stream   Stream
+	id       fsm.ReceiverID
+	path     model.Path
+	queue    fsm.QueueID
+	options  ReceiverOptions
+	session  *sessionWait
+	reviewed reviewMark
+	flow     *flow
 
-	mu      sync.Mutex
-	session *fsm.AcceptedSession
-	handed  bool
-	closed  *Error
+	mu     sync.Mutex
+	handed bool
+	closed *Error
 }
 
 // OpenReceiver needs the Listen right. For the next available session it waits until there is one,
@@ -64,9 +61,8 @@ func (c *Client) OpenReceiver(ctx context.Context, path model.Path, options Rece
 	}
 	r := &Receiver{
 		client: c, stream: b.group.Stream(), id: b.registry.newReceiverID(),
-		path: path, queue: queue, options: options, opened: make(chan struct{}),
+		path: path, queue: queue, options: options, session: newSessionWait(),
 	}
-	r.markOpened = sync.OnceFunc(func() { close(r.opened) })
 	r.flow = newFlow(r)
 	b.registry.addReceiver(r)
 	if err := r.attach(ctx); err != nil {
@@ -87,7 +83,7 @@ func (r *Receiver) attach(ctx context.Context) error {
 		return err
 	}
 	if r.options.Session != model.NoSession {
-		if err := r.awaitSession(ctx); err != nil {
+		if err := r.session.await(ctx, r.path, r.options.GiveUpAt, r.flow.probed); err != nil {
 			return err
 		}
 		r.client.links.addHolder(r)
@@ -98,56 +94,13 @@ func (r *Receiver) attach(ctx context.Context) error {
 	return plain(r.closed)
 }
 
-// noSessionFree is a Timeout that means just that, and not a cluster that does not answer.
-type noSessionFree struct{ refusal *Error }
-
-func (e noSessionFree) Error() string { return e.refusal.Error() }
-func (e noSessionFree) Unwrap() error { return e.refusal }
-
-func (r *Receiver) awaitSession(ctx context.Context) error {
-	var giveUp <-chan time.Time
-	if !r.options.GiveUpAt.IsZero() {
-		giveUp = time.After(time.Until(r.options.GiveUpAt))
-	}
-	var probed <-chan struct{}
-	for {
-		select {
-		case <-r.opened:
-			return nil
-		case <-giveUp:
-			probed = r.flow.probed()
-		case <-probed:
-			select {
-			case <-r.opened:
-				return nil
-			default:
-				return noSessionFree{r.noSession()}
-			}
-		case <-ctx.Done():
-			return r.noSession()
-		}
-	}
-}
-
-func (r *Receiver) noSession() *Error {
-	return model.Errorf(Timeout, "The operation did not complete within the allotted time: no session of '%s' became available.", r.path)
-}
-
-func (r *Receiver) accepted(session fsm.AcceptedSession) {
-	r.mu.Lock()
-	r.session = &session
-	r.mu.Unlock()
-	r.markOpened()
-}
-
 // Session is the session that the receiver holds, and the end of its first lock. ok is false for a plain receiver.
 func (r *Receiver) Session() (id string, lockedUntil message.Time, ok bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.session == nil {
+	session := r.session.accepted.Load()
+	if session == nil {
 		return "", 0, false
 	}
-	return r.session.SessionID, r.session.Until, true
+	return session.SessionID, session.Until, true
 }
 
 // Path is what the receiver was opened on.
@@ -176,7 +129,7 @@ func (r *Receiver) Next(into *Delivery) bool {
 func (r *Receiver) Drain() bool { return r.flow.drain() }
 
 // HurryDrain ends the DrainPatience of a drain that has begun, so that no further message is removed for it.
-func (r *Receiver) HurryDrain() { r.flow.endPatience() }
+func (r *Receiver) HurryDrain() { r.flow.hurryDrain() }
 
 // whyClosed is nil while the receiver is open.
 func (r *Receiver) whyClosed() *Error {
@@ -261,7 +214,7 @@ func (r *Receiver) close(reason *Error, done func()) (tellOwner bool) {
 	if !first {
 		done()
 	}
-	r.markOpened()
+	r.session.end()
 	r.client.links.remove(r)
 	r.client.links.removeHolder(r)
 	b.registry.removeReceiver(r)

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"bytes"
 	"context"
 	"slices"
 	"sync"
@@ -34,15 +33,7 @@ type Sender struct {
 	// closed is why the sender takes no more messages, or nil.
 	closed   atomic.Pointer[Error]
 	reviewed reviewMark
-
-	mu sync.Mutex
-	// backlog holds sends behind a large one that is being staged, and that one first.
-	backlog []queuedSend
-}
-
-type queuedSend struct {
-	command *fsm.Send
-	done    func(any, error)
+	queue    sendQueue
 }
 
 // OpenSender needs the Send right. The caller must Close the sender.
@@ -56,6 +47,7 @@ func (c *Client) OpenSender(ctx context.Context, path model.Path, options Sender
 		return nil, err
 	}
 	s := &Sender{client: c, path: path, viaPath: options.Via, entity: info.ID, limits: b.state.limitsOf(&info), onClosed: options.OnClosed}
+	s.queue.submitter = &b.submitter
 	s.detectsByPartition = info.Settings.EnablePartitioning && info.Settings.RequiresDuplicateDetection
 	if options.Via != nil {
 		via, err := c.lookupAfterBarrier(ctx, *options.Via, model.SendRight)
@@ -85,8 +77,10 @@ func (s *Sender) MaxMessageSize() int { return s.limits.message }
 // MaxBatchSize is in bytes.
 func (s *Sender) MaxBatchSize() int { return s.limits.batch }
 
+const encodeBufferBytes = 128 << 10
+
 // encodeBuffers hold the stored form of a small send until the stream has copied it.
-var encodeBuffers = sync.Pool{New: func() any { return new([128 << 10]byte) }}
+var encodeBuffers = sync.Pool{New: func() any { return new([encodeBufferBytes]byte) }}
 
 // Send enqueues the messages, all or none, and calls done once a majority has them on disk.
 // It keeps no reference to them. It waits only while this node holds too many bytes of
@@ -96,7 +90,7 @@ func (s *Sender) Send(messages []*message.Message, done func(error)) {
 }
 
 func (s *Sender) send(messages []*message.Message, numbered bool, done func(any, error)) {
-	buffer := encodeBuffers.Get().(*[128 << 10]byte)
+	buffer := encodeBuffers.Get().(*[encodeBufferBytes]byte)
 	defer encodeBuffers.Put(buffer)
 	command, err := s.command(buffer[:0], messages)
 	if err != nil {
@@ -117,22 +111,7 @@ func (s *Sender) send(messages []*message.Message, numbered bool, done func(any,
 		budget.give(s.entity, size)
 		done(value, err)
 	}
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !large && len(s.backlog) == 0 {
-		b.group.Stream().SubmitBulk(command, b.submitter.reply(finished))
-		return
-	}
-	for i := range command.Messages {
-		if payload := &command.Messages[i]; len(payload.Inline) <= len(buffer) {
-			payload.Inline = bytes.Clone(payload.Inline)
-		}
-	}
-	s.backlog = append(s.backlog, queuedSend{command, finished})
-	if len(s.backlog) == 1 {
-		go s.workOffBacklog(s.backlog[0])
-	}
+	s.queue.submit(command, large, finished)
 }
 
 func (s *Sender) command(buffer []byte, messages []*message.Message) (*fsm.Send, *Error) {
@@ -160,19 +139,6 @@ func keyBySession(messages []*message.Message) {
 		if m.PartitionKey.IsNull() {
 			m.PartitionKey = m.SessionID
 		}
-	}
-}
-
-func (s *Sender) workOffBacklog(next queuedSend) {
-	b := s.client.broker
-	for more := true; more; {
-		b.submitter.submitStaged(b.group.Stream(), next.command, pointersTo(next.command.Messages), next.done)
-		s.mu.Lock()
-		s.backlog[0], s.backlog = queuedSend{}, s.backlog[1:]
-		if more = len(s.backlog) > 0; more {
-			next = s.backlog[0]
-		}
-		s.mu.Unlock()
 	}
 }
 

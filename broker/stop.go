@@ -3,27 +3,40 @@ package broker
 import (
 	"context"
 	"slices"
+	"sync/atomic"
+
+	"raftbus/broker/auth"
 )
+
+// deliveryStop brings the work of a node's clients to an end, before the node stops serving.
+type deliveryStop struct {
+	registry  *registry
+	submitter *submitter
+	verifier  *auth.Verifier
+	// deliveriesStopped is set while the node is about to stop serving.
+	deliveriesStopped atomic.Bool
+}
 
 // StopDeliveries stops new deliveries on this node until ResumeDeliveries. It returns when clients have settled
 // what they have locked and no command is pending, or when ctx ends. Links stay open, and sends go on.
-func (b *Broker) StopDeliveries(ctx context.Context) {
-	b.deliveriesStopped.Store(true)
-	for _, r := range b.registry.allReceivers() {
+func (s *deliveryStop) StopDeliveries(ctx context.Context) {
+	s.deliveriesStopped.Store(true)
+	for _, r := range s.registry.allReceivers() {
 		r.flow.giveGrantsBack()
 	}
-	for slices.ContainsFunc(b.registry.allReceivers(), (*Receiver).busy) && pause(ctx) {
+	for slices.ContainsFunc(s.registry.allReceivers(), (*Receiver).busy) && pause(ctx) {
 	}
-	b.Flush(ctx)
+	s.Flush(ctx)
 }
 
 // ResumeDeliveries lets the receivers that attach from now on have deliveries again.
-func (b *Broker) ResumeDeliveries() { b.deliveriesStopped.Store(false) }
+func (s *deliveryStop) ResumeDeliveries() { s.deliveriesStopped.Store(false) }
 
 // Flush waits until no client's command is pending, or ctx ends. Call it once the links are closed, so that their sessions are free.
-func (b *Broker) Flush(ctx context.Context) {
-	b.verifier.FlushLog()
+func (s *deliveryStop) Flush(ctx context.Context) {
+	s.verifier.FlushLog()
+	group := s.submitter.group
 	// Without a quorum there is nothing more to wait for. With one, a barrier can overtake a command that takes many steps.
-	for b.submitter.pending.Load() > 0 && b.state.barrier(ctx) == nil && b.group.Stream().Unfinished() && pause(ctx) {
+	for s.submitter.pending.Load() > 0 && group.Barrier(ctx) == nil && group.Stream().Unfinished() && pause(ctx) {
 	}
 }

@@ -10,6 +10,12 @@
 // Methods that say "from any goroutine" only add to a queue, and never wait for
 // that lock or for the network. All others are for handler code alone.
 //
+// # The parts of a connection
+//
+// A Conn has the lock, and begins and ends its parts. The reader cuts the socket's bytes into frames, for the
+// handshake and then for the sessionTable. The writer takes from the frameBuffer, after the inbox has run what other
+// goroutines posted and the outbox has given links their turns. The Account counts memory, and the watchdog time.
+//
 // # Memory
 //
 // Outgoing messages are pulled from a Producer only when there is credit,
