@@ -46,14 +46,15 @@ func TestAListingOfLargeRulesIsBounded(t *testing.T) {
 	const stalled, listingBytes = 4, 9 << 20
 	for path, perRule := range map[string]string{"/" + subscription + "/Rules?$top=200": "</entry>", "/$api/rules?top=200&path=" + subscription: `"name":`} {
 		before := liveBytes(t, cluster, node)
-		var unread []*http.Response
+		var unread io.Reader
 		for range stalled {
 			r, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+node.Addr+path, nil)
 			harness.Must(t, err)
 			r.Header.Set("Authorization", node.Token())
 			response, err := http.DefaultClient.Do(r)
 			harness.Must(t, err)
-			unread = append(unread, response)
+			defer response.Body.Close()
+			unread = response.Body
 		}
 		// The heap also has garbage until the sockets are full and the encoding stops.
 		harness.Eventually(t, "the memory of unread listings of "+path, func() error {
@@ -63,12 +64,9 @@ func TestAListingOfLargeRulesIsBounded(t *testing.T) {
 			return nil
 		})
 		// A node that had dropped the listings would have freed their memory too.
-		body, err := io.ReadAll(unread[0].Body)
+		body, err := io.ReadAll(unread)
 		if count := strings.Count(string(body), perRule); err != nil || count != 151 {
 			t.Errorf("%s brought %d rules: %v", path, count, err)
-		}
-		for _, response := range unread {
-			_ = response.Body.Close()
 		}
 	}
 }
