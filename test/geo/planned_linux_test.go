@@ -20,7 +20,15 @@ func TestPlannedPromotionLosesNothingAndReverses(t *testing.T) {
 	w := startPair(t, 3, 3)
 	w.awaitRoles(w.east, w.west)
 	replica := w.west[0]
-	mustContain(t, w.geo(replica, 0, "status"), "in east", "west    secondary")
+	// The status names no leader during an election, which a busy machine can cause at any time.
+	var shown string
+	harness.Eventually(t, "the status to name the leader", func() error {
+		if shown = w.geo(replica, 0, "status"); !strings.Contains(shown, "in east") {
+			return errors.New(shown)
+		}
+		return nil
+	})
+	mustContain(t, shown, "west    secondary")
 	mustContain(t, w.geo(replica, 1, "promote", "north"), `The regions are "east", "west"`)
 	mustContain(t, replica.Run("send", "orders", "hello").Stderr, "this node is a replica")
 	if conn, err := amqp.Dial(harness.Context(t), "amqp://"+replica.Addr, &amqp.ConnOptions{SASLType: amqp.SASLTypePlain(harness.KeyName, w.Key)}); err == nil {
