@@ -5,6 +5,8 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -20,19 +22,34 @@ func (n *node) awaitMark() {
 	})
 }
 
+// rsyncOfLog puts back every file of the log with its old time, and leaves the marker, which has not changed.
+func rsyncOfLog(t *testing.T, n *node) (putBack func()) {
+	folder, written, saved := n.folder.File(datadir.LogName), time.Now(), map[string][]byte{}
+	files := func() []string {
+		paths, err := filepath.Glob(filepath.Join(folder, "*"))
+		must(t, err)
+		return slices.DeleteFunc(paths, func(path string) bool { return strings.HasPrefix(filepath.Base(path), "born-") })
+	}
+	for _, path := range files() {
+		content, err := os.ReadFile(path)
+		must(t, err)
+		saved[path] = content
+	}
+	return func() {
+		for _, path := range files() {
+			must(t, os.Remove(path))
+		}
+		for path, content := range saved {
+			must(t, errors.Join(os.WriteFile(path, content, 0o600), os.Chtimes(path, written, written)))
+		}
+	}
+}
+
 func TestOldCopyElectsNobodyWhileTheOnlyWitnessIsAway(t *testing.T) {
 	t.Parallel()
 	for name, keep := range map[string]func(*testing.T, *node) (putBack func()){
-		"the folder": func(t *testing.T, n *node) func() { return copyOf(t, n.config.DataDir) },
-		"one file, as rsync does": func(t *testing.T, n *node) func() {
-			path := filepath.Join(n.folder.File(datadir.LogName), "raft.db")
-			content, err := os.ReadFile(path)
-			must(t, err)
-			written := time.Now()
-			return func() {
-				must(t, errors.Join(os.Remove(path), os.WriteFile(path, content, 0o600), os.Chtimes(path, written, written)))
-			}
-		},
+		"the folder":                           func(t *testing.T, n *node) func() { return copyOf(t, n.config.DataDir) },
+		"the files that differ, as rsync does": rsyncOfLog,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
