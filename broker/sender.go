@@ -3,9 +3,9 @@ package broker
 import (
 	"context"
 	"slices"
-	"sync"
 	"sync/atomic"
 
+	"raftbus/cluster/memory/scratch"
 	"raftbus/fsm"
 	"raftbus/fsm/message"
 	"raftbus/fsm/model"
@@ -77,10 +77,15 @@ func (s *Sender) MaxMessageSize() int { return s.limits.message }
 // MaxBatchSize is in bytes.
 func (s *Sender) MaxBatchSize() int { return s.limits.batch }
 
-const encodeBufferBytes = 128 << 10
-
-// encodeBuffers hold the stored form of a small send until the stream has copied it.
-var encodeBuffers = sync.Pool{New: func() any { return new([encodeBufferBytes]byte) }}
+// roomFor is enough for the stored form of most sends. A message that does not fit gets memory of its own.
+func roomFor(messages []*message.Message) int {
+	const least, usualProperties, mostForProperties = 8 << 10, 512, 128 << 10
+	size := min(least+len(messages)*usualProperties, mostForProperties)
+	for _, m := range messages {
+		size += len(m.Body)
+	}
+	return size
+}
 
 // Send enqueues the messages, all or none, and calls done once a majority has them on disk.
 // It keeps no reference to them. It waits only while this node holds too many bytes of
@@ -90,9 +95,8 @@ func (s *Sender) Send(messages []*message.Message, done func(error)) {
 }
 
 func (s *Sender) send(messages []*message.Message, numbered bool, done func(any, error)) {
-	buffer := encodeBuffers.Get().(*[encodeBufferBytes]byte)
-	defer encodeBuffers.Put(buffer)
-	command, err := s.command(buffer[:0], messages)
+	buffer := scratch.Get(roomFor(messages))
+	command, err := s.command(buffer, messages)
 	if err != nil {
 		done(nil, err)
 		return
@@ -111,7 +115,7 @@ func (s *Sender) send(messages []*message.Message, numbered bool, done func(any,
 		budget.give(s.entity, size)
 		done(value, err)
 	}
-	s.queue.submit(command, large, finished)
+	s.queue.submit(command, buffer, large, finished)
 }
 
 func (s *Sender) command(buffer []byte, messages []*message.Message) (*fsm.Send, *Error) {

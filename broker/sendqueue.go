@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"sync"
 
+	"raftbus/cluster/memory/scratch"
 	"raftbus/fsm"
 )
 
@@ -19,22 +20,28 @@ type sendQueue struct {
 type queuedSend struct {
 	command *fsm.Send
 	done    func(any, error)
+	// buffer, unless nil, is the scratch memory that the payloads lie in.
+	buffer []byte
 }
 
-// submit keeps no reference to a payload that could lie in one of the encodeBuffers.
-func (q *sendQueue) submit(command *fsm.Send, large bool, done func(any, error)) {
+// submit takes over the scratch buffer that the payloads lie in, and gives it back once the stream has copied them.
+func (q *sendQueue) submit(command *fsm.Send, buffer []byte, large bool, done func(any, error)) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if !large && len(q.backlog) == 0 {
 		q.submitter.group.Stream().SubmitBulk(command, q.submitter.reply(done))
+		scratch.Put(buffer)
 		return
 	}
-	for i := range command.Messages {
-		if payload := &command.Messages[i]; len(payload.Inline) <= encodeBufferBytes {
-			payload.Inline = bytes.Clone(payload.Inline)
+	// The budget counts only the payloads, so while they wait they must not keep much more memory than they fill.
+	if size := cost(command.Messages); cap(buffer) > size+size/4 {
+		for i := range command.Messages {
+			command.Messages[i].Inline = bytes.Clone(command.Messages[i].Inline)
 		}
+		scratch.Put(buffer)
+		buffer = nil
 	}
-	q.backlog = append(q.backlog, queuedSend{command, done})
+	q.backlog = append(q.backlog, queuedSend{command, done, buffer})
 	if len(q.backlog) == 1 {
 		go q.workOff(q.backlog[0])
 	}
@@ -43,6 +50,7 @@ func (q *sendQueue) submit(command *fsm.Send, large bool, done func(any, error))
 func (q *sendQueue) workOff(next queuedSend) {
 	for more := true; more; {
 		q.submitter.submitStaged(q.submitter.group.Stream(), next.command, pointersTo(next.command.Messages), next.done)
+		scratch.Put(next.buffer)
 		q.mu.Lock()
 		q.backlog[0], q.backlog = queuedSend{}, q.backlog[1:]
 		more = len(q.backlog) > 0

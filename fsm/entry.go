@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -27,19 +28,27 @@ type batch struct {
 	commands     []byte
 }
 
-func (b *batch) code(c *codec.Coder) {
+// BatchOverhead is the most that AppendBatch adds to the commands.
+const BatchOverhead = 4 * binary.MaxVarintLen64
+
+func (b *batch) codeNumbers(c *codec.Coder) {
 	codec.Uint(c, &b.epoch)
 	codec.Uint(c, &b.first)
 	codec.Uint(c, &b.count)
+}
+
+func (b *batch) code(c *codec.Coder) {
+	b.codeNumbers(c)
 	codec.Bytes(c, &b.commands)
 	c.Require(b.count <= uint64(len(b.commands)))
 }
 
-// AppendBatch frames count commands made by AppendCommand. A stream is numbered
+// AppendBatch frames count commands made by AppendCommand, in any number of pieces. A stream is numbered
 // from 1. Epoch 0 carries commands that belong to no stream and get no Outcome.
-func AppendBatch(buffer []byte, epoch Epoch, first uint64, count int, commands []byte) []byte {
+func AppendBatch(buffer []byte, epoch Epoch, first uint64, count int, commands ...[]byte) []byte {
 	c := codec.Encoder(buffer)
-	(&batch{epoch, first, uint64(count), commands}).code(c)
+	(&batch{epoch: epoch, first: first, count: uint64(count)}).codeNumbers(c)
+	codec.Joined(c, commands)
 	return c.Buffer()
 }
 
@@ -68,15 +77,9 @@ func CountCommands(batches []byte) (count int) {
 
 // SealEntry makes a log entry. Without batches it only moves time on.
 func SealEntry(stamp message.Time, batches ...[]byte) []byte {
-	size := entryHeaderSize
-	for _, part := range batches {
-		size += len(part)
-	}
-	entry := append(make([]byte, 4, size), entryFormat)
-	entry = binary.BigEndian.AppendUint64(entry, uint64(stamp))
-	for _, part := range batches {
-		entry = append(entry, part...)
-	}
+	header := binary.BigEndian.AppendUint64(append(make([]byte, 4, entryHeaderSize), entryFormat), uint64(stamp))
+	// Unlike make, Join does not clear the memory that it is about to fill.
+	entry := bytes.Join(append([][]byte{header}, batches...), nil)
 	binary.BigEndian.PutUint32(entry, crc32.Checksum(entry[4:], codec.Castagnoli))
 	return entry
 }

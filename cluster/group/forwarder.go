@@ -8,6 +8,7 @@ import (
 	"raftbus/cluster/consensus"
 	"raftbus/cluster/control"
 	"raftbus/cluster/host"
+	"raftbus/cluster/memory/scratch"
 	"raftbus/cluster/peer"
 	"raftbus/cluster/wait"
 )
@@ -67,18 +68,17 @@ func (f *forwarder) forward(ctx context.Context, conn *peer.Conn) error {
 	ticks := time.NewTicker(wait.Tick)
 	defer ticks.Stop()
 	position := cursor{streams: f.streams}
-	var buffer []byte
 	for pingDue := true; ; {
 		if pingDue {
 			if err := conn.Queue(framePing, binary.AppendVarint(nil, int64(wallClock(time.Now())))); err != nil {
 				return err
 			}
 		}
-		if batch := position.next(buffer[:0]); batch != nil {
+		if batch := position.next(); batch != nil {
 			if err := conn.Queue(frameBatch, batch); err != nil {
 				return err
 			}
-			buffer = batch
+			scratch.Put(batch)
 			if position.more {
 				f.streams.unsent.Raise()
 			}

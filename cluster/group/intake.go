@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 
 	"raftbus/cluster/host"
+	"raftbus/cluster/memory/scratch"
 	"raftbus/cluster/peer"
 	"raftbus/fsm"
 	"raftbus/fsm/message"
@@ -27,7 +28,7 @@ type intake struct {
 func (i *intake) carry(own *streams) {
 	position := cursor{streams: own}
 	for {
-		for batch := position.next(nil); batch != nil; batch = position.next(nil) {
+		for batch := position.next(); batch != nil; batch = position.next() {
 			if !i.queue.offer(batch) {
 				return
 			}
@@ -54,7 +55,7 @@ func (i *intake) serve(conn *peer.Conn) {
 }
 
 func (i *intake) receive(from *follower, conn *peer.Conn) error {
-	frameType, payload, err := conn.Receive(nil)
+	frameType, payload, err := conn.ReceiveInto(scratch.Get)
 	if err != nil {
 		return err
 	}

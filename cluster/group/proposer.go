@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"raftbus/cluster/consensus"
+	"raftbus/cluster/memory/scratch"
 	"raftbus/cluster/wait"
 	"raftbus/fsm"
 	"raftbus/fsm/message"
@@ -84,7 +85,7 @@ func (p *proposer) nextEntry(idle bool, deadline *time.Timer) []byte {
 	if len(batches) == 0 && (!idle || !p.tickDue(deadline)) {
 		return nil
 	}
-	defer clear(batches)
+	defer scratch.PutAll(batches)
 	return fsm.SealEntry(p.time.stamp(), batches...)
 }
 

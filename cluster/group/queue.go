@@ -39,7 +39,7 @@ func newBatchQueue(running context.Context) *batchQueue {
 	return q
 }
 
-// offer queues a batch, waiting while the queue is full. It reports false once the run has ended.
+// offer takes over a batch and its memory, waiting while the queue is full. It reports false once the run has ended.
 func (q *batchQueue) offer(batch []byte) bool {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()

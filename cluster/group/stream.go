@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"raftbus/cluster/memory/scratch"
 	"raftbus/cluster/wait"
 	"raftbus/fsm"
 )
@@ -30,6 +31,8 @@ type pending struct {
 	encoded []byte
 	done    func(fsm.Result, error)
 	lane    *lane
+	// borrowed is set if encoded is scratch memory, and not a piece of the arena.
+	borrowed bool
 }
 
 // finished is a command whose callback is due.
@@ -96,7 +99,7 @@ func (s *Stream) submit(command fsm.Command, bulk bool, item pending) {
 		go item.fail(ErrUnavailable)
 		return
 	}
-	item.encoded = s.encode(command)
+	item.encoded, item.borrowed = s.encode(command)
 	if err := s.check(item.encoded); err != nil {
 		go item.fail(err)
 		return
@@ -123,16 +126,34 @@ func (p pending) fail(err error) {
 	}
 }
 
-func (s *Stream) encode(command fsm.Command) []byte {
+// usualSize is about what a command that carries messages takes when encoded, and zero for any other.
+func usualSize(command fsm.Command) (size int) {
+	const fieldBytes, payloadFieldBytes = 48, 8
+	switch c := command.(type) {
+	case *fsm.Stage:
+		size = fieldBytes + len(c.Data)
+	case *fsm.Send:
+		size = fieldBytes
+		for i := range c.Messages {
+			size += payloadFieldBytes + len(c.Messages[i].Inline)
+		}
+	}
+	return size
+}
+
+func (s *Stream) encode(command fsm.Command) (encoded []byte, borrowed bool) {
+	if size := usualSize(command); size > arenaBytes/16 {
+		return fsm.AppendCommand(scratch.Get(size), command), true
+	}
 	if cap(s.arena) < arenaBytes/16 {
 		s.arena = make([]byte, 0, arenaBytes)
 	}
-	encoded := fsm.AppendCommand(s.arena, command)
+	encoded = fsm.AppendCommand(s.arena, command)
 	// A command that outgrew the arena has moved to memory of its own.
 	if cap(encoded) == cap(s.arena) {
 		s.arena = encoded[len(encoded):]
 	}
-	return encoded
+	return encoded, false
 }
 
 func (s *Stream) number(item pending) {
@@ -212,6 +233,9 @@ func (s *Stream) takeOutcome(outcome *fsm.Outcome) error {
 		return nil
 	}
 	s.lanes.finished(&item)
+	if item.borrowed {
+		scratch.Put(item.encoded)
+	}
 	s.finished = append(s.finished, finished{item.done, outcome.Result})
 	return nil
 }

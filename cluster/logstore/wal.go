@@ -24,6 +24,7 @@ type walLog struct {
 	*wal.WAL
 	folder string
 	meta   *metadb.BoltMetaDB
+	filer  *encodingFiler
 	logger hclog.Logger
 	// unrecorded is the id of the first segment that this process has not recorded as in use. The store's writing lock guards it.
 	unrecorded uint64
@@ -37,13 +38,13 @@ func openWAL(folder string, options Options) (backend, error) {
 	if err := prepare(folder); err != nil {
 		return nil, err
 	}
-	meta := new(metadb.BoltMetaDB)
+	meta, filer := new(metadb.BoltMetaDB), &encodingFiler{SegmentFiler: newFiler(folder)}
 	log, err := wal.Open(folder, wal.WithLogger(options.Logger), wal.WithSegmentSize(segmentBytes),
-		wal.WithMetaStore(meta), wal.WithSegmentFiler(newFiler(folder)))
+		wal.WithMetaStore(meta), wal.WithSegmentFiler(filer))
 	if err != nil {
 		return nil, errors.Join(err, meta.Close())
 	}
-	return &walLog{WAL: log, folder: folder, meta: meta, logger: options.Logger}, nil
+	return &walLog{WAL: log, folder: folder, meta: meta, filer: filer, logger: options.Logger}, nil
 }
 
 // end also reports whether the last segment has any entry. The segment is read first, so if a write

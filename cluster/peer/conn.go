@@ -138,6 +138,16 @@ func (c *Conn) Send(frameType byte, parts ...[]byte) error {
 
 // Receive reads a frame into buffer, or into new memory if it does not fit.
 func (c *Conn) Receive(buffer []byte) (frameType byte, payload []byte, err error) {
+	return c.ReceiveInto(func(size int) []byte {
+		if size > cap(buffer) {
+			return make([]byte, size)
+		}
+		return buffer
+	})
+}
+
+// ReceiveInto reads a frame into the buffer that room returns, which must have a capacity of size bytes or more.
+func (c *Conn) ReceiveInto(room func(size int) []byte) (frameType byte, payload []byte, err error) {
 	if _, err := io.ReadFull(c.secure, c.readHeader[:]); err != nil {
 		return 0, nil, err
 	}
@@ -145,11 +155,9 @@ func (c *Conn) Receive(buffer []byte) (frameType byte, payload []byte, err error
 	if size > MaxFrameBytes {
 		return 0, nil, fmt.Errorf("a frame of %d bytes is over the limit of %d", size, MaxFrameBytes)
 	}
-	if int(size) > cap(buffer) {
-		buffer = make([]byte, size)
-	}
-	_, err = io.ReadFull(c.secure, buffer[:size])
-	return c.readHeader[0], buffer[:size], err
+	payload = room(int(size))[:size]
+	_, err = io.ReadFull(c.secure, payload)
+	return c.readHeader[0], payload, err
 }
 
 // SendJSON sends a value as one frame.

@@ -129,6 +129,18 @@ func Bytes(c *Coder, value *[]byte) {
 	}
 }
 
+// Joined encodes pieces as Bytes would encode them once joined. Bytes decodes them.
+func Joined(c *Coder, pieces [][]byte) {
+	size := 0
+	for _, piece := range pieces {
+		size += len(piece)
+	}
+	c.length(size)
+	for _, piece := range pieces {
+		c.buffer = append(c.buffer, piece...)
+	}
+}
+
 // Fixed codes bytes whose length both sides know.
 func Fixed(c *Coder, value []byte) {
 	if !c.decoding {

@@ -1,17 +1,17 @@
 package amqp
 
 import (
-	"bytes"
 	"errors"
 
 	"raftbus/cluster/memory/fairshare"
+	"raftbus/cluster/memory/scratch"
 	"raftbus/transport/amqp/wire"
 )
 
 // Consumer takes the messages that a peer sends on one link.
 type Consumer interface {
 	// Deliver must lead to exactly one Delivery.Settle, now or later, also if the peer sent the message settled.
-	// payload is valid only during the call, unless Delivery.OwnsPayload.
+	// payload is valid only during the call, but see Delivery.KeepPayload.
 	Deliver(delivery *Delivery, payload []byte)
 }
 
@@ -21,8 +21,6 @@ type Delivery struct {
 	Format uint32
 	// Settled marks a delivery whose outcome the peer will not hear.
 	Settled bool
-	// OwnsPayload marks a payload that was put together from several frames, and is the consumer's to keep.
-	OwnsPayload bool
 	// Transactional makes the delivery part of the transaction TransactionID.
 	Transactional bool
 	TransactionID string
@@ -36,6 +34,8 @@ type Delivery struct {
 	// charge is what the delivery counts towards UnsettledBytes.
 	charge int64
 	parts  [][]byte
+	// joined is the payload if it came in several frames. Its memory is used again after Deliver.
+	joined []byte
 	// arrival is set while parts are being gathered.
 	arrival *fairshare.Arrival
 }
@@ -149,7 +149,7 @@ func (d *Delivery) addPart(payload []byte) {
 	}
 	d.arrival.Grow(int64(size))
 	d.reservedBytes += size
-	d.parts = append(d.parts, bytes.Clone(payload))
+	d.parts = append(d.parts, scratch.Join(payload))
 }
 
 func (d *Delivery) endArrival() {
@@ -175,8 +175,17 @@ func (l *Link) deliver(delivery *Delivery, payload []byte) {
 		}
 		payload = nil
 	case delivery.parts != nil:
-		delivery.Aside(func() { payload = bytes.Join(delivery.parts, nil) })
-		delivery.parts, delivery.OwnsPayload = nil, true
+		parts := delivery.parts
+		delivery.parts = nil
+		delivery.Aside(func() {
+			payload = scratch.Join(parts...)
+			scratch.PutAll(parts)
+		})
+		delivery.joined = payload
+		defer func() {
+			scratch.Put(delivery.joined)
+			delivery.joined = nil
+		}()
 	}
 	// One large message must not pause its connection, whose locks may need renewing meanwhile. ReservedBytes covers the rest of it.
 	delivery.charge = min(int64(len(payload)), max(c.account.limits.UnsettledBytes/2, MaxFrameSize)) + bookkeepingBytes
@@ -203,6 +212,14 @@ func (l *Link) dropArriving() {
 		l.arriving = nil
 		l.unsettledCount--
 	}
+}
+
+// KeepPayload, called from Deliver, reports whether the payload is now the consumer's to keep.
+// One that came in a single frame lies in the connection's own buffer, and has to be copied.
+func (d *Delivery) KeepPayload() bool {
+	kept := d.joined != nil
+	d.joined = nil
+	return kept
 }
 
 // Charge, called from Deliver, counts more bytes towards UnsettledBytes until the delivery is settled.

@@ -132,7 +132,7 @@ func (l *requestLink) Deliver(delivery *amqp.Delivery, payload []byte) {
 	if l.ignores(delivery) {
 		return
 	}
-	if !delivery.OwnsPayload {
+	if !delivery.KeepPayload() {
 		payload = bytes.Clone(payload)
 	}
 	var parts sections

@@ -1,0 +1,81 @@
+package logstore
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/hashicorp/raft"
+	wal "github.com/hashicorp/raft-wal"
+	"github.com/hashicorp/raft-wal/types"
+
+	"raftbus/cluster/memory/scratch"
+)
+
+// encodingFiler encodes entries with raft-wal's own codec, but into memory that is used again.
+//
+// The library allocates and clears a buffer for every entry, on every node, and a codec of our own
+// would change the files. So it is given entries without their data, and the segment that it passes
+// them to writes the whole ones in their place.
+type encodingFiler struct {
+	types.SegmentFiler
+	// appending is set during StoreLogs. The store's writing lock guards it.
+	appending []*raft.Log
+}
+
+// StoreLogs implements raft.LogStore.
+func (w *walLog) StoreLogs(entries []*raft.Log) error {
+	standIns := make([]*raft.Log, len(entries))
+	for i, entry := range entries {
+		standIns[i] = &raft.Log{Index: entry.Index}
+	}
+	w.filer.appending = entries
+	defer func() { w.filer.appending = nil }()
+	return w.WAL.StoreLogs(standIns)
+}
+
+// StoreLog implements raft.LogStore.
+func (w *walLog) StoreLog(entry *raft.Log) error { return w.StoreLogs([]*raft.Log{entry}) }
+
+func (f *encodingFiler) Create(info types.SegmentInfo) (types.SegmentWriter, error) {
+	return f.wrap(f.SegmentFiler.Create(info))
+}
+
+func (f *encodingFiler) RecoverTail(info types.SegmentInfo) (types.SegmentWriter, error) {
+	return f.wrap(f.SegmentFiler.RecoverTail(info))
+}
+
+func (f *encodingFiler) wrap(writer types.SegmentWriter, err error) (types.SegmentWriter, error) {
+	if err != nil {
+		return nil, err
+	}
+	return encodingWriter{writer, f}, nil
+}
+
+type encodingWriter struct {
+	types.SegmentWriter
+	filer *encodingFiler
+}
+
+// Append relies on the segment copying what it is given.
+func (w encodingWriter) Append(standIns []types.LogEntry) error {
+	// fieldBytes is room for an entry's numbers, lengths and time.
+	const fieldBytes = 64
+	entries := w.filer.appending
+	if len(standIns) != len(entries) {
+		return fmt.Errorf("raft-wal appends %d entries of the %d that it was given", len(standIns), len(entries))
+	}
+	encoded := make([]types.LogEntry, len(entries))
+	defer func() {
+		for _, entry := range encoded {
+			scratch.Put(entry.Data)
+		}
+	}()
+	for i, entry := range entries {
+		buffer := bytes.NewBuffer(scratch.Get(len(entry.Data) + len(entry.Extensions) + fieldBytes))
+		if err := new(wal.BinaryCodec).Encode(entry, buffer); err != nil {
+			return err
+		}
+		encoded[i] = types.LogEntry{Index: entry.Index, Data: buffer.Bytes()}
+	}
+	return w.SegmentWriter.Append(encoded)
+}

@@ -1,0 +1,72 @@
+// Package scratch lends memory for the copies that a message leaves behind on its way into the log.
+//
+// New memory has to be cleared, is in no processor cache, and brings the next garbage collection
+// closer. For a large body that costs more than the copy itself. Buffers that nobody has asked for
+// during two collections are freed, so an idle node keeps none.
+package scratch
+
+import (
+	"math/bits"
+	"sync"
+)
+
+const (
+	// Smaller buffers are cheap to allocate, and larger ones too rare to be worth keeping.
+	leastBits, mostBits = 11, 23
+	// Each doubling has eight sizes, so a buffer is at most an eighth larger than was asked for.
+	// The allocator rounds about as much, so the budgets that count lengths still hold.
+	stepBits = 3
+)
+
+var pools [(mostBits - leastBits) << stepBits]sync.Pool
+
+// poolFor is nil for a size that is not kept.
+func poolFor(size int) (pool *sync.Pool, capacity int) {
+	if size <= 1<<leastBits || size > 1<<mostBits {
+		return nil, size
+	}
+	doubling := bits.Len(uint(size-1)) - 1
+	step := (size - 1 - 1<<doubling) >> (doubling - stepBits)
+	return &pools[(doubling-leastBits)<<stepBits+step], 1<<doubling + (step+1)<<(doubling-stepBits)
+}
+
+// Get returns an empty buffer with room for size bytes. That room may hold anyone's old bytes.
+// A buffer that is never given to Put is collected like any other.
+func Get(size int) []byte {
+	pool, capacity := poolFor(size)
+	if pool != nil {
+		if buffer, found := pool.Get().(*[]byte); found {
+			return *buffer
+		}
+	}
+	return make([]byte, 0, capacity)
+}
+
+// Put gives a buffer away, with all of its capacity. Nothing may refer to any of it afterwards.
+func Put(buffer []byte) {
+	if pool, capacity := poolFor(cap(buffer)); pool != nil && capacity == cap(buffer) {
+		empty := buffer[:0]
+		pool.Put(&empty)
+	}
+}
+
+// Join copies parts into a buffer from Get.
+func Join(parts ...[]byte) []byte {
+	size := 0
+	for _, part := range parts {
+		size += len(part)
+	}
+	joined := Get(size)
+	for _, part := range parts {
+		joined = append(joined, part...)
+	}
+	return joined
+}
+
+// PutAll is Put for each of the buffers, and forgets them.
+func PutAll(buffers [][]byte) {
+	for _, buffer := range buffers {
+		Put(buffer)
+	}
+	clear(buffers)
+}
