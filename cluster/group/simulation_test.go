@@ -264,7 +264,7 @@ func (n *simulatedNode) install(from *simulatedNode) {
 }
 
 func (n *simulatedNode) transmit() {
-	for batch := n.position.next(); batch != nil; batch = n.position.next(nil) {
+	for batch := n.position.next(); batch != nil; batch = n.position.next() {
 		n.network = append(n.network, batch)
 	}
 }

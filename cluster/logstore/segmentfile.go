@@ -1,6 +1,10 @@
 package logstore
 
-import "os"
+import (
+	"os"
+
+	"raftbus/snapshots/durable"
+)
 
 const (
 	// smallAppendBytes is the size up to which a sync costs more than the bytes that it writes.
@@ -44,3 +48,20 @@ func (f *segmentFile) WriteAt(data []byte, offset int64) (int, error) {
 
 // Sync leaves out the file's times where it can, since they too would cost a second write.
 func (f *segmentFile) Sync() error { return syncData(f.File) }
+
+// cachedSegments are the two newest, which a follower that is a little behind may still need.
+//
+// Older ones leave the page cache, so that the next segment is written into their memory. Otherwise
+// a log of large bodies takes new memory from the kernel all the time, which can cost more than the
+// write itself, above all in a virtual machine. raft-wal opens one segment for writing at a time.
+type cachedSegments struct{ previous, newest *segmentFile }
+
+func (c *cachedSegments) add(file *segmentFile) {
+	if c.previous != nil {
+		// This fails only if the segment has been closed, which its deletion does.
+		if raw, err := c.previous.SyscallConn(); err == nil {
+			_ = raw.Control(durable.DropCached)
+		}
+	}
+	c.previous, c.newest = c.newest, file
+}

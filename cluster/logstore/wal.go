@@ -92,9 +92,14 @@ func createSegmentList(folder string) error {
 }
 
 // portableFiles are raft-wal's files, with folders synced in a way that works on every system.
-type portableFiles struct{ *fs.FS }
+type portableFiles struct {
+	*fs.FS
+	cached *cachedSegments
+}
 
-func newFiler(folder string) *segment.Filer { return segment.NewFiler(folder, portableFiles{fs.New()}) }
+func newFiler(folder string) *segment.Filer {
+	return segment.NewFiler(folder, portableFiles{fs.New(), new(cachedSegments)})
+}
 
 // Create opens the new file a second time, since the library's own handle would sync the folder with its first write.
 func (p portableFiles) Create(folder, name string, size uint64) (types.WritableFile, error) {
@@ -116,11 +121,12 @@ func (p portableFiles) Create(folder, name string, size uint64) (types.WritableF
 	return file, nil
 }
 
-func (portableFiles) OpenWriter(folder, name string) (types.WritableFile, error) {
+func (p portableFiles) OpenWriter(folder, name string) (types.WritableFile, error) {
 	file, err := openSegmentFile(filepath.Join(folder, name))
 	if err != nil {
 		return nil, err
 	}
+	p.cached.add(file)
 	return file, nil
 }
 
