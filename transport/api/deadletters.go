@@ -5,6 +5,7 @@ import (
 	"math"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"raftbus/broker"
@@ -17,6 +18,8 @@ const (
 	reasonStep = 10_000
 	// MaxReasons bounds the groups, since a receiver may put an id into every reason.
 	MaxReasons = 200
+	// reasonBytes bounds the text of the groups, since a reason and its description can have 64 KiB.
+	reasonBytes = 512 << 10
 )
 
 // Reasons groups one stretch of a dead-letter queue. Ask again from Next and Add the answers, until Done.
@@ -27,13 +30,15 @@ type Reasons struct {
 	Others int64 `json:"others"`
 	Next   int64 `json:"next"`
 	Done   bool  `json:"done"`
+
+	textBytes int
 }
 
 // Reason is the dead letters that have one reason, which is empty if none was given.
 type Reason struct {
 	Reason string `json:"reason"`
 	Count  int64  `json:"count"`
-	// These describe the first of them.
+	// These describe the first of them. Description is left empty once those of other groups have used up the room.
 	Description    string    `json:"description"`
 	SequenceNumber int64     `json:"sequenceNumber"`
 	EnqueuedTime   time.Time `json:"enqueuedTime"`
@@ -44,7 +49,14 @@ func (r *Reasons) Add(group Reason) {
 	switch at := slices.IndexFunc(r.Reasons, func(known Reason) bool { return known.Reason == group.Reason }); {
 	case at >= 0:
 		r.Reasons[at].Count += group.Count
-	case len(r.Reasons) < MaxReasons:
+	case len(r.Reasons) < MaxReasons && r.textBytes+len(group.Reason) <= reasonBytes:
+		// Long descriptions, such as stack traces, must leave room for the reasons that follow.
+		if r.textBytes+len(group.Description) > reasonBytes/2 {
+			group.Description = ""
+		}
+		// A copy does not keep the rest of the message in memory.
+		group.Reason, group.Description = strings.Clone(group.Reason), strings.Clone(group.Description)
+		r.textBytes += len(group.Reason) + len(group.Description)
 		r.Reasons = append(r.Reasons, group)
 	default:
 		r.Others += group.Count

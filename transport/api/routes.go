@@ -13,11 +13,11 @@ func (s *server) handleNamespace() {
 	const get, post, put, patch, remove = http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete
 	const manage, listen, send = model.ManageRight, model.ListenRight, model.SendRight
 
-	s.handle(get, "whoami", s.whoAmI)           // -> Identity
-	s.handle(get, "connections", s.connections) // -> Connections
-	s.handle(get, "endpoints", s.endpoints)     // -> Endpoints
+	s.handle(get, "whoami", s.whoAmI)                    // -> Identity
+	s.handle(get, "connections", listing(s.connections)) // -> Connections
+	s.handle(get, "endpoints", s.endpoints)              // -> Endpoints
 
-	s.handle(get, "entities", s.listEntities)                                             // kind, search, sort; with a topic's path, its subscriptions -> EntityPage
+	s.handle(get, "entities", listing(s.listEntities))                                    // kind, search, sort; with a topic's path, its subscriptions -> EntityPage
 	s.handle(get, "entity", showEntity)                                                   // -> Entity
 	s.handle(post, "entity", withBody(manage, s.createEntity))                            // EntityChange -> Entity
 	s.handle(post, "plan-update", withBody(manage, s.planUpdate))                         // EntityChange -> entities.Report
@@ -33,7 +33,7 @@ func (s *server) handleNamespace() {
 	s.handle(remove, "rule", strictly(deleteRule, "name"))           // name
 	s.handle(post, "try-rule", withBody(model.AllRights, s.tryRule)) // Trial -> TrialResult
 
-	s.handle(get, "keys", listKeys)                      // -> KeyList
+	s.handle(get, "keys", listing(listKeys))             // -> KeyList
 	s.handle(get, "key", showKey)                        // name -> Key
 	s.handle(post, "key", withBody(manage, s.putKey))    // name; KeyChange -> Key
 	s.handle(patch, "key", withBody(manage, s.putKey))   // name; KeyChange -> Key
@@ -44,8 +44,8 @@ func (s *server) handleNamespace() {
 	s.handle(post, "place", withMessages(manage, broker.Target.Place)) // Messages
 	s.handle(post, "receive", strictly(withBody(listen, receive)))     // Receive -> Received
 	s.handle(post, "settle", strictly(withBody(listen, settle)))       // Settle
-	s.handle(get, "sessions", s.listSessions)                          // after, an id, in place of skip -> SessionPage
-	s.handle(get, "reasons", groupReasons)                             // from -> Reasons
+	s.handle(get, "sessions", listing(s.listSessions))                 // after, an id, in place of skip -> SessionPage
+	s.handle(get, "reasons", listing(groupReasons))                    // from -> Reasons
 	s.handle(post, "sweep", strictly(withBody(manage, sweep)))         // Sweep -> SweepStep
 
 	s.Cluster.Answer(askConnections, s.localConnections)
