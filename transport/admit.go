@@ -30,7 +30,7 @@ type visitor struct {
 	scraper bool
 }
 
-type visitorKey struct{}
+type connKey struct{}
 
 // admit gives a new connection a slot, or else closes it. Addresses outside the allowed
 // networks get only spare slots, so that they cannot crowd clients out.
@@ -60,7 +60,7 @@ func (s *Server) admit(raw net.Conn, onLoopback bool) {
 
 func (s *Server) admitScraper(raw net.Conn) {
 	if conn := occupy(s.spare, raw); conn != nil {
-		s.webConns.put(&webConn{Conn: conn, visitor: visitor{scraper: true}})
+		s.webConns.put(newWebConn(conn, visitor{scraper: true}, s.headers))
 	} else {
 		_ = raw.Close()
 	}
@@ -112,7 +112,7 @@ func (s *Server) serve(socket *slotConn, onLoopback bool, v visitor) {
 		_ = socket.Close()
 	case string(conn.unread) != "AMQP":
 		_ = socket.SetDeadline(time.Time{})
-		s.webConns.put(&webConn{Conn: conn, visitor: v})
+		s.webConns.put(newWebConn(conn, v, s.headers))
 	case v.refusal != nil:
 		s.logRefusal(conn.RemoteAddr(), v.refusal)
 		s.refuseAMQP(conn, v.refusal)

@@ -5,7 +5,11 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"raftbus/cluster/memory/fairshare"
+	"raftbus/transport/inflow"
 )
 
 // slotConn is a socket that holds one place in a pool until it is closed.
@@ -74,6 +78,15 @@ func closeWrite(conn net.Conn) error {
 type webConn struct {
 	net.Conn
 	visitor visitor
+	// headers is charged for all that is read until pastHeaders is set.
+	headers     *inflow.Buffer
+	pastHeaders atomic.Bool
+}
+
+func newWebConn(conn net.Conn, v visitor, headers *fairshare.Pool) *webConn {
+	c := &webConn{Conn: conn, visitor: v}
+	c.headers = inflow.NewBuffer(headers, usualHeaderBytes, func() { _ = c.Close() })
+	return c
 }
 
 // Write has a deadline of its own. One for the whole response would cut off long polls and

@@ -26,7 +26,7 @@ func TestOnlyANodeThatWasServingAnswers404WhileItDrains(t *testing.T) {
 		server := &Server{handlers: Handlers{Serving: func() error { return c.serving }}}
 		server.draining.Store(c.draining)
 		answer := httptest.NewRecorder()
-		server.route(answer, httptest.NewRequestWithContext(context.WithValue(t.Context(), visitorKey{}, visitor{}), http.MethodGet, c.url, nil))
+		server.route(answer, httptest.NewRequestWithContext(context.WithValue(t.Context(), connKey{}, &webConn{}), http.MethodGet, c.url, nil))
 		if answer.Code != c.want {
 			t.Errorf("%+v: status %d", c, answer.Code)
 		}

@@ -14,6 +14,8 @@ import (
 func newRefuser(log *slog.Logger) *amqp.Server {
 	limits := amqp.DefaultLimits()
 	limits.TimeToAuthenticate = handshakeTimeout
+	// Nothing that a refused client sends is worth much memory.
+	limits.ReadAheadBytes, limits.FrameBytes = 0, 1<<20
 	return amqp.NewServer("raftbus", limits, log)
 }
 

@@ -18,7 +18,9 @@ var errDraining = errors.New("the node is shutting down")
 
 // route matches paths itself, since a ServeMux would clean and redirect those of entities.
 func (s *Server) route(w http.ResponseWriter, r *http.Request) {
-	v := r.Context().Value(visitorKey{}).(visitor)
+	conn := r.Context().Value(connKey{}).(*webConn)
+	conn.pastHeaders.Store(true)
+	v := conn.visitor
 	if r.TLS == nil && v.tls != nil {
 		r = r.WithContext(r.Context())
 		r.TLS = v.tls

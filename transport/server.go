@@ -64,8 +64,10 @@ type Config struct {
 	// AnyHost lets programs other than browsers use any host name, even with the well-known key.
 	AnyHost        bool
 	MaxConnections int
-	Certificates   *Certificates
-	Logger         *slog.Logger
+	// HeaderBytes is for the headers of all HTTP requests, beyond what a usual request has.
+	HeaderBytes  int64
+	Certificates *Certificates
+	Logger       *slog.Logger
 }
 
 // Handlers are what stands behind the door. A nil http.Handler answers 404.
@@ -107,6 +109,7 @@ type Server struct {
 
 	web            *http.Server
 	webConns       *connQueue
+	headers        *fairshare.Pool
 	cancelRequests context.CancelFunc
 }
 
@@ -120,6 +123,7 @@ func Listen(config Config) (*Server, error) {
 		slots:      make(chan struct{}, cmp.Or(config.MaxConnections, DefaultMaxConnections)),
 		spare:      make(chan struct{}, spareConnections),
 		webConns:   newConnQueue(),
+		headers:    fairshare.NewPool(cmp.Or(config.HeaderBytes, defaultHeaderBytes)),
 		refuser:    newRefuser(config.Logger),
 	}
 	requests, cancel := context.WithCancel(context.Background())
@@ -132,8 +136,9 @@ func Listen(config Config) (*Server, error) {
 		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          slog.NewLogLogger(config.Logger.Handler(), slog.LevelWarn),
 		BaseContext:       func(net.Listener) context.Context { return requests },
+		ConnState:         awaitNextHeaders,
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			return context.WithValue(ctx, visitorKey{}, conn.(*webConn).visitor)
+			return context.WithValue(ctx, connKey{}, conn)
 		},
 	}
 	if err := s.bind(); err != nil {

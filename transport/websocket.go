@@ -2,10 +2,11 @@ package transport
 
 import (
 	"context"
-	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
+	"sync"
 
 	"github.com/coder/websocket"
 )
@@ -17,8 +18,7 @@ func isWebSocket(r *http.Request) bool {
 	return strings.EqualFold(strings.TrimSuffix(r.URL.Path, "/"), webSocketPath)
 }
 
-// serveWebSocket carries AMQP in binary messages. A pipe stands between the two, because a
-// deadline on the library's net.Conn destroys the socket, and the last frames with it.
+// serveWebSocket carries AMQP in binary messages.
 func (s *Server) serveWebSocket(w http.ResponseWriter, r *http.Request) {
 	socket, err := websocket.Accept(w, r, &websocket.AcceptOptions{
 		Subprotocols:       []string{"amqp", "AMQPWSB10"},
@@ -29,22 +29,31 @@ func (s *Server) serveWebSocket(w http.ResponseWriter, r *http.Request) {
 	}
 	// The connection outlives the request's context, so that a shutdown can say goodbye.
 	outer := websocket.NetConn(context.WithoutCancel(r.Context()), socket, websocket.MessageBinary)
-	near, far := net.Pipe()
-	go func() {
-		_, _ = io.Copy(far, outer)
-		_ = far.Close()
-	}()
-	go s.serveAMQP(&tunnelConn{Conn: near, outer: outer})
-	_, _ = io.CopyBuffer(outer, far, make([]byte, webSocketMessageBytes))
-	_ = far.Close()
+	closing := make(chan struct{})
+	go s.serveAMQP(&tunnelConn{Conn: outer, beginClose: sync.OnceFunc(func() { close(closing) })})
+	<-closing
 	_ = outer.Close()
 }
 
-// tunnelConn is the end of a pipe, with the addresses of the connection that feeds it.
+// tunnelConn is a WebSocket as AMQP needs it. It has no buffers, which every connection would keep while it is idle.
 type tunnelConn struct {
 	net.Conn
-	outer net.Conn
+	beginClose func()
 }
 
-func (c *tunnelConn) LocalAddr() net.Addr  { return c.outer.LocalAddr() }
-func (c *tunnelConn) RemoteAddr() net.Addr { return c.outer.RemoteAddr() }
+func (c *tunnelConn) Write(data []byte) (written int, err error) {
+	for piece := range slices.Chunk(data, webSocketMessageBytes) {
+		count, err := c.Conn.Write(piece)
+		written += count
+		if err != nil {
+			return written, err
+		}
+	}
+	return written, nil
+}
+
+// Close does not wait, whereas that of a WebSocket gives the client seconds to answer.
+func (c *tunnelConn) Close() error {
+	c.beginClose()
+	return nil
+}

@@ -16,18 +16,23 @@ const (
 	outgoingBytes, outgoingBlock = 128, 256
 	// maxUnpaidLinks bounds the links that were refused for lack of memory, and that the peer has not detached.
 	maxUnpaidLinks = 256
+	// leastUnsettledBytes is divided among quiet connections however small Limits.UnsettledBytes is.
+	leastUnsettledBytes = 1 << 20
 )
 
 // pools is the memory that a server's connections share.
 type pools struct {
 	// guests has all the shares of connections that are not trusted, so that those cannot use up the others.
 	guests, incoming, kept, replies *fairshare.Pool
+	// frames and guestFrames are for what readers have in part.
+	frames, guestFrames *fairshare.Pool
 }
 
 func newPools(limits *Limits) pools {
 	p := pools{
 		guests: fairshare.NewPool(limits.GuestBytes), incoming: limits.Incoming,
 		kept: fairshare.NewPool(limits.KeptBytes), replies: fairshare.NewPool(limits.ReplyBytes),
+		frames: fairshare.NewPool(limits.FrameBytes), guestFrames: fairshare.NewPool(limits.FrameBytes / 8),
 	}
 	if p.incoming == nil {
 		p.incoming = fairshare.NewPool(defaultIncomingBytes)
@@ -193,8 +198,15 @@ func (a *Account) chargeUnsettled(bytes int64) {
 // mustPause reports whether the peer has so much unsettled, or so many bytes unread, that it is not read for now.
 func (a *Account) mustPause(unwritten int) bool {
 	server, unsettled := a.server, a.unsettledBytes.Load()
-	// Limits.UnwrittenBytes is divided evenly. To pause a connection sooner does it no harm.
-	even := server.limits.UnwrittenBytes / max(server.connections.Load(), 1)
-	return unwritten > min(a.limits.UnwrittenBytes, int(max(even, fairshare.Floor))) || unsettled > a.limits.UnsettledBytes ||
-		unsettled > fairshare.Floor && server.unsettledBytes.Load() > server.limits.UnsettledBytes
+	if a.leavesUnread(unwritten) || unsettled > a.limits.UnsettledBytes {
+		return true
+	}
+	all := server.limits.UnsettledBytes
+	// With few connections an even part would be most of the whole, on top of what the greedy ones have.
+	return server.unsettledBytes.Load() > all && unsettled > min(server.evenPart(max(all, leastUnsettledBytes)), fairshare.Floor)
+}
+
+// leavesUnread reports whether the peer has more answers unread than it may. To pause a connection sooner does it no harm.
+func (a *Account) leavesUnread(unwritten int) bool {
+	return unwritten > min(a.limits.UnwrittenBytes, int(a.server.evenPart(a.server.limits.UnwrittenBytes)))
 }

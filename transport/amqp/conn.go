@@ -5,6 +5,8 @@ import (
 	"runtime/debug"
 	"sync"
 	"time"
+
+	"raftbus/transport/inflow"
 )
 
 type phase uint8
@@ -57,6 +59,7 @@ func newConn(server *Server, socket net.Conn, surplus bool) *Conn {
 		outbox: outbox{server: server}, out: frameBuffer{frameSize: minFrameSize},
 	}
 	c.reader = reader{conn: c, wake: make(wakeup, 1)}
+	c.reader.frame = inflow.NewBuffer(server.pools.guestFrames, 0, c.reader.dropStalled)
 	c.writer = writer{conn: c, wake: make(wakeup, 1)}
 	c.inbox = inbox{conn: c}
 	c.handshake = handshake{conn: c, surplus: surplus}
@@ -154,6 +157,7 @@ func (c *Conn) release() {
 	c.phase = closed
 	c.watchdog.stop()
 	c.lingerTimer = time.AfterFunc(lingerTime, func() { _ = c.socket.Close() })
+	c.reader.frame.Close()
 	c.reader.wake.signal()
 	c.sessions.release()
 	c.account.releaseOutgoing()

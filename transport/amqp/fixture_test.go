@@ -128,13 +128,15 @@ func start(t testing.TB, adjust func(*Limits)) *fixture {
 	t.Cleanup(func() {
 		_ = listener.Close()
 		running.Wait()
-		eventually(t, "the budgets to come back", func() bool { return server.pooledBytes() == 0 && server.unsettledBytes.Load() == 0 })
+		eventually(t, "the budgets to come back", func() bool {
+			return server.pooledBytes() == 0 && server.unsettledBytes.Load() == 0 && server.readAhead.lent.Load() == 0
+		})
 	})
 	return f
 }
 
 func (s *Server) pooledBytes() int64 {
-	return s.pools.guests.Used() + s.pools.incoming.Used() + s.pools.kept.Used() + s.pools.replies.Used()
+	return s.pools.guests.Used() + s.pools.incoming.Used() + s.pools.kept.Used() + s.pools.replies.Used() + s.pools.frames.Used() + s.pools.guestFrames.Used()
 }
 
 func eventually(t testing.TB, what string, condition func() bool) {

@@ -22,13 +22,16 @@ type Limits struct {
 	// ReplyBytes is for their Account.Reserve. GuestBytes is for all of these, and for incoming messages, on the other connections.
 	KeptBytes, ReplyBytes, GuestBytes int64
 	// UnsettledBytes is ConnLimits.UnsettledBytes for all connections together.
-	// Beyond it a connection is read only while it has no more than fairshare.Floor unsettled.
+	// Beyond it a connection is read only while it has no more than an even part of it unsettled, and at most fairshare.Floor.
 	UnsettledBytes int64
 	// OutgoingBytes is for messages that peers have yet to read, over all connections.
 	// Beyond it a connection gathers leanBatchSize for a write instead of writeBatchSize.
 	OutgoingBytes int64
 	// UnwrittenBytes is ConnLimits.UnwrittenBytes for all connections together.
 	UnwrittenBytes int64
+	// ReadAheadBytes is for the buffers of busy connections. FrameBytes is for the large frames of those that get none.
+	// Guests get none, and have another eighth of FrameBytes.
+	ReadAheadBytes, FrameBytes int64
 	// LinkCredit is how many messages a peer may have unsettled on one link.
 	LinkCredit uint32
 	// UnsettledOutgoing is how many deliveries a peer may leave unsettled on one connection.
@@ -62,6 +65,8 @@ func DefaultLimits() Limits {
 		UnwrittenBytes:     256 << 20,
 		UnsettledBytes:     128 << 20,
 		OutgoingBytes:      64 << 20,
+		ReadAheadBytes:     256 << 20,
+		FrameBytes:         64 << 20,
 		LinkCredit:         2048,
 		UnsettledOutgoing:  500_000,
 	}

@@ -4,36 +4,58 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"sync"
+	"time"
 
 	"raftbus/transport/amqp/wire"
+	"raftbus/transport/inflow"
 )
 
 const (
 	frameHeaderSize = 8
 	frameTypeAMQP   = 0
 	frameTypeSASL   = 1
-	// idleReadSize is all that a quiet connection keeps. A busy one borrows a larger buffer.
+	// idleReadSize is the size of a connection's own buffer.
 	idleReadSize = 2048
 )
 
-var readBuffers = sync.Pool{New: func() any { return new([2 * MaxFrameSize]byte) }}
-
 // reader is the goroutine that reads a connection's socket, cuts it into frames and hands each to the part that it is for.
+//
+// It has a small buffer of its own. When that fills, it borrows one of the server's readAhead buffers.
+// If it gets none, it reads each frame that is too large for its own into memory that is charged to frame.
 type reader struct {
 	conn *Conn
 	// wake has a paused reader look again.
-	wake wakeup
+	wake  wakeup
+	frame *inflow.Buffer
+	// trusted is what the account last said. Guests borrow nothing, so that they cannot make the others wait.
+	trusted bool
 }
 
 func (r *reader) run() {
-	small := make([]byte, idleReadSize)
-	var large *[2 * MaxFrameSize]byte
+	small, lender := make([]byte, idleReadSize), &r.conn.server.readAhead
+	var large *readAheadBuffer
+	defer func() { lender.takeBack(large) }()
 	buffer, filled := small, 0
 	for {
 		count, err := r.conn.socket.Read(buffer[filled:])
 		filled += count
 		rest, open := r.consume(buffer[:filled])
+		switch {
+		case err != nil || !open:
+		case large == nil && filled == len(small):
+			if r.trusted {
+				large = lender.lend()
+			}
+			if large != nil {
+				buffer = large[:]
+			} else if len(rest) == len(small) {
+				open, err = r.readLargeFrame(rest)
+				rest = nil
+			}
+		case large != nil && len(rest) == 0 && (filled < len(small) || lender.isShort()):
+			lender.takeBack(large)
+			large, buffer = nil, small
+		}
 		if err != nil {
 			return
 		}
@@ -42,32 +64,64 @@ func (r *reader) run() {
 			_, _ = io.Copy(io.Discard, r.conn.socket)
 			return
 		}
-		switch {
-		case large == nil && filled == len(small):
-			large = readBuffers.Get().(*[2 * MaxFrameSize]byte)
-			buffer = large[:]
-		case large != nil && len(rest) == 0 && filled < len(small):
-			readBuffers.Put(large)
-			large, buffer = nil, small
-		}
 		filled = copy(buffer, rest)
 	}
+}
+
+// readLargeFrame reads and handles the frame that begins with start, whose size handleInput has checked.
+// The memory stays charged while the frame has the connection paused, and so bounds what that frame left behind too.
+func (r *reader) readLargeFrame(start []byte) (open bool, err error) {
+	size := binary.BigEndian.Uint32(start)
+	if r.trusted {
+		r.frame.MoveTo(r.conn.server.pools.frames)
+	}
+	if !r.frame.Grow(int64(size)) {
+		r.closeForMemory("This node has had no memory for the next frame of this connection.")
+		return false, nil
+	}
+	defer r.frame.Release()
+	frame := make([]byte, size)
+	if _, err := io.ReadFull(r.conn.socket, frame[copy(frame, start):]); err != nil {
+		return false, err
+	}
+	r.frame.AwaitNode()
+	_, open = r.consume(frame)
+	return open, nil
+}
+
+// dropStalled may be called from any goroutine.
+func (r *reader) dropStalled() {
+	r.closeForMemory("The connection has stalled in a frame, or does not read its answers, and other clients need the memory.")
+	_ = r.conn.socket.SetReadDeadline(time.Now())
+}
+
+func (r *reader) closeForMemory(reason string) {
+	c := r.conn
+	c.locked(func() { c.Close(Errorf(ConnectionForced, "%s", reason)) })
+	c.writer.wake.signal()
 }
 
 // consume handles every whole frame in input, and waits whenever the connection is paused.
 func (r *reader) consume(input []byte) (rest []byte, open bool) {
 	c := r.conn
 	for {
-		var paused bool
+		var paused, unread bool
 		open = false
 		c.locked(func() {
 			c.watchdog.heard()
 			input = r.handleInput(input)
 			open, paused = c.phase != closed, r.paused()
+			r.trusted = c.account.Trusted()
+			unread = paused && c.account.leavesUnread(len(c.out.Buffer))
 			c.writer.wakeIfNeeded()
 		})
 		if !open || !paused {
 			return input, open
+		}
+		if unread {
+			r.frame.AwaitClient()
+		} else {
+			r.frame.AwaitNode()
 		}
 		<-r.wake
 	}

@@ -22,6 +22,7 @@ type Server struct {
 	limits      Limits
 	log         *slog.Logger
 	pools       pools
+	readAhead   readAhead
 
 	connections    atomic.Int64
 	unsettledBytes atomic.Int64
@@ -30,7 +31,10 @@ type Server struct {
 
 // NewServer makes a server that calls itself containerID.
 func NewServer(containerID string, limits Limits, log *slog.Logger) *Server {
-	return &Server{containerID: containerID, limits: limits, log: log, pools: newPools(&limits)}
+	return &Server{
+		containerID: containerID, limits: limits, log: log,
+		pools: newPools(&limits), readAhead: readAhead{most: limits.ReadAheadBytes / readAheadSize},
+	}
 }
 
 // Serve speaks AMQP on socket until the connection ends, and closes it.
@@ -54,4 +58,10 @@ func (s *Server) batchSize() int {
 		return leanBatchSize
 	}
 	return writeBatchSize
+}
+
+// evenPart divides bytes among the connections. Each gets enough for a few small messages or answers.
+func (s *Server) evenPart(bytes int64) int64 {
+	const least = 2 << 10
+	return max(bytes/max(s.connections.Load(), 1), least)
 }

@@ -56,6 +56,8 @@ func limitsFor(shares memory.Shares) amqp.Limits {
 	limits.KeptBytes = shares.Connections / 2
 	limits.GuestBytes = shares.Connections / 16
 	limits.UnwrittenBytes = shares.Connections / 8
+	limits.ReadAheadBytes = shares.Connections / 8
+	limits.FrameBytes = shares.Connections / 8
 	limits.OutgoingBytes = shares.Outgoing / 4
 	limits.ReplyBytes = shares.Outgoing / 4
 	limits.UnsettledBytes = shares.Unanswered

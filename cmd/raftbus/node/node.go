@@ -72,6 +72,7 @@ func Start(config Config) (*Node, error) {
 	}
 	config.Transport.Logger, config.Transport.Certificates = n.log, n.certificates
 	config.Transport.MaxConnections = cmp.Or(config.Transport.MaxConnections, transport.ConnectionsFor(config.MemoryLimit.Shares().Connections))
+	config.Transport.HeaderBytes = config.MemoryLimit.Shares().Connections / 16
 	if n.door, err = transport.Listen(config.Transport); err != nil {
 		return nil, err
 	}
