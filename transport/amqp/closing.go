@@ -2,11 +2,9 @@ package amqp
 
 import "time"
 
-// closing is the state of a link that ends once its incoming deliveries have been answered, or once its drain has ended.
+// closing is the state of a link that ends once its incoming deliveries have been answered.
 type closing struct {
 	reason *Error
-	// byPeer marks a link that the peer has detached during a drain.
-	byPeer bool
 	timer  *time.Timer
 	// last holds the outcomes that were given with SettleLast, and wait for the others.
 	last []event
@@ -16,14 +14,14 @@ type closing struct {
 // A peer that lost the link first would have to send those again, although they may have been stored.
 // Messages that arrive meanwhile are refused with err. After patience the link ends anyway.
 func (l *Link) DetachWhenAnswered(err *Error, patience time.Duration) {
-	if l.Ended() || l.closing.reason != nil {
+	if l.Ended() || l.in.closing.reason != nil {
 		return
 	}
-	l.closing.reason = err
-	l.finishClosing()
+	l.in.closing.reason = err
+	l.in.finishClosing()
 	if !l.Ended() {
-		l.closing.timer = l.session.conn.After(patience, func() {
-			l.writeLastOutcomes()
+		l.in.closing.timer = l.session.conn.After(patience, func() {
+			l.in.writeLastOutcomes()
 			l.Detach(err)
 		})
 	}
@@ -34,25 +32,25 @@ func (l *Link) DetachWhenAnswered(err *Error, patience time.Duration) {
 func (d *Delivery) SettleLast(state State) { d.settle(eventSettleLast, state) }
 
 // finishClosing does what was waiting for the consumer, if that has no delivery left to settle.
-func (l *Link) finishClosing() {
-	withConsumer := int(l.unsettledCount) - len(l.closing.last)
-	if l.arriving != nil {
+func (in *inbound) finishClosing() {
+	withConsumer := int(in.unsettledCount) - len(in.closing.last)
+	if in.arriving != nil {
 		withConsumer--
 	}
 	if withConsumer > 0 {
 		return
 	}
-	l.writeLastOutcomes()
-	if l.closing.reason != nil {
-		l.Detach(l.closing.reason)
+	in.writeLastOutcomes()
+	if in.closing.reason != nil {
+		in.link.Detach(in.closing.reason)
 	}
 }
 
-func (l *Link) writeLastOutcomes() {
-	last := l.closing.last
-	l.closing.last = nil
+func (in *inbound) writeLastOutcomes() {
+	last := in.closing.last
+	in.closing.last = nil
 	for i := range last {
-		l.writeOutcome(&last[i])
+		in.writeOutcome(&last[i])
 	}
 }
 

@@ -15,6 +15,7 @@
 // A Conn has the lock, and begins and ends its parts. The reader cuts the socket's bytes into frames, for the
 // handshake and then for the sessionTable. The writer takes from the frameBuffer, after the inbox has run what other
 // goroutines posted and the outbox has given links their turns. The Account counts memory, and the watchdog time.
+// A Link attaches and detaches, and leaves messages to its inbound or its Outbound half.
 //
 // # Memory
 //

@@ -52,7 +52,7 @@ func (h *testHandler) Deliver(delivery *Delivery, payload []byte) {
 	default:
 		h.queue = append(h.queue, bytes.Clone(payload))
 		for _, link := range h.receivers {
-			link.Wake()
+			link.Out.Wake()
 		}
 		delivery.Settle(State{Outcome: Accepted})
 	}
@@ -85,7 +85,7 @@ func (p *testProducer) Next(message *Outgoing) bool {
 
 func (p *testProducer) Settle(settlement *Settlement) {
 	if !settlement.Settled {
-		p.link.Confirm(settlement.DeliveryID, State{Outcome: settlement.State.Outcome})
+		p.link.Out.Confirm(settlement.DeliveryID, State{Outcome: settlement.State.Outcome})
 	}
 }
 

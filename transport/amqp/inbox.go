@@ -64,14 +64,14 @@ func (in *inbox) run() {
 		case eventWork:
 			e.work()
 		case eventSettle, eventSettleLast:
-			e.link.settleIncoming(e)
+			e.link.in.settle(e)
 		case eventAnswer:
 			if e.link.state == attached {
 				in.conn.out.writeDisposition(e.link.session, roleSender, e.deliveryID, &e.state)
 			}
 		case eventWake:
-			e.link.waking.Store(false)
-			e.link.schedule()
+			e.link.Out.waking.Store(false)
+			e.link.Out.schedule()
 		}
 	}
 	const maxSpareEvents = 1024

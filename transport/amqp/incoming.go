@@ -40,24 +40,40 @@ type Delivery struct {
 	arrival *fairshare.Arrival
 }
 
+// inbound is the half of a link that takes the peer's messages, gives credit for them and tells their outcomes.
+type inbound struct {
+	link           *Link
+	consumer       Consumer
+	maxMessageSize int
+	unsettledCount uint32
+	arriving       *Delivery
+	closing        closing
+}
+
+func (in *inbound) release() {
+	in.dropArriving()
+	in.closing.stop()
+}
+
 // Consume accepts a link on which the peer sends messages of up to maxMessageSize bytes, and gives it credit.
 // It does nothing if the link has ended.
 func (l *Link) Consume(consumer Consumer, maxMessageSize int, answer Answer) {
 	if l.state != attaching {
 		return
 	}
-	l.state, l.consumer, l.maxMessageSize = attached, consumer, maxMessageSize
+	l.state, l.in.consumer, l.in.maxMessageSize = attached, consumer, maxMessageSize
 	l.writeAttach(&answer)
-	l.topUpCredit()
+	l.in.topUpCredit()
 }
 
 // topUpCredit hands back the credit of settled deliveries, a quarter of the whole at a time.
-func (l *Link) topUpCredit() {
+func (in *inbound) topUpCredit() {
+	l := in.link
 	whole := l.session.conn.server.limits.LinkCredit
-	if l.state != attached || l.closing.reason != nil {
+	if l.state != attached || in.closing.reason != nil {
 		return
 	}
-	if free := whole - l.unsettledCount; free > l.credit && free-l.credit >= whole/4 {
+	if free := whole - in.unsettledCount; free > l.credit && free-l.credit >= whole/4 {
 		l.credit = free
 		l.session.writeFlow(l, false)
 	}
@@ -86,9 +102,9 @@ func (s *Session) handleTransfer(fields *wire.Items, payload []byte) *Error {
 		return nil
 	case link.PeerReceives:
 		return Errorf(IllegalState, "A transfer came from the receiving end of a link.")
-	case link.arriving != nil:
-		if hasID && id != link.arriving.id {
-			return Errorf(IllegalState, "Delivery %d began before delivery %d had ended.", id, link.arriving.id)
+	case link.in.arriving != nil:
+		if hasID && id != link.in.arriving.id {
+			return Errorf(IllegalState, "Delivery %d began before delivery %d had ended.", id, link.in.arriving.id)
 		}
 	case !hasID:
 		return malformed("transfer frame", errors.New("the first frame of a delivery has no delivery-id"))
@@ -98,37 +114,37 @@ func (s *Session) handleTransfer(fields *wire.Items, payload []byte) *Error {
 	default:
 		link.credit--
 		link.deliveryCount++
-		link.unsettledCount++
-		link.arriving = &Delivery{link: link, id: id, Format: format}
+		link.in.unsettledCount++
+		link.in.arriving = &Delivery{link: link, id: id, Format: format}
 	}
 	if aborted {
-		link.dropArriving()
-		link.topUpCredit()
+		link.in.dropArriving()
+		link.in.topUpCredit()
 		return nil
 	}
-	delivery := link.arriving
+	delivery := link.in.arriving
 	delivery.Settled = delivery.Settled || settled
 	if state.Transactional {
 		delivery.Transactional, delivery.TransactionID = true, state.TransactionID
 	}
-	link.receivePart(payload, more)
+	link.in.receivePart(payload, more)
 	return nil
 }
 
-func (l *Link) receivePart(payload []byte, more bool) {
-	delivery := l.arriving
+func (in *inbound) receivePart(payload []byte, more bool) {
+	delivery := in.arriving
 	delivery.size += len(payload)
 	switch {
 	case delivery.Refusal != nil:
-	case delivery.size > l.maxMessageSize:
-		delivery.discard(Errorf(MessageSizeExceeded, "The message is over the limit of %d bytes on this link.", l.maxMessageSize))
+	case delivery.size > in.maxMessageSize:
+		delivery.discard(Errorf(MessageSizeExceeded, "The message is over the limit of %d bytes on this link.", in.maxMessageSize))
 	case more || delivery.parts != nil:
 		delivery.addPart(payload)
 	}
 	if !more {
-		l.arriving = nil
+		in.arriving = nil
 		delivery.endArrival()
-		l.deliver(delivery, payload)
+		in.deliver(delivery, payload)
 	}
 }
 
@@ -160,14 +176,14 @@ func (d *Delivery) endArrival() {
 }
 
 // deliver takes the payload of the delivery's last frame.
-func (l *Link) deliver(delivery *Delivery, payload []byte) {
-	c := l.session.conn
+func (in *inbound) deliver(delivery *Delivery, payload []byte) {
+	c := in.link.session.conn
 	switch {
 	case delivery.Refusal != nil:
 		if delivery.Refusal.Condition == MessageSizeExceeded {
 			delivery.Refusal = Errorf(MessageSizeExceeded,
 				"The received message (delivery-id:%d, size:%d bytes) exceeds the limit (%d bytes) currently allowed on the link.",
-				delivery.id, delivery.size, l.maxMessageSize)
+				delivery.id, delivery.size, in.maxMessageSize)
 		} else if most := c.account.incoming.Pool().Most(); int64(delivery.size) > most {
 			// To try again would not help.
 			delivery.Refusal = Errorf(MessageSizeExceeded,
@@ -191,12 +207,12 @@ func (l *Link) deliver(delivery *Delivery, payload []byte) {
 	delivery.charge = min(int64(len(payload)), max(c.account.limits.UnsettledBytes/2, MaxFrameSize)) + bookkeepingBytes
 	c.account.chargeUnsettled(delivery.charge)
 	switch {
-	case l.Ended():
+	case in.link.Ended():
 		delivery.Settle(State{})
-	case l.closing.reason != nil:
-		delivery.SettleLast(Rejection(l.closing.reason))
+	case in.closing.reason != nil:
+		delivery.SettleLast(Rejection(in.closing.reason))
 	default:
-		l.consumer.Deliver(delivery, payload)
+		in.consumer.Deliver(delivery, payload)
 	}
 }
 
@@ -206,11 +222,11 @@ func (d *Delivery) discard(refusal *Error) {
 	d.Refusal, d.reservedBytes, d.parts = refusal, 0, nil
 }
 
-func (l *Link) dropArriving() {
-	if l.arriving != nil {
-		l.arriving.discard(nil)
-		l.arriving = nil
-		l.unsettledCount--
+func (in *inbound) dropArriving() {
+	if in.arriving != nil {
+		in.arriving.discard(nil)
+		in.arriving = nil
+		in.unsettledCount--
 	}
 }
 
@@ -249,22 +265,23 @@ func (d *Delivery) settle(kind eventKind, state State) {
 	c.reader.wake.signal()
 }
 
-func (l *Link) settleIncoming(e *event) {
-	c := l.session.conn
+func (in *inbound) settle(e *event) {
+	c := in.link.session.conn
 	if e.reservedBytes > 0 {
 		c.account.incoming.Give(int64(e.reservedBytes))
 	}
-	if e.kind == eventSettleLast && l.state == attached {
-		l.closing.last = append(l.closing.last, *e)
+	if e.kind == eventSettleLast && in.link.state == attached {
+		in.closing.last = append(in.closing.last, *e)
 	} else {
-		l.writeOutcome(e)
+		in.writeOutcome(e)
 	}
-	l.finishClosing()
-	l.topUpCredit()
+	in.finishClosing()
+	in.topUpCredit()
 }
 
-func (l *Link) writeOutcome(e *event) {
-	l.unsettledCount--
+func (in *inbound) writeOutcome(e *event) {
+	l := in.link
+	in.unsettledCount--
 	switch {
 	case l.state != attached:
 		// go-amqp ends its session over a disposition that follows the link's detach.

@@ -2,7 +2,6 @@ package amqp
 
 import (
 	"errors"
-	"sync/atomic"
 
 	"raftbus/transport/amqp/wire"
 )
@@ -25,7 +24,8 @@ const (
 	senderModeMixed   = 2
 )
 
-// Link is one link. Its exported fields are what the peer asked for.
+// Link is one link, from its attach to its detach. Its exported fields are what the peer asked for.
+// Messages pass through one of its two halves: Out if the peer receives, and else in.
 type Link struct {
 	Name string
 	// PeerReceives tells a link for Produce from a link for Consume.
@@ -42,9 +42,8 @@ type Link struct {
 	Filter, Properties wire.Value
 	// OnDetach, if set, is called once when the link ends, for whatever reason, answered or not.
 	OnDetach func()
-	// OnDetachInDrain, if set, is called when the peer detaches during a drain. The link then goes on sending
-	// until the drain ends, for up to AnswerPatience. That suits only a peer which reads until it has the answer.
-	OnDetachInDrain func()
+
+	Out Outbound
 
 	session                  *Session
 	handle                   uint32
@@ -55,19 +54,7 @@ type Link struct {
 	// chargedBytes is what the link was charged. It is zero if the link was refused for a limit.
 	chargedBytes int
 
-	consumer       Consumer
-	maxMessageSize int
-	unsettledCount uint32
-	arriving       *Delivery
-	closing        closing
-
-	producer  Producer
-	draining  bool
-	sending   sending
-	unsettled map[uint32]struct{}
-	queued    bool
-	nextReady *Link
-	waking    atomic.Bool
+	in inbound
 }
 
 // Answer is what the server adds to an attach. Filter and Properties are encoded maps, or nil.
@@ -83,6 +70,7 @@ func (l *Link) Ended() bool { return l.state > attached }
 
 func (s *Session) handleAttach(fields *wire.Items) *Error {
 	link := &Link{session: s, Name: fields.Text(), handle: fields.Uint("handle"), PeerReceives: fields.Bool()}
+	link.in.link, link.Out.link = link, link
 	senderMode, receiverMode := fields.UintOr(senderModeMixed), fields.UintOr(0)
 	if senderMode > senderModeMixed || receiverMode > 1 {
 		fields.Fail(errors.New("a settle mode is unknown"))
@@ -100,7 +88,7 @@ func (s *Session) handleAttach(fields *wire.Items) *Error {
 	}
 	c := s.conn
 	if earlier := s.links[link.handle]; earlier != nil {
-		if earlier.closing.byPeer {
+		if earlier.Out.detachedInDrain() {
 			earlier.acceptDetach()
 		}
 		if earlier.state < detachDelayed {
@@ -163,8 +151,8 @@ func (l *Link) writeAttach(answer *Answer) {
 	} else {
 		e.Null()
 	}
-	if l.maxMessageSize > 0 {
-		e.Ulong(uint64(l.maxMessageSize))
+	if l.in.maxMessageSize > 0 {
+		e.Ulong(uint64(l.in.maxMessageSize))
 	} else {
 		e.Null()
 	}
@@ -221,7 +209,7 @@ func (l *Link) Detach(err *Error) {
 	l.writeDetach(err)
 	l.state = detachSent
 	l.release()
-	if l.closing.byPeer {
+	if l.Out.detachedInDrain() {
 		l.forget()
 	}
 }
@@ -234,10 +222,8 @@ func (s *Session) handleDetach(fields *wire.Items) *Error {
 	case link == nil || link.state == detachDelayed:
 	case link.state == detachSent:
 		link.forget()
-	case link.draining && link.OnDetachInDrain != nil && !link.closing.byPeer:
-		link.closing.byPeer = true
-		link.closing.timer = s.conn.After(AnswerPatience, link.acceptDetach)
-		link.OnDetachInDrain()
+	case link.Out.drainOutlastsDetach():
+		link.Out.detachAfterDrain()
 	default:
 		link.acceptDetach()
 	}
@@ -281,19 +267,8 @@ func (l *Link) forget() {
 
 // release drops what the link holds and tells the handler.
 func (l *Link) release() {
-	s := l.session
-	l.dropArriving()
-	l.closing.stop()
-	l.endMessage()
-	delete(s.conn.outbox.crowded, l)
-	delete(s.stalled, l)
-	if s.unsettled != nil {
-		for id := range l.unsettled {
-			delete(s.unsettled, id)
-		}
-		s.conn.account.unsettledOutgoing -= len(l.unsettled)
-	}
-	l.unsettled = nil
+	l.in.release()
+	l.Out.release()
 	if l.OnDetach != nil {
 		l.OnDetach()
 	}

@@ -3,10 +3,10 @@ package amqp
 // outbox lets the links of a connection take turns to send, and bounds the messages that they have half written.
 type outbox struct {
 	server *Server
-	// first and last are the ends of the queue of links that may have something to send. Link.nextReady threads it.
-	first, last *Link
+	// first and last are the ends of the queue of links that may have something to send. Outbound.nextReady threads it.
+	first, last *Outbound
 	// crowded holds the links that wait for keptBytes, the sum over keepingLinks links, to fall.
-	crowded                 map[*Link]struct{}
+	crowded                 map[*Outbound]struct{}
 	keptBytes, keepingLinks int
 	// starvedLinks counts the links that wait for their stream in the middle of a message.
 	starvedLinks int
@@ -18,28 +18,28 @@ type outbox struct {
 
 func (o *outbox) hasReady() bool { return o.first != nil }
 
-func (o *outbox) schedule(link *Link) {
-	if link.queued || link.state != attached {
+func (o *outbox) schedule(sender *Outbound) {
+	if sender.queued || sender.link.state != attached {
 		return
 	}
 	if o.first == nil {
-		o.first = link
+		o.first = sender
 	} else {
-		o.last.nextReady = link
+		o.last.nextReady = sender
 	}
-	o.last, link.queued = link, true
+	o.last, sender.queued = sender, true
 }
 
 // fill has the links write a frame each, in turn, until out has enough for one write.
 func (o *outbox) fill(out *frameBuffer) {
 	for o.first != nil && len(out.Buffer) < o.server.batchSize() {
-		link := o.first
-		o.first, link.nextReady, link.queued = link.nextReady, nil, false
+		sender := o.first
+		o.first, sender.nextReady, sender.queued = sender.nextReady, nil, false
 		if o.first == nil {
 			o.last = nil
 		}
-		if link.sendFrame() {
-			o.schedule(link)
+		if sender.sendFrame() {
+			o.schedule(sender)
 		}
 	}
 }
@@ -70,21 +70,21 @@ func (o *outbox) giveBack(bytes int) {
 	o.keptBytes -= bytes
 	o.keepingLinks--
 	o.server.outgoingBytes.Add(-int64(bytes))
-	for link := range o.crowded {
-		o.schedule(link)
+	for sender := range o.crowded {
+		o.schedule(sender)
 	}
 	o.crowded = nil
 }
 
 // waitsForRoom keeps a link from starting a message while the connection has a batch's worth of half-written ones.
 // One message alone, however large, holds no other link up.
-func (o *outbox) waitsForRoom(link *Link) bool {
+func (o *outbox) waitsForRoom(sender *Outbound) bool {
 	if o.keepingLinks < 2 || o.keptBytes < o.server.batchSize() {
 		return false
 	}
 	if o.crowded == nil {
-		o.crowded = map[*Link]struct{}{}
+		o.crowded = map[*Outbound]struct{}{}
 	}
-	o.crowded[link] = struct{}{}
+	o.crowded[sender] = struct{}{}
 	return true
 }

@@ -2,6 +2,8 @@ package amqp
 
 import (
 	"slices"
+	"sync/atomic"
+	"time"
 
 	"raftbus/transport/amqp/wire"
 )
@@ -10,13 +12,13 @@ import (
 type Producer interface {
 	// Credit states how many more messages the peer will take, whenever the peer changes that.
 	Credit(credit uint32)
-	// Next fills in a message that is sent at once, or reports that there is none until Link.Wake.
+	// Next fills in a message that is sent at once, or reports that there is none until Outbound.Wake.
 	Next(message *Outgoing) bool
 	// Drain gives up the rest of the credit. A producer that must send something first
-	// reports false, and is asked again after Link.Wake.
+	// reports false, and is asked again after Outbound.Wake.
 	Drain() bool
 	// Settle is told the peer's outcome for an unsettled message: once, unless it is part of a transaction. Unless the peer
-	// has settled too, it waits for Link.Confirm.
+	// has settled too, it waits for Outbound.Confirm.
 	Settle(settlement *Settlement)
 }
 
@@ -44,59 +46,107 @@ type sent struct {
 	tag  [16]byte
 }
 
+// Outbound is the half of a link that sends a producer's messages as far as the peer's credit goes, and takes their outcomes.
+type Outbound struct {
+	// OnDetachInDrain, if set, is called when the peer detaches during a drain. The link then goes on sending
+	// until the drain ends, for up to AnswerPatience. That suits only a peer which reads until it has the answer.
+	OnDetachInDrain func()
+
+	link     *Link
+	producer Producer
+	draining bool
+	// detachTimer is set once the peer has detached during a drain.
+	detachTimer *time.Timer
+	sending     sending
+	unsettled   map[uint32]struct{}
+	queued      bool
+	nextReady   *Outbound
+	waking      atomic.Bool
+}
+
+func (o *Outbound) drainOutlastsDetach() bool {
+	return o.draining && o.OnDetachInDrain != nil && !o.detachedInDrain()
+}
+
+// detachAfterDrain puts off accepting the peer's detach.
+func (o *Outbound) detachAfterDrain() {
+	o.detachTimer = o.link.session.conn.After(AnswerPatience, o.link.acceptDetach)
+	o.OnDetachInDrain()
+}
+
+func (o *Outbound) detachedInDrain() bool { return o.detachTimer != nil }
+
+func (o *Outbound) release() {
+	s := o.link.session
+	if o.detachedInDrain() {
+		o.detachTimer.Stop()
+	}
+	o.endMessage()
+	delete(s.conn.outbox.crowded, o)
+	delete(s.stalled, o)
+	if s.unsettled != nil {
+		for id := range o.unsettled {
+			delete(s.unsettled, id)
+		}
+		s.conn.account.unsettledOutgoing -= len(o.unsettled)
+	}
+	o.unsettled = nil
+}
+
 // schedule gives the link a turn to send.
-func (l *Link) schedule() { l.session.conn.outbox.schedule(l) }
+func (o *Outbound) schedule() { o.link.session.conn.outbox.schedule(o) }
 
 // Produce accepts a link on which the peer receives. It does nothing if the link has ended.
 func (l *Link) Produce(producer Producer, answer Answer) {
 	if l.state != attaching {
 		return
 	}
-	l.state, l.producer = attached, producer
+	l.state, l.Out.producer = attached, producer
 	l.writeAttach(&answer)
-	if l.credit > 0 || l.draining {
-		l.grant(l.credit, l.draining)
+	if l.credit > 0 || l.Out.draining {
+		l.Out.grant(l.credit, l.Out.draining)
 	}
 }
 
 // Wake says that the producer may have a message. It may be called from any goroutine.
-func (l *Link) Wake() {
-	if !l.waking.Swap(true) {
-		l.session.conn.inbox.post(&event{kind: eventWake, link: l})
+func (o *Outbound) Wake() {
+	if !o.waking.Swap(true) {
+		o.link.session.conn.inbox.post(&event{kind: eventWake, link: o.link})
 	}
 }
 
 // Confirm settles a delivery whose outcome the peer has stated. It may be called from any goroutine.
-func (l *Link) Confirm(deliveryID uint32, state State) {
-	l.session.conn.inbox.post(&event{kind: eventAnswer, link: l, deliveryID: deliveryID, state: state})
+func (o *Outbound) Confirm(deliveryID uint32, state State) {
+	o.link.session.conn.inbox.post(&event{kind: eventAnswer, link: o.link, deliveryID: deliveryID, state: state})
 }
 
-func (l *Link) grant(credit uint32, drain bool) {
-	l.credit, l.draining = credit, drain
-	if l.state == attached {
-		l.producer.Credit(credit)
-		l.schedule()
+func (o *Outbound) grant(credit uint32, drain bool) {
+	o.link.credit, o.draining = credit, drain
+	if o.link.state == attached {
+		o.producer.Credit(credit)
+		o.schedule()
 	}
 }
 
 // sendFrame writes at most one transfer, so that links take turns, and reports whether it did.
-func (l *Link) sendFrame() bool {
+func (o *Outbound) sendFrame() bool {
+	l := o.link
 	if l.state != attached {
 		return false
 	}
 	s := l.session
 	if s.peerWindow == 0 {
 		if s.stalled == nil {
-			s.stalled = map[*Link]struct{}{}
+			s.stalled = map[*Outbound]struct{}{}
 		}
-		s.stalled[l] = struct{}{}
-	} else if l.sending.active || l.credit > 0 && !s.conn.outbox.waitsForRoom(l) && l.startMessage() {
-		return l.continueMessage()
+		s.stalled[o] = struct{}{}
+	} else if o.sending.active || l.credit > 0 && !s.conn.outbox.waitsForRoom(o) && o.startMessage() {
+		return o.continueMessage()
 	}
-	if l.draining && !l.sending.active && l.state == attached && l.producer.Drain() && l.state == attached {
+	if o.draining && !o.sending.active && l.state == attached && o.producer.Drain() && l.state == attached {
 		l.deliveryCount += l.credit
-		l.credit, l.draining = 0, false
-		if l.closing.byPeer {
+		l.credit, o.draining = 0, false
+		if o.detachedInDrain() {
 			l.acceptDetach()
 		} else {
 			s.writeFlow(l, true)
@@ -105,25 +155,26 @@ func (l *Link) sendFrame() bool {
 	return false
 }
 
-func (l *Link) startMessage() bool {
+func (o *Outbound) startMessage() bool {
+	l := o.link
 	s, c := l.session, l.session.conn
-	if len(l.unsettled) > 0 {
+	if len(o.unsettled) > 0 {
 		if err := c.account.roomForOutgoing(); err != nil {
 			l.Detach(err)
 			return false
 		}
 	}
-	message := &l.sending.Outgoing
+	message := &o.sending.Outgoing
 	*message = Outgoing{Head: c.outbox.headBuffer[:0]}
-	if !l.producer.Next(message) || l.state != attached {
-		l.endMessage()
+	if !o.producer.Next(message) || l.state != attached {
+		o.endMessage()
 		return false
 	}
 	const maxKeptHeadSize = 4 << 10
 	if cap(message.Head) <= maxKeptHeadSize {
 		c.outbox.headBuffer = message.Head
 	}
-	l.sending.id = s.nextDeliveryID
+	o.sending.id = s.nextDeliveryID
 	s.nextDeliveryID++
 	l.deliveryCount++
 	l.credit--
@@ -131,11 +182,11 @@ func (l *Link) startMessage() bool {
 		if s.unsettled == nil {
 			s.unsettled = map[uint32]sent{}
 		}
-		if l.unsettled == nil {
-			l.unsettled = map[uint32]struct{}{}
+		if o.unsettled == nil {
+			o.unsettled = map[uint32]struct{}{}
 		}
-		s.unsettled[l.sending.id] = sent{link: l, tag: message.Tag}
-		l.unsettled[l.sending.id] = struct{}{}
+		s.unsettled[o.sending.id] = sent{link: l, tag: message.Tag}
+		o.unsettled[o.sending.id] = struct{}{}
 		c.account.unsettledOutgoing++
 	}
 	return true
@@ -180,17 +231,18 @@ func (s *Session) settleOutgoing(id uint32, settlement *Settlement) {
 	// A transaction may roll back, and the peer may then settle the delivery again.
 	if settlement.Settled || !settlement.State.Transactional {
 		delete(s.unsettled, id)
-		delete(delivery.link.unsettled, id)
+		delete(delivery.link.Out.unsettled, id)
 		s.conn.account.unsettledOutgoing--
 	}
 	settlement.DeliveryID, settlement.Tag = id, delivery.tag
-	delivery.link.producer.Settle(settlement)
+	delivery.link.Out.producer.Settle(settlement)
 }
 
 // Forget drops a delivery that was settled in a transaction, once that has committed.
-func (l *Link) Forget(deliveryID uint32) {
-	if _, ok := l.unsettled[deliveryID]; ok && l.state == attached {
-		delete(l.unsettled, deliveryID)
+func (o *Outbound) Forget(deliveryID uint32) {
+	l := o.link
+	if _, ok := o.unsettled[deliveryID]; ok && l.state == attached {
+		delete(o.unsettled, deliveryID)
 		delete(l.session.unsettled, deliveryID)
 		l.session.conn.account.unsettledOutgoing--
 	}

@@ -22,7 +22,7 @@ type Session struct {
 	nextDeliveryID uint32
 	unsettled      map[uint32]sent
 	// stalled holds the links that wait for peerWindow to open.
-	stalled map[*Link]struct{}
+	stalled map[*Outbound]struct{}
 }
 
 func (s *Session) handleEnd() {
@@ -64,8 +64,8 @@ func (s *Session) handleFlow(fields *wire.Items) *Error {
 	}
 	s.peerWindow = remaining(window, peerNextIncomingID, s.nextOutgoingID)
 	if s.peerWindow > 0 {
-		for link := range s.stalled {
-			link.schedule()
+		for sender := range s.stalled {
+			sender.schedule()
 		}
 		s.stalled = nil
 	}
@@ -83,14 +83,14 @@ func (s *Session) handleFlow(fields *wire.Items) *Error {
 		// The peer would expect a rollback to give the messages back.
 		link.Detach(Errorf(NotImplemented, "Credit with a txn-id is not supported: settling can be part of a transaction, and receiving cannot."))
 	case link.PeerReceives && hasCredit:
-		link.grant(remaining(credit, deliveryCount, link.deliveryCount), drain)
+		link.Out.grant(remaining(credit, deliveryCount, link.deliveryCount), drain)
 	case !link.PeerReceives && hasCount:
 		// A sender may use up credit without sending.
 		link.credit = remaining(link.credit, link.deliveryCount, deliveryCount)
 		link.deliveryCount = deliveryCount
-		link.topUpCredit()
+		link.in.topUpCredit()
 	}
-	if echo && link.state == attached && !link.draining {
+	if echo && link.state == attached && !link.Out.draining {
 		s.writeFlow(link, false)
 	}
 	return nil

@@ -10,7 +10,7 @@ import (
 type Stream interface {
 	// Len is the number of bytes left.
 	Len() int
-	// Take returns the next bytes, up to most, or none until Link.Wake. They must not change until the
+	// Take returns the next bytes, up to most, or none until Outbound.Wake. They must not change until the
 	// handler's next turn. An error ends the link, since few clients understand an aborted transfer.
 	Take(most int) ([]byte, *Error)
 	// Close is called once, whether or not all was taken.
@@ -56,33 +56,34 @@ func (m *sending) take(room int, pieces [][]byte) ([][]byte, *Error) {
 }
 
 // continueMessage writes the next frame of the link's message, and reports whether it did.
-func (l *Link) continueMessage() bool {
+func (o *Outbound) continueMessage() bool {
 	const maxTransferHeadSize = 64
-	c, message := l.session.conn, &l.sending
+	c, message := o.link.session.conn, &o.sending
 	pieces, err := message.take(min(c.out.frameSize, c.server.batchSize())-maxTransferHeadSize, c.outbox.pieces[:0])
 	// The first frame goes out in any case, since peers expect every delivery id in turn.
 	writes := len(pieces) > 0 || !message.active
 	more := message.remaining() > 0
 	if writes {
-		l.writeTransfer(pieces, more)
+		o.writeTransfer(pieces, more)
 	}
 	clear(pieces)
 	c.outbox.pieces = pieces
 	c.outbox.setStarved(message, !writes)
 	switch {
 	case err != nil:
-		l.Detach(err)
+		o.link.Detach(err)
 	case !more:
-		l.endMessage()
+		o.endMessage()
 	case !message.active:
-		l.keepRest()
+		o.keepRest()
 	}
 	return writes
 }
 
 // writeTransfer repeats the id and tag in every frame, since some clients read them from the last.
-func (l *Link) writeTransfer(payload [][]byte, more bool) {
-	s, c, message := l.session, l.session.conn, &l.sending
+func (o *Outbound) writeTransfer(payload [][]byte, more bool) {
+	l := o.link
+	s, c, message := l.session, l.session.conn, &o.sending
 	frame, e := c.out.beginFrame(s.channel, wire.Transfer), &c.out.Encoder
 	e.Uint(l.handle)
 	e.Uint(message.id)
@@ -104,8 +105,8 @@ func (l *Link) writeTransfer(payload [][]byte, more bool) {
 }
 
 // keepRest copies what is left, since the producer only lent it, and a few bytes of it could keep many more in memory.
-func (l *Link) keepRest() {
-	c, message := l.session.conn, &l.sending
+func (o *Outbound) keepRest() {
+	c, message := o.link.session.conn, &o.sending
 	for _, rest := range [...]*[]byte{&message.Head, &message.Body, &message.Tail} {
 		*rest = slices.Clone(*rest)
 		message.keptBytes += len(*rest)
@@ -115,8 +116,8 @@ func (l *Link) keepRest() {
 }
 
 // endMessage drops the message being written, if there is one.
-func (l *Link) endMessage() {
-	c, message := l.session.conn, &l.sending
+func (o *Outbound) endMessage() {
+	c, message := o.link.session.conn, &o.sending
 	if message.Stream != nil {
 		message.Stream.Close()
 	}

@@ -35,7 +35,7 @@ type receiverLink struct {
 }
 
 func (c *connection) attachReceiver(link *amqp.Link, path model.Path) {
-	options := broker.ReceiverOptions{Deleting: link.Settled, OnReady: link.Wake, OnClosed: c.detacher(link)}
+	options := broker.ReceiverOptions{Deleting: link.Settled, OnReady: link.Out.Wake, OnClosed: c.detacher(link)}
 	if c.amqp.Product() == javaScriptProduct {
 		options.DrainPatience = javaScriptDrainPatience
 	}
@@ -83,7 +83,7 @@ func (l *receiverLink) opened(descriptor wire.Value) {
 	}
 	if l.link.Settled && l.amqp.Product() == javaScriptProduct {
 		// Its receive returns only when the detach is answered, with every message that came before.
-		l.link.OnDetachInDrain = l.receiver.HurryDrain
+		l.link.Out.OnDetachInDrain = l.receiver.HurryDrain
 	}
 	id, lockedUntil, holdsSession := l.receiver.Session()
 	if !holdsSession {
@@ -130,7 +130,7 @@ func (l *receiverLink) Next(out *amqp.Outgoing) bool {
 		out.Tag, out.Settled, out.Body = swapGUID(delivery.Token), l.link.Settled, delivery.Body
 		out.Head, out.Tail = encodeMessage(out.Head, &delivery.Message, delivery.BodyLen(), &delivery.Envelope)
 		if delivery.Stream != nil {
-			out.Stream = bodyStream{delivery.Stream, l.link.Wake}
+			out.Stream = bodyStream{delivery.Stream, l.link.Out.Wake}
 		}
 	}
 	*delivery = broker.Delivery{}
@@ -152,9 +152,9 @@ func (l *receiverLink) Settle(s *amqp.Settlement) {
 		switch {
 		case !wantsAnswer:
 		case err == nil:
-			l.link.Confirm(id, answer)
+			l.link.Out.Confirm(id, answer)
 		case answer.Transactional:
-			l.link.Confirm(id, amqp.Rejection(refusal(err)))
+			l.link.Out.Confirm(id, amqp.Rejection(refusal(err)))
 		default:
 			l.refuseSettlement(id, broker.AsError(err))
 		}
@@ -177,9 +177,9 @@ func (l *receiverLink) Settle(s *amqp.Settlement) {
 func (l *receiverLink) refuseSettlement(deliveryID uint32, err *broker.Error) {
 	switch err.Code {
 	case model.InvalidArgument, model.OutOfRange:
-		l.link.Confirm(deliveryID, amqp.Rejection(&amqp.Error{Condition: amqp.NotAllowed, Description: err.Text}))
+		l.link.Out.Confirm(deliveryID, amqp.Rejection(&amqp.Error{Condition: amqp.NotAllowed, Description: err.Text}))
 	case model.MessageLockLost, model.NotAllowed, model.NotFound, model.QuotaExceeded, broker.Unauthorized:
-		l.link.Confirm(deliveryID, amqp.Rejection(refusal(err)))
+		l.link.Out.Confirm(deliveryID, amqp.Rejection(refusal(err)))
 	default:
 		l.detacher(l.link)(err)
 	}

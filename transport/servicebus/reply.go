@@ -45,7 +45,7 @@ func (l *replyLink) add(r *reply) {
 	}
 	r.reservedBytes = size
 	l.waiting = append(l.waiting, r)
-	l.link.Wake()
+	l.link.Out.Wake()
 }
 
 // giveUp drops the replies that wait, and those that come later. It may be called from any goroutine.
@@ -86,6 +86,6 @@ func (l *replyLink) Drain() bool { return true }
 // Settle implements amqp.Producer.
 func (l *replyLink) Settle(s *amqp.Settlement) {
 	if !s.Settled {
-		l.link.Confirm(s.DeliveryID, amqp.State{Outcome: s.State.Outcome})
+		l.link.Out.Confirm(s.DeliveryID, amqp.State{Outcome: s.State.Outcome})
 	}
 }

@@ -53,7 +53,7 @@ func (r *reply) Take(most int) (data []byte, err *amqp.Error) {
 		end = r.gaps[0].at
 	}
 	if r.taken == end {
-		data, err = bodyStream{r.gaps[0].body, r.link.link.Wake}.Take(most)
+		data, err = bodyStream{r.gaps[0].body, r.link.link.Out.Wake}.Take(most)
 	} else {
 		data = r.body[r.taken:min(end, r.taken+most)]
 		r.taken += len(data)

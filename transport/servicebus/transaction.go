@@ -133,7 +133,7 @@ func (c *coordinator) discharge(delivery *amqp.Delivery, request amqp.Transactio
 		switch {
 		case err == nil:
 			for _, settled := range t.deliveries {
-				settled.link.Forget(settled.id)
+				settled.link.Out.Forget(settled.id)
 			}
 		case !broker.HasCode(err, broker.Timeout) && !broker.HasCode(err, broker.Internal):
 			// After those two the commit may still take effect, so they must not read as a rollback.
