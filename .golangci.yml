@@ -99,7 +99,7 @@ linters:
         cluster-group:
           files: ["${base-path}/cluster/group/**"]
           list-mode: lax
-          allow: [raftbus/cluster/datadir, raftbus/cluster/host, raftbus/cluster/logstore, raftbus/cluster/member, raftbus/cluster/peer, raftbus/cluster/wait, raftbus/cluster/consensus, raftbus/cluster/control]
+          allow: [raftbus/cluster/datadir, raftbus/cluster/host, raftbus/cluster/logstore, raftbus/cluster/member, raftbus/cluster/memory/scratch, raftbus/cluster/peer, raftbus/cluster/wait, raftbus/cluster/consensus, raftbus/cluster/control]
           deny:
             - { pkg: raftbus/cluster, desc: "a group knows nothing of regions, repair or the node" }
         cluster-plugins:

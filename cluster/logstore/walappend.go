@@ -7,8 +7,6 @@ import (
 	"github.com/hashicorp/raft"
 	wal "github.com/hashicorp/raft-wal"
 	"github.com/hashicorp/raft-wal/types"
-
-	"raftbus/cluster/memory/scratch"
 )
 
 // encodingFiler encodes entries with raft-wal's own codec, but into memory that is used again.
@@ -20,6 +18,8 @@ type encodingFiler struct {
 	types.SegmentFiler
 	// appending is set during StoreLogs. The store's writing lock guards it.
 	appending []*raft.Log
+	// spare is empty, with the memory of an earlier append. The same lock guards it.
+	spare []byte
 }
 
 // StoreLogs implements raft.LogStore.
@@ -60,22 +60,28 @@ type encodingWriter struct {
 func (w encodingWriter) Append(standIns []types.LogEntry) error {
 	// fieldBytes is room for an entry's numbers, lengths and time.
 	const fieldBytes = 64
+	// mostSpareBytes holds the usual append. A larger one, as when a follower catches up, keeps no memory.
+	const mostSpareBytes = 4 << 20
 	entries := w.filer.appending
 	if len(standIns) != len(entries) {
 		return fmt.Errorf("raft-wal appends %d entries of the %d that it was given", len(standIns), len(entries))
 	}
+	size := 0
+	for _, entry := range entries {
+		size += len(entry.Data) + len(entry.Extensions) + fieldBytes
+	}
+	buffer := bytes.NewBuffer(w.filer.spare)
+	buffer.Grow(size)
+	if buffer.Cap() <= mostSpareBytes {
+		w.filer.spare = buffer.Bytes()
+	}
 	encoded := make([]types.LogEntry, len(entries))
-	defer func() {
-		for _, entry := range encoded {
-			scratch.Put(entry.Data)
-		}
-	}()
 	for i, entry := range entries {
-		buffer := bytes.NewBuffer(scratch.Get(len(entry.Data) + len(entry.Extensions) + fieldBytes))
+		start := buffer.Len()
 		if err := new(wal.BinaryCodec).Encode(entry, buffer); err != nil {
 			return err
 		}
-		encoded[i] = types.LogEntry{Index: entry.Index, Data: buffer.Bytes()}
+		encoded[i] = types.LogEntry{Index: entry.Index, Data: buffer.Bytes()[start:]}
 	}
 	return w.SegmentWriter.Append(encoded)
 }
