@@ -5,7 +5,19 @@
 //   - SlowSync runs them with 1 ms added to every sync, as on a cloud's disk.
 //   - CutOff unplugs the leader from a network of namespaces, and reports the pause.
 //   - Shapes tries the official SDK, body sizes, and many subscriptions, sessions, queues and connections.
+//   - Features times each feature through each interface, small and at ten times the size.
 //   - Soak holds full load, and reports the longest pause and any election.
 //   - Backlog fills a queue far beyond memory, restarts, adds a node, and drains it.
 //   - Idle reports start-up time, and the memory and CPU of a cluster with nothing to do.
+//
+// # Features
+//
+// Each cell has two figures: for the size N, and for ten times that. A cost that grows from the first to the
+// second is worse than linear. Each run has a new cluster of three nodes, one client on a follower with
+// default options, and bodies of 1 KiB. Making and filling the entities is not timed.
+//
+// "Each" is a message, or the session, transaction or queue that the row counts. Server CPU is the sum of the
+// three nodes, in steps of 10 ms, and includes what they do when idle. Commits are the leader's log entries,
+// each of which waits for a sync. A command's figures include starting it. For the JavaScript, Python and Java
+// SDKs the clock starts after the first message, but the client's CPU includes its start.
 package compare
