@@ -13,7 +13,7 @@ import (
 const sourceEntities = `"Queues": [
 	{"Name": "orders", "Properties": {"RequiresDuplicateDetection": true, "MaxSizeInMegabytes": 2048, "LockDuration": "PT2M",
 		"RetryBackoffMin": "PT1S", "RetryBackoffMax": "PT9S", "AuthorizationRules": [{"KeyName": "shop", "Rights": ["Send"], "PrimaryKey": "hush"}]}},
-	{"Name": "carts", "Properties": {"RequiresSession": true}}, {"Name": "bulky"}],
+	{"Name": "carts", "Properties": {"RequiresSession": true}}, {"Name": "baskets", "Properties": {"RequiresSession": true}}, {"Name": "bulky"}],
 "Topics": [{"Name": "events", "Subscriptions": [{"Name": "all"}, {"Name": "eu", "Rules": [
 	{"Name": "sql", "Properties": {"FilterType": "Sql", "SqlFilter": {"SqlExpression": "n > @least", "Parameters": {"@least": 5}}, "Action": {"SqlExpression": "SET a = 1"}}},
 	{"Name": "same", "Properties": {"FilterType": "Correlation", "CorrelationFilter": {"Label": "x", "Properties": {"region": "eu"}}}}]}]}]`
@@ -75,6 +75,20 @@ func TestMovingBetweenTwoClusters(t *testing.T) {
 		state, err := held.GetSessionState(ctx, nil)
 		harness.Must(s.T, err)
 		equal(s, "state", string(state), "step 2")
+	})
+	run("more sessions than are moved side by side", func(old, s shell) {
+		const sessions, each = 40, 9
+		old.ok("send baskets --jsonl", old.lines(sessions*each, func(i int) string { return fmt.Sprintf(`{"body":"%d","sessionId":"s%d"}`, i/sessions, i%sessions) }))
+		report := decoded[source.Report](s, "move baskets --wait 3s")
+		equal(s, "messages and sessions", fmt.Sprint(report.Moved, report.Sessions, report.Left.Active), "360 40 0")
+		bodies := map[string]string{}
+		for _, m := range decoded[[]jsonl.Message](s, "peek baskets --all") {
+			bodies[m.SessionID.Text] += string(m.Body)
+		}
+		equal(s, "sessions in the target", len(bodies), sessions)
+		for session, order := range bodies {
+			equal(s, "order of "+session, order, "012345678")
+		}
 	})
 	run("a target that refuses", func(old, s shell) {
 		old.ok("send bulky --jsonl", old.lines(3, func(int) string { return `{"body":"` + strings.Repeat("x", 400<<10) + `"}` }))

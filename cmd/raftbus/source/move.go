@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"raftbus/cmd/raftbus/client"
 	"raftbus/fsm/model"
@@ -35,10 +37,21 @@ type Move struct {
 	// Progress is told the messages moved so far, and how many were expected.
 	Progress func(moved, expected int64)
 
-	report   Report
 	expected int64
-	// targetSessions is opened for the first session that has a state.
-	targetSessions *Namespace
+	// locks keeps all the sessions that are moved side by side within one Batch.
+	locks *semaphore.Weighted
+
+	// mu guards report, and makes one call of Progress at a time.
+	mu     sync.Mutex
+	report Report
+}
+
+// note changes the report.
+func (m *Move) note(change func(*Report)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	change(&m.report)
+	m.Progress(m.report.Moved, m.expected)
 }
 
 // Report is the outcome of a Move, also of one that failed.
@@ -111,12 +124,13 @@ func (m *Move) Run(ctx context.Context) (Report, error) {
 	}
 	// A key with only the Listen right cannot count, and can still move.
 	before, _ := m.Source.count(ctx, m.From)
-	if strings.EqualFold(m.From.String(), m.To.String()) && (m.Source.address == m.Target.Node || before != nil && before.createdAt.Equal(target.CreatedAt)) {
+	if strings.EqualFold(m.From.String(), m.To.String()) && (m.Source.client.Node == m.Target.Node || before != nil && before.createdAt.Equal(target.CreatedAt)) {
 		return m.report, errors.New("the source and the target are the same entity")
 	}
 	if before != nil {
 		m.expected = [...]int64{before.Active, before.DeadLettered, before.TransferDeadLettered}[m.From.Sub]
 	}
+	m.locks = semaphore.NewWeighted(int64(m.Batch))
 	var err error
 	switch {
 	case target.Settings["RequiresSession"] != true:
@@ -218,9 +232,11 @@ func (m *Move) carry(ctx context.Context, r receiver, received []*azservicebus.R
 			})
 		}
 		err = completing.Wait()
-		m.report.Moved += completed.Load()
-		m.report.InBoth += int64(count) - completed.Load()
-		if m.Progress(m.report.Moved, m.expected); err != nil {
+		m.note(func(report *Report) {
+			report.Moved += completed.Load()
+			report.InBoth += int64(count) - completed.Load()
+		})
+		if err != nil {
 			return describe("completing at the source", err)
 		}
 		received = received[count:]
@@ -242,7 +258,7 @@ func (m *Move) store(ctx context.Context, received []*azservicebus.ReceivedMessa
 	}
 	err := m.Target.Call(ctx, http.MethodPost, client.Endpoint("place", m.To), batch, nil)
 	if refusal, answered := errors.AsType[*client.Error](err); err != nil && (!answered || refusal.StatusCode >= http.StatusInternalServerError) {
-		m.report.InBoth += int64(len(batch.Messages))
+		m.note(func(report *Report) { report.InBoth += int64(len(batch.Messages)) })
 	}
 	return len(batch.Messages), describe("the target", err)
 }

@@ -26,23 +26,19 @@ type orderedDrain struct {
 	keepAlive func(context.Context, receiver) error
 	// from is past the deferred and scheduled messages at the front.
 	from int64
+	// Each link that is given up halves the number of messages that the next asks for at once.
+	linksGivenUp, falseStarts int
+	// moved is set once a message has come in order.
+	moved bool
 }
 
 // run closes r, and any link that takes its place.
 func (d *orderedDrain) run(ctx context.Context, r receiver) error {
-	for most, falseStarts := d.Batch, 0; ; most = max(most/2, 1) {
-		before := d.report.Moved
-		overtaken, done, err := d.drainLink(ctx, r, most)
+	for {
+		done, err := d.useLink(ctx, r)
 		closeSoon(r)
 		if done || err != nil {
 			return err
-		}
-		falseStarts++
-		if d.report.Moved > before {
-			falseStarts = 0
-		}
-		if falseStarts == maxFalseStarts {
-			return fmt.Errorf("the source keeps giving later messages of a session before message %d, which another receiver may have locked; none was moved out of order", overtaken)
 		}
 		if r, err = d.reopen(ctx); err != nil {
 			return describe("the source", err)
@@ -50,29 +46,61 @@ func (d *orderedDrain) run(ctx context.Context, r receiver) error {
 	}
 }
 
-// drainLink goes on until the source has nothing more to give, which is done, or the link can no longer be trusted to keep the order.
-func (d *orderedDrain) drainLink(ctx context.Context, r receiver, most int) (overtaken int64, done bool, err error) {
-	for {
-		waiting, err := d.peekReceivable(ctx, r, most)
-		if err == nil && len(waiting) > 0 {
-			err = d.keepAlive(ctx, r)
-		}
+// useLink goes on until the source has nothing more to give, which is done, or the link can no longer be trusted to keep the order.
+func (d *orderedDrain) useLink(ctx context.Context, r receiver) (done bool, err error) {
+	for movedOnLink := false; ; {
+		waiting, err := d.peekReceivable(ctx, r, max(d.Batch>>d.linksGivenUp, 1))
 		if err != nil || len(waiting) == 0 {
-			return 0, true, describe("the source", err)
+			return true, describe("the source", err)
 		}
-		batch, err := d.receive(ctx, r, len(waiting), &azservicebus.ReceiveMessagesOptions{TimeAfterFirstMessage: d.Wait})
-		if len(batch) == 0 {
-			return 0, true, err
+		good, overtaken, done, err := d.carryPeeked(ctx, r, waiting)
+		if good > 0 && !d.moved && d.From.Sub == model.Main {
+			d.note(func(report *Report) { report.Sessions++ })
 		}
-		good, overtaken := inOrder(batch, waiting)
-		if d.From.Sub != model.Main {
-			// The end of a session's link frees its messages, but not that of a dead-letter queue's.
-			abandon(ctx, r, batch[good:])
+		if good > 0 {
+			d.moved, movedOnLink = true, true
 		}
-		if err := d.carry(ctx, r, batch[:good]); err != nil || good < len(waiting) {
-			return overtaken, false, err
+		if done || err != nil {
+			return true, err
+		}
+		if good < len(waiting) {
+			return false, d.giveUpLink(movedOnLink, overtaken)
 		}
 	}
+}
+
+// giveUpLink has an error if too many links in a row have moved nothing.
+func (d *orderedDrain) giveUpLink(movedOnLink bool, overtaken int64) error {
+	d.linksGivenUp++
+	d.falseStarts++
+	if movedOnLink {
+		d.falseStarts = 0
+	}
+	if d.falseStarts == maxFalseStarts {
+		return fmt.Errorf("the source keeps giving later messages of a session before message %d, which another receiver may have locked; none was moved out of order", overtaken)
+	}
+	return nil
+}
+
+// carryPeeked receives the messages that a peek has shown, and moves those that come in order.
+func (d *orderedDrain) carryPeeked(ctx context.Context, r receiver, waiting []*azservicebus.ReceivedMessage) (good int, overtaken int64, done bool, err error) {
+	if err := d.locks.Acquire(ctx, int64(len(waiting))); err != nil {
+		return 0, 0, true, err
+	}
+	defer d.locks.Release(int64(len(waiting)))
+	if err := d.keepAlive(ctx, r); err != nil {
+		return 0, 0, true, describe("the source", err)
+	}
+	batch, err := d.receive(ctx, r, len(waiting), &azservicebus.ReceiveMessagesOptions{TimeAfterFirstMessage: d.Wait})
+	if len(batch) == 0 {
+		return 0, 0, true, err
+	}
+	good, overtaken = inOrder(batch, waiting)
+	if d.From.Sub != model.Main {
+		// The end of a session's link frees its messages, but not that of a dead-letter queue's.
+		abandon(ctx, r, batch[good:])
+	}
+	return good, overtaken, false, d.carry(ctx, r, batch[:good])
 }
 
 // peekReceivable returns up to most of the first messages that a receiver should get.
@@ -84,7 +112,7 @@ func (d *orderedDrain) peekReceivable(ctx context.Context, r receiver, most int)
 		}
 		next := *page[len(page)-1].SequenceNumber + 1
 		if page = slices.DeleteFunc(page, staysBehind); len(page) > 0 {
-			return page, nil
+			return page[:min(len(page), most)], nil
 		}
 		if next <= d.from {
 			return nil, errors.New("a peek gave messages from before the one that was asked for")

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
+	"golang.org/x/sync/semaphore"
 )
 
 // messages makes one for each number. Odd and even numbers are two sessions.
@@ -46,7 +47,7 @@ func (skipping) ReceiveMessages(context.Context, int, *azservicebus.ReceiveMessa
 
 func TestASourceThatBreaksTheOrderFailsTheMove(t *testing.T) {
 	drain := orderedDrain{
-		Move:      &Move{Batch: 2, Wait: time.Minute},
+		Move:      &Move{Batch: 2, Wait: time.Minute, locks: semaphore.NewWeighted(2)},
 		reopen:    func(context.Context) (receiver, error) { return skipping{}, nil },
 		keepAlive: func(context.Context, receiver) error { return nil },
 	}

@@ -15,7 +15,7 @@ import (
 
 // Namespace is a namespace as the SDK reaches it.
 type Namespace struct {
-	address  string
+	client   *client.Client
 	admin    *admin.Client
 	messages *azservicebus.Client
 }
@@ -40,7 +40,7 @@ func Open(c *client.Client) (*Namespace, error) {
 	}
 	var options admin.ClientOptions
 	options.Transport = schemeOf{c}
-	n := &Namespace{address: c.Node}
+	n := &Namespace{client: c}
 	var err error
 	if n.admin, err = admin.NewClientFromConnectionString(connectionString, &options); err != nil {
 		return nil, err
