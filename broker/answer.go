@@ -26,6 +26,8 @@ type Answer struct {
 	// EndedEarly marks a peeked page that had no room for as many messages as were asked for.
 	EndedEarly bool
 
+	// receiver has locked the messages, if the answer is from Receive.
+	receiver *Receiver
 	// memory is for the messages, and whole for the bodies that ReadWhole has read.
 	memory, whole reservation
 	streams       []*Body

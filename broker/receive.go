@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"raftbus/fsm"
 	"raftbus/fsm/message"
 	"raftbus/fsm/model"
 )
@@ -29,6 +30,7 @@ func (s Source) Receive(ctx context.Context, query ReceiveQuery) (answer *Answer
 	} else if err != nil {
 		return nil, 0, err
 	}
+	answer.receiver = r
 	err = call.gather(ctx, r, answer)
 	if len(answer.Messages) == 0 {
 		r.Close(nil)
@@ -48,6 +50,21 @@ func (s Source) Receive(ctx context.Context, query ReceiveQuery) (answer *Answer
 	return answer, sessionLockedUntil, nil
 }
 
+// Complete completes the messages of an answer from Receive, all or none. It is a part of the
+// same request, so unlike Source.Settle it waits for no barrier of its own.
+func (a *Answer) Complete(ctx context.Context) error {
+	r := a.receiver
+	if err := r.checkRightsLocally(); err != nil {
+		return err
+	}
+	var command fsm.Transaction
+	for _, d := range a.Messages {
+		command.Settles = append(command.Settles, fsm.Settle{Queue: r.queue, Token: d.Token, Disposition: model.Complete})
+	}
+	_, err := r.client.broker.submitter.do(ctx, &command)
+	return err
+}
+
 // receiveCall is one Receive.
 type receiveCall struct {
 	query    ReceiveQuery
@@ -58,7 +75,7 @@ type receiveCall struct {
 
 func (call *receiveCall) open(ctx context.Context, c *Client, path model.Path) (*Receiver, error) {
 	options := ReceiverOptions{
-		Session: call.query.Session, SessionID: call.query.SessionID, GiveUpAt: call.deadline,
+		Session: call.query.Session, SessionID: call.query.SessionID, GiveUpAt: call.deadline, Credit: call.query.Most,
 		OnClosed: func(reason *Error) { call.closed <- reason },
 		OnReady: func() {
 			select {
@@ -78,6 +95,7 @@ func (call *receiveCall) open(ctx context.Context, c *Client, path model.Path) (
 }
 
 func (call *receiveCall) gather(ctx context.Context, r *Receiver, answer *Answer) error {
+	// A probe from the wait for a session says nothing of that session's messages, and this discards it.
 	r.SetCredit(call.query.Most)
 	timeout := time.After(time.Until(call.deadline))
 	for late := !time.Now().Before(call.deadline); len(answer.Messages) < call.query.Most && answer.hasRoom(); {

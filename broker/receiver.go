@@ -16,6 +16,8 @@ type ReceiverOptions struct {
 	Deleting  bool
 	Session   model.SessionChoice
 	SessionID string
+	// Credit is the first credit, and goes into the log along with the receiver, which saves a commit. It is for a caller that knows it so early.
+	Credit int
 	// GiveUpAt, unless zero, ends the wait for the next available session. One that is free at once is taken, however long that takes.
 	GiveUpAt time.Time
 	// DrainPatience, unless zero, is for a client that closes its link when a drain takes longer. The
@@ -73,8 +75,10 @@ func (c *Client) OpenReceiver(ctx context.Context, path model.Path, options Rece
 }
 
 func (r *Receiver) attach(ctx context.Context) error {
-	_, err := r.client.broker.submitter.doOn(ctx, r.stream, &fsm.Attach{
-		Receiver: r.id, Queue: r.queue, Deleting: r.options.Deleting, Session: r.options.Session, SessionID: r.options.SessionID,
+	command := &fsm.Attach{Receiver: r.id, Queue: r.queue, Deleting: r.options.Deleting, Session: r.options.Session, SessionID: r.options.SessionID}
+	_, err := await(ctx, func(done func(any, error)) {
+		r.client.broker.submitter.submit(r.stream, command, done)
+		r.SetCredit(r.options.Credit)
 	})
 	if err != nil {
 		return err

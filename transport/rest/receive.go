@@ -48,7 +48,7 @@ func (c *call) receiveAndDelete(ctx context.Context) error {
 		return err
 	}
 	defer answer.Close()
-	if err := c.complete(ctx); err != nil {
+	if err := answer.Complete(ctx); err != nil {
 		return err
 	}
 	answer.Messages[0].LockedUntil = 0

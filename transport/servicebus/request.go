@@ -79,7 +79,8 @@ func (c *connection) attachManagementNode(link *amqp.Link, entity model.Path) {
 	// A request may hold a message or a session's state of the largest size.
 	maxSize := c.server.broker.Tier().MaxMessageBytes() + maxControlMessageSize
 	accept := c.prepareNode(link, strings.ToLower(entity.String())+"/"+managementNode, entity, managementOperations, maxSize)
-	c.openLink(link, operationTimeout, func(ctx context.Context) error { return c.client.FindAfterBarrier(ctx, entity) }, accept)
+	// The link gives no right, since each request is checked. An SDK opens two of them with every sender and receiver, so they cost no commit.
+	c.openLink(link, operationTimeout, func(ctx context.Context) error { return c.client.FindWithBarrierIfRefused(ctx, entity) }, accept)
 }
 
 // prepareNode returns what accepts the link. A reply link is known from now on, since its first request may overtake that.
