@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -12,6 +11,7 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf16"
+	"unicode/utf8"
 )
 
 func printJSON(value any) error { return writeJSON(os.Stdout, value, "  ") }
@@ -30,17 +30,20 @@ func writeJSON(w io.Writer, value any, indent string) error {
 
 // writeEscapedJSON also escapes what JSON allows and a terminal would act on, such as C1 controls.
 func writeEscapedJSON(w io.Writer, encoded string) error {
-	shown := bufio.NewWriter(w)
-	for _, r := range encoded {
-		if r == '\n' || unicode.IsGraphic(r) {
-			_, _ = shown.WriteRune(r) // Flush reports a failure.
+	var shown []byte
+	copied := 0
+	for at, r := range encoded {
+		if ' ' <= r && r <= '~' || r == '\n' || unicode.IsGraphic(r) && r != utf8.RuneError {
 			continue
 		}
+		_, size := utf8.DecodeRuneInString(encoded[at:])
+		shown, copied = append(shown, encoded[copied:at]...), at+size
 		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(shown, `\u%04x`, unit)
+			shown = fmt.Appendf(shown, `\u%04x`, unit)
 		}
 	}
-	return shown.Flush()
+	_, err := w.Write(append(shown, encoded[copied:]...))
+	return err
 }
 
 // printTable prints aligned rows, the first of which is the heading.
