@@ -17,7 +17,7 @@
 // default options, and bodies of 1 KiB. Making and filling the entities is not timed.
 //
 // "Each" is a message, or the session, transaction or queue that the row counts. Server CPU is the sum of the
-// three nodes, in steps of 10 ms, and includes what they do when idle. Commits are the leader's log entries,
+// three nodes, and includes what they do when idle. Commits are the leader's log entries,
 // each of which waits for a sync. A command's figures include starting it. For the JavaScript, Python and Java
 // SDKs the clock starts after the first message, but the client's CPU includes its start.
 package compare

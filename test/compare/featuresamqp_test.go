@@ -20,19 +20,19 @@ import (
 )
 
 var sdkFeatures = []feature{
-	{"Go SDK: send N, one at a time", 300, func(b *testing.B, c *harness.Cluster, size int) func() int {
+	{"Go SDK: send N, one at a time", 100, func(b *testing.B, c *harness.Cluster, size int) func() int {
 		sender := senderTo(b, c, "bench")
 		return inTurn(b, size, func(ctx context.Context, _ int) error {
 			return sender.SendMessage(ctx, &azservicebus.Message{Body: kilobyte}, nil)
 		})
 	}},
-	{"Go SDK: receive and complete N, one at a time", 200, func(b *testing.B, c *harness.Cluster, size int) func() int {
+	{"Go SDK: receive and complete N, one at a time", 100, func(b *testing.B, c *harness.Cluster, size int) func() int {
 		fill(b, c, "bench", size)
 		receiver, err := frontOf(c).Client().NewReceiverForQueue("bench", nil)
 		harness.Must(b, err)
 		return inTurn(b, size, func(ctx context.Context, _ int) error { return completeOne(ctx, receiver) })
 	}},
-	{"Go SDK: accept, empty and close N sessions of one message, one at a time", 100, func(b *testing.B, c *harness.Cluster, size int) func() int {
+	{"Go SDK: accept, empty and close N sessions of one message, one at a time", 50, func(b *testing.B, c *harness.Cluster, size int) func() int {
 		createSessionQueue(b, c)
 		fill(b, c, sessionQueue, size)
 		sdk := frontOf(c).Client()
@@ -47,7 +47,7 @@ var sdkFeatures = []feature{
 			return session.Close(ctx)
 		})
 	}},
-	{"Go SDK: schedule N, one at a time", 300, func(b *testing.B, c *harness.Cluster, size int) func() int {
+	{"Go SDK: schedule N, one at a time", 100, func(b *testing.B, c *harness.Cluster, size int) func() int {
 		sender := senderTo(b, c, "bench")
 		return inTurn(b, size, func(ctx context.Context, i int) error {
 			_, err := sender.ScheduleMessages(ctx, []*azservicebus.Message{{Body: kilobyte}}, time.Now().Add(time.Hour-time.Duration(i)*time.Second/4), nil)
@@ -93,7 +93,7 @@ func sendMany(b *testing.B, c *harness.Cluster, entity string, compose func(i in
 	sender, err := frontOf(c).Session().NewSender(harness.Context(b), entity, nil)
 	harness.Must(b, err)
 	return func(count int) error {
-		return each(b, count, 200, func(ctx context.Context, i int) error { return sender.Send(ctx, compose(i), nil) })
+		return each(b, count, 100, func(ctx context.Context, i int) error { return sender.Send(ctx, compose(i), nil) })
 	}
 }
 
@@ -194,10 +194,10 @@ func otherSDKFeatures(folder string) (features []feature) {
 			}
 		}
 		features = append(features,
-			feature{fmt.Sprintf("%s SDK: send N, one at a time", sdk.name), 200, func(b *testing.B, c *harness.Cluster, size int) func() int {
+			feature{fmt.Sprintf("%s SDK: send N, one at a time", sdk.name), 100, func(b *testing.B, c *harness.Cluster, size int) func() int {
 				return loop(b, c, "send", size, size+1)
 			}},
-			feature{fmt.Sprintf("%s SDK: process N with default options", sdk.name), 200, func(b *testing.B, c *harness.Cluster, size int) func() int {
+			feature{fmt.Sprintf("%s SDK: process N with default options", sdk.name), 100, func(b *testing.B, c *harness.Cluster, size int) func() int {
 				fill(b, c, "bench", size+1)
 				return loop(b, c, "process", size, 0)
 			}})

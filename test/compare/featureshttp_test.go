@@ -14,14 +14,14 @@ import (
 )
 
 var httpFeatures = []feature{
-	{"HTTP: send N, one at a time", 300, func(b *testing.B, c *harness.Cluster, size int) func() int {
+	{"HTTP: send N, one at a time", 100, func(b *testing.B, c *harness.Cluster, size int) func() int {
 		call, messages := runtimeAPI(b, c)
 		return inTurn(b, size, func(ctx context.Context, _ int) error {
 			_, err := call(ctx, http.MethodPost, messages, kilobyte, http.StatusCreated)
 			return err
 		})
 	}},
-	{"HTTP: lock and complete N, one at a time", 200, func(b *testing.B, c *harness.Cluster, size int) func() int {
+	{"HTTP: lock and complete N, one at a time", 100, func(b *testing.B, c *harness.Cluster, size int) func() int {
 		fill(b, c, "bench", size)
 		call, messages := runtimeAPI(b, c)
 		return inTurn(b, size, func(ctx context.Context, _ int) error {
@@ -32,7 +32,7 @@ var httpFeatures = []feature{
 			return err
 		})
 	}},
-	{"HTTP: receive and delete N, one at a time", 200, func(b *testing.B, c *harness.Cluster, size int) func() int {
+	{"HTTP: receive and delete N, one at a time", 100, func(b *testing.B, c *harness.Cluster, size int) func() int {
 		fill(b, c, "bench", size)
 		call, messages := runtimeAPI(b, c)
 		return inTurn(b, size, func(ctx context.Context, _ int) error {
@@ -40,14 +40,14 @@ var httpFeatures = []feature{
 			return err
 		})
 	}},
-	{"Administration: create N queues, one at a time", 200, func(b *testing.B, c *harness.Cluster, size int) func() int {
+	{"Administration: create N queues, one at a time", 100, func(b *testing.B, c *harness.Cluster, size int) func() int {
 		sdk := frontOf(c).Admin()
 		return inTurn(b, size, func(ctx context.Context, i int) error {
 			_, err := sdk.CreateQueue(ctx, queueName(i), nil)
 			return err
 		})
 	}},
-	{"Administration: get each of N queues", 200, func(b *testing.B, c *harness.Cluster, size int) func() int {
+	{"Administration: get each of N queues", 100, func(b *testing.B, c *harness.Cluster, size int) func() int {
 		sdk := withQueues(b, c, size)
 		return inTurn(b, size, func(ctx context.Context, i int) error {
 			found, err := sdk.GetQueue(ctx, queueName(i), nil)
@@ -68,7 +68,7 @@ var httpFeatures = []feature{
 			return listed
 		}
 	}},
-	{"Administration: delete N queues, one at a time", 200, func(b *testing.B, c *harness.Cluster, size int) func() int {
+	{"Administration: delete N queues, one at a time", 100, func(b *testing.B, c *harness.Cluster, size int) func() int {
 		sdk := withQueues(b, c, size)
 		return inTurn(b, size, func(ctx context.Context, i int) error {
 			_, err := sdk.DeleteQueue(ctx, queueName(i), nil)

@@ -14,21 +14,20 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"raftbus/cmd/raftbus/bench"
 	"raftbus/test/harness"
 )
 
 // cpuTime is what the processes have used so far, in user and kernel mode.
 func cpuTime(b *testing.B, pids []int) (used time.Duration) {
-	const clockTick, userField = 10 * time.Millisecond, 11
 	for _, pid := range pids {
-		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-		harness.Must(b, err)
-		fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
-		for _, field := range fields[userField : userField+2] {
-			ticks, _ := strconv.Atoi(field)
-			used += time.Duration(ticks) * clockTick
-		}
+		// This is the clock that clock_getcpuclockid(3) names. /proc counts only in steps of 10 ms.
+		clock := int32(^pid<<3 | 2)
+		var reading unix.Timespec
+		harness.Must(b, unix.ClockGettime(clock, &reading))
+		used += time.Duration(reading.Nano())
 	}
 	return used
 }
