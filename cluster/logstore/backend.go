@@ -7,8 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"runtime/debug"
-	"syscall"
 
 	"github.com/hashicorp/raft"
 	"github.com/hashicorp/raft-wal/metadb"
@@ -90,53 +88,3 @@ func syncFiles(folder string) error {
 	}
 	return durable.SyncFolder(folder)
 }
-
-// guard runs a call into the backend. bbolt trusts its pages, so damage to them surfaces as a panic or a fault.
-func (s *Store) guard(call func() error) error {
-	s.calls.RLock()
-	defer s.calls.RUnlock()
-	if wrecked := s.wrecked.Load(); wrecked != nil {
-		return *wrecked
-	}
-	return s.recovering(call)
-}
-
-func (s *Store) recovering(call func() error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = s.damage(fmt.Errorf("%v", cause))
-			s.wrecked.Store(new(err))
-		}
-	}()
-	return call()
-}
-
-// read is guard for a call that fails only on damage, or for want of a resource or a right.
-func (s *Store) read(call func() error) error {
-	err := s.guard(call)
-	_, damaged := errors.AsType[*durable.DamageError](err)
-	errno, fromSystem := errors.AsType[syscall.Errno](err)
-	switch {
-	case err == nil || damaged:
-		return err
-	case errors.Is(err, raft.ErrLogNotFound):
-		return raft.ErrLogNotFound
-	case fromSystem && errno != syscall.EIO && !errors.Is(err, os.ErrNotExist):
-		return fmt.Errorf("reading %s: %w", s.path, err)
-	}
-	return s.damage(err)
-}
-
-// write is guard for a call that syncs.
-func (s *Store) write(call func() error) error {
-	s.writes.Add(1)
-	defer s.writes.Add(1)
-	err := s.guard(call)
-	if _, damaged := errors.AsType[*durable.DamageError](err); err == nil || damaged {
-		return err
-	}
-	return fmt.Errorf("writing %s: %w", s.path, err)
-}
-
-func (s *Store) damage(cause error) error { return &durable.DamageError{Path: s.path, Cause: cause} }

@@ -11,7 +11,7 @@ import (
 // Salvage visits the entries that follow a snapshot, as far as they are sound, and then reports any
 // damage. Opening a store writes to it, so it works on a copy, which it makes at the path scratch.
 func Salvage(folder, scratch string, options Options, snapshot raft.SnapshotMeta, visit func(*raft.Log) error) error {
-	s := &Store{path: locate(folder, options.Kind)}
+	s := &openFiles{path: locate(folder, options.Kind)}
 	if _, err := os.Stat(s.path); errors.Is(err, os.ErrNotExist) {
 		return s.damage(os.ErrNotExist)
 	}

@@ -17,25 +17,32 @@ const (
 	oldSuffix  = ".old"
 )
 
+// shrinker replaces a bolt file with a smaller one.
+type shrinker struct {
+	*openFiles
+	log   *entryLog
+	watch *fileWatch
+}
+
 // Shrink gives back the free pages of a bolt file, which otherwise stays as large as the log has ever been.
 // It copies the log to a new file while appends wait, so it acts only if the entries take at most
 // mostBytes and the file at least leastWaste more. After an error the store must not be used.
 //
 // The copy is synced before it is renamed, and the folder before the next append. After a crash the
 // log's name therefore leads to a whole log, and the spare files mean nothing.
-func (s *Store) Shrink(mostBytes, leastWaste int64) (shrunk bool, err error) {
+func (s shrinker) Shrink(mostBytes, leastWaste int64) (shrunk bool, err error) {
 	if s.path == s.folder {
 		return false, nil // raft-wal removes its segments.
 	}
 	s.removeSpares()
-	size := s.BytesAfter(0)
+	size := s.log.BytesAfter(0)
 	if file, err := os.Stat(s.path); err != nil || size > mostBytes || file.Size() < size+leastWaste {
 		return false, nil // CheckFiles reports a file that is missing.
 	}
 	defer s.removeSpares()
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	if err := s.checkFiles(); err != nil {
+	if err := s.watch.checkFiles(); err != nil {
 		return false, err
 	}
 	s.calls.Lock()
@@ -54,12 +61,12 @@ func (s *Store) Shrink(mostBytes, leastWaste int64) (shrunk bool, err error) {
 }
 
 // removeSpares may fail, since a file that stays only takes space.
-func (s *Store) removeSpares() {
+func (s shrinker) removeSpares() {
 	_, _ = os.Remove(s.path+copySuffix), os.Remove(s.path+oldSuffix)
 }
 
 // replaceFile goes on with the old file if the copy fails, as it may on a full disk.
-func (s *Store) replaceFile(fresh, old string) (replaced bool, err error) {
+func (s shrinker) replaceFile(fresh, old string) (replaced bool, err error) {
 	if err := s.backend.Close(); err != nil {
 		return false, err
 	}
@@ -68,7 +75,7 @@ func (s *Store) replaceFile(fresh, old string) (replaced bool, err error) {
 		if err := errors.Join(os.Rename(fresh, s.path), durable.SyncFolder(s.folder)); err != nil {
 			return false, err
 		}
-		delete(s.files, s.path)
+		delete(s.watch.files, s.path)
 	}
 	reopened, err := openBolt(s.path, false)
 	if err == nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
+	"sync/atomic"
 
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
@@ -30,26 +31,35 @@ var (
 	unknownCandidate = []byte("(unknown)")
 )
 
+// voteStore is the term and the vote.
+type voteStore struct {
+	*openFiles
+	// mayMoveVotes reports whether they should have a file of their own.
+	mayMoveVotes func() bool
+	// votingIn is the term of the latest vote that this process has begun to store.
+	votingIn atomic.Uint64
+}
+
 func encodeVote(term uint64, candidate []byte) []byte {
 	return append(binary.AppendUvarint(nil, term), candidate...)
 }
 
-func (s *Store) storeVote(term uint64, candidate []byte) error {
-	if err := s.setValue(candidateKey, candidate); err != nil {
+func (v *voteStore) storeVote(term uint64, candidate []byte) error {
+	if err := v.setValue(candidateKey, candidate); err != nil {
 		return err
 	}
-	if err := s.setValue(voteKey, encodeVote(term, candidate)); err != nil {
+	if err := v.setValue(voteKey, encodeVote(term, candidate)); err != nil {
 		return err
 	}
-	return s.setValue(voteTermKey, binary.AppendUvarint(nil, term))
+	return v.setValue(voteTermKey, binary.AppendUvarint(nil, term))
 }
 
 // lastCandidate believes the library's keys only if the whole vote agrees with them.
 // Otherwise an earlier release wrote them, and may have crashed between the two.
-func (s *Store) lastCandidate() ([]byte, error) {
-	term, termErr := s.GetUint64(voteTermKey)
-	candidate, candidateErr := s.value(candidateKey)
-	vote, voteErr := s.value(voteKey)
+func (v *voteStore) lastCandidate() ([]byte, error) {
+	term, termErr := v.GetUint64(voteTermKey)
+	candidate, candidateErr := v.value(candidateKey)
+	vote, voteErr := v.value(voteKey)
 	if err := errors.Join(termErr, candidateErr, voteErr); err != nil || term == 0 {
 		return nil, err
 	}
@@ -60,33 +70,33 @@ func (s *Store) lastCandidate() ([]byte, error) {
 }
 
 // Set implements raft.StableStore.
-func (s *Store) Set(key, value []byte) error {
+func (v *voteStore) Set(key, value []byte) error {
 	if bytes.Equal(key, candidateKey) {
-		return s.storeVote(s.votingIn.Load(), value)
+		return v.storeVote(v.votingIn.Load(), value)
 	}
-	return s.setValue(key, value)
+	return v.setValue(key, value)
 }
 
 // Get implements raft.StableStore. A key that was never set gives nil.
-func (s *Store) Get(key []byte) ([]byte, error) {
+func (v *voteStore) Get(key []byte) ([]byte, error) {
 	if bytes.Equal(key, candidateKey) {
-		return s.lastCandidate()
+		return v.lastCandidate()
 	}
-	return s.value(key)
+	return v.value(key)
 }
 
 // SetUint64 implements raft.StableStore. The term of a vote is stored only when its candidate follows.
-func (s *Store) SetUint64(key []byte, value uint64) error {
+func (v *voteStore) SetUint64(key []byte, value uint64) error {
 	if bytes.Equal(key, voteTermKey) {
-		s.votingIn.Store(value)
+		v.votingIn.Store(value)
 		return nil
 	}
-	return s.setValue(key, binary.AppendUvarint(nil, value))
+	return v.setValue(key, binary.AppendUvarint(nil, value))
 }
 
 // GetUint64 implements raft.StableStore. A key that was never set gives zero.
-func (s *Store) GetUint64(key []byte) (uint64, error) {
-	encoded, err := s.value(key)
+func (v *voteStore) GetUint64(key []byte) (uint64, error) {
+	encoded, err := v.value(key)
 	value, _ := binary.Uvarint(encoded)
 	return value, err
 }
@@ -107,21 +117,21 @@ func unseal(key, sealed []byte) ([]byte, error) {
 	return sealed[:end], nil
 }
 
-func (s *Store) setValue(key, value []byte) error {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	if s.votes == nil && s.mayMoveVotes() {
-		if err := s.moveVotes(); err != nil {
+func (v *voteStore) setValue(key, value []byte) error {
+	v.writing.Lock()
+	defer v.writing.Unlock()
+	if v.votes == nil && v.mayMoveVotes() {
+		if err := v.moveVotes(); err != nil {
 			return err
 		}
 	}
-	return s.write(func() error { return s.stable().Set(key, seal(key, value)) })
+	return v.write(func() error { return v.stable().Set(key, seal(key, value)) })
 }
 
-func (s *Store) value(key []byte) ([]byte, error) {
+func (v *voteStore) value(key []byte) ([]byte, error) {
 	var sealed []byte
-	err := s.read(func() (err error) {
-		if sealed, err = s.stable().Get(key); errors.Is(err, raftboltdb.ErrKeyNotFound) {
+	err := v.read(func() (err error) {
+		if sealed, err = v.stable().Get(key); errors.Is(err, raftboltdb.ErrKeyNotFound) {
 			return nil
 		}
 		return err
@@ -131,27 +141,30 @@ func (s *Store) value(key []byte) ([]byte, error) {
 	}
 	value, err := unseal(key, sealed)
 	if err != nil {
-		return nil, s.damage(err)
+		return nil, v.damage(err)
 	}
 	return value, nil
 }
 
+// Term is the latest term that this node has known.
+func (v *voteStore) Term() (uint64, error) { return v.GetUint64(termKey) }
+
 // LastVoteTerm is the latest term in which this node has voted, or is storing a vote.
-func (s *Store) LastVoteTerm() (uint64, error) {
-	stored, err := s.GetUint64(voteTermKey)
-	return max(stored, s.votingIn.Load()), err
+func (v *voteStore) LastVoteTerm() (uint64, error) {
+	stored, err := v.GetUint64(voteTermKey)
+	return max(stored, v.votingIn.Load()), err
 }
 
 // verifyVotes checks the term and the vote against their checksums, and against the log.
-func (s *Store) verifyVotes(lastEntryTerm uint64) error {
-	term, termErr := s.GetUint64(termKey)
-	voteTerm, voteErr := s.GetUint64(voteTermKey)
-	_, candidateErr := s.lastCandidate()
+func (v *voteStore) verifyVotes(lastEntryTerm uint64) error {
+	term, termErr := v.GetUint64(termKey)
+	voteTerm, voteErr := v.GetUint64(voteTermKey)
+	_, candidateErr := v.lastCandidate()
 	if err := errors.Join(termErr, voteErr, candidateErr); err != nil {
 		return err
 	}
 	if used := max(voteTerm, lastEntryTerm); term < used {
-		return s.damage(fmt.Errorf("its term is %d, yet it has taken part in term %d", term, used))
+		return v.damage(fmt.Errorf("its term is %d, yet it has taken part in term %d", term, used))
 	}
 	return nil
 }

@@ -24,11 +24,11 @@ const votesName = "votes.db"
 var movedVotes = []byte("(see " + votesName + ")")
 
 // stable is where the term and the vote are. It needs the calls lock.
-func (s *Store) stable() raft.StableStore {
-	if s.votes != nil {
-		return s.votes
+func (v *voteStore) stable() raft.StableStore {
+	if v.votes != nil {
+		return v.votes
 	}
-	return s.backend
+	return v.backend
 }
 
 func openVotes(path string) (*raftboltdb.BoltStore, error) {
@@ -36,14 +36,14 @@ func openVotes(path string) (*raftboltdb.BoltStore, error) {
 }
 
 // findVotes opens their file, if they have moved.
-func (s *Store) findVotes() error {
-	if owner, err := s.value(ownerKey); err != nil || !bytes.Equal(owner, movedVotes) {
+func (v *voteStore) findVotes() error {
+	if owner, err := v.value(ownerKey); err != nil || !bytes.Equal(owner, movedVotes) {
 		return err
 	}
-	path := filepath.Join(s.folder, votesName)
-	err := s.read(func() (err error) {
+	path := filepath.Join(v.folder, votesName)
+	err := v.read(func() (err error) {
 		if err = inspectVotes(path, boltBuckets...); err == nil {
-			s.votes, err = openVotes(path)
+			v.votes, err = openVotes(path)
 		}
 		return err
 	})
@@ -54,10 +54,10 @@ func (s *Store) findVotes() error {
 }
 
 // moveVotes needs the writing lock.
-func (s *Store) moveVotes() error {
+func (v *voteStore) moveVotes() error {
 	var votes *raftboltdb.BoltStore
-	err := s.write(func() (err error) {
-		path := filepath.Join(s.folder, votesName)
+	err := v.write(func() (err error) {
+		path := filepath.Join(v.folder, votesName)
 		// An earlier attempt may have left its copy.
 		if err := os.RemoveAll(path); err != nil {
 			return err
@@ -65,18 +65,18 @@ func (s *Store) moveVotes() error {
 		if votes, err = openVotes(path); err != nil {
 			return err
 		}
-		if err := errors.Join(copyVotes(s.backend, votes), durable.SyncFolder(s.folder)); err != nil {
+		if err := errors.Join(copyVotes(v.backend, votes), durable.SyncFolder(v.folder)); err != nil {
 			return err
 		}
-		return s.backend.Set(ownerKey, seal(ownerKey, movedVotes))
+		return v.backend.Set(ownerKey, seal(ownerKey, movedVotes))
 	})
 	if err != nil {
 		// It is unknown which file the next start will believe, so neither may be written again.
-		s.wrecked.CompareAndSwap(nil, new(err))
+		v.wrecked.CompareAndSwap(nil, new(err))
 	}
-	s.calls.Lock()
-	defer s.calls.Unlock()
-	s.votes = votes
+	v.calls.Lock()
+	defer v.calls.Unlock()
+	v.votes = votes
 	return err
 }
 
