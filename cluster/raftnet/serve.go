@@ -2,7 +2,9 @@ package raftnet
 
 import (
 	"context"
+	"fmt"
 	"io"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -11,8 +13,20 @@ import (
 	"raftbus/fsm/codec"
 )
 
+// server hands requests to the library: those of the peers, and those that this node sends to itself.
+type server struct {
+	options  Options
+	running  context.Context
+	requests chan raft.RPC
+	// appending counts appends with entries that have arrived and are not yet stored.
+	appending atomic.Int32
+}
+
+// Consumer implements raft.Transport.
+func (s *server) Consumer() <-chan raft.RPC { return s.requests }
+
 // Serve answers a peer's requests until the connection or the transport ends.
-func (t *Transport) Serve(conn *peer.Conn) {
+func (s *server) Serve(conn *peer.Conn) {
 	defer conn.Close()
 	for {
 		// Between requests a connection may rest for any time. TCP keep-alives find a dead one.
@@ -21,14 +35,14 @@ func (t *Transport) Serve(conn *peer.Conn) {
 		if err != nil {
 			return
 		}
-		conn.SetPatience(t.options.Patience)
-		if t.serveRequest(conn, frameType, payload) != nil {
+		conn.SetPatience(s.options.Patience)
+		if s.serveRequest(conn, frameType, payload) != nil {
 			return
 		}
 	}
 }
 
-func (t *Transport) serveRequest(conn *peer.Conn, frameType byte, payload []byte) error {
+func (s *server) serveRequest(conn *peer.Conn, frameType byte, payload []byte) error {
 	var request raft.WithRPCHeader
 	switch frameType {
 	case frameAppend, frameCommitNews:
@@ -49,36 +63,36 @@ func (t *Transport) serveRequest(conn *peer.Conn, frameType byte, payload []byte
 	}
 	// Counted before the check, so that Settle waits for every append that a new fence has missed.
 	if request, isAppend := request.(*raft.AppendEntriesRequest); isAppend && len(request.Entries) > 0 {
-		t.appending.Add(1)
-		defer t.appending.Add(-1)
+		s.appending.Add(1)
+		defer s.appending.Add(-1)
 	}
-	if !t.options.Regions.Admits(conn.Remote) {
+	if !s.options.Regions.Admits(conn.Remote) {
 		return errNotAdmitted
 	}
 	switch request := request.(type) {
 	case *raft.RequestVoteRequest:
-		if t.abstains(request.LastLogTerm, request.LastLogIndex) {
+		if s.options.abstains(request.LastLogTerm, request.LastLogIndex) {
 			return send(conn, frameReply, new(raft.RequestVoteResponse))
 		}
 	case *raft.RequestPreVoteRequest:
-		if t.abstains(request.LastLogTerm, request.LastLogIndex) {
+		if s.options.abstains(request.LastLogTerm, request.LastLogIndex) {
 			return send(conn, frameReply, new(raft.RequestPreVoteResponse))
 		}
 	case *raft.InstallSnapshotRequest:
-		t.options.Regions.Released(request.LastLogIndex)
-		return t.serveInstall(conn, request)
+		s.options.Regions.Released(request.LastLogIndex)
+		return s.serveInstall(conn, request)
 	case *raft.AppendEntriesRequest:
 		if err := receiveEntries(conn, request); err != nil {
 			return err
 		}
-		t.options.Regions.Released(request.LeaderCommitIndex)
-		skipCovered(request, t.options.SnapshotIndex())
+		s.options.Regions.Released(request.LeaderCommitIndex)
+		skipCovered(request, s.options.SnapshotIndex())
 	}
-	replies := t.deliver(request, nil)
+	replies := s.deliver(request, nil)
 	if frameType == frameCommitNews {
 		return nil
 	}
-	return reply(conn, t.await(replies))
+	return reply(conn, s.await(replies))
 }
 
 // skipCovered removes the part of an append that a snapshot covers. Those entries are committed,
@@ -95,10 +109,10 @@ func skipCovered(request *raft.AppendEntriesRequest, snapshotIndex uint64) {
 	}
 }
 
-func (t *Transport) serveInstall(conn *peer.Conn, request *raft.InstallSnapshotRequest) error {
-	if request.LastLogIndex <= t.options.AppliedIndex() {
+func (s *server) serveInstall(conn *peer.Conn, request *raft.InstallSnapshotRequest) error {
+	if request.LastLogIndex <= s.options.AppliedIndex() {
 		// Installing would take the state backwards. A heartbeat in its place still checks the sender's term.
-		response := t.await(t.deliver(&raft.AppendEntriesRequest{RPCHeader: request.RPCHeader, Term: request.Term}, nil))
+		response := s.await(s.deliver(&raft.AppendEntriesRequest{RPCHeader: request.RPCHeader, Term: request.Term}, nil))
 		if heartbeat, answered := response.Response.(*raft.AppendEntriesResponse); answered {
 			response.Response = &raft.InstallSnapshotResponse{Term: heartbeat.Term, Success: heartbeat.Success}
 		}
@@ -109,14 +123,14 @@ func (t *Transport) serveInstall(conn *peer.Conn, request *raft.InstallSnapshotR
 	}
 	conn.ExpectBulk()
 	chunks := &chunkReader{conn: conn, left: request.Size, finished: make(chan struct{})}
-	replies := t.deliver(request, chunks)
-	working := time.NewTicker(t.options.Patience / 4)
+	replies := s.deliver(request, chunks)
+	working := time.NewTicker(s.options.Patience / 4)
 	defer working.Stop()
 	for {
 		select {
 		case response := <-replies:
 			return reply(conn, response)
-		case <-t.running.Done():
+		case <-s.running.Done():
 			return raft.ErrTransportShutdown
 		case <-working.C:
 		}
@@ -170,20 +184,20 @@ func (r *chunkReader) receive() error {
 }
 
 // deliver hands a request to the library's main loop.
-func (t *Transport) deliver(request any, data io.Reader) <-chan raft.RPCResponse {
+func (s *server) deliver(request any, data io.Reader) <-chan raft.RPCResponse {
 	replies := make(chan raft.RPCResponse, 1)
 	select {
-	case t.requests <- raft.RPC{Command: request, Reader: data, RespChan: replies}:
-	case <-t.running.Done():
+	case s.requests <- raft.RPC{Command: request, Reader: data, RespChan: replies}:
+	case <-s.running.Done():
 	}
 	return replies
 }
 
-func (t *Transport) await(replies <-chan raft.RPCResponse) raft.RPCResponse {
+func (s *server) await(replies <-chan raft.RPCResponse) raft.RPCResponse {
 	select {
 	case response := <-replies:
 		return response
-	case <-t.running.Done():
+	case <-s.running.Done():
 		return raft.RPCResponse{Error: raft.ErrTransportShutdown}
 	}
 }
@@ -196,14 +210,35 @@ func reply(conn *peer.Conn, response raft.RPCResponse) error {
 }
 
 // Stand makes this node a candidate now, without a pre-vote. Even a leader obeys, by stepping down.
-func (t *Transport) Stand() {
-	id := []byte(t.options.ID)
-	t.await(t.deliver(&raft.TimeoutNowRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: id, Addr: id}}, nil))
+func (s *server) Stand() {
+	id := []byte(s.options.ID)
+	s.await(s.deliver(&raft.TimeoutNowRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: id, Addr: id}}, nil))
 }
 
 // Settle waits until the entries that have arrived are stored, so that the log's length can be compared with a peer's.
-func (t *Transport) Settle(ctx context.Context) {
-	for t.appending.Load() > 0 && ctx.Err() == nil {
+func (s *server) Settle(ctx context.Context) {
+	for s.appending.Load() > 0 && ctx.Err() == nil {
 		time.Sleep(time.Millisecond)
 	}
+}
+
+// Impose gives this node an append, as if a leader of term had sent it. Like any other, it makes the
+// node a follower, and its entries replace whatever the log has after the previous entry.
+func (s *server) Impose(ctx context.Context, term, previousTerm, previousIndex uint64, entries ...*raft.Log) error {
+	request := &raft.AppendEntriesRequest{
+		RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax},
+		Term:      term, PrevLogEntry: previousIndex, PrevLogTerm: previousTerm, Entries: entries,
+	}
+	skipCovered(request, s.options.SnapshotIndex())
+	replies := make(chan raft.RPCResponse, 1)
+	select {
+	case s.requests <- raft.RPC{Command: request, RespChan: replies}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	response := s.await(replies)
+	if reply, answered := response.Response.(*raft.AppendEntriesResponse); response.Error == nil && answered && !reply.Success {
+		return fmt.Errorf("the log has moved to entry %d in term %d", reply.LastLog, reply.Term)
+	}
+	return response.Error
 }
