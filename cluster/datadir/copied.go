@@ -16,11 +16,18 @@ import (
 // at which the file system made that file. A copy of the file is made later, and no tool can hide that.
 const birthPrefix = "born-"
 
+// fileTimes say when a file was made, when its content was last written, and when anything about it last changed. A tool can set only the second.
+type fileTimes struct{ born, modified, changed time.Time }
+
+// backdated reports a file that was given a time from before its birth, as a copy is. A write after
+// the clock was put back leaves such a time too, but it moves changed back with it.
+func (t fileTimes) backdated() bool { return t.modified.Before(t.born) && !t.changed.Before(t.born) }
+
 // CopyEvidence is the path of a file whose removal declares the log to be the original again. It is empty unless
 // the log is a copy, made since MarkOriginal. A disk snapshot keeps its files' births, and so is not noticed.
 func (f *Folder) CopyEvidence() string {
 	for _, path := range f.logFiles() {
-		if born, _, known := birthOf(path); known && isMarker(path) && filepath.Base(path) != birthName(born) {
+		if times, known := timesOf(path); known && isMarker(path) && filepath.Base(path) != birthName(times.born) {
 			return path
 		}
 	}
@@ -33,10 +40,10 @@ func (f *Folder) noteCopiedFiles() error {
 	var marker string
 	var marked, lastCopied time.Time
 	for _, path := range f.logFiles() {
-		if born, modified, known := birthOf(path); known && isMarker(path) {
-			marker, marked = path, born
-		} else if known && modified.Before(born) && born.After(lastCopied) {
-			lastCopied = born
+		if times, known := timesOf(path); known && isMarker(path) {
+			marker, marked = path, times.born
+		} else if known && times.backdated() && times.born.After(lastCopied) {
+			lastCopied = times.born
 		}
 	}
 	if marker == "" || !lastCopied.After(marked) {
@@ -49,7 +56,7 @@ func (f *Folder) noteCopiedFiles() error {
 // already, or where the system does not tell when a file was made.
 func (f *Folder) MarkOriginal() error {
 	folder := f.File(LogName)
-	if _, _, known := birthOf(folder); !known {
+	if _, known := timesOf(folder); !known {
 		return nil
 	}
 	markers := slices.DeleteFunc(f.logFiles(), func(path string) bool { return !isMarker(path) })
@@ -65,8 +72,8 @@ func (f *Folder) MarkOriginal() error {
 	if err := os.WriteFile(unnamed, nil, 0o600); err != nil {
 		return err
 	}
-	born, _, _ := birthOf(unnamed)
-	return errors.Join(os.Rename(unnamed, filepath.Join(folder, birthName(born))), durable.SyncFolder(folder))
+	times, _ := timesOf(unnamed)
+	return errors.Join(os.Rename(unnamed, filepath.Join(folder, birthName(times.born))), durable.SyncFolder(folder))
 }
 
 func birthName(born time.Time) string { return birthPrefix + strconv.FormatInt(born.UnixNano(), 10) }
