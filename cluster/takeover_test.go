@@ -66,6 +66,25 @@ func TestAPromiseStandsWhileANodeThatMayHaveTakenOverIsAway(t *testing.T) {
 	})
 }
 
+func TestAPromiseStandsOnceTheTermOfItsGenerationIsStored(t *testing.T) {
+	t.Parallel()
+	nodes := launchRegions(t, "east", "west")
+	east, west := nodes[0], nodes[1]
+	queue, bodies := east.createQueue(), numbered("a", 5)
+	must(t, errors.Join(east.send(queue, bodies), west.Barrier(t.Context())))
+	_, err := west.regions.Takeover.Promise(t.Context(), 2)
+	// This is what a takeover leaves if it dies after it has raised the term, and before it has added to the log.
+	must(t, errors.Join(err, west.raft.Log.SetUint64([]byte("CurrentTerm"), geo.FirstTerm(2))))
+	west.halt()
+	west.start()
+	if _, err := west.regions.Orders.UnfenceAll(t.Context()); err == nil || !strings.Contains(err.Error(), "has begun to take over") {
+		t.Fatalf("the lift gave %v, and would hand the old primary a term of generation 2", err)
+	}
+	east.halt()
+	must(t, west.regions.Takeover.Force(t.Context(), "west"))
+	expectContents(queue, bodies, west)
+}
+
 func TestANodeThatMayBeBehindConfirmsNoPromotion(t *testing.T) {
 	t.Parallel()
 	nodes := launch(t, 3, func(config *Config) { config.Region = "east" })

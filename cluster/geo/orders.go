@@ -83,7 +83,9 @@ func (o *FenceOrders) checkNobodyTookOver(ctx context.Context) error {
 			return fmt.Errorf("%s does not answer, and may have taken over. Start it, or repeat the forced promotion. "+
 				"If it is lost for good and the primary is up, move this node's data folder away and start it again", local[i].Name)
 		}
-		if answer.Result.Generation >= later || answer.Result.End.Term() >= FirstTerm(later) {
+		// A takeover raises the term before it adds to the log. The old primary would learn that term from this
+		// node, and could then write entries with the same terms and indexes as the next forced promotion.
+		if report := answer.Result; report.Generation >= later || max(report.Term, report.End.Term()) >= FirstTerm(later) {
 			return fmt.Errorf("%s has begun to take over: repeat the forced promotion", local[i].Name)
 		}
 	}

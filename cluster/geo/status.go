@@ -69,6 +69,7 @@ type Report struct {
 	Generation uint64        `json:"generation"`
 	// Highest is the highest generation that the node has heard of in any way.
 	Highest   uint64               `json:"highest"`
+	Term      uint64               `json:"term"`
 	End       consensus.LogEnd     `json:"end"`
 	Applied   uint64               `json:"applied"`
 	Newest    message.Time         `json:"newest"`
@@ -102,6 +103,7 @@ func (r *Reporter) report(context.Context, control.Nothing) (report Report, err 
 	own, leader := r.identity(), r.raft.Leader().ID
 	report = Report{
 		Fence: own.Fence, Takeover: own.Takeover, Member: r.self(), Generation: own.Generation, Applied: r.group.Applied(),
+		Term:    r.raft.Leader().Term,
 		Highest: max(own.HighestGeneration(), uint64(r.machineGeneration())),
 		Leads:   leader == own.Node && !own.Fenced,
 		Healthy: leader != "" && !own.Fenced && r.group.Readiness.Ready() == nil,

@@ -23,15 +23,7 @@ var (
 
 // Takeover is a forced promotion. It starts a new generation from the secondary's most advanced log.
 //
-//  1. A majority of the region promises to wait for one new generation number, and so stops taking
-//     entries. A node promises a number once, so two attempts share one only if a node was wiped
-//     between them. Their timelines then differ, and they refuse each other.
-//  2. The node with the most advanced log appends a membership in which it alone votes, and the
-//     commands that void locks and move sequence numbers. It enters the generation, and leads.
-//  3. Those that promised meet it and follow (rejoin.go). Once a majority of the region has stored
-//     its entries, the generation is confirmed, and supersedes the old primary (tentative.go).
-//  4. It gives the others their votes as in a planned promotion. Until then it is a replica, so that
-//     nothing is acknowledged from one disk.
+// DESIGN.md numbers the steps. This type takes 1 to 4, rejoiner 5, Confirmation 6, and Promotion 7.
 type Takeover struct {
 	site
 	fence     *Fence
