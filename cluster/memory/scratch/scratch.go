@@ -44,6 +44,7 @@ func Get(size int) []byte {
 
 // Put gives a buffer away, with all of its capacity. Nothing may refer to any of it afterwards.
 func Put(buffer []byte) {
+	spoil(buffer)
 	if pool, capacity := poolFor(cap(buffer)); pool != nil && capacity == cap(buffer) {
 		empty := buffer[:0]
 		pool.Put(&empty)

@@ -1,0 +1,5 @@
+//go:build !race && !faults
+
+package scratch
+
+func spoil([]byte) {}
