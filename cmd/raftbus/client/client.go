@@ -83,6 +83,8 @@ func (c *Client) At(node string) *Client {
 		TLSClientConfig:     c.TLS,
 		TLSHandshakeTimeout: dialTimeout,
 		IdleConnTimeout:     30 * time.Second,
+		// The default of two would make a move of many sessions dial again for most requests.
+		MaxIdleConnsPerHost: 16,
 		DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
 			return (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, network, node)
 		},
