@@ -111,3 +111,33 @@ func TestClusterThatWasMovedWholeStartsAndThenSparesANode(t *testing.T) {
 	startAll(nodes[:2]...)
 	expectContents(queue, bodies, nodes[:2]...)
 }
+
+func TestOldCopyOfAReplicaIsNotTakenForTheMostAdvanced(t *testing.T) {
+	t.Parallel()
+	nodes := launchRegions(t, "east", "west", "west", "west")
+	east, holder, victim, behind := nodes[0], nodes[1], nodes[2], nodes[3]
+	queue, bodies := east.createQueue(), numbered("a", 5)
+	must(t, east.regions.MaxLag.Set(t.Context(), 0))
+	victim.awaitMark()
+	behind.halt()
+	victim.halt()
+	putBack := copyOf(t, victim.config.DataDir)
+	startAll(victim)
+	must(t, east.send(queue, bodies))
+	for _, n := range []*node{east, holder, victim} {
+		n.halt()
+	}
+
+	putBack()
+	behind.start()
+	victim.start()
+	eventually(t, "the promotion to be refused for the copy", func() error {
+		err := behind.regions.Takeover.Force(t.Context(), "west")
+		if err == nil {
+			t.Fatal("a region was promoted without the only node that has the messages")
+		} else if strings.Contains(err.Error(), "is a copy") {
+			return nil
+		}
+		return err
+	})
+}

@@ -79,6 +79,8 @@ type Report struct {
 	Promoting string               `json:"promoting"`
 	Lags      map[string]RegionLag `json:"lags"`
 	LagsAge   time.Duration        `json:"lagsAge"`
+	// CopyEvidence is set while the node's log is a copy that has not caught up. It names the file that says so.
+	CopyEvidence string `json:"copyEvidence,omitempty"`
 }
 
 var callReport = control.Call[control.Nothing, Report]{Name: "geo-report", Callers: control.SameCluster}
@@ -107,7 +109,7 @@ func (r *Reporter) report(context.Context, control.Nothing) (report Report, err 
 		Highest: max(own.HighestGeneration(), uint64(r.machineGeneration())),
 		Leads:   leader == own.Node && !own.Fenced,
 		Healthy: leader != "" && !own.Fenced && r.group.Readiness.Ready() == nil,
-		MaxLag:  r.maxLag(), Promoting: r.promoting(),
+		MaxLag:  r.maxLag(), Promoting: r.promoting(), CopyEvidence: r.folder.CopyEvidence(),
 	}
 	r.group.View(func(machine *fsm.Machine) { report.Newest = machine.Now() })
 	if lags, heard := r.lag.Current(); lags != nil {

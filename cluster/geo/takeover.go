@@ -62,15 +62,28 @@ func (t *Takeover) Force(ctx context.Context, region string) error {
 	if votes >= members.Quorum() && highest <= t.identity().Generation {
 		return fmt.Errorf("a majority of the voters is up in %s, and will elect a leader without a promotion", region)
 	}
-	needed := local.MajorityByName()
-	if len(reports) < needed {
-		return fmt.Errorf("%d nodes of %s answered, and it takes %d to be sure of the most advanced. Nothing was changed. "+
-			"Start the others, or if they are lost, recover the cluster from one with `raftbus node recover`", len(reports), region, needed)
+	if err := checkEnough(reports, local); err != nil {
+		return fmt.Errorf("%w. Nothing was changed. Start the other nodes of %s, or if they are lost, recover the cluster from one with `raftbus node recover`", err, region)
 	}
-	if err := t.chooseLeader(ctx, reports, needed, NextGeneration(members, region, highest)); err != nil {
+	if err := t.chooseLeader(ctx, reports, local, NextGeneration(members, region, highest)); err != nil {
 		return fmt.Errorf("%w. Some nodes of %s are now fenced: repeat the command, or go back to the old primary with `raftbus geo fence --lift`", err, region)
 	}
 	return t.promotion.await(ctx, region)
+}
+
+// checkEnough requires so many nodes of the region that one of them has every entry that a majority has stored.
+// A copied log may have lost such an entry, so it counts only if no node is missing.
+func checkEnough(answers []Report, region member.List) error {
+	needed := region.MajorityByName()
+	if len(answers) < needed {
+		return fmt.Errorf("%d nodes of the region answered, and it takes %d to be sure of the most advanced", len(answers), needed)
+	}
+	copies := slices.DeleteFunc(slices.Clone(answers), func(r Report) bool { return r.CopyEvidence == "" })
+	if len(answers)-len(copies) < needed && len(answers) < len(region) {
+		return fmt.Errorf("the log of %s is a copy, which may lack writes that only a missing node has. If the copy was made after %[1]s last ran, delete %s there",
+			copies[0].Member.Name, copies[0].CopyEvidence)
+	}
+	return nil
 }
 
 // summarize finds the highest generation that any node has heard of, the highest that one has promised, and how many can still vote.
@@ -85,15 +98,15 @@ func summarize(reports []Report) (highest, promised uint64, votes int) {
 	return highest, promised, votes
 }
 
-func (t *Takeover) chooseLeader(ctx context.Context, candidates []Report, needed int, generation uint64) error {
+func (t *Takeover) chooseLeader(ctx context.Context, candidates []Report, region member.List, generation uint64) error {
 	// An operator who hangs up must not leave the region fenced and without a leader.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 4*t.env.LeaseLimit())
 	defer cancel()
 	promises := wait.Successes(wait.All(ctx, 2*t.env.LeaseLimit(), candidates, func(ctx context.Context, node Report) (Report, error) {
 		return callPromise.Ask(ctx, t.calls, node.Member.ID, generation)
 	}))
-	if len(promises) < needed {
-		return fmt.Errorf("%d nodes agreed to generation %d, and it takes %d", len(promises), generation, needed)
+	if err := checkEnough(promises, region); err != nil {
+		return fmt.Errorf("too few nodes agreed to generation %d: %w", generation, err)
 	}
 	best := slices.MaxFunc(promises, func(a, b Report) int { return confirmedEnd(a.End, a.Takeover).Compare(confirmedEnd(b.End, b.Takeover)) })
 	if _, err := callTakeOver.Ask(ctx, t.calls, best.Member.ID, generation); err != nil {
