@@ -14,9 +14,14 @@ import (
 	"raftbus/fsm/message"
 )
 
-// EntriesInFlight lets the leader write one entry while its followers write the one before.
-// Whatever arrives meanwhile shares the next, so batches grow with the load and need no timer.
-const EntriesInFlight = 2
+// Whatever arrives while an entry is in flight shares the next, so batches grow with the load and need no timer.
+const (
+	// EntriesInFlight lets the leader write one entry while the one before is replicated and applied.
+	EntriesInFlight = 2
+	// overlapBytes is what must be waiting for that. A follower takes one append at a time, so a small second
+	// entry would commit no sooner. It would only cost a sync, and make all that comes after it wait for a third.
+	overlapBytes = 64 << 10
+)
 
 // proposer packs the queued batches into entries and stamps them. When the machine waits for a
 // time that has come, it proposes an empty entry. One goroutine uses it.
@@ -48,7 +53,7 @@ func (p *proposer) run(ctx context.Context) (committed bool, err error) {
 	deadline := time.NewTimer(wait.Tick)
 	defer deadline.Stop()
 	for inFlight := 0; ctx.Err() == nil; {
-		for inFlight < EntriesInFlight {
+		for inFlight == 0 || inFlight < EntriesInFlight && p.queue.waitingBytes() >= overlapBytes {
 			entry := p.nextEntry(inFlight == 0, deadline)
 			if entry == nil {
 				break

@@ -63,6 +63,12 @@ func (q *batchQueue) append(batch []byte) {
 	q.filled.Raise()
 }
 
+func (q *batchQueue) waitingBytes() int {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	return q.bytes
+}
+
 // take removes the batches of one entry.
 func (q *batchQueue) take() [][]byte {
 	q.mutex.Lock()
