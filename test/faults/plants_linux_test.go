@@ -35,8 +35,8 @@ var plants = []plant{
 		expose: powerCutBeforeLeaderSyncs, invariant: "I3",
 	},
 	{
-		name: "ack-before-commit", file: "broker/sender.go", sound: "\t\tb.group.Stream().SubmitBulk(command, b.submitter.reply(finished))\n",
-		broken: "if !numbered { go finished(nil, nil); finished = func(any, error) {} }\nb.group.Stream().SubmitBulk(command, b.submitter.reply(finished))\n",
+		name: "ack-before-commit", file: "broker/sender.go", sound: "s.queue.submit(command, buffer, large, finished)",
+		broken: "if !numbered && !large { go finished(nil, nil); finished = func(any, error) {} }\ns.queue.submit(command, buffer, large, finished)",
 		expose: isolateAndKill, invariant: "I1",
 	},
 	{
