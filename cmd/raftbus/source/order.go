@@ -84,8 +84,8 @@ func (d *orderedDrain) giveUpLink(movedOnLink bool, overtaken int64) error {
 
 // carryPeeked receives the messages that a peek has shown, and moves those that come in order.
 func (d *orderedDrain) carryPeeked(ctx context.Context, r receiver, waiting []*azservicebus.ReceivedMessage) (good int, overtaken int64, done bool, err error) {
-	if err := d.locks.Acquire(ctx, int64(len(waiting))); err != nil {
-		return 0, 0, true, err
+	if err := d.awaitTurn(ctx, r, int64(len(waiting))); err != nil {
+		return 0, 0, true, describe("the source", err)
 	}
 	defer d.locks.Release(int64(len(waiting)))
 	if err := d.keepAlive(ctx, r); err != nil {
@@ -101,6 +101,29 @@ func (d *orderedDrain) carryPeeked(ctx context.Context, r receiver, waiting []*a
 		abandon(ctx, r, batch[good:])
 	}
 	return good, overtaken, false, d.carry(ctx, r, batch[:good])
+}
+
+// awaitTurn takes room for so many locks. The other sessions' batches may take longer than this session's lock lasts, so it renews that meanwhile.
+func (d *orderedDrain) awaitTurn(ctx context.Context, r receiver, count int64) error {
+	// The shortest lock duration is 5 s.
+	const renewEvery = 2 * time.Second
+	waiting, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	acquired := make(chan error, 1)
+	go func() { acquired <- d.locks.Acquire(waiting, count) }()
+	for {
+		select {
+		case err := <-acquired:
+			if err != nil {
+				return context.Cause(waiting)
+			}
+			return nil
+		case <-time.After(renewEvery):
+			if err := d.keepAlive(ctx, r); err != nil {
+				giveUp(err)
+			}
+		}
+	}
 }
 
 // peekReceivable returns up to most of the first messages that a receiver should get.

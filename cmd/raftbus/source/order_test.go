@@ -2,8 +2,10 @@ package source
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
@@ -54,4 +56,27 @@ func TestASourceThatBreaksTheOrderFailsTheMove(t *testing.T) {
 	if err := drain.run(t.Context(), skipping{}); err == nil || !strings.Contains(err.Error(), "before message 1") || drain.report.Moved != 0 {
 		t.Errorf("%v after %+v", err, drain.report)
 	}
+}
+
+func TestASessionKeepsItsLockWhileOthersHaveTheirTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const lockDuration = 5 * time.Second
+		locks, lockedUntil := semaphore.NewWeighted(2), time.Now().Add(lockDuration)
+		drain := orderedDrain{Move: &Move{locks: locks}, keepAlive: func(context.Context, receiver) error {
+			if time.Now().After(lockedUntil) {
+				return errors.New("the session's lock was lost")
+			}
+			lockedUntil = time.Now().Add(lockDuration)
+			return nil
+		}}
+		locks.TryAcquire(2)
+		time.AfterFunc(time.Minute, func() { locks.Release(2) })
+		if err := errors.Join(drain.awaitTurn(t.Context(), nil, 2), drain.keepAlive(t.Context(), nil)); err != nil {
+			t.Fatal(err)
+		}
+		lockedUntil = time.Time{}
+		if err := drain.awaitTurn(t.Context(), nil, 2); err == nil || !strings.Contains(err.Error(), "lock was lost") {
+			t.Errorf("the wait of a lost session gave %v", err)
+		}
+	})
 }
