@@ -171,7 +171,7 @@ func (w *pageWalk) visit(id uint64, floor []byte) error {
 		if keySize > maxKeyBytes || keyAt+keySize+valueSize > (overflow+1)*w.size {
 			return invalid
 		}
-		if kind == leafPage && word(at) != 0 && !w.validBucket(id*w.size+keyAt+keySize) {
+		if kind == leafPage && word(at) != 0 && !w.validBucket(id*w.size+keyAt+keySize, valueSize) {
 			return invalid
 		}
 		if kind == leafPage && at > pageHeaderBytes {
@@ -193,11 +193,27 @@ func (w *pageWalk) visit(id uint64, floor []byte) error {
 	return nil
 }
 
-// validBucket checks the value of a bucket: its root page and a counter. A small bucket has no root,
-// and its one page follows. Unless that is a leaf, a cursor would descend into it without end.
-func (w *pageWalk) validBucket(offset uint64) bool {
-	const kindAt = 16 + 8
-	value := make([]byte, kindAt+2)
-	_, err := w.file.ReadAt(value, int64(offset))
-	return err == nil && (binary.NativeEndian.Uint64(value) != 0 || binary.NativeEndian.Uint16(value[kindAt:]) == leafPage)
+// validBucket checks the value of a bucket: its root page and a counter. A small bucket has no root, and its one page follows.
+// Unless that is a leaf, a cursor would descend into it without end. Unless its elements lie within it, bbolt would read other memory.
+func (w *pageWalk) validBucket(offset, size uint64) bool {
+	const headerBytes = 16
+	value := make([]byte, min(size, w.size))
+	if _, err := w.file.ReadAt(value, int64(offset)); err != nil || size < headerBytes {
+		return false
+	}
+	if binary.NativeEndian.Uint64(value) != 0 {
+		return true
+	}
+	page := value[headerBytes:]
+	if len(page) < pageHeaderBytes || binary.NativeEndian.Uint16(page[8:]) != leafPage {
+		return false
+	}
+	word := func(at int) int64 { return int64(binary.NativeEndian.Uint32(page[at:])) }
+	for element := range int(binary.NativeEndian.Uint16(page[10:])) {
+		at := (element + 1) * pageHeaderBytes
+		if at+pageHeaderBytes > len(page) || int64(at)+word(at+4)+word(at+8)+word(at+12) > int64(len(page)) {
+			return false
+		}
+	}
+	return true
 }
