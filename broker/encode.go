@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"unicode/utf8"
 
+	"raftbus/cluster/memory/scratch"
 	"raftbus/fsm"
 	"raftbus/fsm/message"
 	"raftbus/fsm/model"
@@ -52,7 +53,7 @@ func (l sizeLimits) encode(buffer []byte, messages []*message.Message, version u
 			m.MessageID = newMessageID()
 		}
 		m.DeadLetterSource = message.Value{}
-		stored := message.Append(buffer[len(buffer):], m)
+		stored := scratch.Append(message.AppendHead(buffer[len(buffer):], m), m.Body)
 		if message.VersionOf(stored) > version {
 			return nil, fsm.NeedsFinalize("A property of this message")
 		}

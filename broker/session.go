@@ -1,10 +1,10 @@
 package broker
 
 import (
-	"bytes"
 	"context"
 	"errors"
 
+	"raftbus/cluster/memory/scratch"
 	"raftbus/fsm"
 	"raftbus/fsm/message"
 	"raftbus/fsm/model"
@@ -85,7 +85,7 @@ func (l SessionLock) stateCommand(state []byte) (*fsm.SetSessionState, error) {
 	if full := l.receiver.client.broker.submitter.group.RoomForSends(); full != nil && !l.onlyNotesProgress(state) {
 		return nil, full
 	}
-	return &fsm.SetSessionState{Receiver: l.receiver.id, State: fsm.Payload{Inline: bytes.Clone(state)}, Clear: len(state) == 0}, l.checkOpen()
+	return &fsm.SetSessionState{Receiver: l.receiver.id, State: fsm.Payload{Inline: scratch.Append(nil, state)}, Clear: len(state) == 0}, l.checkOpen()
 }
 
 // onlyNotesProgress lets a consumer keep its state while it drains a full disk. There can be any

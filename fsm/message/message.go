@@ -172,7 +172,12 @@ func decoderOf(stored []byte) *codec.Coder {
 
 // Append appends the stored form of a whole message.
 func Append(buffer []byte, m *Message) []byte {
-	return append(append(AppendProperties(buffer, &m.Properties), byte(m.Format)), m.Body...)
+	return append(AppendHead(buffer, m), m.Body...)
+}
+
+// AppendHead appends all of the stored form but the body, which follows it.
+func AppendHead(buffer []byte, m *Message) []byte {
+	return append(AppendProperties(buffer, &m.Properties), byte(m.Format))
 }
 
 // DecodeProperties reads the properties from the start of a stored form. Passthrough shares stored.

@@ -7,6 +7,8 @@ package scratch
 
 import (
 	"math/bits"
+	"runtime"
+	"slices"
 	"sync"
 )
 
@@ -51,6 +53,21 @@ func Put(buffer []byte) {
 	}
 }
 
+// Append is append for data that may be very large. It lets other goroutines run at each mebibyte of the buffer.
+//
+// Go cannot interrupt a copy, nor a loop that does nothing else, and a garbage collection that begins meanwhile
+// spins on another core until it ends. With 100 MiB of new memory that stops a small node for some 300 ms.
+func Append(buffer, data []byte) []byte {
+	const step = 1 << 20
+	buffer = slices.Grow(buffer, len(data))
+	for len(buffer)%step+len(data) >= step {
+		size := step - len(buffer)%step
+		buffer, data = append(buffer, data[:size]...), data[size:]
+		runtime.Gosched()
+	}
+	return append(buffer, data...)
+}
+
 // Join copies parts into a buffer from Get.
 func Join(parts ...[]byte) []byte {
 	size := 0
@@ -59,7 +76,7 @@ func Join(parts ...[]byte) []byte {
 	}
 	joined := Get(size)
 	for _, part := range parts {
-		joined = append(joined, part...)
+		joined = Append(joined, part)
 	}
 	return joined
 }

@@ -1,6 +1,8 @@
 package scratch
 
 import (
+	"bytes"
+	"math/rand/v2"
 	"sync"
 	"testing"
 )
@@ -27,6 +29,16 @@ func TestGetIsEmptyAndLargeEnoughWhateverWasPut(t *testing.T) {
 		Put(make([]byte, size))
 		if buffer := Get(size + 1); len(buffer) != 0 || cap(buffer) <= size {
 			t.Fatalf("Get(%d) has length %d and capacity %d", size+1, len(buffer), cap(buffer))
+		}
+	}
+}
+
+func TestAppendGivesWhatTheBuiltinDoes(t *testing.T) {
+	data := make([]byte, 3<<20+5)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	for _, cut := range []int{0, 1, 1<<20 - 1, 1 << 20, 1<<20 + 1, len(data)} {
+		if !bytes.Equal(Append(Append(nil, data[:cut]), data[cut:]), data) {
+			t.Errorf("the bytes differ when they are cut at %d", cut)
 		}
 	}
 }
