@@ -5,6 +5,8 @@ package overload
 import (
 	"fmt"
 	"os"
+	"runtime"
+	"runtime/debug"
 	"testing"
 	"text/tabwriter"
 	"time"
@@ -23,12 +25,17 @@ const (
 func BenchmarkPause(b *testing.B) {
 	m := threeNodes
 	m.version = fsm.Version2
+	// The bystander shares this process with the greedy client, whose copies of a large body hold up a garbage
+	// collection here for some 200 ms. That is no pause of the nodes, so this process collects between the shapes.
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(4 << 30))
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
 	defer table.Flush()
 	fmt.Fprintln(table, "shape\taccepted\trefused\tpause in ms: create\tload\tdelete\tseconds in all\t")
 	for _, build := range greedy.Shapes {
 		shape := build(greedy.Full)
 		b.Run(shape.Name, func(b *testing.B) {
+			runtime.GC()
 			w := start(b, m)
 			var longest time.Duration
 			for b.Loop() {
