@@ -22,6 +22,7 @@ const (
 
 // TestDeadLetterCare interrupts a redrive, a purge and a retry wait, beside the usual workload.
 func TestDeadLetterCare(t *testing.T) {
+	t.Parallel()
 	t.Log(expectClean(t, plan{program: program(t), logStore: "bolt", seed: *seedFlag, messages: 500, schedule: []fault{
 		{"F1", "kill-leader-in-care", 1, duringCare(func(r *run) { r.kill(r.leader()) })},
 		{"F2", "power-cut-all-in-care", 1, duringCare(func(r *run) { r.powerCut(r.nodes()...) })},

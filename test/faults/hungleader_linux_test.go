@@ -8,6 +8,7 @@ import (
 )
 
 func TestALeaderWithAHungDiskIsReplacedBeforeItStops(t *testing.T) {
+	t.Parallel()
 	hangLeader := func(r *run) {
 		hung := r.leader()
 		witness := r.except(hung)[0]

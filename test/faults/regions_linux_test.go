@@ -48,6 +48,7 @@ func regionPlan(t *testing.T, seed uint64, count int, names ...string) plan {
 }
 
 func TestRegions(t *testing.T) {
+	t.Parallel()
 	t.Log(expectClean(t, regionPlan(t, *seedFlag, cmp.Or(*faultsFlag, 2), chosen("interrupted-promotion", "forced-promotion")...)))
 }
 
