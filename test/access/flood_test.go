@@ -70,9 +70,9 @@ func TestWrongKeysCostNoWriteAndNoLineEach(t *testing.T) {
 			return amqptest.Encode(amqptest.Described{Descriptor: wire.AMQPValue, Value: request})
 		}
 		guest.Transfer(0, id, nil, control(amqptest.Composite(wire.Declare)))
-		_, declared := amqptest.Fields(guest.Expect(wire.Disposition).Fields[4])
+		_, declared := amqptest.Fields(guest.ExpectSettlement().Fields[4])
 		guest.Transfer(0, id+1, nil, control(amqptest.Composite(wire.Discharge, declared[0], false)))
-		guest.Expect(wire.Disposition)
+		guest.ExpectSettlement()
 	}
 	// A voter that answers late on a loaded machine makes a round fall back on the log, so a few are allowed.
 	if written := node.Metric("raftbus_applied_index") - before; written >= rounds {

@@ -44,14 +44,13 @@ func value(content any) []byte {
 // expectOutcome reads a settling disposition, and returns the fields of its state.
 func expectOutcome(peer *amqptest.Peer, want wire.Descriptor) []wire.Value {
 	peer.T.Helper()
-	frame := peer.Expect(wire.Disposition)
-	outcome, fields := amqptest.Fields(frame.Fields[4])
-	if outcome != want || frame.Int(3) != 1 {
+	outcome, fields := amqptest.Fields(peer.ExpectSettlement().Fields[4])
+	if outcome != want {
 		var reason string
 		if outcome == wire.Rejected {
 			reason = amqptest.ErrorText(fields[0])
 		}
-		peer.T.Fatalf("got outcome 0x%x (settled: %d), want 0x%x %s", outcome, frame.Int(3), want, reason)
+		peer.T.Fatalf("got outcome 0x%x, want 0x%x %s", outcome, want, reason)
 	}
 	return fields
 }

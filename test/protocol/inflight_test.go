@@ -99,7 +99,7 @@ func TestSendsInFlightAreAnsweredWhenTheirEntityIsDeleted(t *testing.T) {
 	answered, deleted := 0, false
 	for frame := peer.Read(); frame.Performative != wire.Detach; frame = peer.Read() {
 		switch {
-		case frame.Performative == wire.Disposition:
+		case frame.Performative == wire.Disposition && frame.Int(3) == 1:
 			answered += frame.Int(2) - frame.Int(1) + 1
 		case frame.Performative == wire.Flow && frame.Int(0) == sends && !deleted:
 			harness.Must(t, node.Call(harness.Context(t), http.MethodDelete, "entity?path=t", nil, nil))

@@ -20,7 +20,7 @@ func sendParts(peer *amqptest.Peer, id, count int, last bool) {
 
 func expectAccepted(peer *amqptest.Peer) {
 	peer.T.Helper()
-	if outcome, fields := amqptest.Fields(peer.Expect(wire.Disposition).Fields[4]); outcome != wire.Accepted {
+	if outcome, fields := amqptest.Fields(peer.ExpectSettlement().Fields[4]); outcome != wire.Accepted {
 		peer.T.Fatalf("the message was refused: %s", amqptest.ErrorText(fields[0]))
 	}
 }

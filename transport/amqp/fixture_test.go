@@ -163,7 +163,7 @@ func part(handle, id int, more bool, payload []byte) []byte {
 
 func expectRejection(peer *amqptest.Peer, texts ...string) {
 	peer.T.Helper()
-	descriptor, fields := amqptest.Fields(peer.Expect(wire.Disposition).Fields[4])
+	descriptor, fields := amqptest.Fields(peer.ExpectSettlement().Fields[4])
 	if descriptor != wire.Rejected {
 		peer.T.Fatalf("got outcome 0x%x, want rejected", descriptor)
 	}

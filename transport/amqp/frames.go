@@ -80,9 +80,21 @@ type dispositionRange struct {
 	first, last uint32
 }
 
+// writeOutcome settles a message that the peer sent.
+//
+// Microsoft's .NET library looks at a delivery just after it has written it, and calls it accepted if it is settled by then.
+// So any other outcome is first stated without settling, which that library takes as the answer.
+func (f *frameBuffer) writeOutcome(session *Session, id uint32, state *State) {
+	if state.Outcome != Accepted {
+		f.writeDispositionFrame(session, roleReceiver, id, id, false, state)
+	}
+	f.writeDisposition(session, roleReceiver, id, state)
+}
+
+// writeDisposition settles a delivery.
 func (f *frameBuffer) writeDisposition(session *Session, role bool, id uint32, state *State) {
 	if !state.isPlain() {
-		f.writeDispositionFrame(session, role, id, id, state)
+		f.writeDispositionFrame(session, role, id, id, true, state)
 		return
 	}
 	run := &f.dispositions
@@ -98,16 +110,16 @@ func (f *frameBuffer) writeDisposition(session *Session, role bool, id uint32, s
 func (f *frameBuffer) flushDispositions() {
 	if run := f.dispositions; run.session != nil {
 		f.dispositions.session = nil
-		f.writeDispositionFrame(run.session, run.role, run.first, run.last, &State{Outcome: run.outcome})
+		f.writeDispositionFrame(run.session, run.role, run.first, run.last, true, &State{Outcome: run.outcome})
 	}
 }
 
-func (f *frameBuffer) writeDispositionFrame(session *Session, role bool, first, last uint32, state *State) {
+func (f *frameBuffer) writeDispositionFrame(session *Session, role bool, first, last uint32, settled bool, state *State) {
 	frame, e := f.beginFrame(session.channel, wire.Disposition), &f.Encoder
 	e.Bool(role)
 	e.Uint(first)
 	e.Uint(last)
-	e.Bool(true)
+	e.Bool(settled)
 	state.encode(e, f.frameSize)
 	e.Bool(false)
 	f.endFrame(frame)

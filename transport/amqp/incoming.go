@@ -29,6 +29,7 @@ type Delivery struct {
 
 	link          *Link
 	id            uint32
+	resumed       bool
 	size          int
 	reservedBytes int
 	// charge is what the delivery counts towards UnsettledBytes.
@@ -87,8 +88,7 @@ func (s *Session) handleTransfer(fields *wire.Items, payload []byte) *Error {
 	fields.Skip(1) // rcv-settle-mode: the server always settles first
 	var state State
 	state.decode(fields)
-	fields.Skip(1) // resume
-	aborted := fields.Bool()
+	resumed, aborted := fields.Bool(), fields.Bool()
 	if err := fields.Err(); err != nil {
 		return malformed("transfer frame", err)
 	}
@@ -117,12 +117,15 @@ func (s *Session) handleTransfer(fields *wire.Items, payload []byte) *Error {
 		link.in.unsettledCount++
 		link.in.arriving = &Delivery{link: link, id: id, Format: format}
 	}
-	if aborted {
+	delivery := link.in.arriving
+	// The server keeps no delivery beyond its link, and the specification says to ignore one that is resumed and unknown.
+	// It may have been stored the first time.
+	delivery.resumed = delivery.resumed || resumed
+	if aborted || delivery.resumed && !more {
 		link.in.dropArriving()
 		link.in.topUpCredit()
 		return nil
 	}
-	delivery := link.in.arriving
 	delivery.Settled = delivery.Settled || settled
 	if state.Transactional {
 		delivery.Transactional, delivery.TransactionID = true, state.TransactionID
@@ -286,7 +289,7 @@ func (in *inbound) writeOutcome(e *event) {
 	case l.state != attached:
 		// go-amqp ends its session over a disposition that follows the link's detach.
 	case !e.silent:
-		l.session.conn.out.writeDisposition(l.session, roleReceiver, e.deliveryID, &e.state)
+		l.session.conn.out.writeOutcome(l.session, e.deliveryID, &e.state)
 	case e.state.Error != nil:
 		// Ending the link is the only way to tell this peer that its messages are not being taken.
 		l.DetachWhenAnswered(Errorf(DetachForced, "A message that was sent settled was refused: %v", e.state.Error), AnswerPatience)

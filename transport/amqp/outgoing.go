@@ -196,7 +196,10 @@ func (s *Session) handleDisposition(fields *wire.Items, settlement *Settlement) 
 	fromReceiver, first := fields.Bool(), fields.Uint("first")
 	span := fields.UintOr(first) - first
 	*settlement = Settlement{Settled: fields.Bool()}
-	settlement.State.decode(fields)
+	// A sender's disposition only echoes an outcome that the server has settled already.
+	if fromReceiver {
+		settlement.State.decode(fields)
+	}
 	if err := fields.Err(); err != nil {
 		return malformed("disposition frame", err)
 	}

@@ -300,7 +300,7 @@ func TestMalformedFrameClosesOnlyItsConnection(t *testing.T) {
 		"limit of 100":              append([]byte{0, 0, 1, 8, 2, 0, 0, 0}, make([]byte, 256)...),
 		"handle is missing":         amqptest.EncodeFrame(0, amqptest.Composite(wire.Transfer), nil),
 		"string in place of a uint": amqptest.EncodeFrame(0, amqptest.Composite(wire.Detach, "x"), nil),
-		"Channel 7 has no session":  amqptest.EncodeFrame(7, amqptest.Composite(wire.End), nil),
+		"Channel 7 has no session":  amqptest.EncodeFrame(7, amqptest.Composite(wire.Flow), nil),
 		"exactly one open":          amqptest.EncodeFrame(0, amqptest.Composite(wire.Open, "c"), nil),
 		"over the limit of 8192":    amqptest.EncodeFrame(0, amqptest.Composite(wire.Attach, string(make([]byte, 9000)), 0, false), nil),
 	} {

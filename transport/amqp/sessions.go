@@ -19,6 +19,10 @@ func (t *sessionTable) handleFrame(channel uint16, performative wire.Descriptor,
 		return t.handleBegin(channel, fields)
 	}
 	session := t.byChannel[channel]
+	if session == nil && performative == wire.End {
+		// go-amqp ends a session whose begin it gave up before writing it. An answer would make it close the connection.
+		return nil
+	}
 	if session == nil {
 		return Errorf(IllegalState, "Channel %d has no session.", channel)
 	}

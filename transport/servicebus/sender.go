@@ -42,7 +42,7 @@ func (c *connection) attachSender(link *amqp.Link, path model.Path) {
 		var e wire.Encoder
 		properties := e.Map()
 		e.Symbol(propertyMaxBatchSize)
-		e.Ulong(uint64(min(sender.MaxBatchSize(), sender.MaxMessageSize())))
+		e.Long(int64(min(sender.MaxBatchSize(), sender.MaxMessageSize())))
 		if destination != "" {
 			e.Symbol(propertyDestination)
 			e.String(destination)

@@ -3,6 +3,7 @@
 package amqptest
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -244,6 +245,20 @@ func (p *Peer) Expect(performative wire.Descriptor) Frame {
 		p.T.Fatalf("got performative 0x%x, want 0x%x %s", frame.Performative, performative, ErrorText(frame.Fields[len(frame.Fields)-1]))
 	}
 	return frame
+}
+
+// ExpectSettlement reads up to the disposition that settles a delivery. One that states the outcome first must agree with it.
+func (p *Peer) ExpectSettlement() Frame {
+	p.T.Helper()
+	frame := p.Expect(wire.Disposition)
+	if frame.Int(3) == 1 {
+		return frame
+	}
+	settling := p.Expect(wire.Disposition)
+	if settling.Int(3) != 1 || settling.Int(1) != frame.Int(1) || !bytes.Equal(Encode(settling.Fields[4]), Encode(frame.Fields[4])) {
+		p.T.Fatalf("the outcome of delivery %d was stated, and not settled in the same way", frame.Int(1))
+	}
+	return settling
 }
 
 // ExpectClose expects a close whose error holds every one of texts, and then the end of the stream.
