@@ -38,6 +38,8 @@ type refusal struct {
 // SignIn looks at no key, so that a refused address cannot try any.
 func (refusal) SignIn(_, _ string, done func(ok bool)) { done(true) }
 
+func (refusal) Open(accept func(amqp.Offer)) { accept(amqp.Offer{}) }
+
 func (r refusal) Attach(link *amqp.Link) {
 	link.Detach(r.reason)
 	r.conn.After(time.Second, func() { r.conn.Close(amqp.Errorf(amqp.ConnectionForced, "%s", r.reason.Description)) })

@@ -38,15 +38,35 @@ func TestPython(t *testing.T) {
 
 func TestJava(t *testing.T) {
 	s := start(t, "java")
-	store := filepath.Join(t.TempDir(), "raftbus.p12")
+	java := s.java()
+	s.runExample(append(java, s.example("java/Example.java"))...)
+	s.runJUnit(java)
+}
+
+func TestJMS(t *testing.T) {
+	s := start(t, "jms")
+	s.runJUnit(s.java())
+}
+
+// java is the command for a JVM that trusts the cluster.
+func (s *suite) java() []string {
+	store := filepath.Join(s.t.TempDir(), "raftbus.p12")
 	s.run("keytool", "-importcert", "-noprompt", "-alias", "raftbus", "-file", s.caFile, "-keystore", store, "-storepass", "changeit")
-	java := []string{
+	return []string{
 		"java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=off",
 		"-Djavax.net.ssl.trustStore=" + store, "-Djavax.net.ssl.trustStorePassword=changeit",
 		"-cp", "target/classes:target/lib/*",
 	}
-	s.runExample(append(java, s.example("java/Example.java"))...)
-	s.run(append(java, "org.junit.platform.console.ConsoleLauncher", "execute", "--scan-classpath=target/classes",
+}
+
+func (s *suite) runJUnit(java []string) {
+	selection := "--scan-classpath=target/classes"
+	if only := os.Getenv("RAFTBUS_TEST_ONLY"); strings.Contains(only, "#") {
+		selection = "--select-method=" + only
+	} else if only != "" {
+		selection = "--select-class=" + only
+	}
+	s.run(append(java, "org.junit.platform.console.ConsoleLauncher", "execute", selection,
 		"--fail-if-no-tests", "--disable-banner", "--disable-ansi-colors", "--details-theme=ascii",
 		"--config=junit.jupiter.execution.timeout.default=3m",
 		"--config=junit.jupiter.execution.parallel.enabled=true",
@@ -76,6 +96,17 @@ func start(t *testing.T, dir string) *suite {
 	control.Handle("POST /follower", s.errand(func() string { return cluster.Followers()[0].ConnectionString() }))
 	control.Handle("POST /leader", s.errand(func() string { return cluster.Leader().ConnectionString() }))
 	control.Handle("POST /kill-leader", s.errand(s.killLeader))
+	control.Handle("POST /front-follows", s.errand(func() string {
+		for cluster.Leader() == front {
+			s.killLeader()
+		}
+		return ""
+	}))
+	control.Handle("POST /kill-front", s.errand(func() string {
+		front.Kill()
+		front.Restart()
+		return ""
+	}))
 	control.Handle("POST /slow-cluster", s.errand(func() string {
 		return harness.StartApart(t, 80*time.Millisecond, harness.Queues("orders")).Followers()[0].ConnectionString()
 	}))
@@ -84,6 +115,7 @@ func start(t *testing.T, dir string) *suite {
 
 	s.env = append(os.Environ(),
 		"RAFTBUS_CONNECTION_STRING="+cluster.Followers()[0].ConnectionString(),
+		"RAFTBUS_NODES="+cluster.Nodes[0].Addr+","+cluster.Nodes[1].Addr+","+cluster.Nodes[2].Addr,
 		"RAFTBUS_CA_FILE="+s.caFile,
 		"RAFTBUS_TEST_KEY="+cluster.Key,
 		"RAFTBUS_TEST_CONTROL="+server.URL,

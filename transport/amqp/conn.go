@@ -18,6 +18,7 @@ const (
 	signingIn
 	awaitingHeaderAfterSASL
 	awaitingOpen
+	opening
 	opened
 	closed
 )
@@ -34,6 +35,9 @@ func (w wakeup) signal() {
 
 // Conn is one connection. It has the lock, and begins and ends the parts that do the work.
 type Conn struct {
+	// Peer is set only during the call of Handler.Open. A handler copies what it needs later.
+	Peer Peer
+
 	server *Server
 	socket net.Conn
 	reader reader

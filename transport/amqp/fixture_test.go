@@ -25,6 +25,8 @@ func (h *testHandler) SignIn(user, password string, done func(bool)) {
 	go h.conn.Post(func() { done(user == "user" && password == "secret") })
 }
 
+func (h *testHandler) Open(accept func(Offer)) { accept(Offer{}) }
+
 func (h *testHandler) Closed() {}
 
 func (h *testHandler) Attach(link *Link) {

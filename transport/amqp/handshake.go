@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"cmp"
 	"math"
 	"strings"
 	"time"
@@ -16,6 +17,21 @@ const (
 // MSSBCBS is ANONYMOUS under another name, and the only one that .NET's client takes.
 var mechanisms = []string{"MSSBCBS", "PLAIN", "ANONYMOUS"}
 
+// Peer is what the peer's open frame says.
+type Peer struct {
+	ContainerID         string
+	DesiredCapabilities []string
+	// Properties is a map or null.
+	Properties wire.Value
+}
+
+// Offer is what the server adds to its open frame.
+type Offer struct {
+	Capabilities []string
+	// IdleTimeout, unless zero, asks for more frequent heartbeats than the server's limit needs. See Conn.CloseIfSilent.
+	IdleTimeout time.Duration
+}
+
 // handshake takes a connection from its first byte to the phase opened, and keeps what the peer's open frame said.
 type handshake struct {
 	conn *Conn
@@ -24,6 +40,8 @@ type handshake struct {
 
 	product           string
 	heartbeatInterval time.Duration
+	// listening is set while CloseIfSilent waits.
+	listening bool
 }
 
 func (h *handshake) handleHeader(header []byte) {
@@ -102,13 +120,16 @@ func (h *handshake) finishSASL(ok bool) {
 
 func (h *handshake) handleOpen(fields *wire.Items) *Error {
 	c := h.conn
-	fields.Typed(wire.String) // container-id
-	fields.Skip(1)            // hostname
+	c.Peer.ContainerID = fields.Text()
+	fields.Skip(1) // hostname
 	frameSize := fields.UintOr(math.MaxUint32)
 	fields.Skip(1) // channel-max: sessions answer on the channel that the peer chose
 	idleTimeout := time.Duration(fields.UintOr(0)) * time.Millisecond
-	fields.Skip(4) // locales and capabilities
-	if product := fields.Next().Get("product"); product.IsText() && len(product.Bytes()) <= maxProductSize {
+	fields.Skip(3) // locales, offered-capabilities
+	c.Peer.DesiredCapabilities = decodeSymbols(fields)
+	c.Peer.Properties = fields.Next()
+	defer func() { c.Peer = Peer{} }()
+	if product := c.Peer.Properties.Get("product"); product.IsText() && len(product.Bytes()) <= maxProductSize {
 		h.product = product.Text()
 	}
 	switch {
@@ -124,32 +145,67 @@ func (h *handshake) handleOpen(fields *wire.Items) *Error {
 		// A heartbeat follows one whole quiet interval, so the longest gap is two: half the timeout.
 		h.heartbeatInterval = max(idleTimeout/4, minHeartbeatInterval)
 	}
-	h.writeOpen()
-	c.phase = opened
+	c.phase = opening
+	c.handler.Open(h.finishOpen)
 	return nil
 }
 
-func (h *handshake) writeOpen() {
+func (h *handshake) finishOpen(offer Offer) {
+	if c := h.conn; c.phase == opening {
+		h.writeOpen(offer, false)
+		c.phase = opened
+		c.reader.wake.signal()
+	}
+}
+
+// writeOpen tells a peer that is refused to wait for the close frame, which has the reason.
+func (h *handshake) writeOpen(offer Offer, refused bool) {
 	c := h.conn
 	frame, e := c.out.beginFrame(0, wire.Open), &c.out.Encoder
 	e.String(c.server.containerID)
 	e.Null()
 	e.Uint(MaxFrameSize)
 	e.Ushort(math.MaxUint16)
-	e.Uint(uint32(c.server.limits.IdleTimeout.Milliseconds()))
-	e.Nulls(5)
+	e.Uint(uint32(cmp.Or(offer.IdleTimeout, c.server.limits.IdleTimeout).Milliseconds()))
+	e.Nulls(2)
+	encodeSymbols(e, offer.Capabilities)
+	e.Null()
+	if refused {
+		properties := e.Map()
+		e.Symbol("amqp:connection-establishment-failed")
+		e.Bool(true)
+		e.End(properties)
+	} else {
+		e.Null()
+	}
 	c.out.endFrame(frame)
 }
 
 // writeClose tells the peer why the connection ends, if the handshake has come far enough for that.
 func (h *handshake) writeClose(err *Error) {
 	c := h.conn
-	if c.phase == awaitingOpen {
-		h.writeOpen()
+	if c.phase == awaitingOpen || c.phase == opening {
+		h.writeOpen(Offer{}, true)
 	}
 	if c.phase >= awaitingOpen {
 		frame := c.out.beginFrame(0, wire.Close)
 		encodeError(&c.out.Encoder, err, c.out.frameSize)
 		c.out.endFrame(frame)
 	}
+}
+
+// CloseIfSilent closes the connection unless the peer sends something within the wait, which
+// must be longer than the idle timeout that it was offered. A call during that wait does nothing.
+func (c *Conn) CloseIfSilent(wait time.Duration, err *Error) {
+	if c.handshake.listening {
+		return
+	}
+	c.handshake.listening = true
+	c.watchdog.silentPeriods = max(c.watchdog.silentPeriods, 1)
+	c.After(wait, func() {
+		c.handshake.listening = false
+		if c.watchdog.silentPeriods > 0 {
+			c.Close(err)
+		}
+	})
 }

@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"cmp"
 	"errors"
 
 	"raftbus/transport/amqp/wire"
@@ -32,12 +33,17 @@ type Link struct {
 	PeerReceives bool
 	// Settled asks that messages be sent settled.
 	Settled bool
-	// Source and Target are the addresses, which the answer repeats unchanged.
+	// Source and Target are the addresses, which the answer repeats unless it has an Address.
 	Source, Target string
 	// Coordinator marks a link whose target is the transaction coordinator.
 	Coordinator bool
-	// Terminus is dropped when the attach is answered.
-	Terminus Terminus
+	// Terminus and DesiredCapabilities are dropped when the attach is answered.
+	Terminus            Terminus
+	DesiredCapabilities []string
+	// MaxMessageSize is the largest message that the peer takes, or zero for any.
+	MaxMessageSize uint64
+	// Closed is set before OnDetach if the peer's detach ends the link for good, and does not merely suspend it.
+	Closed bool
 	// Filter and Properties are maps or null. They are dropped when the attach is answered.
 	Filter, Properties wire.Value
 	// OnDetach, if set, is called once when the link ends, for whatever reason, answered or not.
@@ -49,18 +55,32 @@ type Link struct {
 	handle                   uint32
 	state                    linkState
 	senderMode, receiverMode uint8
-	delaysDetach             bool
 	deliveryCount, credit    uint32
+	// described is what Describe has said of the answer, or nil.
+	described *Answer
+	// suspended is set if the peer has detached without closing. detachDelays counts the delays that are not done.
+	suspended    bool
+	detachDelays int
+	detachError  *Error
 	// chargedBytes is what the link was charged. It is zero if the link was refused for a limit.
 	chargedBytes int
 
 	in inbound
 }
 
-// Answer is what the server adds to an attach. Filter and Properties are encoded maps, or nil.
+// Answer is what the server adds to an attach.
 type Answer struct {
+	// These describe the server's end: the source if the peer receives, and otherwise the target.
+	Address          string
+	Dynamic, Durable bool
+	DistributionMode string
+	Capabilities     []string
+	// Filter and Properties are encoded maps, or nil.
 	Filter, Properties []byte
 }
+
+// Describe fixes what the answer says of the server's end, for a handler that finds the node in one step and opens the link in another.
+func (l *Link) Describe(end Answer) { l.described = &end }
 
 // Session is the session that the link belongs to.
 func (l *Link) Session() *Session { return l.session }
@@ -81,7 +101,9 @@ func (s *Session) handleAttach(fields *wire.Items) *Error {
 	if count := fields.UintOr(0); !link.PeerReceives {
 		link.deliveryCount = count
 	}
-	fields.Skip(3) // max-message-size, capabilities
+	link.MaxMessageSize = fields.Next().Bits()
+	fields.Skip(1) // offered-capabilities
+	link.DesiredCapabilities = decodeSymbols(fields)
 	link.Properties = keepMap(fields)
 	if err := fields.Err(); err != nil {
 		return malformed("attach frame", err)
@@ -139,7 +161,7 @@ func (l *Link) writeAttach(answer *Answer) {
 	e.Ubyte(l.senderMode)
 	e.Ubyte(l.receiverMode)
 	if answer != nil {
-		l.encodeTermini(e, answer.Filter)
+		l.encodeTermini(e, cmp.Or(l.described, answer))
 	} else {
 		e.Nulls(2)
 		answer = &Answer{}
@@ -160,40 +182,14 @@ func (l *Link) writeAttach(answer *Answer) {
 	e.Raw(answer.Properties)
 	c.out.endFrame(frame)
 	l.Terminus, l.Filter, l.Properties = Terminus{}, wire.Value{}, wire.Value{}
-}
-
-func (l *Link) encodeTermini(e *wire.Encoder, filter []byte) {
-	source := e.Composite(wire.Source)
-	encodeAddress(e, l.Source)
-	e.Nulls(6)
-	e.Raw(filter)
-	e.Nulls(3)
-	e.End(source)
-	if l.Coordinator {
-		coordinator := e.Composite(wire.Coordinator)
-		e.Symbols([]string{"amqp:local-transactions", "amqp:multi-txns-per-ssn", "amqp:multi-ssns-per-txn"})
-		e.End(coordinator)
-		return
-	}
-	target := e.Composite(wire.Target)
-	encodeAddress(e, l.Target)
-	e.Nulls(6)
-	e.End(target)
-}
-
-func encodeAddress(e *wire.Encoder, address string) {
-	if address == "" {
-		e.Null()
-	} else {
-		e.String(address)
-	}
+	l.DesiredCapabilities, l.described = nil, nil
 }
 
 func (l *Link) writeDetach(err *Error) {
 	c := l.session.conn
 	frame := c.out.beginFrame(l.session.channel, wire.Detach)
 	c.out.Uint(l.handle)
-	c.out.Bool(true)
+	c.out.Bool(!l.suspended)
 	encodeError(&c.out.Encoder, err, c.out.frameSize)
 	c.out.endFrame(frame)
 }
@@ -215,7 +211,10 @@ func (l *Link) Detach(err *Error) {
 }
 
 func (s *Session) handleDetach(fields *wire.Items) *Error {
-	link := s.links[fields.Uint("handle")]
+	link, closed := s.links[fields.Uint("handle")], fields.Bool()
+	if link != nil && !link.Ended() {
+		link.Closed, link.suspended = closed, !closed
+	}
 	switch {
 	case fields.Err() != nil:
 		return malformed("detach frame", fields.Err())
@@ -240,20 +239,31 @@ func (l *Link) acceptDetach() {
 	}
 	l.state = detachDelayed
 	l.release()
-	if !l.delaysDetach {
+	if l.detachDelays == 0 {
 		l.answerDetach()
 	}
 }
 
 // DelayDetach, called from OnDetach, keeps back the answer to the peer's detach until done is called from any goroutine.
+// Several delays may overlap.
 func (l *Link) DelayDetach() (done func()) {
-	l.delaysDetach = true
-	return func() { l.session.conn.Post(l.answerDetach) }
+	l.detachDelays++
+	return func() {
+		l.session.conn.Post(func() {
+			l.detachDelays--
+			if l.detachDelays == 0 {
+				l.answerDetach()
+			}
+		})
+	}
 }
+
+// FailDetach puts an error into the delayed answer to the peer's detach.
+func (l *Link) FailDetach(err *Error) { l.detachError = err }
 
 func (l *Link) answerDetach() {
 	if l.state == detachDelayed {
-		l.writeDetach(nil)
+		l.writeDetach(l.detachError)
 		l.forget()
 	}
 }

@@ -129,7 +129,7 @@ func (r *reader) consume(input []byte) (rest []byte, open bool) {
 
 func (r *reader) paused() bool {
 	c := r.conn
-	return c.phase == signingIn || c.account.mustPause(len(c.out.Buffer))
+	return c.phase == signingIn || c.phase == opening || c.account.mustPause(len(c.out.Buffer))
 }
 
 func (r *reader) handleInput(input []byte) []byte {

@@ -10,6 +10,8 @@ import (
 type Handler interface {
 	// SignIn checks SASL PLAIN credentials, and leads to one call of done, now or later, from handler code.
 	SignIn(user, password string, done func(ok bool))
+	// Open is told of Conn.Peer, and leads to one call of accept or to Conn.Close, now or later, from handler code.
+	Open(accept func(Offer))
 	// Attach is told of a new link, and leads to Link.Consume, Link.Produce or Link.Detach, now or later.
 	Attach(link *Link)
 	// Closed is called once, after every link has been detached.

@@ -14,6 +14,7 @@ const (
 	UnauthorizedAccess    = "amqp:unauthorized-access"
 	DecodeError           = "amqp:decode-error"
 	ResourceLimitExceeded = "amqp:resource-limit-exceeded"
+	ResourceLocked        = "amqp:resource-locked"
 	NotAllowed            = "amqp:not-allowed"
 	InvalidField          = "amqp:invalid-field"
 	NotImplemented        = "amqp:not-implemented"
@@ -34,6 +35,8 @@ type Error struct {
 	Description string
 	// Info is read from a peer's error and never written. It is valid only during the call that passed it.
 	Info wire.Value
+	// Field names the field that an InvalidField error is about, or is empty.
+	Field string
 }
 
 // Errorf makes an Error.
@@ -58,7 +61,14 @@ func encodeError(e *wire.Encoder, err *Error, frameSize int) {
 	mark := e.Composite(wire.Error)
 	e.Symbol(err.Condition)
 	e.String(strings.ToValidUTF8(description, "?"))
-	e.Null()
+	if err.Field == "" {
+		e.Null()
+	} else {
+		info := e.Map()
+		e.Symbol("invalid-field")
+		e.Symbol(err.Field)
+		e.End(info)
+	}
 	e.End(mark)
 }
 

@@ -1,19 +1,27 @@
 package amqp
 
 import (
+	"cmp"
 	"fmt"
 
 	"raftbus/transport/amqp/wire"
 )
 
+// ExpiresNever is the expiry policy of a terminus that outlives its link.
+const ExpiresNever = "never"
+
 // Terminus is what a peer asks of the server's end of a link, beyond its address and filter:
 // of the source if the peer receives, and otherwise of the target.
-//
-// Durability and expiry are left out. They concern only the link's own state, and the answer says that none is kept.
 type Terminus struct {
-	// Dynamic asks the server to create a node.
-	Dynamic      bool
-	Capabilities []string
+	// Absent is set if the peer sent none at all, which asks for the one that an earlier link of the same name left.
+	Absent bool
+	// Durable asks that the terminus be stored. Expiry is the policy that says when it ends, or empty.
+	Durable bool
+	Expiry  string
+	// Dynamic asks the server to create a node. NodeProperties is a map or null.
+	Dynamic        bool
+	NodeProperties wire.Value
+	Capabilities   []string
 
 	// Only a source has these.
 	DistributionMode string
@@ -26,6 +34,7 @@ func (l *Link) decodeTermini(fields *wire.Items) {
 	source := list.Items()
 	l.Source = decodeAddress(&source)
 	if l.PeerReceives {
+		l.Terminus.Absent = list.IsNull()
 		l.decodeSource(&source)
 	}
 	fields.Fail(source.Err())
@@ -37,8 +46,9 @@ func (l *Link) decodeTermini(fields *wire.Items) {
 		l.Target = decodeAddress(&target)
 	}
 	if !l.PeerReceives {
+		l.Terminus.Absent = list.IsNull()
 		if !l.Coordinator {
-			l.Terminus.Dynamic = decodeDynamic(&target)
+			l.Terminus.decodeLifetime(&target)
 		}
 		l.Terminus.Capabilities = decodeSymbols(&target)
 	}
@@ -46,7 +56,7 @@ func (l *Link) decodeTermini(fields *wire.Items) {
 }
 
 func (l *Link) decodeSource(source *wire.Items) {
-	l.Terminus.Dynamic = decodeDynamic(source)
+	l.Terminus.decodeLifetime(source)
 	l.Terminus.DistributionMode = source.Text()
 	l.Filter = keepMap(source)
 	l.Terminus.DefaultOutcome, _ = source.Typed(wire.Described).Composite()
@@ -54,12 +64,76 @@ func (l *Link) decodeSource(source *wire.Items) {
 	l.Terminus.Capabilities = decodeSymbols(source)
 }
 
-// decodeDynamic reads the five fields that follow the address in both a source and a target.
-func decodeDynamic(terminus *wire.Items) bool {
-	terminus.Skip(3) // durable, expiry-policy, timeout
-	dynamic := terminus.Bool()
-	terminus.Skip(1) // dynamic-node-properties
-	return dynamic
+// decodeLifetime reads the five fields that follow the address in both a source and a target.
+func (t *Terminus) decodeLifetime(fields *wire.Items) {
+	t.Durable = fields.Next().Bits() != 0
+	t.Expiry = fields.Next().Text()
+	fields.Skip(1) // timeout
+	if t.Dynamic = fields.Bool(); t.Dynamic {
+		t.NodeProperties = keepMap(fields)
+	} else {
+		fields.Skip(1)
+	}
+}
+
+// encodeTermini repeats the address of the peer's end, and gives the server's end what the answer says.
+func (l *Link) encodeTermini(e *wire.Encoder, answer *Answer) {
+	ofSource, ofTarget := answer, &Answer{}
+	if !l.PeerReceives {
+		ofSource, ofTarget = ofTarget, ofSource
+	}
+	source := e.Composite(wire.Source)
+	ofSource.encodeNode(e, l.Source)
+	encodeOptional(e, ofSource.DistributionMode, e.Symbol)
+	e.Raw(ofSource.Filter)
+	e.Nulls(2)
+	encodeSymbols(e, ofSource.Capabilities)
+	e.End(source)
+	if l.Coordinator {
+		coordinator := e.Composite(wire.Coordinator)
+		e.Symbols([]string{"amqp:local-transactions", "amqp:multi-txns-per-ssn", "amqp:multi-ssns-per-txn"})
+		e.End(coordinator)
+		return
+	}
+	target := e.Composite(wire.Target)
+	ofTarget.encodeNode(e, l.Target)
+	encodeSymbols(e, ofTarget.Capabilities)
+	e.End(target)
+}
+
+// encodeNode writes the six fields with which both a source and a target begin.
+func (a *Answer) encodeNode(e *wire.Encoder, asked string) {
+	encodeOptional(e, cmp.Or(a.Address, asked), e.String)
+	if a.Durable {
+		const configuration = 1 // The state of unsettled deliveries is not kept.
+		e.Uint(configuration)
+		e.Symbol(ExpiresNever)
+	} else {
+		e.Nulls(2)
+	}
+	e.Null()
+	if a.Dynamic {
+		e.Bool(true)
+	} else {
+		e.Null()
+	}
+	e.Null()
+}
+
+func encodeOptional(e *wire.Encoder, text string, encode func(string)) {
+	if text == "" {
+		e.Null()
+	} else {
+		encode(text)
+	}
+}
+
+func encodeSymbols(e *wire.Encoder, symbols []string) {
+	if len(symbols) == 0 {
+		e.Null()
+	} else {
+		e.Symbols(symbols)
+	}
 }
 
 // decodeAddress takes binary too, which some clients write for an address held as bytes.
@@ -80,7 +154,7 @@ func decodeSymbols(fields *wire.Items) (symbols []string) {
 	}
 	items := value.Items()
 	if items.Len() > most {
-		items.Fail(fmt.Errorf("a terminus lists more than %d capabilities or outcomes", most))
+		items.Fail(fmt.Errorf("it lists more than %d capabilities or outcomes", most))
 	}
 	for items.More() {
 		symbols = append(symbols, items.Text())
