@@ -16,11 +16,8 @@ import (
 	"raftbus/cmd/raftbus/node"
 )
 
-const (
-	emulatorHTTPPort = "5300"
-	// emulatorReady is what fixtures written for Microsoft's emulator wait for.
-	emulatorReady = "Emulator Service is Successfully Up!"
-)
+// emulatorReady is what fixtures written for Microsoft's emulator wait for.
+const emulatorReady = "Emulator Service is Successfully Up!"
 
 func newEmulatorCommand() *cobra.Command {
 	config := node.Config{Key: client.DevKey, PublicKeyIntended: true}
@@ -51,7 +48,7 @@ func newEmulatorCommand() *cobra.Command {
 	flags.SortFlags = false
 	flags.StringVar(&host, "host", "127.0.0.1", "listen on this `ADDRESS`; whoever reaches it has every right")
 	flags.StringVar(&port, "amqp-port", strconv.Itoa(client.DevPort), "the `PORT` for messaging")
-	flags.StringVar(&httpPort, "http-port", cmp.Or(os.Getenv("EMULATOR_HTTP_PORT"), emulatorHTTPPort), "the `PORT` for administration and health; also EMULATOR_HTTP_PORT")
+	flags.StringVar(&httpPort, "http-port", cmp.Or(os.Getenv("EMULATOR_HTTP_PORT"), strconv.Itoa(client.DevHTTPPort)), "the `PORT` for administration and health; also EMULATOR_HTTP_PORT")
 	flags.StringVar(&config.EntitiesFile, "entities", "", "create the queues and topics of this `FILE`, the emulator's Config.json")
 	flags.StringVar(&config.Tier, "tier", "premium", "whose limits to take: premium or standard")
 	flags.Var((*list)(&config.Transport.HostNames), "tls-name", "a `HOST` name that HTTPS clients use; repeatable (default the host's name)")

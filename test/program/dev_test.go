@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,9 +14,12 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
 
+	"raftbus/broker/sas"
+	"raftbus/cmd/raftbus/client"
 	"raftbus/test/harness"
 )
 
@@ -31,7 +35,7 @@ type devCluster struct {
 func startDev(t *testing.T, dir string, port int, flags ...string) devCluster {
 	t.Helper()
 	// The last two are meant for another cluster, and must not reach the nodes.
-	env := []string{"RAFTBUS_PORT=" + strconv.Itoa(port), "RAFTBUS_KEY=another", "RAFTBUS_REPLICA=true"}
+	env := []string{"RAFTBUS_PORT=" + strconv.Itoa(port), "RAFTBUS_HTTP_PORT=0", "RAFTBUS_KEY=another", "RAFTBUS_REPLICA=true"}
 	d := devCluster{Process: harness.Spawn(t, env, append([]string{"dev", "--data", dir}, flags...)...), pids: map[string]int{}}
 	d.connectionString = d.WaitOutput(`(?s)(Endpoint=\S+).*Ctrl-C`)[1]
 	for _, match := range devNodeLine.FindAllStringSubmatch(d.Output(), -1) {
@@ -120,6 +124,33 @@ func TestDevReportsWhatIsWrongWithTheEntitiesFile(t *testing.T) {
 	mustContain(t, d.Output(), "warning:", "Colour")
 	d.Kill()
 	harness.Eventually(t, "the node to follow its killed parent", d.checkGone)
+}
+
+// NServiceBus takes the emulator's connection string, and administers on the emulator's other port.
+func TestDevAdministersOnASecondPortIfThatIsFree(t *testing.T) {
+	t.Parallel()
+	expect(t, harness.Run(t, nil, "dev", "--help"), 0, "(default 5300)")
+	shared := harness.FreePort(t)
+	flags := []string{"--nodes", "1", "--http-port", strconv.Itoa(shared)}
+	first := startDev(t, t.TempDir(), harness.FreePort(t), flags...)
+	second := startDev(t, t.TempDir(), harness.FreePort(t), flags...)
+	mustContain(t, first.Output(), fmt.Sprintf("Administration is on port %d too", shared))
+	mustContain(t, second.Output(), fmt.Sprintf("Port %d does not lead to this cluster", shared))
+	roundTrip(t, second.client(t), "hello")
+
+	address := fmt.Sprintf("http://localhost:%d/endpoint", shared)
+	request, err := http.NewRequest(http.MethodPut, address+"?api-version=2021-05",
+		strings.NewReader(`<entry xmlns="http://www.w3.org/2005/Atom"><content type="application/xml"><QueueDescription/></content></entry>`))
+	harness.Must(t, err)
+	request.Header.Set("Authorization", sas.Sign(address, client.RootRule, client.DevKey, time.Now().Add(time.Hour)))
+	if status, body, err := harness.Fetch(request); status != http.StatusCreated {
+		t.Fatalf("creating a queue: %d %s %v", status, body, err)
+	}
+	expect(t, harness.Run(t, []string{"RAFTBUS_CONNECTION_STRING=" + first.connectionString}, "peek", "endpoint"), 0)
+	for _, d := range []devCluster{first, second} {
+		d.Kill()
+		harness.Eventually(t, "the node to follow its killed parent", d.checkGone)
+	}
 }
 
 // This is how a node follows its parent on systems that have no signal for a parent's death.

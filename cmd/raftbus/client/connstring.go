@@ -14,6 +14,8 @@ const (
 	RootRule = "RootManageSharedAccessKey"
 	DevKey   = "SAS_KEY_VALUE"
 	DevPort  = 5672
+	// DevHTTPPort is where the emulator is administered.
+	DevHTTPPort = 5300
 )
 
 // ConnectionString is a parsed Service Bus connection string.

@@ -36,6 +36,8 @@ type Config struct {
 	Geo bool
 	// Port is where clients connect, or 0 for any free port.
 	Port int
+	// HTTPPort serves the same as Port if it is free, for clients that administer only there. 0 is none.
+	HTTPPort int
 	// Dir holds the nodes' data and logs. The default depends on Port, Nodes and Geo.
 	Dir string
 	// Entities is an entities file. Without one there is a queue called orders.
@@ -53,6 +55,8 @@ func (c Config) Validate() error {
 		return fmt.Errorf("--nodes must be 1 to %d", maxNodes)
 	case c.Port < 0 || c.Port > 65535:
 		return errors.New("--port must be 0 to 65535")
+	case c.HTTPPort < 0 || c.HTTPPort > 65535:
+		return errors.New("--http-port must be 0 to 65535")
 	}
 	return nil
 }
@@ -64,6 +68,8 @@ type cluster struct {
 	// secret is the cluster secret, and join every node's cluster address.
 	secret string
 	join   []string
+	// httpPortError says why HTTPPort is not served.
+	httpPortError error
 	// outputMu keeps the lines of several goroutines apart.
 	outputMu sync.Mutex
 }
@@ -84,6 +90,9 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	c.Port = door.port
+	if c.HTTPPort != 0 {
+		c.httpPortError = door.alsoOpen(c.HTTPPort)
+	}
 	c.MemoryLimit = cmp.Or(c.MemoryLimit, memory.Detect(len(c.nodes)))
 
 	var running sync.WaitGroup

@@ -16,7 +16,7 @@ import (
 // holdLimit is how long a client waits for a node that takes connections at all.
 const holdLimit = 10 * time.Second
 
-// frontDoor is the one port that clients know. It passes each connection on to a node, unread.
+// frontDoor has the ports that clients know. It passes each connection on to a node, unread.
 type frontDoor struct {
 	port      int
 	listeners []net.Listener
@@ -24,27 +24,44 @@ type frontDoor struct {
 	turn      atomic.Uint32
 }
 
-// openFrontDoor listens on both loopback addresses, since "localhost" may mean either.
 func openFrontDoor(port int) (*frontDoor, error) {
-	taken := func(err error) error {
-		return fmt.Errorf("%w (is another broker running? --port picks another port)", err)
+	listeners, err := listenOnLoopback(port)
+	if err != nil {
+		return nil, fmt.Errorf("%w (is another broker running? --port picks another port)", err)
 	}
+	return &frontDoor{port: portOf(listeners[0]), listeners: listeners}, nil
+}
+
+// alsoOpen adds a port. Call it before serve.
+func (d *frontDoor) alsoOpen(port int) error {
+	if port == d.port {
+		return nil
+	}
+	listeners, err := listenOnLoopback(port)
+	d.listeners = append(d.listeners, listeners...)
+	return err
+}
+
+// listenOnLoopback takes both loopback addresses or neither, since "localhost" may mean either.
+func listenOnLoopback(port int) ([]net.Listener, error) {
 	v4, err := net.Listen("tcp", loopback(port))
 	if err != nil {
-		return nil, taken(err)
+		return nil, err
 	}
-	d := &frontDoor{port: v4.Addr().(*net.TCPAddr).Port, listeners: []net.Listener{v4}}
-	if probe, err := net.Listen("tcp", "[::1]:0"); err == nil {
+	probe, noIPv6 := net.Listen("tcp", "[::1]:0")
+	if noIPv6 == nil {
 		_ = probe.Close()
-		v6, err := net.Listen("tcp", "[::1]:"+strconv.Itoa(d.port))
+		v6, err := net.Listen("tcp", "[::1]:"+strconv.Itoa(portOf(v4)))
 		if err != nil {
-			d.close()
-			return nil, taken(err)
+			_ = v4.Close()
+			return nil, err
 		}
-		d.listeners = append(d.listeners, v6)
+		return []net.Listener{v4, v6}, nil
 	}
-	return d, nil
+	return []net.Listener{v4}, nil
 }
+
+func portOf(listener net.Listener) int { return listener.Addr().(*net.TCPAddr).Port }
 
 func (d *frontDoor) close() {
 	for _, listener := range d.listeners {

@@ -73,6 +73,7 @@ func (c *cluster) announce(ctx context.Context) (leader string, err error) {
 		fmt.Fprintln(&text, strings.TrimSpace(fmt.Sprintf("%-5s %-8d %-9s %-16s %s", n.name, n.pid.Load(), role, n.addr, n.region)))
 	}
 	fmt.Fprintf(&text, "\nConsole:       http://localhost:%d/\nEntities:      %s\nData and logs: %s\n\n", c.Port, c.Entities, c.Dir)
+	text.WriteString(c.httpPortNote())
 	fmt.Fprintf(&text, trustHelp, caFile)
 	if c.Geo {
 		text.WriteString(c.rehearsal(c.regionOf(leader)))
@@ -80,6 +81,18 @@ func (c *cluster) announce(ctx context.Context) (leader string, err error) {
 	text.WriteString("\nKill a node to see a failover; it is restarted. Ctrl-C stops the cluster.\n\n")
 	c.print(text.String())
 	return leader, nil
+}
+
+func (c *cluster) httpPortNote() string {
+	switch {
+	case c.httpPortError != nil:
+		return fmt.Sprintf("Port %d does not lead to this cluster (%v).\n"+
+			"Only clients that always administer on that port need it, as NServiceBus does on %d.\n\n", c.HTTPPort, c.httpPortError, client.DevHTTPPort)
+	case c.HTTPPort != 0:
+		return fmt.Sprintf("Administration is on port %d too.\n\n", c.HTTPPort)
+	default:
+		return ""
+	}
 }
 
 // entityWarnings picks from the nodes' logs what they had to say of the entities file.
