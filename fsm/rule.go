@@ -23,7 +23,17 @@ func ruleKey(subscription model.EntityID, name string) ruleRow {
 
 func (m *Machine) compileRule(rule filter.Rule) (*filter.Compiled, *model.Error) {
 	m.work += filter.CompileWork(&rule)
+	if err := m.checkDialect(rule.Expression); err != nil && rule.Kind == filter.SQL {
+		return nil, err
+	}
 	return model.CompileRule(rule)
+}
+
+func (m *Machine) checkDialect(expression string) *model.Error {
+	if m.version < Version2 && filter.IsSelector(expression) {
+		return NeedsFinalize("A JMS selector")
+	}
+	return nil
 }
 
 func checkRoomForRules(topic *entity, added []filter.Rule, replaced *filter.Compiled) *model.Error {

@@ -103,6 +103,9 @@ func (s *sweeping) apply(m *Machine, _ *lease) Result {
 	var where *filter.Compiled
 	q, err := m.liveQueue(s.Queue)
 	if err == nil {
+		err = m.checkDialect(s.Where)
+	}
+	if err == nil {
 		where, err = s.check(q)
 		m.work += filter.CompileWork(&filter.Rule{Expression: s.Where})
 	}

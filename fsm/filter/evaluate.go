@@ -48,6 +48,8 @@ type evaluation struct {
 	printed  [2]printedField
 	lists    []key
 
+	// jms is set while the present filter is a selector, whose operators are those of java.go.
+	jms bool
 	// allowed and steps are what the present filter or action has used of its limit.
 	allowed int64
 	steps   stepCount
@@ -88,6 +90,9 @@ func (e *evaluation) user(folded string) message.Value {
 func (e *evaluation) compare(operator comparator, left, right message.Value) (truth, error) {
 	if err := e.charge(compareWork(left, right)); err != nil {
 		return maybe, err
+	}
+	if e.jms {
+		return operator.applyInJava(left, right), nil
 	}
 	return operator.apply(left, right)
 }
@@ -268,9 +273,12 @@ func (a arithmetic) compute(e *evaluation) (message.Value, error) {
 		e.Work += nodeWork
 		return unknown, err
 	}
-	if a.operator != '+' || (left.Kind != message.String && right.Kind != message.String) {
+	if e.jms || a.operator != '+' || (left.Kind != message.String && right.Kind != message.String) {
 		if err := e.charge(calculateWork(a.operator, left, right)); err != nil {
 			return unknown, err
+		}
+		if e.jms {
+			return calculateInJava(a.operator, left, right), nil
 		}
 		return calculate(a.operator, left, right)
 	}
@@ -297,6 +305,9 @@ func (s signed) compute(e *evaluation) (message.Value, error) {
 	}
 	if err := e.charge(calculateWork(s.operator, operand, operand)); err != nil {
 		return unknown, err
+	}
+	if e.jms {
+		return applySignInJava(s.operator, operand), nil
 	}
 	return applySign(s.operator, operand)
 }

@@ -49,7 +49,7 @@ var (
 )
 
 // tokenize always ends with an endToken or a faultToken.
-func tokenize(source string) []token {
+func tokenize(source string, scan func(rest string) (kind tokenKind, content string, width int)) []token {
 	var tokens []token
 	for position := 0; ; {
 		rest := strings.TrimLeftFunc(source[position:], text.IsSpace)
@@ -64,7 +64,7 @@ func tokenize(source string) []token {
 }
 
 func scan(rest string) (kind tokenKind, content string, width int) {
-	first, firstWidth := utf8.DecodeRuneInString(rest)
+	first, _ := utf8.DecodeRuneInString(rest)
 	switch {
 	case rest == "":
 		return endToken, "", 0
@@ -81,18 +81,26 @@ func scan(rest string) (kind tokenKind, content string, width int) {
 		width = numberWidth(rest)
 		return numberToken, rest[:width], width
 	case text.IsLetter(first):
-		word := rest[:wordWidth(rest)]
-		if i := slices.IndexFunc(keywords, func(keyword string) bool { return len(keyword) == len(word) && text.EqualFold(keyword, word) }); i >= 0 {
-			return fixedToken, keywords[i], len(word)
-		}
-		return nameToken, word, len(word)
+		return wordToken(rest[:wordWidth(rest)], keywords)
 	}
 	for _, mark := range punctuation {
 		if strings.HasPrefix(rest, mark) {
 			return fixedToken, mark, len(mark)
 		}
 	}
-	return faultToken, fmt.Sprintf("Unrecognized character %s.", text.QuoteRune(first)), firstWidth
+	return unrecognized(rest)
+}
+
+func unrecognized(rest string) (tokenKind, string, int) {
+	first, width := utf8.DecodeRuneInString(rest)
+	return faultToken, fmt.Sprintf("Unrecognized character %s.", text.QuoteRune(first)), width
+}
+
+func wordToken(word string, keywords []string) (tokenKind, string, int) {
+	if i := slices.IndexFunc(keywords, func(keyword string) bool { return len(keyword) == len(word) && text.EqualFold(keyword, word) }); i >= 0 {
+		return fixedToken, keywords[i], len(word)
+	}
+	return nameToken, word, len(word)
 }
 
 // scanQuoted reads up to closer, which stands for itself when doubled.

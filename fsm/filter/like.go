@@ -19,7 +19,7 @@ func (l *like) decide(e *evaluation) (truth, error) {
 	switch {
 	case err != nil || subject.Kind == unknownKind || pattern.Kind == unknownKind || escape.Kind == unknownKind:
 		return maybe, err
-	case subject.IsNull() || pattern.IsNull():
+	case subject.IsNull() || pattern.IsNull() || e.jms && subject.Kind != message.String:
 		return no, nil
 	case pattern.Kind != message.String:
 		return maybe, mismatch("LIKE", subject, pattern)

@@ -15,6 +15,8 @@ import (
 // either, and checks afterwards that it got the right sort. That needs no
 // backtracking. MaxExpressionLength bounds the depth of its recursion.
 type parser struct {
+	// jms is set for a selector. See selector.go.
+	jms        bool
 	source     string
 	tokens     []token
 	parameters []message.Property
@@ -41,7 +43,7 @@ type phrase struct {
 	first token
 }
 
-func newParser(source string, parameters []message.Property) (*parser, error) {
+func newParser(source string, parameters []message.Property, jms bool) (*parser, error) {
 	if length := utf8.RuneCountInString(source); length > MaxExpressionLength {
 		return nil, fmt.Errorf("the SQL expression has %d characters, and the limit is %d", length, MaxExpressionLength)
 	}
@@ -49,11 +51,16 @@ func newParser(source string, parameters []message.Property) (*parser, error) {
 	for i, parameter := range slices.Backward(parameters) {
 		places[text.Fold(parameter.Name)] = i
 	}
-	return &parser{source: source, tokens: tokenize(source), parameters: parameters, places: places, used: make([]bool, len(parameters))}, nil
+	scanner := scan
+	if jms {
+		scanner = scanSelector
+	}
+	return &parser{jms: jms, source: source, tokens: tokenize(source, scanner), parameters: parameters, places: places, used: make([]bool, len(parameters))}, nil
 }
 
 func (c *Compiled) parseFilter() error {
-	p, err := newParser(c.Rule.Expression, c.Rule.Parameters)
+	c.jms = IsSelector(c.Rule.Expression)
+	p, err := newParser(strings.TrimPrefix(c.Rule.Expression, selectorPrefix), c.Rule.Parameters, c.jms)
 	if err != nil {
 		return err
 	}
@@ -63,7 +70,7 @@ func (c *Compiled) parseFilter() error {
 }
 
 func (c *Compiled) parseAction() error {
-	p, err := newParser(c.Rule.Action, c.Rule.ActionParameters)
+	p, err := newParser(c.Rule.Action, c.Rule.ActionParameters, false)
 	if err != nil {
 		return err
 	}
@@ -142,6 +149,9 @@ func (p *parser) expect(text string) {
 
 // asTest must be called while the token after the phrase is still current, since that is where an operator is missing.
 func (p *parser) asTest(f phrase) test {
+	if f.test == nil && p.jms {
+		f.test = booleanTest(f.value)
+	}
 	if f.test == nil {
 		p.fail(p.peek(), "Expected a comparison, IN, LIKE or IS NULL: a value alone is not a condition.")
 	}
@@ -182,7 +192,7 @@ func (p *parser) not() phrase {
 		return phrase{test: exists{target}, first: first}
 	}
 	left := p.sum()
-	if !p.peek().is("=", "<>", "!=", "<", "<=", ">", ">=", "IS", "NOT", "IN", "LIKE") {
+	if !p.peek().is("=", "<>", "!=", "<", "<=", ">", ">=", "IS", "NOT", "IN", "LIKE", "BETWEEN") {
 		return left
 	}
 	return phrase{test: p.predicate(left), first: first}
@@ -197,6 +207,8 @@ func (p *parser) predicate(left phrase) test {
 		result = p.in(subject)
 	case operator.is("LIKE"):
 		result = p.like(subject)
+	case operator.is("BETWEEN"):
+		return p.between(operator, subject, negated)
 	case negated:
 		p.fail(operator, "Expected IN or LIKE after NOT.")
 	case operator.is("IS"):
@@ -208,7 +220,11 @@ func (p *parser) predicate(left phrase) test {
 		p.expect("NULL")
 		result = isNull{target}
 	default:
-		result = comparison{operator: comparators[operator.text], left: subject, right: p.value()}
+		compared := comparison{operator: comparators[operator.text], left: subject, right: p.value()}
+		if compared.operator.ordering {
+			p.requireNumbers(operator, compared.left, compared.right)
+		}
+		result = compared
 	}
 	if negated {
 		return negation{result}
@@ -229,7 +245,8 @@ func (p *parser) in(subject expression) test {
 func (p *parser) like(subject expression) test {
 	first := p.peek()
 	result := &like{subject: subject, pattern: p.value(), escape: constant(message.StringValue(""))}
-	if p.accept("ESCAPE") {
+	hasEscape := p.accept("ESCAPE")
+	if hasEscape {
 		result.escape = p.value()
 	}
 	pattern, patternFixed := result.pattern.(constant)
@@ -238,8 +255,12 @@ func (p *parser) like(subject expression) test {
 		p.fail(first, "The pattern of LIKE must be a string.")
 	}
 	result.constant = patternFixed && escapeFixed && pattern.Kind == message.String && escape.Kind == message.String
+	if p.jms {
+		p.checkSelectorLike(first, result, hasEscape)
+	}
 	if result.constant && p.patternBytes+len(pattern.Text) <= maxPatternBytes {
 		result.compiled = compilePattern(pattern.Text, escape.Text)
+		result.compiled.spansLines = p.jms
 		p.patternBytes += len(pattern.Text)
 		p.treeBytes += result.compiled.memoryBytes()
 	}
@@ -253,8 +274,10 @@ func (p *parser) term() phrase      { return p.chain(p.unary, "*", "/", "%") }
 func (p *parser) chain(operand func() phrase, operators ...string) phrase {
 	left := operand()
 	for p.peek().is(operators...) {
-		operator := p.next().text[0]
-		left = phrase{value: arithmetic{operator: operator, left: p.asValue(left), right: p.asValue(operand())}, first: left.first}
+		operator := p.next()
+		step := arithmetic{operator: operator.text[0], left: p.asValue(left), right: p.asValue(operand())}
+		p.requireNumbers(operator, step.left, step.right)
+		left = phrase{value: step, first: left.first}
 	}
 	return left
 }
@@ -275,6 +298,11 @@ func (p *parser) unary() phrase {
 }
 
 func (p *parser) atom() expression {
+	if p.jms {
+		if found := p.selectorAtom(); found != nil {
+			return found
+		}
+	}
 	switch kind := p.peek().kind; {
 	case kind == nameToken && p.followedBy("("):
 		return p.call()

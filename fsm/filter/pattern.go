@@ -16,6 +16,8 @@ type pattern struct {
 	pieces []string
 	// triples are some that any matching text has.
 	triples []triple
+	// spansLines lets a run take line feeds, as it does in JMS and not in Service Bus's SQL.
+	spansLines bool
 }
 
 const (
@@ -101,7 +103,7 @@ func (p *pattern) matches(subject string) bool {
 		}
 		rest = rest[at+len(piece):]
 	}
-	return strings.IndexByte(subject, '\n') < 0
+	return p.spansLines || strings.IndexByte(subject, '\n') < 0
 }
 
 // simulate follows every possible position in the pattern at once, 64 to a machine word, so it never
@@ -158,7 +160,7 @@ func (p *pattern) simulate(subject string) bool {
 		for i, was := range reached {
 			advancing := was & (expected[i] | anys[i])
 			now := advancing<<1 | carry
-			if r != '\n' {
+			if r != '\n' || p.spansLines {
 				now |= was & runs[i]
 			}
 			reached[i], carry, alive = now, advancing>>63, alive|now

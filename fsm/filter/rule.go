@@ -1,8 +1,8 @@
 // Package filter decides which subscription rules select a message, and runs their actions.
 //
 // It implements Service Bus's SQL filter and action language, with the typing
-// rules and error texts of .NET, and its correlation filters. A result depends
-// only on the rule and the Subject, on every platform. No input makes it panic,
+// rules and error texts of .NET, its correlation filters, and JMS's selectors. A result
+// depends only on the rule and the Subject, on every platform. No input makes it panic,
 // and the work and the text that one evaluation may produce are bounded.
 package filter
 
@@ -44,7 +44,7 @@ const (
 type Rule struct {
 	Name string
 	Kind Kind
-	// Expression and Parameters belong to an SQL filter. A parameter's name includes its "@".
+	// Expression and Parameters belong to an SQL filter. A parameter's name includes its "@". See also SelectorRule.
 	Expression  string
 	Parameters  []message.Property
 	Correlation CorrelationFilter
@@ -90,6 +90,7 @@ type Compiled struct {
 	Rule Rule
 
 	lowerName  string
+	jms        bool
 	condition  test
 	terms      []term
 	statements []statement
@@ -164,7 +165,7 @@ func (c *Compiled) match(e *evaluation) (bool, error) {
 	e.Work += ruleWork
 	switch c.Rule.Kind {
 	case SQL:
-		e.allowed = 0
+		e.allowed, e.jms = 0, c.jms
 		e.steps.reset()
 		result, err := c.condition.decide(e)
 		if err != nil {
