@@ -14,7 +14,7 @@ import (
 	"raftbus/fsm/message"
 )
 
-// Whatever arrives while an entry is in flight shares the next, so batches grow with the load and need no timer.
+// Whatever arrives while an entry is in flight shares the next, so entries grow with the load.
 const (
 	// EntriesInFlight lets the leader write one entry while the one before is replicated and applied.
 	EntriesInFlight = 2
@@ -36,29 +36,48 @@ type proposer struct {
 
 type proposal struct {
 	consensus.Proposal
-	started time.Time
+	commands int
+	started  time.Time
+}
+
+// commit is what a proposal came to.
+type commit struct {
+	commands int
+	took     time.Duration
+	err      error
 }
 
 // run goes on until a proposal fails or the context ends, and reports whether any entry committed.
 func (p *proposer) run(ctx context.Context) (committed bool, err error) {
+	gathered, err := wait.NewAlarm()
+	if err != nil {
+		return false, err
+	}
+	defer gathered.Close()
 	p.time.awaitClocks(ctx)
-	proposals, results := make(chan proposal, EntriesInFlight), make(chan error, EntriesInFlight)
+	proposals, commits := make(chan proposal, EntriesInFlight), make(chan commit, EntriesInFlight)
 	defer close(proposals)
 	// A result may never come around a shutdown, so nothing waits for this goroutine.
 	go func() {
 		for next := range proposals {
-			results <- p.awaitApplied(ctx, next)
+			commits <- p.awaitApplied(ctx, next)
 		}
 	}()
 	deadline := time.NewTimer(wait.Tick)
 	defer deadline.Stop()
+	var gather gathering
 	for inFlight := 0; ctx.Err() == nil; {
-		for inFlight == 0 || inFlight < EntriesInFlight && p.queue.waitingBytes() >= overlapBytes {
-			entry := p.nextEntry(inFlight == 0, deadline)
+		for inFlight == 0 || inFlight < EntriesInFlight && p.queue.waiting().bytes >= overlapBytes {
+			if left := gather.left(p.queue.waiting(), time.Now()); left > 0 {
+				gathered.Set(left)
+				break
+			}
+			gathered.Set(0)
+			entry, commands := p.nextEntry(inFlight == 0, deadline)
 			if entry == nil {
 				break
 			}
-			proposals <- proposal{p.raft.Propose(entry), time.Now()}
+			proposals <- proposal{p.raft.Propose(entry), commands, time.Now()}
 			inFlight++
 		}
 		filled := p.queue.filled
@@ -67,44 +86,46 @@ func (p *proposer) run(ctx context.Context) (committed bool, err error) {
 		}
 		select {
 		case <-filled:
+		case <-gathered.Rung:
 		case <-deadline.C:
 		case <-ctx.Done():
-		case err := <-results:
-			if err != nil {
-				return committed, fmt.Errorf("proposing an entry: %w", err)
+		case last := <-commits:
+			if last.err != nil {
+				return committed, fmt.Errorf("proposing an entry: %w", last.err)
 			}
 			inFlight--
 			committed = true
 			p.time.takeCharge()
+			gather = gatherAfter(last, p.queue.waiting().commands, time.Now())
 		}
 	}
 	return committed, ctx.Err()
 }
 
 // nextEntry is nil if there is nothing to propose now.
-func (p *proposer) nextEntry(idle bool, deadline *time.Timer) []byte {
+func (p *proposer) nextEntry(idle bool, deadline *time.Timer) (entry []byte, commands int) {
 	if entry := p.time.correction(); entry != nil {
-		return entry
+		return entry, 0
 	}
-	batches := p.queue.take()
+	batches, commands := p.queue.take()
 	if len(batches) == 0 && (!idle || !p.tickDue(deadline)) {
-		return nil
+		return nil, 0
 	}
 	defer scratch.PutAll(batches)
-	return fsm.SealEntry(p.time.stamp(), batches...)
+	return fsm.SealEntry(p.time.stamp(), batches...), commands
 }
 
 // awaitApplied counts an entry as in flight while it waits at the gate too, so a closed gate stops the log from growing.
-func (p *proposer) awaitApplied(ctx context.Context, next proposal) error {
+func (p *proposer) awaitApplied(ctx context.Context, next proposal) commit {
 	index, err := next.Result()
-	if err != nil {
-		return err
+	if err == nil {
+		err = p.backlog.await(ctx, index)
 	}
-	if err := p.backlog.await(ctx, index); err != nil {
-		return err
+	took := time.Since(next.started)
+	if err == nil {
+		p.commits.Observe(took.Seconds())
 	}
-	p.commits.Observe(time.Since(next.started).Seconds())
-	return nil
+	return commit{next.commands, took, err}
 }
 
 // tickDue reports whether the machine waits for a time that has come. If not, it sets the timer to ask again.

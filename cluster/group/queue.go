@@ -25,8 +25,10 @@ type batchQueue struct {
 	mutex   sync.Mutex
 	room    sync.Cond
 	batches [][]byte
-	bytes   int
+	size    queueSize
 }
+
+type queueSize struct{ bytes, commands int }
 
 func newBatchQueue(running context.Context) *batchQueue {
 	q := &batchQueue{running: running, filled: wait.NewSignal()}
@@ -43,7 +45,7 @@ func newBatchQueue(running context.Context) *batchQueue {
 func (q *batchQueue) offer(batch []byte) bool {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
-	for q.bytes >= queueBytes && q.running.Err() == nil {
+	for q.size.bytes >= queueBytes && q.running.Err() == nil {
 		q.room.Wait()
 	}
 	q.append(batch)
@@ -59,28 +61,30 @@ func (q *batchQueue) add(command fsm.Command) {
 
 func (q *batchQueue) append(batch []byte) {
 	q.batches = append(q.batches, batch)
-	q.bytes += len(batch)
+	q.size.bytes += len(batch)
+	q.size.commands += fsm.CountCommands(batch)
 	q.filled.Raise()
 }
 
-func (q *batchQueue) waitingBytes() int {
+func (q *batchQueue) waiting() queueSize {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
-	return q.bytes
+	return q.size
 }
 
 // take removes the batches of one entry.
-func (q *batchQueue) take() [][]byte {
+func (q *batchQueue) take() (batches [][]byte, commands int) {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
-	count, size, commands := 0, 0, 0
+	count, size := 0, 0
 	for ; count < len(q.batches) && size < entryBytes && commands < entryCommands; count++ {
 		size += len(q.batches[count])
 		commands += fsm.CountCommands(q.batches[count])
 	}
-	taken := q.batches[:count:count]
+	batches = q.batches[:count:count]
 	q.batches = q.batches[count:]
-	q.bytes -= size
+	q.size.bytes -= size
+	q.size.commands -= commands
 	q.room.Broadcast()
-	return taken
+	return batches, commands
 }

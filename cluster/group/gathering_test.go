@@ -1,0 +1,37 @@
+package group
+
+import (
+	"testing"
+	"time"
+)
+
+func TestAnEntryWaitsBrieflyForTheCommandsThatAnswerACommit(t *testing.T) {
+	const us = time.Microsecond
+	applied := time.Now()
+	for name, each := range map[string]struct {
+		last        commit
+		queued      queueSize
+		after, left time.Duration
+	}{
+		"one of three has come":          {commit{commands: 3, took: 1000 * us}, queueSize{100, 1}, 100 * us, 400 * us},
+		"all have come":                  {commit{commands: 3, took: 1000 * us}, queueSize{300, 3}, 100 * us, 0},
+		"a lone client":                  {commit{commands: 1, took: 1000 * us}, queueSize{100, 1}, 100 * us, 0},
+		"the log was quiet":              {commit{commands: 3, took: 1000 * us}, queueSize{100, 1}, 600 * us, 0},
+		"nothing but a deadline is due":  {commit{commands: 3, took: 1000 * us}, queueSize{}, 0, 0},
+		"enough bytes for an entry":      {commit{commands: 3, took: 1000 * us}, queueSize{overlapBytes, 1}, 0, 0},
+		"enough commands for an entry":   {commit{commands: 2 * entryCommands, took: 1000 * us}, queueSize{100, entryCommands}, 0, 0},
+		"the last commit took very long": {commit{commands: 3, took: time.Minute}, queueSize{100, 1}, 0, longestGathering},
+	} {
+		if left := gatherAfter(each.last, 0, applied).left(each.queued, applied.Add(each.after)); left != each.left {
+			t.Errorf("%s: it waits for %v, not %v", name, left, each.left)
+		}
+	}
+}
+
+func TestCommandsThatMissedAnEntryWaitForThoseThatAnswerIt(t *testing.T) {
+	applied := time.Now()
+	gather := gatherAfter(commit{commands: 4, took: time.Millisecond}, 4, applied)
+	if gather.left(queueSize{400, 4}, applied) == 0 || gather.left(queueSize{800, 8}, applied) != 0 {
+		t.Error("two halves of the clients would go on taking turns")
+	}
+}
