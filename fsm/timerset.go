@@ -8,20 +8,22 @@ import (
 
 // timerSet holds all timers in the order of timerLess.
 //
-// Every message of a backlog may have a timer for its expiry or its schedule. Such a timer fits in a key of
-// a table, where it takes a few bytes. All others are in a tree, as is one whose numbers are too large for a key.
+// Every message of a backlog may have a timer for its expiry or its schedule, and every delivery has one for its lock.
+// Such a timer fits in a key of a table, where it takes a few bytes and is quick to add and remove.
+// All others are in a tree, as is one whose numbers are too large for a key.
 type timerSet struct {
 	keys   table.Table[struct{}]
 	others tree[timer]
 }
 
-// A key is one number of 128 bits, with these fields from the top. Its last bit is set for a schedule.
+// A key is one number of 128 bits, with these fields from the top. The bit after the entity
+// is set for a timer that can be paused, and the last bit for a schedule.
 const (
-	timerEntityBits = 26
+	timerEntityBits = 25
 	timerDueBits    = 48
 	timerIDBits     = 53
 
-	dueBitsInRun    = 64 - timerEntityBits
+	dueBitsInRun    = 64 - timerEntityBits - 1
 	dueBitsInNumber = timerDueBits - dueBitsInRun
 )
 
@@ -29,7 +31,10 @@ func newTimerSet() timerSet { return timerSet{others: newTree(timerLess)} }
 
 // key reports false for a timer that no key stands for.
 func (t timer) key() (key table.Key, fits bool) {
-	key.Run = uint64(t.entity)<<dueBitsInRun | uint64(t.due)>>dueBitsInNumber
+	key.Run = uint64(t.entity)<<(dueBitsInRun+1) | uint64(t.due)>>dueBitsInNumber
+	if t.pausable() {
+		key.Run |= 1 << dueBitsInRun
+	}
 	key.Number = uint64(t.due)<<(timerIDBits+1) | t.id<<1
 	if t.kind == scheduleTimer {
 		key.Number |= 1
@@ -39,13 +44,15 @@ func (t timer) key() (key table.Key, fits bool) {
 
 func timerOfKey(key table.Key) timer {
 	t := timer{
-		entity: model.EntityID(key.Run >> dueBitsInRun),
-		kind:   expiryTimer,
+		entity: model.EntityID(key.Run >> (dueBitsInRun + 1)),
+		kind:   waitTimer,
 		due:    message.Time(key.Run&(1<<dueBitsInRun-1)<<dueBitsInNumber | key.Number>>(timerIDBits+1)),
 		id:     key.Number >> 1 & (1<<timerIDBits - 1),
 	}
 	if key.Number&1 != 0 {
 		t.kind, t.sub = scheduleTimer, schedule
+	} else if key.Run&(1<<dueBitsInRun) != 0 {
+		t.kind = expiryTimer
 	}
 	return t
 }
@@ -87,10 +94,10 @@ func (s *timerSet) all(visit func(timer) bool) { s.ascend(0, false, visit) }
 // ascend visits the timers in order, from where first looks to the last of all, until visit returns false.
 func (s *timerSet) ascend(entity model.EntityID, pausable bool, visit func(timer) bool) {
 	from := timer{entity: entity, kind: expiryTimer}
-	firstKey, hasKeys := from.key()
 	if !pausable {
 		from.kind = waitTimer
 	}
+	firstKey, hasKeys := from.key()
 	other, more := s.otherFrom(from, 0)
 	if hasKeys {
 		for row := range s.keys.From(firstKey) {

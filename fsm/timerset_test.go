@@ -18,13 +18,17 @@ func TestATimerSetHasTheOrderOfATree(t *testing.T) {
 		each := timer{
 			entity: model.EntityID(around(timerEntityBits)), kind: sessionLockTimer, due: message.Time(around(timerDueBits)), id: around(timerIDBits),
 		}
-		switch random.IntN(4) {
+		switch random.IntN(6) {
 		case 0:
 			each.kind = expiryTimer
 		case 1:
 			each.kind, each.sub = scheduleTimer, schedule
 		case 2:
 			each.kind = idleTimer
+		case 3:
+			each.kind = waitTimer
+		case 4:
+			each.kind, each.sub = waitTimer, model.DeadLetterQueue
 		}
 		_, present := want.Get(each)
 		if present {
