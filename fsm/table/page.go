@@ -10,15 +10,37 @@ type page[V any] struct {
 	floor  Key
 	rows   []Row[V]
 	packed *packedRows
-	// allocated is the size of the array behind rows, whose head may have been sliced off.
-	allocated int
+	// array is the memory behind rows, whose head may have been sliced off.
+	array []Row[V]
 	// generation tells whether a clone shares the array, or packed.
 	generation uint64
 }
 
-func newPage[V any](generation uint64, floor Key, rows []Row[V], room int) page[V] {
+// newPage copies rows into a page with room for so many.
+func (t *Table[V]) newPage(floor Key, rows []Row[V], room int) page[V] {
 	room = min(max(room, 8), pageRows)
-	return page[V]{floor: floor, rows: append(make([]Row[V], 0, room), rows...), allocated: room, generation: generation}
+	var array []Row[V]
+	if room == pageRows && t.spare != nil {
+		array, t.spare = t.spare, nil
+	} else {
+		array = make([]Row[V], room)
+	}
+	return page[V]{floor: floor, rows: array[:copy(array, rows)], array: array, generation: t.generation}
+}
+
+// resize moves the rows of a page to an array that no clone shares.
+func (t *Table[V]) resize(p *page[V], room int) {
+	old := *p
+	*p = t.newPage(p.floor, p.rows, room)
+	t.release(&old)
+}
+
+// release keeps the array of a page that is gone for the next one, since a queue needs a new page as often as it empties one.
+func (t *Table[V]) release(p *page[V]) {
+	if len(p.array) == pageRows && p.generation == t.generation {
+		clear(p.rows)
+		t.spare = p.array
+	}
 }
 
 // search finds where key is, or would be inserted.
@@ -54,20 +76,16 @@ func (p *page[V]) row(rowAt int) Row[V] {
 	return row[0]
 }
 
-// pack is for a full page. It returns an empty one to follow it, which takes over the array unless a clone shares that.
-func (p *page[V]) pack(generation uint64, nextFloor Key) page[V] {
-	next := *p
-	*p = page[V]{floor: p.floor, packed: pack(wordsOf(p.rows)), generation: generation}
-	next.floor, next.rows = nextFloor, next.rows[:0]
-	if next.generation != generation {
-		return newPage[V](generation, nextFloor, nil, pageRows)
-	}
-	return next
+// pack is for a full page.
+func (t *Table[V]) pack(p *page[V]) {
+	old := *p
+	*p = page[V]{floor: p.floor, packed: pack(wordsOf(p.rows)), generation: t.generation}
+	t.release(&old)
 }
 
 // unpack leaves room for one more row, unless the page is full.
-func (p *page[V]) unpack(generation uint64) {
-	loose := newPage[V](generation, p.floor, nil, p.packed.count+1)
+func (t *Table[V]) unpack(p *page[V]) {
+	loose := t.newPage(p.floor, nil, p.packed.count+1)
 	for rowAt, more := p.next(0); more; rowAt, more = p.next(rowAt + 1) {
 		loose.rows = append(loose.rows, p.row(rowAt))
 	}
@@ -76,30 +94,35 @@ func (p *page[V]) unpack(generation uint64) {
 
 // remove deletes a row that is not the page's only one. A page that stayed
 // nearly empty would make a row cost many times its size, so it shrinks.
-func (p *page[V]) remove(generation uint64, rowAt int) {
+func (t *Table[V]) remove(p *page[V], rowAt int) {
 	if p.packed != nil {
-		p.removePacked(generation, rowAt)
+		t.removePacked(p, rowAt)
 		return
 	}
-	if rowAt == 0 {
+	if p.generation != t.generation && rowAt > 0 {
+		t.resize(p, len(p.rows))
+	}
+	switch {
+	case p.generation != t.generation:
 		p.rows = p.rows[1:]
-	} else {
-		if p.generation != generation {
-			*p = newPage(generation, p.floor, p.rows, len(p.rows))
-		}
+	case rowAt <= len(p.rows)/2:
+		copy(p.rows[1:], p.rows[:rowAt])
+		clear(p.rows[:1])
+		p.rows = p.rows[1:]
+	default:
 		p.rows = slices.Delete(p.rows, rowAt, rowAt+1)
 	}
-	if p.allocated > 16 && len(p.rows) <= p.allocated/4 {
-		*p = newPage(generation, p.floor, p.rows, 2*len(p.rows))
+	if len(p.array) > 16 && len(p.rows) <= len(p.array)/4 {
+		t.resize(p, len(p.rows))
 	}
 }
 
-func (p *page[V]) removePacked(generation uint64, rowAt int) {
-	if p.generation != generation {
-		p.packed, p.generation = new(*p.packed), generation
+func (t *Table[V]) removePacked(p *page[V], rowAt int) {
+	if p.generation != t.generation {
+		p.packed, p.generation = new(*p.packed), t.generation
 	}
 	p.packed.remove(rowAt)
 	if p.packed.count <= pageRows/4 {
-		p.unpack(generation)
+		t.unpack(p)
 	}
 }

@@ -40,6 +40,8 @@ type Table[V any] struct {
 	shelves    [][]page[V]
 	length     int
 	generation uint64
+	// spare is the array of a full page that is gone, or nil.
+	spare []Row[V]
 }
 
 // Len is the number of rows.
@@ -130,12 +132,12 @@ func (t *Table[V]) From(from Key) iter.Seq[Row[V]] {
 // Set adds a row, or replaces one and reports that.
 func (t *Table[V]) Set(key Key, value V) (replaced bool) {
 	if len(t.shelves) == 0 {
-		t.shelves = append(t.shelves, []page[V]{newPage[V](t.generation, key, nil, 0)})
+		t.shelves = append(t.shelves, []page[V]{t.newPage(key, nil, 0)})
 	}
 	at, found := t.locate(key)
 	wasPacked := t.page(at).packed != nil
 	if wasPacked {
-		t.page(at).unpack(t.generation)
+		t.unpack(t.page(at))
 		at.row, found = t.page(at).search(key)
 	}
 	if !found && len(t.page(at).rows) == pageRows {
@@ -149,7 +151,7 @@ func (t *Table[V]) Set(key Key, value V) (replaced bool) {
 	}
 	p := t.page(at)
 	if p.generation != t.generation || !found && len(p.rows) == cap(p.rows) {
-		*p = newPage(t.generation, p.floor, p.rows, 2*len(p.rows))
+		t.resize(p, 2*len(p.rows))
 	}
 	if found {
 		p.rows[at.row].Value = value
@@ -169,17 +171,21 @@ func (t *Table[V]) isTail(at place, key Key) bool {
 
 // split makes room for key by moving the rows of a full page, from cut on, to a new one.
 func (t *Table[V]) split(at place, cut int, key Key) {
-	left := *t.page(at)
-	if cut == pageRows && t.length > packAbove && packable[V]() {
-		t.insertAfter(at, t.page(at).pack(t.generation, key))
-		return
-	}
+	left := t.page(at)
 	if cut == pageRows {
-		t.insertAfter(at, newPage[V](t.generation, key, nil, pageRows))
+		if t.length > packAbove && packable[V]() {
+			t.pack(left)
+		}
+		t.insertAfter(at, t.newPage(key, nil, pageRows))
 		return
 	}
-	*t.page(at) = newPage(t.generation, left.floor, left.rows[:cut], 2*cut)
-	t.insertAfter(at, newPage(t.generation, left.rows[cut].Key, left.rows[cut:], 2*(pageRows-cut)))
+	right := t.newPage(left.rows[cut].Key, left.rows[cut:], 2*(pageRows-cut))
+	if left.generation == t.generation {
+		clear(left.rows[cut:])
+	}
+	left.rows = left.rows[:cut]
+	t.resize(left, 2*cut)
+	t.insertAfter(at, right)
 }
 
 // insertAfter adds a page behind another, and halves a shelf that it overfills.
@@ -211,7 +217,7 @@ func (t *Table[V]) Delete(key Key) (value V, found bool) {
 	if len(p.rows) == 1 {
 		t.removePage(at)
 	} else {
-		p.remove(t.generation, at.row)
+		t.remove(p, at.row)
 	}
 	return value, true
 }

@@ -128,7 +128,7 @@ func TestABacklogTakesAFewBytesARow(t *testing.T) {
 	}
 	bytes := 0
 	for _, p := range slices.Concat(table.shelves...) {
-		bytes += int(unsafe.Sizeof(p)) + p.allocated*int(unsafe.Sizeof(Row[message]{}))
+		bytes += int(unsafe.Sizeof(p)) + len(p.array)*int(unsafe.Sizeof(Row[message]{}))
 		if p.packed != nil {
 			bytes += int(unsafe.Sizeof(*p.packed)) + len(p.packed.data) + len(p.packed.columns)*int(unsafe.Sizeof(column{}))
 		}

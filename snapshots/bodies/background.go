@@ -105,7 +105,7 @@ func (b *Store) startWrite(bytes int) error {
 		bytes -= group.bytes
 		parts = slices.Grow(parts, group.live)
 		for _, key := range group.keys {
-			if part, live := b.cache[key]; live {
+			if part, live := b.cache.Get(key.row()); live {
 				parts = append(parts, key.with(part.data))
 			}
 		}

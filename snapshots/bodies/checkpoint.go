@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"raftbus/fsm"
+	"raftbus/fsm/table"
 	"raftbus/snapshots/durable"
 )
 
@@ -21,15 +22,15 @@ type Checkpoint struct {
 
 // Checkpoint returns quickly: the folder is filled in the background, and until then writes to Pebble wait in the cache.
 func (b *Store) Checkpoint(folder string) (*Checkpoint, error) {
-	c := &Checkpoint{files: b.files, recent: make([]fsm.StoredPart, 0, len(b.cache))}
+	c := &Checkpoint{files: b.files, recent: make([]fsm.StoredPart, 0, b.cache.Len())}
 	b.mutex.Lock()
 	b.forget(b.unpinned)
 	b.unpinned = nil
 	// Nothing in the state refers to these, so whoever restores the snapshot would never free them.
 	c.deleted = b.pinnedOnly()
-	for key, part := range b.cache {
-		if b.pins[key.blob()].freedParts == 0 {
-			c.recent = append(c.recent, key.with(part.data))
+	for row := range b.cache.From(table.Key{}) {
+		if key := partKey(row.Key.Number); b.pins[key.blob()].freedParts == 0 {
+			c.recent = append(c.recent, key.with(row.Value.data))
 		}
 	}
 	b.mutex.Unlock()

@@ -103,7 +103,7 @@ func TestABlobIsCalledColdBeforeItLeavesTheCache(t *testing.T) {
 		d.Add(1, 256)
 		marks[d.ColdThrough()] = true
 		for blob := max(d.ColdThrough()+1, 1001); blob <= d.LastBlob; blob++ {
-			if part, cached := d.cache[keyOf(blob, 0)]; !cached || part.arrival.written {
+			if part, cached := d.cache.Get(keyOf(blob, 0).row()); !cached || part.arrival.written {
 				t.Fatalf("blob %d is on its way out, and only those through %d are cold", blob, d.ColdThrough())
 			}
 		}

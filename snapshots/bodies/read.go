@@ -25,7 +25,7 @@ func (b *Store) FetchPart(blob model.BlobID, part uint32) ([]byte, error) {
 func (b *Store) PartInMemory(blob model.BlobID, part uint32) ([]byte, bool) {
 	key := keyOf(blob, part)
 	b.mutex.RLock()
-	cached, found := b.cache[key]
+	cached, found := b.cache.Get(key.row())
 	b.mutex.RUnlock()
 	if found {
 		return cached.data, true
@@ -53,7 +53,7 @@ func (b *Store) locate(key partKey) ([]byte, database, error) {
 	if b.database == nil {
 		return nil, nil, ErrClosed
 	}
-	if cached, found := b.cache[key]; found {
+	if cached, found := b.cache.Get(key.row()); found {
 		return cached.data, nil, nil
 	}
 	if b.isFreed(key) {

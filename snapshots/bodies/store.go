@@ -14,6 +14,7 @@ import (
 
 	"raftbus/fsm"
 	"raftbus/fsm/model"
+	"raftbus/fsm/table"
 )
 
 var (
@@ -64,6 +65,8 @@ func keyOf(blob model.BlobID, part uint32) partKey { return partKey(blob)<<partB
 
 func (k partKey) blob() model.BlobID { return model.BlobID(k >> partBits) }
 func (k partKey) part() uint32       { return uint32(k & (1<<partBits - 1)) }
+
+func (k partKey) row() table.Key { return table.Key{Number: uint64(k)} }
 
 func (k partKey) with(data []byte) fsm.StoredPart {
 	return fsm.StoredPart{Blob: k.blob(), Part: k.part(), Data: data}
@@ -120,7 +123,8 @@ type Store struct {
 	mutex    sync.RWMutex
 	database database
 	closed   bool
-	cache    map[partKey]cachedPart
+	// cache is a table, since neighbours arrive and leave together. In a map each would miss the processor's cache.
+	cache table.Table[cachedPart]
 	// freed, deleting and ragged are parts that Pebble may still hold, but must not return. The
 	// first are gathering, the second belong to jobs, and the third were left over by the last job.
 	freed    keySet
@@ -160,7 +164,7 @@ func (b *Store) Put(parts []fsm.StoredPart, entryBytes int) {
 	defer b.mutex.Unlock()
 	for i, part := range parts {
 		group.keys[i] = keyOf(part.Blob, part.Part)
-		b.cache[group.keys[i]] = cachedPart{part.Data, group}
+		b.cache.Set(group.keys[i].row(), cachedPart{part.Data, group})
 	}
 }
 
@@ -203,11 +207,10 @@ func (b *Store) forget(blobs []fsm.FreedBlob) {
 
 // uncache returns the part's arrival, or nil if the part was not in the cache.
 func (b *Store) uncache(key partKey) *arrival {
-	part, found := b.cache[key]
+	part, found := b.cache.Delete(key.row())
 	if !found {
 		return nil
 	}
-	delete(b.cache, key)
 	part.arrival.live--
 	if part.arrival.live == 0 {
 		b.arrivals.Remove(part.arrival.place)
