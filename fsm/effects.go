@@ -29,19 +29,20 @@ type Effects struct {
 	AccessChanged bool
 }
 
-// effectSizes are the lengths of an entry's busiest lists. The next entry is likely
-// to be similar, and growing the lists from nothing would copy each several times.
-type effectSizes struct{ stored, freed, outcomes, grants int }
-
-func sizesOf(e *Effects) effectSizes {
-	return effectSizes{len(e.Stored), len(e.Freed), len(e.Outcomes), len(e.Grants)}
+// Recycle gives back effects that nothing refers to any more, so that the next entry can fill their lists again.
+func (m *Machine) Recycle(effects *Effects) {
+	*effects = Effects{Stored: emptied(effects.Stored), Freed: emptied(effects.Freed), Outcomes: emptied(effects.Outcomes), Grants: emptied(effects.Grants)}
+	m.recycled = effects
 }
 
-func (s effectSizes) newEffects() *Effects {
-	return &Effects{
-		Stored: make([]StoredPart, 0, s.stored), Freed: make([]FreedBlob, 0, s.freed),
-		Outcomes: make([]Outcome, 0, s.outcomes), Grants: make([]Grant, 0, s.grants),
+// emptied keeps no body or result alive, and gives up a list that one unusual entry has made long.
+func emptied[T any](list []T) []T {
+	const longest = 4096
+	if cap(list) > longest {
+		return nil
 	}
+	clear(list)
+	return list[:0]
 }
 
 // StoredPart is data to keep until its blob is freed. Data may share the entry's bytes.

@@ -35,7 +35,7 @@ type Machine struct {
 	// snapshots counts calls to Snapshot: a session last copied before the latest is shared with it.
 	snapshots uint64
 	reader    Reader
-	recent    effectSizes
+	recycled  *Effects
 	// budgetShift shrinks the budgets of an entry, so that tests meet every break between steps with small inputs.
 	budgetShift uint8
 	progress
@@ -135,7 +135,10 @@ func (m *Machine) Apply(index, term uint64, entry []byte) (_ *Effects, err error
 	if err != nil {
 		return nil, fmt.Errorf("log entry %d: %w", index, err)
 	}
-	effects := m.recent.newEffects()
+	effects := m.recycled
+	if effects == nil {
+		effects = new(Effects)
+	}
 	m.progress = progress{effects: effects, dirtyQueues: m.dirtyQueues[:0], dirtySessions: m.dirtySessions[:0]}
 	m.index, m.now = index, max(m.now, min(stamp, message.EndOfTime))
 	if term != m.term {
@@ -156,7 +159,7 @@ func (m *Machine) Apply(index, term uint64, entry []byte) (_ *Effects, err error
 	}
 	m.dispatch()
 	m.dropUsedFetches()
-	m.effects, m.fresh, m.recent = nil, nil, sizesOf(effects)
+	m.effects, m.fresh, m.recycled = nil, nil, nil
 	if m.fault != nil {
 		return nil, fmt.Errorf("log entry %d: %w", index, m.fault)
 	}

@@ -142,7 +142,7 @@ func usualSize(command fsm.Command) (size int) {
 }
 
 func (s *Stream) encode(command fsm.Command) (encoded []byte, borrowed bool) {
-	if size := usualSize(command); size > arenaBytes/16 {
+	if size := usualSize(command); size > scratch.LeastBytes {
 		return fsm.AppendCommand(scratch.Get(size), command), true
 	}
 	if cap(s.arena) < arenaBytes/16 {

@@ -15,6 +15,7 @@ import (
 type Observer interface {
 	// Applied is called for every entry, in log order, after its bodies are stored and its commands'
 	// callbacks have run. The stream is the current one. A restart repeats entries, and a snapshot install skips some.
+	// The effects and their lists are used again for the next entry, so whatever is kept must be copied.
 	Applied(s *Stream, effects *fsm.Effects)
 	// StreamEnded is called after the stream's pending commands have failed.
 	StreamEnded(s *Stream)

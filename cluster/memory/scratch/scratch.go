@@ -14,17 +14,20 @@ import (
 
 const (
 	// Smaller buffers are cheap to allocate, and larger ones too rare to be worth keeping.
-	leastBits, mostBits = 11, 23
+	leastBits, mostBits = 9, 23
 	// Each doubling has eight sizes, so a buffer is at most an eighth larger than was asked for.
 	// The allocator rounds about as much, so the budgets that count lengths still hold.
 	stepBits = 3
 )
 
+// LeastBytes is the size above which buffers are used again.
+const LeastBytes = 1 << leastBits
+
 var pools [(mostBits - leastBits) << stepBits]sync.Pool
 
 // poolFor is nil for a size that is not kept.
 func poolFor(size int) (pool *sync.Pool, capacity int) {
-	if size <= 1<<leastBits || size > 1<<mostBits {
+	if size <= LeastBytes || size > 1<<mostBits {
 		return nil, size
 	}
 	doubling := bits.Len(uint(size-1)) - 1
