@@ -73,6 +73,8 @@ var commandLayouts = newLayouts([]layout{
 	35: {maker[RewindTime], Version2},
 	36: {maker[MarkCold], Version2},
 	37: {maker[FinishFetch], Version2},
+	38: {maker[CreateEntity], Version2},
+	39: {maker[PutRule], Version2},
 })
 
 // AppendCommand appends a command in the form that AppendBatch takes. It picks the oldest layout that

@@ -63,7 +63,7 @@ func (create *CreateEntity) apply(m *Machine, from *lease) Result {
 	if create.Unless != "" && m.values[create.Unless] != nil {
 		return Result{}
 	}
-	if err := cmp.Or(create.CheckSettings(m.namespace.Tier), model.CheckRuleNames(create.Rules)); err != nil {
+	if err := cmp.Or(create.CheckSettings(m.namespace.Tier), model.CheckRuleNames(create.Rules), CheckNamesAt(m.version, create.Path, create.Rules...)); err != nil {
 		return refuse(err)
 	}
 	m.spend(entityWork + rowWork*len(create.Rules))
@@ -147,6 +147,9 @@ func (create *creating) install(m *Machine) *model.Error {
 	facts.settings.AccessRules = m.stampAccessRules(create.Settings.AccessRules, nil)
 	m.armIdleCheck(m.install(facts))
 	create.id = facts.id
+	if topic != nil && m.version >= Version2 {
+		m.touch(topic)
+	}
 	return nil
 }
 

@@ -1,6 +1,8 @@
 package fsm
 
 import (
+	"cmp"
+
 	"raftbus/fsm/codec"
 	"raftbus/fsm/filter"
 	"raftbus/fsm/model"
@@ -147,8 +149,11 @@ func (p *PutRule) apply(m *Machine, _ *lease) Result {
 	default:
 		p.Rule.CreatedAt = m.now
 	}
-	if err := model.CheckRuleName(p.Rule.Name); err != nil {
+	if err := cmp.Or(model.CheckRuleName(p.Rule.Name), CheckNamesAt(m.version, model.Path{}, p.Rule)); err != nil {
 		return refuse(err)
+	}
+	if m.version >= Version2 {
+		p.Rule.StandardizeDecimals()
 	}
 	compiled, err := m.compileRule(p.Rule)
 	if err == nil {

@@ -7,6 +7,7 @@ package duration
 
 import (
 	"fmt"
+	"math"
 	"math/big"
 	"regexp"
 	"strconv"
@@ -16,7 +17,9 @@ import (
 )
 
 const (
-	foreverISO  = "P10675199DT2H48M5.4775807S"
+	ticksPerSecond = 1000 * message.TicksPerMillisecond
+	ticksPerDay    = 24 * 60 * 60 * ticksPerSecond
+
 	foreverText = "forever"
 	number      = `(\d{1,20}(?:\.\d{1,20})?)`
 )
@@ -39,12 +42,22 @@ var syntaxes = []struct {
 
 // Parse reads "PT30S", "30s", "1h30m", "14d", "0" or "forever".
 func Parse(text string) (message.Duration, error) {
+	ticks, err := ParseTicks(text)
+	// An SDK that holds seconds in a float returns the maximum slightly short.
+	if span := message.Duration(ticks / message.TicksPerMillisecond); span < message.Forever-message.Second {
+		return span, err
+	}
+	return message.Forever, err
+}
+
+// ParseTicks is Parse to .NET's unit of 100 ns. It stops at the largest uint64, which "forever" is too.
+func ParseTicks(text string) (uint64, error) {
 	text = strings.TrimSpace(text)
 	switch strings.ToLower(text) {
 	case "0":
 		return 0, nil
 	case foreverText:
-		return message.Forever, nil
+		return math.MaxUint64, nil
 	}
 	for _, syntax := range syntaxes {
 		if parts := syntax.pattern.FindStringSubmatch(text); parts != nil && strings.Join(parts[1:], "") != "" {
@@ -54,33 +67,43 @@ func Parse(text string) (message.Duration, error) {
 	return 0, fmt.Errorf("%q is not a duration: write it like 30s, 5m, 14d or PT30S", text)
 }
 
-func sum(amounts []string, units []message.Duration) message.Duration {
+func sum(amounts []string, units []message.Duration) (ticks uint64) {
 	total := new(big.Rat)
 	for i, text := range amounts {
 		if amount, given := new(big.Rat).SetString(text); given {
-			total.Add(total, amount.Mul(amount, big.NewRat(int64(units[i]), 1)))
+			total.Add(total, amount.Mul(amount, big.NewRat(int64(units[i])*message.TicksPerMillisecond, 1)))
 		}
 	}
-	// An SDK that holds seconds in a float returns the maximum slightly short.
-	if total.Cmp(big.NewRat(int64(message.Forever-message.Second), 1)) >= 0 {
-		return message.Forever
+	if whole := new(big.Int).Quo(total.Num(), total.Denom()); whole.IsUint64() {
+		return whole.Uint64()
 	}
-	return message.Duration(new(big.Int).Quo(total.Num(), total.Denom()).Int64())
+	return math.MaxUint64
 }
 
 // ISO writes ISO 8601 in Service Bus's normal form, such as PT1M30S or P14D.
 func ISO(span message.Duration) string {
 	switch {
 	case span >= message.Forever:
-		return foreverISO
-	case span == 0:
-		return "PT0S"
+		return TicksISO(math.MaxInt64)
 	case span < 0:
 		return "-" + ISO(-max(span, -message.Forever))
+	default:
+		return TicksISO(int64(span) * message.TicksPerMillisecond)
 	}
-	text := "P" + part(span/message.Day, "D")
-	if rest := span % message.Day; rest > 0 {
-		text += "T" + strings.ToUpper(clock(rest))
+}
+
+// TicksISO is ISO for .NET's unit of 100 ns.
+func TicksISO(ticks int64) string {
+	text, size := "P", uint64(ticks)
+	switch {
+	case ticks == 0:
+		return "PT0S"
+	case ticks < 0:
+		text, size = "-P", -size
+	}
+	text += part(message.Duration(size/ticksPerDay), "D")
+	if rest := size % ticksPerDay; rest > 0 {
+		text += "T" + strings.ToUpper(clock(int64(rest)))
 	}
 	return text
 }
@@ -93,14 +116,15 @@ func Short(span message.Duration) string {
 	case span <= 0:
 		return "0s"
 	default:
-		return part(span/message.Day, "d") + clock(span%message.Day)
+		return part(span/message.Day, "d") + clock(int64(span%message.Day)*message.TicksPerMillisecond)
 	}
 }
 
-func clock(span message.Duration) string {
+func clock(ticks int64) string {
+	span := message.Duration(ticks / message.TicksPerMillisecond)
 	text := part(span/message.Hour, "h") + part(span%message.Hour/message.Minute, "m")
-	if rest := span % message.Minute; rest > 0 {
-		text += strconv.FormatFloat(float64(rest)/float64(message.Second), 'f', -1, 64) + "s"
+	if rest := ticks % (60 * ticksPerSecond); rest > 0 {
+		text += strconv.FormatFloat(float64(rest)/ticksPerSecond, 'f', -1, 64) + "s"
 	}
 	return text
 }

@@ -6,6 +6,8 @@ import (
 	"raftbus/fsm/message"
 )
 
+const foreverISO = "P10675199DT2H48M5.4775807S"
+
 func TestEverySpellingHasOneNormalForm(t *testing.T) {
 	for _, c := range []struct{ text, iso, short string }{
 		{"30s", "PT30S", "30s"},

@@ -140,12 +140,15 @@ func (f *File) plan(state *survey) []Change {
 		if err := CheckVersion(e.Kind, &e.Settings, state.tier, state.version); err != nil {
 			change.refusal = err
 		}
+		if err := fsm.CheckNamesAt(state.version, e.Path, e.Rules...); err != nil {
+			change.refusal = err
+		}
 		for _, t := range e.targets() {
 			if !targets[t.name] {
 				change.refusal = fmt.Errorf("%s names %q, but there is no such queue or topic in the file or the cluster", t.setting, t.name)
 			}
 		}
-		if change.Action == Create || len(change.Differences) > 0 {
+		if change.Action == Create || len(change.Differences) > 0 || change.refusal != nil {
 			changes = append(changes, change)
 		}
 		if current != nil && len(e.Rules) > 0 {

@@ -72,7 +72,7 @@ func (e *evaluation) hasAll(terms []term) bool {
 			value = e.user(t.name)
 		}
 		e.Work += canonicalWork(value)
-		if canonical(value) != t.value {
+		if canonical(value) != t.value && value != e.standard(t.value) {
 			return false
 		}
 	}

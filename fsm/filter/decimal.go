@@ -1,7 +1,6 @@
 package filter
 
 import (
-	"encoding/binary"
 	"math/big"
 	"strings"
 
@@ -15,11 +14,6 @@ const (
 	// maxDecimalExponent keeps powers of ten small. Nothing beyond it fits .NET's type.
 	maxDecimalExponent = 64
 )
-
-// decimalLayout describes an IEEE 754 decimal with a binary coefficient.
-type decimalLayout struct{ exponentBits, bias int }
-
-var decimalLayouts = map[int]decimalLayout{4: {8, 101}, 8: {10, 398}, 16: {14, 6176}}
 
 // powersOfTen are only read.
 var powersOfTen = func() (powers [maxDecimalExponent + 1]*big.Int) {
@@ -44,32 +38,33 @@ func decodeDecimal(v message.Value) (*big.Rat, error) {
 
 // decimalParts reads a decimal as a coefficient and a power of ten.
 func decimalParts(v message.Value) (coefficient *big.Int, exponent int, err error) {
-	layout, known := decimalLayouts[len(v.Text)]
-	if !known || v.Text[0]&0x78 == 0x78 { // infinity or NaN
+	d, finite := v.DecimalNumber()
+	switch {
+	case !finite:
 		return nil, 0, errOverflow
-	}
-	// The sign and the exponent are within the first four bytes.
-	raw := []byte(v.Text)
-	head, width := binary.BigEndian.Uint32(raw), 31-layout.exponentBits
-	// Two ones after the sign move the exponent down and stand for a leading 100 in the coefficient.
-	var leading uint32
-	if raw[0]&0x60 == 0x60 {
-		width -= 2
-		leading = 0b100 << width
-	}
-	exponent = int(head>>width&(1<<layout.exponentBits-1)) - layout.bias
-	binary.BigEndian.PutUint32(raw, leading|head&(1<<width-1))
-	coefficient = new(big.Int).SetBytes(raw)
-	if coefficient.Sign() == 0 {
-		return coefficient, 0, nil
-	}
-	if max(exponent, -exponent) > maxDecimalExponent {
+	case d.Coefficient.Sign() == 0:
+		return d.Coefficient, 0, nil
+	case max(d.Exponent, -d.Exponent) > maxDecimalExponent:
 		return nil, 0, errOverflow
+	case d.Negative:
+		d.Coefficient.Neg(d.Coefficient)
 	}
-	if v.Text[0]&0x80 != 0 {
-		coefficient.Neg(coefficient)
+	return d.Coefficient, d.Exponent, nil
+}
+
+// standard gives a decimal of Microsoft's form its real value, which machine version 1 did not.
+func (s *Subject) standard(v message.Value) message.Value {
+	if v.Kind != message.Decimal || s.Version < 2 {
+		return v
 	}
-	return coefficient, exponent, nil
+	return v.StandardDecimal()
+}
+
+// StandardizeDecimals is standard for the values of a new rule. An older one keeps Microsoft's form, and matches only the same digits.
+func (r *Rule) StandardizeDecimals() {
+	for decimal := range r.valuesOf(message.Decimal) {
+		*decimal = decimal.StandardDecimal()
+	}
 }
 
 // canonicalDecimal is canonical for a decimal. It avoids fractions, which are slow to reduce.
@@ -111,13 +106,8 @@ func decimalValue(number *big.Rat) (message.Value, error) {
 		if coefficient.BitLen() > decimalBits {
 			continue
 		}
-		raw := coefficient.FillBytes(make([]byte, 16))
-		exponent := (decimalLayouts[16].bias - places) << 1
-		raw[0], raw[1] = byte(exponent>>8), byte(exponent)
-		if coefficient.Sign() < 0 {
-			raw[0] |= 0x80
-		}
-		return message.Value{Kind: message.Decimal, Text: string(raw)}, nil
+		negative := coefficient.Sign() < 0
+		return message.DecimalNumber{Negative: negative, Coefficient: coefficient.Abs(coefficient), Exponent: -places}.Value(), nil
 	}
 	return unknown, errOverflow
 }

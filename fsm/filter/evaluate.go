@@ -82,7 +82,7 @@ func (e *evaluation) properties() *message.Properties {
 func (e *evaluation) user(folded string) message.Value {
 	e.Work += nodeWork + int64(len(folded))/8
 	if position := e.names.find(e.Subject, folded); position >= 0 {
-		return plain(e.Properties.User[position].Value)
+		return e.standard(plain(e.Properties.User[position].Value))
 	}
 	return unknown
 }
@@ -97,10 +97,14 @@ func (e *evaluation) compare(operator comparator, left, right message.Value) (tr
 	return operator.apply(left, right)
 }
 
-// plain turns a symbol into the string that .NET sees.
+// plain turns a symbol into the string that .NET sees, and drops how a date was written.
 func plain(v message.Value) message.Value {
-	if v.Kind == message.Symbol {
+	switch v.Kind {
+	case message.Symbol:
 		v.Kind = message.String
+	case message.Timestamp:
+		v.Text = ""
+	default:
 	}
 	return v
 }

@@ -38,7 +38,7 @@ func (g generator) decimal() message.Value {
 		return v
 	}
 	size := pick(g, 4, 8, 16)
-	layout := decimalLayouts[size]
+	layout := map[int]struct{ exponentBits, bias int }{4: {8, 101}, 8: {10, 398}, 16: {14, 6176}}[size]
 	raw := binary.BigEndian.AppendUint64(nil, g.source.Uint64())
 	raw = binary.BigEndian.AppendUint64(raw, g.source.Uint64())[:size]
 	if g.below(4) > 0 {

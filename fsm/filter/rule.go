@@ -67,6 +67,7 @@ func CodeRule(c *codec.Coder, r *Rule) {
 	codec.String(c, &r.Action)
 	codec.List(c, &r.ActionParameters, message.CodeProperty)
 	codec.Int(c, &r.CreatedAt)
+	codeWrittenDates(c, r)
 }
 
 // Subject is the message that a rule looks at.

@@ -114,7 +114,7 @@ func TestWorkIsPinned(t *testing.T) {
 		}
 		work += s.Work
 	}
-	if want := int64(27681172); work != want {
+	if want := int64(27709517); work != want {
 		t.Errorf("the work is %d, and was %d", work, want)
 	}
 }

@@ -64,7 +64,12 @@ func (w *correlationWalk) run(e *evaluation) bool {
 		}
 	}
 	for _, property := range p.User {
-		add(correlationFields, text.Fold(property.Name), property.Value)
+		folded, value := text.Fold(property.Name), e.standard(property.Value)
+		add(correlationFields, folded, value)
+		// A rule of machine version 1 is listed under the bytes of a decimal in Microsoft's form.
+		if value.Kind == message.Decimal && e.Version >= 2 {
+			add(correlationFields, folded, value.MicrosoftDecimal())
+		}
 		if w.work > maxWalkWork {
 			return false
 		}

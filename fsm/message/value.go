@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"math"
 	"strconv"
+	"strings"
 	"time"
 
 	"raftbus/fsm/codec"
@@ -57,6 +58,12 @@ func FloatValue(number float64) Value { return Value{Kind: Float64, Bits: math.F
 
 // UUIDValue makes a UUID.
 func UUIDValue(id [16]byte) Value { return Value{Kind: UUID, Text: string(id[:])} }
+
+// ParseUUID reads 32 hex digits, with or without dashes.
+func ParseUUID(text string) (Value, bool) {
+	raw, err := hex.DecodeString(strings.ReplaceAll(text, "-", ""))
+	return Value{Kind: UUID, Text: string(raw)}, err == nil && len(raw) == 16
+}
 
 // BoolValue makes a Bool.
 func BoolValue(truth bool) Value {

@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"strings"
 
 	"raftbus/fsm/filter"
 	"raftbus/fsm/text"
@@ -20,6 +21,10 @@ type Definition struct {
 func (d *Definition) Check(tier Tier) *Error {
 	if err := cmp.Or(d.CheckSettings(tier), CheckRuleNames(d.Rules)); err != nil {
 		return err
+	}
+	// The machine takes these, as version 1 did, but a client would resolve them and reach another entity.
+	if name := "/" + d.Path.Name + "/"; d.Kind != Subscription && (strings.Contains(name, "/./") || strings.Contains(name, "/../")) {
+		return Errorf(InvalidArgument, "The name '%s' must not have '.' or '..' as a part.", d.Path.Name)
 	}
 	for _, rule := range d.Rules {
 		if _, err := CompileRule(rule); err != nil {

@@ -59,13 +59,16 @@ const (
 	MaxTransactionMessages = 100
 	MaxPeekMessages        = 250
 	MaxBatchDeleteMessages = 500
-	AzureMaxLockDuration   = 5 * message.Minute
+
+	AzureMaxLockDuration     = 5 * message.Minute
+	AzureMinAutoDeleteOnIdle = 5 * message.Minute
+	AzureMinDuplicateWindow  = 20 * message.Second
 
 	MaxSubscriptions      = 2_000
 	MaxSQLFilters         = 2_000
 	MaxCorrelationFilters = 100_000
 	maxEntityAccessRules  = 12
-	maxUserMetadata       = 1_024
+	MaxUserMetadata       = 1_024
 	maxEntityName         = 260
 	maxShortName          = 50
 )

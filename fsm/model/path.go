@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -79,14 +80,15 @@ func (p Path) Check(kind Kind) *Error {
 		return Errorf(InvalidArgument, "'%s' is not the path of a %s.", p, kind)
 	}
 	if kind == Subscription {
-		return checkName("subscription", p.Subscription, maxShortName, "._-~")
+		return checkMessagingName("subscription", p.Subscription, maxShortName, "._-~$")
 	}
-	if err := checkName(text.ToLower(kind.String()), p.Name, maxEntityName, "._-~/"); err != nil {
+	if err := checkMessagingName(text.ToLower(kind.String()), p.Name, maxEntityName, "._-~$/"); err != nil {
 		return err
 	}
-	// Such a name could not be told from the path of a subscription or a rule.
-	if lower := text.ToLower(p.Name) + "/"; strings.Contains(lower, "/subscriptions/") || strings.Contains(lower, "//") {
-		return Errorf(InvalidArgument, "The name '%s' must not contain '/Subscriptions' or '//'.", p.Name)
+	// Such a name could not be told from the path of a subscription, a rule or a dead-letter queue.
+	lower := text.ToLower(p.Name) + "/"
+	if strings.Contains(lower, "/subscriptions/") || strings.Contains("/"+lower, "//") || strings.Contains(lower, "/$") {
+		return Errorf(InvalidArgument, "The name '%s' must not contain '/Subscriptions', '//' or '/$', nor start or end with '/'.", p.Name)
 	}
 	return nil
 }
@@ -97,20 +99,54 @@ func CheckRuleName(name string) *Error {
 		return nil
 	}
 	// Frameworks name rules after message types, which brings '+' and '`'.
-	return checkName("rule", name, maxShortName, "._-~+`$")
+	return checkMessagingName("rule", name, maxShortName, "._-~+`$")
+}
+
+// checkMessagingName takes punctuation at the ends too. Service Bus documents that it does not, but it
+// does, and frameworks rely on that: MassTransit ends the topic of a generic type with "--".
+func checkMessagingName(what, name string, longest int, punctuation string) *Error {
+	// A leading $ marks the broker's own nodes, and clients drop "." and ".." from a URL.
+	if !madeOf(name, longest, punctuation) || name[0] == '$' || strings.Trim(name, "./") == "" {
+		return Errorf(InvalidArgument, "The %s name %s is not valid: use 1 to %d letters, digits or any of %s, but not $ first nor only dots.",
+			what, text.Quote(fmt.Sprintf("%.300s", name)), longest, punctuation)
+	}
+	return nil
 }
 
 func checkName(what, name string, longest int, punctuation string) *Error {
-	alphanumeric := func(letter byte) bool {
-		return 'a' <= letter && letter <= 'z' || 'A' <= letter && letter <= 'Z' || '0' <= letter && letter <= '9'
-	}
-	valid := 0 < len(name) && len(name) <= longest && alphanumeric(name[0]) && alphanumeric(name[len(name)-1])
-	for i := 0; valid && i < len(name); i++ {
-		valid = alphanumeric(name[i]) || strings.IndexByte(punctuation, name[i]) >= 0
-	}
-	if !valid {
+	if !madeOf(name, longest, punctuation) || !hasPlainEnds(name) {
 		return Errorf(InvalidArgument, "The %s name %s is not valid: use 1 to %d letters, digits or any of %s, and start and end with a letter or digit.",
 			what, text.Quote(fmt.Sprintf("%.300s", name)), longest, punctuation)
 	}
 	return nil
+}
+
+func madeOf(name string, longest int, punctuation string) bool {
+	valid := 0 < len(name) && len(name) <= longest
+	for i := 0; valid && i < len(name); i++ {
+		valid = isAlphanumeric(name[i]) || strings.IndexByte(punctuation, name[i]) >= 0
+	}
+	return valid
+}
+
+func hasPlainEnds(name string) bool {
+	return name != "" && isAlphanumeric(name[0]) && isAlphanumeric(name[len(name)-1])
+}
+
+func isAlphanumeric(letter byte) bool {
+	return 'a' <= letter && letter <= 'z' || 'A' <= letter && letter <= 'Z' || '0' <= letter && letter <= '9'
+}
+
+// NameBeyondVersion1 is the first of these names that machine version 1 refuses although it passes
+// the checks above, or else empty. The path is zero where only rules are new.
+func NameBeyondVersion1(path Path, rules ...filter.Rule) string {
+	if name := cmp.Or(path.Subscription, path.Name); name != "" && (!hasPlainEnds(name) || strings.Contains(name, "$")) {
+		return name
+	}
+	for i := range rules {
+		if name := rules[i].Name; !hasPlainEnds(name) && !text.EqualFold(name, filter.DefaultRuleName) {
+			return name
+		}
+	}
+	return ""
 }

@@ -133,8 +133,8 @@ func (s *Settings) Check(kind Kind, tier Tier) *Error {
 	case s.RetryBackoffMin < 0 || s.RetryBackoffMin > s.RetryBackoffMax || s.RetryBackoffMax > MaxRetryWait ||
 		s.RetryBackoffMin == 0 && s.RetryBackoffMax != 0:
 		return Errorf(OutOfRange, "RetryBackoff needs a minimum above zero and a maximum between that and 7 days.")
-	case utf8.RuneCountInString(s.UserMetadata) > maxUserMetadata:
-		return Errorf(OutOfRange, "UserMetadata must be at most %d characters.", maxUserMetadata)
+	case utf8.RuneCountInString(s.UserMetadata) > MaxUserMetadata:
+		return Errorf(OutOfRange, "UserMetadata must be at most %d characters.", MaxUserMetadata)
 	case len(s.ForwardTo) > 2*maxEntityName || len(s.ForwardDeadLetteredMessagesTo) > 2*maxEntityName:
 		return Errorf(OutOfRange, "ForwardTo and ForwardDeadLetteredMessagesTo must name a queue or topic of at most %d characters.", maxEntityName)
 	case s.Status > ReceiveDisabled || kind == Topic && s.Status == ReceiveDisabled || kind == Subscription && s.Status == SendDisabled:
@@ -157,7 +157,10 @@ func (s *Settings) CheckAzureLimits(previous *Settings) *Error {
 	if s.LockDuration > AzureMaxLockDuration && (previous == nil || previous.LockDuration != s.LockDuration) {
 		return Errorf(OutOfRange, "The supplied lock time exceeds the allowed maximum of '5' minutes.")
 	}
-	if s.AutoDeleteOnIdle < 5*message.Minute && (previous == nil || previous.AutoDeleteOnIdle != s.AutoDeleteOnIdle) {
+	if s.LockDuration < message.Second {
+		return Errorf(OutOfRange, "LockDuration must be between 1 second and 5 minutes.")
+	}
+	if s.AutoDeleteOnIdle < AzureMinAutoDeleteOnIdle && (previous == nil || previous.AutoDeleteOnIdle != s.AutoDeleteOnIdle) {
 		return Errorf(OutOfRange, "AutoDeleteOnIdle must be at least 5 minutes.")
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"raftbus/broker/entities"
+	"raftbus/fsm/message"
 	"raftbus/fsm/model"
 )
 
@@ -55,7 +56,7 @@ func readSettings(description *element, kind model.Kind, settings *model.Setting
 }
 
 // updatedSettings replaces all that the description can express, and keeps the rest.
-func updatedSettings(description *element, current *model.EntityInfo, tier model.Tier) (model.Settings, error) {
+func updatedSettings(description *element, current *model.EntityInfo, tier model.Tier, from sdk) (model.Settings, error) {
 	before := &current.Settings
 	settings := model.DefaultSettings(tier)
 	for _, setting := range entities.SettingsOf(current.Kind) {
@@ -73,14 +74,23 @@ func updatedSettings(description *element, current *model.EntityInfo, tier model
 	if current.Kind != model.Subscription && settings.MaxSizeInMegabytes == current.QuotaMegabytes {
 		settings.MaxSizeInMegabytes = before.MaxSizeInMegabytes
 	}
+	from.keepEchoedSettings(&settings, before)
 	settings.AccessRules = entities.FillKeys(settings.AccessRules, before.AccessRules)
 	if err := settings.CheckAzureLimits(before); err != nil {
 		return settings, err
 	}
+	neverIdleOnceForwarding(&settings, before)
 	return settings, nil
 }
 
-func (w *writer) entity(info *model.EntityInfo, version string) {
+// neverIdleOnceForwarding does as Service Bus does, unless the request changes neither setting.
+func neverIdleOnceForwarding(settings, before *model.Settings) {
+	if settings.ForwardTo != "" && (before.ForwardTo == "" || settings.AutoDeleteOnIdle != before.AutoDeleteOnIdle) {
+		settings.AutoDeleteOnIdle = message.Forever
+	}
+}
+
+func (w *writer) entity(info *model.EntityInfo, settings *model.Settings, version string) {
 	texts := map[string]string{
 		"IsAnonymousAccessible": "false", "FilteringMessagesBeforePublishing": "false", "EnableSubscriptionPartitioning": "false",
 		"IsClientAffine": "false", "EntityAvailabilityStatus": "Available",
@@ -91,7 +101,7 @@ func (w *writer) entity(info *model.EntityInfo, version string) {
 		texts["AccessedAt"] = formatTime(max(info.AccessedAt, info.CreatedAt))
 	}
 	for _, setting := range entities.SettingsOf(info.Kind) {
-		texts[setting.Name] = setting.Text(&info.Settings)
+		texts[setting.Name] = setting.Text(settings)
 	}
 	numbers := map[string]int64{
 		"MaxSizeInMegabytes": info.QuotaMegabytes, "SizeInBytes": info.SizeInBytes, "MessageCount": info.Messages(),
@@ -104,7 +114,7 @@ func (w *writer) entity(info *model.EntityInfo, version string) {
 			case isNumber:
 				w.number(name, number)
 			case name == "AuthorizationRules":
-				w.accessRules(info.Settings.AccessRules)
+				w.accessRules(settings.AccessRules)
 			case name == "CountDetails":
 				w.counts(info)
 			case texts[name] != "":

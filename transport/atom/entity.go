@@ -14,7 +14,7 @@ import (
 func (c *call) entityEntry(info *model.EntityInfo, path model.Path) entry {
 	e := entry{
 		path: path.String(), title: path.Subscription, created: info.CreatedAt, updated: info.UpdatedAt,
-		content: func(w *writer) { w.entity(info, apiVersion(c.request)) },
+		content: func(w *writer) { w.entity(info, c.sdk.settings(&info.Settings), apiVersion(c.request)) },
 	}
 	if info.Kind != model.Subscription {
 		e.title, e.author = path.Name, c.namespaceName()
@@ -24,7 +24,12 @@ func (c *call) entityEntry(info *model.EntityInfo, path model.Path) entry {
 
 func (c *call) listEntities(kind model.Kind) error {
 	return list(c, kind.String()+"s", func(skip, most int) ([]model.EntityInfo, error) {
-		return c.client.Admin().Entities(c.request.Context(), kind, c.path.Name, skip, most)
+		page, err := c.client.Admin().Entities(c.request.Context(), kind, c.path.Name, skip, most)
+		if broker.HasCode(err, model.NotFound) {
+			// To Service Bus, a missing topic has no subscriptions.
+			return nil, nil
+		}
+		return page, err
 	}, func(info *model.EntityInfo) entry {
 		if kind == model.Subscription {
 			return c.entityEntry(info, model.Path{Name: c.path.Name, Subscription: info.Path.Subscription})
@@ -99,9 +104,10 @@ func (c *call) create(kind model.Kind, description *element) (model.EntityInfo, 
 	if err := definition.Settings.CheckAzureLimits(nil); err != nil {
 		return model.EntityInfo{}, err
 	}
+	neverIdleOnceForwarding(&definition.Settings, new(model.Settings))
 	definition.Settings.AccessRules = entities.FillKeys(definition.Settings.AccessRules, nil)
 	if first := description.child("DefaultRuleDescription"); first != nil {
-		rule, err := readRule(first)
+		rule, err := c.readRule(first)
 		if err != nil {
 			return model.EntityInfo{}, BadRequest(err)
 		}
@@ -115,7 +121,7 @@ func (c *call) update(kind model.Kind, description *element) (model.EntityInfo, 
 		if current.Kind != kind {
 			return model.Errorf(model.InvalidArgument, "'%s' is a %s, so it cannot be updated as a %s.", c.path, current.Kind, kind)
 		}
-		if current.Settings, err = updatedSettings(description, current, c.tier); err != nil {
+		if current.Settings, err = updatedSettings(description, current, c.tier, c.sdk); err != nil {
 			return BadRequest(err)
 		}
 		return nil

@@ -4,6 +4,9 @@
 // after that has been checked. Requests are read leniently, in any order and
 // with any prefixes. Responses follow Service Bus's layout to the letter, since
 // some SDKs fail on less. An update never touches the settings that only raftbus has.
+//
+// raftbus stores values that an SDK would throw on, for the whole of a list. Each is reported as the nearest
+// that the SDK can read, and an update that only sends such a value back leaves the stored one as it is.
 package atom
 
 import (
@@ -24,7 +27,11 @@ const maxBody = 512 << 10
 // New returns the handler for every path of the administration API.
 func New(b *broker.Broker) http.Handler {
 	return http.HandlerFunc(func(response http.ResponseWriter, r *http.Request) {
-		c := call{response: response, request: r, address: parseAddress(r.URL.Path), tier: b.Tier()}
+		c := call{response: response, request: r, address: parseAddress(r.URL.Path), tier: b.Tier(), version: b.MachineVersion(), sdk: sdkOf(r)}
+		if model.ParsePath(r.URL.Path).Sub != model.Main {
+			SendError(response, model.Errorf(model.InvalidArgument, "A dead-letter queue is not administered by itself. Use the path of its queue or subscription."))
+			return
+		}
 		if c.resource == nothing {
 			SendError(response, model.Errorf(model.NotFound, "Nothing is served at this path."))
 			return
@@ -50,6 +57,8 @@ type call struct {
 	request  *http.Request
 	client   *broker.Client
 	tier     model.Tier
+	version  uint32
+	sdk      sdk
 }
 
 var operations = map[resource]map[string]func(*call) error{
@@ -154,7 +163,7 @@ func list[T any](c *call, title string, fetch func(skip, most int) ([]T, error),
 func (c *call) ruleEntry(rule *filter.Rule) entry {
 	return entry{
 		path: c.path.String() + "/Rules/" + rule.Name, title: rule.Name, created: rule.CreatedAt, updated: rule.CreatedAt,
-		content: func(w *writer) { w.rule(rule) },
+		content: func(w *writer) { w.rule(rule, c.sdk) },
 	}
 }
 
@@ -172,12 +181,23 @@ func (c *call) getRule() error {
 	return err
 }
 
+// readRule drops how dates were written while the machine version has no room for that.
+func (c *call) readRule(description *element) (filter.Rule, error) {
+	rule, err := readRule(description)
+	if c.version < filter.WrittenDatesVersion {
+		for date := range rule.Dates() {
+			date.Text = ""
+		}
+	}
+	return rule, err
+}
+
 func (c *call) putRule() error {
 	description, err := c.readBody("RuleDescription")
 	if err != nil {
 		return err
 	}
-	rule, err := readRule(description)
+	rule, err := c.readRule(description)
 	if err != nil {
 		return BadRequest(err)
 	}
@@ -186,6 +206,13 @@ func (c *call) putRule() error {
 		rule.Name = c.rule
 	case c.updates() || description.child("Name").text() == "":
 		return model.Errorf(model.InvalidArgument, "The path names no rule. Put the rule's name after '/Rules/'.")
+	}
+	if c.updates() {
+		stored, err := c.client.Rules(c.path).Get(c.request.Context(), rule.Name)
+		if err != nil {
+			return err
+		}
+		c.sdk.keepEchoedRule(&rule, &stored)
 	}
 	if rule, err = c.client.Rules(c.path).Put(c.request.Context(), rule, c.updates()); err == nil {
 		c.sendStored(c.ruleEntry(&rule))

@@ -2,7 +2,12 @@ package atom
 
 import (
 	"cmp"
+	"encoding/xml"
+	"errors"
 	"fmt"
+	"io"
+	"regexp"
+	"slices"
 	"strings"
 
 	"raftbus/broker/entities"
@@ -71,70 +76,101 @@ func readValue(value *element) (message.Value, error) {
 	if value == nil {
 		return message.Value{}, nil
 	}
-	return entities.ParseValue(cmp.Or(value.schemaType(), "string"), value.Text)
+	parsed, err := entities.ParseValue(cmp.Or(value.schemaType(), "string"), value.Text)
+	if written := strings.TrimSpace(value.Text); parsed.Kind == message.Timestamp && written != parsed.String() && dateSyntax.MatchString(written) {
+		// AMQP's timestamp has no zone and only milliseconds, and SDKs expect their text back.
+		parsed.Text = written
+	}
+	return parsed, err
 }
 
-func (w *writer) rule(rule *filter.Rule) {
+// dateSyntax is a dateTime as SDKs write and read it.
+var dateSyntax = regexp.MustCompile(`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-](0\d|1[0-3]):[0-5]\d)?$`)
+
+// ReadRules reads a page of rules as Service Bus lists them.
+func ReadRules(feed io.Reader) ([]filter.Rule, error) {
+	var page element
+	if err := xml.NewDecoder(feed).Decode(&page); err != nil || page.name() != "feed" {
+		return nil, cmp.Or(err, errors.New("the answer is not an ATOM feed"))
+	}
+	var rules []filter.Rule
+	for _, entry := range page.children() {
+		if entry.name() != "entry" {
+			continue
+		}
+		description := entry.child("content").child("RuleDescription")
+		if description == nil {
+			return nil, fmt.Errorf("the entry %.100q is not a rule", entry.child("title").text())
+		}
+		rule, err := readRule(description)
+		if err != nil {
+			return nil, fmt.Errorf("the rule %s: %w", rule.Name, err)
+		}
+		rules = append(rules, rule)
+	}
+	return rules, nil
+}
+
+func (w *writer) rule(rule *filter.Rule, to sdk) {
 	w.description("RuleDescription", func() {
-		w.nest("Filter", func() { w.filter(rule) }, "i:type", filterTypes[rule.Kind])
+		w.nest("Filter", func() { w.filter(rule, to) }, "i:type", filterTypes[rule.Kind])
 		if rule.Action == "" {
 			w.nest("Action", nil, "i:type", "EmptyRuleAction")
 		} else {
-			w.nest("Action", func() { w.sql(rule.Action, rule.ActionParameters) }, "i:type", "SqlRuleAction")
+			w.nest("Action", func() { w.sql(to.expression(rule.Action), to.values(rule.ActionParameters)) }, "i:type", "SqlRuleAction")
 		}
 		w.time("CreatedAt", rule.CreatedAt)
 		w.text("Name", rule.Name)
 	})
 }
 
-func (w *writer) filter(rule *filter.Rule) {
+func (w *writer) filter(rule *filter.Rule, to sdk) {
 	switch rule.Kind {
 	case filter.True:
 		w.sql("1=1", nil)
 	case filter.False:
 		w.sql("1=0", nil)
 	case filter.SQL:
-		w.sql(rule.Expression, rule.Parameters)
+		w.sql(to.expression(rule.Expression), to.values(rule.Parameters))
 	case filter.Correlation:
 		for name, field := range rule.Correlation.Fields() {
 			if !field.IsNull() {
-				w.text(name, field.String())
+				w.text(name, to.text(field.String()))
 			}
 		}
-		w.values("Properties", rule.Correlation.Properties)
+		w.values("Properties", to.values(rule.Correlation.Properties))
 	}
 }
 
-func (w *writer) sql(expression string, parameters []message.Property) {
+func (w *writer) sql(expression string, parameters []reportedValue) {
 	w.text("SqlExpression", expression)
 	w.number("CompatibilityLevel", 20)
 	w.values("Parameters", parameters)
 }
 
-func (w *writer) values(name string, properties []message.Property) {
-	if len(properties) == 0 {
+func (w *writer) values(name string, values []reportedValue) {
+	if values = slices.DeleteFunc(values, func(v reportedValue) bool { return v.hidden }); len(values) == 0 {
 		return
 	}
 	w.nest(name, func() {
-		for _, property := range properties {
+		for _, value := range values {
 			w.nest("KeyValueOfstringanyType", func() {
-				w.text("Key", property.Name)
-				w.value(property.Value)
+				w.text("Key", value.name)
+				w.value(value)
 			})
 		}
 	})
 }
 
 // value names its type with a prefix of four characters, as the JavaScript SDK needs.
-func (w *writer) value(v message.Value) {
-	if v.IsNull() {
+func (w *writer) value(v reportedValue) {
+	namespace := schemaNamespace
+	switch v.schemaType {
+	case "":
 		w.nest("Value", nil, "i:nil", "true")
 		return
-	}
-	schemaType, text := entities.FormatValue(v)
-	namespace := schemaNamespace
-	if v.Kind == message.TimeSpan {
+	case "duration":
 		namespace = dotNetNamespace
 	}
-	w.text("Value", text, "i:type", "d6p1:"+schemaType, "xmlns:d6p1", namespace)
+	w.text("Value", v.text, "i:type", "d6p1:"+v.schemaType, "xmlns:d6p1", namespace)
 }

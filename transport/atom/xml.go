@@ -8,6 +8,7 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"raftbus/fsm/message"
 )
@@ -113,14 +114,20 @@ func (w *writer) nest(name string, content func(), attributes ...string) {
 	w.markup("</" + name + ">")
 }
 
-// escape leaves apostrophes as they are, since callers search the raw body for Service Bus's wording.
-func (w *writer) escape(text string) {
-	for i, part := range strings.Split(text, "'") {
-		if i > 0 {
-			w.markup("'")
+// The JavaScript SDK decodes named entities only, so none is numeric but that of a carriage return, which
+// a parser would otherwise read as a line feed. Callers search the raw body for wording that has apostrophes.
+var escaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", `"`, "&quot;", "\r", "&#xD;")
+
+func (w *writer) escape(text string) { _, _ = escaper.WriteString(w, xmlText(text)) }
+
+// xmlText replaces the characters that XML cannot hold in any form.
+func xmlText(text string) string {
+	return strings.Map(func(character rune) rune {
+		if character < ' ' && !strings.ContainsRune("\t\n\r", character) || character == 0xFFFE || character == 0xFFFF {
+			return utf8.RuneError
 		}
-		_ = xml.EscapeText(w, []byte(part))
-	}
+		return character
+	}, text)
 }
 
 func (w *writer) text(name, text string, attributes ...string) {

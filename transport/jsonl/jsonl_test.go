@@ -2,6 +2,7 @@ package jsonl
 
 import (
 	"bytes"
+	"fmt"
 	"math"
 	"strings"
 	"testing"
@@ -94,9 +95,58 @@ func TestAFaultNamesItsLineAndCause(t *testing.T) {
 		`{"body":"a","bodyBase64":"YQ=="}`: "only one", `{"body":"a","bodyCut":true}`: "cut short", `{"sessionId":7}`: "sessionId must be a string",
 		`{"timeToLive":"soon"}`: "timeToLive", `{"properties":{"a":{"type":"int8","value":300}}}`: "not a valid int8",
 		`{"properties":{"a":[1]}}`: "array", `{"properties":{"a":{"type":"long"}}}`: "is not one of",
+		`{"bodyBase64":"!"}`: "bodyBase64: ", `{"subject":[]}`: "subject: ", `{"timeToLive":30}`: "timeToLive cannot be this number",
+		`{"properties":{"a":{"type":"decimal","value":"8","base64":"MoAABw=="}}}`: "only one of the two",
 	} {
 		if _, err := readAll("{}\n" + line); err == nil || !strings.Contains(err.Error(), "line 2") || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want line 2 and %q", line, err, want)
+		}
+	}
+}
+
+func TestArraysAndIndentedObjects(t *testing.T) {
+	for text, want := range map[string]string{
+		"[{\"body\":\"a\"}\n,{\"body\":\"b\"}\n]\n":                 "1a 2b ",
+		"\ufeff[\r\n {\r\n \"body\": \"a\"},\r\n {\"body\":\"b\"}]": "2a 4b ",
+		`[{"body":"a"},{"body":"b"}]`:                               "1a 1b ",
+		"{\n\"body\":\"a\"\n}\n\n[]\n[{\"body\":\"b\"}]":            "1a 6b ",
+		"[{\"body\":\"a\"},\n":                                      "1a line 2: the input ends",
+		"[{\"body\":\"a\"}\n":                                       "1a line 2: the input ends",
+		"[{\"body\":\"a\"},\n[]]":                                   "1a line 2: each message must be one JSON object",
+		"[{\"body\":\"a\"},\n]":                                     "1a line 2: ",
+		"{\"body\":\"a\"}\n]":                                       "1a line 2: ",
+	} {
+		var got string
+		err := Read(strings.NewReader(text), func(line int, m *Message) error {
+			got += fmt.Sprint(line) + string(m.Body) + " "
+			return nil
+		})
+		if err != nil {
+			got += err.Error()
+		}
+		if !strings.HasPrefix(got, want) || (err != nil) != strings.Contains(want, "line") {
+			t.Errorf("%q gave %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestTimesAsPeopleWriteThem(t *testing.T) {
+	read := func(written string) ([][]byte, error) {
+		return readAll(fmt.Sprintf(`{"scheduledEnqueueTime":%q,"expiresAt":"never","properties":{"p":{"type":"timestamp","value":%[1]q}}}`, written))
+	}
+	want, _ := read("2031-03-04T05:06:00Z")
+	for _, written := range []string{
+		"2031-03-04 05:06:00+00:00", "2031-03-04t05:06:00z", "2031-03-04 5:06 UTC", "2031-03-04T06:06:00.0000000+01:00", "2031-03-04T00:36:00,000-0430",
+		"2031-03-04 07:06:00+02", "2031-03-04 06:06:00 +0100 CET", " Tue, 04 Mar 2031 05:06:00 GMT ",
+	} {
+		if got, err := read(written); err != nil || !bytes.Equal(got[0], want[0]) {
+			t.Errorf("%q gave %q, %v", written, got, err)
+		}
+	}
+	for _, doubtful := range []string{`"2031-03-04 05:06:07"`, `"2031-03-04"`, `"03/04/2031 05:06 UTC"`, `"2031-02-30T05:06Z"`, `"2031-03-04 05:06 EST"`, `1930367167`} {
+		_, err := readAll(`{"scheduledEnqueueTime":` + doubtful + `}`)
+		if err == nil || !strings.Contains(err.Error(), "line 1: scheduledEnqueueTime: ") || !strings.Contains(err.Error(), "with a zone") {
+			t.Errorf("%s: got %v", doubtful, err)
 		}
 	}
 }

@@ -3,7 +3,6 @@ package jsonl
 import (
 	"bytes"
 	"encoding/base64"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -83,26 +82,22 @@ func (v Value) MarshalJSON() ([]byte, error) {
 		} else if v.Kind == message.String {
 			return marshal(v.Text)
 		}
-	case message.Binary, message.Decimal, message.Opaque:
+	case message.Decimal:
+		// One number has several encodings, and the bytes say which the sender used.
+		typed.Value, typed.Base64 = text(value.DecimalText()), []byte(v.Text)
+	case message.Binary, message.Opaque:
 		typed.Value, typed.Base64 = "", []byte(v.Text)
 	default:
 	}
 	return marshal(typed)
 }
 
-const nanosecondsPerTick = 100
-
 // formatMoment falls back to the stored number for a moment that RFC 3339 cannot hold.
 func formatMoment(v message.Value) string {
-	moment := message.Time(v.Int()).Std()
-	if v.Kind == message.DateTimeOffset {
-		moment = message.Time(v.Int()/message.TicksPerMillisecond + int64(message.TimeOfTicks(0))).Std().
-			Add(time.Duration(v.Int() % message.TicksPerMillisecond * nanosecondsPerTick))
-	}
-	if moment.Year() < 1 || moment.Year() > 9999 {
+	if !v.InCalendar() {
 		return strconv.FormatInt(v.Int(), 10)
 	}
-	return moment.Format(time.RFC3339Nano)
+	return v.Moment().Format(time.RFC3339Nano)
 }
 
 // UnmarshalJSON implements json.Unmarshaler.
@@ -136,6 +131,9 @@ func (v *Value) UnmarshalJSON(data []byte) (err error) {
 		}
 	}
 	*v, err = ParseValue(typed.Type, content)
+	if err == nil && v.Kind == message.Decimal && typed.Base64 != nil && typed.Value != "" && string(typed.Value) != message.Value(*v).DecimalText() {
+		return fmt.Errorf("the decimal %.100s is not the one in its base64: give only one of the two", typed.Value)
+	}
 	return err
 }
 
@@ -144,7 +142,7 @@ func isBinary(typeName string) bool {
 }
 
 // ParseValue reads the text of a value of the named type. Bytes are written in base64, a char as
-// its code point and a timespan in ticks of 100 ns.
+// its code point, a timespan in ticks of 100 ns, and a decimal as a number or as its bytes.
 func ParseValue(typeName, content string) (Value, error) {
 	at := slices.Index(typeNames, strings.ToLower(typeName))
 	if at < 0 {
@@ -152,6 +150,10 @@ func ParseValue(typeName, content string) (Value, error) {
 	}
 	v := Value{Kind: message.Kind(at)}
 	if !v.parse(content) {
+		if v.Kind == message.Timestamp || v.Kind == message.DateTimeOffset {
+			_, err := parseTime(content)
+			return Value{}, err
+		}
 		return Value{}, fmt.Errorf("%.100q is not a valid %s", content, typeNames[at])
 	}
 	return v, nil
@@ -192,24 +194,32 @@ func (v *Value) parse(content string) bool {
 	case message.String, message.Symbol, message.URI:
 		raw = []byte(content)
 	case message.UUID:
-		raw, err = hex.DecodeString(strings.ReplaceAll(content, "-", ""))
+		id, valid := message.ParseUUID(content)
+		*v = Value(id)
+		return valid
+	case message.Decimal:
+		if decimal, isNumber := message.ParseDecimal(content); isNumber {
+			*v = Value(decimal)
+			return true
+		}
+		fallthrough
 	default:
 		raw, err = base64.StdEncoding.DecodeString(content)
 	}
 	v.Bits, v.Text = uint64(number), string(raw)
 	size := len(raw)
-	return err == nil && (v.Kind != message.UUID || size == 16) && (v.Kind != message.Decimal || size == 4 || size == 8 || size == 16)
+	return err == nil && (v.Kind != message.Decimal || size == 4 || size == 8 || size == 16)
 }
 
 func parseMoment(kind message.Kind, content string) (int64, error) {
-	moment, err := time.Parse(time.RFC3339, content)
+	moment, err := parseTime(content)
 	switch {
 	case err != nil:
 		return strconv.ParseInt(content, 10, 64)
 	case kind == message.Timestamp:
 		return moment.UnixMilli(), nil
 	default:
-		return message.TimeOf(moment).Ticks() + int64(moment.Nanosecond())%int64(time.Millisecond)/nanosecondsPerTick, nil
+		return message.DateTimeOffsetValue(moment).Int(), nil
 	}
 }
 

@@ -94,12 +94,14 @@ func formatValue(v message.Value) string {
 		return "null"
 	case v.Kind == message.Bool, isNumber && !math.IsInf(number, 0) && !math.IsNaN(number):
 		return v.String()
+	case v.Kind == message.Decimal && json.Valid([]byte(v.DecimalText())):
+		return v.DecimalText()
 	case v.Kind == message.Timestamp:
 		return headerJSON(formatDate(message.Time(v.Int())))
 	case v.Kind == message.DateTimeOffset:
 		return headerJSON(formatDate(message.TimeOfTicks(v.Int())))
 	default:
-		return headerJSON(v.String())
+		return headerJSON(v.Readable())
 	}
 }
 

@@ -17,6 +17,8 @@ type connection struct {
 	server *Server
 	amqp   *amqp.Conn
 	client *broker.Client
+	// decoder is set when the client opens.
+	decoder decoder
 	// ctx ends with the connection.
 	ctx    context.Context
 	cancel context.CancelFunc

@@ -82,6 +82,7 @@ func (r *request) replyWithMessages(answer *broker.Answer) {
 			e.String("lock-token")
 			e.UUID(delivery.Token)
 		}
+		r.decoder.adapt(&delivery.Message)
 		head, tail = encodeMessage(head[:0], &delivery.Message, delivery.BodyLen(), &delivery.Envelope)
 		e.String("message")
 		e.BinaryHead(len(head) + delivery.BodyLen() + len(tail))

@@ -128,6 +128,7 @@ func (l *receiverLink) Next(out *amqp.Outgoing) bool {
 	found := l.receiver.Next(delivery)
 	if found {
 		out.Tag, out.Settled, out.Body = swapGUID(delivery.Token), l.link.Settled, delivery.Body
+		l.decoder.adapt(&delivery.Message)
 		out.Head, out.Tail = encodeMessage(out.Head, &delivery.Message, delivery.BodyLen(), &delivery.Envelope)
 		if delivery.Stream != nil {
 			out.Stream = bodyStream{delivery.Stream, l.link.Out.Wake}

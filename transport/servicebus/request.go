@@ -39,6 +39,7 @@ type requestLink struct {
 // request is one request being served. Its methods run on a goroutine of their own, and may wait.
 type request struct {
 	client     *broker.Client
+	decoder    decoder
 	entity     model.Path
 	properties wire.Value
 	body       wire.Value
@@ -149,7 +150,7 @@ func (l *requestLink) Deliver(delivery *amqp.Delivery, payload []byte) {
 		delivery.Settle(outcome(model.Errorf(model.NotAllowed, "There is no link to reply on: attach a receiver to %s in the same session first.", l.key.node)))
 		return
 	}
-	r := &request{client: l.client, entity: l.entity, properties: parts.applicationProperties, body: parts.firstBody, status: http.StatusOK}
+	r := &request{client: l.client, decoder: l.decoder, entity: l.entity, properties: parts.applicationProperties, body: parts.firstBody, status: http.StatusOK}
 	finish := func(err error) {
 		if !l.amqp.Account().Trusted() && l.client.Credentials.Authenticated() {
 			l.amqp.Account().Trust()

@@ -2,7 +2,9 @@ package servicebus
 
 import (
 	"errors"
+	"strings"
 
+	"raftbus/broker/entities"
 	"raftbus/fsm/filter"
 	"raftbus/fsm/message"
 	"raftbus/transport/amqp/wire"
@@ -76,17 +78,20 @@ func encodeRule(e *wire.Encoder, rule *filter.Rule) {
 	case filter.Correlation:
 		fields := e.Composite(correlationFilter)
 		for _, field := range correlationFields(&rule.Correlation) {
-			encodeText(e, *field)
+			encodeText(e, listedValue(*field))
 		}
 		properties := e.Map()
+		names := entities.ListedNames{}
 		for _, property := range rule.Correlation.Properties {
-			e.String(property.Name)
-			encodeValue(e, property.Value)
+			if name := strings.ToValidUTF8(property.Name, "\uFFFD"); names.Add(name) {
+				e.String(name)
+				encodeValue(e, listedValue(property.Value))
+			}
 		}
 		e.End(properties)
 		e.End(fields)
 	}
-	if rule.Action == "" {
+	if strings.TrimSpace(rule.Action) == "" {
 		e.End(e.Composite(emptyRuleAction))
 	} else {
 		encodeExpression(e, sqlRuleAction, rule.Action)
@@ -96,9 +101,22 @@ func encodeRule(e *wire.Encoder, rule *filter.Rule) {
 	e.End(description)
 }
 
+// listedValue is the nearest value that every SDK can read in a rule. .NET takes no described type,
+// symbol or binary there, and throws for the whole list.
+func listedValue(v message.Value) message.Value {
+	if v.Kind == message.DateTimeOffset {
+		v = message.IntValue(message.Timestamp, int64(message.TimeOfTicks(v.Int())))
+	}
+	if isPlain := v.Kind < message.TimeSpan || v.Kind == message.UUID || v.Kind == message.Decimal; isPlain && fitsDotNet(v) {
+		return v.StandardDecimal()
+	}
+	_, text := entities.FormatValue(v)
+	return message.StringValue(strings.ToValidUTF8(text, "\uFFFD"))
+}
+
 func encodeExpression(e *wire.Encoder, descriptor wire.Descriptor, expression string) {
 	fields := e.Composite(descriptor)
-	e.String(expression)
+	e.String(entities.CutToUTF16(expression, filter.MaxExpressionLength))
 	e.Int(sqlCompatibilityLevel)
 	e.End(fields)
 }

@@ -1,0 +1,95 @@
+package servicebus
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	"raftbus/broker/entities"
+	"raftbus/fsm/message"
+	"raftbus/transport/amqp/wire"
+	"raftbus/transport/signin"
+)
+
+// decoder is the AMQP library with which a client reads messages. Some fail on a type that another SDK can send.
+// The message then blocks its queue or, in receive-and-delete, is lost. So they get the nearest value that they can read.
+type decoder uint8
+
+const (
+	standardDecoder decoder = iota
+	goDecoder
+	pythonDecoder
+	dotNetDecoder
+	// verbatimDecoder is that of `raftbus move`, which must get every byte as it was sent.
+	verbatimDecoder
+)
+
+// decoderOf reads the properties of a client's open.
+func decoderOf(properties wire.Value) decoder {
+	switch product := properties.Get("product").Text(); {
+	case signin.IsOwnCommand(properties.Get("user-agent").Text()):
+		return verbatimDecoder
+	case product == "MSGolangClient":
+		return goDecoder
+	case strings.HasPrefix(product, "azsdk-python-"):
+		return pythonDecoder
+	case strings.HasSuffix(product, "Messaging.ServiceBus"):
+		return dotNetDecoder
+	default:
+		return standardDecoder
+	}
+}
+
+// adapt gives the message application properties that the client can read. It copies the list before it changes one.
+func (d decoder) adapt(m *message.Message) {
+	copied := false
+	for i := range m.User {
+		switch m.User[i].Value.Kind {
+		case message.Decimal, message.Char, message.Timestamp, message.DateTimeOffset:
+		default:
+			continue
+		}
+		if readable := d.readable(m.User[i].Value); readable != m.User[i].Value {
+			if !copied {
+				m.User, copied = slices.Clone(m.User), true
+			}
+			m.User[i].Value = readable
+		}
+	}
+}
+
+// readable falls back to the value's text, which loses only the type.
+func (d decoder) readable(v message.Value) message.Value {
+	isDecimal := v.Kind == message.Decimal
+	switch {
+	case d == verbatimDecoder:
+		return v
+	case d == pythonDecoder && isDecimal:
+		// It reads only 16 bytes in Microsoft's form, and garbles a coefficient of more than 32 bits.
+		if number, finite := v.StandardDecimal().DecimalNumber(); finite && number.Coefficient.BitLen() <= 32 && -32 <= number.Exponent && number.Exponent <= 95 {
+			return number.Value().MicrosoftDecimal()
+		}
+	case d == dotNetDecoder && !fitsDotNet(v):
+	case (d == goDecoder || d == pythonDecoder) && (isDecimal || v.Kind == message.Char):
+	default:
+		return v.StandardDecimal()
+	}
+	_, text := entities.FormatValue(v)
+	return message.StringValue(text)
+}
+
+// fitsDotNet is false for a value beyond the range of the type that .NET reads it into.
+func fitsDotNet(v message.Value) bool {
+	switch v.Kind {
+	case message.Char:
+		return v.Bits <= math.MaxUint16
+	case message.Timestamp, message.DateTimeOffset:
+		return v.InCalendar()
+	case message.Decimal:
+		// A coefficient of 96 bits with up to 28 places. Each power of ten takes less than four bits.
+		number, finite := v.StandardDecimal().DecimalNumber()
+		return finite && number.Exponent >= -28 && number.Coefficient.BitLen()+4*max(number.Exponent, 0) <= 96
+	default:
+		return true
+	}
+}
