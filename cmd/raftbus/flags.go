@@ -79,7 +79,7 @@ func (p *propertyList) Set(text string) error {
 func showProperties(properties jsonl.Properties) string {
 	pairs := make([]string, len(properties))
 	for i, property := range properties {
-		pairs[i] = property.Name + "=" + property.Value.String()
+		pairs[i] = property.Name + "=" + property.Value.Readable()
 	}
 	return strings.Join(pairs, " ")
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -38,6 +39,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetFlagErrorFunc(explainDash)
 	addGroup(root, groupRun, "Run nodes:",
 		newDevCommand(),
 		newServeCommand(),
@@ -78,6 +80,16 @@ func newRootCommand() *cobra.Command {
 	)
 	root.AddCommand(newVersionCommand())
 	return root
+}
+
+// explainDash helps with a name that was taken for a flag. Only the commands that have arguments take names.
+func explainDash(command *cobra.Command, err error) error {
+	// pflag's errors have no types.
+	unknown := strings.HasPrefix(err.Error(), "unknown ") || strings.HasPrefix(err.Error(), "bad flag syntax")
+	if unknown && (command.GroupID == groupMessages || command.HasParent() && command.Parent().GroupID == groupEntities) {
+		return fmt.Errorf("%w (if that is a name, put it after the flags and a --)", err)
+	}
+	return err
 }
 
 func addGroup(root *cobra.Command, id, title string, commands ...*cobra.Command) {

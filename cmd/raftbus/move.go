@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -139,6 +140,9 @@ func newEntitiesCommand() *cobra.Command {
 		var file bytes.Buffer
 		if err := entities.Write(&file, definitions); err != nil {
 			return err
+		}
+		if bytes.ContainsRune(file.Bytes(), utf8.RuneError) {
+			fmt.Fprintln(os.Stderr, "warning: U+FFFD in the file may stand for a control character, which the administration API cannot carry")
 		}
 		return writeEscapedJSON(os.Stdout, file.String())
 	})

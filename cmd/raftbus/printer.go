@@ -101,7 +101,7 @@ func describeMessage(text *strings.Builder, m *jsonl.Message) {
 		line("Expires", showTime(m.ExpiresAt))
 	}
 	for _, property := range m.Properties {
-		line("user."+property.Name, property.Value.String())
+		line("user."+property.Name, property.Value.Readable())
 	}
 	body := string(m.Body)
 	if raw := len(m.BodyBase64) + len(m.BodyAMQP); raw > 0 {

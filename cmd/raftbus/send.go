@@ -34,7 +34,7 @@ func newSendCommand() *cobra.Command {
 		Short: "Send one message, or a file of them",
 		Long: "Send one message, whose body is BODY, --body or the content of --file.\n\n" +
 			"Without any of these it reads messages as JSON Lines, from --jsonl or standard input, in the form\n" +
-			"that `peek --jsonl` and `export` write. It checks every line before it sends the first.",
+			"that `peek --jsonl` and `export` write, or as a JSON array. It checks them all before it sends the first.",
 		Example: "  raftbus send orders '{\"id\": 7}' --property region=eu --property total:int64=250\n" +
 			"  raftbus send orders --jsonl saved.jsonl",
 		Args: oneEntity(1),
@@ -43,7 +43,7 @@ func newSendCommand() *cobra.Command {
 	flags, common := command.Flags(), addClientFlags(command)
 	flags.StringVar(&f.body, "body", "", "the body, as `TEXT`")
 	flags.StringVar(&f.file, "file", "", "take the body from this `FILE`; - is standard input")
-	flags.StringVar(&f.lines, "jsonl", "-", "send the messages in this `FILE` of JSON Lines")
+	flags.StringVar(&f.lines, "jsonl", "-", "send the messages in this `FILE` of JSON Lines, or with a JSON array")
 	flags.StringVar(&f.from, "from", "", "send only the lines that came from this `ENTITY`; * is all of them")
 	flags.BoolVar(&f.direct, "direct", false, "fill one queue, subscription or dead-letter queue, past rules and duplicate detection")
 	command.MarkFlagsMutuallyExclusive("body", "file", "jsonl")

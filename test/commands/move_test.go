@@ -2,6 +2,7 @@ package commands
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -13,7 +14,7 @@ import (
 const sourceEntities = `"Queues": [
 	{"Name": "orders", "Properties": {"RequiresDuplicateDetection": true, "MaxSizeInMegabytes": 2048, "LockDuration": "PT2M",
 		"RetryBackoffMin": "PT1S", "RetryBackoffMax": "PT9S", "AuthorizationRules": [{"KeyName": "shop", "Rights": ["Send"], "PrimaryKey": "hush"}]}},
-	{"Name": "carts", "Properties": {"RequiresSession": true}}, {"Name": "baskets", "Properties": {"RequiresSession": true}}, {"Name": "bulky"}],
+	{"Name": "carts", "Properties": {"RequiresSession": true}}, {"Name": "baskets", "Properties": {"RequiresSession": true}}, {"Name": "bulky"}, {"Name": "typed"}],
 "Topics": [{"Name": "events", "Subscriptions": [{"Name": "all"}, {"Name": "eu", "Rules": [
 	{"Name": "sql", "Properties": {"FilterType": "Sql", "SqlFilter": {"SqlExpression": "n > @least", "Parameters": {"@least": 5}}, "Action": {"SqlExpression": "SET a = 1"}}},
 	{"Name": "same", "Properties": {"FilterType": "Correlation", "CorrelationFilter": {"Label": "x", "Properties": {"region": "eu"}}}}]}]}]`
@@ -90,10 +91,25 @@ func TestMovingBetweenTwoClusters(t *testing.T) {
 			equal(s, "order of "+session, order, "012345678")
 		}
 	})
+	run("every type, also in a body and in a message of many frames", func(old, s shell) {
+		old.ok("queue update typed --max-message-size 4096")
+		s.ok("queue update typed --max-message-size 4096")
+		old.ok("send typed --jsonl", filepath.Join(harness.Root(t), "test", "sdk", "values", "message.json"))
+		old.ok("send typed --jsonl", harness.WriteFile(s.T, "char.json", `[{"bodyAmqp": "AFN3cwAAAOk="}]`))
+		old.ok("send typed --property price:decimal=249.99 --file", harness.WriteFile(s.T, "body", strings.Repeat("x", 3<<20)))
+		old.ok("send typed --jsonl", harness.WriteFile(s.T, "peeked.json", old.ok("peek typed -n 2 --json")))
+		want := sent(s, decoded[[]jsonl.Message](old, "peek typed"))
+		s.expect(0, "Moved 5 messages", "move typed --batch 1")
+		if got := sent(s, decoded[[]jsonl.Message](s, "peek typed")); got != want {
+			s.Fatalf("got\n%.3000s\nwant\n%.3000s", got, want)
+		}
+		s.expect(0, "user.dotnet-decimal: -0.5", "peek typed -n 1")
+	})
 	run("a target that refuses", func(old, s shell) {
 		old.ok("send bulky --jsonl", old.lines(3, func(int) string { return `{"body":"` + strings.Repeat("x", 400<<10) + `"}` }))
 		s.ok("queue update bulky --max-size 1")
-		s.expect(1, "maximum entity size", "move bulky")
+		refusal := harness.Run(s.T, s.env, "move", "bulky")
+		equal(s, refusal.Stderr, refusal.Code == 1 && strings.Contains(refusal.Stderr, "maximum entity size") && strings.Contains(refusal.Stderr, "refuses message 3 (id "), true)
 		equal(s, "in the target and at the source", fmt.Sprint(s.counts("queue", "bulky").Active, old.counts("queue", "bulky").Active), "2 1")
 	})
 }

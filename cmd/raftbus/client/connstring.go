@@ -39,7 +39,7 @@ func DevConnectionString(port int) string {
 // ParseConnectionString reads text. Its errors never quote text, which holds a secret.
 func ParseConnectionString(text string) (ConnectionString, error) {
 	fields := map[string]string{}
-	for part := range strings.SplitSeq(text, ";") {
+	for part := range strings.SplitSeq(unquote(text), ";") {
 		if strings.TrimSpace(part) == "" {
 			continue
 		}
@@ -50,8 +50,11 @@ func ParseConnectionString(text string) (ConnectionString, error) {
 		fields[strings.ToLower(strings.TrimSpace(name))] = strings.TrimSpace(value)
 	}
 	endpoint, err := url.Parse(fields["endpoint"])
-	if err != nil || endpoint.Hostname() == "" {
-		return ConnectionString{}, errors.New("the connection string needs Endpoint=sb://host[:port]")
+	switch {
+	case fields["endpoint"] == "" && strings.Contains(strings.ToLower(text), "endpoint=sb://"):
+		return ConnectionString{}, errors.New("the connection string has something in front of its Endpoint=, such as a variable's name: remove that")
+	case err != nil || endpoint.Hostname() == "":
+		return ConnectionString{}, errors.New("the connection string needs Endpoint=sb://host[:port], with no quotes around the address")
 	}
 	s := ConnectionString{
 		Host:       endpoint.Hostname(),
@@ -71,16 +74,33 @@ func ParseConnectionString(text string) (ConnectionString, error) {
 	return s, nil
 }
 
+// unquote removes the quotes that `docker --env-file` and `set` on Windows leave around a value. More parts may follow them.
+func unquote(text string) string {
+	text = strings.TrimSpace(text)
+	for _, quotes := range [...][2]string{{`"`, `"`}, {"'", "'"}, {"“", "”"}, {"‘", "’"}} {
+		if inner, opens := strings.CutPrefix(text, quotes[0]); opens {
+			if end := strings.LastIndex(inner, quotes[1]); end >= 0 {
+				return inner[:end] + inner[end+len(quotes[1]):]
+			}
+		}
+	}
+	return text
+}
+
 // Address returns the endpoint as host:port.
 func (s ConnectionString) Address() string { return net.JoinHostPort(s.Host, s.Port) }
 
+// Endpoint is Address without the port that TLS has by default.
+func (s ConnectionString) Endpoint() string {
+	if s.Plain {
+		return s.Address()
+	}
+	return strings.TrimSuffix(s.Address(), ":5671")
+}
+
 // With writes the connection string for the same endpoint and another key. The key and the entity may be empty.
 func (s ConnectionString) With(keyName, key, entity string) string {
-	endpoint := s.Address()
-	if !s.Plain {
-		endpoint = strings.TrimSuffix(endpoint, ":5671")
-	}
-	text := "Endpoint=sb://" + endpoint
+	text := "Endpoint=sb://" + s.Endpoint()
 	if key != "" {
 		text += ";SharedAccessKeyName=" + keyName + ";SharedAccessKey=" + key
 	}

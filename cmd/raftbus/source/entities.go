@@ -1,19 +1,22 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"maps"
-	"slices"
+	"net/http"
 	"time"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus/admin"
 
 	"raftbus/broker/entities"
+	"raftbus/broker/sas"
 	"raftbus/fsm/filter"
-	"raftbus/fsm/message"
 	"raftbus/fsm/model"
+	"raftbus/transport/atom"
 )
 
 type pager[Page any] interface {
@@ -78,17 +81,8 @@ func (n *Namespace) subscriptions(ctx context.Context, topic string) ([]model.De
 		if definitions[i], err = define(model.Subscription, model.Path{Name: topic, Subscription: item.SubscriptionName}, item.SubscriptionProperties, nil); err != nil {
 			return nil, err
 		}
-		rules, err := gather(ctx, n.admin.NewListRulesPager(topic, item.SubscriptionName, nil),
-			func(page admin.ListRulesResponse) []admin.RuleProperties { return page.Rules })
-		if err != nil {
-			return nil, err
-		}
-		for _, properties := range rules {
-			rule, err := ruleOf(properties)
-			if err != nil {
-				return nil, fmt.Errorf("the rule %s of %s: %w", properties.Name, item.SubscriptionName, err)
-			}
-			definitions[i].Rules = append(definitions[i].Rules, rule)
+		if definitions[i].Rules, err = n.rules(ctx, definitions[i].Path); err != nil {
+			return nil, fmt.Errorf("the rules of %s: %w", item.SubscriptionName, err)
 		}
 	}
 	return definitions, nil
@@ -114,7 +108,7 @@ func define(kind model.Kind, path model.Path, properties any, access []admin.Aut
 		}
 	}
 	for _, rule := range access {
-		stored := model.AccessRule{Name: text(rule.KeyName).Text, PrimaryKey: text(rule.PrimaryKey).Text, SecondaryKey: text(rule.SecondaryKey).Text}
+		stored := model.AccessRule{Name: text(rule.KeyName), PrimaryKey: text(rule.PrimaryKey), SecondaryKey: text(rule.SecondaryKey)}
 		for _, name := range rule.AccessRights {
 			right, err := entities.ParseRight(string(name))
 			if err != nil {
@@ -127,65 +121,34 @@ func define(kind model.Kind, path model.Path, properties any, access []admin.Aut
 	return definition, nil
 }
 
-func text(optional *string) message.Value {
+func text(optional *string) string {
 	if optional == nil {
-		return message.Value{}
+		return ""
 	}
-	return message.StringValue(*optional)
+	return *optional
 }
 
-func ruleOf(properties admin.RuleProperties) (rule filter.Rule, err error) {
-	rule.Name = properties.Name
-	switch f := properties.Filter.(type) {
-	case *admin.TrueFilter:
-		rule.Kind = filter.True
-	case *admin.FalseFilter:
-		rule.Kind = filter.False
-	case *admin.SQLFilter:
-		rule.Kind, rule.Expression = filter.SQL, f.Expression
-		rule.Parameters, err = ruleValues(f.Parameters)
-	case *admin.CorrelationFilter:
-		rule.Kind, rule.Correlation = filter.Correlation, filter.CorrelationFilter{
-			CorrelationID: text(f.CorrelationID), MessageID: text(f.MessageID), To: text(f.To), ReplyTo: text(f.ReplyTo), Subject: text(f.Subject),
-			SessionID: text(f.SessionID), ReplyToSessionID: text(f.ReplyToSessionID), ContentType: text(f.ContentType),
+// rules does without the SDK's client, which fails on a value that is a long or a duration.
+func (n *Namespace) rules(ctx context.Context, subscription model.Path) (all []filter.Rule, err error) {
+	const pageSize = 100
+	address := "https://" + n.client.Endpoint() + "/" + subscription.String() + "/Rules"
+	for {
+		request, err := runtime.NewRequest(ctx, http.MethodGet, fmt.Sprintf("%s?api-version=2021-05&$skip=%d&$top=%d", address, len(all), pageSize))
+		if err != nil {
+			return nil, err
 		}
-		rule.Correlation.Properties, err = ruleValues(f.ApplicationProperties)
-	default:
-		err = fmt.Errorf("its filter is of an unknown kind, %T", f)
-	}
-	if err != nil {
-		return rule, err
-	}
-	switch action := properties.Action.(type) {
-	case nil:
-	case *admin.SQLAction:
-		rule.Action = action.Expression
-		rule.ActionParameters, err = ruleValues(action.Parameters)
-	default:
-		err = fmt.Errorf("its action is of an unknown kind, %T", action)
-	}
-	return rule, err
-}
-
-func ruleValues(values map[string]any) (properties []message.Property, err error) {
-	for _, name := range slices.Sorted(maps.Keys(values)) {
-		property := message.Property{Name: name}
-		switch value := values[name].(type) {
-		case nil:
-		case string:
-			property.Value = message.StringValue(value)
-		case bool:
-			property.Value = message.BoolValue(value)
-		case float64:
-			property.Value = message.FloatValue(value)
-		case time.Time:
-			property.Value = message.IntValue(message.Timestamp, value.UnixMilli())
-		default:
-			if property.Value, err = entities.ParseValue("int", fmt.Sprint(value)); err != nil {
-				return nil, fmt.Errorf("%s: %w", name, err)
-			}
+		request.Raw().Header.Set("Authorization", cmp.Or(n.client.Signature, sas.Sign(address, n.client.KeyName, n.client.Key, time.Now().Add(time.Hour))))
+		response, err := n.pipeline.Do(request)
+		if err != nil {
+			return nil, err
 		}
-		properties = append(properties, property)
+		if response.StatusCode != http.StatusOK {
+			return nil, runtime.NewResponseError(response)
+		}
+		page, err := atom.ReadRules(response.Body)
+		if err = errors.Join(err, response.Body.Close()); err != nil || len(page) < pageSize {
+			return append(all, page...), err
+		}
+		all = append(all, page...)
 	}
-	return properties, nil
 }

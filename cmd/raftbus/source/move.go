@@ -228,7 +228,7 @@ func (m *Move) carry(ctx context.Context, r receiver, received []*azservicebus.R
 				if err == nil {
 					completed.Add(1)
 				}
-				return err
+				return describe("completing "+nameOf(stored)+" at the source", err)
 			})
 		}
 		err = completing.Wait()
@@ -237,7 +237,7 @@ func (m *Move) carry(ctx context.Context, r receiver, received []*azservicebus.R
 			report.InBoth += int64(count) - completed.Load()
 		})
 		if err != nil {
-			return describe("completing at the source", err)
+			return err
 		}
 		received = received[count:]
 	}
@@ -250,15 +250,31 @@ func (m *Move) store(ctx context.Context, received []*azservicebus.ReceivedMessa
 	for _, next := range received {
 		converted, err := convert(next, m.From.Sub == model.Main)
 		if err != nil && len(batch.Messages) == 0 {
-			return 0, fmt.Errorf("the message %q cannot be moved: %w", next.MessageID, err)
+			return 0, describe(nameOf(next)+" cannot be moved", err)
 		}
 		if err != nil || !batch.Add(&converted) {
 			break
 		}
 	}
 	err := m.Target.Call(ctx, http.MethodPost, client.Endpoint("place", m.To), batch, nil)
-	if refusal, answered := errors.AsType[*client.Error](err); err != nil && (!answered || refusal.StatusCode >= http.StatusInternalServerError) {
-		m.note(func(report *Report) { report.InBoth += int64(len(batch.Messages)) })
+	count := len(batch.Messages)
+	switch refusal, answered := errors.AsType[*client.Error](err); {
+	case err == nil:
+		return count, nil
+	case !answered || refusal.StatusCode >= http.StatusInternalServerError:
+		m.note(func(report *Report) { report.InBoth += int64(count) })
+		return 0, describe("storing "+nameOf(received[0])+" and those behind it in the target", err)
+	case count > 1:
+		// Nothing of a refused batch is stored. Halving it moves what comes before the message at fault, and finds that one.
+		return m.store(ctx, received[:count/2])
+	default:
+		return 0, describe("the target refuses "+nameOf(received[0]), err)
 	}
-	return len(batch.Messages), describe("the target", err)
+}
+
+func nameOf(m *azservicebus.ReceivedMessage) string {
+	if m.SequenceNumber == nil {
+		return fmt.Sprintf("the message with the id %q", m.MessageID)
+	}
+	return fmt.Sprintf("message %d (id %q)", *m.SequenceNumber, m.MessageID)
 }
