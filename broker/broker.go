@@ -12,7 +12,7 @@
 //
 // Callbacks run on the goroutine that applies the log, or on the caller's. They must not block.
 //
-// Locks are taken in this order: a Transaction's, a Receiver's or a sendQueue's; a flow's; that of probes, wholeViews or
+// Locks are taken in this order: a Transaction's, a Receiver's or a sendQueue's; a flow's or a Browser's; that of probes, scanners, wholeViews or
 // a client's claims; the state's, through View; the version 1 guard's.
 package broker
 
@@ -52,6 +52,8 @@ type Broker struct {
 	registry   *registry
 	reviewer   reviewer
 	probes     probes
+	scanners   scanners
+	browsing   browsing
 	bodies     BodyStore
 }
 
@@ -67,6 +69,8 @@ func New(group Group, options Options) *Broker {
 		registry:   registry,
 		reviewer:   reviewer{registry: registry},
 		probes:     probes{waiting: map[*flow]*probe{}},
+		scanners:   scanners{open: map[scannerKey]*scanner{}},
+		browsing:   browsing{scans: make(chan struct{}, maxBrowseScans)},
 		bodies:     group.Bodies(),
 	}
 	b.verifier = auth.NewVerifier(accessState{b.state, &rechecks{replica: group}}, options.ClusterSecrets, shares.Connections/8, b.log)

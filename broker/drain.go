@@ -17,6 +17,11 @@ type probe struct {
 	done chan struct{}
 }
 
+func (p *probe) finish() {
+	close(p.done)
+	p.flow.options.OnReady()
+}
+
 func (p *probe) isDone() bool {
 	select {
 	case <-p.done:
@@ -50,8 +55,11 @@ func (ps *probes) finish(state state) {
 	}
 	ps.mu.Unlock()
 	for _, p := range finished {
-		close(p.done)
-		p.flow.options.OnReady()
+		if selector := p.flow.selector; selector != nil {
+			selector.scanner.finishAfterScan(selector, p)
+		} else {
+			p.finish()
+		}
 	}
 }
 

@@ -20,6 +20,8 @@ type flow struct {
 	id      fsm.ReceiverID
 	queue   fsm.QueueID
 	options *ReceiverOptions
+	// selector is nil unless the receiver has one. The machine then grants only what that picks.
+	selector *selector
 
 	// mu guards all that follows. The goroutine that applies the log takes it, so nothing waits for the disk under it.
 	mu      sync.Mutex
@@ -79,6 +81,9 @@ func (f *flow) submitCredit(done func(error)) {
 	f.pendingCredits++
 	f.stream.Submit(&fsm.Credit{Receiver: f.id, Limit: f.grants.limit}, func(_ fsm.Result, err error) {
 		done(err)
+		if f.selector != nil {
+			f.selector.scanner.credited()
+		}
 		f.mu.Lock()
 		waited := f.waitsForLog() && !f.stopped
 		f.pendingCredits--
@@ -149,6 +154,9 @@ func (f *flow) takeGrant(into *Delivery) (bool, *Error) {
 		} else if f.options.Session != model.NoSession {
 			// To skip one message would break the session's order.
 			return false, model.ErrSessionLockLost
+		} else if f.options.KeepLocks {
+			// The machine may yet renew the lock, and the message would then reach nobody.
+			f.stream.Submit(&fsm.Settle{Queue: f.queue, Token: grant.Token, Disposition: model.Release}, nil)
 		}
 		f.grants.useFirst()
 		if stands {
@@ -222,6 +230,9 @@ func (f *flow) stop() (used uint64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.stopped, f.grants.waiting = true, nil
+	if f.selector != nil {
+		f.selector.scanner.remove(f.selector)
+	}
 	f.deletions.dropAll()
 	f.reader.turn.end()
 	return f.grants.used

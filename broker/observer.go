@@ -22,7 +22,9 @@ func (b observer) Applied(s Stream, effects *fsm.Effects) {
 			r.terminate(closed.Err)
 		}
 	}
+	b.scanners.applied(s, effects)
 	b.probes.finish(b.state)
+	b.browsing.changed()
 	b.wholeViews.retry()
 	// Until the stream has registered, this is a replay of what was logged before.
 	for i := 0; epoch != 0 && i < len(effects.IdleDeletions); i++ {
@@ -62,5 +64,7 @@ func (b observer) StreamEnded(s Stream) {
 	}
 	// A snapshot install skips effects, so whatever they would have said is read from the state.
 	b.reviewer.note(nil, true)
+	b.scanners.forgetIDs()
+	b.browsing.changed()
 	b.wholeViews.retry()
 }

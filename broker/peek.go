@@ -22,14 +22,9 @@ type PeekQuery struct {
 
 // Peek lists messages in any state, in order, and locks nothing. Only an empty page shows that there are no more.
 func (s Source) Peek(ctx context.Context, query PeekQuery) (*Answer, error) {
-	b := s.client.broker
-	info, err := s.client.lookupWhole(ctx, s.path, model.ListenRight)
+	info, err := s.lookupToPeek(ctx)
 	if err != nil {
 		return nil, err
-	}
-	top, missing := b.state.lookup(model.Path{Name: s.path.Name})
-	if info.Settings.AutoDeleteOnIdle < message.Forever || missing == nil && top.Settings.AutoDeleteOnIdle < message.Forever {
-		b.group.Stream().Submit(&fsm.Touch{Entity: info.ID}, nil)
 	}
 	page := newAnswer(s.client)
 	for len(page.Messages) < min(query.Most, model.MaxPeekMessages) {
@@ -52,6 +47,20 @@ func (s Source) Peek(ctx context.Context, query PeekQuery) (*Answer, error) {
 		}
 	}
 	return page, nil
+}
+
+// lookupToPeek also keeps the entity from being deleted as idle.
+func (s Source) lookupToPeek(ctx context.Context) (model.EntityInfo, error) {
+	b := s.client.broker
+	info, err := s.client.lookupWhole(ctx, s.path, model.ListenRight)
+	if err != nil {
+		return info, err
+	}
+	top, missing := b.state.lookup(model.Path{Name: s.path.Name})
+	if info.Settings.AutoDeleteOnIdle < message.Forever || missing == nil && top.Settings.AutoDeleteOnIdle < message.Forever {
+		b.group.Stream().Submit(&fsm.Touch{Entity: info.ID}, nil)
+	}
+	return info, nil
 }
 
 // peekOne adds the first message of a query to a page, and returns it. It returns neither that nor an error if there is none.

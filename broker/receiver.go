@@ -16,6 +16,10 @@ type ReceiverOptions struct {
 	Deleting  bool
 	Session   model.SessionChoice
 	SessionID string
+	// Selector, unless empty, is a JMS selector. The messages that it passes over stay for other receivers.
+	Selector string
+	// KeepLocks is for a client that never renews a lock. Its locks then last while the receiver is open, from machine version 2.
+	KeepLocks bool
 	// Credit is the first credit, and goes into the log along with the receiver, which saves a commit. It is for a caller that knows it so early.
 	Credit int
 	// GiveUpAt, unless zero, ends the wait for the next available session. One that is free at once is taken, however long that takes.
@@ -54,9 +58,19 @@ func (c *Client) OpenReceiver(ctx context.Context, path model.Path, options Rece
 	if err := checkID("SessionId", options.SessionID); err != nil {
 		return nil, err
 	}
+	matcher, err := newMatcher(b.bodies, options.Selector)
+	if err != nil {
+		return nil, err
+	}
 	queue, err := c.Source(path).queue(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if b.MachineVersion() < fsm.Version2 {
+		if matcher != nil {
+			return nil, fsm.NeedsFinalize("A receiver with a selector")
+		}
+		options.KeepLocks = false
 	}
 	if b.deliveriesStopped.Load() {
 		return nil, errShuttingDown
@@ -66,6 +80,9 @@ func (c *Client) OpenReceiver(ctx context.Context, path model.Path, options Rece
 		path: path, queue: queue, options: options, session: newSessionWait(),
 	}
 	r.flow = newFlow(r)
+	if matcher != nil {
+		r.flow.selector = b.scanners.add(r, matcher)
+	}
 	b.registry.addReceiver(r)
 	if err := r.attach(ctx); err != nil {
 		r.Close(nil)
@@ -75,7 +92,10 @@ func (c *Client) OpenReceiver(ctx context.Context, path model.Path, options Rece
 }
 
 func (r *Receiver) attach(ctx context.Context) error {
-	command := &fsm.Attach{Receiver: r.id, Queue: r.queue, Deleting: r.options.Deleting, Session: r.options.Session, SessionID: r.options.SessionID}
+	command := &fsm.Attach{
+		Receiver: r.id, Queue: r.queue, Deleting: r.options.Deleting, Session: r.options.Session, SessionID: r.options.SessionID,
+		Selecting: r.flow.selector != nil, KeepLocks: r.options.KeepLocks,
+	}
 	_, err := await(ctx, func(done func(any, error)) {
 		r.client.broker.submitter.submit(r.stream, command, done)
 		r.SetCredit(r.options.Credit)

@@ -94,6 +94,11 @@ func (s state) firstMessage(queue fsm.QueueID, sessionID message.Value, from, th
 	return first, refusal
 }
 
+func (s state) appendQueued(list []model.Envelope, queue fsm.QueueID, from int64) (_ []model.Envelope, refusal *Error) {
+	s.replica.View(func(m *fsm.Machine) { list, refusal = m.AppendQueued(list, queue, from) })
+	return list, refusal
+}
+
 func (s state) lockedUntil(queue fsm.QueueID, token model.LockToken) (until message.Time, stands bool) {
 	s.replica.View(func(m *fsm.Machine) { until, stands = m.LockedUntil(queue, token) })
 	return until, stands

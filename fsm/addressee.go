@@ -18,6 +18,10 @@ func Addressee(command Command) (model.EntityID, ReceiverID) {
 		return 0, c.Receiver
 	case *SetSessionState:
 		return 0, c.Receiver
+	case *Pick:
+		return c.Queue.Entity, 0
+	case *Pass:
+		return c.Queue.Entity, 0
 	case *RenewLocks:
 		return c.Queue.Entity, 0
 	case *ReceiveDeferred:

@@ -189,7 +189,7 @@ func (a *audit) checkEntities() {
 			case r.queue.hasSessions():
 				a.require(!r.wants() || !free, "a session of %s is free beside a waiting receiver", e.path())
 			default:
-				a.require(!r.wants() || r.queue.counts.Ready == 0, "%s has messages beside credit", r.queue.path())
+				a.require(!r.wants() || r.queue.counts.Ready == 0 || a.mayHold(r.queue), "%s has messages beside credit", r.queue.path())
 			}
 		}
 		for _, q := range e.queues[:schedule] {

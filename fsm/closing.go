@@ -19,6 +19,9 @@ func (m *Machine) stopReceiver(r *receiver, reason *model.Error) {
 	r.stopped, r.lostSession, r.limit = true, reason == model.ErrSessionLockLost, r.granted
 	q := r.queue
 	m.spend(4 * rowWork)
+	if r.selecting {
+		m.removeSelector(r)
+	}
 	if r.turn != 0 {
 		m.spend(len(q.line))
 		q.line, r.turn = slices.DeleteFunc(q.line, func(other *receiver) bool { return other == r }), 0

@@ -75,6 +75,9 @@ var commandLayouts = newLayouts([]layout{
 	37: {maker[FinishFetch], Version2},
 	38: {maker[CreateEntity], Version2},
 	39: {maker[PutRule], Version2},
+	40: {maker[Attach], Version2},
+	41: {maker[Pick], Version2},
+	42: {maker[Pass], Version2},
 })
 
 // AppendCommand appends a command in the form that AppendBatch takes. It picks the oldest layout that

@@ -72,6 +72,7 @@ func (m *Machine) dispatchQueue(q *queue, budget int) (steps int) {
 
 // serveLine grants one message at a time, in turn, so that receivers share the work.
 func (m *Machine) serveLine(q *queue, budget int) (steps int) {
+	firstHeld, grantsBefore := m.firstHeld(q), len(m.effects.Grants)
 	for ; m.mayStep(steps, budget); steps++ {
 		row, found := m.ready.First(q.key(0))
 		if !found {
@@ -82,6 +83,9 @@ func (m *Machine) serveLine(q *queue, budget int) (steps int) {
 			m.expire(q, sequence, m.takeReady(q, sequence))
 			continue
 		}
+		if firstHeld != 0 && sequence >= firstHeld && m.hold(q, sequence, row.Value.enqueuedAt) {
+			break
+		}
 		r := m.nextInLine(q)
 		if r == nil {
 			break
@@ -90,6 +94,9 @@ func (m *Machine) serveLine(q *queue, budget int) (steps int) {
 		if r.wants() {
 			m.joinLine(r)
 		}
+	}
+	if len(m.effects.Grants) > grantsBefore {
+		m.endYielding(q)
 	}
 	return steps
 }

@@ -16,6 +16,9 @@ type Effects struct {
 	Accepted []AcceptedSession
 	Grants   []Grant
 	Closed   []ClosedReceiver
+	// Readied and Held concern only queues that have selecting receivers.
+	Readied []Readied
+	Held    []Held
 	// Ended lists epochs that are over. Their receivers are gone, and not listed in Closed.
 	Ended []Epoch
 
@@ -88,6 +91,19 @@ type Grant struct {
 	// Round is the number of Recalls before this grant. A later Recall may have taken it back.
 	Round    uint64
 	Envelope model.Envelope
+}
+
+// Readied is a message that has arrived or come back. It may have been granted since.
+type Readied struct {
+	Queue    QueueID
+	Sequence int64
+}
+
+// Held asks a node for a Pass, since plain receivers wait for it.
+type Held struct {
+	Epoch   Epoch
+	Queue   QueueID
+	Through int64
 }
 
 // ClosedReceiver is a receiver that the machine closed, and why.

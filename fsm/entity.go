@@ -77,8 +77,10 @@ type queue struct {
 	sub    model.SubQueue
 	counts *model.Counts
 	// line holds the receivers that wait for a message, or for a session, in the order of their turns.
-	line  []*receiver
-	dirty bool
+	line []*receiver
+	// selectors are the open receivers that pick their messages. They are never in the line.
+	selectors []*receiver
+	dirty     bool
 }
 
 func (q *queue) run() uint64 { return uint64(q.entity.id)<<2 | uint64(q.sub) }

@@ -170,7 +170,7 @@ func (g *generator) vary(kind model.Kind, s model.Settings) model.Settings {
 func (g *generator) rule() filter.Rule {
 	return pick(g, parseRules([]string{
 		"all: 1=1", "red: color = 'red'", "many: qty > 2 => SET qty = 6 / (qty - 3); SET id = newid()", "typo: color > 1",
-		"blue: correlation color=blue", "rehome: qty = 1 => SET sys.SessionId = 'made'; SET sys.TimeToLive = '00:00:05'",
+		"selector: jms:qty BETWEEN 1 AND 3 AND color <> 1", "blue: correlation color=blue", "rehome: qty = 1 => SET sys.SessionId = 'made'; SET sys.TimeToLive = '00:00:05'",
 	})...)
 }
 
@@ -342,10 +342,16 @@ func (g *generator) attach() []Command {
 	if e := g.r.entities[attach.Queue.Entity]; e != nil && e.queues[attach.Queue.Sub].hasSessions() {
 		attach.Session = pick(g, model.NamedSession, model.NextSession)
 	}
+	if g.r.version >= Version2 {
+		attach.Selecting, attach.KeepLocks = g.chance(3), g.chance(4)
+	}
 	return []Command{attach, &Credit{attach.Receiver, uint64(g.IntN(6))}}
 }
 
 func (g *generator) onReceiver(r *receiver, before *[]Command) Command {
+	if r.selecting && !g.chance(3) {
+		return g.selection(r)
+	}
 	used := r.granted - min(r.granted, uint64(g.IntN(3)))
 	switch roll := g.IntN(10); {
 	case roll < 5:

@@ -42,7 +42,8 @@ func (m *Machine) lapsed(until message.Time) bool { return m.steadyNow() >= max(
 
 func (m *Machine) findLock(q *queue, token model.LockToken) (unreadyRecord, *model.Error) {
 	unready, found := m.unready.Get(q.key(token.Sequence()))
-	if found && unready.waitState == waitLocked && token == newLockToken(unready.lock, token.Sequence()) && !m.lapsed(m.lockedUntil(q, &unready)) {
+	if found && unready.waitState == waitLocked && token == newLockToken(unready.lock, token.Sequence()) &&
+		(!m.lapsed(m.lockedUntil(q, &unready)) || q.keepsLock(&unready)) {
 		return unready, nil
 	}
 	if q.hasSessions() {
@@ -83,6 +84,9 @@ func (m *Machine) endWait(q *queue, sequence int64) {
 	switch {
 	case unready.waitState == waitRetry:
 		m.giveBack(q, sequence, unready.record)
+	case q.keepsLock(&unready):
+		unready.until = m.steadyAfter(q.entity.settings.LockDuration)
+		m.putLocked(q, sequence, unready)
 	case !m.lapsed(unready.until):
 		unready.until = m.graceUntil
 		m.putLocked(q, sequence, unready)

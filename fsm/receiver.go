@@ -36,6 +36,15 @@ type receiverFacts struct {
 	turn uint64
 	// stopped is set while the receiver is being closed, and lostSession if that is because its session's lock ran out.
 	stopped, lostSession bool
+	keepsLocks           bool
+	selectorFacts
+}
+
+// keepsLock reports whether a lock belongs to an open receiver that asked for its locks to be kept.
+// The lock's own timer then renews it, so that needs no command and outlasts a change of leader.
+func (q *queue) keepsLock(unready *unreadyRecord) bool {
+	r := q.entity.receivers.get(unready.grant.Run)
+	return r != nil && r.keepsLocks && !r.stopped && !r.lease.ended
 }
 
 func (r *receiver) hasCredit() bool { return r.granted < r.limit }
@@ -45,7 +54,7 @@ func (r *receiver) wants() bool {
 	if r.queue.hasSessions() {
 		return r.session == 0 && !r.stopped && !r.lease.Suspended
 	}
-	return r.hasCredit() && !r.lease.Suspended
+	return r.hasCredit() && !r.selecting && !r.lease.Suspended
 }
 
 func (l *lease) receiver(id ReceiverID) *receiver {
@@ -111,6 +120,10 @@ type Attach struct {
 	Deleting  bool
 	Session   model.SessionChoice
 	SessionID string
+	// Selecting marks a receiver that is granted only what it names in a Pick.
+	Selecting bool
+	// KeepLocks renews the receiver's message locks for as long as it is open. It does nothing for a session or with Deleting.
+	KeepLocks bool
 }
 
 func (a *Attach) code(c *codec.Coder) {
@@ -119,6 +132,8 @@ func (a *Attach) code(c *codec.Coder) {
 	codec.Bool(c, &a.Deleting)
 	codec.Enum(c, &a.Session, model.NextSession)
 	codec.String(c, &a.SessionID)
+	codec.Since(c, Version2, &a.Selecting, codec.Bool)
+	codec.Since(c, Version2, &a.KeepLocks, codec.Bool)
 }
 
 func (a *Attach) check(m *Machine, from *lease, q *queue) *model.Error {
@@ -130,6 +145,8 @@ func (a *Attach) check(m *Machine, from *lease, q *queue) *model.Error {
 		return errNoLease
 	case from.receivers.get(a.Receiver) != nil:
 		return model.Errorf(model.AlreadyExists, "The receiver %d is already open.", a.Receiver)
+	case a.Selecting && a.Session != model.NoSession:
+		return model.Errorf(model.NotAllowed, "A receiver of a session cannot have a selector, since a session's messages are delivered in order.")
 	case q.hasSessions() && a.Session == model.NoSession:
 		return model.Errorf(model.NotAllowed, "It is not possible for an entity that requires sessions to create a non-sessionful message receiver.")
 	case !q.hasSessions() && a.Session != model.NoSession:
@@ -153,7 +170,10 @@ func (a *Attach) apply(m *Machine, from *lease) Result {
 		return refuse(err)
 	}
 	m.lastReceiver++
-	r := m.installReceiver(receiverFacts{handle: m.lastReceiver, epoch: from.Epoch, id: a.Receiver, queueID: a.Queue, deleting: a.Deleting}, from, q)
+	r := m.installReceiver(receiverFacts{
+		handle: m.lastReceiver, epoch: from.Epoch, id: a.Receiver, queueID: a.Queue, deleting: a.Deleting,
+		keepsLocks: a.KeepLocks && !a.Deleting && a.Session == model.NoSession, selectorFacts: selectorFacts{selecting: a.Selecting},
+	}, from, q)
 	if a.Session == model.NamedSession {
 		m.acceptSession(r, m.openSession(q.entity, a.SessionID))
 	}
@@ -166,6 +186,9 @@ func (m *Machine) installReceiver(facts receiverFacts, l *lease, q *queue) *rece
 	r := &receiver{receiverFacts: facts, lease: l, queue: q}
 	l.receivers.add(r.id, r)
 	q.entity.receivers.add(r.handle, r)
+	if r.selecting && !r.stopped {
+		q.addSelector(r)
+	}
 	m.spend(4 * rowWork)
 	m.charge(q.entity, receiverBytes)
 	return r
@@ -253,6 +276,8 @@ func (m *Machine) Expecting(epoch Epoch, id ReceiverID) bool {
 		return false
 	case r.queue.entity.top().placing:
 		return true
+	case r.selecting:
+		return false
 	case r.session != 0:
 		s := m.session(r.queue.entity, r.session)
 		return r.hasCredit() && s.retrying == 0 && m.oldestReady(s) != 0

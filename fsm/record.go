@@ -141,6 +141,7 @@ func (m *Machine) putReady(q *queue, sequence int64, r record) {
 	}
 	if r.session == 0 {
 		m.markQueue(q)
+		m.reportReady(q, sequence)
 		return
 	}
 	m.sessionOrder.Set(orderKey(r.session, false, sequence), struct{}{})

@@ -160,6 +160,7 @@ func (s *scenario) attach(st step) {
 	link := scenarioReceiver{s.node(st), ReceiverID(len(s.linkNames)), s.queueID(st.words[1])}
 	s.links[st.words[0]] = link
 	attach := &Attach{Receiver: link.id, Queue: link.queue, Deleting: st.has("deleting"), SessionID: st.options["session"]}
+	attach.Selecting, attach.KeepLocks = st.has("selecting"), st.has("keep-locks")
 	if st.has("next-session") {
 		attach.Session = model.NextSession
 	} else if !st.text("session").IsNull() {
@@ -247,6 +248,8 @@ func (s *scenario) command(st step) Command {
 		return &Stage{Upload: 1000, Data: make([]byte, PartSize)}
 	case "credit":
 		return &Credit{link, uint64(number(st.options["limit"]))}
+	case "pick", "pass":
+		return s.selection(st)
 	case "recall":
 		return &Recall{link, uint64(number(st.options["used"]))}
 	case "detach":

@@ -132,6 +132,8 @@ func codeReceiver(c *codec.Coder, r *receiverFacts) {
 	codec.Uint(c, &r.session)
 	codec.Since(c, Version2, &r.stopped, codec.Bool)
 	codec.Since(c, Version2, &r.lostSession, codec.Bool)
+	codec.Since(c, Version2, &r.keepsLocks, codec.Bool)
+	codec.Since(c, Version2, &r.selectorFacts, codeSelectorFacts)
 }
 
 func codeRuleRow(c *codec.Coder, row *ruleRow) {

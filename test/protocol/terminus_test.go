@@ -41,7 +41,7 @@ func TestWhatIsNotImplementedIsRefusedAndTakesNothing(t *testing.T) {
 	send(t, newSession(t, conn), "q", text("a"), text("b"))
 	peer := signIn(t, cluster, node, 1000)
 	const settled, unsettled = uint8(1), uint8(0)
-	selector := amqptest.Described{Descriptor: 0x468C00000004, Value: "region = 'eu'"}
+	noLocal := amqptest.Composite(0x468C00000003)
 
 	handle := 0
 	for _, refused := range []struct {
@@ -49,8 +49,8 @@ func TestWhatIsNotImplementedIsRefusedAndTakesNothing(t *testing.T) {
 		mode  uint8
 		set   map[int]any
 	}{
-		{`distribution-mode "copy"`, settled, map[int]any{sourceMode: symbol("copy")}},
-		{`filter "jms-selector"`, settled, map[int]any{sourceFilter: amqptest.Map{symbol("jms-selector"), selector}}},
+		{`distribution-mode "spread"`, settled, map[int]any{sourceMode: symbol("spread")}},
+		{`filter "no-local"`, settled, map[int]any{sourceFilter: amqptest.Map{symbol("no-local"), noLocal}}},
 		{`filter "mine"`, settled, map[int]any{sourceFilter: amqptest.Map{symbol("com.microsoft:session-filter"), nil, symbol("mine"), nil}}},
 		{`capability "topic"`, settled, map[int]any{sourceCapabilities: symbol("topic")}},
 		{`capability "shared"`, settled, map[int]any{sourceCapabilities: []any{symbol("queue"), symbol("shared")}}},

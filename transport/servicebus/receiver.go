@@ -32,10 +32,26 @@ type receiverLink struct {
 	*connection
 	link     *amqp.Link
 	receiver *broker.Receiver
+	// jms is set for a link that names the kind of its destination, as only JMS clients do.
+	jms bool
 }
 
 func (c *connection) attachReceiver(link *amqp.Link, path model.Path) {
-	options := broker.ReceiverOptions{Deleting: link.Settled, OnReady: link.Out.Wake, OnClosed: c.detacher(link)}
+	switch selector, err := selectorOf(link); {
+	case err != nil:
+		link.Detach(err)
+	case link.Terminus.DistributionMode == copyMode:
+		c.attachBrowser(link, path, selector)
+	default:
+		c.attachConsumer(link, path, selector)
+	}
+}
+
+func (c *connection) attachConsumer(link *amqp.Link, path model.Path, selector string) {
+	jms := slices.ContainsFunc(link.Terminus.Capabilities, func(capability string) bool {
+		return slices.Contains([]string{"queue", "topic", "temporary-queue", "temporary-topic"}, capability)
+	})
+	options := broker.ReceiverOptions{Deleting: link.Settled, Selector: selector, KeepLocks: jms, OnReady: link.Out.Wake, OnClosed: c.detacher(link)}
 	if c.amqp.Product() == javaScriptProduct {
 		options.DrainPatience = javaScriptDrainPatience
 	}
@@ -54,7 +70,7 @@ func (c *connection) attachReceiver(link *amqp.Link, path model.Path) {
 		link.Detach(amqp.Errorf(conditionArgumentError, "The session filter is a %s, and must be a string or null.", wanted.Type()))
 		return
 	}
-	l := &receiverLink{connection: c, link: link}
+	l := &receiverLink{connection: c, link: link, jms: jms}
 	c.openLink(link, timeout, func(ctx context.Context) (err error) {
 		l.receiver, err = c.client.OpenReceiver(ctx, path, options)
 		return err
@@ -88,7 +104,7 @@ func (l *receiverLink) opened(descriptor wire.Value) {
 	id, lockedUntil, holdsSession := l.receiver.Session()
 	if !holdsSession {
 		onDetach(l.link, func() { l.receiver.Close(nil) })
-		l.link.Produce(l, amqp.Answer{})
+		l.link.Produce(l, amqp.Answer{Filter: selectorAnswer(l.link)})
 		return
 	}
 	l.sessionReceivers[l.link.Name] = l.receiver
@@ -124,14 +140,18 @@ func (l *receiverLink) Drain() bool { return l.receiver.Drain() }
 
 // Next implements amqp.Producer.
 func (l *receiverLink) Next(out *amqp.Outgoing) bool {
-	delivery := &l.outgoing
-	found := l.receiver.Next(delivery)
+	return l.handOver(l.link, out, l.receiver.Next(&l.outgoing))
+}
+
+// handOver passes on the delivery that has been put into outgoing, if one was found.
+func (c *connection) handOver(link *amqp.Link, out *amqp.Outgoing, found bool) bool {
+	delivery := &c.outgoing
 	if found {
-		out.Tag, out.Settled, out.Body = swapGUID(delivery.Token), l.link.Settled, delivery.Body
-		l.decoder.adapt(&delivery.Message)
+		out.Tag, out.Settled, out.Body = swapGUID(delivery.Token), link.Settled, delivery.Body
+		c.decoder.adapt(&delivery.Message)
 		out.Head, out.Tail = encodeMessage(out.Head, &delivery.Message, delivery.BodyLen(), &delivery.Envelope)
 		if delivery.Stream != nil {
-			out.Stream = bodyStream{delivery.Stream, l.link.Out.Wake}
+			out.Stream = bodyStream{delivery.Stream, link.Out.Wake}
 		}
 	}
 	*delivery = broker.Delivery{}

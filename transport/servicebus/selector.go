@@ -2,6 +2,7 @@ package servicebus
 
 import (
 	"iter"
+	"strings"
 
 	"raftbus/transport/amqp"
 	"raftbus/transport/amqp/wire"
@@ -55,4 +56,11 @@ func selectorFilters(link *amqp.Link) iter.Seq2[wire.Value, wire.Value] {
 			}
 		}
 	}
+}
+
+// readsEntity is false for the reply links of $cbs and $management, which can neither select nor browse.
+func readsEntity(link *amqp.Link) bool {
+	path := pathOf(link.Source)
+	_, isManagement := cutManagement(path)
+	return !isManagement && !strings.EqualFold(path, tokenNode)
 }

@@ -37,8 +37,8 @@ func checkTerminus(link *amqp.Link, path model.Path) *amqp.Error {
 		return unsupported(`The capability "topic" asks for a subscription of the link's own, which is not supported. ` +
 			"Create a subscription, and receive from TOPIC/Subscriptions/NAME.")
 	}
-	if mode := asked.DistributionMode; mode != "" && mode != "move" {
-		return unsupported("The distribution-mode %.100q is not supported: a receiver takes messages away. Peek to browse them.", mode)
+	if mode := asked.DistributionMode; mode != "" && mode != "move" && (mode != copyMode || !readsEntity(link)) {
+		return unsupported("The distribution-mode %.100q is not supported. A link to an entity can have move, or copy to browse it.", mode)
 	}
 	for _, outcome := range asked.Outcomes {
 		if !slices.Contains(knownOutcomes, outcome) {
@@ -48,19 +48,19 @@ func checkTerminus(link *amqp.Link, path model.Path) *amqp.Error {
 	if !link.Settled && (asked.DefaultOutcome == wire.Accepted || asked.DefaultOutcome == wire.Rejected) {
 		return unsupported("A default-outcome of accepted or rejected is not supported: a message that gets no outcome is delivered again.")
 	}
-	return checkFilters(link.Filter)
+	return checkFilters(link)
 }
 
-func checkFilters(filterSet wire.Value) *amqp.Error {
-	for filters := filterSet.Items(); filters.More(); {
-		name := filters.Next()
-		descriptor, _ := filters.Next().Composite()
+func checkFilters(link *amqp.Link) *amqp.Error {
+	for filters := link.Filter.Items(); filters.More(); {
+		name, filter := filters.Next(), filters.Next()
+		descriptor, _ := filter.Composite()
 		switch {
 		case descriptor == nonExclusiveSessionFilter:
 			return unsupported("Non-exclusive sessions are not supported.")
+		case isSelectorFilter(filter) && readsEntity(link):
 		case !name.Is(sessionFilter):
-			return unsupported("The filter %.100q is not supported: a link can select only a session. "+
-				"Use a subscription with a rule to select messages.", name.Text())
+			return unsupported("The filter %.100q is not supported. A link to an entity can name a session, or have a JMS selector.", name.Text())
 		}
 	}
 	return nil
