@@ -82,8 +82,15 @@ func (a Admin) checkForwardingLocally(settings, previous *model.Settings) error 
 	return nil
 }
 
-// Entity needs the Manage right. Its Settings include the entity's keys.
+// Entity needs the Manage or the Monitor right. With Manage, its Settings include the entity's keys.
 func (a Admin) Entity(ctx context.Context, path model.Path) (model.EntityInfo, error) {
+	info, err := a.client.lookupWhole(ctx, path.Entity(), model.ReadingRights)
+	a.hideKeys(&info)
+	return info, err
+}
+
+// managed is Entity for a caller that goes on to change it, and needs the Manage right.
+func (a Admin) managed(ctx context.Context, path model.Path) (model.EntityInfo, error) {
 	return a.client.lookupWhole(ctx, path.Entity(), model.ManageRight)
 }
 
@@ -107,7 +114,7 @@ func (a Admin) UpdateEntity(ctx context.Context, path model.Path, change func(*m
 
 // PlanUpdate is UpdateEntity that stores nothing, and returns the entity as it is and the settings that it would get.
 func (a Admin) PlanUpdate(ctx context.Context, path model.Path, change func(*model.EntityInfo) error) (current model.EntityInfo, wanted model.Settings, err error) {
-	if current, err = a.Entity(ctx, path); err != nil {
+	if current, err = a.managed(ctx, path); err != nil {
 		return current, wanted, err
 	}
 	edited := current
@@ -125,7 +132,7 @@ func (a Admin) DeleteEntity(ctx context.Context, path model.Path, confirmed *Con
 	if path.Sub != model.Main {
 		return model.Errorf(model.NotAllowed, "A dead-letter queue cannot be deleted. Purge it instead.")
 	}
-	info, err := a.Entity(ctx, path)
+	info, err := a.managed(ctx, path)
 	if err == nil && confirmed != nil {
 		err = a.client.broker.state.contents(&info).checkWithin(confirmed, path)
 	}
@@ -133,19 +140,4 @@ func (a Admin) DeleteEntity(ctx context.Context, path model.Path, confirmed *Con
 		_, err = a.manage(ctx, "delete", info.Path.String(), &fsm.DeleteEntity{Entity: info.ID})
 	}
 	return err
-}
-
-// Entities lists a page of the queues or topics, or of topic's subscriptions, by name.
-// A page holds at most 1,000. It needs the Manage right on the namespace, or on the topic.
-func (a Admin) Entities(ctx context.Context, kind model.Kind, topic string, skip, most int) (page []model.EntityInfo, err error) {
-	var parent model.EntityInfo
-	if kind != model.Subscription {
-		err = a.client.Credentials.CheckAfterBarrier(ctx, model.Path{}, model.ManageRight)
-	} else if parent, err = a.Entity(ctx, model.Path{Name: topic}); err == nil && parent.Kind != model.Topic {
-		err = model.EntityNotFound(topic)
-	}
-	if err == nil {
-		err = a.client.broker.wholeViews.view(ctx, parent.ID, func(m *fsm.Machine) { page = m.Entities(kind, parent.ID, skip, min(most, MaxPage)) })
-	}
-	return page, err
 }

@@ -74,6 +74,7 @@ func New(group Group, options Options) *Broker {
 		bodies:     group.Bodies(),
 	}
 	b.verifier = auth.NewVerifier(accessState{b.state, &rechecks{replica: group}}, options.ClusterSecrets, shares.Connections/8, b.log)
+	b.reviewer.verifier = b.verifier
 	b.founder = founder{state: b.state, submitter: &b.submitter, log: b.log}
 	b.deliveryStop = &deliveryStop{registry: registry, submitter: &b.submitter, verifier: b.verifier}
 	group.Observe(observer{b})

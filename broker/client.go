@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"math/rand/v2"
 	"time"
 
 	"raftbus/broker/auth"
@@ -19,6 +20,8 @@ const (
 type Peer struct {
 	Address  string
 	Protocol string
+	// Disconnect, unless nil, ends the connection with a reason. Any goroutine may call it.
+	Disconnect func(*Error)
 }
 
 // Client is one connection or request. It is safe for concurrent use.
@@ -26,8 +29,10 @@ type Client struct {
 	// Credentials are those that the peer has shown. Every call through the client checks its own rights.
 	Credentials *auth.Credentials
 
-	broker        *Broker
-	peer          Peer
+	broker *Broker
+	peer   Peer
+	// id is random, so that one which is mistyped or out of date names no other client.
+	id            uint64
 	since         time.Time
 	links         linkSet
 	transactions  transactionSet
@@ -39,12 +44,15 @@ type Client struct {
 // Connect makes a client with no rights. The caller must Close it.
 func (b *Broker) Connect(peer Peer) *Client {
 	c := &Client{
-		broker: b, peer: peer, since: time.Now(), turns: make(turns, turnsPerClient),
+		broker: b, peer: peer, id: rand.Uint64() >> 16, since: time.Now(), turns: make(turns, turnsPerClient),
 		modifications: b.modifications.NewShare(),
 		links:         linkSet{open: map[link]struct{}{}},
 		transactions:  transactionSet{memory: b.transactions.NewShare(), open: map[*Transaction]struct{}{}},
 	}
 	c.Credentials = b.verifier.NewCredentials(peer.Address, c.links.review)
+	if peer.Protocol == AMQP {
+		c.Credentials.CountAsConnection()
+	}
 	b.registry.addClient(c)
 	return c
 }
@@ -89,5 +97,13 @@ func (c *Client) FindWithBarrierIfRefused(ctx context.Context, path model.Path) 
 
 // Audit logs an action that changes the namespace, with who asked for it.
 func (c *Client) Audit(action, target string, details ...any) {
-	c.broker.log.Info("audit", append([]any{"action", action, "target", target, "rule", c.Credentials.RuleNames(), "address", c.peer.Address}, details...)...)
+	line := []any{"action", action, "target", target}
+	rules, principals := c.Credentials.RuleNames(), c.Credentials.PrincipalNames()
+	if rules != "" || principals == "" {
+		line = append(line, "rule", rules)
+	}
+	if principals != "" {
+		line = append(line, "principal", principals)
+	}
+	c.broker.log.Info("audit", append(append(line, "address", c.peer.Address), details...)...)
 }

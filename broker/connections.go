@@ -1,18 +1,22 @@
 package broker
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
+
+	"raftbus/fsm/model"
 )
 
 // ConnectionInfo describes one client of this node.
 type ConnectionInfo struct {
+	ID string
 	Peer
 	Since time.Time
-	// Rules names the access rules that the client signed in with.
-	Rules string
-	Links []LinkInfo
+	// Rules and Principals name what the client signed in with.
+	Rules, Principals string
+	Links             []LinkInfo
 }
 
 // LinkInfo describes a sender or receiver.
@@ -31,7 +35,10 @@ func (b *Broker) LocalConnections() []ConnectionInfo {
 		if client.peer.Protocol != AMQP {
 			continue
 		}
-		info := ConnectionInfo{Peer: client.peer, Since: client.since, Rules: client.Credentials.RuleNames()}
+		info := ConnectionInfo{
+			ID: client.connectionID(), Peer: client.peer, Since: client.since,
+			Rules: client.Credentials.RuleNames(), Principals: client.Credentials.PrincipalNames(),
+		}
 		for _, l := range client.links.all() {
 			info.Links = append(info.Links, l.describe())
 		}
@@ -40,4 +47,17 @@ func (b *Broker) LocalConnections() []ConnectionInfo {
 	}
 	slices.SortFunc(list, func(a, b ConnectionInfo) int { return a.Since.Compare(b.Since) })
 	return list
+}
+
+func (c *Client) connectionID() string { return fmt.Sprintf("%012x", c.id) }
+
+// CloseLocalConnection ends the client of this node that has the id, and reports whether there was one. It checks no right.
+func (b *Broker) CloseLocalConnection(id string) (found bool) {
+	for _, client := range b.registry.allClients() {
+		if client.peer.Disconnect != nil && client.connectionID() == id {
+			client.peer.Disconnect(model.Errorf(Detached, "An operator has closed this connection."))
+			return true
+		}
+	}
+	return false
 }

@@ -27,7 +27,7 @@ func ContentsOf(m *fsm.Machine, info *model.EntityInfo) Contents {
 	return contents
 }
 
-// Contents needs the Manage right.
+// Contents needs the Manage or the Monitor right.
 func (a Admin) Contents(ctx context.Context, path model.Path) (contents Contents, err error) {
 	info, err := a.Entity(ctx, path)
 	if err == nil {

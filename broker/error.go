@@ -19,7 +19,7 @@ const (
 	// Timeout means that no quorum answered, that the nodes are too slow, or that the caller's time ran out. A write may still take effect.
 	Timeout model.Code = "Timeout"
 	// Busy means overload: nothing was done, and a retry may succeed.
-	Busy model.Code = "Busy"
+	Busy = auth.Busy
 	// Detached ends a link that the client should simply open again.
 	Detached model.Code = "Detached"
 	// TransactionEnded refuses work in a transaction that was rolled back or timed out.

@@ -14,7 +14,7 @@ func (a Admin) AccessRules(ctx context.Context, entity string) ([]model.AccessRu
 		namespace, err := a.Namespace(ctx)
 		return namespace.AccessRules, err
 	}
-	info, err := a.Entity(ctx, model.Path{Name: entity})
+	info, err := a.managed(ctx, model.Path{Name: entity})
 	return info.Settings.AccessRules, err
 }
 
@@ -24,6 +24,9 @@ func (a Admin) ChangeAccessRules(ctx context.Context, entity string, change func
 	if entity != "" {
 		_, err := a.UpdateEntity(ctx, model.Path{Name: entity}, func(info *model.EntityInfo) (err error) {
 			info.Settings.AccessRules, err = change(slices.Clone(info.Settings.AccessRules))
+			if slices.ContainsFunc(info.Settings.AccessRules, func(rule model.AccessRule) bool { return rule.Scope != "" || rule.Rights > model.AllRights }) {
+				return model.Errorf(model.InvalidArgument, "Only a key of the namespace can have a scope, or the right Monitor.")
+			}
 			return err
 		})
 		return err
@@ -37,8 +40,8 @@ func (a Admin) ChangeAccessRules(ctx context.Context, entity string, change func
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(rules, func(rule model.AccessRule) bool { return rule.Rights > model.AllRights }) {
-			return model.Errorf(model.InvalidArgument, "The rights are Send, Listen and Manage.")
+		if slices.ContainsFunc(rules, func(rule model.AccessRule) bool { return rule.Rights > model.AnyRight }) {
+			return model.Errorf(model.InvalidArgument, "The rights are Send, Listen, Manage and Monitor.")
 		}
 		_, err = a.manage(ctx, "change access rules", "namespace", &fsm.SetAccessRules{Revision: namespace.Revision, Rules: rules})
 		return err

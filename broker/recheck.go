@@ -38,6 +38,7 @@ type accessState struct {
 }
 
 func (a accessState) AccessRules(owner string) []model.AccessRule { return a.state.accessRules(owner) }
+func (a accessState) Access() model.Access                        { return a.state.namespace().Access }
 func (a accessState) Barrier(ctx context.Context) error           { return a.state.barrier(ctx) }
 func (a accessState) Recheck(ctx context.Context) error           { return a.rechecks.await(ctx) }
 

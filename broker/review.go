@@ -4,6 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"raftbus/broker/auth"
 	"raftbus/fsm/model"
 )
 
@@ -13,6 +14,7 @@ import (
 // Safety does not depend on how soon that visit comes: a link that is used after a change checks itself first.
 type reviewer struct {
 	registry *registry
+	verifier *auth.Verifier
 	// changes counts the entries that may have outdated a link.
 	changes atomic.Uint64
 
@@ -32,6 +34,9 @@ func (r *reviewer) note(entities []model.EntityID, everyLink bool) {
 		return
 	}
 	r.changes.Add(1)
+	if everyLink {
+		r.verifier.NoteChange()
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.entities == nil {
@@ -96,7 +101,7 @@ func revoked(refusal error) *Error {
 	if refusal == nil {
 		return nil
 	}
-	return model.Errorf(Unauthorized, "%s The link's token has expired, or its key was revoked.", refusal)
+	return model.Errorf(Unauthorized, "%s The link's token has expired, or its key or role was revoked.", refusal)
 }
 
 // reasonToEnd also ends a sender whose entity has changed. Its client attaches again, and

@@ -8,7 +8,7 @@ import (
 	"raftbus/fsm/model"
 )
 
-// Rules are those of one subscription. They need the Manage right, or over AMQP the Listen right.
+// Rules are those of one subscription. They need the Manage right, or to be read the Monitor right, or over AMQP the Listen right.
 type Rules struct {
 	client *Client
 	path   model.Path
@@ -18,8 +18,7 @@ type Rules struct {
 func (c *Client) Rules(subscription model.Path) Rules { return Rules{c, subscription} }
 
 // subscription finds the one of the path. As on Service Bus, its receivers may manage its rules over AMQP.
-func (r Rules) subscription(ctx context.Context) (model.EntityID, error) {
-	right := model.ManageRight
+func (r Rules) subscription(ctx context.Context, right model.Rights) (model.EntityID, error) {
 	if r.client.peer.Protocol == AMQP {
 		right = model.ListenRight
 	}
@@ -32,7 +31,7 @@ func (r Rules) subscription(ctx context.Context) (model.EntityID, error) {
 
 // Put adds a rule, or with replace changes one that exists.
 func (r Rules) Put(ctx context.Context, rule filter.Rule, replace bool) (filter.Rule, error) {
-	id, err := r.subscription(ctx)
+	id, err := r.subscription(ctx, model.ManageRight)
 	if err != nil {
 		return filter.Rule{}, err
 	}
@@ -45,7 +44,7 @@ func (r Rules) Put(ctx context.Context, rule filter.Rule, replace bool) (filter.
 
 // Delete removes a rule.
 func (r Rules) Delete(ctx context.Context, name string) error {
-	id, err := r.subscription(ctx)
+	id, err := r.subscription(ctx, model.ManageRight)
 	if err == nil {
 		_, err = r.client.Admin().manage(ctx, "delete rule", r.path.String()+"/Rules/"+name, &fsm.DeleteRule{Subscription: id, Name: name})
 	}
@@ -54,7 +53,7 @@ func (r Rules) Delete(ctx context.Context, name string) error {
 
 // Get finds one rule.
 func (r Rules) Get(ctx context.Context, name string) (rule filter.Rule, err error) {
-	id, err := r.subscription(ctx)
+	id, err := r.subscription(ctx, model.ReadingRights)
 	if err != nil {
 		return rule, err
 	}
@@ -67,7 +66,7 @@ func (r Rules) Get(ctx context.Context, name string) (rule filter.Rule, err erro
 
 // List lists a page of at most 1,000 rules, by name.
 func (r Rules) List(ctx context.Context, skip, most int) (page []filter.Rule, err error) {
-	id, err := r.subscription(ctx)
+	id, err := r.subscription(ctx, model.ReadingRights)
 	if err == nil {
 		page = r.client.broker.state.rules(id, skip, min(most, MaxPage))
 	}

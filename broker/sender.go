@@ -133,6 +133,9 @@ func (s *Sender) command(buffer []byte, messages []*message.Message) (*fsm.Send,
 		keyBySession(messages)
 	}
 	payloads, err := s.limits.encode(buffer, messages, version)
+	if err == nil {
+		err = s.client.Credentials.AdmitSend(len(payloads), int64(cost(payloads)-len(payloads)*messageOverhead))
+	}
 	return &fsm.Send{Entity: s.entity, Via: s.via, Messages: payloads}, err
 }
 

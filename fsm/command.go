@@ -78,6 +78,8 @@ var commandLayouts = newLayouts([]layout{
 	40: {maker[Attach], Version2},
 	41: {maker[Pick], Version2},
 	42: {maker[Pass], Version2},
+	43: {maker[SetAccessRules], Version2},
+	44: {maker[ChangeAccess], Version2},
 })
 
 // AppendCommand appends a command in the form that AppendBatch takes. It picks the oldest layout that

@@ -196,6 +196,8 @@ func (g *generator) management() Command {
 		return &PutRule{g.entity(model.Subscription).id, g.rule(), g.chance(4)}
 	case roll < 18:
 		return &DeleteRule{g.entity(model.Subscription).id, pick(g, filter.DefaultRuleName, g.rule().Name)}
+	case g.r.version >= Version2 && g.chance(4):
+		return g.accessChange()
 	case g.r.version >= Version2 && g.chance(2):
 		// Budgets near the present use refuse some of what follows, and not all.
 		return pick[Command](g, &SetMemoryBudget{}, &SetMemoryBudget{Bytes: g.r.MemoryBytes() + int64(g.IntN(40_000)) - 4000},

@@ -51,7 +51,7 @@ func (m *Machine) lanesOf(command Command, from *lease, lanes []laneID) []laneID
 			return append(lanes, arrivalsOf(topic.id))
 		}
 		return append(lanes, arrivalsOf(0))
-	case *UpdateEntity, *DeleteEntity, *SetAccessRules:
+	case *UpdateEntity, *DeleteEntity, *SetAccessRules, *ChangeAccess:
 		return append(lanes, arrivalsOf(0))
 	case *Sweep:
 		if e := m.live(c.Queue.Entity); e != nil && e.kind == model.Topic && c.Action == model.Redrive {

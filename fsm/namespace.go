@@ -18,6 +18,21 @@ func codeAccessRule(c *codec.Coder, r *model.AccessRule) {
 	codec.Int(c, &r.ModifiedAt)
 }
 
+// codeNamespaceRule adds what the rules of entities cannot have.
+func codeNamespaceRule(c *codec.Coder, r *model.AccessRule) {
+	rule, monitors := *r, r.Rights&model.MonitorRight != 0
+	rule.Rights &^= model.MonitorRight
+	codeAccessRule(c, &rule)
+	codec.Since(c, Version2, &rule.Scope, codec.String)
+	codec.Since(c, Version2, &monitors, codec.Bool)
+	if monitors {
+		rule.Rights |= model.MonitorRight
+	}
+	if c.Decoding() {
+		*r = rule
+	}
+}
+
 // stampAccessRules sets the times of rules that are new or differ from their previous form.
 func (m *Machine) stampAccessRules(rules, previous []model.AccessRule) []model.AccessRule {
 	rules = slices.Clone(rules)
@@ -44,7 +59,10 @@ func codeNamespace(c *codec.Coder, n *model.Namespace) {
 	codec.Int(c, &n.CreatedAt)
 	codec.Int(c, &n.UpdatedAt)
 	codec.Uint(c, &n.Revision)
-	codec.List(c, &n.AccessRules, codeAccessRule)
+	codec.List(c, &n.AccessRules, codeNamespaceRule)
+	if c.Version() >= Version2 {
+		codeAccess(c, &n.Access)
+	}
 }
 
 // Namespace returns the namespace's settings.
@@ -86,7 +104,7 @@ type SetAccessRules struct {
 
 func (s *SetAccessRules) code(c *codec.Coder) {
 	codec.Uint(c, &s.Revision)
-	codec.List(c, &s.Rules, codeAccessRule)
+	codec.List(c, &s.Rules, codeNamespaceRule)
 }
 
 func (s *SetAccessRules) apply(m *Machine, _ *lease) Result {
@@ -98,6 +116,8 @@ func (s *SetAccessRules) apply(m *Machine, _ *lease) Result {
 	}
 	if root := model.FindAccessRule(s.Rules, model.RootRuleName); root < 0 || s.Rules[root].Rights&model.ManageRight == 0 {
 		return refuse(model.Errorf(model.NotAllowed, "The rule %s must exist and keep the Manage right. Regenerate its keys instead.", model.RootRuleName))
+	} else if s.Rules[root].Scope != "" {
+		return refuse(model.Errorf(model.NotAllowed, "The rule %s is for the whole namespace, and takes no scope.", model.RootRuleName))
 	}
 	m.namespace.AccessRules = m.stampAccessRules(s.Rules, m.namespace.AccessRules)
 	m.namespace.UpdatedAt = m.now

@@ -1,6 +1,8 @@
 package transport
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"io"
 	"net"
@@ -59,6 +61,15 @@ func (c *peekedConn) Read(p []byte) (int, error) {
 	n := copy(p, c.unread)
 	c.unread = c.unread[n:]
 	return n, nil
+}
+
+// PeerCertificates are those that the client presented in TLS, not yet verified. A WebSocket has no
+// such method: a browser presents the user's certificate for the pages of any site.
+func (c *peekedConn) PeerCertificates() []*x509.Certificate {
+	if secure, isTLS := c.Conn.(*tls.Conn); isTLS {
+		return secure.ConnectionState().PeerCertificates
+	}
+	return nil
 }
 
 // CloseWrite lets a protocol end its side and still read the client's last bytes.

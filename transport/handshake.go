@@ -3,6 +3,7 @@ package transport
 import (
 	"container/list"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"net"
 	"runtime"
@@ -81,14 +82,10 @@ type pacedConn struct {
 }
 
 // pacedConfig makes the settings for handshakes on a pacedConn.
-func pacedConfig(certificates *Certificates) *tls.Config {
-	return &tls.Config{
+func pacedConfig(certificates *Certificates, clientCAs func() *x509.CertPool) *tls.Config {
+	config := &tls.Config{
 		MinVersion: tls.VersionTLS12,
-		// This comes before the key exchange, also of a resumed session.
-		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-			return nil, hello.Conn.(*pacedConn).takeTurn()
-		},
-		// A client that was asked to repeat its hello has lost that turn by now.
+		// A client that was asked to repeat its hello has lost its turn by now.
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 			if err := hello.Conn.(*pacedConn).takeTurn(); err != nil {
 				return nil, err
@@ -96,6 +93,22 @@ func pacedConfig(certificates *Certificates) *tls.Config {
 			return certificates.forHandshake(hello)
 		},
 	}
+	// This comes before the key exchange, also of a resumed session.
+	config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		if err := hello.Conn.(*pacedConn).takeTurn(); err != nil {
+			return nil, err
+		}
+		authorities := clientCAs()
+		if authorities == nil {
+			return nil, nil
+		}
+		// TLS only shows that the client has its certificate's key. Who signed that is checked at sign-in,
+		// so a client that presents a certificate which is meant for others can still use a token.
+		asking := config.Clone()
+		asking.ClientAuth, asking.ClientCAs = tls.RequestClientCert, authorities
+		return asking, nil
+	}
+	return config
 }
 
 func (c *pacedConn) takeTurn() error {

@@ -122,7 +122,7 @@ func (s *Server) serveMetrics(w http.ResponseWriter, r *http.Request, v visitor)
 	if !v.scraper {
 		if s.handlers.CheckKey(r) != nil {
 			w.Header().Set("WWW-Authenticate", `Basic realm="raftbus"`)
-			http.Error(w, "give a rule's name and key as user and password, or use --metrics-listen", http.StatusUnauthorized)
+			http.Error(w, "give a token, or a rule's name and key as user and password, or use --metrics-listen", http.StatusUnauthorized)
 			return
 		}
 	}

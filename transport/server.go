@@ -11,6 +11,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -81,8 +82,10 @@ type Handlers struct {
 	Incoming *fairshare.Pool
 
 	Metrics http.Handler
-	// CheckKey returns nil if the request has the name and key of a rule as user and password.
+	// CheckKey returns nil if the request may read the metrics.
 	CheckKey func(r *http.Request) error
+	// ClientCAs, unless it is or returns nil, has the authorities whose certificates clients are asked for.
+	ClientCAs func() *x509.CertPool
 	// WellKnownKey reports whether a key that everybody knows opens this cluster.
 	WellKnownKey func() bool
 
@@ -118,7 +121,6 @@ func Listen(config Config) (*Server, error) {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	s := &Server{
 		config:     config,
-		tls:        pacedConfig(config.Certificates),
 		handshakes: newHandshakes(),
 		slots:      make(chan struct{}, cmp.Or(config.MaxConnections, DefaultMaxConnections)),
 		spare:      make(chan struct{}, spareConnections),
@@ -126,6 +128,7 @@ func Listen(config Config) (*Server, error) {
 		headers:    fairshare.NewPool(cmp.Or(config.HeaderBytes, defaultHeaderBytes)),
 		refuser:    newRefuser(config.Logger),
 	}
+	s.tls = pacedConfig(config.Certificates, s.clientCAs)
 	requests, cancel := context.WithCancel(context.Background())
 	s.cancelRequests = cancel
 	s.web = &http.Server{
@@ -146,6 +149,13 @@ func Listen(config Config) (*Server, error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+func (s *Server) clientCAs() *x509.CertPool {
+	if s.handlers.ClientCAs == nil {
+		return nil
+	}
+	return s.handlers.ClientCAs()
 }
 
 func (s *Server) bind() (err error) {

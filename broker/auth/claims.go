@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -21,12 +22,16 @@ type claimKey struct {
 	// owner is the lower-cased queue or topic that has the rule, or "" for the namespace.
 	owner string
 	rule  string
+	// identity takes the place of all those for a token of an issuer, or a certificate.
+	identity
 }
 
 // bytes is about what a claim takes in memory.
-func (k claimKey) bytes() int64 { return int64(256 + len(k.scope) + len(k.owner) + len(k.rule)) }
+func (k claimKey) bytes() int64 {
+	return int64(384 + len(k.scope) + len(k.owner) + len(k.rule) + len(k.ID) + len(k.groups))
+}
 
-// claim is a credential that was verified. Its rights are always read from the rule as it is now.
+// claim is a credential that was verified. Its rights are always read from the state as it is now.
 type claim struct {
 	key     string
 	expires time.Time
@@ -73,7 +78,7 @@ func (s *claimSet) add(key claimKey, added claim) error {
 	return nil
 }
 
-// index files a claim where rightsOn will look for it. It needs the lock.
+// index files a claim where grantsFor will look for it. It needs the lock.
 func (s *claimSet) index(key claimKey, filed claim) {
 	scope := key.scope
 	if filed.forRequest {
@@ -116,21 +121,35 @@ func (s *claimSet) dropExpired() {
 	}
 }
 
-// rightsOn adds up the rights that the claims give on a path. requested means that the path is the one that a request names.
+// grantsFor yields the grants of the claims that may be used for a path, whatever those grants' own
+// scopes. requested means that the path is the one that a request names. The loop runs under the lock.
+func (s *claimSet) grantsFor(path model.Path, requested bool, v *Verifier) iter.Seq[grant] {
+	return func(yield func(grant) bool) {
+		resource, name, now := strings.ToLower(path.String()), strings.ToLower(path.Name), time.Now()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		for _, scope := range sas.ScopesOver(resource[:min(len(resource), sas.MaxLength)]) {
+			for _, key := range s.byScope[scope] {
+				filed := s.claims[key]
+				inScope := requested && filed.forRequest || sas.Covers(key.scope, resource)
+				if !inScope || key.owner != "" && key.owner != name || !filed.expires.After(now) {
+					continue
+				}
+				for granted := range v.grantsOf(key, filed) {
+					if !yield(granted) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+// rightsOn adds up the rights that the claims give on a path. Every check comes down to this.
 func (s *claimSet) rightsOn(path model.Path, requested bool, v *Verifier) (rights model.Rights) {
-	resource, name, now := strings.ToLower(path.String()), strings.ToLower(path.Name), time.Now()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, scope := range sas.ScopesOver(resource[:min(len(resource), sas.MaxLength)]) {
-		for _, key := range s.byScope[scope] {
-			filed := s.claims[key]
-			inScope := requested && filed.forRequest || sas.Covers(key.scope, resource)
-			if !inScope || key.owner != "" && key.owner != name || !filed.expires.After(now) {
-				continue
-			}
-			if keys, granted := v.keysOf(key.owner, key.rule); slices.Contains(keys, filed.key) {
-				rights |= granted
-			}
+	for granted := range s.grantsFor(path, requested, v) {
+		if granted.scope.Covers(path) {
+			rights |= granted.rights
 		}
 	}
 	if rights&model.ManageRight != 0 {
@@ -145,15 +164,24 @@ func (s *claimSet) isEmpty() bool {
 	return len(s.claims) == 0
 }
 
-func (s *claimSet) ruleNames() []string {
+// names lists, with commas between them, the different names that the claims have.
+func (s *claimSet) names(nameOf func(claimKey) string) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var names []string
 	for key := range s.claims {
-		names = append(names, key.rule)
+		if name := nameOf(key); name != "" {
+			names = append(names, name)
+		}
 	}
 	slices.Sort(names)
-	return slices.Compact(names)
+	return strings.Join(slices.Compact(names), ",")
+}
+
+func (s *claimSet) firstExpiry() time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.expiryAt
 }
 
 // close keeps the claims, since calls that are under way still check them.

@@ -25,6 +25,8 @@ func (s *lateState) AccessRules(owner string) []model.AccessRule {
 	return []model.AccessRule{{Name: "app", Rights: model.SendRight, PrimaryKey: "first", SecondaryKey: "second"}}
 }
 
+func (s *lateState) Access() model.Access { return model.Access{} }
+
 func (s *lateState) Barrier(context.Context) error {
 	s.barriers++
 	s.behind = false

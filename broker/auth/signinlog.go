@@ -16,8 +16,14 @@ const (
 	longestLoggedRule = 256
 )
 
+// suspect is who failed to sign in. field is "rule" or "principal".
+type suspect struct{ field, name string }
+
 // failureKind is what repeats of a failed sign-in have in common. cause is the refusal's wording, without its details.
-type failureKind struct{ rule, host, cause string }
+type failureKind struct {
+	suspect
+	host, cause string
+}
 
 type failureCount struct {
 	repeats    int
@@ -35,9 +41,10 @@ type signInLog struct {
 }
 
 // record logs the first failure of its kind in a period at once, and counts the rest.
-func (l *signInLog) record(rule, address, cause, reason string) {
+func (l *signInLog) record(who suspect, address, cause, reason string) {
 	host, _, _ := net.SplitHostPort(address)
-	kind := failureKind{rule[:min(len(rule), longestLoggedRule)], host, cause}
+	who.name = who.name[:min(len(who.name), longestLoggedRule)]
+	kind := failureKind{who, host, cause}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.kinds == nil {
@@ -52,7 +59,7 @@ func (l *signInLog) record(rule, address, cause, reason string) {
 		l.others++
 	default:
 		l.kinds[kind] = new(failureCount)
-		l.log.Warn("audit", "action", "sign-in failed", "rule", kind.rule, "address", address, "reason", reason)
+		l.log.Warn("audit", "action", "sign-in failed", kind.field, kind.name, "address", address, "reason", reason)
 	}
 }
 
@@ -62,7 +69,7 @@ func (l *signInLog) flush() {
 	defer l.mu.Unlock()
 	for kind, count := range l.kinds {
 		if count.repeats > 0 {
-			l.log.Warn("audit", "action", "sign-in failed", "rule", kind.rule, "address", kind.host, "reason", count.lastReason, "count", count.repeats)
+			l.log.Warn("audit", "action", "sign-in failed", kind.field, kind.name, "address", kind.host, "reason", count.lastReason, "count", count.repeats)
 		}
 	}
 	if l.others > 0 {

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"raftbus/broker/auth"
 	"raftbus/cmd/raftbus/bench"
 )
 
@@ -76,10 +77,10 @@ func aimBench(config *bench.Config) (err error) {
 	if err != nil {
 		return err
 	}
-	if endpoint.Key == "" {
-		return errors.New("bench needs a connection string with SharedAccessKeyName and SharedAccessKey")
-	}
 	config.User, config.Password, config.TLS = endpoint.KeyName, endpoint.Key, endpoint.TLS
+	if endpoint.Signature != "" {
+		config.User, config.Password = auth.TokenUser, endpoint.Signature
+	}
 	if len(config.Nodes) == 0 {
 		config.Nodes = []string{endpoint.Node}
 	}

@@ -20,6 +20,9 @@ import (
 // callTimeout bounds a request that should be answered at once.
 const callTimeout = 30 * time.Second
 
+// tokenVariable holds a token of an issuer, which takes the place of the connection string's key.
+const tokenVariable = "RAFTBUS_TOKEN"
+
 // clientFlags are the flags of every client command.
 type clientFlags struct {
 	node string
@@ -41,6 +44,19 @@ func (f *clientFlags) connect() (*client.Client, error) {
 	config, err := f.clientConfig()
 	if err != nil {
 		return nil, err
+	}
+	token, err := secret(tokenVariable)
+	switch {
+	case err != nil:
+		return nil, err
+	case token == "" || f.onlyHealth && config.ConnectionString == "":
+	case config.ConnectionString == "":
+		// Whatever listens on the port of `raftbus dev` must not be given a token that is meant for another.
+		return nil, wrongCallf("%s needs %s, such as Endpoint=sb://bus.example.com", tokenVariable, connectionStringVariable)
+	case strings.ContainsAny(token, ";\r\n"):
+		return nil, wrongCallf("%s does not hold one token", tokenVariable)
+	default:
+		config.ConnectionString += ";SharedAccessKey=;SharedAccessSignature=" + token
 	}
 	return newClient(config)
 }

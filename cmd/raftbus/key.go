@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"raftbus/broker/entities"
 	"raftbus/cmd/raftbus/client"
 	"raftbus/fsm/model"
 	"raftbus/transport/api"
@@ -24,7 +24,7 @@ func newKeyCommand() *cobra.Command {
 	k := &keyCommands{flags: addClientFlags(parent)}
 	parent.PersistentFlags().StringVar(&k.entity, "entity", "", "the keys of this `QUEUE or TOPIC` instead of the namespace's")
 	completeFlag(parent, "entity", k.flags.completing(func(v *invocation, typed string) []string { return entityNames(v, typed, model.Queue, model.Topic) }))
-	parent.AddCommand(k.create(), k.list(), k.show(), k.update(), k.regenerate(), k.delete(), k.resetRoot())
+	parent.AddCommand(k.create(), k.list(), k.show(), k.update(), k.regenerate(), k.delete(), k.disable(), k.enable(), k.resetRoot())
 	return parent
 }
 
@@ -47,18 +47,17 @@ func (k *keyCommands) run(work func(*invocation) error) func(*cobra.Command, []s
 	})
 }
 
-func (k *keyCommands) all(v *invocation) ([]api.Key, error) {
-	var found api.KeyList
-	err := v.call(http.MethodGet, client.Endpoint("keys", model.ParsePath(k.entity)), nil, &found)
-	return found.Keys, err
+func (k *keyCommands) all(v *invocation) (found api.KeyList, err error) {
+	err = v.call(http.MethodGet, client.Endpoint("keys", model.ParsePath(k.entity)), nil, &found)
+	return found, err
 }
 
 func (k *keyCommands) onOne(verb, short string, work func(*invocation) error) *cobra.Command {
 	return &cobra.Command{
 		Use: verb + " NAME", Short: short, Args: cobra.ExactArgs(1), RunE: k.run(work),
 		ValidArgsFunction: k.flags.completing(func(v *invocation, _ string) (names []string) {
-			keys, _ := k.all(v) // No cluster, no names.
-			for _, key := range keys {
+			found, _ := k.all(v) // No cluster, no names.
+			for _, key := range found.Keys {
 				names = append(names, key.Name)
 			}
 			return names
@@ -78,7 +77,7 @@ func (k *keyCommands) callAndShow(v *invocation, method string, change any) erro
 	}
 	shown.Primary, shown.Secondary = v.client.With(shown.Name, shown.PrimaryKey, shown.Entity), v.client.With(shown.Name, shown.SecondaryKey, shown.Entity)
 	return v.show(shown, [][]string{
-		{"Name", shown.Name}, {"Valid for", cmp.Or(shown.Entity, "the namespace")}, {"Rights", strings.Join(shown.Rights, ",")},
+		{"Name", shown.Name}, {"Valid for", cmp.Or(shown.Entity, shown.Scope, "the namespace")}, {"Rights", strings.Join(shown.Rights, ",")},
 		{"Primary key", shown.PrimaryKey}, {"Secondary key", shown.SecondaryKey}, {"Connection string", shown.Primary},
 	})
 }
@@ -88,7 +87,7 @@ type rightsFlag struct{ list }
 
 func (r *rightsFlag) Set(text string) error {
 	for name := range strings.SplitSeq(text, ",") {
-		if _, err := entities.ParseRight(name); err != nil {
+		if _, err := api.ParseRight(name); err != nil {
 			return err
 		}
 	}
@@ -97,18 +96,20 @@ func (r *rightsFlag) Set(text string) error {
 
 func addRightsFlag(command *cobra.Command) *rightsFlag {
 	var rights rightsFlag
-	command.Flags().Var(&rights, "rights", "any of `send,listen,manage`; manage includes the others")
+	command.Flags().Var(&rights, "rights", "any of `send,listen,monitor,manage`; manage includes the others")
 	_ = command.MarkFlagRequired("rights") // The flag exists.
-	completeFlag(command, "rights", completeWords("send", "listen", "send,listen", "manage"))
+	completeFlag(command, "rights", completeWords("send", "listen", "send,listen", "monitor", "manage"))
 	return &rights
 }
 
 func (k *keyCommands) create() *cobra.Command {
 	var rights *rightsFlag
+	var scope string
 	command := k.onOne("create", "Create a rule with two new keys", func(v *invocation) error {
-		return k.callAndShow(v, http.MethodPost, api.KeyChange{Rights: rights.list})
+		return k.callAndShow(v, http.MethodPost, api.KeyChange{Rights: rights.list, Scope: scope})
 	})
 	command.ValidArgsFunction, rights = cobra.NoFileCompletions, addRightsFlag(command)
+	addScopeFlag(command, &scope)
 	return command
 }
 
@@ -118,15 +119,17 @@ func (k *keyCommands) show() *cobra.Command {
 
 func (k *keyCommands) update() *cobra.Command {
 	var rights *rightsFlag
-	command := k.onOne("update", "Change a rule's rights", func(v *invocation) error {
+	var scope string
+	command := k.onOne("update", "Change a rule's rights, and with --scope where it has them", func(v *invocation) error {
 		var key api.Key
-		if err := v.call(http.MethodPatch, k.endpoint(v), api.KeyChange{Rights: rights.list}, &key); err != nil {
+		if err := v.call(http.MethodPatch, k.endpoint(v), api.KeyChange{Rights: rights.list, Scope: scope}, &key); err != nil {
 			return err
 		}
 		key.PrimaryKey, key.SecondaryKey = "", ""
 		return v.done(key, "The key %s now has the rights %s.", key.Name, strings.Join(key.Rights, ","))
 	})
 	rights = addRightsFlag(command)
+	addScopeFlag(command, &scope)
 	return command
 }
 
@@ -171,16 +174,63 @@ func (k *keyCommands) list() *cobra.Command {
 	return &cobra.Command{
 		Use: "list", Short: "List the rules, without their keys", Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: k.run(func(v *invocation) error {
-			keys, err := k.all(v)
+			found, err := k.all(v)
 			if err != nil {
 				return err
 			}
-			rows := [][]string{{"NAME", "RIGHTS", "CREATED", "MODIFIED"}}
-			for _, key := range keys {
-				rows = append(rows, []string{key.Name, strings.Join(key.Rights, ","), showTime(key.CreatedAt), showTime(key.ModifiedAt)})
+			if found.Disabled {
+				fmt.Fprintln(os.Stderr, "warning: no key works until `raftbus key enable`")
 			}
-			return v.show(keys, rows)
+			rows := [][]string{{"NAME", "RIGHTS", "CREATED", "MODIFIED", "SCOPE"}}
+			for _, key := range found.Keys {
+				rows = append(rows, []string{key.Name, strings.Join(key.Rights, ","), showTime(key.CreatedAt), showTime(key.ModifiedAt), cmp.Or(key.Scope, "-")})
+			}
+			return v.show(found.Keys, rows)
 		}),
+	}
+}
+
+func (k *keyCommands) disable() *cobra.Command {
+	command := &cobra.Command{Use: "disable", Short: "Turn all shared access keys off, so that only tokens and certificates work", Args: cobra.NoArgs}
+	yes := addConsent(command)
+	command.RunE = k.flags.run(func(v *invocation) error {
+		if v.given("entity") {
+			return wrongCallf("disable is for all keys, and takes no --entity")
+		}
+		if err := yes.ask(v.ctx, "Turn off every key on %s, the root key too, and cut off their clients?", v.client.Node); err != nil {
+			return err
+		}
+		if err := v.call(http.MethodPost, "disable-keys", nil, nil); err != nil {
+			return err
+		}
+		return v.done(map[string]bool{"disabled": true}, "Keys are off. An owner, or whoever has the cluster secret, can run `raftbus key enable`.")
+	})
+	return command
+}
+
+func (k *keyCommands) enable() *cobra.Command {
+	return &cobra.Command{
+		Use: "enable", Short: "Turn shared access keys on again", Args: cobra.NoArgs,
+		Long: "Turn shared access keys on again. It signs with RAFTBUS_CLUSTER_SECRET if that is set,\n" +
+			"and RAFTBUS_CONNECTION_STRING then needs only its Endpoint.",
+		RunE: func(command *cobra.Command, _ []string) error {
+			if command.Flags().Changed("entity") {
+				return wrongCallf("enable is for all keys, and takes no --entity")
+			}
+			connect := k.flags.connect
+			if hasSecret(clusterSecretVariable) {
+				connect = k.connectAsOperator
+			}
+			c, err := connect()
+			if err != nil {
+				return err
+			}
+			v := &invocation{ctx: command.Context(), command: command, client: c, json: k.flags.json}
+			if err := v.call(http.MethodPost, "enable-keys", nil, nil); err != nil {
+				return err
+			}
+			return v.done(map[string]bool{"disabled": false}, "Keys are on.")
+		},
 	}
 }
 

@@ -64,6 +64,9 @@ func newRootCommand() *cobra.Command {
 		newEntityCommand(model.Subscription),
 		newRuleCommand(),
 		newKeyCommand(),
+		newIssuerCommand(),
+		newRoleCommand(),
+		newQuotaCommand(),
 		newApplyCommand(),
 		newEntitiesCommand(),
 	)

@@ -2,6 +2,7 @@ package model
 
 import (
 	"slices"
+	"strings"
 
 	"raftbus/fsm/message"
 	"raftbus/fsm/text"
@@ -15,7 +16,13 @@ const (
 	SendRight Rights = 1 << iota
 	ListenRight
 	ManageRight
+	// MonitorRight is raftbus's own, and part of ManageRight too. It shows counts and settings, and no message or key.
+	MonitorRight
+
 	AllRights = SendRight | ListenRight | ManageRight
+	// AnyRight and ReadingRights are for checks that one of several rights passes.
+	AnyRight      = AllRights | MonitorRight
+	ReadingRights = ManageRight | MonitorRight
 )
 
 // Allow reports whether r has at least one of the wanted rights.
@@ -24,7 +31,7 @@ func (r Rights) Allow(wanted Rights) bool { return r&(wanted|ManageRight) != 0 }
 // Names lists the rights as Service Bus spells them.
 func (r Rights) Names() []string {
 	var names []string
-	for bit, name := range [...]string{"Send", "Listen", "Manage"} {
+	for bit, name := range [...]string{"Send", "Listen", "Manage", "Monitor"} {
 		if r&(1<<bit) != 0 {
 			names = append(names, name)
 		}
@@ -41,6 +48,16 @@ type AccessRule struct {
 	Rights                   Rights
 	PrimaryKey, SecondaryKey string
 	CreatedAt, ModifiedAt    message.Time
+	// Scope narrows a rule of the namespace. Only those can have one, or the MonitorRight.
+	Scope Scope
+}
+
+// SplitRuleName reads "rule", or "entity/rule" for that of a queue or topic.
+func SplitRuleName(qualified string) (owner, name string) {
+	if slash := strings.LastIndexByte(qualified, '/'); slash > 0 {
+		return qualified[:slash], qualified[slash+1:]
+	}
+	return "", qualified
 }
 
 // FindAccessRule returns the position of the rule with that name, or -1. Names ignore case.
@@ -71,10 +88,13 @@ func CheckAccessRules(rules []AccessRule, most int) *Error {
 		switch {
 		case places[text.Fold(rule.Name)] != i:
 			return Errorf(AlreadyExists, "The access rule '%s' already exists.", rule.Name)
-		case rule.Rights == 0 || rule.Rights > AllRights:
+		case rule.Rights == 0 || rule.Rights > AnyRight:
 			return Errorf(InvalidArgument, "The access rule '%s' needs at least one of the rights Send, Listen and Manage.", rule.Name)
 		case rule.PrimaryKey == "" || rule.SecondaryKey == "" || max(len(rule.PrimaryKey), len(rule.SecondaryKey)) > longestKey:
 			return Errorf(InvalidArgument, "The access rule '%s' needs two keys of 1 to %d characters.", rule.Name, longestKey)
+		}
+		if err := rule.Scope.Check(); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -87,4 +107,5 @@ type Namespace struct {
 	Revision             uint64
 	// AccessRules is shared between copies: replace it, never change it in place.
 	AccessRules []AccessRule
+	Access      Access
 }

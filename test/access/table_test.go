@@ -1,11 +1,13 @@
 package access
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -13,7 +15,9 @@ import (
 	"time"
 
 	"github.com/Azure/go-amqp"
+	"golang.org/x/sync/errgroup"
 
+	"raftbus/broker/auth"
 	"raftbus/fsm/model"
 	"raftbus/test/harness"
 	"raftbus/transport/api"
@@ -21,6 +25,7 @@ import (
 
 const (
 	send, listen, manage = model.SendRight, model.ListenRight, model.ManageRight
+	monitor              = model.MonitorRight
 	subscription         = "events/Subscriptions/audit"
 )
 
@@ -31,18 +36,39 @@ type credential struct {
 	rights model.Rights
 	// rule and key are for basic authentication.
 	rule, key string
+	// covers, unless nil, lists the entities under test on which a scope lets those rights count.
+	covers []string
 }
+
+// may is what the table expects.
+func (c credential) may(op operation) bool {
+	covered := func(entity string) bool { return slices.Contains(c.covers, entity) }
+	switch {
+	case !c.rights.Allow(op.needs):
+		return false
+	case c.covers == nil || op.on == anywhere:
+		return true
+	case op.on == anyOfTopic:
+		return covered(subscription)
+	default:
+		return !slices.ContainsFunc(strings.Split(op.on, " "), func(entity string) bool { return !covered(entity) })
+	}
+}
+
+// An operation is on the namespace, which is "", on entities with spaces between them, or on one of these.
+const anywhere, anyOfTopic = "(anywhere)", "(any subscription)"
 
 type operation struct {
 	name string
 	// needs has the rights of which any one is enough.
 	needs model.Rights
+	on    string
 	try   func(context.Context, *harness.Node, credential) error
 }
 
 // overAMQP offers the token for its own scope and for the entity, and goes on whatever the answer.
 func overAMQP(name, entity string, needs model.Rights, try func(context.Context, *connection) error) operation {
-	return operation{"AMQP " + name, needs, func(ctx context.Context, node *harness.Node, who credential) error {
+	return operation{"AMQP " + name, needs, model.ParsePath(entity).Entity().String(), func(ctx context.Context, node *harness.Node, who credential) error {
 		c, err := dial(ctx, node)
 		if err != nil {
 			return err
@@ -77,6 +103,7 @@ func linkOperations() (operations []operation) {
 		}
 		return sender.Send(ctx, amqp.NewMessage([]byte("x")), nil)
 	}))
+	operations[len(operations)-1].on = "orders events"
 	session := []amqp.LinkFilter{amqp.NewLinkFilter("com.microsoft:session-filter", 0x13700000C, "s")}
 	for entity, options := range map[string]*amqp.ReceiverOptions{
 		"orders": {RequestedSenderSettleMode: amqp.SenderSettleModeSettled.Ptr(), Credit: -1}, "orders/$DeadLetterQueue": nil, subscription: nil, "carts": {Filters: session},
@@ -123,14 +150,14 @@ func entry(description string) string {
 }
 
 // overHTTP takes "METHOD PATH". UPDATE is a PUT with If-Match.
-func overHTTP(needs model.Rights, request, body string) operation {
-	return operation{request, needs, func(ctx context.Context, node *harness.Node, who credential) error {
+func overHTTP(needs model.Rights, on, request, body string) operation {
+	return operation{request, needs, on, func(ctx context.Context, node *harness.Node, who credential) error {
 		method, path, _ := strings.Cut(request, " ")
 		header := http.Header{"Authorization": {who.token}}
 		if method == "UPDATE" {
 			method, header["If-Match"] = http.MethodPut, []string{"*"}
 		}
-		if path == "/metrics" || strings.HasPrefix(path, "/$api/pprof/") {
+		if who.rule != auth.TokenUser && (path == "/metrics" || strings.HasPrefix(path, "/$api/pprof/")) {
 			header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(who.rule+":"+who.key)))
 		}
 		return fetch(ctx, node, method, path, body, header)
@@ -139,46 +166,120 @@ func overHTTP(needs model.Rights, request, body string) operation {
 
 func httpOperations(lock amqp.UUID) (operations []operation) {
 	const version, message = "?api-version=2021-05", `{"messages":[{"body":"x"}]}`
-	add := func(needs model.Rights, body string, requests ...string) {
+	add := func(needs model.Rights, on, body string, requests ...string) {
 		for _, request := range requests {
-			operations = append(operations, overHTTP(needs, request, body))
+			operations = append(operations, overHTTP(needs, on, request, body))
 		}
 	}
 	locked := " /orders/messages/1/" + lock.String()
-	add(send, "x", "POST /orders/messages", "POST /events/messages")
-	add(listen, "", "POST /orders/messages/head?timeout=0", "DELETE /orders/messages/head?timeout=0", "POST"+locked, "PUT"+locked, "DELETE"+locked)
+	add(send, "orders", "x", "POST /orders/messages")
+	add(send, "events", "x", "POST /events/messages")
+	add(listen, "orders", "", "POST /orders/messages/head?timeout=0", "DELETE /orders/messages/head?timeout=0", "POST"+locked, "PUT"+locked, "DELETE"+locked)
+	add(listen, subscription, "", "POST /"+subscription+"/messages/head?timeout=0")
 
-	add(model.AllRights, "", "GET /metrics", "GET /$api/status", "GET /$api/whoami")
-	add(model.AllRights, `{"rule":{"sql":"1=1"}}`, "POST /$api/try-rule")
-	add(send, message, "POST /$api/messages?path=orders")
-	add(listen, "", "GET /$api/messages?path=orders", "GET /$api/sessions?path=carts", "GET /$api/reasons?path=orders")
-	add(listen, `{"most":1}`, "POST /$api/receive?path=orders")
-	add(listen, `{"lockTokens":["`+base64.StdEncoding.EncodeToString(lock[:])+`"]}`, "POST /$api/settle?path=orders")
-	add(manage, message, "POST /$api/place?path=orders")
-	add(manage, `{"action":"purge"}`, "POST /$api/sweep?path=orders")
-	add(manage, `{"action":"redrive"}`, "POST /$api/sweep?path=orders/$DeadLetterQueue")
-	add(manage, harness.Queues("applied"), "POST /$api/apply")
-	add(manage, `{"kind":"queue","settings":{"MaxDeliveryCount":2}}`, "POST /$api/entity?path=new", "POST /$api/plan-update?path=orders", "PATCH /$api/entity?path=orders")
-	add(manage, `{"name":"$Default","sql":"1=0"}`, "POST /$api/rule?path="+subscription, "PUT /$api/rule?path="+subscription)
-	add(manage, `{"rights":["manage"]}`, "POST /$api/key?name=new", "POST /$api/key?path=orders&name=new", "PATCH /$api/key?name=sender")
-	add(manage, "", "GET /$api/pprof/heap", "GET /$api/connections", "GET /$api/endpoints", "GET /$api/entities", "GET /$api/entities?path=events", "GET /$api/entity?path=orders",
-		"GET /$api/contents?path=orders",
-		"GET /$api/keys", "GET /$api/key?name=sender", "DELETE /$api/key?name=sender", "GET /$api/rules?path="+subscription,
-		"GET /$api/rule?name=$Default&path="+subscription, "DELETE /$api/rule?name=$Default&path="+subscription, "DELETE /$api/entity?path=carts")
+	add(model.AnyRight, "", "", "GET /metrics", "GET /$api/status", "GET /$api/geo")
+	add(model.AnyRight, anywhere, `{"rule":{"sql":"1=1"}}`, "GET /$api/whoami", "POST /$api/try-rule")
+	add(send, "orders", message, "POST /$api/messages?path=orders")
+	add(listen, "orders", "", "GET /$api/messages?path=orders", "GET /$api/reasons?path=orders")
+	add(listen, "carts", "", "GET /$api/sessions?path=carts")
+	add(listen, "orders", `{"most":1}`, "POST /$api/receive?path=orders")
+	add(listen, "orders", `{"lockTokens":["`+base64.StdEncoding.EncodeToString(lock[:])+`"]}`, "POST /$api/settle?path=orders")
+	add(manage, "orders", message, "POST /$api/place?path=orders")
+	add(manage, "orders", `{"action":"purge"}`, "POST /$api/sweep?path=orders")
+	add(manage, "orders", `{"action":"redrive"}`, "POST /$api/sweep?path=orders/$DeadLetterQueue")
+	add(manage, "", harness.Queues("applied"), "POST /$api/apply")
+	add(manage, "new", `{"kind":"queue"}`, "POST /$api/entity?path=new")
+	add(manage, "orders", `{"kind":"queue","settings":{"MaxDeliveryCount":2}}`, "POST /$api/plan-update?path=orders", "PATCH /$api/entity?path=orders")
+	add(manage, "orders events", `{"settings":{"ForwardDeadLetteredMessagesTo":"events"}}`, "POST /$api/plan-update?path=orders", "PATCH /$api/entity?path=orders")
+	add(manage, subscription, `{"name":"$Default","sql":"1=0"}`, "POST /$api/rule?path="+subscription, "PUT /$api/rule?path="+subscription)
+	add(manage, "", `{"rights":["manage"]}`, "POST /$api/key?name=new", "PATCH /$api/key?name=spare")
+	add(manage, "orders", `{"rights":["manage"]}`, "POST /$api/key?path=orders&name=new", "GET /$api/keys?path=orders", "GET /$api/key?path=orders&name=new")
+	add(manage, "", "", "GET /$api/pprof/heap", "GET /$api/connections", "DELETE /$api/connection?id=0", "GET /$api/endpoints",
+		"GET /$api/keys", "GET /$api/key?name=spare", "DELETE /$api/key?name=spare", "POST /$api/enable-keys", "POST /$api/resume", "POST /$api/finalize-upgrade",
+		"POST /$api/remove-node?name=none", "POST /$api/transfer-leadership?name=none", "POST /$api/backup",
+		"GET /$api/issuers", "GET /$api/issuer?name=test", "GET /$api/roles", "GET /$api/quotas")
+	add(manage, "", `{"audiences":["other"]}`, "POST /$api/issuer?name=new", "PATCH /$api/issuer?name=new", "DELETE /$api/issuer?name=new")
+	add(manage, "", `{"role":"owner","issuer":"test","principal":"new","scope":"orders"}`, "POST /$api/grant-role", "POST /$api/revoke-role")
+	add(manage, "", `{"issuer":"test","principal":"new","connections":1}`, "PUT /$api/quota")
+	add(monitor, anywhere, "", "GET /$api/entities", "GET /$namespaceinfo"+version, "GET /$Resources/Queues"+version, "GET /$Resources/Topics"+version)
+	add(monitor, anyOfTopic, "", "GET /$api/entities?path=events", "GET /events/Subscriptions"+version)
+	add(monitor, "orders", "", "GET /$api/entity?path=orders", "GET /$api/contents?path=orders")
+	add(monitor, subscription, "", "GET /$api/rules?path="+subscription, "GET /$api/rule?name=$Default&path="+subscription, "GET /"+subscription+"/Rules"+version)
+	add(manage, subscription, "", "DELETE /$api/rule?name=$Default&path="+subscription)
+	add(manage, "carts", "", "DELETE /$api/entity?path=carts")
 
-	for _, path := range []string{"$namespaceinfo", "$Resources/Queues", "$Resources/Topics", "events/Subscriptions", subscription + "/Rules"} {
-		add(manage, "", "GET /"+path+version)
-	}
 	for _, target := range [][2]string{{"Rule", subscription + "/Rules/$Default"}, {"Subscription", subscription}, {"Topic", "events"}, {"Queue", "orders"}} {
 		path := " /" + target[1]
-		add(manage, entry(target[0]), "PUT"+path+"new"+version, "UPDATE"+path+version)
-		add(manage, "", "GET"+path+version, "DELETE"+path+version)
+		entity, _, _ := strings.Cut(target[1], "/Rules/")
+		created, _, _ := strings.Cut(target[1]+"new", "/Rules/")
+		add(manage, created, entry(target[0]), "PUT"+path+"new"+version)
+		add(manage, entity, entry(target[0]), "UPDATE"+path+version)
+		add(monitor, entity, "", "GET"+path+version)
+		add(manage, entity, "", "DELETE"+path+version)
 	}
 	return operations
 }
 
+// scopes has what each covers of the entities that the operations name.
+var scopes = map[string][]string{
+	"":           nil,
+	"Orders":     {"orders"},
+	"ord*":       {"orders", "ordersnew"},
+	"events":     {"events", subscription, subscription + "new"},
+	subscription: {subscription},
+	// These look like the names under test, and cover none.
+	"order": {}, "events/*": {},
+}
+
+// principals has every role on every scope. Each second one has it through a group, and says Bearer.
+func principals(t *testing.T, node *harness.Node, issuer *harness.Issuer) (credentials []credential) {
+	for _, scope := range slices.Sorted(maps.Keys(scopes)) {
+		for role := model.Owner; role <= model.Monitor; role++ {
+			if covers := scopes[scope]; covers != nil && len(covers) == 0 && role != model.Owner {
+				continue
+			}
+			name := role.String() + " of " + cmp.Or(scope, "all")
+			assignment, token := api.Assignment{Role: role.String(), Issuer: "test", Principal: name, Scope: scope}, issuer.Token(name, nil)
+			if len(credentials)%2 == 1 {
+				assignment.Principal, assignment.Group = "", name
+				token = "Bearer " + issuer.Token("member", harness.Claims{"groups": []string{"others", name}})
+			}
+			harness.Must(t, node.Call(harness.Context(t), http.MethodPost, "grant-role", assignment, nil))
+			credentials = append(credentials, credential{name: name, token: token, rights: role.Rights(), rule: auth.TokenUser, key: token, covers: scopes[scope]})
+		}
+	}
+	return credentials
+}
+
+// badTokens would each be that of an owner, but for one flaw.
+func badTokens(t *testing.T, node *harness.Node, issuer *harness.Issuer) (credentials []credential) {
+	const owner = "owner of all"
+	entra := trustEntra(t, node, issuer)
+	harness.Must(t, node.Call(harness.Context(t), http.MethodPost, "grant-role", api.Assignment{Role: "owner", Issuer: "entra", Principal: objectID}, nil))
+	good := strings.Split(issuer.Token(owner, nil), ".")
+	for name, token := range map[string]string{
+		"a forged token":             harness.NewIssuer(t).Token(owner, harness.Claims{"iss": issuer.URL}),
+		"another token's signature":  good[0] + "." + good[1] + "." + strings.Split(issuer.Token("other", nil), ".")[2],
+		"an unsigned token":          base64.RawURLEncoding.EncodeToString([]byte(`{"alg":"none"}`)) + "." + good[1] + ".",
+		"the public key as a secret": issuer.TokenSignedWithPublicKey(owner),
+		"an issuer's expired token":  issuer.Token(owner, harness.Claims{"exp": time.Now().Add(-time.Minute).Unix()}),
+		"a token that never expires": issuer.Token(owner, harness.Claims{"exp": nil}),
+		"a token for later":          issuer.Token(owner, harness.Claims{"nbf": time.Now().Add(time.Hour).Unix()}),
+		"another audience":           issuer.Token(owner, harness.Claims{"aud": "https://vault.azure.net"}),
+		"another issuer":             issuer.Token(owner, harness.Claims{"iss": issuer.URL + "/other"}),
+		"another tenant":             entra(harness.Claims{"iss": "https://sts.windows.net/" + otherTenant + "/", "tid": otherTenant}),
+		"another tenant's claim":     entra(harness.Claims{"tid": otherTenant}),
+		"the other issuer's owner":   issuer.Token(objectID, nil),
+		"a group named as an owner":  issuer.Token("nobody", harness.Claims{"groups": owner}),
+		"a valid token with no role": issuer.Token("nobody", nil),
+	} {
+		credentials = append(credentials, credential{name: name, token: token, rule: auth.TokenUser, key: token})
+	}
+	return credentials
+}
+
 func state(t *testing.T, node *harness.Node) (text string) {
-	for _, endpoint := range []string{"entities", "keys", "keys?path=orders", "rules?path=" + subscription, "sessions?path=carts", "messages?path=orders"} {
+	for _, endpoint := range []string{"entities", "keys", "keys?path=orders", "issuers", "roles", "quotas", "rules?path=" + subscription, "sessions?path=carts", "messages?path=orders"} {
 		var answer json.RawMessage
 		harness.Must(t, node.Call(harness.Context(t), http.MethodGet, endpoint, nil, &answer))
 		text += string(answer) + "\n"
@@ -210,37 +311,54 @@ func TestEveryOperationNeedsItsRight(t *testing.T) {
 		{name: "a token for another entity", token: sign(root, "order", time.Hour), scope: "order"},
 		{name: "another entity's rule", token: sign(foreign, "", time.Hour), scope: "order", rule: "order/foreign", key: foreign.PrimaryKey},
 	}
-	for name, rights := range map[string]model.Rights{"sender": send, "listener": listen, "both": send | listen} {
-		key := createKey(t, node, name, "--rights", strings.Join(rights.Names(), ","))
-		credentials = append(credentials, credential{name: name, token: sign(key, "", time.Hour), rights: rights, rule: name, key: key.PrimaryKey})
+	addKey := func(name string, rights model.Rights, scope string) {
+		var key api.Key
+		harness.Must(t, node.Call(harness.Context(t), http.MethodPost, "key?name="+name, api.KeyChange{Rights: rights.Names(), Scope: scope}, &key))
+		credentials = append(credentials, credential{name: name, token: sign(key, "", time.Hour), rights: rights, rule: name, key: key.PrimaryKey, covers: scopes[scope]})
 	}
+	createKey(t, node, "spare", "--rights", "send")
+	addKey("sender", send, "")
+	addKey("listener", listen, "")
+	addKey("both", send|listen, "")
+	addKey("monitor", monitor, "")
+	addKey("prefix", manage, "ord*")
+	addKey("subscriber", listen, subscription)
+	credentials = append(credentials, credential{name: "root", token: "Bearer " + sign(root, "", time.Hour), rights: manage, rule: root.Name, key: root.PrimaryKey})
+	issuer := harness.NewIssuer(t)
+	run(t, node, "issuer", "create", "test", "--url", issuer.URL)
+	credentials = slices.Concat(credentials, principals(t, node, issuer), badTokens(t, node, issuer))
 
-	before := state(t, node)
-	for _, op := range operations {
-		for _, who := range credentials {
-			if who.rights.Allow(op.needs) {
-				continue
-			}
-			if err := op.try(t.Context(), node, who); !errors.Is(err, errRefused) {
-				t.Errorf("%s with %s: got %v, want a refusal", op.name, who.name, err)
+	// A refusal waits for a round that all share, so they are tried side by side.
+	try := func(allowed bool, operations ...operation) {
+		var trying errgroup.Group
+		trying.SetLimit(200)
+		for _, op := range operations {
+			for _, who := range credentials {
+				if who.may(op) != allowed {
+					continue
+				}
+				trying.Go(func() error {
+					if err := op.try(t.Context(), node, who); errors.Is(err, errRefused) == allowed {
+						t.Errorf("%s with %s: got %v, and allowed is %v", op.name, who.name, err, allowed)
+					}
+					return nil
+				})
 			}
 		}
+		_ = trying.Wait() // None returns an error.
 	}
+	before := state(t, node)
+	try(false, append(operations, overHTTP(manage, "", "POST /$api/disable-keys", ""))...)
 	if after := state(t, node); after != before {
 		t.Fatalf("refused operations changed the state from\n%s\nto\n%s", before, after)
 	}
-
-	// The least right gets each operation past the check, so the refusals were for the right and not for the request.
-	credentials = append(credentials, credential{token: sign(root, "", time.Hour), rights: manage, rule: root.Name, key: root.PrimaryKey})
+	// The others get past the check, so the refusals were for the right and not for the request.
 	for _, op := range operations {
-		for _, who := range credentials {
-			if !who.rights.Allow(op.needs) {
-				continue
-			}
-			if err := op.try(t.Context(), node, who); errors.Is(err, errRefused) {
-				t.Errorf("%s was refused with the rights %v", op.name, who.rights.Names())
-			}
-			break
+		try(true, op)
+	}
+	for _, who := range credentials {
+		if parts := strings.Split(who.token, "."); who.rule == auth.TokenUser && strings.Contains(node.Log(), parts[1]) {
+			t.Errorf("the log has %s", who.name)
 		}
 	}
 }

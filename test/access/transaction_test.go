@@ -69,8 +69,8 @@ func manageWithin(conn *lean.Conn, state []byte, entity, name string, body amqpt
 }
 
 func transactionOperations(lock amqp.UUID) (operations []operation) {
-	add := func(name string, needs model.Rights, work func(*lean.Conn, []byte) error) {
-		operations = append(operations, operation{name + " in a transaction", needs, func(ctx context.Context, node *harness.Node, who credential) error {
+	add := func(name, entity string, needs model.Rights, work func(*lean.Conn, []byte) error) {
+		operations = append(operations, operation{name + " in a transaction", needs, entity, func(ctx context.Context, node *harness.Node, who credential) error {
 			err := transact(ctx, node, who, work)
 			if text := fmt.Sprint(err); strings.Contains(text, string(amqp.ErrCondUnauthorizedAccess)) || strings.HasPrefix(text, "SASL ended") {
 				return errRefused
@@ -78,7 +78,7 @@ func transactionOperations(lock amqp.UUID) (operations []operation) {
 			return err
 		}})
 	}
-	add("send", send, func(conn *lean.Conn, state []byte) error {
+	add("send", "orders", send, func(conn *lean.Conn, state []byte) error {
 		_, err := transfer(conn, conn.Sender("orders"), encodedMessage, state)
 		return err
 	})
@@ -93,7 +93,7 @@ func transactionOperations(lock amqp.UUID) (operations []operation) {
 		{"orders", "schedule-message", send}, {"orders", "cancel-scheduled-message", send},
 		{"orders", "update-disposition", listen}, {"carts", "set-session-state", listen},
 	} {
-		add(request.name, request.needs, func(conn *lean.Conn, state []byte) error {
+		add(request.name, request.entity, request.needs, func(conn *lean.Conn, state []byte) error {
 			return manageWithin(conn, state, request.entity, request.name, body)
 		})
 	}

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { generateKeyPairSync, sign } from "node:crypto";
 import { after, before, test } from "node:test";
 import { eventually, newPage, press, rootRule, signIn, startBrowser, startCluster, times, visit } from "./fixture.js";
 
@@ -57,6 +58,48 @@ for (const scheme of ["http", "https"]) {
   });
 }
 
+test("manages issuers and roles, and signs in with a token that it does not store", async (t) => {
+  await Promise.all([create("team-a/jobs"), create("team-b/jobs")]);
+  const { publicKey, privateKey } = generateKeyPairSync("ed25519");
+  const claims = { iss: "https://issuer.invalid", sub: "<b>ada</b>", aud: "https://servicebus.azure.net", exp: Math.floor(Date.now() / 1000) + 3600 };
+  const signed = [{ alg: "EdDSA" }, claims].map((part) => Buffer.from(JSON.stringify(part)).toString("base64url")).join(".");
+  const token = `${signed}.${sign(null, Buffer.from(signed), privateKey).toString("base64url")}`;
+
+  const owner = await signedIn(t);
+  const dialog = owner.getByRole("dialog");
+  await visit(owner, "access");
+  await press(owner, "New issuer");
+  await dialog.getByLabel("Name").fill("staff");
+  await dialog.getByLabel("URL").fill(claims.iss);
+  await dialog.getByText("More").click();
+  await dialog.getByLabel("Public keys").fill(JSON.stringify({ keys: [publicKey.export({ format: "jwk" })] }));
+  await press(dialog, "Create");
+  await press(owner, "Grant a role");
+  await dialog.getByRole("combobox").first().selectOption("monitor");
+  await dialog.getByLabel("Id", { exact: true }).fill(claims.sub);
+  await dialog.getByLabel("Scope").fill("team-a/*");
+  await press(dialog, "Grant");
+  await see(owner.getByRole("table").last(), claims.sub);
+
+  const page = await open(t);
+  await signIn(page, token);
+  await see(page, `staff:${claims.sub}`);
+  await see(page, "team-a/jobs");
+  assert.equal(await page.getByText("team-b/jobs").count(), 0);
+  assert.equal(await page.evaluate(() => JSON.stringify([sessionStorage, localStorage]).includes("eyJ")), false);
+  await page.getByRole("link", { name: "team-a/jobs" }).click();
+  await see(page, "Since it was created");
+  assert.equal(await page.getByRole("link", { name: "Messages" }).count(), 0);
+
+  await press(owner, "Revoke…");
+  await press(dialog, "Revoke");
+  await see(page, "Your sign-in has expired");
+  await see(owner, "Nobody has a role.");
+  await press(owner, "Delete…");
+  await press(dialog, "Delete");
+  await see(owner, "No issuer is trusted");
+});
+
 test("a key's rights apply, until it is revoked", async (t) => {
   await Promise.all([create("mine"), create("theirs")]);
   await cluster.send("mine", [{ body: "for my eyes" }]);
@@ -70,7 +113,7 @@ test("a key's rights apply, until it is revoked", async (t) => {
   await page.getByRole("alert").waitFor();
   await cluster.api("DELETE", "key", { path: "mine", name: "reader" });
   await press(page, "Refresh");
-  await see(page, "its key was changed");
+  await see(page, "its key or role was changed");
 });
 
 test("browses by keyboard without locking, and lays JSON out exactly", async (t) => {

@@ -53,7 +53,7 @@ func (h *handshake) handleHeader(header []byte) {
 	case string(header) == headerSASL && c.phase == awaitingHeader:
 		c.out.writeBytes(headerSASL)
 		frame := c.out.beginFrame(0, wire.SASLMechanisms)
-		c.out.Symbols(mechanisms)
+		c.out.Symbols(h.offeredMechanisms())
 		c.out.endFrame(frame)
 		c.phase = awaitingSASLInit
 	default:
@@ -81,6 +81,8 @@ func (h *handshake) handleSASL(performative wire.Descriptor, fields *wire.Items)
 		return malformed("SASL frame", err)
 	}
 	switch parts := strings.SplitN(string(response), "\x00", 3); {
+	case mechanism == "EXTERNAL":
+		h.signInExternally(response)
 	case mechanism != "PLAIN":
 		h.finishSASL(mechanism == "ANONYMOUS" || mechanism == "MSSBCBS")
 	case len(response) == 0 && c.phase == awaitingSASLInit:

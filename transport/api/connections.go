@@ -3,6 +3,7 @@ package api
 import (
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
 	"raftbus/broker"
@@ -14,6 +15,8 @@ import (
 const (
 	askConnections     = "connections"
 	askClientAddresses = "client-addresses"
+
+	requestClose cluster.Request = "close-connection"
 )
 
 // maxListed bounds the connections and links that one node reports, so that they fit a frame between nodes.
@@ -30,12 +33,15 @@ type Connections struct {
 
 // Connection is one client.
 type Connection struct {
+	ID      string    `json:"id"`
 	Node    string    `json:"node"`
 	Address string    `json:"address"`
 	Since   time.Time `json:"since"`
 	// Keys names the access rules that it signed in with, separated by commas.
-	Keys  string `json:"keys"`
-	Links []Link `json:"links"`
+	Keys string `json:"keys"`
+	// Principals does so for tokens and certificates, each as issuer:id.
+	Principals string `json:"principals"`
+	Links      []Link `json:"links"`
 }
 
 // Link is a sender or a receiver.
@@ -58,7 +64,7 @@ func (s *server) localConnections() any {
 		links := info.Links[:min(len(info.Links), room-1)]
 		room, own.Omitted = room-1-len(links), own.Omitted+len(info.Links)-len(links)
 		own.Connections = append(own.Connections, Connection{
-			Node: s.Cluster.Name(), Address: info.Address, Since: info.Since.UTC(), Keys: info.Rules,
+			ID: info.ID, Node: s.Cluster.Name(), Address: info.Address, Since: info.Since.UTC(), Keys: info.Rules, Principals: info.Principals,
 			Links: mapped(links, func(link *broker.LinkInfo) Link { return Link(*link) }),
 		})
 	}
@@ -77,6 +83,28 @@ func (s *server) connections(caller *broker.Client, r *http.Request) (any, error
 		all.Connections, all.Omitted = append(all.Connections, answer.Value.Connections...), all.Omitted+answer.Value.Omitted
 	}
 	return all, nil
+}
+
+// ClosedConnection names the node that had the connection.
+type ClosedConnection struct {
+	ID   string `json:"id"`
+	Node string `json:"node"`
+}
+
+func (s *server) closeConnection(caller *broker.Client, r *http.Request) (any, error) {
+	if _, err := caller.Admin().Namespace(r.Context()); err != nil {
+		return nil, err
+	}
+	id := r.URL.Query().Get("id")
+	switch nodes, silent := requestClose.SendToAll(r.Context(), s.Cluster, id); {
+	case len(nodes) > 0:
+		caller.Audit("close connection", id, "node", nodes[0])
+		return ClosedConnection{ID: id, Node: nodes[0]}, nil
+	case len(silent) > 0:
+		return nil, model.Errorf(broker.Timeout, "No node that answered has the connection %.40q. There was no answer from %s.", id, strings.Join(silent, ", "))
+	default:
+		return nil, model.Errorf(model.NotFound, "The connection %.40q could not be found.", id)
+	}
 }
 
 // Endpoints are where the nodes that answered just now listen for clients. A client may not be able

@@ -179,7 +179,7 @@ func (s *server) listEntities(caller *broker.Client, r *http.Request) (any, erro
 		return nil, q.err
 	}
 	page, first := EntityPage{Entities: []Entity{}}, firstRows{most: skip + top}
-	err := s.visitEntities(caller, r, func(info *model.EntityInfo) {
+	err := visitEntities(caller, r, func(info *model.EntityInfo) {
 		key := strings.ToLower(info.Path.String())
 		if (kind == "" || kind == KindName(info.Kind)) && strings.Contains(key, search) {
 			page.Total++
@@ -196,15 +196,11 @@ func (s *server) listEntities(caller *broker.Client, r *http.Request) (any, erro
 	return page, err
 }
 
-// visitEntities visits the whole namespace, or the subscriptions of the topic that the request names.
-func (s *server) visitEntities(caller *broker.Client, r *http.Request, visit func(*model.EntityInfo)) error {
+// visitEntities visits what the caller may read of the namespace, or of the subscriptions of the topic that the request names.
+func visitEntities(caller *broker.Client, r *http.Request, visit func(*model.EntityInfo)) error {
 	topic := pathOf(r).String()
 	if topic == "" {
-		_, err := caller.Admin().Namespace(r.Context())
-		if err == nil {
-			s.Broker.LocalEntities(visit)
-		}
-		return err
+		return caller.Admin().VisitEntities(r.Context(), visit)
 	}
 	for skip := 0; ; skip += MaxPage {
 		page, err := caller.Admin().Entities(r.Context(), model.Subscription, topic, skip, MaxPage)

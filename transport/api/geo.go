@@ -80,7 +80,7 @@ func forOperators[Body any](serve func(*broker.Client, *http.Request, *Body) (an
 }
 
 func (s *server) geoStatus(caller *broker.Client, r *http.Request) (any, error) {
-	if err := caller.Credentials.CheckLocally(model.Path{}, model.AllRights); err != nil {
+	if err := caller.Credentials.CheckLocally(model.Path{}, model.AnyRight); err != nil {
 		return nil, err
 	}
 	return s.Cluster.Regions().Reporter.Status(r.Context()), nil

@@ -3,6 +3,7 @@ package api
 import (
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"raftbus/broker"
@@ -15,6 +16,7 @@ import (
 type Key struct {
 	Name   string   `json:"name"`
 	Entity string   `json:"entity,omitempty"`
+	Scope  string   `json:"scope,omitempty"`
 	Rights []string `json:"rights"`
 	// A list leaves the keys out.
 	PrimaryKey   string    `json:"primaryKey,omitempty"`
@@ -26,19 +28,23 @@ type Key struct {
 // KeyList is all rules of the namespace or of one entity.
 type KeyList struct {
 	Keys []Key `json:"keys"`
+	// Disabled means that no key of the namespace or of any entity works.
+	Disabled bool `json:"disabled,omitempty"`
 }
 
 // KeyChange creates or changes a rule. What it leaves out stays as it is.
 type KeyChange struct {
-	// Rights are any of Send, Listen and Manage. Manage includes the others.
-	Rights              []string `json:"rights,omitempty"`
-	RegeneratePrimary   bool     `json:"regeneratePrimary,omitempty"`
-	RegenerateSecondary bool     `json:"regenerateSecondary,omitempty"`
+	// Rights are any of Send, Listen, Monitor and Manage. Manage includes the others.
+	Rights []string `json:"rights,omitempty"`
+	// Scope narrows a rule of the namespace.
+	Scope               string `json:"scope,omitempty"`
+	RegeneratePrimary   bool   `json:"regeneratePrimary,omitempty"`
+	RegenerateSecondary bool   `json:"regenerateSecondary,omitempty"`
 }
 
 func keyOf(r *http.Request, rule *model.AccessRule) Key {
 	return Key{
-		Name: rule.Name, Entity: pathOf(r).String(), Rights: rule.Rights.Names(), PrimaryKey: rule.PrimaryKey, SecondaryKey: rule.SecondaryKey,
+		Name: rule.Name, Entity: pathOf(r).String(), Scope: string(rule.Scope), Rights: rule.Rights.Names(), PrimaryKey: rule.PrimaryKey, SecondaryKey: rule.SecondaryKey,
 		CreatedAt: jsonl.Time(rule.CreatedAt), ModifiedAt: jsonl.Time(rule.ModifiedAt),
 	}
 }
@@ -51,9 +57,9 @@ func findKey(r *http.Request, rules []model.AccessRule) (int, error) {
 	return at, nil
 }
 
-func listKeys(caller *broker.Client, r *http.Request) (any, error) {
+func (s *server) listKeys(caller *broker.Client, r *http.Request) (any, error) {
 	rules, err := caller.Admin().AccessRules(r.Context(), pathOf(r).String())
-	return KeyList{Keys: mapped(rules, func(rule *model.AccessRule) Key {
+	return KeyList{Disabled: s.Broker.KeysDisabled(), Keys: mapped(rules, func(rule *model.AccessRule) Key {
 		key := keyOf(r, rule)
 		key.PrimaryKey, key.SecondaryKey = "", ""
 		return key
@@ -73,19 +79,33 @@ func showKey(caller *broker.Client, r *http.Request) (any, error) {
 	return keyOf(r, &rules[at]), nil
 }
 
+// ParseRight reads a right of Service Bus, or Monitor.
+func ParseRight(name string) (model.Rights, error) {
+	if strings.EqualFold(strings.TrimSpace(name), "monitor") {
+		return model.MonitorRight, nil
+	}
+	return entities.ParseRight(name)
+}
+
 func (c *KeyChange) storeIn(rule *model.AccessRule) error {
+	if c.Scope != "" {
+		var refusal *model.Error
+		if rule.Scope, refusal = model.ParseScope(c.Scope); refusal != nil {
+			return refusal
+		}
+	}
 	if c.Rights != nil {
 		rule.Rights = 0
 	}
 	for _, name := range c.Rights {
-		right, err := entities.ParseRight(name)
+		right, err := ParseRight(name)
 		if err != nil {
 			return invalid("The right %v.", err)
 		}
 		rule.Rights |= right
-		if right == model.ManageRight {
-			rule.Rights = model.AllRights
-		}
+	}
+	if c.Rights != nil && rule.Rights&model.ManageRight != 0 {
+		rule.Rights = model.AllRights
 	}
 	if c.RegeneratePrimary || rule.PrimaryKey == "" {
 		rule.PrimaryKey = broker.NewKey()
@@ -115,7 +135,7 @@ func (s *server) putKey(caller *broker.Client, r *http.Request, change *KeyChang
 		return nil, err
 	}
 	caller.Audit(action, entity, "key", written.Name, "rights", written.Rights.Names(),
-		"regenerated_primary", change.RegeneratePrimary, "regenerated_secondary", change.RegenerateSecondary)
+		"regenerated_primary", change.RegeneratePrimary, "regenerated_secondary", change.RegenerateSecondary, "scope", string(written.Scope))
 	written.ModifiedAt = s.Broker.Now()
 	return keyOf(r, &written), nil
 }
@@ -132,4 +152,10 @@ func deleteKey(caller *broker.Client, r *http.Request) (any, error) {
 		caller.Audit("delete key", pathOf(r).String(), "key", nameOf(r))
 	}
 	return struct{}{}, err
+}
+
+func setKeysDisabled(disabled bool) endpoint {
+	return func(caller *broker.Client, r *http.Request) (any, error) {
+		return struct{}{}, caller.Admin().SetKeysDisabled(r.Context(), disabled)
+	}
 }

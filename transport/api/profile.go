@@ -9,10 +9,10 @@ import (
 	"raftbus/transport/signin"
 )
 
-// profile serves this node's Go profiles to a key with the Manage right. `go tool pprof` can send no
-// token, so the rule's name and key come as user and password, as for /metrics.
+// profile serves this node's Go profiles to a caller with the Manage right. `go tool pprof` can send no
+// token, so a rule's name and key may come as user and password, as for /metrics.
 func (s *server) profile(w http.ResponseWriter, r *http.Request) {
-	err := signin.Serve(s.Broker, r, signin.NamespaceKey(model.ManageRight), func(*broker.Client) error {
+	err := signin.Serve(s.Broker, r, signin.ForTools(model.ManageRight), func(*broker.Client) error {
 		switch name := r.PathValue("name"); name {
 		case "profile":
 			pprof.Profile(w, r)

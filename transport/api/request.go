@@ -91,16 +91,23 @@ func withBody[Body any](rights model.Rights, serve func(*broker.Client, *http.Re
 		if err := caller.Credentials.CheckWithBarrierIfRefused(r.Context(), pathOf(r), rights); err != nil {
 			return nil, err
 		}
-		content, err := readBody(r, maxRequestBytes)
-		if err != nil {
-			return nil, err
-		}
 		body := new(Body)
-		if err := jsonl.Unmarshal(content, body); err != nil {
-			return nil, invalidJSON(err)
+		if err := readJSON(r, body); err != nil {
+			return nil, err
 		}
 		return serve(caller, r, body)
 	}
+}
+
+func readJSON(r *http.Request, body any) error {
+	content, err := readBody(r, maxRequestBytes)
+	if err != nil {
+		return err
+	}
+	if err := jsonl.Unmarshal(content, body); err != nil {
+		return invalidJSON(err)
+	}
+	return nil
 }
 
 // strictly refuses any parameter but path and those named. An endpoint that takes something away would take too much if it ignored one.

@@ -26,14 +26,14 @@ func (s *server) handleNamespace() {
 	s.handle(remove, "entity", strictly(deleteEntity, "id", "messages", "subscriptions")) // id, messages, subscriptions, as in Contents
 	s.handle(post, "apply", strictly(s.apply, "dryRun", "riskDigest"))                    // dryRun, riskDigest; an entities file -> entities.Report
 
-	s.handle(get, "rules", listRules)                                // -> RulePage
-	s.handle(get, "rule", showRule)                                  // name -> Rule
-	s.handle(post, "rule", withBody(manage, putRule))                // Rule -> Rule
-	s.handle(put, "rule", withBody(manage, putRule))                 // Rule -> Rule
-	s.handle(remove, "rule", strictly(deleteRule, "name"))           // name
-	s.handle(post, "try-rule", withBody(model.AllRights, s.tryRule)) // Trial -> TrialResult
+	s.handle(get, "rules", listRules)                      // -> RulePage
+	s.handle(get, "rule", showRule)                        // name -> Rule
+	s.handle(post, "rule", withBody(manage, putRule))      // Rule -> Rule
+	s.handle(put, "rule", withBody(manage, putRule))       // Rule -> Rule
+	s.handle(remove, "rule", strictly(deleteRule, "name")) // name
+	s.handle(post, "try-rule", s.tryRule)                  // Trial -> TrialResult
 
-	s.handle(get, "keys", listing(listKeys))             // -> KeyList
+	s.handle(get, "keys", listing(s.listKeys))           // -> KeyList
 	s.handle(get, "key", showKey)                        // name -> Key
 	s.handle(post, "key", withBody(manage, s.putKey))    // name; KeyChange -> Key
 	s.handle(patch, "key", withBody(manage, s.putKey))   // name; KeyChange -> Key
@@ -49,5 +49,6 @@ func (s *server) handleNamespace() {
 	s.handle(post, "sweep", strictly(withBody(manage, sweep)))         // Sweep -> SweepStep
 
 	s.Cluster.Answer(askConnections, s.localConnections)
+	requestClose.Serve(s.Cluster, s.Broker.CloseLocalConnection)
 	s.Cluster.Answer(askClientAddresses, func() any { return s.ClientAddresses })
 }

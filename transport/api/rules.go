@@ -149,7 +149,12 @@ type TrialResult struct {
 	Message *jsonl.Message `json:"message,omitempty"`
 }
 
-func (s *server) tryRule(_ *broker.Client, _ *http.Request, trial *Trial) (any, error) {
+// tryRule touches no entity, so it is open to whoever has signed in.
+func (s *server) tryRule(_ *broker.Client, r *http.Request) (any, error) {
+	var trial Trial
+	if err := readJSON(r, &trial); err != nil {
+		return nil, err
+	}
 	rule, err := trial.Rule.stored()
 	if err != nil {
 		return nil, err

@@ -43,6 +43,7 @@ func NewHandler(node Node) http.Handler {
 	s.handleStatus()
 	s.handleStops()
 	s.handleNamespace()
+	s.handleAccess()
 	s.handleRegions()
 	s.handleOperations()
 	s.mux.HandleFunc("GET "+Prefix+"ca", s.authority)

@@ -22,7 +22,7 @@ func (s *server) handleStatus() {
 // status is open to any right, since a client that cannot send wants to know why. Only a caller
 // with Manage learns of unsafe settings, which tell how to get more rights.
 func (s *server) status(caller *broker.Client, r *http.Request) (any, error) {
-	if err := caller.Credentials.CheckLocally(model.Path{}, model.AllRights); err != nil {
+	if err := caller.Credentials.CheckLocally(model.Path{}, model.AnyRight); err != nil {
 		return nil, err
 	}
 	var status Status

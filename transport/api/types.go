@@ -1,6 +1,6 @@
 // Package api is raftbus's own JSON API under /$api/, for the client commands and the console.
 //
-// A request carries a shared access signature in Authorization, as for the ATOM API. Success is
+// A request carries a token in Authorization, as for the ATOM API. Success is
 // a 2xx status with a JSON body; any other status has an ErrorBody. The parameter path names
 // the entity that a request is about. routes.go lists the endpoints for entities and messages.
 package api

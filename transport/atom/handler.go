@@ -1,6 +1,6 @@
 // Package atom serves Service Bus's administration API, which the SDKs' administration clients speak.
 //
-// Every request carries a shared access signature, and its body is read only
+// Every request carries a token, and its body is read only
 // after that has been checked. Requests are read leniently, in any order and
 // with any prefixes. Responses follow Service Bus's layout to the letter, since
 // some SDKs fail on less. An update never touches the settings that only raftbus has.
@@ -121,7 +121,7 @@ func (c *call) namespaceName() string {
 }
 
 func (c *call) getNamespace() error {
-	namespace, err := c.client.Admin().Namespace(c.request.Context())
+	namespace, err := c.client.Admin().NamespaceInfo(c.request.Context())
 	if err != nil {
 		return err
 	}

@@ -19,6 +19,8 @@ type connection struct {
 	client *broker.Client
 	// decoder is set when the client opens.
 	decoder decoder
+	// turnedAway is why a client that has passed SASL may not open the connection.
+	turnedAway *amqp.Error
 	// ctx ends with the connection.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -47,7 +49,7 @@ func newConnection(s *Server, conn *amqp.Conn) *connection {
 	ctx, cancel := context.WithCancel(context.Background())
 	return &connection{
 		server: s, amqp: conn, ctx: ctx, cancel: cancel, bulky: s.bulky.newLine(),
-		client: s.broker.Connect(broker.Peer{Address: conn.RemoteAddr().String(), Protocol: broker.AMQP}),
+		client: s.broker.Connect(peerOf(conn)),
 		links:  map[*amqp.Link]struct{}{}, sessionReceivers: map[string]*broker.Receiver{},
 		replyLinks: map[replyKey][]*replyLink{}, transactions: map[string]*transaction{},
 	}
@@ -61,22 +63,6 @@ func (c *connection) call(parent context.Context, timeout time.Duration, work fu
 		err := work(ctx)
 		c.amqp.Post(func() { done(err) })
 	}()
-}
-
-// SignIn implements amqp.Handler.
-func (c *connection) SignIn(rule, key string, done func(bool)) {
-	c.call(c.ctx, operationTimeout, func(ctx context.Context) error { return c.client.Credentials.AddKey(ctx, rule, key) }, func(err error) {
-		switch {
-		case err == nil:
-			c.amqp.Account().Trust()
-			done(true)
-		case broker.HasCode(err, broker.Unauthorized):
-			done(false)
-		default:
-			// The key may well be right, and a client that is told otherwise gives up.
-			c.amqp.Close(refusal(err))
-		}
-	})
 }
 
 // Attach implements amqp.Handler.

@@ -7,6 +7,10 @@ var offeredCapabilities = []string{}
 
 // Open implements amqp.Handler.
 func (c *connection) Open(accept func(amqp.Offer)) {
+	if c.turnedAway != nil {
+		c.amqp.Close(c.turnedAway)
+		return
+	}
 	c.decoder = decoderOf(c.amqp.Peer.Properties)
 	accept(amqp.Offer{Capabilities: offeredCapabilities})
 }

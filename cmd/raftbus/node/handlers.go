@@ -20,6 +20,7 @@ import (
 	"raftbus/transport/api"
 	"raftbus/transport/atom"
 	"raftbus/transport/console"
+	"raftbus/transport/exchange"
 	"raftbus/transport/rest"
 	"raftbus/transport/signin"
 )
@@ -40,7 +41,7 @@ func (n *Node) handlers(metrics prometheus.Gatherer) transport.Handlers {
 				n.amqp.ServeConn(conn)
 			}
 		},
-		ServiceBus: n.whileInOffice(n.forClients(rest.New(n.broker, atom.New(n.broker)))),
+		ServiceBus: n.whileInOffice(n.forClients(exchange.New(n.broker, rest.New(n.broker, atom.New(n.broker))))),
 		API: n.byRole(api.NewHandler(api.Node{
 			Broker: n.broker, Cluster: n.cluster, CertificatePEM: n.authorityPEM, ClientAddresses: n.Addrs(),
 			UnsafeSettings: n.unsafeSettings, Draining: n.door.Draining,
@@ -53,6 +54,7 @@ func (n *Node) handlers(metrics prometheus.Gatherer) transport.Handlers {
 			ErrorLog:            slog.NewLogLogger(n.log.Handler(), slog.LevelWarn),
 		}),
 		CheckKey:     n.checkKey,
+		ClientCAs:    n.broker.ClientCAs,
 		WellKnownKey: n.hasWellKnownKey,
 
 		Serving: n.onceStarted(n.cluster.Serving),
@@ -102,9 +104,9 @@ func (n *Node) forClients(handler http.Handler) http.Handler {
 	})
 }
 
-// checkKey accepts any rule of the namespace. One entity's rule must not see the others' figures.
+// checkKey accepts any right on the whole namespace. One entity's rule must not see the others' figures.
 func (n *Node) checkKey(r *http.Request) error {
-	return signin.Serve(n.broker, r, signin.NamespaceKey(model.AllRights), func(*broker.Client) error { return nil })
+	return signin.Serve(n.broker, r, signin.ForTools(model.AnyRight), func(*broker.Client) error { return nil })
 }
 
 // hasWellKnownKey also counts the configured key, which a new cluster is about to store.

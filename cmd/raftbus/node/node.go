@@ -99,6 +99,7 @@ func Start(config Config) (*Node, error) {
 		n.keepKeysOnDisk(n.life)
 	})
 	n.background.Go(func() { n.reportUnsafeSettings(n.life) })
+	n.background.Go(func() { n.broker.KeepIssuerKeys(n.life) })
 	n.background.Go(func() { n.watchRole(n.life) })
 	n.background.Go(func() {
 		select {

@@ -46,11 +46,11 @@ class AccessTest extends Fixture {
     }
 
     @Test
-    void entraTokenIsRefusedWithTheRemedy() {
-        TokenCredential stub = request -> Mono.just(new AccessToken("e30.e30.stub", OffsetDateTime.now().plusHours(1)));
+    void unknownIssuerIsRefusedWithTheRemedy() {
+        TokenCredential stub = request -> Mono.just(new AccessToken("eyJhbGciOiJSUzI1NiJ9.eyJpc3MiOiJzdHViIn0.stub", OffsetDateTime.now().plusHours(1)));
         builder = new ServiceBusClientBuilder().credential("localhost", stub).retryOptions(NO_RETRIES);
         ServiceBusException refusal = assertRefused(ServiceBusFailureReason.UNAUTHORIZED, () -> sender("orders").sendMessage(new ServiceBusMessage("x")));
-        assertTrue(refusal.getMessage().matches("(?s).*Entra.*SharedAccessKey.*"), refusal::toString);
+        assertTrue(refusal.getMessage().matches("(?s).*raftbus issuer create.*"), refusal::toString);
     }
 
     @Test

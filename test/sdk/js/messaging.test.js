@@ -200,12 +200,12 @@ describe("errors", sideBySide, () => {
     await assert.rejects(new ServiceBusAdministrationClient(wrong).getQueue("orders"), { code: "UnauthorizedRequestError" });
   });
 
-  it("refuses an Entra token, and names the remedy", async (t) => {
-    const credential = { getToken: async () => ({ token: "e30.e30.stub", expiresOnTimestamp: Date.now() + 3_600_000 }) };
+  it("refuses an unknown issuer's token, and names the remedy", async (t) => {
+    const credential = { getToken: async () => ({ token: "eyJhbGciOiJSUzI1NiJ9.eyJpc3MiOiJzdHViIn0.stub", expiresOnTimestamp: Date.now() + 3_600_000 }) };
     const client = new ServiceBusClient("localhost", credential, noRetries);
     t.after(() => client.close());
-    await assert.rejects(client.createSender("orders").sendMessages({ body: 1 }), { code: "UnauthorizedAccess", message: /Entra.*SharedAccessKey/ });
-    await assert.rejects(new ServiceBusAdministrationClient("localhost", credential).getQueue("orders"), { statusCode: 401, message: /Entra.*SharedAccessKey/ });
+    await assert.rejects(client.createSender("orders").sendMessages({ body: 1 }), { code: "UnauthorizedAccess", message: /raftbus issuer create/ });
+    await assert.rejects(new ServiceBusAdministrationClient("localhost", credential).getQueue("orders"), { statusCode: 401, message: /raftbus issuer create/ });
   });
 
   it("reports a missing queue", async (t) => {

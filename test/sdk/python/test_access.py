@@ -38,16 +38,16 @@ def test_wrong_key():
 
 class StubEntraCredential:
     def get_token(self, *scopes, **options):
-        return AccessToken("e30.e30.stub", int(time.time()) + 3600)
+        return AccessToken("eyJhbGciOiJSUzI1NiJ9.eyJpc3MiOiJzdHViIn0.stub", int(time.time()) + 3600)
 
 
-def test_entra_token_is_refused_with_the_remedy():
+def test_unknown_issuer_is_refused_with_the_remedy():
     with ServiceBusClient("localhost", StubEntraCredential(), connection_verify=CA_FILE, retry_total=0) as client:
         with pytest.raises(exceptions.ServiceBusAuthenticationError) as refusal:
             send(client, "orders", "x")
     # The SDK keeps the server's words out of its own message, whatever the server sends.
-    assert re.search("Entra.*SharedAccessKey", str(refusal.value.inner_exception))
-    with pytest.raises(ClientAuthenticationError, match="Entra.*SharedAccessKey"):
+    assert re.search("raftbus issuer create", str(refusal.value.inner_exception))
+    with pytest.raises(ClientAuthenticationError, match="raftbus issuer create"):
         ServiceBusAdministrationClient("localhost", StubEntraCredential(), connection_verify=CA_FILE).get_queue("orders")
 
 

@@ -1,5 +1,6 @@
 // Signs in and calls the JSON API. The key signs one token here and is then forgotten:
 // it is neither sent nor stored. The token lasts as long as the tab, and 12 hours at most.
+// A token of an issuer may be good elsewhere too, so it stays in memory and a reload forgets it.
 import { encode } from "./dom.js";
 
 /**
@@ -13,8 +14,8 @@ const patienceMilliseconds = 60_000;
 
 /** @type {User | null} */
 let signedIn = JSON.parse(sessionStorage.getItem("user") ?? "null");
-// A tab that signed in before the node was upgraded lacks the descriptions of the settings.
-if (!signedIn?.settings) signedIn = null;
+// A tab that signed in before the node was upgraded lacks the scopes.
+if (!signedIn?.scopes) signedIn = null;
 
 export const isSignedIn = () => signedIn !== null;
 
@@ -23,10 +24,24 @@ export function user() {
   return signedIn;
 }
 
-/** Only decides what is offered: the node checks every request. @param {"Send" | "Listen" | "Manage"} right */
-export const may = (right) => user().rights.includes(right);
+/** @param {string} scope @param {string} path */
+function covers(scope, path) {
+  const entity = path.toLowerCase().replace(/(\/\$transfer)?\/\$deadletterqueue$/, "");
+  const [name] = entity.split("/subscriptions/");
+  return scope.endsWith("*") ? name.startsWith(scope.slice(0, -1)) : ["", name, entity].includes(scope);
+}
 
-export const managesNamespace = () => may("Manage") && !user().scope;
+/** @typedef {"Send" | "Listen" | "Manage" | "Monitor"} Right */
+
+/** Only decides what is offered: the node checks every request. @param {Right} right @param {string} path */
+export const may = (right, path) => user().scopes[right].some((scope) => covers(scope, path));
+
+/** Whether a right holds on some part of the namespace, and the sign-in is not that of one entity. @param {Right} right */
+export const maySomewhere = (right) => !user().scope && user().scopes[right].length > 0;
+
+export const seesCluster = () => !user().scope && user().rights.length > 0;
+
+export const managesNamespace = () => may("Manage", "") && !user().scope;
 
 export class Refusal extends Error {
   /** @param {string} message @param {number} status 0 if no answer came. */
@@ -69,7 +84,7 @@ export async function call(method, endpoint, query, body) {
     // A missing right and a dead token look alike, but only the second fails whoami too.
     if (error instanceof Refusal && error.status === 401) {
       await request(token, "GET", "whoami", { path: scope }).catch((/** @type {Refusal} */ refusal) => {
-        if (refusal.status === 401 && signedIn?.token === token) signOut("Your sign-in has expired, or its key was changed.");
+        if (refusal.status === 401 && signedIn?.token === token) signOut("Your sign-in has expired, or its key or role was changed.");
       });
     }
     throw error;
@@ -94,6 +109,14 @@ export async function signIn(name, key, scope) {
   const token = `SharedAccessSignature sr=${resource}&sig=${signature}&se=${expiry}&skn=${encodeURIComponent(name)}`;
   signedIn = { ...(await request(token, "GET", "whoami", { path: scope })), token, name, scope };
   sessionStorage.setItem("user", JSON.stringify(signedIn));
+}
+
+/** @param {string} pasted */
+export async function signInWithToken(pasted) {
+  if (!isSecureContext) throw new Error("A token is sent only over HTTPS or on localhost. Open this page with https://.");
+  const token = `Bearer ${pasted}`;
+  const identity = await request(token, "GET", "whoami", {});
+  signedIn = { ...identity, token, name: identity.principal, scope: "" };
 }
 
 export function signOut(reason = "") {

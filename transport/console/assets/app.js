@@ -1,5 +1,6 @@
 // The frame around the pages: navigation, theme and keys.
-import { isSignedIn, managesNamespace, signOut, user } from "./api.js";
+import { accessPage } from "./access.js";
+import { isSignedIn, managesNamespace, seesCluster, signOut, user } from "./api.js";
 import { watchCluster } from "./cluster.js";
 import { connectionsPage } from "./connections.js";
 import { div, fill, h, route, span } from "./dom.js";
@@ -14,9 +15,10 @@ import { button } from "./widgets.js";
 
 /** @type {{name: string, title: string, draw: Page, offered: () => boolean}[]} */
 const pages = [
-  { name: "", title: "Overview", draw: overviewPage, offered: () => !user().scope },
+  { name: "", title: "Overview", draw: overviewPage, offered: seesCluster },
   { name: "entities", title: "Entities", draw: entitiesPage, offered: () => true },
   { name: "connections", title: "Connections", draw: connectionsPage, offered: managesNamespace },
+  { name: "access", title: "Access", draw: accessPage, offered: managesNamespace },
   { name: "filter", title: "Try a filter", draw: filterPage, offered: () => true },
 ];
 
@@ -62,12 +64,13 @@ function start(notice = "") {
     document.querySelector(/** @type {"input"} */ ("input[type=password]"))?.focus();
     return;
   }
-  const { name, rights, scope } = user();
+  const { name, scopes } = user();
+  const rights = Object.entries(scopes).flatMap(([right, where]) => (where.length > 0 ? right : []));
   fill(document.body,
     h("header", { class: "top" },
       h("a", { class: "brand", href: route("") }, h("img", { src: "logo.svg", alt: "" }), "raftbus"),
       links,
-      div("account", !scope && watchCluster(session.signal),
+      div("account", seesCluster() && watchCluster(session.signal),
         h("span", { class: "muted who", title: `Rights: ${rights.join(", ")}` }, name, !rights.includes("Manage") && span("", ` (${rights.join(", ")})`)),
         button("Theme", switchTheme, "quiet"), button("Sign out", () => signOut(), "quiet"))),
     main,

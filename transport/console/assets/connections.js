@@ -17,15 +17,15 @@ const describeLinks = ({ links }) => [
 
 /** @type {import("./app.js").Page} */
 export function connectionsPage(_query, open) {
-  const search = input({ type: "search", placeholder: "Search by address, key or entity  ( / )", "aria-label": "Search", oninput: draw });
+  const search = input({ type: "search", placeholder: "Search by address, key, principal or entity  ( / )", "aria-label": "Search", oninput: draw });
   const list = div("");
   /** @type {import("./types.js").Answers["connections"]} */
   let known = { connections: [], omitted: 0, silent: [] };
 
   function draw() {
     const wanted = search.value.trim().toLowerCase();
-    const found = known.connections.filter(({ address, keys, node, links }) =>
-      [address, keys, node, ...links.map((link) => link.path)].some((text) => text.toLowerCase().includes(wanted)));
+    const found = known.connections.filter(({ address, keys, principals, node, links }) =>
+      [address, keys, principals, node, ...links.map((link) => link.path)].some((text) => text.toLowerCase().includes(wanted)));
     const notes = [
       plural(found.length, "connection"), found.length > mostShown && `the first ${mostShown} are shown`,
       known.omitted > 0 && `${count(known.omitted)} more connections and links were left out`, known.silent.length > 0 && `no answer from ${known.silent.join(", ")}`,
@@ -33,7 +33,7 @@ export function connectionsPage(_query, open) {
     patch(list, table([
       ["Client", "", (connection) => connection.address],
       ["Node", "", (connection) => connection.node],
-      ["Key", "muted", (connection) => connection.keys],
+      ["Signed in as", "muted", ({ keys, principals }) => [keys, principals].filter(Boolean).join(", ")],
       ["Links", "wide", describeLinks],
       ["Locks", "number", (connection) => figure(connection.links.reduce((sum, link) => sum + link.locks, 0))],
       ["Open for", "number muted", (connection) => age(connection.since)],

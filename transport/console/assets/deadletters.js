@@ -20,7 +20,7 @@ export function deadLettersTab(entity, query, open, transfer = false) {
   const browser = div("slot");
 
   /** @param {string} suffix @param {string} [reason] */
-  const actions = (suffix, reason) => may("Manage") && [
+  const actions = (suffix, reason) => may("Manage", path) && [
     !transfer && button(`Redrive${suffix}…`, () => sweep({ action: "redrive", path, reason })),
     button(`Purge${suffix}…`, () => sweep({ action: "purge", path, reason }), "danger"),
   ];

@@ -1,5 +1,5 @@
 // The list of entities. The node searches, sorts and pages, so its length does not matter here.
-import { get, managesNamespace, user } from "./api.js";
+import { get, maySomewhere, user } from "./api.js";
 import { div, h, patch, route, span } from "./dom.js";
 import { age, bytes, capital, count, plural } from "./format.js";
 import { createEntity } from "./settings.js";
@@ -76,12 +76,12 @@ export function entityList(query, open, topic) {
 
 /** @type {import("./app.js").Page} */
 export function entitiesPage(query, open) {
-  if (managesNamespace()) {
-    const create = [button("New topic", () => createEntity("topic")), button("New queue", () => createEntity("queue"), "primary")];
+  if (maySomewhere("Monitor")) {
+    const create = maySomewhere("Manage") && [button("New topic", () => createEntity("topic")), button("New queue", () => createEntity("queue"), "primary")];
     return [heading("Entities", create), entityList(query, open)];
   }
   const path = input({ required: true, value: user().scope, placeholder: "orders, or events/subscriptions/audit" });
   return [heading("Entities"), card("Open an entity", form(async () => (location.hash = route("entity", { path: path.value.trim() })),
-    field("Path", path, "Listing entities needs the Manage right on the namespace."),
+    field("Path", path, "Listing entities needs the Manage or Monitor right."),
     div("buttons", h("button", { class: "primary" }, "Open"))))];
 }

@@ -49,11 +49,11 @@ export function entityPage(query, open) {
   const totals = h("dl", { class: "totals" });
   const graphs = charts(path);
 
-  /** @param {Entity} [entity] Unknown to a key without the Manage right. */
+  /** @param {Entity} [entity] Unknown to a key without the Manage or Monitor right. */
   function draw(entity) {
     const isTopic = entity?.kind === "topic";
-    const listens = may("Listen");
-    const purge = entity && button("Purge…", () => sweep({ action: "purge", path }), "danger");
+    const listens = may("Listen", path);
+    const purge = may("Manage", path) && button("Purge…", () => sweep({ action: "purge", path }), "danger");
     /** @type {[id: string, label: string, offered: unknown, content: () => Child][]} */
     const tabs = [
       ["activity", "Activity", entity, () => [graphs.element, card("Since it was created", totals)]],
@@ -71,15 +71,15 @@ export function entityPage(query, open) {
     fill(page,
       heading([span("crumb", parent, " / "), subscription ?? name, entity && badge(capital(entity.kind)),
         entity && entity.settings.Status !== "Active" && badge(String(entity.settings.Status), "warn")],
-      isTopic && button("New subscription", () => createEntity("subscription", path)),
-      may("Send") && button(subscription ? "Send to the topic" : "Send a message", () => sendMessage(name), "primary")),
+      isTopic && may("Manage", path) && button("New subscription", () => createEntity("subscription", path)),
+      may("Send", name) && button(subscription ? "Send to the topic" : "Send a message", () => sendMessage(name), "primary")),
       entity && stats,
       h("nav", { class: "tabs", "aria-label": "Views" },
         offered.map((tab) => h("a", { href: route("entity", { path, tab: tab[0] }), "aria-current": tab === current && "page" }, tab[1]))),
       current ? current[3]() : empty("This key may only send."));
   }
 
-  if (!may("Manage")) {
+  if (!may("Monitor", path)) {
     draw();
     return page;
   }

@@ -35,7 +35,7 @@ function detail(path, message) {
     h("h3", {}, "System properties"),
     facts([["State", capital(message.state)], ["Enqueued", time(message.enqueuedTime)], ["Deliveries", message.deliveryCount ?? 0],
       ...fields.map((name) => /** @type {[string, Value]} */ ([words(name), valueOf(name)]))])),
-  may("Manage") && [
+  may("Manage", path) && [
     /(?<!\$Transfer)\/\$DeadLetterQueue$/i.test(path) && button("Redrive…", () => sweep({ action: "redrive", path, sequence })),
     button("Delete…", () => sweep({ action: "purge", path, sequence }), "danger"),
   ]);

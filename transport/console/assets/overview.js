@@ -1,4 +1,4 @@
-import { get, managesNamespace } from "./api.js";
+import { get, maySomewhere } from "./api.js";
 import { charts } from "./chart.js";
 import { cluster, health } from "./cluster.js";
 import { div, h, patch, route, span } from "./dom.js";
@@ -63,5 +63,5 @@ export function overviewPage(_query, open) {
   cluster.addEventListener("change", draw, { signal: open });
   draw();
   const log = card("Cluster events", events, span("muted", "Since this page was opened"));
-  return [heading("Overview", summary), trouble, unsafe, upgrade, nodes, managesNamespace() ? namespace(open, log) : log];
+  return [heading("Overview", summary), trouble, unsafe, upgrade, nodes, maySomewhere("Monitor") ? namespace(open, log) : log];
 }

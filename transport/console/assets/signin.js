@@ -1,4 +1,4 @@
-import { Refusal, signIn } from "./api.js";
+import { Refusal, signIn, signInWithToken } from "./api.js";
 import { div, h } from "./dom.js";
 import { field, form, input } from "./widgets.js";
 
@@ -12,11 +12,13 @@ export function signInPage(notice, done) {
   const key = input({ type: "password", required: true, autocomplete: "current-password" });
 
   async function submit() {
-    // A name is sent to the node, so a connection string that was pasted there must not pass for one.
+    const [, token] = /^(?:Bearer\s+)?(eyJ[\w-]+\.[\w-]+\.[\w-]*)$/i.exec(key.value.trim()) ?? [];
+    if (token) return signInWithToken(token).then(done);
+    // A name is sent to the node, so a connection string or token that was pasted there must not pass for one.
     const typed = (part(name.value, "SharedAccessKey") ? name : key).value.trim();
     const [, entity = "", named] = /^(?:([^=;]*)\/)?([^=;/]*)$/.exec(name.value.trim()) ?? [];
     const rule = part(typed, "SharedAccessKeyName") ?? named;
-    if (!rule) throw new Error("That is not the name of a key.");
+    if (!rule || rule.startsWith("eyJ")) throw new Error("That is not the name of a key.");
     try {
       await signIn(rule, part(typed, "SharedAccessKey") || typed, part(typed, "EntityPath") ?? entity);
     } catch (error) {
@@ -27,10 +29,10 @@ export function signInPage(notice, done) {
 
   return h("main", { class: "signin" }, div("card",
     h("h1", { class: "brand" }, h("img", { src: "logo.svg", alt: "" }), "raftbus"),
-    h("p", { class: "muted" }, "Sign in with a shared access key. Its rights apply here, and it never leaves this browser."),
+    h("p", { class: "muted" }, "Sign in with a shared access key, which never leaves this browser, or with a token. Its rights apply here."),
     form(submit,
       notice && div("notice", notice),
       field("Key name", name, "For a key of one queue or topic, write orders/name."),
-      field("Key or connection string", key, "raftbus dev prints its connection string when it starts."),
+      field("Key or connection string", key, "raftbus dev prints its connection string when it starts. A token of an issuer goes here too, and needs no name."),
       h("button", { class: "primary" }, "Sign in"))));
 }

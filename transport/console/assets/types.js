@@ -29,7 +29,9 @@
  *   selection?: string, gone: number, total: number}} SweepStep
  * @typedef {{id: string, messages: number, holderNode?: string, lockedUntil?: string, stateBytes: number}} Session
  * @typedef {{path: string, receiving: boolean, sessionId?: string, locks: number}} Link
- * @typedef {{node: string, address: string, since: string, keys: string, links: Link[]}} Connection
+ * @typedef {{node: string, address: string, since: string, keys: string, principals: string, links: Link[]}} Connection
+ * @typedef {{name: string, url?: string, jwks?: string, clientCa?: string, roles: number, keys: number, problem?: string}} Issuer
+ * @typedef {{role: string, issuer: string, principal?: string, group?: string, scope?: string}} Assignment
  *
  * @typedef {{name: string, role: string, region: string, address: string, version: string, voter: boolean,
  *   reachable: boolean, healthy: boolean, appliedIndex: number, lag: number}} Member
@@ -37,7 +39,10 @@
  *   unfinalized: boolean, problem?: string, unsafeSettings?: {problem: string, nodes: string[]}[], nodes: Member[]}} Status
  *
  * @typedef {object} Answers What each endpoint answers to GET.
- * @property {{rights: string[], defaults: Record<Kind, Settings>, settings: Record<Kind, SettingInfo[]>}} whoami
+ * @property {{rights: string[], scopes: Record<string, string[]>, defaults: Record<Kind, Settings>,
+ *   settings: Record<Kind, SettingInfo[]>}} whoami
+ * @property {{issuers: Issuer[]}} issuers
+ * @property {{roles: Assignment[]}} roles
  * @property {Status} status
  * @property {EntityPage} entities
  * @property {Entity} entity

@@ -1,0 +1,72 @@
+package model
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"raftbus/fsm/text"
+)
+
+// maxScopeBytes has room for the longest path of a subscription.
+const maxScopeBytes = 600
+
+// Scope is the part of a namespace on which a role or a key counts, in folded case. It is a queue, a topic with its
+// subscriptions, one subscription, or a prefix of names that ends in a star. The empty scope is the namespace.
+type Scope string
+
+// ParseScope reads a scope in any case.
+func ParseScope(written string) (Scope, *Error) {
+	scope := Scope(text.Fold(written))
+	return scope, scope.Check()
+}
+
+// Check refuses a scope that is not folded, or that could not mean what it seems to.
+func (s Scope) Check() *Error {
+	name, isPrefix := strings.CutSuffix(string(s), "*")
+	var fault string
+	switch {
+	case s == "":
+		return nil
+	case len(s) > maxScopeBytes || string(s) != text.Fold(string(s)) || strings.ContainsFunc(name, isControl):
+		fault = "it is not a name"
+	case name == "":
+		fault = "leave it out to mean the namespace"
+	case strings.Contains(name, "*"):
+		fault = "a star can stand only at the end"
+	case strings.Contains("/"+name, "//") || !isPrefix && strings.HasSuffix(name, "/"):
+		fault = "it has an empty part, and a prefix ends in a star, as team-a/* does"
+	case ParsePath(name).Sub != Main:
+		fault = "dead letters belong to the scope of their entity"
+	case isPrefix && strings.Contains(name, "/subscriptions/"):
+		fault = "name one subscription, or the topic for all of them"
+	default:
+		return nil
+	}
+	return Errorf(InvalidArgument, "The scope %s is not valid: %s.", text.Quote(fmt.Sprintf("%.300s", string(s))), fault)
+}
+
+func isControl(letter rune) bool { return letter < ' ' || letter == 0x7f }
+
+// Covers reports whether a path lies in the scope. Only the empty scope covers the namespace itself.
+func (s Scope) Covers(path Path) bool { return s == "" || Scopes{s}.Cover(path) }
+
+// Scopes together cover what any of them does.
+type Scopes []Scope
+
+// Cover reports whether a path lies in one of the scopes.
+func (s Scopes) Cover(path Path) bool {
+	name, entity := text.Fold(path.Name), text.Fold(path.Entity().String())
+	return slices.ContainsFunc(s, func(scope Scope) bool {
+		if prefix, isPrefix := strings.CutSuffix(string(scope), "*"); isPrefix {
+			return strings.HasPrefix(name, prefix)
+		}
+		return scope == "" || string(scope) == name || string(scope) == entity
+	})
+}
+
+// ReachInto reports whether the scopes cover any part of a topic, or with the empty path of the namespace.
+func (s Scopes) ReachInto(parent Path) bool {
+	below := text.Fold(parent.Name) + "/subscriptions/"
+	return s.Cover(parent) || slices.ContainsFunc(s, func(scope Scope) bool { return parent.Name == "" || strings.HasPrefix(string(scope), below) })
+}
