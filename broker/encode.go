@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// MaxBatchMessages is more than any SDK fits into a batch of 1 MiB.
+	// MaxBatchMessages bounds the messages that are in memory together in their decoded form. See LongBatch.
 	MaxBatchMessages = 25_000
 	// storedSlack is what the stored form may add to a message as sent, the generated id included.
 	storedSlack = 128
@@ -42,7 +42,7 @@ func newMessageID() message.Value {
 // encode checks messages and gives each its stored form, in buffer if that has room. It sets a missing MessageID.
 func (l sizeLimits) encode(buffer []byte, messages []*message.Message, version uint32) ([]fsm.Payload, *Error) {
 	if len(messages) == 0 || len(messages) > MaxBatchMessages {
-		return nil, model.Errorf(model.InvalidArgument, "A batch must hold between 1 and %d messages.", MaxBatchMessages)
+		return nil, errBatchCount(MaxBatchMessages)
 	}
 	payloads, total := make([]fsm.Payload, len(messages)), 0
 	for i, m := range messages {
@@ -70,9 +70,17 @@ func (l sizeLimits) encode(buffer []byte, messages []*message.Message, version u
 		payloads[i].Inline, total = stored, total+size
 	}
 	if len(messages) > 1 && total > l.batch {
-		return nil, model.Errorf(MessageTooLarge, "The batch is %d bytes, which exceeds the limit of %d bytes for a batch.", total, l.batch)
+		return nil, l.errBatchTooLarge(total)
 	}
 	return payloads, nil
+}
+
+func errBatchCount(most int) *Error {
+	return model.Errorf(model.InvalidArgument, "A batch must hold between 1 and %d messages.", most)
+}
+
+func (l sizeLimits) errBatchTooLarge(bytes int) *Error {
+	return model.Errorf(MessageTooLarge, "The batch is %d bytes, which exceeds the limit of %d bytes for a batch.", bytes, l.batch)
 }
 
 func checkProperties(p *message.Properties) *Error {

@@ -20,6 +20,9 @@ type ReceiverOptions struct {
 	Selector string
 	// KeepLocks is for a client that never renews a lock. Its locks then last while the receiver is open, from machine version 2.
 	KeepLocks bool
+	// NonExclusive lets another receiver take the session over. With the SessionToken of its holder, this one does so.
+	NonExclusive bool
+	SessionToken model.LockToken
 	// Credit is the first credit, and goes into the log along with the receiver, which saves a commit. It is for a caller that knows it so early.
 	Credit int
 	// GiveUpAt, unless zero, ends the wait for the next available session. One that is free at once is taken, however long that takes.
@@ -94,7 +97,7 @@ func (c *Client) OpenReceiver(ctx context.Context, path model.Path, options Rece
 func (r *Receiver) attach(ctx context.Context) error {
 	command := &fsm.Attach{
 		Receiver: r.id, Queue: r.queue, Deleting: r.options.Deleting, Session: r.options.Session, SessionID: r.options.SessionID,
-		Selecting: r.flow.selector != nil, KeepLocks: r.options.KeepLocks,
+		Selecting: r.flow.selector != nil, KeepLocks: r.options.KeepLocks, NonExclusive: r.options.NonExclusive, Token: r.options.SessionToken,
 	}
 	_, err := await(ctx, func(done func(any, error)) {
 		r.client.broker.submitter.submit(r.stream, command, done)
@@ -169,10 +172,12 @@ type Settlement struct {
 	// Modify is merged into the application properties. For model.DeadLetter it
 	// carries model.DeadLetterReason and model.DeadLetterErrorDescription, if given.
 	Modify []message.Property
+	// holder is fsm.Settle's.
+	holder uint64
 }
 
 func (s *Settlement) command(group Group, queue fsm.QueueID) (*fsm.Settle, *Error) {
-	command := &fsm.Settle{Queue: queue, Token: s.Token, Disposition: s.Disposition, Modify: s.Modify}
+	command := &fsm.Settle{Queue: queue, Token: s.Token, Disposition: s.Disposition, Modify: s.Modify, Holder: s.holder}
 	// From version 2 the machine refuses this itself, and only if the properties grow.
 	if len(s.Modify) > 0 && s.Disposition != model.Complete && group.MachineVersion() == fsm.Version1 && group.RoomForSends() != nil {
 		return command, fsm.ErrNoRoomToModify
@@ -186,6 +191,7 @@ func (r *Receiver) Settle(settlement Settlement, done func(error)) {
 	if done == nil {
 		done = func(error) {}
 	}
+	settlement.holder = r.session.held().Handle
 	command, err := settlement.command(r.client.broker.submitter.group, r.queue)
 	if err != nil {
 		done(err)

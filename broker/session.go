@@ -24,6 +24,15 @@ func (l SessionLock) checkOpen() error {
 	return nil
 }
 
+// Token lets another receiver take the session over. It is zero if the session is held exclusively.
+func (l SessionLock) Token() model.LockToken { return l.receiver.session.held().Token }
+
+// Stands reports whether the receiver still holds its session, as far as this node knows.
+func (l SessionLock) Stands() bool {
+	_, lost := l.heldSession()
+	return lost == nil && l.checkOpen() == nil
+}
+
 // Renew extends the session's lock, and returns its end.
 func (l SessionLock) Renew(ctx context.Context) (message.Time, error) {
 	if err := l.checkOpen(); err != nil {

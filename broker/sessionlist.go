@@ -57,6 +57,7 @@ func (s Source) Sessions(ctx context.Context, query SessionQuery) ([]model.Sessi
 type sessionTable interface {
 	Sessions(id model.EntityID, from string, visit func(model.SessionInfo) bool)
 	SessionAt(id model.EntityID, position int) (sessionID string, found bool)
+	SessionAfter(id model.EntityID, earlier string) (sessionID string, found bool)
 }
 
 // listingPlace is a position in one listing, as a client that pages by skip names it.
@@ -103,16 +104,17 @@ func (b *bookmarks) add(place listingPlace, lastID string) {
 	b.list = append(b.list, bookmark{place, lastID, time.Now()})
 }
 
-// behind is the least id that sorts after id.
-func behind(id string) string { return id + "\x00" }
-
 func (b *bookmarks) page(entity model.EntityID, query SessionQuery, view func(func(sessionTable))) []model.SessionInfo {
 	place := listingPlace{entity, query.UpdatedAfter, query.WithHeld, query.Skip}
 	from, found := "", true
+	startAfter := func(id string) {
+		view(func(table sessionTable) { from, found = table.SessionAfter(entity, id) })
+		query.Skip = 0
+	}
 	if !query.After.IsNull() {
-		from, query.Skip = behind(query.After.Text), 0
+		startAfter(query.After.Text)
 	} else if lastID, marked := b.take(place); marked {
-		from, query.Skip = behind(lastID), 0
+		startAfter(lastID)
 	} else if query.WithHeld && query.UpdatedAfter == 0 {
 		// Every session is picked, so the table can count them off without a visit to each.
 		view(func(table sessionTable) { from, found = table.SessionAt(entity, query.Skip) })

@@ -40,6 +40,11 @@ func (c *countingTable) SessionAt(_ model.EntityID, position int) (string, bool)
 	return c.ids[position], true
 }
 
+func (c *countingTable) SessionAfter(entity model.EntityID, earlier string) (string, bool) {
+	position, _ := slices.BinarySearch(c.ids, earlier+"\x00")
+	return c.SessionAt(entity, position)
+}
+
 // listAll pages as a client does, and calls between after each page.
 func (c *countingTable) listAll(fetch func(view func(func(sessionTable)), listed []string) []model.SessionInfo, between func()) (listed []string) {
 	for {

@@ -29,6 +29,14 @@ func (w *sessionWait) accept(session fsm.AcceptedSession) {
 	w.end()
 }
 
+// held is zero until a session is accepted.
+func (w *sessionWait) held() (session fsm.AcceptedSession) {
+	if accepted := w.accepted.Load(); accepted != nil {
+		return *accepted
+	}
+	return session
+}
+
 // noSessionFree is a Timeout that means just that, and not a cluster that does not answer.
 type noSessionFree struct{ refusal *Error }
 

@@ -120,7 +120,7 @@ func (s Source) BatchDelete(ctx context.Context, most int, before message.Time, 
 	if most < 1 {
 		return 0, model.Errorf(model.OutOfRange, "The number of messages to delete must be at least 1.")
 	}
-	most = min(most, model.MaxBatchDeleteMessages)
+	most = min(most, s.client.broker.Tier().MaxBatchDeleteMessages())
 	sweep := &fsm.Sweep{Queue: queue, Action: model.BatchDelete, Most: most, EnqueuedBefore: before, SessionID: sessionID}
 	for {
 		step, err := as[fsm.SweepResult](s.client.broker.submitter.do(ctx, sweep))
@@ -136,7 +136,7 @@ func (s Source) SessionReceiver(sessionID string) (*Receiver, error) {
 	if err := s.client.Credentials.CheckLocally(s.path, model.ListenRight); err != nil {
 		return nil, err
 	}
-	if r := s.client.links.holderOf(s.path, sessionID); r != nil {
+	if r := s.client.links.holderOf(s.path, s.client.broker.state.sessionSpelling(s.path, sessionID)); r != nil {
 		return r, nil
 	}
 	return nil, model.ErrSessionLockLost

@@ -22,7 +22,12 @@ func (s *submitter) stage(stream Stream, payloads []*fsm.Payload) (err error) {
 		}
 	}
 	for _, payload := range payloads {
-		if size := len(payload.Inline); size == 0 || !needsStaging(*payload) && inline+size <= mostInline {
+		size := len(payload.Inline)
+		if size <= storedSlack {
+			// An upload would save next to nothing, and a batch can have a hundred thousand of these.
+			continue
+		}
+		if !needsStaging(*payload) && inline+size <= mostInline {
 			inline += size
 			continue
 		}

@@ -119,3 +119,13 @@ func (s state) heldSession(epoch fsm.Epoch, receiver fsm.ReceiverID) (session mo
 	s.replica.View(func(m *fsm.Machine) { session, lost = m.HeldSession(epoch, receiver) })
 	return session, lost
 }
+
+func (s state) sessionSpelling(path model.Path, id string) (spelling string) {
+	s.replica.View(func(m *fsm.Machine) { spelling = m.SessionSpelling(path, id) })
+	return spelling
+}
+
+func (s state) holderOfLock(queue fsm.QueueID, token model.LockToken) (holder fsm.LockHolder, stands bool) {
+	s.replica.View(func(m *fsm.Machine) { holder, stands = m.HolderOfLock(queue, token) })
+	return holder, stands
+}

@@ -124,6 +124,7 @@ func (t *Transaction) CancelScheduled(ctx context.Context, path model.Path, sequ
 
 // Settle adds a settlement on a receiver's link. It does not wait: the lock is checked by this node's own state now, and again at the commit.
 func (t *Transaction) Settle(r *Receiver, settlement Settlement) error {
+	settlement.holder = r.session.held().Handle
 	command, refusal := settlement.command(r.client.broker.submitter.group, r.queue)
 	if refusal == nil {
 		refusal = r.checkMaySettle()

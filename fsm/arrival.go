@@ -397,6 +397,7 @@ func (a *arrival) placeMessage(m *Machine, s *Send) {
 		m.finish(&p)
 	default:
 		m.beginCopies(&a.fanOut, a.ordinal, e, &p)
+		m.noteIfAlreadyDue(e, s, a.message, &p)
 	}
 	if a.numbered {
 		a.sequences = append(a.sequences, e.lastSequence)

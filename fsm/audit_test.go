@@ -179,13 +179,13 @@ func (a *audit) checkEntities() {
 		}
 		// With no work left over, nothing that could move is waiting.
 		for r := range e.receivers.from(0) {
-			a.require(a.ReceiverLocks(r.epoch, r.id) == a.locksOf[r.handle], "a receiver of %s miscounts its locks", e.path())
-			a.require(!r.stopped, "a receiver of %s is never closed", e.path())
+			a.require(r.stopped || a.ReceiverLocks(r.epoch, r.id) == a.locksOf[r.handle], "a receiver of %s miscounts its locks", e.path())
+			a.require(!r.stopped || r.awaitsDetach(), "a receiver of %s is never closed", e.path())
 			a.require(!r.wants() || slices.Contains(r.queue.line, r), "a receiver of %s is not in line", e.path())
 			switch _, free := a.freeSessions.First(table.Key{Run: uint64(e.id)}); {
 			case r.session != 0:
 				s := a.session(e, r.session)
-				a.require(!r.hasCredit() || r.lease.Suspended || s.retrying > 0 || a.oldestReady(s) == 0, "session %q waits beside credit", s.name)
+				a.require(!r.hasCredit() || s.holder != r.handle || r.lease.Suspended || s.retrying > 0 || a.oldestReady(s) == 0, "session %q waits beside credit", s.name)
 			case r.queue.hasSessions():
 				a.require(!r.wants() || !free, "a session of %s is free beside a waiting receiver", e.path())
 			default:

@@ -62,6 +62,9 @@ func (m *Machine) dropGrant(r *receiver, grant table.Row[int64]) {
 		m.spend(rowWork)
 		return
 	}
+	if m.passLock(r, grant) {
+		return
+	}
 	unready := m.takeUnready(r.queue, grant.Value)
 	if r.lostSession && !unready.unseen {
 		m.failDelivery(r.queue, grant.Value, unready.record, policyWait)

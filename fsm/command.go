@@ -80,6 +80,8 @@ var commandLayouts = newLayouts([]layout{
 	42: {maker[Pass], Version2},
 	43: {maker[SetAccessRules], Version2},
 	44: {maker[ChangeAccess], Version2},
+	45: {maker[Settle], Version2},
+	46: {maker[Transaction], Version2},
 })
 
 // AppendCommand appends a command in the form that AppendBatch takes. It picks the oldest layout that

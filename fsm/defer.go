@@ -34,8 +34,6 @@ func (receive *ReceiveDeferred) apply(m *Machine, from *lease) Result {
 	if from == nil {
 		return refuse(errNoLease)
 	}
-	// Receivers' own grants count up from zero, so these never meet them and no Recall takes them.
-	const deferredGrants = 1 << 63
 	var holder receiverFacts
 	if q.hasSessions() {
 		r, err := m.sessionHolder(from, receive.Receiver)
@@ -51,11 +49,17 @@ func (receive *ReceiveDeferred) apply(m *Machine, from *lease) Result {
 	for i, sequence := range receive.Sequences {
 		envelopes[i] = m.lock(q, sequence, unreadyRecord{
 			record: m.takeUnready(q, sequence).record, epoch: from.Epoch, unseen: receive.Deleting,
-			grant: table.Key{Run: holder.handle, Number: deferredGrants | uint64(sequence)},
+			grant: unaskedGrant(holder.handle, sequence),
 		})
 	}
 	m.touch(q.entity)
 	return Result{Value: envelopes}
+}
+
+// unaskedGrant is the key in grants of a lock that no credit has asked for. A receiver's own
+// grants count up from zero, so it never meets them and no Recall takes it.
+func unaskedGrant(handle uint64, sequence int64) table.Key {
+	return table.Key{Run: handle, Number: 1<<63 | uint64(sequence)}
 }
 
 // checkDeferred also applies expiry, which for a deferred message happens only when it is asked for.

@@ -7,19 +7,15 @@ import (
 	"raftbus/fsm/message"
 	"raftbus/fsm/model"
 	"raftbus/fsm/table"
+	"raftbus/fsm/text"
 )
 
 // seenIDKey is the entity and 96 bits of a hash of the id, so that a row takes 24 bytes
 // whatever the id. With a billion ids in one window, two collide with a chance of 1 in 10^11.
-func (m *Machine) seenIDKey(e *entity, p *parcel) table.Key {
+func (m *Machine) seenIDKey(e *entity, p *parcel, partition string) table.Key {
 	identity := p.head.MessageID.String()
 	if e.settings.EnablePartitioning {
-		partition := p.properties().PartitionKey
-		if m.version >= Version2 && !p.head.SessionID.IsNull() {
-			// As on Service Bus, the session id is the partition key.
-			partition = p.head.SessionID
-		}
-		identity += "\x00" + partition.Text
+		identity += "\x00" + partition
 		m.spend(propertiesWork(p.all))
 	}
 	m.spend(3 * treeWork)
@@ -43,12 +39,33 @@ func (e *entity) detectsDuplicatesOf(p *parcel) bool {
 	return e.settings.RequiresDuplicateDetection && p.head.MessageID.String() != ""
 }
 
+func (m *Machine) wasSeen(e *entity, key table.Key) bool {
+	seenAt, seen := m.seenIDs.Get(key)
+	return seen && m.inWindow(e, seenAt)
+}
+
+// findRepeat also returns the key under which the message's id is to be remembered.
+func (m *Machine) findRepeat(e *entity, p *parcel) (key table.Key, repeat bool) {
+	var partition, asSent string
+	if e.settings.EnablePartitioning {
+		partition = p.properties().PartitionKey.Text
+		asSent = partition
+		if m.version >= Version2 && !p.head.SessionID.IsNull() {
+			// As on Service Bus, the session id is the partition key.
+			partition, asSent = text.Fold(p.head.SessionID.Text), p.head.SessionID.Text
+		}
+	}
+	key = m.seenIDKey(e, p, partition)
+	// An id that was seen at version 1 is remembered with the spelling that its session had.
+	return key, m.wasSeen(e, key) || asSent != partition && m.wasSeen(e, m.seenIDKey(e, p, asSent))
+}
+
 func (m *Machine) isRepeat(e *entity, p *parcel) bool {
 	if !e.detectsDuplicatesOf(p) {
 		return false
 	}
-	seenAt, seen := m.seenIDs.Get(m.seenIDKey(e, p))
-	return seen && m.inWindow(e, seenAt)
+	_, repeat := m.findRepeat(e, p)
+	return repeat
 }
 
 // dropIfRepeat reports a duplicate, or else remembers the id. A duplicate does not extend the window.
@@ -56,11 +73,16 @@ func (m *Machine) dropIfRepeat(e *entity, p *parcel) bool {
 	if !e.detectsDuplicatesOf(p) {
 		return false
 	}
-	key := m.seenIDKey(e, p)
-	if seenAt, seen := m.seenIDs.Get(key); seen && m.inWindow(e, seenAt) {
+	key, repeat := m.findRepeat(e, p)
+	if repeat {
 		e.totals.Count[model.DropDuplicate]++
-		return true
+	} else {
+		m.rememberID(e, key)
 	}
+	return repeat
+}
+
+func (m *Machine) rememberID(e *entity, key table.Key) {
 	if !m.seenIDs.Set(key, m.steadyNow()) {
 		e.seenIDs++
 		m.charge(e, seenIDBytes)
@@ -68,7 +90,6 @@ func (m *Machine) dropIfRepeat(e *entity, p *parcel) bool {
 	if e.expireIDsAt == 0 {
 		m.armExpireIDs(e, m.steadyAfter(e.expireIDsInterval()))
 	}
-	return false
 }
 
 func (m *Machine) forgetID(e *entity, key table.Key) {

@@ -78,10 +78,11 @@ type Outcome struct {
 
 // AcceptedSession tells a receiver that it now holds a session.
 type AcceptedSession struct {
-	Epoch     Epoch
-	Receiver  ReceiverID
+	LockHolder
 	SessionID string
 	Until     message.Time
+	// Token lets another receiver take the session over. It is zero if the session is held exclusively.
+	Token model.LockToken
 }
 
 // Grant is a message locked for a receiver.

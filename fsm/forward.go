@@ -3,6 +3,7 @@ package fsm
 import (
 	"raftbus/fsm/message"
 	"raftbus/fsm/model"
+	"raftbus/fsm/text"
 )
 
 // forwardSetting is where the queue's messages go by themselves, or "".
@@ -75,18 +76,23 @@ func (m *Machine) checkForward(target *entity, r *record) model.Cause {
 }
 
 // forwardFrom makes the changes that a message gets on its way out of q.
-func (p *parcel) forwardFrom(q *queue, sequence int64, r *record) {
+func (m *Machine) forwardFrom(q *queue, sequence int64, r *record, p *parcel) {
 	p.hops++
 	if q.sub == model.DeadLetterQueue {
 		envelope := r.envelope(sequence)
 		envelope.Explain(p.all)
-		p.all.DeadLetterSource, p.patched = message.StringValue(q.entity.path().String()), true
+		source := q.entity.path()
+		if m.version >= Version2 {
+			// Service Bus keeps the names of queues and topics in lower case.
+			source.Name = text.ToLower(source.Name)
+		}
+		p.all.DeadLetterSource, p.patched = message.StringValue(source.String()), true
 	}
 }
 
 func (m *Machine) transfer(q *queue, sequence int64, r record, target *entity) (steps int) {
 	p := m.repack(q, r)
-	p.forwardFrom(q, sequence, &r)
+	m.forwardFrom(q, sequence, &r, p)
 	// A dead letter is no repeat, though its id may have passed the target on the way here: dropping it would lose the only copy.
 	if q.sub == model.DeadLetterQueue || !m.dropIfRepeat(target, p) {
 		steps = m.arrive(target, p)

@@ -88,7 +88,7 @@ func (f *forwarding) step(m *Machine, q *queue, target *entity) (more bool) {
 // publish reports whether the message has left its queue.
 func (f *forwarding) publish(m *Machine, at *position, topic *entity) bool {
 	q, p := at.queue, m.parcelOf(&at.record)
-	p.forwardFrom(q, at.sequence, &at.record)
+	m.forwardFrom(q, at.sequence, &at.record, p)
 	// As in transfer, a dead letter is no repeat.
 	detects := q.sub != model.DeadLetterQueue
 	if detects && m.isRepeat(topic, p) {

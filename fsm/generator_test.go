@@ -186,6 +186,10 @@ func (g *generator) management() Command {
 		create.Settings = g.vary(kind, create.Settings)
 		if kind == model.Subscription {
 			create.Path, create.Rules = model.Path{Name: g.entity(model.Topic).name, Subscription: g.name()}, pick(g, nil, []filter.Rule{g.rule()})
+			if g.chance(10) {
+				// Only a cycle is likely to reach the limit on hops.
+				create.Settings.ForwardTo = create.Path.Name
+			}
 		}
 		return create
 	case roll < 13:
@@ -250,7 +254,7 @@ func (g *generator) send(before *[]Command) *Send {
 			},
 		}}
 		if !g.chance(6) {
-			m.SessionID = message.StringValue(pick(g, "", "s", "t"))
+			m.SessionID = message.StringValue(pick(g, "", "s", "S", "t"))
 		}
 		send.Messages = append(send.Messages, g.payload(message.Append(nil, &m), before))
 	}
@@ -340,9 +344,16 @@ func (g *generator) fetch(r *receiver) Command {
 
 func (g *generator) attach() []Command {
 	g.lastID++
-	attach := &Attach{Receiver: ReceiverID(g.lastID), Queue: g.queue(), Deleting: g.chance(6), SessionID: pick(g, "", "s", "t")}
+	attach := &Attach{Receiver: ReceiverID(g.lastID), Queue: g.queue(), Deleting: g.chance(6), SessionID: pick(g, "", "s", "S", "t")}
 	if e := g.r.entities[attach.Queue.Entity]; e != nil && e.queues[attach.Queue.Sub].hasSessions() {
 		attach.Session = pick(g, model.NamedSession, model.NextSession)
+		attach.NonExclusive = g.r.version >= Version2 && g.chance(2)
+	}
+	for row := range g.r.sessions.From(table.Key{}) {
+		if holder := g.r.entities[row.Value.entity].receivers.get(row.Value.holder); holder != nil && holder.takeover.nonExclusive && g.chance(2) {
+			attach.Queue, attach.Session, attach.SessionID = holder.queueID, model.NamedSession, row.Value.name
+			attach.NonExclusive, attach.Token = true, holder.sessionToken()
+		}
 	}
 	if g.r.version >= Version2 {
 		attach.Selecting, attach.KeepLocks = g.chance(3), g.chance(4)
@@ -356,6 +367,8 @@ func (g *generator) onReceiver(r *receiver, before *[]Command) Command {
 	}
 	used := r.granted - min(r.granted, uint64(g.IntN(3)))
 	switch roll := g.IntN(10); {
+	case r.awaitsDetach():
+		return &Detach{r.id, used}
 	case roll < 5:
 		return &Credit{r.id, r.granted + uint64(g.IntN(8))}
 	case roll < 6:

@@ -73,7 +73,7 @@ func (m *Machine) lanesOf(command Command, from *lease, lanes []laneID) []laneID
 		return append(lanes, receivesOf(entity))
 	}
 	entity, id := Addressee(command)
-	if r := from.receiver(id); entity == 0 && r != nil {
+	if r := from.detachable(id); entity == 0 && r != nil {
 		entity = r.queueID.Entity
 	}
 	if entity == 0 {

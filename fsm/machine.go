@@ -31,6 +31,8 @@ type Machine struct {
 	scheduler
 	// fetchedBlobs counts the finished fetches that list each blob.
 	fetchedBlobs map[model.BlobID]int
+	// scheduledInSessions key: see keyInSession.
+	scheduledInSessions table.Table[struct{}]
 
 	// snapshots counts calls to Snapshot: a session last copied before the latest is shared with it.
 	snapshots uint64
@@ -88,7 +90,7 @@ type tables struct {
 	sessionOrder table.Table[struct{}]
 	// freeSessions lists the sessions that can be accepted. Key: entity, oldest sequence.
 	freeSessions table.Table[sessionID]
-	// seenIDs has the steady time at which duplicate detection saw each id. Key: see seenIDKey.
+	// seenIDs has the steady time at which duplicate detection saw each id, or a schedule fell due. Key: see seenIDKey and fallenDueKey.
 	seenIDs table.Table[message.Time]
 	// tasks key: task. planned key: see fanOut. fetches key: line, fetch.
 	tasks   table.Table[task]

@@ -28,3 +28,12 @@ func (m *Machine) SessionAt(id model.EntityID, position int) (sessionID string, 
 	row, found := rowAt(m.sessionNames, sessionName{entity: id}, position)
 	return row.name, found && row.entity == id
 }
+
+// SessionAfter returns the first id of the entity's sessions that comes after one, which need not exist.
+func (m *Machine) SessionAfter(id model.EntityID, earlier string) (sessionID string, found bool) {
+	m.sessionNames.Ascend(sessionName{entity: id, name: earlier}, func(row sessionName) bool {
+		sessionID, found = row.name, row.entity == id && row.name != earlier
+		return row.entity == id && !found
+	})
+	return sessionID, found
+}

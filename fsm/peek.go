@@ -5,6 +5,7 @@ import (
 
 	"raftbus/fsm/message"
 	"raftbus/fsm/model"
+	"raftbus/fsm/table"
 )
 
 // position is a message found in a queue, in whatever state. Unless it is ready, its waitState says which.
@@ -40,13 +41,19 @@ func (m *Machine) seek(q *queue, from int64) (at position, found bool) {
 	return at, found
 }
 
-func (m *Machine) seekInSession(q *queue, s *session, from int64) (position, bool) {
+// seekInSession is seek among a session's messages, with those that are scheduled for it.
+func (m *Machine) seekInSession(q *queue, id string, from int64) (position, bool) {
 	var next int64
-	for _, unready := range [...]bool{false, true} {
-		if row, exists := m.sessionOrder.First(orderKey(s.id, unready, from)); exists && (next == 0 || int64(row.Key.Number) < next) {
+	consider := func(row table.Row[struct{}], exists bool) {
+		if exists && (next == 0 || int64(row.Key.Number) < next) {
 			next = int64(row.Key.Number)
 		}
 	}
+	if s := m.sessionNamed(q.entity, id); s != nil {
+		consider(m.sessionOrder.First(orderKey(s.id, false, from)))
+		consider(m.sessionOrder.First(orderKey(s.id, true, from)))
+	}
+	consider(m.scheduledInSessions.First(table.Key{Run: sessionHash(q.entity, id), Number: uint64(from)}))
 	if next == 0 {
 		return position{}, false
 	}
@@ -65,11 +72,7 @@ func (m *Machine) Peek(id QueueID, sessionID message.Value, from int64, most int
 	}
 	seek := m.seek
 	if q.hasSessions() && !sessionID.IsNull() {
-		s := m.sessionNamed(q.entity, sessionID.Text)
-		if s == nil {
-			return nil, nil
-		}
-		seek = func(q *queue, from int64) (position, bool) { return m.seekInSession(q, s, from) }
+		seek = func(q *queue, from int64) (position, bool) { return m.seekInSession(q, sessionID.Text, from) }
 	}
 	var envelopes []model.Envelope
 	for from = max(from, 1); len(envelopes) < most; {

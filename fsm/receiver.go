@@ -36,6 +36,7 @@ type receiverFacts struct {
 	turn uint64
 	// stopped is set while the receiver is being closed, and lostSession if that is because its session's lock ran out.
 	stopped, lostSession bool
+	takeover             takeoverFacts
 	keepsLocks           bool
 	selectorFacts
 }
@@ -124,6 +125,9 @@ type Attach struct {
 	Selecting bool
 	// KeepLocks renews the receiver's message locks for as long as it is open. It does nothing for a session or with Deleting.
 	KeepLocks bool
+	// NonExclusive lets another receiver take the session over. With Token, this one does so. See takeover.go.
+	NonExclusive bool
+	Token        model.LockToken
 }
 
 func (a *Attach) code(c *codec.Coder) {
@@ -134,6 +138,8 @@ func (a *Attach) code(c *codec.Coder) {
 	codec.String(c, &a.SessionID)
 	codec.Since(c, Version2, &a.Selecting, codec.Bool)
 	codec.Since(c, Version2, &a.KeepLocks, codec.Bool)
+	codec.Since(c, Version2, &a.NonExclusive, codec.Bool)
+	codec.Since(c, Version2, &a.Token, codeLockToken)
 }
 
 func (a *Attach) check(m *Machine, from *lease, q *queue) *model.Error {
@@ -155,8 +161,8 @@ func (a *Attach) check(m *Machine, from *lease, q *queue) *model.Error {
 	case a.Session == model.NoSession && q.entity.receivers.len() >= maxReceivers, a.Session == model.NextSession && len(q.line) >= maxReceivers:
 		return model.Errorf(model.QuotaExceeded, "'%s' already has the maximum of %d concurrent receivers.", q.entity.path(), maxReceivers)
 	}
-	if s := m.sessionNamed(q.entity, a.SessionID); a.Session == model.NamedSession && s != nil && s.holder != 0 {
-		return model.Errorf(model.SessionCannotBeLocked, "The requested session '%s' cannot be accepted. It may be locked by another receiver.", a.SessionID)
+	if a.Session == model.NamedSession {
+		return a.checkNamedSession(m, q.entity)
 	}
 	return nil
 }
@@ -173,9 +179,10 @@ func (a *Attach) apply(m *Machine, from *lease) Result {
 	r := m.installReceiver(receiverFacts{
 		handle: m.lastReceiver, epoch: from.Epoch, id: a.Receiver, queueID: a.Queue, deleting: a.Deleting,
 		keepsLocks: a.KeepLocks && !a.Deleting && a.Session == model.NoSession, selectorFacts: selectorFacts{selecting: a.Selecting},
+		takeover: takeoverFacts{nonExclusive: a.NonExclusive},
 	}, from, q)
 	if a.Session == model.NamedSession {
-		m.acceptSession(r, m.openSession(q.entity, a.SessionID))
+		m.takeSession(r, m.openSession(q.entity, a.SessionID))
 	}
 	m.offer(r)
 	m.touch(q.entity)
@@ -258,10 +265,11 @@ type Detach Recall
 func (d *Detach) code(c *codec.Coder) { (*Recall)(d).code(c) }
 
 func (d *Detach) apply(m *Machine, from *lease) Result {
-	r := from.receiver(d.Receiver)
+	r := from.detachable(d.Receiver)
 	if r == nil {
 		return Result{}
 	}
+	r.takeover.detached = r.awaitsDetach()
 	m.recall(r, d.Used)
 	m.touch(r.queue.entity)
 	return closingOf(r).apply(m, from)

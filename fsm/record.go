@@ -48,7 +48,8 @@ type unreadyRecord struct {
 	// until ends the wait: in steady time, unless the message is scheduled.
 	// It is zero for a deferred message, and for one under its session's lock.
 	until message.Time
-	lock  uint64
+	// lock is the number of a lock. A scheduled message has none, and keeps its sessionHash here.
+	lock uint64
 	// grant is the lock's key in grants, and epoch the node that the lock went to.
 	grant table.Key
 	epoch Epoch
@@ -184,6 +185,9 @@ func (m *Machine) putUnready(q *queue, sequence int64, h unreadyRecord) {
 	if h.until != 0 {
 		m.addTimer(q.entity, q.waitTimer(sequence, &h))
 	}
+	if key, listed := h.keyInSession(sequence); listed {
+		m.scheduledInSessions.Set(key, struct{}{})
+	}
 	if h.session != 0 {
 		m.sessionOrder.Set(orderKey(h.session, true, sequence), struct{}{})
 		if h.waitState == waitRetry {
@@ -203,6 +207,9 @@ func (m *Machine) takeUnready(q *queue, sequence int64) unreadyRecord {
 	if h.until != 0 {
 		m.removeTimer(q.entity, q.waitTimer(sequence, &h))
 	}
+	if key, listed := h.keyInSession(sequence); listed {
+		m.scheduledInSessions.Delete(key)
+	}
 	if h.grant.Run != 0 {
 		m.grants.Delete(h.grant)
 	}
@@ -218,7 +225,7 @@ func (m *Machine) takeUnready(q *queue, sequence int64) unreadyRecord {
 func (r *record) envelope(sequence int64) model.Envelope {
 	e := model.Envelope{
 		Sequence: sequence, TopicSequence: r.topicSequence, Blob: r.blob, Patch: r.patch, Size: r.size,
-		Deliveries: r.deliveries, EnqueuedAt: r.enqueuedAt, ExpiresAt: r.expiresAt, Cause: r.cause,
+		Deliveries: r.deliveries, EnqueuedAt: r.enqueuedAt, ExpiresAt: r.expiresAt, Cause: r.cause, InSession: r.session != 0,
 	}
 	if r.flags&wasDeferred != 0 {
 		e.State = model.StateDeferred

@@ -201,6 +201,7 @@ func (a *activation) step(m *Machine) (more bool) {
 		m.putDead(&topic.queues[model.DeadLetterQueue], topic.nextSequence(), r, model.TargetFull)
 	case planned:
 		a.republisher.commit(m, topic, &at, p)
+		m.noteFallenDue(topic, at.sequence)
 	case a.republisher.waitsForDisk(m):
 		a.wait = true
 		return false

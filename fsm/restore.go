@@ -28,6 +28,7 @@ func Restore(r io.Reader, reader Reader) (*Machine, error) {
 	for row := range m.sessions.From(table.Key{}) {
 		m.sessionNames.Set(sessionName{row.Value.entity, row.Value.name, row.Value.id})
 	}
+	m.restoreScheduledInSessions()
 	m.restoreTasks()
 	m.restoreFetches()
 	return m, nil

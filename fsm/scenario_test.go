@@ -77,6 +77,7 @@ type scenario struct {
 	streams   map[string]*stream
 	links     map[string]scenarioReceiver
 	linkNames []string
+	accepted  map[string]AcceptedSession
 	locks     []scenarioLock
 	uploads   UploadID
 	output    []string
@@ -86,6 +87,7 @@ type scenario struct {
 
 func newScenario(t *testing.T, setup setup) *scenario {
 	s := &scenario{replica: setup.newReplica(t), clock: start - 60_000, leader: 1, streams: map[string]*stream{}, links: map[string]scenarioReceiver{}}
+	s.accepted = map[string]AcceptedSession{}
 	s.register("n1")
 	s.register("n2")
 	s.clock = start
@@ -123,6 +125,7 @@ func (s *scenario) commit(batches ...[]byte) *Effects {
 		s.printResult(outcome.Result)
 	}
 	for _, accepted := range effects.Accepted {
+		s.accepted[s.linkNames[accepted.Receiver-1]] = accepted
 		s.printf("%s holds session %q until %s", s.linkNames[accepted.Receiver-1], accepted.SessionID, since(accepted.Until))
 	}
 	for _, grant := range effects.Grants {

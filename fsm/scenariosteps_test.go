@@ -114,6 +114,8 @@ func (s *scenario) run(st step) {
 		s.commitOne(encodeBatch(0, 0, &RewindTime{moment(st.words[0])}))
 		s.clock = moment(st.words[0])
 		s.commit()
+	case "finalize":
+		s.commit(encodeBatch(0, 0, &RaiseVersion{SupportedVersion}))
 	case "register":
 		s.register(st.words[0])
 	case "suspend":
@@ -161,6 +163,7 @@ func (s *scenario) attach(st step) {
 	s.links[st.words[0]] = link
 	attach := &Attach{Receiver: link.id, Queue: link.queue, Deleting: st.has("deleting"), SessionID: st.options["session"]}
 	attach.Selecting, attach.KeepLocks = st.has("selecting"), st.has("keep-locks")
+	attach.NonExclusive, attach.Token = st.has("non-exclusive"), s.accepted[st.options["token"]].Token
 	if st.has("next-session") {
 		attach.Session = model.NextSession
 	} else if !st.text("session").IsNull() {
@@ -275,7 +278,7 @@ func (s *scenario) command(st step) Command {
 	if !known {
 		s.t.Fatalf("unknown step %q", st.verb)
 	}
-	return &Settle{lock.queue, lock.token, disposition, st.properties()}
+	return &Settle{Queue: lock.queue, Token: lock.token, Disposition: disposition, Modify: st.properties("holder"), Holder: s.accepted[st.options["holder"]].Handle}
 }
 
 func (s *scenario) transaction(st step) Command {

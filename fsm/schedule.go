@@ -18,7 +18,12 @@ func (m *Machine) schedule(e *entity, p *parcel, sequence int64) {
 		e.lastSequence++
 		sequence = e.lastSequence
 	}
-	m.putUnready(q, sequence, unreadyRecord{record: r, waitState: waitScheduled, until: due})
+	scheduled := unreadyRecord{record: r, waitState: waitScheduled, until: due}
+	if e.settings.RequiresSession && m.version >= Version2 {
+		m.spend(4 * treeWork)
+		scheduled.lock = sessionHash(e, p.head.SessionID.Text)
+	}
+	m.putUnready(q, sequence, scheduled)
 }
 
 // Reserve sets sequence numbers aside, since a schedule inside a transaction is
@@ -68,55 +73,7 @@ func (m *Machine) activate(e *entity, sequence int64) int {
 	p := m.repack(q, m.takeUnready(q, sequence).record)
 	steps := m.arrive(e, p)
 	m.finish(p)
+	m.noteFallenDue(e, sequence)
 	m.touch(e)
 	return steps
-}
-
-// CancelScheduled deletes scheduled messages. One that was already cancelled or activated is no error.
-type CancelScheduled struct {
-	Entity    model.EntityID
-	Sequences []int64
-}
-
-func (cancel *CancelScheduled) code(c *codec.Coder) {
-	codec.Uint(c, &cancel.Entity)
-	codec.List(c, &cancel.Sequences, codec.Int)
-}
-
-func (cancel *CancelScheduled) check(m *Machine) *model.Error {
-	e := m.live(cancel.Entity)
-	if e == nil {
-		return model.ErrEntityDeleted
-	}
-	// Nothing remembers the numbers that were once scheduled, so only those that cannot have been are refused.
-	for _, sequence := range cancel.Sequences {
-		if sequence < 1 || sequence > e.lastSequence {
-			return model.Errorf(model.NotAllowed, "The sequence number %d was never scheduled in '%s'.", sequence, e.path())
-		}
-	}
-	return nil
-}
-
-func (cancel *CancelScheduled) apply(m *Machine, _ *lease) Result {
-	if err := cancel.check(m); err != nil {
-		return refuse(err)
-	}
-	e := m.live(cancel.Entity)
-	m.touch(e)
-	for i, sequence := range cancel.Sequences {
-		if i > 0 && m.shareSpent() {
-			return Result{rest: &CancelScheduled{e.id, cancel.Sequences[i:]}}
-		}
-		m.cancel(e, sequence)
-	}
-	return Result{}
-}
-
-func (m *Machine) cancel(e *entity, sequence int64) {
-	q := &e.queues[schedule]
-	m.spend(rowWork)
-	if _, found := m.unready.Get(q.key(sequence)); found {
-		m.destroy(q, m.takeUnready(q, sequence).record)
-		e.totals.Count[model.Cancel]++
-	}
 }

@@ -211,6 +211,7 @@ func (m *Machine) shipOne(ship *shipment, i int, p *parcel, sentAt message.Time)
 		m.schedule(e, p, 0)
 	default:
 		m.arrive(e, p)
+		m.noteIfAlreadyDue(e, ship.Send, i, p)
 	}
 	m.finish(p)
 }

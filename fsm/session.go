@@ -32,16 +32,6 @@ type session struct {
 	dirty    bool
 }
 
-type sessionName struct {
-	entity model.EntityID
-	name   string
-	id     sessionID
-}
-
-func sessionNameLess(a, b sessionName) bool {
-	return a.entity < b.entity || a.entity == b.entity && a.name < b.name
-}
-
 func sessionKey(entity model.EntityID, id sessionID) table.Key {
 	return table.Key{Run: uint64(entity), Number: uint64(id)}
 }
@@ -58,11 +48,6 @@ func orderKey(id sessionID, unready bool, sequence int64) table.Key {
 func (m *Machine) session(e *entity, id sessionID) *session {
 	s, _ := m.sessions.Get(sessionKey(e.id, id))
 	return s
-}
-
-func (m *Machine) sessionNamed(e *entity, name string) *session {
-	row, _ := m.sessionNames.Get(sessionName{entity: e.id, name: name})
-	return m.session(e, row.id)
 }
 
 // editSession returns a session that no snapshot shares, and has dispatch look at it before the entry ends.
@@ -188,10 +173,21 @@ func (m *Machine) acceptSession(r *receiver, s *session) {
 	if s.holder != 0 || r.session != 0 {
 		broken("receiver %d of '%s' accepts a session that %d holds", r.handle, r.queue.path(), s.holder)
 	}
-	r.session, s.holder = s.id, r.handle
+	r.session = s.id
+	if r.takeover.nonExclusive {
+		r.takeover.sessionLock = m.nextLock()
+	}
 	m.list(s, 0)
+	m.setHolder(s, r)
+}
+
+// setHolder starts a full lock, and tells the receiver's node.
+func (m *Machine) setHolder(s *session, r *receiver) {
+	s.holder = r.handle
 	m.lockSession(r.queue.entity, s, m.steadyAfter(r.queue.entity.settings.LockDuration))
-	m.effects.Accepted = append(m.effects.Accepted, AcceptedSession{r.epoch, r.id, s.name, m.momentOf(s.until)})
+	if !r.stopped {
+		m.effects.Accepted = append(m.effects.Accepted, AcceptedSession{r.asLockHolder(), s.name, m.momentOf(s.until), r.sessionToken()})
+	}
 }
 
 // lockSession moves the end of a session's lock, or with zero removes it.
@@ -202,10 +198,20 @@ func (m *Machine) lockSession(e *entity, s *session, until message.Time) {
 	}
 }
 
+// releaseSession frees the session of a receiver that has no locks left, or passes it to its successor.
 func (m *Machine) releaseSession(r *receiver) {
-	s := m.editSession(r.queue.entity, r.session)
-	s.holder = 0
-	m.lockSession(r.queue.entity, s, 0)
+	e := r.queue.entity
+	s := m.editSession(e, r.session)
+	switch successor := e.receivers.get(r.takeover.successor); {
+	case s.holder != r.handle:
+		// It has left before its takeover was complete.
+	case successor != nil:
+		// Even one that is closing: it has locks to give back before anyone else may have the session.
+		m.setHolder(s, successor)
+	default:
+		s.holder = 0
+		m.lockSession(e, s, 0)
+	}
 }
 
 func (m *Machine) endSessionLock(e *entity, id sessionID) {
@@ -222,7 +228,10 @@ func (m *Machine) endSessionLock(e *entity, id sessionID) {
 
 func (m *Machine) sessionHolder(from *lease, id ReceiverID) (*receiver, *model.Error) {
 	r := from.receiver(id)
-	if r == nil || r.session == 0 || m.lapsed(m.session(r.queue.entity, r.session).until) {
+	if r == nil || r.session == 0 {
+		return nil, model.ErrSessionLockLost
+	}
+	if s := m.session(r.queue.entity, r.session); s.holder != r.handle || m.lapsed(s.until) {
 		return nil, model.ErrSessionLockLost
 	}
 	return r, nil

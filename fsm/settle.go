@@ -18,6 +18,8 @@ type Settle struct {
 	Disposition model.Disposition
 	// Modify is merged into the application properties. For DeadLetter it carries the reason and description.
 	Modify []message.Property
+	// Holder, unless zero, refuses the settlement once another receiver has taken the lock over. It is a LockHolder's Handle.
+	Holder uint64
 }
 
 func (s *Settle) code(c *codec.Coder) {
@@ -25,6 +27,7 @@ func (s *Settle) code(c *codec.Coder) {
 	codeLockToken(c, &s.Token)
 	codec.Enum(c, &s.Disposition, model.Release)
 	codec.List(c, &s.Modify, message.CodeProperty)
+	codec.Since(c, Version2, &s.Holder, codec.Uint)
 }
 
 // settlement is a Settle that has been checked.
@@ -62,6 +65,9 @@ func (m *Machine) checkLock(s *Settle) (settlement, record, *model.Error) {
 		return settlement{}, record{}, err
 	}
 	unready, err := m.findLock(q, s.Token)
+	if err == nil && s.Holder != 0 && s.Holder != unready.grant.Run {
+		err = errTakenOver
+	}
 	if err == nil && s.Disposition == model.DeadLetter && q.sub != model.Main {
 		err = model.Errorf(model.NotAllowed, "A message in a dead-letter queue cannot be dead-lettered again.")
 	}

@@ -134,6 +134,7 @@ func codeReceiver(c *codec.Coder, r *receiverFacts) {
 	codec.Since(c, Version2, &r.lostSession, codec.Bool)
 	codec.Since(c, Version2, &r.keepsLocks, codec.Bool)
 	codec.Since(c, Version2, &r.selectorFacts, codeSelectorFacts)
+	codec.Since(c, Version2, &r.takeover, codeTakeover)
 }
 
 func codeRuleRow(c *codec.Coder, row *ruleRow) {

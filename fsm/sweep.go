@@ -226,7 +226,7 @@ func (s *Sweep) selects(m *Machine, at *position, where *filter.Compiled) bool {
 	envelope, properties := at.envelope(at.sequence), m.readProperties(&at.record)
 	envelope.Explain(properties)
 	reason, _ := properties.Get(model.DeadLetterReason)
-	if !s.Reason.IsNull() && reason.String() != s.Reason.Text || !s.SessionID.IsNull() && properties.SessionID != s.SessionID {
+	if !s.Reason.IsNull() && reason.String() != s.Reason.Text || !s.selectsSession(m, at.queue.entity, properties.SessionID) {
 		return false
 	}
 	if where == nil {
@@ -238,6 +238,10 @@ func (s *Sweep) selects(m *Machine, at *position, where *filter.Compiled) bool {
 	matches, err := where.Match(&subject)
 	m.work += subject.Work
 	return matches && err == nil
+}
+
+func (s *Sweep) selectsSession(m *Machine, e *entity, id message.Value) bool {
+	return s.SessionID.IsNull() || id.Kind == s.SessionID.Kind && m.sameSession(e, id.Text, s.SessionID.Text)
 }
 
 // act returns the steps taken, which are many when a topic's dead letter is published again.

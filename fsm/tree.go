@@ -15,6 +15,7 @@ type tree[T any] interface {
 	Delete(key T) (T, bool)
 	Scan(visit func(T) bool)
 	Ascend(from T, visit func(T) bool)
+	Descend(from T, visit func(T) bool)
 }
 
 func newTree[T any](less func(a, b T) bool) tree[T] {

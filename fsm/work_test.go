@@ -127,6 +127,9 @@ var heavyLoads = map[string]heavyLoad{
 		}
 		return []Command{send}
 	},
+	"the longest batch": func(b *bulk) []Command {
+		return []Command{sendOf(b.create("q", nil), 1<<17, message.Properties{MessageID: message.StringValue(strings.Repeat("0", 32))})}
+	},
 	"a cycle of forwards": func(b *bulk) []Command {
 		topic := b.createTopic(model.DropUnmatched)
 		for i := range 8 {
@@ -153,20 +156,27 @@ var heavyLoads = map[string]heavyLoad{
 		queue, tokens := b.lockAll(100, withManyProperties())
 		all := new(Transaction)
 		for _, token := range tokens {
-			all.Settles = append(all.Settles, Settle{queue, token, model.Defer, withText(8).User})
+			all.Settles = append(all.Settles, Settle{Queue: queue, Token: token, Disposition: model.Defer, Modify: withText(8).User})
 		}
 		return []Command{all}
 	},
 	"settlements that modify": func(b *bulk) (commands []Command) {
 		queue, tokens := b.lockAll(100, withManyProperties())
 		for _, token := range tokens {
-			commands = append(commands, &Settle{queue, token, model.Defer, withText(8).User})
+			commands = append(commands, &Settle{Queue: queue, Token: token, Disposition: model.Defer, Modify: withText(8).User})
 		}
 		return commands
 	},
 	"closing a session with many locks": func(b *bulk) []Command {
 		b.lockAll(50_000, message.Properties{SessionID: message.StringValue("s")})
 		return []Command{&Detach{2, 50_000}}
+	},
+	"taking over a session with many locks": func(b *bulk) []Command {
+		queue, _ := b.lockAll(50_000, message.Properties{SessionID: message.StringValue("s")})
+		holder := b.lease(b.epoch).receiver(2)
+		holder.takeover = takeoverFacts{nonExclusive: true, sessionLock: 1}
+		successor := &Attach{Receiver: 3, Queue: queue, Session: model.NamedSession, SessionID: "s", NonExclusive: true, Token: holder.sessionToken()}
+		return []Command{successor, &Detach{2, 50_000}}
 	},
 	"deleting a queue with many receivers": func(b *bulk) []Command { return []Command{&DeleteEntity{b.holdSessions(10_000)}} },
 	"disabling a queue with many receivers": func(b *bulk) []Command {

@@ -26,7 +26,7 @@ var systemProperties = map[string]*systemProperty{
 	"replyto":          textProperty(maxText, func(p *message.Properties) *message.Value { return &p.ReplyTo }),
 	"messageid":        textProperty(maxIDLength, func(p *message.Properties) *message.Value { return &p.MessageID }),
 	"replytosessionid": textProperty(maxIDLength, func(p *message.Properties) *message.Value { return &p.ReplyToSessionID }),
-	"partitionkey":     textProperty(maxIDLength, partitionKey),
+	"partitionkey":     {read: readPartitionKey, write: textProperty(maxIDLength, partitionKey).write},
 	"sessionid":        textProperty(maxIDLength, func(p *message.Properties) *message.Value { return &p.SessionID }, partitionKey),
 	"viapartitionkey":  {read: readText(func(p *message.Properties) *message.Value { return &p.ViaPartitionKey })},
 	"deadlettersource": {read: readText(func(p *message.Properties) *message.Value { return &p.DeadLetterSource })},
@@ -48,6 +48,13 @@ var systemProperties = map[string]*systemProperty{
 }
 
 func partitionKey(p *message.Properties) *message.Value { return &p.PartitionKey }
+
+func readPartitionKey(e *evaluation) message.Value {
+	if e.Version < 2 {
+		return e.fieldText(e.properties().PartitionKey)
+	}
+	return e.fieldText(e.properties().EffectivePartitionKey())
+}
 
 func fixedProperty(value message.Value) *systemProperty {
 	return &systemProperty{read: func(*evaluation) message.Value { return value }}

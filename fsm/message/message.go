@@ -99,6 +99,29 @@ func (p *Properties) Merge(changes []Property) {
 	}
 }
 
+// MergeRepeats makes one property of those whose names differ only in case, with the first spelling and the last value.
+func (p *Properties) MergeRepeats() {
+	// Up to here, comparing each pair is quicker than Merge, and allocates nothing.
+	const fewProperties = 32
+	all := p.User
+	p.User = all[:0]
+	if len(all) > fewProperties {
+		p.Merge(all)
+		return
+	}
+	for _, property := range all {
+		p.Set(property.Name, property.Value)
+	}
+}
+
+// EffectivePartitionKey is the PartitionKey that receivers see. As on Service Bus, a session id takes its place.
+func (p *Properties) EffectivePartitionKey() Value {
+	if p.SessionID.IsNull() {
+		return p.PartitionKey
+	}
+	return p.SessionID
+}
+
 // Remove deletes an application property, if present.
 func (p *Properties) Remove(name string) {
 	p.User = slices.DeleteFunc(p.User, func(property Property) bool { return text.EqualFold(property.Name, name) })

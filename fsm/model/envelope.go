@@ -45,6 +45,8 @@ type Envelope struct {
 	ExpiresAt message.Time
 	State     State
 	Cause     Cause
+	// InSession is set for a message that its session's lock covers, and that has no lock time of its own.
+	InSession bool
 	// Token and LockedUntil are set when the message is handed out under a lock.
 	Token       LockToken
 	LockedUntil message.Time

@@ -17,6 +17,7 @@ const (
 	QuotaExceeded         Code = "QuotaExceeded"
 	MessageLockLost       Code = "MessageLockLost"
 	MessageNotFound       Code = "MessageNotFound"
+	FallenDue             Code = "FallenDue"
 	SessionLockLost       Code = "SessionLockLost"
 	SessionCannotBeLocked Code = "SessionCannotBeLocked"
 )

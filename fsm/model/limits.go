@@ -28,6 +28,14 @@ func (t Tier) MaxBatchBytes() int {
 	return 1 << 20
 }
 
+// MaxBatchDeleteMessages is how many messages one batch delete removes at most.
+func (t Tier) MaxBatchDeleteMessages() int {
+	if t == Standard {
+		return 500
+	}
+	return 4_000
+}
+
 // MaxMessageBytes is the most that an entity can allow, and the limit on a session's state.
 func (t Tier) MaxMessageBytes() int {
 	if t == Standard {
@@ -58,7 +66,6 @@ const (
 	MaxIDLength            = 128
 	MaxTransactionMessages = 100
 	MaxPeekMessages        = 250
-	MaxBatchDeleteMessages = 500
 
 	AzureMaxLockDuration     = 5 * message.Minute
 	AzureMinAutoDeleteOnIdle = 5 * message.Minute

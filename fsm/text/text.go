@@ -9,6 +9,7 @@ package text
 //go:generate go run generate.go
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -88,6 +89,31 @@ func EqualFold(a, b string) bool {
 		b = b[width:]
 	}
 	return b == ""
+}
+
+// CompareFold orders two strings as their Folds would be, and allocates nothing.
+func CompareFold(a, b string) int {
+	same := 0
+	for same < len(a) && same < len(b) && a[same] == b[same] {
+		same++
+	}
+	// The first difference may lie inside a character.
+	for same > 0 && a[same-1] >= utf8.RuneSelf {
+		same--
+		if utf8.RuneStart(a[same]) {
+			break
+		}
+	}
+	a, b = a[same:], b[same:]
+	for a != "" && b != "" {
+		x, widthA := utf8.DecodeRuneInString(a)
+		y, widthB := utf8.DecodeRuneInString(b)
+		if order := cmp.Compare(folded.of(x), folded.of(y)); order != 0 {
+			return order
+		}
+		a, b = a[widthA:], b[widthB:]
+	}
+	return cmp.Compare(len(a), len(b))
 }
 
 // IsLetter is unicode.IsLetter.

@@ -56,6 +56,9 @@ func TestStringsAgreeWithTheStandardLibrary(t *testing.T) {
 			if want := strings.EqualFold(a, b); EqualFold(a, b) != want || (Fold(a) == Fold(b)) != want || !EqualFold(a, Fold(a)) {
 				t.Fatalf("%+q and %+q: want %v", a, b, want)
 			}
+			if got := CompareFold(a, b); got != strings.Compare(Fold(a), Fold(b)) {
+				t.Fatalf("%+q and %+q compare as %d", a, b, got)
+			}
 			if ToLower(a) != strings.ToLower(a) || TrimSpace(a) != strings.TrimSpace(a) || Quote(a) != strconv.Quote(a) {
 				t.Fatalf("%+q differs", a)
 			}

@@ -32,9 +32,9 @@ var anonymousMemory = regexp.MustCompile(`RssAnon:\s+(\d+) kB`)
 func (r *run) finish() {
 	r.random = rand.New(rand.NewPCG(r.seed, math.MaxUint64))
 	r.awaitMore("a round trip of the SDK's client", &r.load.SDKCompleted)
-	r.await("I11", "a renewal, and a deferred message", func() error {
-		if renewed, fetched := r.load.Renewed.Load(), r.load.Fetched.Load(); renewed == 0 || fetched == 0 {
-			return fmt.Errorf("%d locks were renewed, and %d deferred messages received", renewed, fetched)
+	r.await("I11", "a renewal, a deferred message and a takeover", func() error {
+		if renewed, fetched, inherited := r.load.Renewed.Load(), r.load.Fetched.Load(), r.load.Inherited.Load(); min(renewed, fetched, inherited) == 0 {
+			return fmt.Errorf("%d locks were renewed, %d deferred messages received, and %d locks taken over", renewed, fetched, inherited)
 		}
 		return nil
 	})

@@ -21,7 +21,7 @@ var Shapes = []func(Size) Shape{
 	WideTopic, AbsentReceivers, WideTransaction, ChangedCopies, SmallChangedBatches, HeavyActions,
 	ForwardingCycle, ForwardingGraph, DeadLetterCycle,
 	LikeFilters, HeavyFilters, EqualityFilters, CorrelationFilters,
-	DueTogether, DueOnWideTopic, LargeMessages,
+	DueTogether, DueOnWideTopic, LargeMessages, LongBatches,
 	ManySessions, DuplicateIDs, ManyLocks, ManyQueues, MassExpiry, MassPurge,
 }
 
@@ -213,6 +213,13 @@ func LargeMessages(size Size) Shape {
 		return waitAWhile(ctx, c)
 	}
 	return shape
+}
+
+// LongBatches fills batches of 1 MiB with empty messages, from many connections at once.
+func LongBatches(size Size) Shape {
+	const emptyMessageBytes = 10
+	senders := size(20)
+	return toQueue(traffic{to: "long-batches", senders: senders, batches: senders, perBatch: size(model.Premium.MaxBatchBytes() / emptyMessageBytes)}, nil)
 }
 
 // ManySessions gives every message a session of its own, with the longest id.

@@ -33,6 +33,20 @@ func TestConcurrentBatchesToAWideTopic(t *testing.T) {
 	})
 }
 
+func TestConcurrentBatchesOfTheMostMessages(t *testing.T) {
+	atBothVersions(t, threeNodes, func(t *testing.T, w *world) {
+		queue := w.run(greedy.LongBatches(greedy.Full))
+		if w.version == fsm.Version1 {
+			expectRefusal(t, queue, "finalize")
+			return
+		}
+		expectRefusal(t, queue, "memory", "long-batches")
+		if queue.Tally().Accepted == 0 {
+			t.Error("not even one batch was accepted")
+		}
+	})
+}
+
 func TestSubscriptionsWithNoReceiver(t *testing.T) {
 	atBothVersions(t, smallNode, func(t *testing.T, w *world) {
 		topic := w.run(greedy.AbsentReceivers(greedy.Full))

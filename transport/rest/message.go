@@ -129,6 +129,7 @@ func readBatch(body []byte) ([]*message.Message, error) {
 			}
 			m.User = append(m.User, message.Property{Name: name, Value: value})
 		}
+		m.MergeRepeats()
 		messages[i] = m
 	}
 	return messages, nil

@@ -131,6 +131,9 @@ func propertiesOf(d *broker.Delivery) receivedProperties {
 			*field.text = new(field.value.String())
 		}
 	}
+	if key := d.EffectivePartitionKey(); !key.IsNull() {
+		p.PartitionKey = new(key.String())
+	}
 	lifetime := message.Forever
 	if d.ExpiresAt != 0 {
 		lifetime = d.ExpiresAt.Sub(d.EnqueuedAt)

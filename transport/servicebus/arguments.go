@@ -98,8 +98,8 @@ func (r *request) lockTokens() []model.LockToken {
 // sessionID is the session that the request names, or else that of its link, since Go's SDK often names only the link. It may be null.
 func (r *request) sessionID() message.Value {
 	id := textValue(r.body.Get("session-id"))
-	if id.IsNull() && r.associated != nil {
-		held, _, _ := r.associated.Session()
+	if id.IsNull() && r.associated.Receiver != nil {
+		held, _, _ := r.associated.Receiver.Session()
 		return message.StringValue(held)
 	}
 	return id
@@ -112,10 +112,23 @@ func (r *request) holder() (*broker.Receiver, error) {
 		r.expected("session-id", "a string")
 		return nil, r.invalid
 	}
-	if r.associated != nil {
-		if held, _, _ := r.associated.Session(); held == id.Text {
-			return r.associated, r.client.Credentials.CheckLocally(r.entity, model.ListenRight)
+	if r.associated.Receiver != nil {
+		if held, _, _ := r.associated.Receiver.Session(); held == id.Text {
+			return r.associated.Receiver, r.client.Credentials.CheckLocally(r.entity, model.ListenRight)
 		}
 	}
-	return r.client.Source(r.entity).SessionReceiver(id.Text)
+	holder, err := r.client.Source(r.entity).SessionReceiver(id.Text)
+	if err == nil && r.associated.Excludes(holder) {
+		return nil, model.ErrSessionLockLost
+	}
+	return holder, err
+}
+
+// holdsSession reports whether the request names a session, and that is held on this connection.
+func (r *request) holdsSession() bool {
+	if r.sessionID().IsNull() {
+		return false
+	}
+	holder, err := r.holder()
+	return err == nil && holder.SessionLock().Stands()
 }

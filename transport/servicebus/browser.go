@@ -21,7 +21,7 @@ type browserLink struct {
 }
 
 func (c *connection) attachBrowser(link *amqp.Link, path model.Path, selector string) {
-	if _, wantsSession := link.Filter.Lookup(sessionFilter); wantsSession {
+	if asksForSession(link.Filter) {
 		link.Detach(unsupported("A link that browses is shown every session, and cannot name one. Give it the selector JMSXGroupID = 'NAME'."))
 		return
 	}

@@ -10,12 +10,6 @@ import (
 )
 
 const (
-	batchFormat = 0x80013700
-	// maxBatchMessages is more than an SDK fits in a batch of the largest size.
-	maxBatchMessages = 25_000
-)
-
-const (
 	annotationSequenceNumber        = "x-opt-sequence-number"
 	annotationEnqueueSequenceNumber = "x-opt-enqueue-sequence-number"
 	annotationEnqueuedTime          = "x-opt-enqueued-time"
@@ -99,30 +93,6 @@ func bodyContentType(section wire.Descriptor, content wire.Value) wire.Type {
 	}
 }
 
-// decodeBatch reads the messages in a batch's data sections. Their bodies share encoded.
-func decodeBatch(encoded []byte) ([]*message.Message, error) {
-	var envelope sections
-	switch err := envelope.split(encoded); {
-	case err != nil:
-		return nil, err
-	case envelope.bodyType != wire.Data:
-		return nil, errors.New("a batch holds its messages in data sections, and this one has none")
-	case envelope.bodyCount > maxBatchMessages:
-		return nil, fmt.Errorf("the batch has more messages than the limit of %d", maxBatchMessages)
-	}
-	messages, rest := make([]*message.Message, envelope.bodyCount), envelope.body
-	for i := range messages {
-		var section wire.Value
-		section, rest, _ = wire.Cut(rest)
-		_, data := section.Described()
-		messages[i] = new(message.Message)
-		if err := decodeMessage(data.Bytes(), messages[i]); err != nil {
-			return nil, fmt.Errorf("in message %d of the batch, %w", i+1, err)
-		}
-	}
-	return messages, nil
-}
-
 // decodeMessage reads a message as a sender wrote it. Only the body shares encoded.
 func decodeMessage(encoded []byte, m *message.Message) error {
 	var s sections
@@ -141,7 +111,7 @@ func decodeMessage(encoded []byte, m *message.Message) error {
 	if hasTTL && ttl == 0 {
 		return errZeroTimeToLive
 	}
-	m.TimeToLive = message.Duration(ttl)
+	m.TimeToLive, extra.firstAcquirer = message.Duration(ttl), header.Typed(wire.Bool)
 
 	fields := s.properties.Items()
 	m.MessageID = decodeID(&fields)
@@ -170,8 +140,26 @@ func decodeMessage(encoded []byte, m *message.Message) error {
 	if extra.deliveryAnnotations, err = decodeAnnotations(s.deliveryAnnotations, new(message.Properties)); err != nil {
 		return err
 	}
+	fromJMS := isFromJMS(extra.annotations)
+	if !fromJMS {
+		m.MergeRepeats()
+	}
+	if fromJMS || !hasTTL {
+		extra.expiryTime = expiry
+	}
 	m.Passthrough = extra.encode()
 	return errors.Join(header.Err(), fields.Err())
+}
+
+// isFromJMS looks in an encoded map of annotations for the one that JMS clients give every message.
+// Such a message keeps its own times, and its property names are case-sensitive.
+func isFromJMS(annotations []byte) bool {
+	if len(annotations) == 0 {
+		return false
+	}
+	entries, _, _ := wire.Cut(annotations)
+	_, found := entries.Lookup("x-opt-jms-msg-type")
+	return found
 }
 
 func decodeText(fields *wire.Items) message.Value { return textValue(fields.Typed(wire.String)) }

@@ -28,7 +28,11 @@ func encodeMessage(buffer []byte, m *message.Message, bodySize int, envelope *mo
 	} else {
 		e.Null()
 	}
-	e.Null()
+	if envelope.Deliveries == 0 {
+		e.Value(extra.firstAcquirer)
+	} else {
+		e.Null()
+	}
 	e.Uint(envelope.Deliveries)
 	e.End(header)
 
@@ -69,13 +73,22 @@ func encodeAnnotations(e *wire.Encoder, m *message.Message, envelope *model.Enve
 		e.Symbol(annotationState)
 		e.Int(int32(envelope.State))
 	}
-	annotateTime(e, annotationLockedUntil, envelope.LockedUntil)
+	annotateTime(e, annotationLockedUntil, lockedUntilOf(envelope))
 	annotateTime(e, annotationScheduledTime, m.ScheduledAt)
-	annotateText(e, annotationPartitionKey, m.PartitionKey)
+	annotateText(e, annotationPartitionKey, m.EffectivePartitionKey())
 	annotateText(e, annotationViaPartitionKey, m.ViaPartitionKey)
 	annotateText(e, annotationDeadLetterSource, m.DeadLetterSource)
 	copyEntries(e, others)
 	e.End(annotations)
+}
+
+// lockedUntilOf gives a session's message no end of its lock, as Service Bus does, and a deferred one also when it is
+// only peeked. The .NET SDK forgets a lock token at that time, however often the session has been renewed since.
+func lockedUntilOf(envelope *model.Envelope) message.Time {
+	if envelope.InSession && (envelope.LockedUntil != 0 || envelope.State == model.StateDeferred) {
+		return message.EndOfTime
+	}
+	return envelope.LockedUntil
 }
 
 func annotateTime(e *wire.Encoder, key string, moment message.Time) {
@@ -106,18 +119,31 @@ func encodeSystemProperties(e *wire.Encoder, m *message.Message, envelope *model
 		e.Symbol(m.ContentType.String())
 	}
 	e.Value(extra.contentEncoding)
-	if envelope.ExpiresAt != 0 {
-		// SDKs take the difference of these two as the time to live.
-		e.Timestamp(int64(envelope.ExpiresAt))
-		e.Timestamp(int64(envelope.EnqueuedAt))
-	} else {
-		e.Null()
-		e.Value(extra.creationTime)
-	}
+	encodeTimes(e, envelope, extra)
 	encodeText(e, m.SessionID)
 	e.Value(extra.groupSequence)
 	encodeText(e, m.ReplyToSessionID)
 	e.End(fields)
+}
+
+// encodeTimes writes absolute-expiry-time and creation-time. SDKs take their difference as the
+// time to live, and go by the header if one is missing. To JMS they are the sender's own times.
+func encodeTimes(e *wire.Encoder, envelope *model.Envelope, extra *passthrough) {
+	switch {
+	case envelope.ExpiresAt == 0:
+		e.Value(extra.expiryTime)
+		e.Value(extra.creationTime)
+	case !isFromJMS(extra.annotations):
+		e.Timestamp(int64(envelope.ExpiresAt))
+		e.Timestamp(int64(envelope.EnqueuedAt))
+	case extra.creationTime.IsNull() || message.Duration(extra.expiryTime.Bits()-extra.creationTime.Bits()) == envelope.ExpiresAt.Sub(envelope.EnqueuedAt):
+		e.Value(extra.expiryTime)
+		e.Value(extra.creationTime)
+	default:
+		// The entity has set the time to live, and the two times would tell another.
+		e.Null()
+		e.Value(extra.creationTime)
+	}
 }
 
 func encodeID(e *wire.Encoder, id message.Value) {

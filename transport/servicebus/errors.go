@@ -30,16 +30,18 @@ type translation struct {
 }
 
 var translations = map[model.Code]translation{
-	model.NotFound:              {amqp.NotFound, http.StatusNotFound},
-	model.AlreadyExists:         {"com.microsoft:entity-already-exists", http.StatusConflict},
-	model.Conflict:              {"com.microsoft:operation-cancelled", http.StatusConflict},
-	model.InvalidArgument:       {conditionArgumentError, http.StatusBadRequest},
-	model.OutOfRange:            {conditionOutOfRange, http.StatusBadRequest},
-	model.NotAllowed:            {amqp.NotAllowed, http.StatusBadRequest},
-	model.EntityDisabled:        {"com.microsoft:entity-disabled", http.StatusBadRequest},
-	model.QuotaExceeded:         {amqp.ResourceLimitExceeded, http.StatusForbidden},
-	model.MessageLockLost:       {"com.microsoft:message-lock-lost", http.StatusGone},
-	model.MessageNotFound:       {"com.microsoft:message-not-found", http.StatusNotFound},
+	model.NotFound:        {amqp.NotFound, http.StatusNotFound},
+	model.AlreadyExists:   {"com.microsoft:entity-already-exists", http.StatusConflict},
+	model.Conflict:        {"com.microsoft:operation-cancelled", http.StatusConflict},
+	model.InvalidArgument: {conditionArgumentError, http.StatusBadRequest},
+	model.OutOfRange:      {conditionOutOfRange, http.StatusBadRequest},
+	model.NotAllowed:      {amqp.NotAllowed, http.StatusBadRequest},
+	model.EntityDisabled:  {"com.microsoft:entity-disabled", http.StatusBadRequest},
+	model.QuotaExceeded:   {amqp.ResourceLimitExceeded, http.StatusForbidden},
+	model.MessageLockLost: {"com.microsoft:message-lock-lost", http.StatusGone},
+	model.MessageNotFound: {"com.microsoft:message-not-found", http.StatusNotFound},
+	// Java's SDK takes this condition for success if its status is 404, and Go's tries again after any other but 410.
+	model.FallenDue:             {"com.microsoft:message-not-found", http.StatusGone},
 	model.SessionLockLost:       {"com.microsoft:session-lock-lost", http.StatusGone},
 	model.SessionCannotBeLocked: {"com.microsoft:session-cannot-be-locked", http.StatusGone},
 	broker.Unauthorized:         {amqp.UnauthorizedAccess, http.StatusUnauthorized},

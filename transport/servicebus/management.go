@@ -162,13 +162,29 @@ func (r *request) settle(ctx context.Context) error {
 	for _, token := range r.lockTokens() {
 		settlements = append(settlements, broker.Settlement{Token: token, Disposition: disposition, Modify: modify})
 	}
-	switch {
-	case r.invalid != nil:
+	if r.invalid != nil {
 		return r.invalid
+	}
+	err = r.settleByToken(ctx, settlements)
+	if broker.HasCode(err, model.SessionLockLost) && r.holdsSession() {
+		// Only this message's lock is gone, and a client that heard otherwise would give the session up.
+		return model.ErrMessageLockLost
+	}
+	return err
+}
+
+func (r *request) settleByToken(ctx context.Context, settlements []broker.Settlement) error {
+	source := r.client.Source(r.entity)
+	switch err := source.ClaimLocks(ctx, r.associated, settlements); {
+	case err != nil:
+		if r.transaction != nil {
+			r.transaction.Rollback()
+		}
+		return err
 	case r.transaction != nil:
 		return r.transaction.SettleByToken(ctx, r.entity, settlements...)
 	default:
-		return r.client.Source(r.entity).Settle(ctx, settlements...)
+		return source.Settle(ctx, settlements...)
 	}
 }
 
@@ -189,9 +205,6 @@ func (r *request) batchDelete(ctx context.Context) error {
 	}
 	// The broker reads a time of zero as no limit.
 	count, err := r.client.Source(r.entity).BatchDelete(ctx, most, max(before, 1), r.sessionID())
-	if count == 0 {
-		r.status = http.StatusNoContent
-	}
 	r.reply.String("message-count")
 	r.reply.Int(int32(count))
 	return err

@@ -9,6 +9,8 @@ type passthrough struct {
 	priority, userID, contentEncoding, creationTime, groupSequence wire.Value
 	// deliveryAnnotations and annotations are encoded maps, and footer a whole section. Each may be empty.
 	deliveryAnnotations, annotations, footer []byte
+	// These came later, and are left out while both are null. The first release reads past them.
+	firstAcquirer, expiryTime wire.Value
 }
 
 func (p *passthrough) values() [5]*wire.Value {
@@ -18,7 +20,8 @@ func (p *passthrough) values() [5]*wire.Value {
 // encode gives nil when there is nothing to keep, as for most messages.
 func (p *passthrough) encode() []byte {
 	size := len(p.deliveryAnnotations) + len(p.annotations) + len(p.footer)
-	empty := size == 0 && !p.durable
+	hasLaterFields := !p.firstAcquirer.IsNull() || !p.expiryTime.IsNull()
+	empty := size == 0 && !p.durable && !hasLaterFields
 	for _, value := range p.values() {
 		empty = empty && value.IsNull()
 	}
@@ -35,6 +38,10 @@ func (p *passthrough) encode() []byte {
 	e.Binary(p.deliveryAnnotations)
 	e.Binary(p.annotations)
 	e.Binary(p.footer)
+	if hasLaterFields {
+		e.Value(p.firstAcquirer)
+		e.Value(p.expiryTime)
+	}
 	e.End(mark)
 	return e.Buffer
 }
@@ -51,6 +58,7 @@ func (p *passthrough) decode(stored []byte) {
 		*value = fields.Next()
 	}
 	p.deliveryAnnotations, p.annotations, p.footer = fields.Next().Bytes(), fields.Next().Bytes(), fields.Next().Bytes()
+	p.firstAcquirer, p.expiryTime = fields.Next(), fields.Next()
 }
 
 // copyEntries adds the entries of an encoded map to the map that e has open.

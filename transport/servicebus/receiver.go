@@ -14,7 +14,6 @@ import (
 )
 
 const (
-	sessionFilter       = "com.microsoft:session-filter"
 	propertyTimeout     = "com.microsoft:timeout"
 	propertyLockedUntil = "com.microsoft:locked-until-utc"
 
@@ -25,6 +24,8 @@ const (
 	// Other clients wait for as long as the operation may take.
 	javaScriptProduct       = "MSJSClient"
 	javaScriptDrainPatience = 150 * time.Millisecond
+
+	javaProduct = "azure-messaging-servicebus"
 )
 
 // receiverLink is a link on which a client receives from an entity.
@@ -34,6 +35,9 @@ type receiverLink struct {
 	receiver *broker.Receiver
 	// jms is set for a link that names the kind of its destination, as only JMS clients do.
 	jms bool
+	// spelling, unless empty, replaces the session id of each message. Java's processor finds a message's
+	// link by that id, and never settles one that is spelt otherwise than the link was told.
+	spelling string
 }
 
 func (c *connection) attachReceiver(link *amqp.Link, path model.Path) {
@@ -56,25 +60,20 @@ func (c *connection) attachConsumer(link *amqp.Link, path model.Path, selector s
 		options.DrainPatience = javaScriptDrainPatience
 	}
 	timeout := operationTimeout
-	filter, wantsSession := link.Filter.Lookup(sessionFilter)
-	descriptor, wanted := filter.Described()
-	switch id := textValue(wanted); {
-	case !wantsSession:
-	case !id.IsNull():
-		options.Session, options.SessionID = model.NamedSession, id.Text
-	case wanted.IsNull():
+	if err := readSessionFilter(link.Filter, &options); err != nil {
+		link.Detach(err)
+		return
+	}
+	if options.Session == model.NextSession {
 		// SDKs read a timeout as "no session is free", so a short wait must not cut off the attach itself.
 		wait := sessionWait(link.Properties)
-		options.Session, options.GiveUpAt, timeout = model.NextSession, time.Now().Add(wait), max(timeout, wait)
-	default:
-		link.Detach(amqp.Errorf(conditionArgumentError, "The session filter is a %s, and must be a string or null.", wanted.Type()))
-		return
+		options.GiveUpAt, timeout = time.Now().Add(wait), max(timeout, wait)
 	}
 	l := &receiverLink{connection: c, link: link, jms: jms}
 	c.openLink(link, timeout, func(ctx context.Context) (err error) {
 		l.receiver, err = c.client.OpenReceiver(ctx, path, options)
 		return err
-	}, func() { l.opened(descriptor) })
+	}, l.opened)
 }
 
 // sessionWait ends a little before the client's own limit, so that it hears why.
@@ -91,8 +90,8 @@ func sessionWait(properties wire.Value) time.Duration {
 	return wait - min(wait/10, 200*time.Millisecond)
 }
 
-// opened answers the attach. A session's id goes back under the descriptor that the client used, or under none.
-func (l *receiverLink) opened(descriptor wire.Value) {
+// opened answers the attach.
+func (l *receiverLink) opened() {
 	if l.link.Ended() {
 		l.receiver.Close(nil)
 		return
@@ -115,21 +114,16 @@ func (l *receiverLink) opened(descriptor wire.Value) {
 		// Whoever has closed a session expects that it can be accepted again, on any node.
 		l.receiver.Close(l.link.DelayDetach())
 	})
-	var filter, properties wire.Encoder
-	entries := filter.Map()
-	filter.Symbol(sessionFilter)
-	if descriptor.IsText() {
-		filter.DescribeByName(descriptor.Text())
-	} else if !descriptor.IsNull() {
-		filter.Describe(wire.Descriptor(descriptor.Bits()))
+	if l.amqp.Product() == javaProduct {
+		_, asked := l.link.Filter.Get(sessionFilter).Described()
+		l.spelling = textOr(asked, id)
 	}
-	filter.String(id)
-	filter.End(entries)
-	entries = properties.Map()
+	var properties wire.Encoder
+	entries := properties.Map()
 	properties.Symbol(propertyLockedUntil)
 	properties.Long(lockedUntil.Ticks())
 	properties.End(entries)
-	l.link.Produce(l, amqp.Answer{Filter: filter.Buffer, Properties: properties.Buffer})
+	l.link.Produce(l, amqp.Answer{Filter: answerSessionFilter(l.link.Filter, id, l.receiver.SessionLock().Token()), Properties: properties.Buffer})
 }
 
 // Credit implements amqp.Producer.
@@ -140,7 +134,11 @@ func (l *receiverLink) Drain() bool { return l.receiver.Drain() }
 
 // Next implements amqp.Producer.
 func (l *receiverLink) Next(out *amqp.Outgoing) bool {
-	return l.handOver(l.link, out, l.receiver.Next(&l.outgoing))
+	found := l.receiver.Next(&l.outgoing)
+	if l.spelling != "" {
+		l.outgoing.SessionID = message.StringValue(l.spelling)
+	}
+	return l.handOver(l.link, out, found)
 }
 
 // handOver passes on the delivery that has been put into outgoing, if one was found.

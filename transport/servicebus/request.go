@@ -45,8 +45,8 @@ type request struct {
 	body       wire.Value
 	// transaction is nil unless the request is part of one.
 	transaction *broker.Transaction
-	// associated is the session receiver that the request names as its link, or nil.
-	associated *broker.Receiver
+	// associated is the link that the request names.
+	associated broker.NamedLink
 
 	// invalid is the first fault found in the body.
 	invalid error
@@ -183,8 +183,10 @@ func (l *requestLink) prepare(r *request, delivery *amqp.Delivery) (operation, e
 	if !known {
 		return op, model.Errorf(notImplemented, "The operation %.100q is not supported on this node.", name)
 	}
-	if holder := l.sessionReceivers[textValue(r.properties.Get("associated-link-name")).Text]; holder != nil && strings.EqualFold(holder.Path().String(), l.entity.String()) {
-		r.associated = holder
+	linkName := textValue(r.properties.Get("associated-link-name")).Text
+	r.associated.Named = linkName != ""
+	if holder := l.sessionReceivers[linkName]; holder != nil && strings.EqualFold(holder.Path().String(), l.entity.String()) {
+		r.associated.Receiver = holder
 	}
 	if delivery.Transactional {
 		t, err := l.findTransaction(delivery.TransactionID)

@@ -68,7 +68,9 @@ func (l *senderLink) Deliver(delivery *amqp.Delivery, payload []byte) {
 	}
 	// Send waits while the node holds too much, and heartbeats and deliveries must go on meanwhile.
 	delivery.Aside(func() {
-		if err := l.withMessages(delivery, payload, func(messages []*message.Message) { l.sender.Send(messages, done) }); err != nil {
+		if batch, isLong := asLongBatch(delivery, payload); isLong {
+			l.sender.SendLongBatch(batch, done)
+		} else if err := l.withMessages(delivery, payload, func(messages []*message.Message) { l.sender.Send(messages, done) }); err != nil {
 			done(err)
 		}
 	})

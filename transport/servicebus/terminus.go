@@ -8,8 +8,6 @@ import (
 	"raftbus/transport/amqp/wire"
 )
 
-const nonExclusiveSessionFilter wire.Descriptor = 0x137000000E
-
 var (
 	// JMS clients name the kind of their destination as a capability. The rest are a coordinator's.
 	knownCapabilities = []string{"queue", "topic", "amqp:local-transactions", "amqp:multi-txns-per-ssn", "amqp:multi-ssns-per-txn"}
@@ -54,12 +52,7 @@ func checkTerminus(link *amqp.Link, path model.Path) *amqp.Error {
 func checkFilters(link *amqp.Link) *amqp.Error {
 	for filters := link.Filter.Items(); filters.More(); {
 		name, filter := filters.Next(), filters.Next()
-		descriptor, _ := filter.Composite()
-		switch {
-		case descriptor == nonExclusiveSessionFilter:
-			return unsupported("Non-exclusive sessions are not supported.")
-		case isSelectorFilter(filter) && readsEntity(link):
-		case !name.Is(sessionFilter):
+		if known := isSessionFilter(name) || isSelectorFilter(filter) && readsEntity(link); !known {
 			return unsupported("The filter %.100q is not supported. A link to an entity can name a session, or have a JMS selector.", name.Text())
 		}
 	}

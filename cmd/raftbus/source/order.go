@@ -10,6 +10,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
 
 	"raftbus/fsm/model"
+	letters "raftbus/fsm/text"
 )
 
 // maxFalseStarts is how many links in a row may begin with the wrong message before a move gives up.
@@ -157,7 +158,7 @@ func inOrder(batch, peeked []*azservicebus.ReceivedMessage) (good int, overtaken
 		if m.SessionID == nil {
 			return ""
 		}
-		return *m.SessionID
+		return letters.Fold(*m.SessionID)
 	}
 	due := map[string][]int64{}
 	for _, m := range slices.Concat(peeked, batch) {

@@ -56,6 +56,14 @@ func (s *story) hold(found int, write Outcome) *Hold {
 	})
 }
 
+// takeOver has a message completed after its session was taken over, by the first holder (0) or the second (1).
+func (s *story) takeOver(settler int) {
+	first := s.hold(0, Refused)
+	d := s.deliver(s.send(Acknowledged, plain), plain, None, Unknown)
+	holds := []*Hold{first, s.hold(0, Refused)}
+	d.Hold, d.SettledIn, d.Action, d.Settle = first.ID, holds[settler].ID, Complete, s.request(Acknowledged)
+}
+
 func (s *story) wait() { s.now += s.LockDuration }
 
 func (s *story) sessionPair() (first, second *Message) {
@@ -186,6 +194,8 @@ func TestCheck(t *testing.T) {
 		{"fetched and never deferred", "I4", func(s *story) { s.consume(s.send(Acknowledged, plain), plain).Fetched = true }},
 		{"lost once deferred", "I1", func(s *story) { s.deliver(s.send(Acknowledged, plain), plain, Defer, Acknowledged) }},
 		{"a renewal shortens the lock", "I8", func(s *story) { s.consume(s.send(Acknowledged, plain), plain).RenewedUntil = 1 }},
+		{"a successor settles", "", func(s *story) { s.takeOver(1) }},
+		{"a former holder settles", "I4", func(s *story) { s.takeOver(0) }},
 		{"two holders", "I4", func(s *story) {
 			first := s.hold(0, Unknown)
 			s.hold(0, Refused)

@@ -89,9 +89,11 @@ type Delivery struct {
 	// RenewedUntil is the end of the lock according to its last acknowledged renewal, or zero.
 	RenewedUntil Stamp `json:",omitzero"`
 	// Hold is the id of the session hold that it came in, or zero.
-	Hold   int `json:",omitzero"`
-	Action Action
-	Settle Request
+	Hold int `json:",omitzero"`
+	// SettledIn is the hold from which it was settled by token, or zero. After a takeover that is another one.
+	SettledIn int `json:",omitzero"`
+	Action    Action
+	Settle    Request
 	// Transaction is the Group of the messages that were sent together with the settlement, or zero.
 	Transaction int `json:",omitzero"`
 }

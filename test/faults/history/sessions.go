@@ -1,6 +1,9 @@
 package history
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // checkSessionOrder takes one delivery of each of a session's messages, by sequence number.
 func (c *checker) checkSessionOrder(session []*Delivery) {
@@ -31,8 +34,8 @@ func (c *checker) checkHolds() {
 	// lastAct is the start of each hold's last request that the broker carried out.
 	lastAct := make([]Moment, len(c.holds)+1)
 	for _, d := range c.deliveries {
-		if d.Settle.acknowledged() {
-			lastAct[d.Hold] = max(lastAct[d.Hold], d.Settle.Start)
+		if hold := cmp.Or(d.SettledIn, d.Hold); d.Settle.acknowledged() {
+			lastAct[hold] = max(lastAct[hold], d.Settle.Start)
 		}
 	}
 	sessions := map[string][]*Hold{}

@@ -221,7 +221,7 @@ func (c *Conn) handle(frame []byte) error {
 	case wire.Disposition:
 		c.handleDisposition(fields[:])
 	case wire.Detach:
-		return fmt.Errorf("the link was detached: %s", amqptest.ErrorText(fields[2]))
+		return c.handleDetach(fields[:])
 	case wire.End, wire.Close:
 		return fmt.Errorf("the connection was closed: %s", amqptest.ErrorText(fields[0]))
 	}

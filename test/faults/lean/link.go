@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"raftbus/transport/amqp/amqptest"
 	"raftbus/transport/amqp/wire"
@@ -14,7 +15,8 @@ const (
 	// BatchFormat marks a transfer whose data sections are whole messages.
 	BatchFormat = 0x80013700
 
-	sessionFilter = "com.microsoft:session-filter"
+	sessionFilter      = "com.microsoft:session-filter"
+	nonExclusiveFilter = "com.microsoft:non-exclusive-session-filter"
 	// unixEpochTicks is 1970 in .NET's 100 ns ticks.
 	unixEpochTicks = 621355968000000000
 )
@@ -24,6 +26,9 @@ type Link struct {
 	// Session and LockedUntil, in Unix milliseconds, describe an accepted session.
 	Session     string
 	LockedUntil int64
+	// SessionToken is that of a non-exclusive session. Its loss sets SessionLost, and does not end the connection.
+	SessionToken [16]byte
+	SessionLost  bool
 	// Token is the lock token of the message that arrived last.
 	Token [16]byte
 
@@ -63,15 +68,23 @@ type Source struct {
 	// Sessions asks for the session SessionID, or if that is empty for the next available one.
 	Sessions  bool
 	SessionID string
+	// NonExclusive asks for it so that it can be taken over, and with a SessionToken takes it over.
+	NonExclusive bool
+	SessionToken [16]byte
 }
 
 // Receiver attaches with no credit. A payload lasts until arrive returns.
 func (c *Conn) Receiver(source Source, arrive func(id uint32, payload []byte)) *Link {
-	var filter, wanted any
+	var filter, wanted, token any
 	if source.SessionID != "" {
 		wanted = source.SessionID
 	}
-	if source.Sessions {
+	if source.SessionToken != [16]byte{} {
+		token = source.SessionToken
+	}
+	if source.NonExclusive {
+		filter = amqptest.Map{amqptest.Symbol(nonExclusiveFilter), amqptest.Composite(0x137000000E, wanted, token)}
+	} else if source.Sessions {
 		filter = amqptest.Map{amqptest.Symbol(sessionFilter), wanted}
 	}
 	senderMode, receiverMode := uint8(0), uint8(1)
@@ -107,7 +120,22 @@ func (c *Conn) handleAttach(fields []wire.Value) error {
 	if _, source := amqptest.Fields(fields[5]); len(source) > 7 {
 		ticks, _ := fields[13].Get("com.microsoft:locked-until-utc").Int()
 		l.Session, l.LockedUntil = source[7].Get(sessionFilter).Text(), (ticks-unixEpochTicks)/10_000
+		if _, held := amqptest.Fields(source[7].Get(nonExclusiveFilter)); len(held) == 2 {
+			l.Session = held[0].Text()
+			copy(l.SessionToken[:], held[1].Bytes())
+		}
 	}
+	return nil
+}
+
+func (c *Conn) handleDetach(fields []wire.Value) error {
+	reason := amqptest.ErrorText(fields[2])
+	l := c.attached[uint32(fields[0].Bits())]
+	if l == nil || l.SessionToken == [16]byte{} || !strings.Contains(reason, "com.microsoft:session-lock-lost") {
+		return fmt.Errorf("the link was detached: %s", reason)
+	}
+	l.SessionLost = true
+	c.write(wire.Detach, int(l.handle), true)
 	return nil
 }
 
@@ -179,6 +207,8 @@ func (c *Conn) Settle(id uint32, state []byte, done func(Answer)) {
 type Management struct {
 	// State is the encoded delivery state of each request, which can name a transaction.
 	State []byte
+	// Link, unless nil, is the receiver on whose behalf the requests are made.
+	Link *Link
 
 	requests, replies *Link
 	reply             []byte
@@ -200,17 +230,21 @@ func (r *Refusal) Error() string { return fmt.Sprintf("%s: %s", r.Condition, r.D
 func (m *Management) Call(operation string, body amqptest.Map) (wire.Value, error) {
 	m.reply = nil
 	m.replies.SetCredit(1)
+	properties := amqptest.Map{"operation", "com.microsoft:" + operation}
+	if m.Link != nil {
+		properties = append(properties, "associated-link-name", strconv.Itoa(int(m.Link.handle)))
+	}
 	m.requests.Send(amqptest.Encode(
 		amqptest.Composite(wire.Properties, "request", nil, nil, nil, "replies"),
-		amqptest.Described{Descriptor: wire.ApplicationProperties, Value: amqptest.Map{"operation", "com.microsoft:" + operation}},
+		amqptest.Described{Descriptor: wire.ApplicationProperties, Value: properties},
 		amqptest.Described{Descriptor: wire.AMQPValue, Value: body},
 	), 0, m.State, func(Answer) {})
 	if err := m.requests.conn.Await(func() bool { return m.reply != nil }); err != nil {
 		return wire.Value{}, err
 	}
-	properties := amqptest.Section(m.reply, wire.ApplicationProperties)
-	if status, _ := properties.Get("statusCode").Int(); status >= 300 {
-		return wire.Value{}, &Refusal{properties.Get("errorCondition").Text(), properties.Get("statusDescription").Text()}
+	result := amqptest.Section(m.reply, wire.ApplicationProperties)
+	if status, _ := result.Get("statusCode").Int(); status >= 300 {
+		return wire.Value{}, &Refusal{result.Get("errorCondition").Text(), result.Get("statusDescription").Text()}
 	}
 	return amqptest.Section(m.reply, wire.AMQPValue), nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"strconv"
 	"time"
 
 	"raftbus/cluster/wait"
@@ -29,6 +28,7 @@ func (w *Workload) startReceivers() {
 	w.keep(w.receivers, "receiver of dead letters", w.consumer(work, true))
 	w.keep(w.receivers, "receiver of expired messages", w.consumer(expiring, true))
 	w.keep(w.receivers, "transactor", w.transact)
+	w.keep(w.receivers, "non-exclusive session holder", w.handOverSession)
 	for range 2 {
 		w.keep(w.receivers, "session holder", w.holdSession)
 		w.keep(w.receivers, "slow receiver", w.renewAndDefer)
@@ -99,39 +99,6 @@ func (w *Workload) consumer(entity int, dead bool) func(*lean.Conn) error {
 		_, _ = conn.Poll(idleLimit, func() bool { return link.Credit() == 0 }) // Await repeats any error.
 		return conn.Await(conn.Idle)
 	}
-}
-
-// holdSession accepts a session, reads its state, completes some messages, writes the state and hangs up.
-func (w *Workload) holdSession(conn *lean.Conn) error {
-	source := lean.Source{Address: "sessions", Sessions: true}
-	if rand.N(4) == 0 {
-		source.SessionID = randomSession()
-	}
-	var hold *history.Hold
-	management := conn.Management("sessions")
-	link := conn.Receiver(source, func(id uint32, payload []byte) {
-		d := w.record(sessions, payload)
-		d.Hold = hold.ID
-		w.settle(conn, id, d, history.Complete)
-	})
-	if err := conn.Attached(); err != nil {
-		return err
-	}
-	hold = w.History.AddHold(history.Hold{Session: link.Session, LockedUntil: link.LockedUntil, Accepted: w.History.Now()})
-	link.SetCredit(prefetch)
-	err := w.call(&hold.Read, func() error {
-		reply, err := management.Call("get-session-state", amqptest.Map{"session-id", hold.Session})
-		hold.Found, _ = strconv.Atoi(string(reply.Get("session-state").Bytes()))
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	_, _ = conn.Poll(4*beat, func() bool { return link.Credit() == 0 }) // The next call repeats any error.
-	return w.call(&hold.Write, func() error {
-		_, err := management.Call("set-session-state", amqptest.Map{"session-id", hold.Session, "session-state", []byte(strconv.Itoa(hold.ID))})
-		return err
-	})
 }
 
 // transact completes messages of the inbox, each time in one transaction with a send to the outbox and one to the audit queue.

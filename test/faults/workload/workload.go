@@ -44,6 +44,8 @@ type Workload struct {
 	Sent, Completed, SDKCompleted atomic.Int64
 	// Renewed counts renewals of locks, and Fetched the deferred messages that were received.
 	Renewed, Fetched atomic.Int64
+	// Inherited counts the messages that were completed by a receiver that had taken their session over.
+	Inherited atomic.Int64
 
 	senders, receivers *crew
 	// conns holds the open connections, as keys.
@@ -104,14 +106,18 @@ func (w *Workload) Sever() {
 func (w *Workload) keep(c *crew, name string, client func(*lean.Conn) error) {
 	c.clients.Go(func() {
 		for c.running.Err() == nil {
-			addresses := w.Addresses()
-			address := addresses[rand.N(len(addresses))]
+			address := w.anyAddress()
 			if err := w.connected(c.running, address, client); err != nil && c.running.Err() == nil {
 				w.Logger.Debug("a client lost its connection", "client", name, "address", address, "error", err)
 				wait.For(c.running, 100*time.Millisecond)
 			}
 		}
 	})
+}
+
+func (w *Workload) anyAddress() string {
+	addresses := w.Addresses()
+	return addresses[rand.N(len(addresses))]
 }
 
 func (w *Workload) connected(ctx context.Context, address string, client func(*lean.Conn) error) error {
