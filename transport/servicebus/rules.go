@@ -78,7 +78,7 @@ func encodeRule(e *wire.Encoder, rule *filter.Rule) {
 	case filter.Correlation:
 		fields := e.Composite(correlationFilter)
 		for _, field := range correlationFields(&rule.Correlation) {
-			encodeText(e, listedValue(*field))
+			encodeText(e, message.Value{Kind: field.Kind, Text: strings.ToValidUTF8(field.Text, "\uFFFD")})
 		}
 		properties := e.Map()
 		names := entities.ListedNames{}
@@ -102,8 +102,11 @@ func encodeRule(e *wire.Encoder, rule *filter.Rule) {
 }
 
 // listedValue is the nearest value that every SDK can read in a rule. .NET takes no described type,
-// symbol or binary there, and throws for the whole list.
+// symbol or binary there, and Java no null. Each throws for the whole list.
 func listedValue(v message.Value) message.Value {
+	if v.IsNull() {
+		return message.StringValue("null")
+	}
 	if v.Kind == message.DateTimeOffset {
 		v = message.IntValue(message.Timestamp, int64(message.TimeOfTicks(v.Int())))
 	}
