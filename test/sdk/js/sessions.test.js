@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
-import { bodies, eventually, manual, openQueue, peekAll, receive } from "./support.js";
+import { bodies, manual, openQueue, peekAll, receive } from "./support.js";
 
 describe("what Service Bus answers", { concurrency: true }, () => {
   it("has one session for every spelling of its id", async (t) => {
@@ -24,9 +24,8 @@ describe("what Service Bus answers", { concurrency: true }, () => {
   it("merges property names, and refuses a late cancellation", async (t) => {
     const { sender, receiver } = await openQueue(t);
     const numbers = await sender.scheduleMessages({ body: 1, applicationProperties: { Key: 1, key: 2 } }, new Date(Date.now() + 200));
-    await eventually("the message to fall due", async () => !(await peekAll(receiver))[0].sequenceNumber.equals(numbers[0]));
-    await assert.rejects(sender.cancelScheduledMessages(numbers), { code: "MessageNotFound" });
     assert.deepEqual((await receive(receiver, 1))[0].applicationProperties, { Key: 2 });
+    await assert.rejects(sender.cancelScheduledMessages(numbers), { code: "MessageNotFound" });
     assert.equal((await sender.createMessageBatch()).maxSizeInBytes, 1 << 20);
   });
 
