@@ -50,6 +50,7 @@ type Broker struct {
 	wholeViews wholeViews
 	submitter  submitter
 	registry   *registry
+	uses       *useRegistry
 	reviewer   reviewer
 	probes     probes
 	scanners   scanners
@@ -67,6 +68,7 @@ func New(group Group, options Options) *Broker {
 		wholeViews: wholeViews{replica: group, waiting: map[*wholeView]struct{}{}},
 		submitter:  submitter{group: group, guard: newVersion1Guard(group)},
 		registry:   registry,
+		uses:       newUseRegistry(group),
 		reviewer:   reviewer{registry: registry},
 		probes:     probes{waiting: map[*flow]*probe{}},
 		scanners:   scanners{open: map[scannerKey]*scanner{}},

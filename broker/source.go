@@ -18,7 +18,7 @@ type Source struct {
 func (c *Client) Source(path model.Path) Source { return Source{c, path} }
 
 func (s Source) queue(ctx context.Context) (fsm.QueueID, error) {
-	info, err := s.client.lookupAfterBarrier(ctx, s.path, model.ListenRight)
+	info, err := s.client.lookupToReceive(ctx, s.path)
 	return fsm.QueueID{Entity: info.ID, Sub: s.path.Sub}, err
 }
 

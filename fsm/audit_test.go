@@ -42,6 +42,7 @@ func (r *replica) audit() {
 	a.checkTasks()
 	a.checkSessions()
 	a.checkEntities()
+	a.checkUses()
 	a.checkTimers()
 	a.checkBlobs()
 	if a.index%8 == 0 {

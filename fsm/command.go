@@ -82,6 +82,11 @@ var commandLayouts = newLayouts([]layout{
 	44: {maker[ChangeAccess], Version2},
 	45: {maker[Settle], Version2},
 	46: {maker[Transaction], Version2},
+	47: {maker[UseClientID], Version2},
+	48: {maker[CreateTemporary], Version2},
+	49: {maker[Subscribe], Version2},
+	50: {maker[EndUse], Version2},
+	51: {maker[Unsubscribe], Version2},
 })
 
 // AppendCommand appends a command in the form that AppendBatch takes. It picks the oldest layout that

@@ -122,8 +122,7 @@ func (create *creating) apply(m *Machine, _ *lease) Result {
 }
 
 func (create *creating) install(m *Machine) *model.Error {
-	facts := entityFacts{id: m.lastEntity + 1, kind: create.Kind, name: create.Path.Name, revision: 1, createdAt: m.now, updatedAt: m.now}
-	facts.settings = create.Settings
+	facts := m.newFacts(create.Kind, create.Path.Name, create.Settings)
 	if m.lookup(create.Path) != nil {
 		return model.Errorf(model.AlreadyExists, "The messaging entity '%s' already exists.", create.Path)
 	}
@@ -143,14 +142,24 @@ func (create *creating) install(m *Machine) *model.Error {
 	if err := m.checkMemory(topic, facts.memoryBytes()+create.ruleBytes); err != nil {
 		return err
 	}
-	m.lastEntity++
-	facts.settings.AccessRules = m.stampAccessRules(create.Settings.AccessRules, nil)
-	m.armIdleCheck(m.install(facts))
-	create.id = facts.id
+	create.id = m.addEntity(facts).id
 	if topic != nil && m.version >= Version2 {
 		m.touch(topic)
 	}
 	return nil
+}
+
+// newFacts are those of the entity that addEntity would add next.
+func (m *Machine) newFacts(kind model.Kind, name string, settings model.Settings) entityFacts {
+	return entityFacts{id: m.lastEntity + 1, kind: kind, name: name, settings: settings, revision: 1, createdAt: m.now, updatedAt: m.now}
+}
+
+func (m *Machine) addEntity(facts entityFacts) *entity {
+	m.lastEntity++
+	facts.settings.AccessRules = m.stampAccessRules(facts.settings.AccessRules, nil)
+	e := m.install(facts)
+	m.armIdleCheck(e)
+	return e
 }
 
 func checkRoomForSubscription(topic *entity, path model.Path, rules []filter.Rule) *model.Error {

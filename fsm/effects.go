@@ -21,6 +21,8 @@ type Effects struct {
 	Held    []Held
 	// Ended lists epochs that are over. Their receivers are gone, and not listed in Closed.
 	Ended []Epoch
+	// Contested lists the client ids that were refused to a second client.
+	Contested []ContestedUse
 
 	// Changed lists entities that were updated or deleted.
 	Changed []model.EntityID

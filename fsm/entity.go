@@ -40,6 +40,9 @@ type entity struct {
 	seenIDs int64
 	// memory is the entity's part of Machine.MemoryBytes. A topic's covers its subscriptions.
 	memory int64
+	// users counts the entity's uses, and usedExclusively is set if the only one allows no other.
+	users           int
+	usedExclusively bool
 }
 
 // entityFacts is what a snapshot holds of an entity.
@@ -50,6 +53,8 @@ type entityFacts struct {
 	parentID model.EntityID
 	settings model.Settings
 	revision uint64
+	// subscriber is what the subscriber that made a subscription asked for. It is zero for any other entity.
+	subscriber model.Subscriber
 	// deleted is set while the entity's messages are being removed. No command can reach it.
 	deleted bool
 	// placing is set while a send to the queue or topic is partly placed. See Machine.Placing.
@@ -208,10 +213,18 @@ func (m *Machine) install(facts entityFacts) *entity {
 
 // countEntity adds e to the counts of live entities, or with -1 takes it out.
 func (m *Machine) countEntity(e *entity, change int) {
-	if e.parent != nil {
+	switch {
+	case e.parent != nil:
 		e.parent.subscriptions += change
-	} else {
+	case e.path().IsTemporary():
+		m.temporaryCount += change
+	default:
 		m.topLevelCount += change
+	}
+	if key := e.subscriber.Key; change < 0 {
+		delete(m.keyed, key)
+	} else if key.Name != "" {
+		m.keyed[key] = e
 	}
 	for _, setting := range [...]string{e.settings.ForwardTo, e.settings.ForwardDeadLetteredMessagesTo} {
 		if target := model.ForwardTarget(setting); target != "" {

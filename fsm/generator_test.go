@@ -104,6 +104,12 @@ func (g *generator) commands(from *lease) []Command {
 	if len(g.r.entities) < 6 || g.chance(12) {
 		return []Command{g.management()}
 	}
+	if g.r.version >= Version2 && g.chance(12) {
+		return []Command{g.use(from)}
+	}
+	if g.r.version >= Version2 && g.chance(400) {
+		return []Command{forwardingQueue("ping", "pong"), forwardingQueue("pong", "ping")}
+	}
 	r := pick(g, slices.Collect(from.receivers.from(0))...)
 	var command Command
 	switch roll := g.IntN(100); {
@@ -126,6 +132,13 @@ func (g *generator) commands(from *lease) []Command {
 		before = append(before, &MarkCold{g.r.lastBlob + model.BlobID(g.IntN(4))})
 	}
 	return append(before, command)
+}
+
+// forwardingQueue is for a cycle of forwards. Random settings make one too seldom for every run to reach the limit on hops.
+func forwardingQueue(name, target string) Command {
+	create := &CreateEntity{Definition: model.Definition{Path: model.Path{Name: name}, Settings: model.DefaultSettings(model.Premium)}, AnyTarget: true}
+	create.Settings.ForwardTo = target
+	return create
 }
 
 func byBacklog(a, b *entity) int { return cmp.Compare(a.backlog, b.backlog) }

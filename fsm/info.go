@@ -53,9 +53,10 @@ func (m *Machine) Entity(id model.EntityID) (model.EntityInfo, bool) {
 }
 
 // Entities lists a page of the queues, the topics, or one topic's subscriptions, by name. topic is otherwise zero.
+// It leaves out the temporary ones, whose "$" sorts before every other name.
 func (m *Machine) Entities(kind model.Kind, topic model.EntityID, skip, most int) []model.EntityInfo {
 	var page []model.EntityInfo
-	ascendAfter(m.names, nameRow{parent: topic, kind: kind}, skip, func(row nameRow) bool {
+	ascendAfter(m.names, nameRow{parent: topic, kind: kind, lower: "%"}, skip, func(row nameRow) bool {
 		if row.parent != topic || row.kind != kind || len(page) >= most {
 			return false
 		}
@@ -65,11 +66,13 @@ func (m *Machine) Entities(kind model.Kind, topic model.EntityID, skip, most int
 	return page
 }
 
-// EntityIDs lists every entity: queues, then topics, then subscriptions.
+// EntityIDs lists every entity that is not temporary: queues, then topics, then subscriptions.
 func (m *Machine) EntityIDs() []model.EntityID {
 	ids := make([]model.EntityID, 0, m.names.Len())
 	m.names.Scan(func(row nameRow) bool {
-		ids = append(ids, row.entity.id)
+		if !row.entity.path().IsTemporary() {
+			ids = append(ids, row.entity.id)
+		}
 		return true
 	})
 	return ids

@@ -51,6 +51,10 @@ func (m *Machine) lanesOf(command Command, from *lease, lanes []laneID) []laneID
 			return append(lanes, arrivalsOf(topic.id))
 		}
 		return append(lanes, arrivalsOf(0))
+	case *Subscribe:
+		return append(lanes, arrivalsOf(c.Topic))
+	case *UseClientID, *CreateTemporary, *EndUse, *Unsubscribe:
+		return append(lanes, arrivalsOf(0))
 	case *UpdateEntity, *DeleteEntity, *SetAccessRules, *ChangeAccess:
 		return append(lanes, arrivalsOf(0))
 	case *Sweep:

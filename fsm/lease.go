@@ -166,6 +166,7 @@ func (m *Machine) endLease(l *lease) {
 	}
 	l.ended, l.Suspended = true, true
 	m.carryOut(&closingLease{l.Epoch})
+	m.carryOut(&endingUses{l.Epoch})
 	for _, staged := range sortedValues(l.uploads) {
 		m.freeBlob(staged.blob, staged.size)
 	}

@@ -29,6 +29,7 @@ type Machine struct {
 	messageTimers  int64
 	lockCipher     lockCipher
 	scheduler
+	useIndex
 	// fetchedBlobs counts the finished fetches that list each blob.
 	fetchedBlobs map[model.BlobID]int
 	// scheduledInSessions key: see keyInSession.
@@ -96,8 +97,10 @@ type tables struct {
 	tasks   table.Table[task]
 	planned table.Table[plannedCopy]
 	fetches table.Table[fetch]
-	timers  timerSet
-	rules   tree[ruleRow]
+	// uses key: epoch, use.
+	uses   table.Table[use]
+	timers timerSet
+	rules  tree[ruleRow]
 }
 
 // progress lives only while one entry is applied.
@@ -125,6 +128,7 @@ func New(reader Reader) *Machine {
 		wakes:          newTree(wakeLess),
 		forwardTargets: map[string]int{},
 		fetchedBlobs:   map[model.BlobID]int{},
+		useIndex:       newUseIndex(),
 		reader:         reader,
 		scheduler:      scheduler{running: map[taskID]Command{}, spentBy: map[laneID]int64{}, resting: map[laneID]bool{}},
 	}

@@ -67,6 +67,7 @@ func (s *session) memoryBytes() int64 { return sessionBytes + int64(len(s.name))
 func (e *entityFacts) memoryBytes() int64 {
 	s := &e.settings
 	bytes := entityBytes + 2*len(e.name) + len(s.UserMetadata) + len(s.ForwardTo) + len(s.ForwardDeadLetteredMessagesTo)
+	bytes += len(e.subscriber.Key.Name) + len(e.subscriber.Key.ClientID) + len(e.subscriber.Selector)
 	for _, rule := range s.AccessRules {
 		bytes += 80 + len(rule.Name) + len(rule.PrimaryKey) + len(rule.SecondaryKey)
 	}

@@ -29,6 +29,7 @@ func Restore(r io.Reader, reader Reader) (*Machine, error) {
 		m.sessionNames.Set(sessionName{row.Value.entity, row.Value.name, row.Value.id})
 	}
 	m.restoreScheduledInSessions()
+	m.restoreUses()
 	m.restoreTasks()
 	m.restoreFetches()
 	return m, nil

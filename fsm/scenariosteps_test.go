@@ -101,6 +101,9 @@ func (s *scenario) queueID(text string) QueueID {
 }
 
 func (s *scenario) run(st step) {
+	if s.runUse(st) {
+		return
+	}
 	switch st.verb {
 	case "tick", "elect":
 		if s.clock = moment(st.words[0]); st.verb == "elect" {

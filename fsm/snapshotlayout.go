@@ -37,6 +37,7 @@ func (s *Snapshot) code(stream *snapshotStream) {
 		tableSection(stream, &s.tasks, codeTask)
 		tableSection(stream, &s.planned, codePlannedCopy)
 		tableSection(stream, &s.fetches, codeFetch)
+		tableSection(stream, &s.uses, codeUse)
 	}
 }
 
@@ -101,6 +102,7 @@ func codeEntity(c *codec.Coder, e *entityFacts) {
 			codec.Uint(c, &totals[i])
 		}
 	}
+	codec.Since(c, Version2, &e.subscriber, codeSubscriber)
 	codec.Since(c, Version2, &e.placing, codec.Bool)
 	for sub := range e.moving {
 		codec.Since(c, Version2, &e.moving[sub], codec.Bool)

@@ -66,6 +66,7 @@ var ownLayouts = newLayouts([]layout{
 	10: {maker[startingGeneration], Version2},
 	11: {maker[resumingTimers], Version2},
 	12: {maker[rewindingEntities], Version2},
+	13: {maker[endingUses], Version2},
 })
 
 func codeTask(c *codec.Coder, t *task) {

@@ -20,6 +20,7 @@ const (
 	FallenDue             Code = "FallenDue"
 	SessionLockLost       Code = "SessionLockLost"
 	SessionCannotBeLocked Code = "SessionCannotBeLocked"
+	InUse                 Code = "InUse"
 )
 
 // Detail tells apart refusals that clients must see under one Code, since their SDKs know no other.
@@ -29,6 +30,8 @@ type Detail uint8
 const (
 	NoDetail Detail = iota
 	OutOfMemory
+	// UserOutOfTouch says that what is InUse will be free soon, unless its user's node is heard from again.
+	UserOutOfTouch
 )
 
 // Error is a refusal: nothing was changed. Where SDKs or their users match on

@@ -52,9 +52,8 @@ func TestWhatIsNotImplementedIsRefusedAndTakesNothing(t *testing.T) {
 		{`distribution-mode "spread"`, settled, map[int]any{sourceMode: symbol("spread")}},
 		{`filter "no-local"`, settled, map[int]any{sourceFilter: amqptest.Map{symbol("no-local"), noLocal}}},
 		{`filter "mine"`, settled, map[int]any{sourceFilter: amqptest.Map{symbol("com.microsoft:session-filter"), nil, symbol("mine"), nil}}},
-		{`capability "topic"`, settled, map[int]any{sourceCapabilities: symbol("topic")}},
 		{`capability "shared"`, settled, map[int]any{sourceCapabilities: []any{symbol("queue"), symbol("shared")}}},
-		{"Dynamic nodes", settled, map[int]any{sourceDynamic: true}},
+		{"dynamic node", settled, map[int]any{sourceDynamic: true, sourceDurable: 1}},
 		{`outcome "x:parked"`, unsettled, map[int]any{sourceOutcomes: symbol("x:parked")}},
 		{"default-outcome", unsettled, map[int]any{sourceDefaultOutcome: accepted}},
 	} {
@@ -64,8 +63,8 @@ func TestWhatIsNotImplementedIsRefusedAndTakesNothing(t *testing.T) {
 		expectRefusal(peer, "amqp:not-implemented", refused.named)
 	}
 	for named, asked := range map[string]amqptest.Described{
-		"Dynamic nodes":                              amqptest.Composite(wire.Target, nil, nil, nil, nil, true),
-		`capability "temporary-queue"`:               amqptest.Composite(wire.Target, "q", nil, nil, nil, nil, nil, symbol("temporary-queue")),
+		"delete-on-close":                            amqptest.Composite(wire.Target, nil, nil, nil, nil, true, amqptest.Map{symbol("lifetime-policy"), amqptest.Composite(0x2c)}),
+		`capability "x:priority"`:                    amqptest.Composite(wire.Target, "q", nil, nil, nil, nil, nil, symbol("x:priority")),
 		`capability "amqp:distributed-transactions"`: amqptest.Composite(wire.Coordinator, symbol("amqp:distributed-transactions")),
 	} {
 		handle++

@@ -17,8 +17,9 @@ type connection struct {
 	server *Server
 	amqp   *amqp.Conn
 	client *broker.Client
-	// decoder is set when the client opens.
+	// decoder and jms are set when the client opens.
 	decoder decoder
+	jms     jmsSettings
 	// turnedAway is why a client that has passed SASL may not open the connection.
 	turnedAway *amqp.Error
 	// ctx ends with the connection.
@@ -83,16 +84,18 @@ func (c *connection) Attach(link *amqp.Link) {
 		link.Detach(errShuttingDown)
 	case link.Coordinator && !link.PeerReceives:
 		c.attachCoordinator(link)
+	case link.Terminus.Dynamic:
+		c.attachDynamic(link)
+	case link.Terminus.Absent && link.PeerReceives:
+		c.attachUnsubscriber(link)
 	case strings.EqualFold(path, tokenNode):
 		c.attachTokenNode(link)
 	case isManagement:
 		c.attachManagementNode(link, model.ParsePath(entity))
 	case path == "":
 		link.Detach(amqp.Errorf(amqp.NotAllowed, "A link needs the path of a queue, topic or subscription as its address."))
-	case link.PeerReceives:
-		c.attachReceiver(link, model.ParsePath(path))
 	default:
-		c.attachSender(link, model.ParsePath(path))
+		c.attachEntity(link, model.ParsePath(path))
 	}
 }
 

@@ -44,6 +44,7 @@ var translations = map[model.Code]translation{
 	model.FallenDue:             {"com.microsoft:message-not-found", http.StatusGone},
 	model.SessionLockLost:       {"com.microsoft:session-lock-lost", http.StatusGone},
 	model.SessionCannotBeLocked: {"com.microsoft:session-cannot-be-locked", http.StatusGone},
+	model.InUse:                 {amqp.ResourceLocked, http.StatusConflict},
 	broker.Unauthorized:         {amqp.UnauthorizedAccess, http.StatusUnauthorized},
 	broker.MessageTooLarge:      {amqp.MessageSizeExceeded, http.StatusForbidden},
 	broker.Timeout:              {conditionTimeout, http.StatusRequestTimeout},

@@ -8,10 +8,15 @@ import (
 	"raftbus/transport/amqp/wire"
 )
 
+const noLocalFilter wire.Descriptor = 0x0000468C_00000003
+
 var (
-	// JMS clients name the kind of their destination as a capability. The rest are a coordinator's.
-	knownCapabilities = []string{"queue", "topic", "amqp:local-transactions", "amqp:multi-txns-per-ssn", "amqp:multi-ssns-per-txn"}
-	knownOutcomes     = []string{"amqp:accepted:list", "amqp:rejected:list", "amqp:released:list", "amqp:modified:list"}
+	// JMS clients describe their destination by capabilities. The rest are a coordinator's.
+	knownCapabilities = []string{
+		capabilityQueue, capabilityTopic, capabilityTemporaryQueue, capabilityTemporaryTopic, capabilityShared, capabilityGlobal,
+		"amqp:local-transactions", "amqp:multi-txns-per-ssn", "amqp:multi-ssns-per-txn",
+	}
+	knownOutcomes = []string{"amqp:accepted:list", "amqp:rejected:list", "amqp:released:list", "amqp:modified:list"}
 )
 
 func unsupported(format string, arguments ...any) *amqp.Error {
@@ -23,17 +28,13 @@ func unsupported(format string, arguments ...any) *amqp.Error {
 // means to browse, or to select, would go on to consume every message.
 func checkTerminus(link *amqp.Link, path model.Path) *amqp.Error {
 	asked := &link.Terminus
-	if asked.Dynamic {
-		return unsupported("Dynamic nodes, such as temporary queues and topics, are not supported. Create the entity, and attach to its name.")
-	}
 	for _, capability := range asked.Capabilities {
 		if !slices.Contains(knownCapabilities, capability) {
 			return unsupported("The capability %.100q is not supported. Attach to a queue, topic or subscription that exists.", capability)
 		}
 	}
-	if link.PeerReceives && path.Subscription == "" && slices.Contains(asked.Capabilities, "topic") {
-		return unsupported(`The capability "topic" asks for a subscription of the link's own, which is not supported. ` +
-			"Create a subscription, and receive from TOPIC/Subscriptions/NAME.")
+	if hasCapability(link, capabilityShared, capabilityGlobal) && !isSubscriber(link, path) {
+		return unsupported(`The capability "shared", like "global", is only for a source that has a topic's address and the capability "topic".`)
 	}
 	if mode := asked.DistributionMode; mode != "" && mode != "move" && (mode != copyMode || !readsEntity(link)) {
 		return unsupported("The distribution-mode %.100q is not supported. A link to an entity can have move, or copy to browse it.", mode)
@@ -52,6 +53,9 @@ func checkTerminus(link *amqp.Link, path model.Path) *amqp.Error {
 func checkFilters(link *amqp.Link) *amqp.Error {
 	for filters := link.Filter.Items(); filters.More(); {
 		name, filter := filters.Next(), filters.Next()
+		if descriptor, _ := filter.Composite(); descriptor == noLocalFilter {
+			return unsupported(`The filter "no-local", which is JMS's noLocal, is not supported, as on Service Bus.`)
+		}
 		if known := isSessionFilter(name) || isSelectorFilter(filter) && readsEntity(link); !known {
 			return unsupported("The filter %.100q is not supported. A link to an entity can name a session, or have a JMS selector.", name.Text())
 		}

@@ -1,0 +1,89 @@
+package broker
+
+import (
+	"context"
+
+	"raftbus/fsm"
+	"raftbus/fsm/filter"
+	"raftbus/fsm/message"
+	"raftbus/fsm/model"
+)
+
+// SubscribeOptions shape a subscriber's use of its subscription. fsm.Subscribe explains them.
+type SubscribeOptions struct {
+	UseOptions
+	model.Subscriber
+	AnyClient        bool
+	AutoDeleteOnIdle message.Duration
+}
+
+// Subscribe finds or creates a subscriber's subscription, from whose Path the client can then receive.
+// It needs the Listen right on the topic, and on the subscription that the key has by now, which it may replace.
+func (c *Client) Subscribe(ctx context.Context, topic model.Path, options SubscribeOptions) (u *Use, err error) {
+	info, err := c.lookupToReceive(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	if options.Selector != "" {
+		if _, err := filter.CompileSelector(options.Selector); err != nil {
+			return nil, model.Errorf(model.InvalidArgument, "%s", err)
+		}
+	}
+	var known model.EntityInfo
+	attempt := func() error {
+		var exists bool
+		if known, exists = c.broker.state.subscribed(options.Key); exists {
+			if err := c.Credentials.CheckLocally(known.Path, model.ListenRight); err != nil {
+				return err
+			}
+		}
+		u, err = c.beginUse(ctx, options.UseOptions, func(id fsm.UseID) fsm.Command {
+			return &fsm.Subscribe{
+				Use: id, Topic: info.ID, Subscriber: options.Subscriber, Known: known.ID, AnyClient: options.AnyClient, AutoDeleteOnIdle: options.AutoDeleteOnIdle,
+			}
+		})
+		return err
+	}
+	if err := retryWhileInUse(ctx, func() error { return retryConflicts(attempt) }); err != nil {
+		return nil, err
+	}
+	if now, _ := c.broker.state.subscribed(options.Key); options.Key.Durable && now.ID == u.entity && now.ID != known.ID {
+		if known.ID != 0 {
+			c.Audit("delete", known.Path.String(), "messages", known.Messages(), "reason", "its subscriber came back with another topic or selector")
+		}
+		c.Audit("create", u.path.String())
+	}
+	return u, nil
+}
+
+func (s state) subscribed(key model.SubscriptionKey) (info model.EntityInfo, exists bool) {
+	s.replica.View(func(m *fsm.Machine) { info, exists = m.Subscribed(key) })
+	return info, exists
+}
+
+// FindSubscribed finds the subscription that subscribers know by a key. It needs the Listen right on that.
+// A client without the right hears that there is none, and so learns nothing of what exists.
+func (c *Client) FindSubscribed(ctx context.Context, key model.SubscriptionKey) (model.EntityInfo, error) {
+	if !c.Credentials.Authenticated() {
+		return model.EntityInfo{}, c.Credentials.CheckLocally(model.Path{}, model.ListenRight)
+	}
+	if err := c.broker.state.barrier(ctx); err != nil {
+		return model.EntityInfo{}, err
+	}
+	info, exists := c.broker.state.subscribed(key)
+	if !exists || c.Credentials.CheckLocally(info.Path, model.ListenRight) != nil {
+		return model.EntityInfo{}, model.Errorf(model.NotFound, "No subscriber has made a durable subscription '%.300s' that this client has the Listen right on.", key.Name)
+	}
+	return info, nil
+}
+
+// Unsubscribe deletes what FindSubscribed has found, with its messages. It fails with model.InUse while that has a consumer.
+func (c *Client) Unsubscribe(ctx context.Context, subscription *model.EntityInfo) error {
+	if err := c.Credentials.CheckLocally(subscription.Path, model.ListenRight); err != nil {
+		return err
+	}
+	return retryWhileInUse(ctx, func() error {
+		_, err := c.Admin().manage(ctx, "delete", subscription.Path.String(), &fsm.Unsubscribe{Subscription: subscription.ID})
+		return err
+	})
+}
