@@ -35,7 +35,7 @@ type devCluster struct {
 func startDev(t *testing.T, dir string, port int, flags ...string) devCluster {
 	t.Helper()
 	// The last two are meant for another cluster, and must not reach the nodes.
-	env := []string{"RAFTBUS_PORT=" + strconv.Itoa(port), "RAFTBUS_HTTP_PORT=0", "RAFTBUS_KEY=another", "RAFTBUS_REPLICA=true"}
+	env := []string{"RAFTBUS_PORT=" + strconv.Itoa(port), "RAFTBUS_HTTP_PORT=0", "RAFTBUS_JMS=false", "RAFTBUS_KEY=another", "RAFTBUS_REPLICA=true"}
 	d := devCluster{Process: harness.Spawn(t, env, append([]string{"dev", "--data", dir}, flags...)...), pids: map[string]int{}}
 	d.connectionString = d.WaitOutput(`(?s)(Endpoint=\S+).*Ctrl-C`)[1]
 	for _, match := range devNodeLine.FindAllStringSubmatch(d.Output(), -1) {

@@ -44,8 +44,25 @@ func TestJava(t *testing.T) {
 }
 
 func TestJMS(t *testing.T) {
+	if only := os.Getenv("RAFTBUS_TEST_ONLY"); only == "" || only == "dev" {
+		// It comes first, since the suite's cluster takes port 5671.
+		t.Run("dev", testJMSWithWhatDevPrints)
+		if only == "dev" {
+			return
+		}
+	}
 	s := start(t, "jms")
 	s.runJUnit(s.java())
+}
+
+func testJMSWithWhatDevPrints(t *testing.T) {
+	dev := harness.Spawn(t, nil, "dev", "--nodes", "1", "--data", filepath.Join(t.TempDir(), "a folder"))
+	printed := dev.WaitOutput(`(Endpoint=\S+)\n +(keytool .*)\n +(java .*) \.\.\.\n`)
+	s := &suite{t: t, dir: "jms", env: append(os.Environ(), "RAFTBUS_CONNECTION_STRING="+printed[1])}
+	script := printed[2] + " && exec " + printed[3] + ` -XX:TieredStopAtLevel=1 -cp 'target/classes:target/lib/*' "$0"`
+	if output := s.run("sh", "-c", script, s.example("jms/Example.java")); !strings.Contains(output, "received: hello") {
+		t.Error("the example did not print the message that it sent")
+	}
 }
 
 // java is the command for a JVM that trusts the cluster.

@@ -38,6 +38,8 @@ type Config struct {
 	Port int
 	// HTTPPort serves the same as Port if it is free, for clients that administer only there. 0 is none.
 	HTTPPort int
+	// JMS serves the same on JMSPort too, if that is free.
+	JMS bool
 	// Dir holds the nodes' data and logs. The default depends on Port, Nodes and Geo.
 	Dir string
 	// Entities is an entities file. Without one there is a queue called orders.
@@ -68,8 +70,8 @@ type cluster struct {
 	// secret is the cluster secret, and join every node's cluster address.
 	secret string
 	join   []string
-	// httpPortError says why HTTPPort is not served.
-	httpPortError error
+	// These say why HTTPPort or JMSPort is not served.
+	httpPortError, jmsPortError error
 	// outputMu keeps the lines of several goroutines apart.
 	outputMu sync.Mutex
 }
@@ -92,6 +94,9 @@ func Run(ctx context.Context, config Config) error {
 	c.Port = door.port
 	if c.HTTPPort != 0 {
 		c.httpPortError = door.alsoOpen(c.HTTPPort)
+	}
+	if c.JMS {
+		c.jmsPortError = door.alsoOpen(JMSPort)
 	}
 	c.MemoryLimit = cmp.Or(c.MemoryLimit, memory.Detect(len(c.nodes)))
 

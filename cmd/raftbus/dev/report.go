@@ -75,6 +75,7 @@ func (c *cluster) announce(ctx context.Context) (leader string, err error) {
 	fmt.Fprintf(&text, "\nConsole:       http://localhost:%d/\nEntities:      %s\nData and logs: %s\n\n", c.Port, c.Entities, c.Dir)
 	text.WriteString(c.httpPortNote())
 	fmt.Fprintf(&text, trustHelp, caFile)
+	text.WriteString(c.jmsHelp(caFile))
 	if c.Geo {
 		text.WriteString(c.rehearsal(c.regionOf(leader)))
 	}
