@@ -43,7 +43,7 @@ for (const scheme of ["http", "https"]) {
     const page = await open(t, { scheme });
     await signIn(page, "not the key");
     await see(page, "The key or its name is wrong.");
-    await signIn(page, "anything", `SharedAccessKeyName=${rootRule};SharedAccessKey=${cluster.key}`);
+    await signIn(page, "anything", `"SharedAccessKeyName=${rootRule};SharedAccessKey=${cluster.key}"`);
     await press(page, "Sign out");
     await signIn(page, ` Endpoint=sb://localhost;SharedAccessKeyName=${rootRule};SharedAccessKey=${cluster.key};UseDevelopmentEmulator=true `, "ignored");
     await see(page.getByLabel("Node n3"), "Healthy");
@@ -358,6 +358,19 @@ test("creates, edits, sends to and deletes entities, and tries a filter", async 
   await press(dialog, "Delete subscription");
   await see(page, `Deleted ${path}.`);
   await assert.rejects(counts(path));
+});
+
+test("follows links to names with punctuation at their ends", async (t) => {
+  const topic = "-Shop/Fault--Order--";
+  await create(topic, "topic");
+  await create(`${topic}/Subscriptions/_a$b.`, "subscription");
+  await cluster.api("POST", "messages", { path: topic }, { messages: [{ body: "found it" }] });
+  const page = await signedIn(t);
+  await visit(page, "entity", { path: topic, tab: "subscriptions" });
+  await page.getByRole("link", { name: "_a$b." }).click();
+  await page.getByRole("link", { name: "Messages" }).click();
+  await page.reload();
+  await see(page, "found it");
 });
 
 test("pages through 10,000 entities and finds one", async (t) => {

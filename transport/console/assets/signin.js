@@ -3,7 +3,7 @@ import { div, h } from "./dom.js";
 import { field, form, input } from "./widgets.js";
 
 /** @param {string} connectionString @param {string} name */
-const part = (connectionString, name) => new RegExp(`(?:^|;)\\s*${name}=([^;]*)`, "i").exec(connectionString)?.[1].trim();
+const part = (connectionString, name) => new RegExp(`(?:^|;)\\s*${name}=([^;]*)`, "i").exec(connectionString.trim().replace(/^(["'])(.*)\1$/, "$2"))?.[1].trim();
 
 /** @param {string} notice @param {() => void} done */
 export function signInPage(notice, done) {
