@@ -81,7 +81,7 @@ func TestARightThatIsTakenAwayEndsOnlyWhatNeedsIt(t *testing.T) {
 	n.addRule("", "app", model.SendRight|model.ListenRight)
 	app := n.as("app")
 	r, s, transaction := app.open("q", ReceiverOptions{}, 1), app.sender("q"), app.begin()
-	n.must(transaction.Send(s, messagesOf("late")))
+	n.must(transaction.Send(n.ctx, s, messagesOf("late")))
 	n.must(n.Admin().ChangeAccessRules(n.ctx, "", func(rules []model.AccessRule) ([]model.AccessRule, error) {
 		rules[model.FindAccessRule(rules, "app")].Rights = model.ListenRight
 		return rules, nil

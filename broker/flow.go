@@ -26,6 +26,8 @@ type flow struct {
 	// mu guards all that follows. The goroutine that applies the log takes it, so nothing waits for the disk under it.
 	mu      sync.Mutex
 	stopped bool
+	// refusal is set once options.Check has refused a message.
+	refusal *Error
 	// credit is how many more messages the client will take.
 	credit    int
 	grants    grantQueue
@@ -142,13 +144,13 @@ func (f *flow) next(into *Delivery) (found bool, failure *Error) {
 
 // takeGrant reads the first grant whose lock still stands, and drops those before it.
 func (f *flow) takeGrant(into *Delivery) (bool, *Error) {
-	for f.wanted() > 0 && len(f.grants.waiting) > 0 {
+	for f.wanted() > 0 && len(f.grants.waiting) > 0 && f.refusal == nil {
 		grant := &f.grants.waiting[0]
 		stands := grant.Token != f.reader.gone && f.lockStands(grant)
 		if stands {
 			if ready, err := f.reader.readFirst(&f.grants, f.options.Deleting, into); err != nil {
 				return false, AsError(err)
-			} else if !ready {
+			} else if !ready || f.options.Check != nil && !f.passes(into) {
 				break
 			}
 		} else if f.options.Session != model.NoSession {
@@ -163,7 +165,7 @@ func (f *flow) takeGrant(into *Delivery) (bool, *Error) {
 			return true, nil
 		}
 	}
-	return false, nil
+	return false, f.refusal
 }
 
 // lockStands also asks the clock, since a node that is cut off never hears of an expiry.

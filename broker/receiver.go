@@ -31,6 +31,9 @@ type ReceiverOptions struct {
 	// drain then ends on time, and what was still on its way goes out with the next credit.
 	// Only messages that are being removed hold the drain up, since they would be lost.
 	DrainPatience time.Duration
+	// Check, unless nil, may refuse a message that the client could not take. That closes the receiver and counts
+	// a delivery, so the message goes to another receiver, or in the end to the dead letters. It must not block.
+	Check func(*Delivery) *Error
 	// OnReady says that Next or Drain may now succeed. It must be set.
 	OnReady func()
 	// OnClosed is called once if the broker closes the receiver after OpenReceiver has returned it, and not after Close. It may be nil.

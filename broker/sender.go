@@ -33,7 +33,7 @@ type Sender struct {
 	// closed is why the sender takes no more messages, or nil.
 	closed   atomic.Pointer[Error]
 	reviewed reviewMark
-	queue    sendQueue
+	queue    *sendQueue
 }
 
 // OpenSender needs the Send right. The caller must Close the sender.
@@ -47,7 +47,7 @@ func (c *Client) OpenSender(ctx context.Context, path model.Path, options Sender
 		return nil, err
 	}
 	s := &Sender{client: c, path: path, viaPath: options.Via, entity: info.ID, limits: b.state.limitsOf(&info), onClosed: options.OnClosed}
-	s.queue.submitter = &b.submitter
+	s.queue = &sendQueue{submitter: &b.submitter}
 	s.detectsByPartition = info.Settings.EnablePartitioning && info.Settings.RequiresDuplicateDetection
 	if options.Via != nil {
 		via, err := c.lookupAfterBarrier(ctx, *options.Via, model.SendRight)

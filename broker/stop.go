@@ -29,6 +29,18 @@ func (s *deliveryStop) StopDeliveries(ctx context.Context) {
 	s.Flush(ctx)
 }
 
+// AwaitsDeliveries reports whether the client has receivers, and nothing in hand on any of them.
+func (c *Client) AwaitsDeliveries() (awaits bool) {
+	for _, l := range c.links.all() {
+		if r, receives := l.(*Receiver); receives && r.busy() {
+			return false
+		} else if receives {
+			awaits = true
+		}
+	}
+	return awaits
+}
+
 // ResumeDeliveries lets the receivers that attach from now on have deliveries again.
 func (s *deliveryStop) ResumeDeliveries() { s.deliveriesStopped.Store(false) }
 

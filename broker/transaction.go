@@ -20,16 +20,17 @@ const (
 var (
 	errTransactionOver    = model.Errorf(TransactionEnded, "The transaction has already been committed or rolled back.")
 	errTooManyOperations  = model.Errorf(model.QuotaExceeded, "A transaction can hold at most %d operations.", maxTransactionOperations)
-	errTransactionTimeout = model.Errorf(TransactionEnded, "The transaction timed out: it must end within 2 minutes.")
+	errTransactionTimeout = model.Errorf(TransactionEnded, "The transaction timed out: it must end within 2 minutes of its first operation.")
 )
 
 // Transaction gathers operations on any entities, on this node alone, and commits them as one command.
 // An operation that is refused dooms it, so that a commit never applies only some. It is safe for concurrent use.
 type Transaction struct {
 	client *Client
-	timer  *time.Timer
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// timer starts with the first operation, since a JMS session always has a transaction open, however long it is idle.
+	timer   *time.Timer
 	command fsm.Transaction
 	// stream is that of a receiver whose session state is set: its id means nothing on another.
 	stream Stream
@@ -52,6 +53,9 @@ func (t *Transaction) add(refusal error, path model.Path, right model.Rights, by
 	case !t.client.transactions.memory.TakeAnySize(int64(bytes)):
 		refusal = model.Errorf(Busy, "This node's open transactions already hold %d bytes. Try again.", t.client.broker.memory.Transactions)
 	default:
+		if t.timer == nil {
+			t.timer = time.AfterFunc(transactionTimeout, func() { t.abort(errTransactionTimeout) })
+		}
 		t.operations++
 		t.bytes += bytes
 		t.rights[path] |= right
@@ -64,15 +68,18 @@ func (t *Transaction) add(refusal error, path model.Path, right model.Rights, by
 	return refusal
 }
 
-// Send adds a send. It keeps no reference to the messages.
-func (t *Transaction) Send(s *Sender, messages []*message.Message) error {
-	return t.send(s, messages, 0)
+// Send adds a send. It keeps no reference to the messages. It waits only to confirm a refusal.
+func (t *Transaction) Send(ctx context.Context, s *Sender, messages []*message.Message) error {
+	return t.send(ctx, s, messages, 0)
 }
 
-func (t *Transaction) send(s *Sender, messages []*message.Message, reserved int64) error {
+func (t *Transaction) send(ctx context.Context, s *Sender, messages []*message.Message, reserved int64) error {
 	command, refusal := s.command(nil, messages)
 	if refusal != nil {
 		return t.add(refusal, s.path, 0, 0, nil)
+	}
+	if err := t.checkSend(ctx, command, messages); err != nil {
+		return t.add(err, s.path, 0, 0, nil)
 	}
 	command.Reserved = reserved
 	return t.add(nil, s.path, model.SendRight, cost(command.Messages), func() *Error {
@@ -88,6 +95,27 @@ func (t *Transaction) send(s *Sender, messages []*message.Message, reserved int6
 	})
 }
 
+// checkSend finds the refusals that are known before the commit, where a client could not tell which send they were for.
+func (t *Transaction) checkSend(ctx context.Context, command *fsm.Send, messages []*message.Message) error {
+	lacksSession := slices.ContainsFunc(messages, func(m *message.Message) bool { return m.SessionID.IsNull() })
+	t.mu.Lock()
+	earlier := t.command.Sends
+	t.mu.Unlock()
+	state := t.client.broker.state
+	check := func() (refusal *Error) {
+		state.replica.View(func(m *fsm.Machine) { refusal = m.CheckSend(command, earlier, lacksSession) })
+		return refusal
+	}
+	if check() == nil {
+		return nil
+	}
+	// This node may not have heard yet that the entity was enabled or emptied.
+	if err := state.barrier(ctx); err != nil {
+		return err
+	}
+	return t.client.broker.submitter.counted(check())
+}
+
 // Schedule is Target.Schedule inside the transaction. The numbers are used up even if it is rolled back.
 func (t *Transaction) Schedule(ctx context.Context, path model.Path, messages []*message.Message) ([]int64, error) {
 	s, err := t.client.OpenSender(ctx, path, SenderOptions{})
@@ -99,7 +127,7 @@ func (t *Transaction) Schedule(ctx context.Context, path model.Path, messages []
 	if err != nil {
 		return nil, t.add(err, path, 0, 0, nil)
 	}
-	if err := t.send(s, messages, first); err != nil {
+	if err := t.send(ctx, s, messages, first); err != nil {
 		return nil, err
 	}
 	sequences := make([]int64, len(messages))
@@ -120,6 +148,46 @@ func (t *Transaction) CancelScheduled(ctx context.Context, path model.Path, sequ
 		t.command.Cancels = append(t.command.Cancels, *command)
 		return nil
 	})
+}
+
+// dropCancelled takes out the messages that a transaction both schedules and cancels, along with their
+// cancellations. The machine cancels before it sends, so it would not find them.
+func dropCancelled(command *fsm.Transaction) {
+	if len(command.Cancels) == 0 {
+		return
+	}
+	type number struct {
+		entity   model.EntityID
+		sequence int64
+	}
+	cancelled, dropped := map[number]bool{}, map[number]bool{}
+	for _, cancel := range command.Cancels {
+		for _, sequence := range cancel.Sequences {
+			cancelled[number{cancel.Entity, sequence}] = true
+		}
+	}
+	var sends []fsm.Send
+	for _, send := range command.Sends {
+		if send.Reserved == 0 {
+			sends = append(sends, send)
+			continue
+		}
+		// Each message that stays becomes a send of its own, and so keeps its number.
+		for i := range send.Messages {
+			one := send
+			one.Messages, one.Reserved = send.Messages[i:i+1], send.Reserved+int64(i)
+			if key := (number{one.Entity, one.Reserved}); cancelled[key] {
+				dropped[key] = true
+			} else {
+				sends = append(sends, one)
+			}
+		}
+	}
+	command.Sends = sends
+	for i := range command.Cancels {
+		cancel := &command.Cancels[i]
+		cancel.Sequences = slices.DeleteFunc(cancel.Sequences, func(sequence int64) bool { return dropped[number{cancel.Entity, sequence}] })
+	}
 }
 
 // Settle adds a settlement on a receiver's link. It does not wait: the lock is checked by this node's own state now, and again at the commit.
@@ -178,7 +246,9 @@ func (t *Transaction) SetSessionState(r *Receiver, state []byte) error {
 func (t *Transaction) end(reason *Error) (command fsm.Transaction, bytes int, refusal *Error) {
 	t.mu.Lock()
 	if refusal = t.ended; refusal == nil {
-		t.timer.Stop()
+		if t.timer != nil {
+			t.timer.Stop()
+		}
 		t.ended = reason
 		command, bytes, t.command = t.command, t.bytes, fsm.Transaction{}
 	}
@@ -214,6 +284,7 @@ func (t *Transaction) Commit(ctx context.Context) error {
 			}
 		}
 	}
+	dropCancelled(&command)
 	var payloads []*fsm.Payload
 	for i := range command.Sends {
 		payloads = append(payloads, pointersTo(command.Sends[i].Messages)...)

@@ -3,6 +3,8 @@ package broker
 import (
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"raftbus/fsm"
 	"raftbus/fsm/message"
@@ -31,7 +33,7 @@ func TestATransactionAppliesAllOrNothing(t *testing.T) {
 			n.expectCode(transaction.Commit(n.ctx), model.MessageLockLost)
 		}, []string{"request"}, nil},
 		"refused operation": {func(n node, transaction *Transaction) {
-			n.expectCode(transaction.Send(n.sender("out"), messagesOf(strings.Repeat("x", 2<<20))), MessageTooLarge)
+			n.expectCode(transaction.Send(n.ctx, n.sender("out"), messagesOf(strings.Repeat("x", 2<<20))), MessageTooLarge)
 			n.expectCode(transaction.Commit(n.ctx), MessageTooLarge)
 		}, []string{"request"}, nil},
 		"closed client": {func(n node, transaction *Transaction) {
@@ -44,7 +46,7 @@ func TestATransactionAppliesAllOrNothing(t *testing.T) {
 			n.send("in", "request")
 			r, transaction := n.open("in", ReceiverOptions{}, 1), n.begin()
 			n.must(transaction.Settle(r.Receiver, Settlement{Token: r.expect("request").Token, Disposition: model.Complete}))
-			n.must(transaction.Send(n.sender("out"), messagesOf("reply")))
+			n.must(transaction.Send(n.ctx, n.sender("out"), messagesOf("reply")))
 			n.expectMessages("out")
 			test.end(n, transaction)
 			n.expectMessages("in", test.in...)
@@ -88,4 +90,22 @@ func TestSessionStateChangesWithItsTransaction(t *testing.T) {
 	expectState(large)
 	r.Close(nil)
 	n.expectCode(r.SessionLock().SetState(n.ctx, nil), model.SessionLockLost)
+}
+
+func TestATransactionsTimeRunsFromItsFirstOperation(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := startNode(t, "q")
+		n.ctx = t.Context()
+		sender := n.sender("q")
+		commitAfter := func(idle, working time.Duration) error {
+			transaction := n.begin()
+			time.Sleep(idle)
+			n.must(transaction.Send(n.ctx, sender, messagesOf("a")))
+			time.Sleep(working)
+			return transaction.Commit(n.ctx)
+		}
+		n.must(commitAfter(time.Hour, transactionTimeout-time.Second))
+		n.expectCode(commitAfter(0, transactionTimeout+time.Second), TransactionEnded)
+		n.expectMessages("q", "a")
+	})
 }

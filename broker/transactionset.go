@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"raftbus/cluster/memory/fairshare"
 	"raftbus/fsm/model"
@@ -32,9 +31,6 @@ func (c *Client) Begin() (*Transaction, error) {
 		return nil, model.Errorf(model.QuotaExceeded, "A connection can have at most %d open transactions.", maxTransactions)
 	}
 	t := &Transaction{client: c, rights: map[model.Path]model.Rights{}}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.timer = time.AfterFunc(transactionTimeout, func() { t.abort(errTransactionTimeout) })
 	s.open[t] = struct{}{}
 	return t, nil
 }

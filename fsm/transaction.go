@@ -93,3 +93,29 @@ func (m *Machine) checkSettles(settles []Settle, check func(i int) (settlement, 
 	}
 	return settlements, nil
 }
+
+// CheckSend says why a transaction would be refused now for a send that follows the earlier ones. No payload may be staged yet.
+// It runs no rules, so the commit can still be refused.
+func (m *Machine) CheckSend(s *Send, earlier []Send, lacksSession bool) *model.Error {
+	shipmentOf := func(s *Send) shipment {
+		ship := shipment{Send: s, target: m.live(s.Entity)}
+		for _, payload := range s.Messages {
+			ship.bytes += int64(len(payload.Inline))
+		}
+		return ship
+	}
+	ship := shipmentOf(s)
+	if err := checkTarget(ship.target); err != nil {
+		return err
+	}
+	if lacksSession && ship.target.settings.RequiresSession {
+		return model.ErrSessionIDMissing
+	}
+	var before []shipment
+	for i := range earlier {
+		if earlier[i].Entity == s.Entity && earlier[i].Via == 0 {
+			before = append(before, shipmentOf(&earlier[i]))
+		}
+	}
+	return m.route(&ship, before)
+}

@@ -64,8 +64,12 @@ func (d *dotnet) await(wanted func(amqptest.Frame) bool) amqptest.Frame {
 		d.kept = slices.Delete(d.kept, at, at+1)
 		return frame
 	}
-	for {
+	// Heartbeats would keep the reads going for ever.
+	for deadline := time.Now().Add(harness.Patience); ; {
 		frame := d.Read()
+		if time.Now().After(deadline) {
+			d.T.Fatal("gave up waiting for a frame")
+		}
 		if wanted(frame) {
 			return frame
 		}
@@ -208,6 +212,10 @@ func (s *dotnetSession) disposition(sent bool, id int) (dotnetOutcome, wire.Valu
 	frame := s.await(func(f amqptest.Frame) bool {
 		return f.Channel == s.channel && f.Performative == wire.Disposition && (f.Int(0) == 1) == sent && f.Int(1) <= id && id <= f.Int(2)
 	})
+	if frame.Int(1) != frame.Int(2) {
+		// It answers other deliveries too.
+		s.kept = append(s.kept, frame)
+	}
 	outcome := dotnetOutcome{t: s.T, settled: frame.Int(3) == 1}
 	if outcome.kind, outcome.fields = amqptest.Fields(frame.Fields[4]); outcome.kind == wire.TransactionalState {
 		outcome.kind, outcome.fields = amqptest.Fields(outcome.fields[1])

@@ -55,7 +55,6 @@ func TestWhatIsNotImplementedIsRefusedAndTakesNothing(t *testing.T) {
 		{`capability "shared"`, settled, map[int]any{sourceCapabilities: []any{symbol("queue"), symbol("shared")}}},
 		{"dynamic node", settled, map[int]any{sourceDynamic: true, sourceDurable: 1}},
 		{`outcome "x:parked"`, unsettled, map[int]any{sourceOutcomes: symbol("x:parked")}},
-		{"default-outcome", unsettled, map[int]any{sourceDefaultOutcome: accepted}},
 	} {
 		handle++
 		peer.Send(0, wire.Attach, "refused", handle, true, refused.mode, nil, source("q", refused.set), target(""))

@@ -67,7 +67,7 @@ func (w *worker) work(deliveryID int, body string) []byte {
 	id := w.declare()
 	expectAccepted := func() {
 		w.T.Helper()
-		state := expectOutcome(w.Peer, wire.TransactionalState)
+		_, state := amqptest.Fields(w.Expect(wire.Disposition).Fields[4])
 		if outcome, _ := state[1].Composite(); outcome != wire.Accepted || string(state[0].Bytes()) != string(id) {
 			w.T.Fatalf("got outcome 0x%x in transaction %x", outcome, state[0].Bytes())
 		}
@@ -108,6 +108,7 @@ func TestTransactions(t *testing.T) {
 	id = w.work(first, "a")
 	expectState([]string{"1", "2", "3"})
 	w.discharge(id, false)
+	expectOutcome(w.Peer, wire.TransactionalState)
 	expectOutcome(w.Peer, wire.Accepted)
 	expectState([]string{"2", "3"}, "a")
 
@@ -124,6 +125,7 @@ func TestTransactions(t *testing.T) {
 	id = w.work(w.lock(), "b")
 	cluster.Leader().Kill()
 	w.discharge(id, false)
+	expectOutcome(w.Peer, wire.TransactionalState)
 	expectOutcome(w.Peer, wire.Accepted)
 	expectState([]string{"3"}, "a", "b")
 

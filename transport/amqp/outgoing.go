@@ -18,7 +18,7 @@ type Producer interface {
 	// reports false, and is asked again after Outbound.Wake.
 	Drain() bool
 	// Settle is told the peer's outcome for an unsettled message: once, unless it is part of a transaction. Unless the peer
-	// has settled too, it waits for Outbound.Confirm.
+	// has settled too, it waits for Outbound.Confirm, or in a transaction for Outbound.Acknowledge.
 	Settle(settlement *Settlement)
 }
 
@@ -40,6 +40,24 @@ type Settlement struct {
 	State      State
 }
 
+// Unsettled is a delivery whose link has ended before it was settled.
+type Unsettled struct {
+	DeliveryID uint32
+	Tag        [16]byte
+	// Partial marks one whose last frame was never written.
+	Partial bool
+}
+
+// Ending is how a link came to its end.
+type Ending uint8
+
+// ByPeer is a detach, an end or a close from the peer, and ByServer is Link.Detach or Link.EndSession. Lost is any other end of the connection.
+const (
+	Lost Ending = iota
+	ByPeer
+	ByServer
+)
+
 // sent is an unsettled outgoing delivery.
 type sent struct {
 	link *Link
@@ -51,6 +69,8 @@ type Outbound struct {
 	// OnDetachInDrain, if set, is called when the peer detaches during a drain. The link then goes on sending
 	// until the drain ends, for up to AnswerPatience. That suits only a peer which reads until it has the answer.
 	OnDetachInDrain func()
+	// OnUnsettled, if set, is told of the deliveries that are unsettled when the link ends, in their order. It runs before Link.OnDetach.
+	OnUnsettled func([]Unsettled, Ending)
 
 	link     *Link
 	producer Producer
@@ -81,16 +101,38 @@ func (o *Outbound) release() {
 	if o.detachedInDrain() {
 		o.detachTimer.Stop()
 	}
+	if o.OnUnsettled != nil && len(o.unsettled) > 0 {
+		o.OnUnsettled(o.listUnsettled(), o.ending())
+	}
 	o.endMessage()
 	delete(s.conn.outbox.crowded, o)
 	delete(s.stalled, o)
-	if s.unsettled != nil {
-		for id := range o.unsettled {
-			delete(s.unsettled, id)
-		}
-		s.conn.account.unsettledOutgoing -= len(o.unsettled)
+	for id := range o.unsettled {
+		o.forget(id)
 	}
 	o.unsettled = nil
+}
+
+func (o *Outbound) listUnsettled() []Unsettled {
+	s := o.link.session
+	list := make([]Unsettled, 0, len(o.unsettled))
+	for id := range o.unsettled {
+		list = append(list, Unsettled{id, s.unsettled[id].tag, o.sending.active && id == o.sending.id})
+	}
+	// Delivery ids wrap around.
+	slices.SortFunc(list, func(a, b Unsettled) int { return int(int32(a.DeliveryID - b.DeliveryID)) })
+	return list
+}
+
+func (o *Outbound) ending() Ending {
+	switch o.link.state {
+	case detachSent:
+		return ByServer
+	case detachDelayed:
+		return ByPeer
+	default:
+		return o.link.session.ending
+	}
 }
 
 // schedule gives the link a turn to send.
@@ -155,6 +197,14 @@ func (o *Outbound) sendFrame() bool {
 	return false
 }
 
+// CheckSize is nil if the peer takes a message of so many bytes. A larger one ends the link. It may be called from any goroutine.
+func (l *Link) CheckSize(bytes int) *Error {
+	if l.MaxMessageSize == 0 || uint64(bytes) <= l.MaxMessageSize {
+		return nil
+	}
+	return Errorf(MessageSizeExceeded, "The next message has %d bytes, and this link's max-message-size is %d.", bytes, l.MaxMessageSize)
+}
+
 func (o *Outbound) startMessage() bool {
 	l := o.link
 	s, c := l.session, l.session.conn
@@ -168,6 +218,10 @@ func (o *Outbound) startMessage() bool {
 	*message = Outgoing{Head: c.outbox.headBuffer[:0]}
 	if !o.producer.Next(message) || l.state != attached {
 		o.endMessage()
+		return false
+	}
+	if err := l.CheckSize(o.sending.remaining()); err != nil {
+		l.Detach(err)
 		return false
 	}
 	const maxKeptHeadSize = 4 << 10
@@ -233,20 +287,31 @@ func (s *Session) settleOutgoing(id uint32, settlement *Settlement) {
 	}
 	// A transaction may roll back, and the peer may then settle the delivery again.
 	if settlement.Settled || !settlement.State.Transactional {
-		delete(s.unsettled, id)
-		delete(delivery.link.Out.unsettled, id)
-		s.conn.account.unsettledOutgoing--
+		delivery.link.Out.forget(id)
 	}
 	settlement.DeliveryID, settlement.Tag = id, delivery.tag
 	delivery.link.Out.producer.Settle(settlement)
 }
 
-// Forget drops a delivery that was settled in a transaction, once that has committed.
-func (o *Outbound) Forget(deliveryID uint32) {
-	l := o.link
-	if _, ok := o.unsettled[deliveryID]; ok && l.state == attached {
-		delete(o.unsettled, deliveryID)
-		delete(l.session.unsettled, deliveryID)
-		l.session.conn.account.unsettledOutgoing--
+func (o *Outbound) forget(deliveryID uint32) {
+	s := o.link.session
+	delete(o.unsettled, deliveryID)
+	delete(s.unsettled, deliveryID)
+	s.conn.account.unsettledOutgoing--
+}
+
+// Acknowledge answers an outcome that is part of a transaction, and leaves the delivery unsettled.
+// A peer forgets a settled delivery, and could then give it no other outcome after a rollback.
+func (o *Outbound) Acknowledge(deliveryID uint32, state State) {
+	if l := o.link; l.state == attached {
+		l.session.conn.out.writeDispositionFrame(l.session, roleSender, deliveryID, deliveryID, false, &state)
+	}
+}
+
+// Conclude settles a delivery whose outcome was part of a transaction, unless the peer has done that.
+func (o *Outbound) Conclude(deliveryID uint32, state State) {
+	if _, ok := o.unsettled[deliveryID]; ok && o.link.state == attached {
+		o.forget(deliveryID)
+		o.link.session.conn.out.writeDisposition(o.link.session, roleSender, deliveryID, &state)
 	}
 }

@@ -186,7 +186,7 @@ func (r *reader) handleFrame(frameType byte, channel uint16, body []byte) *Error
 	case performative == wire.Open:
 		return c.handshake.handleOpen(&fields)
 	case performative == wire.Close:
-		c.Close(nil)
+		c.sessions.handleClose()
 		return nil
 	case performative == wire.Attach && len(body) > MaxAttachSize:
 		return Errorf(ResourceLimitExceeded, "An attach frame of %d bytes is over the limit of %d.", len(body), MaxAttachSize)

@@ -23,20 +23,45 @@ type Session struct {
 	unsettled      map[uint32]sent
 	// stalled holds the links that wait for peerWindow to open.
 	stalled map[*Outbound]struct{}
+	// ending is ByServer while the session waits for the answer to the server's end, and ignores the frames that crossed it.
+	ending Ending
 }
 
 func (s *Session) handleEnd() {
+	answers := s.ending == ByServer
+	s.ending = ByPeer
 	s.release()
-	frame := s.conn.out.beginFrame(s.channel, wire.End)
-	s.conn.out.Null()
-	s.conn.out.endFrame(frame)
+	if !answers {
+		s.writeEnd(nil)
+	}
+}
+
+func (s *Session) writeEnd(err *Error) {
+	out := &s.conn.out
+	frame := out.beginFrame(s.channel, wire.End)
+	encodeError(&out.Encoder, err, out.frameSize)
+	out.endFrame(frame)
+}
+
+// EndSession ends the link with no detach, by ending its session. It reports false, and does nothing, if the session has other links.
+func (l *Link) EndSession(err *Error) bool {
+	s := l.session
+	if l.Ended() || len(s.links) > 1 {
+		return false
+	}
+	s.ending = ByServer
+	s.releaseLinks()
+	s.writeEnd(err)
+	return true
 }
 
 func (s *Session) release() {
 	delete(s.conn.sessions.byChannel, s.channel)
 	s.conn.account.Discard(sessionBytes)
-	s.conn.account.unsettledOutgoing -= len(s.unsettled)
-	s.unsettled = nil
+	s.releaseLinks()
+}
+
+func (s *Session) releaseLinks() {
 	links := make([]*Link, 0, len(s.links))
 	// All are marked first, so that the handler of one can write nothing on another.
 	for _, link := range s.links {

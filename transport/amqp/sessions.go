@@ -26,6 +26,9 @@ func (t *sessionTable) handleFrame(channel uint16, performative wire.Descriptor,
 	if session == nil {
 		return Errorf(IllegalState, "Channel %d has no session.", channel)
 	}
+	if session.ending == ByServer && performative != wire.End {
+		return nil
+	}
 	switch performative {
 	case wire.Transfer:
 		return session.handleTransfer(fields, payload)
@@ -72,6 +75,14 @@ func (t *sessionTable) handleBegin(channel uint16, fields *wire.Items) *Error {
 	e.Nulls(3)
 	c.out.endFrame(frame)
 	return nil
+}
+
+// handleClose is for the peer's close, which ends its sessions in good order.
+func (t *sessionTable) handleClose() {
+	for _, session := range t.byChannel {
+		session.ending = ByPeer
+	}
+	t.conn.Close(nil)
 }
 
 func (t *sessionTable) release() {

@@ -25,8 +25,9 @@ type Terminus struct {
 
 	// Only a source has these.
 	DistributionMode string
-	DefaultOutcome   wire.Descriptor
-	Outcomes         []string
+	// DefaultOutcome is for deliveries that get no other. It has no error and no annotations, and the answer repeats it.
+	DefaultOutcome State
+	Outcomes       []string
 }
 
 func (l *Link) decodeTermini(fields *wire.Items) {
@@ -59,7 +60,9 @@ func (l *Link) decodeSource(source *wire.Items) {
 	l.Terminus.decodeLifetime(source)
 	l.Terminus.DistributionMode = source.Text()
 	l.Filter = keepMap(source)
-	l.Terminus.DefaultOutcome, _ = source.Typed(wire.Described).Composite()
+	var given State
+	given.decode(source)
+	l.Terminus.DefaultOutcome = State{Outcome: given.Outcome, DeliveryFailed: given.DeliveryFailed, UndeliverableHere: given.UndeliverableHere}
 	l.Terminus.Outcomes = decodeSymbols(source)
 	l.Terminus.Capabilities = decodeSymbols(source)
 }
@@ -86,7 +89,8 @@ func (l *Link) encodeTermini(e *wire.Encoder, answer *Answer) {
 	ofSource.encodeNode(e, l.Source)
 	encodeOptional(e, ofSource.DistributionMode, e.Symbol)
 	e.Raw(ofSource.Filter)
-	e.Nulls(2)
+	l.Terminus.DefaultOutcome.encode(e, minFrameSize)
+	e.Null()
 	encodeSymbols(e, ofSource.Capabilities)
 	e.End(source)
 	if l.Coordinator {

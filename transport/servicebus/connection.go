@@ -30,14 +30,17 @@ type connection struct {
 	// sessionReceivers is by link name, which is how a request says what link it belongs to.
 	sessionReceivers map[string]*broker.Receiver
 	replyLinks       map[replyKey][]*replyLink
+	replyAddresses   map[replyAddress]*replyLink
 	tokenLink        *amqp.Link
 	transactions     map[string]*transaction
+	// enlisted has the deliveries that have an outcome in a transaction which has not ended.
+	enlisted map[deliveryKey]*enlistment
 
 	bulky bulkyLine
 	// pending counts what the broker has been asked and has not answered. Any goroutine may change it.
 	pending atomic.Int64
-	// closing leaves new sends and requests undone. They wait in ignored, and are refused just before their link ends.
-	closing  bool
+	// closing is why the connection is about to end, or nil. New sends and requests then wait in ignored, undone.
+	closing  *amqp.Error
 	ignored  []*amqp.Delivery
 	detached bool
 
@@ -52,7 +55,8 @@ func newConnection(s *Server, conn *amqp.Conn) *connection {
 		server: s, amqp: conn, ctx: ctx, cancel: cancel, bulky: s.bulky.newLine(),
 		client: s.broker.Connect(peerOf(conn)),
 		links:  map[*amqp.Link]struct{}{}, sessionReceivers: map[string]*broker.Receiver{},
-		replyLinks: map[replyKey][]*replyLink{}, transactions: map[string]*transaction{},
+		replyLinks: map[replyKey][]*replyLink{}, replyAddresses: map[replyAddress]*replyLink{},
+		transactions: map[string]*transaction{}, enlisted: map[deliveryKey]*enlistment{},
 	}
 }
 
@@ -70,6 +74,10 @@ func (c *connection) call(parent context.Context, timeout time.Duration, work fu
 func (c *connection) Attach(link *amqp.Link) {
 	c.links[link] = struct{}{}
 	link.OnDetach = func() { delete(c.links, link) }
+	if c.amqp.Product() == pythonProduct {
+		// Its receivers state 1 MiB, take any size, and give their users no way to state more.
+		link.MaxMessageSize = 0
+	}
 	address := link.Target
 	if link.PeerReceives {
 		address = link.Source
@@ -81,7 +89,7 @@ func (c *connection) Attach(link *amqp.Link) {
 	}
 	switch entity, isManagement := cutManagement(path); {
 	case c.detached:
-		link.Detach(errShuttingDown)
+		link.Detach(c.closing)
 	case link.Coordinator && !link.PeerReceives:
 		c.attachCoordinator(link)
 	case link.Terminus.Dynamic:
@@ -92,6 +100,8 @@ func (c *connection) Attach(link *amqp.Link) {
 		c.attachTokenNode(link)
 	case isManagement:
 		c.attachManagementNode(link, model.ParsePath(entity))
+	case address == "" && !link.PeerReceives:
+		c.attachRelay(link)
 	case path == "":
 		link.Detach(amqp.Errorf(amqp.NotAllowed, "A link needs the path of a queue, topic or subscription as its address."))
 	default:
@@ -116,7 +126,7 @@ func (c *connection) openLink(link *amqp.Link, timeout time.Duration, open func(
 	c.call(ctx, timeout, open, func(err error) {
 		cancel()
 		if err != nil {
-			link.Detach(refusal(err))
+			c.endLink(link, refusal(err))
 		} else {
 			opened()
 		}
@@ -126,7 +136,7 @@ func (c *connection) openLink(link *amqp.Link, timeout time.Duration, open func(
 // detacher makes the callback by which the broker ends a link, from any goroutine.
 func (c *connection) detacher(link *amqp.Link) func(*broker.Error) {
 	return func(reason *broker.Error) {
-		c.amqp.Post(func() { link.DetachWhenAnswered(detachment(reason), amqp.AnswerPatience) })
+		c.amqp.Post(func() { c.endLink(link, detachment(reason)) })
 	}
 }
 
@@ -136,58 +146,4 @@ func (c *connection) Closed() {
 	c.dropIgnored()
 	c.client.Close()
 	c.server.remove(c)
-}
-
-// ignores reports whether a delivery came too late to be worked on. Refusing it would
-// make an SDK drop the link, and with it the answers to earlier sends, which it would repeat.
-func (c *connection) ignores(delivery *amqp.Delivery) bool {
-	if c.closing {
-		c.ignored = append(c.ignored, delivery)
-	}
-	return c.closing
-}
-
-func (c *connection) dropIgnored() {
-	for _, delivery := range c.ignored {
-		delivery.SettleLast(amqp.Rejection(errShuttingDown))
-	}
-	c.ignored = nil
-}
-
-const shutdownPoll = 5 * time.Millisecond
-
-// windDown waits until every answer has been put into frames, or ctx ends, and then detaches.
-func (c *connection) windDown(ctx context.Context) {
-	c.closing = true
-	answered := c.pending.Load() == 0
-	// Posting puts this behind the answers that have been given.
-	c.amqp.Post(func() {
-		if answered && !c.amqp.Sending() || ctx.Err() != nil {
-			c.detachAll()
-		} else {
-			c.amqp.After(shutdownPoll, func() { c.windDown(ctx) })
-		}
-	})
-}
-
-// detachAll ends the links before the connection, since only then does Go's SDK settle their messages through another node.
-func (c *connection) detachAll() {
-	if c.detached {
-		return
-	}
-	c.closing, c.detached = true, true
-	c.dropIgnored()
-	const patience = 500 * time.Millisecond
-	for link := range c.links {
-		link.DetachWhenAnswered(errShuttingDown, patience/2)
-	}
-	c.closeWhenDetached(time.Now().Add(patience))
-}
-
-func (c *connection) closeWhenDetached(deadline time.Time) {
-	if c.amqp.Account().LinkCount() > 0 && time.Now().Before(deadline) {
-		c.amqp.After(shutdownPoll, func() { c.closeWhenDetached(deadline) })
-		return
-	}
-	c.amqp.Close(&amqp.Error{Condition: amqp.ConnectionForced, Description: errShuttingDown.Description})
 }

@@ -16,6 +16,7 @@ const (
 	annotationLockedUntil           = "x-opt-locked-until"
 	annotationLockToken             = "x-opt-lock-token"
 	annotationScheduledTime         = "x-opt-scheduled-enqueue-time"
+	annotationDeliveryTime          = "x-opt-delivery-time"
 	annotationState                 = "x-opt-message-state"
 	annotationPartitionKey          = "x-opt-partition-key"
 	annotationViaPartitionKey       = "x-opt-via-partition-key"
@@ -180,15 +181,31 @@ func decodeID(fields *wire.Items) message.Value {
 	}
 }
 
+func decodeMoment(name string, value wire.Value) (message.Time, error) {
+	if _, isInteger := value.Int(); !isInteger && value.Type() != wire.Timestamp && !value.IsNull() {
+		return 0, fmt.Errorf("%s is a %s, and must be a timestamp or a long", name, value.Type())
+	}
+	return min(max(message.Time(value.Bits()), 0), message.EndOfTime), nil
+}
+
 // decodeAnnotations takes those that a sender may set, drops those that are the broker's
 // to set, and returns the others as an encoded map, or nil.
 func decodeAnnotations(annotations wire.Value, p *message.Properties) ([]byte, error) {
 	var others wire.Encoder
 	var mark wire.Mark
+	var deliveryTime message.Time
 	for entries := annotations.Items(); entries.More(); {
 		key, value := entries.Next(), entries.Next()
 		if !key.IsText() && key.Type() != wire.Ulong && key.Type() != wire.Long {
 			return nil, fmt.Errorf("an annotation's key is a %s", key.Type())
+		}
+		if string(key.Bytes()) == annotationDeliveryTime {
+			// This is JMS's delivery delay. It also stays with the message, whose receiver can ask for it.
+			moment, err := decodeMoment(annotationDeliveryTime, value)
+			if err != nil {
+				return nil, err
+			}
+			deliveryTime = moment
 		}
 		switch string(key.Bytes()) {
 		case annotationPartitionKey:
@@ -196,10 +213,10 @@ func decodeAnnotations(annotations wire.Value, p *message.Properties) ([]byte, e
 		case annotationViaPartitionKey:
 			p.ViaPartitionKey = textValue(value)
 		case annotationScheduledTime:
-			if _, isInteger := value.Int(); !isInteger && value.Type() != wire.Timestamp && !value.IsNull() {
-				return nil, fmt.Errorf("%s is a %s, and must be a timestamp", annotationScheduledTime, value.Type())
+			var err error
+			if p.ScheduledAt, err = decodeMoment(annotationScheduledTime, value); err != nil {
+				return nil, err
 			}
-			p.ScheduledAt = min(max(message.Time(value.Bits()), 0), message.EndOfTime)
 		case annotationSequenceNumber, annotationEnqueueSequenceNumber, annotationEnqueuedTime, annotationLockedUntil,
 			annotationLockToken, annotationState, annotationPartitionID, annotationDeadLetterSource:
 		default:
@@ -210,6 +227,7 @@ func decodeAnnotations(annotations wire.Value, p *message.Properties) ([]byte, e
 			others.Value(value)
 		}
 	}
+	p.ScheduledAt = max(p.ScheduledAt, deliveryTime)
 	if others.Buffer != nil {
 		others.End(mark)
 	}

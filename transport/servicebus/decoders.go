@@ -33,7 +33,7 @@ func decoderOf(properties wire.Value) decoder {
 		return goDecoder
 	case strings.HasPrefix(product, "azsdk-python-"):
 		return pythonDecoder
-	case strings.HasSuffix(product, "Messaging.ServiceBus"):
+	case strings.HasSuffix(product, dotnetProduct):
 		return dotNetDecoder
 	default:
 		return standardDecoder

@@ -21,7 +21,7 @@ const (
 )
 
 // offeredCapabilities are those of every connection.
-var offeredCapabilities = []string{"SHARED-SUBS"}
+var offeredCapabilities = []string{"SHARED-SUBS", anonymousRelay, delayedDelivery}
 
 // Open implements amqp.Handler.
 func (c *connection) Open(accept func(amqp.Offer)) {
@@ -42,7 +42,8 @@ func (c *connection) openWithClientID(accept func(amqp.Offer)) {
 	options := broker.UseOptions{
 		OnLost: func(*broker.Error) {
 			c.amqp.PostUrgently(func() {
-				c.amqp.Close(amqp.Errorf(amqp.ConnectionForced, "The connection has lost its client id, because this node lost touch with the cluster. Connect again."))
+				c.closing = amqp.Errorf(amqp.DetachForced, "The connection has lost its client id, because this node lost touch with the cluster. Connect again.")
+				c.close()
 			})
 		},
 		OnContested: func() {

@@ -38,6 +38,8 @@ type receiverLink struct {
 	// spelling, unless empty, replaces the session id of each message. Java's processor finds a message's
 	// link by that id, and never settles one that is spelt otherwise than the link was told.
 	spelling string
+	// defaultOutcome is the source's, for a message that gets no other.
+	defaultOutcome amqp.State
 }
 
 func (c *connection) attachReceiver(link *amqp.Link, path model.Path) {
@@ -70,6 +72,9 @@ func (c *connection) attachConsumer(link *amqp.Link, path model.Path, selector s
 		options.GiveUpAt, timeout = time.Now().Add(wait), max(timeout, wait)
 	}
 	l := &receiverLink{connection: c, link: link, jms: jms}
+	if link.MaxMessageSize != 0 {
+		options.Check = l.checkSize
+	}
 	c.openLink(link, timeout, func(ctx context.Context) (err error) {
 		l.receiver, err = c.client.OpenReceiver(ctx, path, options)
 		return err
@@ -100,6 +105,7 @@ func (l *receiverLink) opened() {
 		// Its receive returns only when the detach is answered, with every message that came before.
 		l.link.Out.OnDetachInDrain = l.receiver.HurryDrain
 	}
+	l.followDefaultOutcome()
 	id, lockedUntil, holdsSession := l.receiver.Session()
 	if !holdsSession {
 		onDetach(l.link, func() { l.receiver.Close(nil) })
@@ -154,117 +160,4 @@ func (c *connection) handOver(link *amqp.Link, out *amqp.Outgoing, found bool) b
 	}
 	*delivery = broker.Delivery{}
 	return found
-}
-
-// Settle implements amqp.Producer.
-func (l *receiverLink) Settle(s *amqp.Settlement) {
-	if s.State.Outcome == amqp.NoOutcome {
-		// The client has only forgotten the delivery. Its lock stands, and settles by token.
-		return
-	}
-	// Success is the client's own outcome, less its error: SDKs fail on another outcome, and raise any error.
-	answer := s.State
-	answer.Error, answer.Annotations = nil, wire.Value{}
-	id, wantsAnswer := s.DeliveryID, !s.Settled
-	l.pending.Add(1)
-	done := func(err error) {
-		switch {
-		case !wantsAnswer:
-		case err == nil:
-			l.link.Out.Confirm(id, answer)
-		case answer.Transactional:
-			l.link.Out.Confirm(id, amqp.Rejection(refusal(err)))
-		default:
-			l.refuseSettlement(id, broker.AsError(err))
-		}
-		l.pending.Add(-1)
-	}
-	settlement, err := decodeSettlement(s)
-	switch {
-	case s.State.Transactional:
-		done(l.settleInTransaction(s, settlement, err))
-	case err != nil:
-		done(err)
-	default:
-		l.receiver.Settle(settlement, done)
-	}
-}
-
-// refuseSettlement never rejects with a condition that Go's SDK retries: its library reports
-// success for a delivery that has had any answer, so the retry would hide the failure.
-// When the link ends instead, SDKs try again by token, through $management.
-func (l *receiverLink) refuseSettlement(deliveryID uint32, err *broker.Error) {
-	switch err.Code {
-	case model.InvalidArgument, model.OutOfRange:
-		l.link.Out.Confirm(deliveryID, amqp.Rejection(&amqp.Error{Condition: amqp.NotAllowed, Description: err.Text}))
-	case model.MessageLockLost, model.NotAllowed, model.NotFound, model.QuotaExceeded, broker.Unauthorized:
-		l.link.Out.Confirm(deliveryID, amqp.Rejection(refusal(err)))
-	default:
-		l.detacher(l.link)(err)
-	}
-}
-
-func (l *receiverLink) settleInTransaction(s *amqp.Settlement, settlement broker.Settlement, unreadable error) error {
-	t, err := l.findTransaction(s.State.TransactionID)
-	delivery := deliveryKey{l.link, s.DeliveryID}
-	switch {
-	case err != nil:
-		return err
-	case unreadable != nil:
-		t.Rollback()
-		return unreadable
-	case s.Settled && slices.Contains(t.deliveries, delivery):
-		// The client repeats its outcome as it forgets the delivery.
-		return nil
-	}
-	if err = t.Settle(l.receiver, settlement); err == nil {
-		t.deliveries = append(t.deliveries, delivery)
-	}
-	return err
-}
-
-func decodeSettlement(s *amqp.Settlement) (broker.Settlement, error) {
-	settlement := broker.Settlement{Token: swapGUID(s.Tag)}
-	var err error
-	switch state := &s.State; state.Outcome {
-	case amqp.Accepted:
-		settlement.Disposition = model.Complete
-	case amqp.Modified:
-		// SDKs disagree on delivery-failed, so it is not read.
-		if settlement.Disposition = model.Abandon; state.UndeliverableHere {
-			settlement.Disposition = model.Defer
-		}
-		settlement.Modify, err = decodeProperties(state.Annotations)
-	case amqp.Rejected:
-		settlement.Disposition = model.DeadLetter
-		settlement.Modify, err = decodeDeadLetterInfo(state.Error)
-	default:
-		settlement.Disposition = model.Release
-	}
-	if err != nil {
-		return settlement, malformed("settlement", err)
-	}
-	return settlement, nil
-}
-
-func decodeDeadLetterInfo(reason *amqp.Error) ([]message.Property, error) {
-	if reason == nil {
-		return nil, nil
-	}
-	var properties []message.Property
-	if reason.Condition != conditionDeadLetter {
-		// A generic client says why in the error itself.
-		properties = deadLetterProperties(message.StringValue(reason.Condition), message.StringValue(reason.Description))
-	}
-	info, err := decodeProperties(reason.Info)
-	return dropEmptyReasons(append(properties, info...)), err
-}
-
-func deadLetterProperties(reason, description message.Value) []message.Property {
-	return []message.Property{{Name: model.DeadLetterReason, Value: reason}, {Name: model.DeadLetterErrorDescription, Value: description}}
-}
-
-// dropEmptyReasons removes the nulls and empty strings that SDKs send when their user gave no reason.
-func dropEmptyReasons(properties []message.Property) []message.Property {
-	return slices.DeleteFunc(properties, func(p message.Property) bool { return isDeadLetterProperty(p.Name) && p.Value.String() == "" })
 }

@@ -10,6 +10,9 @@ import (
 // unreadLimit is how long a reply for which there was no room waits for credit.
 const unreadLimit = time.Minute
 
+// replyAddress finds a reply link for a request whose own session has none. Java's older SDK gives each link a session.
+type replyAddress struct{ node, target string }
+
 // replyLink holds a node's replies until the client gives credit for them.
 type replyLink struct {
 	conn    *amqp.Conn

@@ -97,8 +97,13 @@ func (c *connection) prepareNode(link *amqp.Link, node string, entity model.Path
 	}
 	replies := &replyLink{conn: c.amqp, link: link}
 	c.replyLinks[key] = append(c.replyLinks[key], replies)
+	address := replyAddress{node, link.Target}
+	c.replyAddresses[address] = replies
 	onDetach(link, func() {
 		replies.discard()
+		if c.replyAddresses[address] == replies {
+			delete(c.replyAddresses, address)
+		}
 		if c.replyLinks[key] = slices.DeleteFunc(c.replyLinks[key], func(l *replyLink) bool { return l == replies }); len(c.replyLinks[key]) == 0 {
 			delete(c.replyLinks, key)
 		}
@@ -109,7 +114,7 @@ func (c *connection) prepareNode(link *amqp.Link, node string, entity model.Path
 func (l *requestLink) findReplyLink(replyTo string) *replyLink {
 	candidates := l.replyLinks[l.key]
 	if len(candidates) == 0 {
-		return nil
+		return l.replyAddresses[replyAddress{l.key.node, replyTo}]
 	}
 	at := slices.IndexFunc(candidates, func(r *replyLink) bool { return r.link.Target == replyTo })
 	if at < 0 {
@@ -147,7 +152,7 @@ func (l *requestLink) Deliver(delivery *amqp.Delivery, payload []byte) {
 	fields.Skip(3)
 	replies := l.findReplyLink(textValue(fields.Next()).Text)
 	if replies == nil {
-		delivery.Settle(outcome(model.Errorf(model.NotAllowed, "There is no link to reply on: attach a receiver to %s in the same session first.", l.key.node)))
+		delivery.Settle(outcome(model.Errorf(model.NotAllowed, "There is no link to reply on: attach a receiver to %s first, in the same session or with the reply-to as its target.", l.key.node)))
 		return
 	}
 	r := &request{client: l.client, decoder: l.decoder, entity: l.entity, properties: parts.applicationProperties, body: parts.firstBody, status: http.StatusOK}

@@ -19,7 +19,9 @@ const (
 // senderLink is a link on which a client sends to a queue or topic.
 type senderLink struct {
 	*connection
+	// sender is nil if the link has no address, and relay otherwise.
 	sender *broker.Sender
+	relay  *relayLink
 }
 
 func (c *connection) attachSender(link *amqp.Link, path model.Path) {
@@ -68,9 +70,10 @@ func (l *senderLink) Deliver(delivery *amqp.Delivery, payload []byte) {
 	}
 	// Send waits while the node holds too much, and heartbeats and deliveries must go on meanwhile.
 	delivery.Aside(func() {
-		if batch, isLong := asLongBatch(delivery, payload); isLong {
+		send := func(sender *broker.Sender, messages []*message.Message) { sender.Send(messages, done) }
+		if batch, isLong := asLongBatch(delivery, payload); isLong && l.sender != nil {
 			l.sender.SendLongBatch(batch, done)
-		} else if err := l.withMessages(delivery, payload, func(messages []*message.Message) { l.sender.Send(messages, done) }); err != nil {
+		} else if err := l.withMessages(delivery, payload, send); err != nil {
 			done(err)
 		}
 	})
@@ -78,7 +81,7 @@ func (l *senderLink) Deliver(delivery *amqp.Delivery, payload []byte) {
 
 // settle may be called from any goroutine. An SDK drops the link when it hears that the sender is closed, so it hears that last.
 func (l *senderLink) settle(delivery *amqp.Delivery, state amqp.State) {
-	if state.Error != nil && l.sender.Closed() {
+	if state.Error != nil && l.sender != nil && l.sender.Closed() {
 		delivery.SettleLast(state)
 	} else {
 		delivery.Settle(state)
@@ -89,9 +92,12 @@ func (l *senderLink) sendInTransaction(delivery *amqp.Delivery, payload []byte) 
 	t, err := l.findTransaction(delivery.TransactionID)
 	if err == nil {
 		delivery.Aside(func() {
-			if unreadable := l.withMessages(delivery, payload, func(messages []*message.Message) { err = t.Send(l.sender, messages) }); unreadable != nil {
+			ctx, cancel := context.WithTimeout(l.ctx, operationTimeout)
+			defer cancel()
+			send := func(sender *broker.Sender, messages []*message.Message) { err = t.Send(ctx, sender, messages) }
+			if unusable := l.withMessages(delivery, payload, send); unusable != nil {
 				t.Rollback()
-				err = unreadable
+				err = unusable
 			}
 		})
 	}
@@ -101,25 +107,31 @@ func (l *senderLink) sendInTransaction(delivery *amqp.Delivery, payload []byte) 
 	l.settle(delivery, state)
 }
 
-// withMessages calls use with the messages of a delivery, unless it returns an error. They are valid during that call only.
-func (l *senderLink) withMessages(delivery *amqp.Delivery, payload []byte, use func([]*message.Message)) error {
+// withMessages calls use with the messages of a delivery and their sender, unless it returns an error. They are valid during that call only.
+func (l *senderLink) withMessages(delivery *amqp.Delivery, payload []byte, use func(*broker.Sender, []*message.Message)) (err error) {
+	var messages []*message.Message
 	switch {
 	case delivery.Refusal != nil:
 		return discarded(delivery.Refusal)
 	case delivery.Format == batchFormat:
-		messages, err := decodeBatch(payload)
-		if err != nil {
+		if messages, err = decodeBatch(payload); err != nil {
 			return malformed("batch", err)
 		}
-		use(messages)
 	case delivery.Format == 0:
 		defer func() { l.incoming = message.Message{} }()
 		if err := decodeMessage(payload, &l.incoming); err != nil {
 			return malformed("message", err)
 		}
-		use([]*message.Message{&l.incoming})
+		messages = []*message.Message{&l.incoming}
 	default:
 		return malformed("message", fmt.Errorf("its format 0x%x is unknown", delivery.Format))
 	}
+	sender := l.sender
+	if sender == nil {
+		if sender, err = l.relay.senderFor(messages); err != nil {
+			return err
+		}
+	}
+	use(sender, messages)
 	return nil
 }

@@ -21,6 +21,7 @@ import (
 	"raftbus/broker"
 	"raftbus/cluster/memory"
 	"raftbus/cluster/memory/fairshare"
+	"raftbus/cluster/wait"
 	"raftbus/transport/amqp"
 )
 
@@ -99,14 +100,43 @@ func (s *Server) remove(c *connection) {
 	delete(s.connections, c)
 }
 
+func (s *Server) allConnections() []*connection {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return slices.Collect(maps.Keys(s.connections))
+}
+
+// Drain stops deliveries, and returns when clients have settled what they hold, or when ctx ends. If that takes
+// a while, those that only wait for messages are sent on to another node, so that one slow client does not starve the rest.
+func (s *Server) Drain(ctx context.Context) {
+	// A load balancer needs a moment to see that this node takes no connections.
+	const firstLook, nextLook = 2 * time.Second, 250 * time.Millisecond
+	draining, drained := context.WithCancel(ctx)
+	defer drained()
+	go func() {
+		for pause := firstLook; wait.For(draining, pause); pause = nextLook {
+			for _, c := range s.allConnections() {
+				if c.client.AwaitsDeliveries() {
+					c.amqp.Post(func() {
+						if c.closing == nil {
+							c.windDown(ctx, errShuttingDown)
+						}
+					})
+				}
+			}
+		}
+	}()
+	s.broker.StopDeliveries(ctx)
+}
+
 // Shutdown stops deliveries, answers what is pending for as long as ctx allows, and then ends every link and
 // connection in the way that SDKs recover from, which takes a few seconds at most. To give receivers
-// time to settle what they hold, call the broker's Drain first.
+// time to settle what they hold, call Drain first.
 func (s *Server) Shutdown(ctx context.Context) {
 	s.mutex.Lock()
 	s.closing = true
-	connections := slices.Collect(maps.Keys(s.connections))
 	s.mutex.Unlock()
+	connections := s.allConnections()
 
 	atOnce, cancel := context.WithCancel(ctx)
 	cancel()
@@ -114,9 +144,9 @@ func (s *Server) Shutdown(ctx context.Context) {
 	// Messages that receive-and-delete has begun to remove must still go out.
 	s.broker.Flush(ctx)
 	for _, c := range connections {
-		c.amqp.Post(func() { c.windDown(ctx) })
+		c.amqp.Post(func() { c.windDown(ctx, errShuttingDown) })
 		// A connection whose peer has stopped reading never gets to what is posted.
-		stop := context.AfterFunc(ctx, func() { c.amqp.After(0, c.detachAll) })
+		stop := context.AfterFunc(ctx, func() { c.amqp.After(0, func() { c.detachAll(errShuttingDown) }) })
 		defer stop()
 	}
 	s.serving.Wait()

@@ -44,9 +44,6 @@ func checkTerminus(link *amqp.Link, path model.Path) *amqp.Error {
 			return unsupported("The outcome %.100q is not supported.", outcome)
 		}
 	}
-	if !link.Settled && (asked.DefaultOutcome == wire.Accepted || asked.DefaultOutcome == wire.Rejected) {
-		return unsupported("A default-outcome of accepted or rejected is not supported: a message that gets no outcome is delivered again.")
-	}
 	return checkFilters(link)
 }
 

@@ -11,13 +11,15 @@ import (
 )
 
 const (
-	// transactionMemory is how long an undischarged id is kept. It outlasts the
-	// broker's limit on a transaction, so that a late client is told of that limit.
+	// transactionMemory is how long an undischarged id is kept once its link has a newer one, or after its first work if
+	// that is later. It outlasts the broker's limit on a transaction, so that a late client is told of that limit.
 	transactionMemory = 10 * time.Minute
 	// maxUndischarged counts a connection's failed transactions too, which the broker's limit does not.
 	maxUndischarged = 10_000
 	// transactionBytes is what an undischarged transaction needs besides its operations.
 	transactionBytes = 1 << 10
+	// enlistmentBytes is for each delivery that has an outcome in one.
+	enlistmentBytes = 256
 	// maxControlMessageSize is for requests to the coordinator and to $cbs.
 	maxControlMessageSize = 64 << 10
 )
@@ -25,10 +27,24 @@ const (
 // transaction is declared on one control link, and valid on every link of the connection.
 type transaction struct {
 	*broker.Transaction
-	owner  *coordinator
-	expiry *time.Timer
-	// deliveries were settled in the transaction. They can be settled again unless it commits.
-	deliveries []deliveryKey
+	id    string
+	owner *coordinator
+	// expiry is nil while the transaction is its link's newest, which a JMS session keeps for as long as it is idle.
+	expiry      *time.Timer
+	hasWork     bool
+	enlistments []*enlistment
+}
+
+// enlistment is a received message that was given an outcome in a transaction.
+type enlistment struct {
+	from        *receiverLink
+	deliveryID  uint32
+	token       model.LockToken
+	transaction *transaction
+	// answer settles the delivery at the commit.
+	answer amqp.State
+	// forgotten is set once the client has settled the delivery, and so can give it no other outcome.
+	forgotten bool
 }
 
 type deliveryKey struct {
@@ -41,33 +57,84 @@ type coordinator struct {
 	*connection
 	// declared holds the ids of the link's own transactions.
 	declared map[string]struct{}
+	newest   *transaction
 }
 
 func (c *connection) attachCoordinator(link *amqp.Link) {
 	owner := &coordinator{connection: c, declared: map[string]struct{}{}}
 	onDetach(link, func() {
 		for id := range owner.declared {
-			c.transactions[id].Rollback()
-			c.forgetTransaction(id)
+			c.transactions[id].rollBack(func() {})
 		}
 	})
 	link.Consume(owner, maxControlMessageSize, amqp.Answer{})
 }
 
+// findTransaction is for work in the transaction, whose time runs from the first.
 func (c *connection) findTransaction(id string) (*transaction, error) {
-	if t := c.transactions[id]; t != nil {
-		return t, nil
+	t := c.transactions[id]
+	if t == nil {
+		return nil, model.Errorf(unknownTransaction, "The transaction is unknown: it has ended, or was declared on another connection.")
 	}
-	return nil, model.Errorf(unknownTransaction, "The transaction is unknown: it has ended, or was declared on another connection.")
+	if !t.hasWork && t.expiry != nil {
+		t.expiry.Reset(transactionMemory)
+	}
+	t.hasWork = true
+	return t, nil
 }
 
-func (c *connection) forgetTransaction(id string) {
-	if t := c.transactions[id]; t != nil {
-		t.expiry.Stop()
-		c.amqp.Account().Discard(transactionBytes)
-		delete(c.transactions, id)
-		delete(t.owner.declared, id)
+// forget makes the transaction's id unknown.
+func (t *transaction) forget() {
+	c := t.owner
+	if c.transactions[t.id] != t {
+		return
 	}
+	if t.expiry != nil {
+		t.expiry.Stop()
+	}
+	if c.newest == t {
+		c.newest = nil
+	}
+	c.amqp.Account().Discard(transactionBytes)
+	delete(c.transactions, t.id)
+	delete(c.declared, t.id)
+}
+
+// enlist keeps a delivery until the transaction ends, unless there is no memory for that.
+func (t *transaction) enlist(e *enlistment) error {
+	c := t.owner
+	if err := c.amqp.Account().Keep("settlement in a transaction", enlistmentBytes); err != nil {
+		return discarded(err)
+	}
+	e.transaction, t.enlistments = t, append(t.enlistments, e)
+	c.enlisted[deliveryKey{e.from.link, e.deliveryID}] = e
+	return nil
+}
+
+func (t *transaction) takeEnlistments() []*enlistment {
+	c, taken := t.owner, t.enlistments
+	t.enlistments = nil
+	c.amqp.Account().Discard(len(taken) * enlistmentBytes)
+	for _, e := range taken {
+		if key := (deliveryKey{e.from.link, e.deliveryID}); c.enlisted[key] == e {
+			delete(c.enlisted, key)
+		}
+	}
+	return taken
+}
+
+// rollBack leaves a message locked if its client can still settle it. Any other gets its source's default outcome, if
+// there is one. That is how JMS has its messages back. done is called from any goroutine once that has taken effect.
+func (t *transaction) rollBack(done func()) {
+	t.forget()
+	t.Rollback()
+	settling := newCountdown(done)
+	for _, e := range t.takeEnlistments() {
+		if e.forgotten || e.from.link.Ended() {
+			e.from.settleByDefault(e.token, settling)
+		}
+	}
+	settling.finish(nil)
 }
 
 // Deliver implements amqp.Consumer.
@@ -109,10 +176,17 @@ func (c *coordinator) declare() amqp.State {
 		return outcome(err)
 	}
 	// The id is random so that one from a lost connection means nothing on the next.
-	id := rand.Text()
-	c.declared[id] = struct{}{}
-	c.transactions[id] = &transaction{Transaction: begun, owner: c, expiry: c.amqp.After(transactionMemory, func() { c.forgetTransaction(id) })}
-	return amqp.State{Outcome: amqp.Declared, TransactionID: id}
+	t := &transaction{Transaction: begun, id: rand.Text(), owner: c}
+	if older := c.newest; older != nil {
+		older.expiry = c.amqp.After(transactionMemory, func() {
+			// It may have been discharged just as its time ran out.
+			if c.transactions[older.id] == older {
+				older.rollBack(func() {})
+			}
+		})
+	}
+	c.transactions[t.id], c.declared[t.id], c.newest = t, struct{}{}, t
+	return amqp.State{Outcome: amqp.Declared, TransactionID: t.id}
 }
 
 func (c *coordinator) discharge(delivery *amqp.Delivery, request amqp.TransactionRequest) {
@@ -121,25 +195,37 @@ func (c *coordinator) discharge(delivery *amqp.Delivery, request amqp.Transactio
 		delivery.Settle(outcome(err))
 		return
 	}
-	c.forgetTransaction(request.ID)
-	if request.Fail {
-		t.Rollback()
-		delivery.Settle(outcome(nil))
-		return
-	}
 	c.pending.Add(1)
-	c.call(context.Background(), operationTimeout, t.Commit, func(err error) {
-		state := outcome(err)
-		switch {
-		case err == nil:
-			for _, settled := range t.deliveries {
-				settled.link.Out.Forget(settled.id)
-			}
-		case !broker.HasCode(err, broker.Timeout) && !broker.HasCode(err, broker.Internal):
-			// After those two the commit may still take effect, so they must not read as a rollback.
-			state.Error.Condition = amqp.TransactionRollback
-		}
+	answer := func(state amqp.State) {
 		delivery.Settle(state)
 		c.pending.Add(-1)
+	}
+	if request.Fail {
+		t.rollBack(func() { answer(outcome(nil)) })
+		return
+	}
+	t.forget()
+	c.call(context.Background(), operationTimeout, t.Commit, func(err error) {
+		if err == nil {
+			for _, e := range t.takeEnlistments() {
+				e.from.link.Out.Conclude(e.deliveryID, e.answer)
+			}
+			answer(outcome(nil))
+			return
+		}
+		state := amqp.Rejection(c.commitFailure(err))
+		t.rollBack(func() { answer(state) })
 	})
+}
+
+// commitFailure must not read as a rollback if the commit may still take effect.
+func (c *coordinator) commitFailure(err error) *amqp.Error {
+	failure, inDoubt := refusal(err), broker.HasCode(err, broker.Timeout) || broker.HasCode(err, broker.Internal)
+	// Qpid JMS has it the wrong way round: it reports this condition as in doubt, and every other as a rollback.
+	if inDoubt == (c.amqp.Product() == jmsProduct) {
+		failure.Condition = amqp.TransactionRollback
+	} else if failure.Condition == amqp.TransactionRollback {
+		failure.Condition = amqp.IllegalState
+	}
+	return failure
 }

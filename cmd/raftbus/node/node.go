@@ -161,5 +161,5 @@ func (n *Node) drain(ctx context.Context) {
 	if err := n.cluster.StepDown(handover); err != nil {
 		n.log.Warn("could not hand over leadership", "error", err)
 	}
-	n.broker.StopDeliveries(ctx)
+	n.amqp.Drain(ctx)
 }

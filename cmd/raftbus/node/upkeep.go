@@ -45,7 +45,7 @@ func (n *Node) dismissClients(ctx context.Context) {
 	n.log.Info("draining, since this node is being removed")
 	n.dismissed.Store(true)
 	n.door.Drain()
-	n.broker.StopDeliveries(ctx)
+	n.amqp.Drain(ctx)
 	goodbye, cancel := context.WithTimeout(context.WithoutCancel(ctx), goodbyeLimit)
 	defer cancel()
 	n.amqp.Shutdown(goodbye)

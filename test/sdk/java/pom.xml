@@ -13,6 +13,18 @@
       <version>7.17.20</version>
     </dependency>
     <dependency>
+      <groupId>com.microsoft.azure</groupId>
+      <artifactId>azure-servicebus</artifactId>
+      <version>3.6.7</version>
+      <!-- It runs on the newer SDK's AMQP library. The rest is for administration and Entra ID, and would replace that SDK's Netty. -->
+      <exclusions>
+        <exclusion>
+          <groupId>*</groupId>
+          <artifactId>*</artifactId>
+        </exclusion>
+      </exclusions>
+    </dependency>
+    <dependency>
       <groupId>org.junit.platform</groupId>
       <artifactId>junit-platform-console-standalone</artifactId>
       <version>1.11.4</version>
