@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"raftbus/broker/sas"
 	"raftbus/cmd/raftbus/client"
 	"raftbus/cmd/raftbus/contact"
 	"raftbus/cmd/raftbus/dev"
@@ -61,17 +60,14 @@ func (f *clientFlags) connect() (*client.Client, error) {
 	return newClient(config)
 }
 
-// connectAsOperator signs with a key that derives from the cluster secret, and so works whatever the stored keys are.
+// connectAsOperator signs with the first of the cluster secrets.
 func (f *clientFlags) connectAsOperator(clusterSecrets string) (*client.Client, error) {
 	config, err := f.clientConfig()
 	if err != nil {
 		return nil, err
 	}
 	first, _, _ := strings.Cut(clusterSecrets, ",")
-	// A later part of a connection string replaces an earlier one.
-	config.ConnectionString = fmt.Sprintf("%s;EntityPath=;SharedAccessSignature=;SharedAccessKeyName=%s;SharedAccessKey=%s",
-		cmp.Or(config.ConnectionString, client.DevConnectionString(client.DevPort)), sas.OperatorKeyName, sas.OperatorKey(strings.TrimSpace(first)))
-	return newClient(config)
+	return newClient(config.AsOperator(strings.TrimSpace(first)))
 }
 
 func newClient(config client.Config) (*client.Client, error) {

@@ -37,6 +37,7 @@ func newDevCommand() *cobra.Command {
 	flags.IntVar(&config.Port, "port", client.DevPort, "the port that clients connect to; 0 picks a free one")
 	flags.IntVar(&config.HTTPPort, "http-port", client.DevHTTPPort, "the emulator's port for administration, served too if it is free; 0 for none")
 	flags.BoolVar(&config.JMS, "jms", true, "serve port 5671 too if it is free, for Microsoft's JMS factory")
+	flags.BoolVar(&config.Identity, "identity", false, "serve ports 5671 and 443 too, and print the variables for DefaultAzureCredential")
 	flags.StringVar(&config.Dir, "data", "", "keep the data in `DIR` (default raftbus/dev-PORT-NODES in the user's cache folder)")
 	flags.StringVar(&config.Entities, "entities", "", "create the queues and topics of this `FILE`, the emulator's Config.json (default one queue, orders)")
 	flags.Var(&config.MemoryLimit, "memory-limit", "memory that each node may use, such as 1GiB (default an equal part of the cgroup's limit, or of the machine's memory)")

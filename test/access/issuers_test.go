@@ -206,12 +206,16 @@ func TestKeysCanBeOffAndTheSecretLeadsBack(t *testing.T) {
 		t.Error("a token was taken as a user")
 	}
 
-	// The backup makes a snapshot, from which the node then starts.
-	asOwner("backup", filepath.Join(t.TempDir(), "backup"))
-	node.Stop()
-	log := node.Log()
-	node.Start()
-	node.WaitHealthy()
+	// All of it comes back from a backup.
+	backup, original := filepath.Join(t.TempDir(), "backup"), node
+	asOwner("backup", backup)
+	original.Stop()
+	c = harness.New(t, harness.Options{Nodes: 1, Key: c.Key})
+	node = c.Nodes[0]
+	if result := harness.Run(t, nil, "restore", backup, "--data", node.Dir); result.Code != 0 {
+		t.Fatal(result.Stderr)
+	}
+	c.StartAll()
 	asOwner("send", "made", "hello")
 	expectFailure(t, node.Run("queue", "list"), "keys are disabled")
 	if result := runWith(t, node, "RAFTBUS_CLUSTER_SECRET="+c.Secret, "key", "enable"); result.Code != 0 {
@@ -221,10 +225,10 @@ func TestKeysCanBeOffAndTheSecretLeadsBack(t *testing.T) {
 
 	node.Stop()
 	payload := strings.Split(token, ".")[1][:40]
-	if strings.Contains(log+node.Log(), payload) {
+	if strings.Contains(original.Log()+node.Log(), payload) {
 		t.Error("the log has the token")
 	}
-	harness.Must(t, filepath.WalkDir(node.Dir, func(path string, _ fs.DirEntry, err error) error {
+	harness.Must(t, filepath.WalkDir(original.Dir, func(path string, _ fs.DirEntry, err error) error {
 		if content, _ := os.ReadFile(path); bytes.Contains(content, []byte(payload)) {
 			t.Errorf("%s has the token", path)
 		}

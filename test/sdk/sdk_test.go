@@ -27,12 +27,14 @@ func TestJS(t *testing.T) {
 	source, err := os.ReadFile(s.example("js/example.mjs"))
 	harness.Must(t, err)
 	s.runExample("node", "--input-type=module", "--eval", string(source))
+	s.testDefaultCredential("node", "credential.js")
 	s.run("node", "--test", "--test-concurrency=1", "--test-reporter=spec")
 }
 
 func TestPython(t *testing.T) {
 	s := start(t, "python")
 	s.runExample(".venv/bin/python", s.example("python/example.py"))
+	s.testDefaultCredential(".venv/bin/python", "credential.py")
 	s.run(".venv/bin/python", "-m", "pytest", "--verbose", "--tb=short")
 }
 
@@ -40,6 +42,9 @@ func TestJava(t *testing.T) {
 	s := start(t, "java")
 	java := s.java()
 	s.runExample(append(java, s.example("java/Example.java"))...)
+	if os.Getenv("RAFTBUS_TEST_ONLY") == "" {
+		s.testDefaultCredential(append(java, "Credential")...)
+	}
 	s.runJUnit(java)
 }
 
@@ -98,6 +103,8 @@ type suite struct {
 	cluster     *harness.Cluster
 	dir, caFile string
 	env         []string
+	// issuer is nil until a token is needed.
+	issuer *harness.Issuer
 	// errands carries work to the test's own goroutine, where the harness must be called.
 	errands chan func()
 }
@@ -112,6 +119,8 @@ func start(t *testing.T, dir string) *suite {
 	control := http.NewServeMux()
 	control.Handle("POST /follower", s.errand(func() string { return cluster.Followers()[0].ConnectionString() }))
 	control.Handle("POST /leader", s.errand(func() string { return cluster.Leader().ConnectionString() }))
+	control.Handle("POST /token", s.errand(func() string { return s.token(time.Hour) }))
+	control.Handle("POST /brief-token", s.errand(func() string { return s.token(8 * time.Second) }))
 	control.Handle("POST /kill-leader", s.errand(s.killLeader))
 	control.Handle("POST /front-follows", s.errand(func() string {
 		for cluster.Leader() == front {

@@ -46,6 +46,14 @@ type Config struct {
 	Node string
 }
 
+// AsOperator signs with a key that derives from the cluster secret, and so works whatever the stored keys are.
+func (c Config) AsOperator(clusterSecret string) Config {
+	// A later part of a connection string replaces an earlier one.
+	c.ConnectionString = fmt.Sprintf("%s;EntityPath=;SharedAccessSignature=;SharedAccessKeyName=%s;SharedAccessKey=%s",
+		cmp.Or(c.ConnectionString, DevConnectionString(DevPort)), sas.OperatorKeyName, sas.OperatorKey(clusterSecret))
+	return c
+}
+
 // Client reaches one cluster. It is safe for concurrent use.
 type Client struct {
 	ConnectionString

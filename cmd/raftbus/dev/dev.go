@@ -40,6 +40,8 @@ type Config struct {
 	HTTPPort int
 	// JMS serves the same on JMSPort too, if that is free.
 	JMS bool
+	// Identity adds the ports and prints the variables that DefaultAzureCredential needs.
+	Identity bool
 	// Dir holds the nodes' data and logs. The default depends on Port, Nodes and Geo.
 	Dir string
 	// Entities is an entities file. Without one there is a queue called orders.
@@ -70,8 +72,8 @@ type cluster struct {
 	// secret is the cluster secret, and join every node's cluster address.
 	secret string
 	join   []string
-	// These say why HTTPPort or JMSPort is not served.
-	httpPortError, jmsPortError error
+	// These say why HTTPPort, JMSPort or httpsPort is not served.
+	httpPortError, jmsPortError, httpsPortError error
 	// outputMu keeps the lines of several goroutines apart.
 	outputMu sync.Mutex
 }
@@ -95,8 +97,11 @@ func Run(ctx context.Context, config Config) error {
 	if c.HTTPPort != 0 {
 		c.httpPortError = door.alsoOpen(c.HTTPPort)
 	}
-	if c.JMS {
+	if c.JMS || c.Identity {
 		c.jmsPortError = door.alsoOpen(JMSPort)
+	}
+	if c.Identity {
+		c.httpsPortError = door.alsoOpen(httpsPort)
 	}
 	c.MemoryLimit = cmp.Or(c.MemoryLimit, memory.Detect(len(c.nodes)))
 
@@ -152,7 +157,7 @@ func (c *cluster) prepareFolder() (err error) {
 	}
 	c.secret = saved.Secret
 	for i, ports := range saved.Nodes {
-		n, err := newNode(c.Dir, i, ports)
+		n, err := newNode(c.Dir, c.secret, i, ports)
 		if err != nil {
 			return err
 		}

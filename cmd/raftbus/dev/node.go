@@ -44,14 +44,15 @@ type node struct {
 	recoveries atomic.Int64
 }
 
-func newNode(dir string, index int, ports nodePorts) (*node, error) {
+func newNode(dir, secret string, index int, ports nodePorts) (*node, error) {
 	name := "n" + strconv.Itoa(index+1)
 	n := &node{
 		name: name, addr: loopback(ports.Client), clusterAddr: loopback(ports.Cluster),
 		dir: filepath.Join(dir, name), logFile: filepath.Join(dir, name+".log"),
 	}
 	var err error
-	if n.client, err = client.New(client.Config{Node: n.addr}); err != nil {
+	// The root key may have been replaced, or turned off.
+	if n.client, err = client.New(client.Config{Node: n.addr}.AsOperator(secret)); err != nil {
 		return nil, err
 	}
 	return n, os.WriteFile(n.logFile, nil, 0o600)

@@ -76,6 +76,7 @@ func (c *cluster) announce(ctx context.Context) (leader string, err error) {
 	text.WriteString(c.httpPortNote())
 	fmt.Fprintf(&text, trustHelp, caFile)
 	text.WriteString(c.jmsHelp(caFile))
+	text.WriteString(c.identityNote())
 	if c.Geo {
 		text.WriteString(c.rehearsal(c.regionOf(leader)))
 	}
