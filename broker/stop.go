@@ -29,16 +29,14 @@ func (s *deliveryStop) StopDeliveries(ctx context.Context) {
 	s.Flush(ctx)
 }
 
-// AwaitsDeliveries reports whether the client has receivers, and nothing in hand on any of them.
-func (c *Client) AwaitsDeliveries() (awaits bool) {
+// Receiving reports whether the client has any receiver, and whether one of them has messages in hand.
+func (c *Client) Receiving() (receives, busy bool) {
 	for _, l := range c.links.all() {
-		if r, receives := l.(*Receiver); receives && r.busy() {
-			return false
-		} else if receives {
-			awaits = true
+		if r, isReceiver := l.(*Receiver); isReceiver {
+			receives, busy = true, busy || r.busy()
 		}
 	}
-	return awaits
+	return receives, busy
 }
 
 // ResumeDeliveries lets the receivers that attach from now on have deliveries again.

@@ -163,16 +163,3 @@ func TestConnection(t *testing.T) {
 		expectOutcome(bystander, wire.Accepted)
 	})
 }
-
-func TestShutdownDetachesLinksBeforeClosing(t *testing.T) {
-	t.Parallel()
-	cluster, node := startNode(t, harness.Queues("q"))
-	peer := signIn(t, cluster, node, 100)
-	peer.AttachSender(0, target("q"))
-	peer.AttachReceiver(1, "q")
-	node.Stop()
-	for range 2 {
-		peer.ExpectError(peer.Expect(wire.Detach).Fields[2], "amqp:link:detach-forced")
-	}
-	peer.ExpectClose("amqp:connection:forced")
-}

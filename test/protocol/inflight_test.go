@@ -31,7 +31,7 @@ func sendUntilDetached(t *testing.T, peer *amqptest.Peer, queue string, change f
 		change()
 	}()
 	defer func() { <-changed }()
-	for frame := peer.Read(); frame.Performative != wire.Detach; frame = peer.Read() {
+	for frame := peer.Read(); frame.Performative != wire.Detach && frame.Performative != wire.Close; frame = peer.Read() {
 		if frame.Performative != wire.Disposition {
 			continue
 		}

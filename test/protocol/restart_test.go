@@ -32,13 +32,24 @@ func jmsConsumer(t *testing.T, cluster *harness.Cluster, node *harness.Node) *am
 
 func TestAStoppingNodeEndsEachClientInTheWayThatItRecoversFrom(t *testing.T) {
 	t.Parallel()
-	cluster, node := startNode(t, plainAndSessions)
-	sessions, plain, jms := dialDotnet(t, cluster, node), dialDotnet(t, cluster, node).receiver("q"), jmsConsumer(t, cluster, node)
-	sessions.sessionReceiver("sessions", "s").credit(1)
+	cluster := harness.Start(t, harness.Options{Nodes: 1, Entities: plainAndSessions, Flags: []string{"--drain-timeout", "100ms"}})
+	node := cluster.Nodes[0]
+	sessions, plain, idle := dialDotnet(t, cluster, node), dialDotnet(t, cluster, node), dialDotnet(t, cluster, node)
+	for _, queue := range []string{"sessions", "q", "q"} {
+		idle.sender(queue).send(nil, inSession("s", "held")).expect(wire.Accepted)
+	}
+	session, holder, jms := sessions.sessionReceiver("sessions", "s"), plain.receiver("q"), jmsConsumer(t, cluster, node)
+	session.receive()
+	session.credit(1)
+	holder.receive()
+	jms.Credit(0, 0, 1, false)
+	jms.Expect(wire.Transfer)
+	idle.receiver("q").credit(1)
 	node.Stop()
-	expectCloseWithNoDetach(sessions.Peer)
-	expectCloseWithNoDetach(jms)
-	plain.ExpectError(plain.next(wire.Detach).Fields[2], "amqp:link:detach-forced")
+	for _, peer := range []*amqptest.Peer{sessions.Peer, jms, idle.Peer} {
+		expectCloseWithNoDetach(peer)
+	}
+	holder.ExpectError(holder.next(wire.Detach).Fields[2], "amqp:link:detach-forced")
 }
 
 func TestAStoppingNodeKeepsNobodyWaitingForASlowClient(t *testing.T) {
@@ -52,7 +63,7 @@ func TestAStoppingNodeKeepsNobodyWaitingForASlowClient(t *testing.T) {
 	harness.Must(t, node.Process().Signal(syscall.SIGTERM))
 	expectCloseWithNoDetach(idle)
 	slow.settle(nil, held, accepted).expect(wire.Accepted)
-	slow.ExpectError(slow.next(wire.Detach).Fields[2], "amqp:link:detach-forced")
+	expectCloseWithNoDetach(slow.Peer)
 }
 
 func TestANodeThatWasFrozenEndsEachClientInTheWayThatItRecoversFrom(t *testing.T) {

@@ -40,9 +40,9 @@ type connection struct {
 	// pending counts what the broker has been asked and has not answered. Any goroutine may change it.
 	pending atomic.Int64
 	// closing is why the connection is about to end, or nil. New sends and requests then wait in ignored, undone.
-	closing  *amqp.Error
-	ignored  []*amqp.Delivery
-	detached bool
+	closing *amqp.Error
+	ignored []*amqp.Delivery
+	leaving bool
 
 	// incoming, which only the goroutine that reads may use, and outgoing save an allocation for each message.
 	incoming message.Message
@@ -88,8 +88,8 @@ func (c *connection) Attach(link *amqp.Link) {
 		return
 	}
 	switch entity, isManagement := cutManagement(path); {
-	case c.detached:
-		link.Detach(c.closing)
+	case c.leaving:
+		// The close that follows is answer enough, and a refusal would use up one of the client's retries.
 	case link.Coordinator && !link.PeerReceives:
 		c.attachCoordinator(link)
 	case link.Terminus.Dynamic:

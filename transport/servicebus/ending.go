@@ -2,6 +2,8 @@ package servicebus
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"raftbus/transport/amqp"
@@ -16,6 +18,8 @@ const (
 
 const (
 	shutdownPoll = 5 * time.Millisecond
+	// closePause lets a client act on its last answers. Go's SDK drops those that it reads along with a close, and would send again.
+	closePause = 100 * time.Millisecond
 	// interruptPatience is how long a connection that is closed for the sake of one link waits for its answers.
 	interruptPatience = 2 * time.Second
 )
@@ -58,29 +62,31 @@ func (c *connection) dropIgnored() {
 	c.ignored = nil
 }
 
-// windDown waits until every answer has been put into frames, or ctx ends, and then detaches.
+// windDown waits until every answer has been put into frames, or ctx ends, and then leaves.
 func (c *connection) windDown(ctx context.Context, reason *amqp.Error) {
 	c.closing = reason
 	answered := c.pending.Load() == 0
 	// Posting puts this behind the answers that have been given.
 	c.amqp.Post(func() {
 		if answered && !c.amqp.Sending() || ctx.Err() != nil {
-			c.detachAll(reason)
+			c.leave(reason)
 		} else {
 			c.amqp.After(shutdownPoll, func() { c.windDown(ctx, reason) })
 		}
 	})
 }
 
-// detachAll ends the links before the connection, since only then does Go's SDK settle their messages through another node.
-func (c *connection) detachAll(reason *amqp.Error) {
-	if c.detached {
+// leave closes the connection, and as a rule detaches nothing first. SDKs answer a detach by attaching again on the same
+// connection, and when that fails too they pause for up to 30 s. They repeat what had no answer on their next connection.
+//
+// A client that still holds messages does get the detaches, since only then does Go's SDK settle those through another node.
+func (c *connection) leave(reason *amqp.Error) {
+	if c.leaving {
 		return
 	}
-	c.closing, c.detached = reason, true
-	if product := c.amqp.Product(); product == jmsProduct || product == dotnetProduct && len(c.sessionReceivers) > 0 {
-		// These repeat what had no answer on their next connection, where JMS would throw for a refusal.
-		c.close()
+	c.closing, c.leaving = reason, true
+	if _, busy := c.client.Receiving(); !busy || slices.ContainsFunc(slices.Collect(maps.Keys(c.links)), c.stallsOnDetach) {
+		c.amqp.After(closePause, c.close)
 		return
 	}
 	c.dropIgnored()

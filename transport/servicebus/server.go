@@ -116,7 +116,7 @@ func (s *Server) Drain(ctx context.Context) {
 	go func() {
 		for pause := firstLook; wait.For(draining, pause); pause = nextLook {
 			for _, c := range s.allConnections() {
-				if c.client.AwaitsDeliveries() {
+				if receives, busy := c.client.Receiving(); receives && !busy {
 					c.amqp.Post(func() {
 						if c.closing == nil {
 							c.windDown(ctx, errShuttingDown)
@@ -129,7 +129,7 @@ func (s *Server) Drain(ctx context.Context) {
 	s.broker.StopDeliveries(ctx)
 }
 
-// Shutdown stops deliveries, answers what is pending for as long as ctx allows, and then ends every link and
+// Shutdown stops deliveries, answers what is pending for as long as ctx allows, and then ends every
 // connection in the way that SDKs recover from, which takes a few seconds at most. To give receivers
 // time to settle what they hold, call Drain first.
 func (s *Server) Shutdown(ctx context.Context) {
@@ -146,7 +146,7 @@ func (s *Server) Shutdown(ctx context.Context) {
 	for _, c := range connections {
 		c.amqp.Post(func() { c.windDown(ctx, errShuttingDown) })
 		// A connection whose peer has stopped reading never gets to what is posted.
-		stop := context.AfterFunc(ctx, func() { c.amqp.After(0, func() { c.detachAll(errShuttingDown) }) })
+		stop := context.AfterFunc(ctx, func() { c.amqp.After(0, func() { c.leave(errShuttingDown) }) })
 		defer stop()
 	}
 	s.serving.Wait()
