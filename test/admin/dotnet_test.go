@@ -83,7 +83,10 @@ func (c caller) checkAsDotNet(n xElement) {
 	}
 }
 
-var listedEntry = regexp.MustCompile(`(?s)<entry>.*?<title type="text">(.*?)</title>.*?(<content .*?</content>)</entry>`)
+var (
+	listedEntry     = regexp.MustCompile(`(?s)<entry>.*?<title type="text">(.*?)</title>.*?(<content .*?</content>)</entry>`)
+	duplicateWindow = regexp.MustCompile(`<DuplicateDetectionHistoryTimeWindow>.*</DuplicateDetectionHistoryTimeWindow>`)
+)
 
 // listAndWriteBackAsDotNet sends each description back as that SDK does, which reads an element of white space as empty.
 func listAndWriteBackAsDotNet(c caller) {
@@ -98,6 +101,9 @@ func listAndWriteBackAsDotNet(c caller) {
 		same(c.t, list+" has entries", len(entries) > 0, true)
 		for _, entry := range entries {
 			body := `<entry xmlns="http://www.w3.org/2005/Atom">` + strings.NewReplacer("> <", "><", "&#xD;\n", "\n", "&#xD;", "\n").Replace(entry[2]) + "</entry>"
+			if strings.Contains(body, "<RequiresDuplicateDetection>false") {
+				body = duplicateWindow.ReplaceAllString(body, "")
+			}
 			c.expect(http.StatusOK, "PUT "+parent+"/"+entry[1]+"?api-version=2021-05", body, "User-Agent", dotNetAgent, "If-Match", "*")
 		}
 	}

@@ -62,7 +62,14 @@ func TestValues(t *testing.T) {
 		unchanged(t, node, odd)
 	})
 	t.Run(".NET lists and writes back whatever is stored", func(t *testing.T) {
+		run(t, node, "rule", "create", oddTopic, oddSubscription, "twice", "--property", "a=1", "--property", "A=2")
+		run(t, node, "rule", "create", oddTopic, oddSubscription, "wide", "--sql", "a = '"+strings.Repeat("😀", 600)+"'")
+		rules := run(t, node, "rule", "list", oddTopic, oddSubscription, "--json")
 		listAndWriteBackAsDotNet(newCaller(t, node, harness.KeyName, c.Key))
+		same(t, "the rules", run(t, node, "rule", "list", oddTopic, oddSubscription, "--json"), rules)
+		for _, name := range []string{"twice", "wide"} {
+			run(t, node, "rule", "delete", oddTopic, oddSubscription, name, "--yes")
+		}
 		unchanged(t, node, odd)
 	})
 	t.Run("an export has every value", func(t *testing.T) {

@@ -61,12 +61,17 @@ func updatedSettings(description *element, current *model.EntityInfo, tier model
 	settings := model.DefaultSettings(tier)
 	for _, setting := range entities.SettingsOf(current.Kind) {
 		// No SDK knows raftbus's own settings, and those that are fixed at creation cannot return to a default.
-		if setting.Extension || setting.Fixed {
+		// Of those that have no effect, each SDK knows only some.
+		if setting.Extension || setting.Fixed || setting.Inert {
 			setting.Copy(&settings, before)
 		}
 	}
 	// An older client does not know the message size.
 	settings.MaxMessageSizeInKilobytes = before.MaxMessageSizeInKilobytes
+	if !before.RequiresDuplicateDetection {
+		// .NET then leaves the window out.
+		settings.DuplicateDetectionHistoryTimeWindow = before.DuplicateDetectionHistoryTimeWindow
+	}
 	if err := readSettings(description, current.Kind, &settings); err != nil {
 		return settings, err
 	}

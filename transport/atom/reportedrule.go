@@ -130,6 +130,9 @@ func (s sdk) keepEchoedRule(given, stored *filter.Rule) {
 		given.ActionParameters = s.keepEchoedValues(given.ActionParameters, stored.ActionParameters)
 	}
 	switch {
+	case given.Kind == filter.SQL && stored.Kind <= filter.False && given.Expression == fixedExpressions[stored.Kind]:
+		// JavaScript has only SQL for the true and the false filter.
+		given.Kind, given.Expression = stored.Kind, ""
 	case given.Kind == filter.SQL && stored.Kind == filter.SQL:
 		if s.echoesText(given.Expression, s.expression(stored.Expression)) {
 			given.Expression = stored.Expression

@@ -2,10 +2,7 @@ package atom
 
 import (
 	"cmp"
-	"encoding/xml"
-	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,6 +15,8 @@ import (
 var filterTypes = [...]string{
 	filter.True: "TrueFilter", filter.False: "FalseFilter", filter.SQL: "SqlFilter", filter.Correlation: "CorrelationFilter",
 }
+
+var fixedExpressions = [...]string{filter.True: "1=1", filter.False: "1=0"}
 
 // readRule reads a RuleDescription or a DefaultRuleDescription.
 func readRule(description *element) (filter.Rule, error) {
@@ -87,30 +86,6 @@ func readValue(value *element) (message.Value, error) {
 // dateSyntax is a dateTime as SDKs write and read it.
 var dateSyntax = regexp.MustCompile(`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-](0\d|1[0-3]):[0-5]\d)?$`)
 
-// ReadRules reads a page of rules as Service Bus lists them.
-func ReadRules(feed io.Reader) ([]filter.Rule, error) {
-	var page element
-	if err := xml.NewDecoder(feed).Decode(&page); err != nil || page.name() != "feed" {
-		return nil, cmp.Or(err, errors.New("the answer is not an ATOM feed"))
-	}
-	var rules []filter.Rule
-	for _, entry := range page.children() {
-		if entry.name() != "entry" {
-			continue
-		}
-		description := entry.child("content").child("RuleDescription")
-		if description == nil {
-			return nil, fmt.Errorf("the entry %.100q is not a rule", entry.child("title").text())
-		}
-		rule, err := readRule(description)
-		if err != nil {
-			return nil, fmt.Errorf("the rule %s: %w", rule.Name, err)
-		}
-		rules = append(rules, rule)
-	}
-	return rules, nil
-}
-
 func (w *writer) rule(rule *filter.Rule, to sdk) {
 	w.description("RuleDescription", func() {
 		w.nest("Filter", func() { w.filter(rule, to) }, "i:type", filterTypes[rule.Kind])
@@ -126,10 +101,8 @@ func (w *writer) rule(rule *filter.Rule, to sdk) {
 
 func (w *writer) filter(rule *filter.Rule, to sdk) {
 	switch rule.Kind {
-	case filter.True:
-		w.sql("1=1", nil)
-	case filter.False:
-		w.sql("1=0", nil)
+	case filter.True, filter.False:
+		w.sql(fixedExpressions[rule.Kind], nil)
 	case filter.SQL:
 		w.sql(to.expression(rule.Expression), to.values(rule.Parameters))
 	case filter.Correlation:

@@ -3,152 +3,77 @@ package source
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
-	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus/admin"
 
-	"raftbus/broker/entities"
 	"raftbus/broker/sas"
-	"raftbus/fsm/filter"
 	"raftbus/fsm/model"
 	"raftbus/transport/atom"
 )
 
-type pager[Page any] interface {
-	More() bool
-	NextPage(context.Context) (Page, error)
-}
-
-func gather[Page, Item any](ctx context.Context, pages pager[Page], items func(Page) []Item) (all []Item, err error) {
-	for pages.More() {
-		page, err := pages.NextPage(ctx)
+// Entities reads every queue, topic, subscription and rule, each topic before its subscriptions.
+func (n *Namespace) Entities(ctx context.Context) ([]model.Definition, error) {
+	definitions, err := n.entities(ctx, "$Resources/Queues", model.Queue, "")
+	if err != nil {
+		return nil, err
+	}
+	topics, err := n.entities(ctx, "$Resources/Topics", model.Topic, "")
+	if err != nil {
+		return nil, err
+	}
+	for _, topic := range topics {
+		subscriptions, err := n.entities(ctx, topic.Path.Name+"/Subscriptions", model.Subscription, topic.Path.Name)
+		for i := 0; i < len(subscriptions) && err == nil; i++ {
+			subscriptions[i].Rules, err = list(ctx, n, subscriptions[i].Path.String()+"/Rules", atom.ReadRules)
+		}
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, items(page)...)
+		definitions = append(append(definitions, topic), subscriptions...)
+	}
+	return definitions, nil
+}
+
+func (n *Namespace) entities(ctx context.Context, path string, kind model.Kind, topic string) ([]model.Definition, error) {
+	return list(ctx, n, path, func(feed io.Reader) ([]model.Definition, error) { return atom.ReadEntities(feed, kind, topic) })
+}
+
+// list does without the SDK's administration client, which lacks some settings and fails on a long or a duration in a rule.
+func list[T any](ctx context.Context, n *Namespace, path string, read func(io.Reader) ([]T, error)) (all []T, err error) {
+	const pageSize = 100
+	for full := true; full; {
+		var page []T
+		feed, err := n.get(ctx, path, fmt.Sprintf("$skip=%d&$top=%d", len(all), pageSize))
+		if err == nil {
+			page, err = read(feed)
+			err = errors.Join(err, feed.Close())
+		}
+		if err != nil {
+			return nil, describe("listing "+path, err)
+		}
+		all, full = append(all, page...), len(page) >= pageSize
 	}
 	return all, nil
 }
 
-// Entities reads every queue, topic, subscription and rule, each topic before its subscriptions.
-func (n *Namespace) Entities(ctx context.Context) ([]model.Definition, error) {
-	var definitions []model.Definition
-	queues, err := gather(ctx, n.admin.NewListQueuesPager(nil), func(page admin.ListQueuesResponse) []admin.QueueItem { return page.Queues })
-	if err != nil {
-		return nil, fmt.Errorf("listing the queues: %w", err)
-	}
-	for _, queue := range queues {
-		definition, err := define(model.Queue, model.Path{Name: queue.QueueName}, queue.QueueProperties, queue.AuthorizationRules)
-		if err != nil {
-			return nil, err
-		}
-		definitions = append(definitions, definition)
-	}
-	topics, err := gather(ctx, n.admin.NewListTopicsPager(nil), func(page admin.ListTopicsResponse) []admin.TopicItem { return page.Topics })
-	if err != nil {
-		return nil, fmt.Errorf("listing the topics: %w", err)
-	}
-	for _, topic := range topics {
-		definition, err := define(model.Topic, model.Path{Name: topic.TopicName}, topic.TopicProperties, topic.AuthorizationRules)
-		if err != nil {
-			return nil, err
-		}
-		subscriptions, err := n.subscriptions(ctx, topic.TopicName)
-		if err != nil {
-			return nil, fmt.Errorf("reading the subscriptions of %s: %w", topic.TopicName, err)
-		}
-		definitions = append(append(definitions, definition), subscriptions...)
-	}
-	return definitions, nil
-}
-
-func (n *Namespace) subscriptions(ctx context.Context, topic string) ([]model.Definition, error) {
-	items, err := gather(ctx, n.admin.NewListSubscriptionsPager(topic, nil),
-		func(page admin.ListSubscriptionsResponse) []admin.SubscriptionPropertiesItem {
-			return page.Subscriptions
-		})
+func (n *Namespace) get(ctx context.Context, path, query string) (io.ReadCloser, error) {
+	root := "https://" + n.client.Endpoint() + "/"
+	request, err := runtime.NewRequest(ctx, http.MethodGet, root+path+"?api-version=2021-05&"+query)
 	if err != nil {
 		return nil, err
 	}
-	definitions := make([]model.Definition, len(items))
-	for i, item := range items {
-		item.DefaultRule = nil
-		if definitions[i], err = define(model.Subscription, model.Path{Name: topic, Subscription: item.SubscriptionName}, item.SubscriptionProperties, nil); err != nil {
-			return nil, err
-		}
-		if definitions[i].Rules, err = n.rules(ctx, definitions[i].Path); err != nil {
-			return nil, fmt.Errorf("the rules of %s: %w", item.SubscriptionName, err)
-		}
-	}
-	return definitions, nil
-}
-
-// define relies on the SDK's fields having Service Bus's names, as the settings do.
-func define(kind model.Kind, path model.Path, properties any, access []admin.AuthorizationRule) (model.Definition, error) {
-	definition := model.Definition{Kind: kind, Path: path, Settings: model.DefaultSettings(model.Premium)}
-	var fields map[string]any
-	encoded, err := json.Marshal(properties)
-	if err == nil {
-		err = json.Unmarshal(encoded, &fields)
-	}
+	request.Raw().Header.Set("Authorization", cmp.Or(n.client.Signature, sas.Sign(root, n.client.KeyName, n.client.Key, time.Now().Add(time.Hour))))
+	response, err := n.pipeline.Do(request)
 	if err != nil {
-		return definition, err
+		return nil, err
 	}
-	fields["DeadLetteringOnFilterEvaluationExceptions"] = fields["EnableDeadLetteringOnFilterEvaluationExceptions"]
-	for _, setting := range entities.SettingsOf(kind) {
-		if value := fields[setting.Name]; value != nil {
-			if err := setting.Parse(&definition.Settings, fmt.Sprint(value)); err != nil {
-				return definition, fmt.Errorf("%s of %s: %w", setting.Name, path, err)
-			}
-		}
+	if response.StatusCode != http.StatusOK {
+		return nil, runtime.NewResponseError(response)
 	}
-	for _, rule := range access {
-		stored := model.AccessRule{Name: text(rule.KeyName), PrimaryKey: text(rule.PrimaryKey), SecondaryKey: text(rule.SecondaryKey)}
-		for _, name := range rule.AccessRights {
-			right, err := entities.ParseRight(string(name))
-			if err != nil {
-				return definition, fmt.Errorf("the access rule %s of %s: %w", stored.Name, path, err)
-			}
-			stored.Rights |= right
-		}
-		definition.Settings.AccessRules = append(definition.Settings.AccessRules, stored)
-	}
-	return definition, nil
-}
-
-func text(optional *string) string {
-	if optional == nil {
-		return ""
-	}
-	return *optional
-}
-
-// rules does without the SDK's client, which fails on a value that is a long or a duration.
-func (n *Namespace) rules(ctx context.Context, subscription model.Path) (all []filter.Rule, err error) {
-	const pageSize = 100
-	address := "https://" + n.client.Endpoint() + "/" + subscription.String() + "/Rules"
-	for {
-		request, err := runtime.NewRequest(ctx, http.MethodGet, fmt.Sprintf("%s?api-version=2021-05&$skip=%d&$top=%d", address, len(all), pageSize))
-		if err != nil {
-			return nil, err
-		}
-		request.Raw().Header.Set("Authorization", cmp.Or(n.client.Signature, sas.Sign(address, n.client.KeyName, n.client.Key, time.Now().Add(time.Hour))))
-		response, err := n.pipeline.Do(request)
-		if err != nil {
-			return nil, err
-		}
-		if response.StatusCode != http.StatusOK {
-			return nil, runtime.NewResponseError(response)
-		}
-		page, err := atom.ReadRules(response.Body)
-		if err = errors.Join(err, response.Body.Close()); err != nil || len(page) < pageSize {
-			return append(all, page...), err
-		}
-		all = append(all, page...)
-	}
+	return response.Body, nil
 }

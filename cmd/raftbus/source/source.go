@@ -51,7 +51,7 @@ func Open(c *client.Client) (*Namespace, error) {
 	}
 	var options admin.ClientOptions
 	options.Transport, options.Telemetry.ApplicationID = schemeOf{c.At(administrationAddress(c))}, signin.OwnApplicationID
-	n := &Namespace{client: c, pipeline: runtime.NewPipeline("rules", "v1", runtime.PipelineOptions{}, &options.ClientOptions)}
+	n := &Namespace{client: c, pipeline: runtime.NewPipeline("export", "v1", runtime.PipelineOptions{}, &options.ClientOptions)}
 	var err error
 	if n.admin, err = admin.NewClientFromConnectionString(connectionString, &options); err != nil {
 		return nil, err
