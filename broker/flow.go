@@ -38,6 +38,8 @@ type flow struct {
 	// probe is the one since the credit last changed, or nil.
 	probe    *probe
 	patience patience
+	// takenBack names the messages of a session that went back with an earlier one, until the client settles them.
+	takenBack map[model.LockToken]struct{}
 }
 
 func newFlow(r *Receiver) *flow {

@@ -209,10 +209,15 @@ func (r *Receiver) Settle(settlement Settlement, done func(error)) {
 		done(errNoRoomToModify)
 		return
 	}
-	b.group.Stream().Submit(command, b.submitter.reply(func(_ any, err error) {
+	reply := b.submitter.reply(func(_ any, err error) {
 		share.Give(bytes)
 		done(err)
-	}))
+	})
+	if r.options.Session == model.NoSession {
+		b.group.Stream().Submit(command, reply)
+	} else {
+		r.flow.settleInSession(command, reply)
+	}
 }
 
 // checkMaySettle refuses a settlement on a receiver that was closed because its right is gone.

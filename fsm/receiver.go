@@ -296,3 +296,25 @@ func (m *Machine) Expecting(epoch Epoch, id ReceiverID) bool {
 		return r.hasCredit() && r.queue.counts.Ready > 0
 	}
 }
+
+// LaterLocks lists a receiver's locks on messages that come after a locked one, and were granted after it.
+// It leaves out deferred messages, which have no place in the order, and the grants from number used on.
+func (m *Machine) LaterLocks(epoch Epoch, id ReceiverID, token model.LockToken, used uint64) (later []model.LockToken) {
+	r := m.lease(epoch).receiver(id)
+	if r == nil {
+		return nil
+	}
+	first, err := m.findLock(r.queue, token)
+	if err != nil || first.grant.Run != r.handle || first.flags&wasDeferred != 0 {
+		return nil
+	}
+	for row := range m.grants.From(first.grant) {
+		if row.Key.Run != r.handle || row.Key.Number >= used {
+			break
+		}
+		if other, _ := m.unready.Get(r.queue.key(row.Value)); row.Value > token.Sequence() && other.flags&wasDeferred == 0 {
+			later = append(later, newLockToken(other.lock, row.Value))
+		}
+	}
+	return later
+}
