@@ -2,6 +2,7 @@ package broker
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -244,4 +245,49 @@ func TestKeptLocksOutlastTheLockDuration(t *testing.T) {
 	n.group.resume()
 	expectFirstDelivery(t, r.expect("b"))
 	n.must(r.complete(held))
+}
+
+// Receivers that come and go undo picks that the steady ones have passed over, and those must still get every message.
+func TestCompetingSelectorsLeaveNothingBehind(t *testing.T) {
+	n := startNode(t, "q")
+	seed := rand.Uint64()
+	t.Logf("seed %d", seed)
+	const each = 200
+	var (
+		working sync.WaitGroup
+		sent    atomic.Bool
+	)
+	for i, selector := range []string{red, "color <> 'x'", ""} {
+		random := rand.New(rand.NewPCG(seed, uint64(i)))
+		working.Go(func() {
+			for !sent.Load() {
+				r := n.open("q", ReceiverOptions{Selector: selector}, 0)
+				for range random.IntN(10) {
+					r.SetCredit(random.IntN(8))
+					n.sync()
+					if d := new(Delivery); r.Next(d) {
+						r.Settle(Settlement{Token: d.Token, Disposition: model.Release}, nil)
+					}
+				}
+				r.Close(nil)
+			}
+		})
+	}
+	for _, color := range []string{"r", "g"} {
+		r := n.open("q", ReceiverOptions{Selector: "color = '" + color + "'"}, each)
+		working.Go(func() {
+			for range each {
+				if d := r.await(); !strings.HasPrefix(string(d.Body), color) || r.complete(d) != nil {
+					t.Errorf("the selector for %s got %q, or could not complete it", color, d.Body)
+					return
+				}
+			}
+		})
+	}
+	for i := range each {
+		n.sendColored("q", fmt.Sprint("r", i), fmt.Sprint("g", i))
+	}
+	sent.Store(true)
+	working.Wait()
+	n.expectMessages("q")
 }

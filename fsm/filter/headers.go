@@ -8,7 +8,7 @@ import (
 	"raftbus/fsm/text"
 )
 
-// selectorHeaders are JMS's names for a message's own fields. Each has the value that a consumer with Qpid JMS would read.
+// selectorHeaders are JMS's names for a message's own fields. They are spelled as Qpid JMS shows them to a consumer.
 var selectorHeaders = map[string]*systemProperty{
 	"JMSMessageID":     header(func(e *evaluation) message.Value { return e.jmsID(e.properties().MessageID, "ID:AMQP_NO_PREFIX:") }),
 	"JMSCorrelationID": header(func(e *evaluation) message.Value { return e.jmsID(e.properties().CorrelationID, "") }),
@@ -49,7 +49,7 @@ func (e *evaluation) userExactly(name, folded string) message.Value {
 	if first < 0 {
 		return unknown
 	}
-	// Names that differ only in case can follow it in a message that an earlier release stored.
+	// Names that differ only in case can follow it in a message from JMS.
 	for _, p := range e.Properties.User[first:] {
 		e.Work += 2
 		if p.Name == name {
@@ -111,11 +111,12 @@ func readDeliveryMode(e *evaluation) message.Value {
 }
 
 func readTimestamp(e *evaluation) message.Value {
-	if e.expiry() < message.EndOfTime {
+	created := e.passedThrough(creationTimeField)
+	if created.IsNull() && e.expiry() < message.EndOfTime {
 		// A message that expires is delivered with this as its creation time.
 		return message.IntValue(message.Int64, int64(e.EnqueuedAt))
 	}
-	return message.IntValue(message.Int64, e.passedThrough(creationTimeField).Int())
+	return message.IntValue(message.Int64, created.Int())
 }
 
 func readExpiration(e *evaluation) message.Value {

@@ -72,10 +72,11 @@ class SelectorTest extends Fixture {
         sent.setByteProperty("small", (byte) 2);
         sent.setFloatProperty("ratio", 0.1f);
         sent.setBooleanProperty("urgent", true);
-        producer.send(sent, DeliveryMode.NON_PERSISTENT, 7, 0);
+        sent.setIntProperty("Small", 9);
+        producer.send(sent, DeliveryMode.NON_PERSISTENT, 7, 600_000);
         for (String selector : List.of("JMSType = 'order'", "JMSCorrelationID LIKE 'c-_'", "JMSPriority > 4", "JMSDeliveryMode = 'NON_PERSISTENT'",
                 "JMSMessageID = '" + sent.getJMSMessageID() + "'", "urgent AND JMSTimestamp = " + sent.getJMSTimestamp(),
-                "JMSXGroupID = 'g' AND JMSXGroupSeq = 3 AND JMSXDeliveryCount = 1", "small * ratio BETWEEN 0.19 AND 0.21", "NOT (small = '2')")) {
+                "JMSXGroupID = 'g' AND JMSXGroupSeq = 3 AND JMSXDeliveryCount = 1", "small * ratio BETWEEN 0.19 AND 0.21", "Small = 9", "NOT (small = '2')")) {
             assertEquals(List.of("wanted"), browse(session, queue, selector), selector);
         }
         assertEquals(List.of("other"), browse(session, queue, "JMSPriority = 4 AND JMSDeliveryMode = 'PERSISTENT' AND Urgent IS NULL"));
