@@ -3,7 +3,6 @@ package servicebus
 import (
 	"context"
 	"math"
-	"slices"
 	"time"
 
 	"raftbus/broker"
@@ -54,9 +53,7 @@ func (c *connection) attachReceiver(link *amqp.Link, path model.Path) {
 }
 
 func (c *connection) attachConsumer(link *amqp.Link, path model.Path, selector string) {
-	jms := slices.ContainsFunc(link.Terminus.Capabilities, func(capability string) bool {
-		return slices.Contains([]string{"queue", "topic", "temporary-queue", "temporary-topic"}, capability)
-	})
+	jms := hasCapability(link, capabilityQueue, capabilityTopic, capabilityTemporaryQueue, capabilityTemporaryTopic)
 	options := broker.ReceiverOptions{Deleting: link.Settled, Selector: selector, KeepLocks: jms, OnReady: link.Out.Wake, OnClosed: c.detacher(link)}
 	if c.amqp.Product() == javaScriptProduct {
 		options.DrainPatience = javaScriptDrainPatience
