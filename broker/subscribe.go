@@ -17,11 +17,11 @@ type SubscribeOptions struct {
 	AutoDeleteOnIdle message.Duration
 }
 
-// Subscribe finds or creates a subscriber's subscription, from whose Path the client can then receive.
-// It needs the Listen right on the topic, and on the subscription that the key has by now, which it may replace.
+// Subscribe finds or creates a subscriber's subscription, from whose Path the client can then receive. It needs the Listen right on
+// the topic, and on any subscription that it replaces. To join a durable subscription as it is, the right on that is enough.
 func (c *Client) Subscribe(ctx context.Context, topic model.Path, options SubscribeOptions) (u *Use, err error) {
-	info, err := c.lookupToReceive(ctx, topic)
-	if err != nil {
+	command := fsm.Subscribe{Subscriber: options.Subscriber, AnyClient: options.AnyClient, AutoDeleteOnIdle: options.AutoDeleteOnIdle}
+	if err := c.findTopic(ctx, topic, &command); err != nil {
 		return nil, err
 	}
 	if options.Selector != "" {
@@ -32,15 +32,14 @@ func (c *Client) Subscribe(ctx context.Context, topic model.Path, options Subscr
 	var known model.EntityInfo
 	attempt := func() error {
 		var exists bool
-		if known, exists = c.broker.state.subscribed(options.Key); exists {
+		if known, exists = c.broker.state.subscribed(options.Key); exists && command.Only == 0 {
 			if err := c.Credentials.CheckLocally(known.Path, model.ListenRight); err != nil {
 				return err
 			}
 		}
 		u, err = c.beginUse(ctx, options.UseOptions, func(id fsm.UseID) fsm.Command {
-			return &fsm.Subscribe{
-				Use: id, Topic: info.ID, Subscriber: options.Subscriber, Known: known.ID, AnyClient: options.AnyClient, AutoDeleteOnIdle: options.AutoDeleteOnIdle,
-			}
+			command.Use, command.Known = id, known.ID
+			return &command
 		})
 		return err
 	}
@@ -54,6 +53,24 @@ func (c *Client) Subscribe(ctx context.Context, topic model.Path, options Subscr
 		c.Audit("create", u.path.String())
 	}
 	return u, nil
+}
+
+// findTopic fills in the command's Topic, and its Only for a client whose right does not cover the topic.
+func (c *Client) findTopic(ctx context.Context, topic model.Path, command *fsm.Subscribe) error {
+	info, refusal := c.lookupToReceive(ctx, topic)
+	command.Topic = info.ID
+	if !HasCode(refusal, Unauthorized) || !command.Key.Durable {
+		return refusal
+	}
+	for _, name := range command.Names() {
+		path := model.Path{Name: topic.Name, Subscription: name}
+		if subscription, missing := c.broker.state.lookup(path); missing == nil && c.Credentials.CheckLocally(path, model.ListenRight) == nil {
+			info, missing = c.broker.state.lookup(topic)
+			command.Topic, command.Only = info.ID, subscription.ID
+			return plain(missing)
+		}
+	}
+	return refusal
 }
 
 func (s state) subscribed(key model.SubscriptionKey) (info model.EntityInfo, exists bool) {

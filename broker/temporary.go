@@ -11,11 +11,13 @@ import (
 // maxTemporaryPerClient leaves most of the namespace's temporary queues and topics to other clients.
 const maxTemporaryPerClient = model.MaxTemporaryEntities / 10
 
-// CreateTemporary creates a queue or topic that is deleted when its use ends. It needs the Listen right on the
-// namespace. Any client with the Send right on the namespace can send to it, and only this one can receive from it.
+// CreateTemporary creates a queue or topic that is deleted when its use ends. It needs the Listen right on all
+// temporary names. Any client with the Send right on them can send to it, and only this one can receive from it.
 func (c *Client) CreateTemporary(ctx context.Context, kind model.Kind, options UseOptions) (*Use, error) {
-	if err := c.Credentials.CheckAfterBarrier(ctx, model.Path{}, model.ListenRight); err != nil {
-		return nil, model.Errorf(AsError(err).Code, "%s A temporary queue or topic needs the right on the whole namespace.", err)
+	if err := c.Credentials.CheckAfterBarrier(ctx, model.Path{Name: model.TemporaryPrefix}, model.ListenRight); HasCode(err, Unauthorized) {
+		return nil, model.Errorf(Unauthorized, "%s A temporary queue or topic needs the right on the namespace, or on the scope %s*.", err, model.TemporaryPrefix)
+	} else if err != nil {
+		return nil, err
 	}
 	uses := c.broker.uses
 	defer uses.countTemporary(c, -1)

@@ -96,15 +96,15 @@ func retryWhileInUse(ctx context.Context, attempt func() error) error {
 	}
 }
 
-// MayUseClientID reports whether the client has signed in, with any credential, and the cluster keeps client ids.
+// MayUseClientID reports whether the client has a right on anything, and the cluster keeps client ids.
 func (c *Client) MayUseClientID() bool {
-	return c.Credentials.Authenticated() && c.broker.MachineVersion() >= fsm.Version2
+	return !c.Credentials.AllRevoked() && c.broker.MachineVersion() >= fsm.Version2
 }
 
 // UseClientID takes an id that one client in the cluster can have at a time, or fails with model.InUse.
 func (c *Client) UseClientID(ctx context.Context, clientID string, options UseOptions) (u *Use, err error) {
-	if !c.Credentials.Authenticated() {
-		return nil, model.Errorf(Unauthorized, "Only a client that has signed in can have a client id.")
+	if c.Credentials.AllRevoked() {
+		return nil, model.Errorf(Unauthorized, "Only a client that has a right can have a client id.")
 	}
 	err = retryWhileInUse(ctx, func() error {
 		u, err = c.beginUse(ctx, options, func(id fsm.UseID) fsm.Command { return &fsm.UseClientID{Use: id, ClientID: clientID} })

@@ -27,6 +27,8 @@ type Subscribe struct {
 	model.Subscriber
 	// Known is the subscription that the key had when the client's rights on it were checked, or zero. No other is deleted.
 	Known model.EntityID
+	// Only, unless zero, is the one subscription that the client has a right on. It may join that, and create or delete none.
+	Only model.EntityID
 	// AnyClient lets a subscriber with a client id take a subscription that an administrator has made under the bare name.
 	AnyClient bool
 	// AutoDeleteOnIdle is for a durable subscription that is created. Zero is never.
@@ -35,7 +37,7 @@ type Subscribe struct {
 
 func (s *Subscribe) code(c *codec.Coder) {
 	codec.Uint(c, &s.Use)
-	codeUints(c, &s.Topic, &s.Known)
+	codeUints(c, &s.Topic, &s.Known, &s.Only)
 	codeSubscriber(c, &s.Subscriber)
 	codec.Bool(c, &s.AnyClient)
 	codec.Int(c, &s.AutoDeleteOnIdle)
@@ -71,17 +73,23 @@ func (s *Subscribe) checkTopic(topic *entity) *model.Error {
 
 func (s *Subscribe) findOrCreate(m *Machine, topic *entity) (*entity, *model.Error) {
 	keyed := m.keyed[s.Key]
+	var administered *entity
 	if keyed == nil || keyed.parent != topic {
-		if e := s.findAdministered(m, topic); e != nil {
-			return e, cmp.Or(s.checkSelectorOf(m, e), s.checkMayJoin(e))
-		}
+		administered = s.findAdministered(m, topic)
+	}
+	if found := cmp.Or(administered, keyed); s.Only != 0 && (found == nil || found.id != s.Only) {
+		return nil, errOnlyOneSubscription
 	}
 	switch {
+	case administered != nil:
+		return administered, cmp.Or(s.checkSelectorOf(m, administered), s.checkMayJoin(administered))
 	case keyed == nil:
 	case keyed.subscriber.Shared != s.Shared:
 		return nil, model.Errorf(model.NotAllowed, "A shared and an unshared subscription cannot both have the name '%s' and one client id. Unsubscribe first.", s.Key.Name)
 	case keyed.parent == topic && keyed.subscriber.Selector == s.Selector:
 		return keyed, s.checkMayJoin(keyed)
+	case s.Only != 0:
+		return nil, errOnlyOneSubscription
 	case keyed.id != s.Known:
 		return nil, errSubscriptionChanged
 	case keyed.isConsumed():
@@ -90,18 +98,25 @@ func (s *Subscribe) findOrCreate(m *Machine, topic *entity) (*entity, *model.Err
 	return s.create(m, topic, keyed)
 }
 
-var errSubscriptionChanged = &model.Error{Code: model.Conflict, Text: "The subscription was changed by another request."}
+var (
+	errSubscriptionChanged = &model.Error{Code: model.Conflict, Text: "The subscription was changed by another request."}
+	errOnlyOneSubscription = &model.Error{Code: model.NotAllowed, Text: "Creating or replacing a subscription needs the Listen right on the whole topic."}
+)
+
+// Names are those under which the subscriber may find a durable subscription.
+func (s *Subscribe) Names() []string {
+	if s.AnyClient {
+		return append(s.Key.EntityNames(), s.Key.Name)
+	}
+	return s.Key.EntityNames()
+}
 
 // findAdministered finds a subscription under the subscriber's name that no subscriber has made, such as one from an entities file.
 func (s *Subscribe) findAdministered(m *Machine, topic *entity) *entity {
 	if !s.Key.Durable {
 		return nil
 	}
-	names := s.Key.EntityNames()
-	if s.AnyClient {
-		names = append(names, s.Key.Name)
-	}
-	for _, name := range names {
+	for _, name := range s.Names() {
 		if e := m.named(topic.id, model.Subscription, name); e != nil && e.subscriber.Key.Name == "" && !e.path().IsTemporary() {
 			return e
 		}

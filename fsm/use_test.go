@@ -31,7 +31,7 @@ func (s *scenario) runUse(st step) bool {
 			known.ID = 0
 		}
 		subscriber := model.Subscriber{Key: key, Shared: st.has("shared"), Selector: strings.Join(st.lines, " ")}
-		command = &Subscribe{id, s.queueID(st.words[1]).Entity, subscriber, known.ID, st.has("any-client"), span(st.options["idle"])}
+		command = &Subscribe{id, s.queueID(st.words[1]).Entity, subscriber, known.ID, s.queueID(st.options["only"]).Entity, st.has("any-client"), span(st.options["idle"])}
 	case "end-use":
 		command = &EndUse{id}
 	case "unsubscribe":
@@ -62,7 +62,7 @@ func (g *generator) use(from *lease) Command {
 		key := pick(g, model.SubscriptionKey{}, model.SubscriptionKey{Name: pick(g, "a", "A"), ClientID: pick(g, "", "c"), Durable: !g.chance(4)})
 		known, _ := g.r.Subscribed(key)
 		subscriber := model.Subscriber{Key: key, Shared: !g.chance(3), Selector: pick(g, "", "", "color = 'red'", "(")}
-		return &Subscribe{id, g.entity(model.Topic).id, subscriber, known.ID, g.chance(2), pick(g, 0, 30*message.Second)}
+		return &Subscribe{id, g.entity(model.Topic).id, subscriber, known.ID, pick(g, 0, 0, 0, known.ID), g.chance(2), pick(g, 0, 30*message.Second)}
 	case roll < 8:
 		first, _ := g.r.uses.First(useKey(from.Epoch, 0))
 		return &EndUse{UseID(first.Key.Number)}

@@ -38,6 +38,13 @@ func TestADurableSourceOnATopicIsASubscription(t *testing.T) {
 	if unsubscribe(false).Int(1) != 0 {
 		t.Error("a detach that does not close was answered by one that does")
 	}
+	narrow := sessionWithRights(t, node, "Listen", "--scope", "events/subscriptions/audit")
+	receiver, err = narrow.NewReceiver(ctx, "events", options)
+	harness.Must(t, err)
+	harness.Must(t, receiver.Close(ctx))
+	options.Name = "another"
+	_, err = narrow.NewReceiver(ctx, "events", options)
+	expectCondition(t, err, amqp.ErrCondUnauthorizedAccess, "Listen")
 	send(t, node.Session(), "events", text("kept"))
 	expectBodies(t, node.AMQP(), "events/Subscriptions/audit", "kept")
 	page, err := node.Admin().NewListSubscriptionsPager("events", nil).NextPage(ctx)

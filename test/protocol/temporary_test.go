@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"strings"
@@ -15,17 +16,17 @@ import (
 	"raftbus/transport/amqp/wire"
 )
 
-func newKey(node *harness.Node, name, rights string) string {
-	_, key, _ := strings.Cut(node.Run("key", "create", name, "--rights", rights).Stdout, "SharedAccessKey=")
+func newKey(node *harness.Node, name, rights string, flags ...string) string {
+	_, key, _ := strings.Cut(node.Run(append([]string{"key", "create", name, "--rights", rights}, flags...)...).Stdout, "SharedAccessKey=")
 	key, _, _ = strings.Cut(strings.TrimSpace(key), ";")
 	return key
 }
 
 // sessionWithRights signs in with a new key of the namespace.
-func sessionWithRights(t *testing.T, node *harness.Node, rights string) *amqp.Session {
+func sessionWithRights(t *testing.T, node *harness.Node, rights string, flags ...string) *amqp.Session {
 	t.Helper()
-	name := strings.ReplaceAll(rights, ",", "-")
-	key := newKey(node, name, rights)
+	name := rand.Text()
+	key := newKey(node, name, rights, flags...)
 	conn, err := amqp.Dial(harness.Context(t), "amqp://"+node.Addr, &amqp.ConnOptions{SASLType: amqp.SASLTypePlain(name, key)})
 	harness.Must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
@@ -57,7 +58,7 @@ func checkGone(ctx context.Context, session *amqp.Session, address string) error
 func TestADynamicNodeServesItsCreatorUntilItsLinkEnds(t *testing.T) {
 	t.Parallel()
 	_, node := startNode(t, harness.Queues("q"))
-	ctx, owner, replier := harness.Context(t), sessionWithRights(t, node, "Send,Listen"), sessionWithRights(t, node, "Send")
+	ctx, owner, replier := harness.Context(t), sessionWithRights(t, node, "Send,Listen", "--scope", "$temp-*"), sessionWithRights(t, node, "Send")
 	_, err := replier.NewReceiver(ctx, "", &amqp.ReceiverOptions{DynamicAddress: true})
 	expectCondition(t, err, amqp.ErrCondUnauthorizedAccess, "Listen")
 	_, err = owner.NewReceiver(ctx, "", &amqp.ReceiverOptions{DynamicAddress: true, SourceExpiryPolicy: amqp.ExpiryPolicyNever})

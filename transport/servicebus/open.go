@@ -46,11 +46,7 @@ func (c *connection) openWithClientID(accept func(amqp.Offer)) {
 				c.close()
 			})
 		},
-		OnContested: func() {
-			c.amqp.PostUrgently(func() {
-				c.amqp.CloseIfSilent(clientIDSilence, amqp.Errorf(amqp.ConnectionForced, "The connection was silent, and another has asked for its client id."))
-			})
-		},
+		OnContested: func() { c.amqp.After(0, c.giveWayIfGone) },
 	}
 	c.call(c.ctx, operationTimeout, func(ctx context.Context) error {
 		use, err := c.client.UseClientID(ctx, c.jms.clientID, options)
@@ -69,4 +65,13 @@ func (c *connection) openWithClientID(accept func(amqp.Offer)) {
 			c.amqp.Close(amqp.Errorf(amqp.ConnectionForced, "%s", err))
 		}
 	})
+}
+
+// giveWayIfGone frees the client id for the connection that has asked for it, unless this one's client is still there and has a right.
+func (c *connection) giveWayIfGone() {
+	if c.client.Credentials.AllRevoked() {
+		c.amqp.Close(amqp.Errorf(amqp.UnauthorizedAccess, "The connection's key or token is no longer valid, and another has asked for its client id."))
+		return
+	}
+	c.amqp.CloseIfSilent(clientIDSilence, amqp.Errorf(amqp.ConnectionForced, "The connection was silent, and another has asked for its client id."))
 }

@@ -2,9 +2,15 @@ import static org.junit.jupiter.api.Assertions.*;
 
 import com.azure.servicebus.jms.ServiceBusJmsConnectionFactorySettings;
 import jakarta.jms.*;
+import java.io.IOException;
+import java.net.InetAddress;
+import java.net.ServerSocket;
+import java.net.Socket;
+import java.net.URI;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.FutureTask;
 import java.util.concurrent.LinkedBlockingQueue;
 import org.junit.jupiter.api.Test;
 import org.springframework.jms.annotation.JmsListener;
@@ -162,6 +168,34 @@ class SubscriberTest extends Fixture {
         session(first).createTemporaryQueue();
         first.close();
         session(connect(client.factory(), clientId)).createTemporaryQueue();
+    }
+
+    /** Passes one connection on to a node. Closing what this returns ends only the client's side, as a lost network does. */
+    private Socket relay(ServerSocket door) throws IOException {
+        URI node = URI.create("amqp://" + NODES.get(1));
+        Socket client = door.accept(), server = own(new Socket(node.getHost(), node.getPort()));
+        door.close();
+        for (List<Socket> ends : List.of(List.of(client, server), List.of(server, client))) {
+            new Thread(new FutureTask<>(() -> ends.get(0).getInputStream().transferTo(ends.get(1).getOutputStream()))).start();
+        }
+        return client;
+    }
+
+    @Test
+    void aClientThatLostItsNetworkGetsItsIdBackAndAnIdleOneKeepsIts() throws Exception {
+        Connection idle = connect(Client.QPID.factory(), name);
+        assertThrows(InvalidClientIDException.class, () -> connect(Client.QPID.factory(), name));
+
+        Topic topic = newTopic();
+        ServerSocket door = new ServerSocket(0, 1, InetAddress.getLoopbackAddress());
+        FutureTask<Socket> network = new FutureTask<>(() -> relay(door));
+        new Thread(network).start();
+        String uri = "failover:(amqp://127.0.0.1:%d,amqp://%s)?failover.maxReconnectDelay=200&jms.prefetchPolicy.all=0".formatted(door.getLocalPort(), NODES.get(2));
+        MessageConsumer consumer = session(connect(Client.qpid(uri), clientId)).createDurableConsumer(topic, name);
+        network.get().close();
+        publish(session(Client.QPID), topic, "kept");
+        assertEquals(List.of("kept"), receiveTexts(consumer, 1));
+        session(idle).createTemporaryQueue();
     }
 
     static class Listener {
