@@ -54,17 +54,18 @@ func (s *Sender) checkLongBatch(batch LongBatch) *Error {
 
 func (s *Sender) longCommand(batch LongBatch) (*fsm.Send, error) {
 	const messagesAtOnce, usualStoredBytes = 1024, 64
-	whole := &fsm.Send{Entity: s.entity, Via: s.via, Messages: make([]fsm.Payload, 0, batch.Messages)}
-	for len(whole.Messages) < batch.Messages {
+	whole := make([]fsm.Payload, 0, batch.Messages)
+	for len(whole) < batch.Messages {
 		messages, err := batch.Next(messagesAtOnce)
 		if err != nil {
 			return nil, err
 		}
-		part, refusal := s.command(make([]byte, 0, len(messages)*usualStoredBytes), messages)
+		part, refusal := s.payloads(make([]byte, 0, len(messages)*usualStoredBytes), messages)
 		if refusal != nil {
 			return nil, refusal
 		}
-		whole.Messages = append(whole.Messages, part.Messages...)
+		whole = append(whole, part...)
 	}
-	return whole, nil
+	command, refusal := s.commandOf(whole)
+	return command, plain(refusal)
 }

@@ -109,9 +109,12 @@ func (r *Receiver) attach(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	changes := r.client.broker.reviewer.changes.Load()
 	if err := r.client.links.add(r); err != nil {
 		return err
 	}
+	// That has checked the rights, so the first delivery need not do it again.
+	r.reviewed.Store(changes)
 	if r.options.Session != model.NoSession {
 		if err := r.session.await(ctx, r.path, r.options.GiveUpAt, r.flow.probed); err != nil {
 			return err

@@ -119,6 +119,20 @@ func (s *Sender) send(messages []*message.Message, numbered bool, done func(any,
 }
 
 func (s *Sender) command(buffer []byte, messages []*message.Message) (*fsm.Send, *Error) {
+	payloads, err := s.payloads(buffer, messages)
+	if err != nil {
+		return nil, err
+	}
+	return s.commandOf(payloads)
+}
+
+// commandOf counts a whole send against the client's quotas.
+func (s *Sender) commandOf(payloads []fsm.Payload) (*fsm.Send, *Error) {
+	err := s.client.Credentials.AdmitSend(len(payloads), int64(cost(payloads)-len(payloads)*messageOverhead))
+	return &fsm.Send{Entity: s.entity, Via: s.via, Messages: payloads}, err
+}
+
+func (s *Sender) payloads(buffer []byte, messages []*message.Message) ([]fsm.Payload, *Error) {
 	if reason := s.client.broker.reviewer.reasonBeforeUse(s, &s.reviewed); reason != nil {
 		s.terminate(reason)
 	}
@@ -132,11 +146,7 @@ func (s *Sender) command(buffer []byte, messages []*message.Message) (*fsm.Send,
 	if s.detectsByPartition && version == fsm.Version1 {
 		keyBySession(messages)
 	}
-	payloads, err := s.limits.encode(buffer, messages, version)
-	if err == nil {
-		err = s.client.Credentials.AdmitSend(len(payloads), int64(cost(payloads)-len(payloads)*messageOverhead))
-	}
-	return &fsm.Send{Entity: s.entity, Via: s.via, Messages: payloads}, err
+	return s.limits.encode(buffer, messages, version)
 }
 
 // keyBySession makes the session id the partition key of messages that have none, as it is on Service Bus.

@@ -78,7 +78,8 @@ func (m *Machine) openSession(e *entity, name string) *session {
 		m.sessions.Set(sessionKey(e.id, s.id), s)
 		m.sessionNames.Set(sessionName{e.id, name, s.id})
 		e.sessions++
-		m.spend(rowWork + 2*treeWork)
+		// Two of the four are for the search for another spelling.
+		m.spend(rowWork + 4*treeWork)
 		m.charge(e, s.memoryBytes())
 	}
 	return m.editSession(e, s.id)

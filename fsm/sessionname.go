@@ -28,14 +28,17 @@ func sessionNameLess(a, b sessionName) bool {
 // sessionNamed is nil if there is no such session. A spelling that no session has leads to a neighbour that differs
 // only in case. No such neighbour is ever added, so the spelling leads there until that session is empty, and keeps its order.
 func (m *Machine) sessionNamed(e *entity, name string) *session {
+	wanted := sessionName{entity: e.id, name: name}
+	if row, found := m.sessionNames.Get(wanted); found || m.version < Version2 {
+		return m.session(e, row.id)
+	}
 	var id sessionID
 	take := func(row sessionName) bool {
-		if row.entity == e.id && (row.name == name || m.version >= Version2 && text.EqualFold(row.name, name)) {
+		if row.entity == e.id && text.EqualFold(row.name, name) {
 			id = row.id
 		}
 		return false
 	}
-	wanted := sessionName{entity: e.id, name: name}
 	m.sessionNames.Ascend(wanted, take)
 	if id == 0 {
 		m.sessionNames.Descend(wanted, take)

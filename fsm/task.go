@@ -164,15 +164,36 @@ func (m *Machine) addTask(t task, command Command) {
 // setCommand keeps a copy, since the command's payloads share the memory of a whole entry.
 func (m *Machine) setCommand(t *task, command Command) {
 	const taskBytes = 256
-	if t.started {
-		t.encoded = ownLayouts.append(nil, command)
+	if room := roomFor(command); t.started {
+		t.encoded = ownLayouts.append(room, command)
 	} else {
-		t.encoded = AppendCommand(nil, command)
+		t.encoded = AppendCommand(room, command)
 	}
 	memory := int64(taskBytes+2*len(t.encoded)) + t.setAside
 	m.charge(nil, memory-t.memory)
 	t.memory = memory
 	m.spend(6*rowWork + len(t.encoded)/4)
+}
+
+// roomFor is a buffer that holds the messages of a command, so that encoding a long batch does not copy it again and again.
+func roomFor(command Command) []byte {
+	const fieldBytes, payloadFieldBytes = 128, 4
+	var sends []Send
+	switch c := command.(type) {
+	case *Send:
+		sends = []Send{*c}
+	case *arrival:
+		sends = c.Sends
+	default:
+		return nil
+	}
+	size := fieldBytes
+	for i := range sends {
+		for _, payload := range sends[i].Messages {
+			size += payloadFieldBytes + len(payload.Inline)
+		}
+	}
+	return make([]byte, 0, size)
 }
 
 // setAsideFor counts the messages that are admitted but not yet placed, or many large sends could all be admitted into the same room.
@@ -297,7 +318,7 @@ func (m *Machine) finishTask(id taskID, t *task, result Result) (next taskID) {
 func (m *Machine) encodeRunning() {
 	for id, command := range m.running { // The order is of no account, since each replaces its own row.
 		t, _ := m.tasks.Get(taskKey(id))
-		t.encoded = ownLayouts.append(nil, command)
+		t.encoded = ownLayouts.append(roomFor(command), command)
 		m.tasks.Set(taskKey(id), t)
 	}
 }

@@ -13,6 +13,7 @@ package codec
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 )
 
 // ErrMalformed reports bytes that no encoder wrote.
@@ -176,6 +177,10 @@ func List[T any](c *Coder, items *[]T, code func(*Coder, *T)) {
 		*items = make([]T, 0, min(count, 16))
 	}
 	for i := 0; i < count && !c.failed; i++ {
+		if i == cap(*items) {
+			// Left to append, a list of a hundred thousand would be copied thirty times.
+			*items = slices.Grow(*items, min(count-i, 15*i))
+		}
 		var zero T
 		*items = append(*items, zero)
 		code(c, &(*items)[i])

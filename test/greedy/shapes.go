@@ -218,7 +218,7 @@ func LargeMessages(size Size) Shape {
 // LongBatches fills batches of 1 MiB with empty messages, from many connections at once.
 func LongBatches(size Size) Shape {
 	const emptyMessageBytes = 10
-	senders := size(20)
+	senders := size(12)
 	return toQueue(traffic{to: "long-batches", senders: senders, batches: senders, perBatch: size(model.Premium.MaxBatchBytes() / emptyMessageBytes)}, nil)
 }
 

@@ -37,7 +37,9 @@ func TestConcurrentBatchesOfTheMostMessages(t *testing.T) {
 	atBothVersions(t, threeNodes, func(t *testing.T, w *world) {
 		queue := w.run(greedy.LongBatches(greedy.Full))
 		if w.version == fsm.Version1 {
-			expectRefusal(t, queue, "finalize")
+			if tally := queue.Tally(); tally.Accepted > 0 || !strings.Contains(tally.Refusal, "upgrade finalize") {
+				t.Errorf("version 1 gave %+v", tally)
+			}
 			return
 		}
 		expectRefusal(t, queue, "memory", "long-batches")

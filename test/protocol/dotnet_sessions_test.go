@@ -243,6 +243,10 @@ func TestDotnetBatches(t *testing.T) {
 
 	sendBatch(30_000, amqptest.Encode("no section")).expect(wire.Rejected, "in message 30000 of the batch")
 	expectDeleted(0)
+	// A quota admits the batch as a whole, however far that takes the sender beyond it.
+	if result := cluster.Nodes[0].Run("quota", "set", "--key", harness.KeyName, "--messages-per-second", "100"); result.Code != 0 {
+		t.Fatal(result.Stderr)
+	}
 	sendBatch(mostInABatch, data("last")).expect(wire.Accepted)
 	expectDeleted(4000)
 	_, answer := management.call(nil, nil, "peek-message", amqptest.Map{"from-sequence-number", int64(mostInABatch), "message-count", int32(2)}, 200)
