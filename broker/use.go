@@ -52,8 +52,9 @@ func (c *Client) beginUse(ctx context.Context, options UseOptions, command func(
 	case <-ctx.Done():
 		// The command may yet succeed, and nobody else would end its use.
 		go func() {
-			<-answered
-			u.End(nil)
+			if <-answered == nil {
+				u.End(nil)
+			}
 		}()
 		return nil, errTimedOut
 	}
