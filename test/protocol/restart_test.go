@@ -45,8 +45,13 @@ func TestAStoppingNodeEndsEachClientInTheWayThatItRecoversFrom(t *testing.T) {
 	jms.Credit(0, 0, 1, false)
 	jms.Expect(wire.Transfer)
 	idle.receiver("q").credit(1)
+	java := signInAs(t, cluster, node, "azure-messaging-servicebus")
+	java.AttachReceiver(0, "q")
 	node.Stop()
-	for _, peer := range []*amqptest.Peer{sessions.Peer, jms, idle.Peer} {
+	if reason := java.Expect(wire.Detach).Fields[2]; !reason.IsNull() {
+		t.Errorf("Java's receiver was detached with %s", amqptest.ErrorText(reason))
+	}
+	for _, peer := range []*amqptest.Peer{sessions.Peer, jms, idle.Peer, java} {
 		expectCloseWithNoDetach(peer)
 	}
 	holder.ExpectError(holder.next(wire.Detach).Fields[2], "amqp:link:detach-forced")

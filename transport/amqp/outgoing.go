@@ -150,6 +150,9 @@ func (l *Link) Produce(producer Producer, answer Answer) {
 	}
 }
 
+// Producer is nil until Link.Produce.
+func (o *Outbound) Producer() Producer { return o.producer }
+
 // Wake says that the producer may have a message. It may be called from any goroutine.
 func (o *Outbound) Wake() {
 	if !o.waking.Swap(true) {

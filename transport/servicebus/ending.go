@@ -29,6 +29,8 @@ const (
 func (c *connection) endLink(link *amqp.Link, reason *amqp.Error) {
 	switch {
 	case link.Ended():
+	case reason.Condition == amqp.DetachForced && c.pausesOnError(link):
+		link.Detach(nil)
 	case reason.Condition != amqp.DetachForced || !link.PeerReceives || !c.stallsOnDetach(link):
 		link.DetachWhenAnswered(reason, amqp.AnswerPatience)
 	case c.amqp.Product() == dotnetProduct && link.EndSession(reason):
@@ -44,6 +46,13 @@ func (c *connection) endLink(link *amqp.Link, reason *amqp.Error) {
 func (c *connection) stallsOnDetach(link *amqp.Link) bool {
 	product := c.amqp.Product()
 	return product == jmsProduct || product == dotnetProduct && c.sessionReceivers[link.Name] != nil
+}
+
+// pausesOnError reports whether this is a receiver of Java's SDK outside a session. That opens its link again a second after
+// a detach with no error, and at least 4.5 s after any error.
+func (c *connection) pausesOnError(link *amqp.Link) bool {
+	_, receives := link.Out.Producer().(*receiverLink)
+	return receives && c.amqp.Product() == javaProduct && c.sessionReceivers[link.Name] == nil
 }
 
 // ignores reports whether a delivery came too late to be worked on. Refusing it would
@@ -85,6 +94,11 @@ func (c *connection) leave(reason *amqp.Error) {
 		return
 	}
 	c.closing, c.leaving = reason, true
+	for link := range c.links {
+		if c.pausesOnError(link) {
+			link.Detach(nil)
+		}
+	}
 	if _, busy := c.client.Receiving(); !busy || slices.ContainsFunc(slices.Collect(maps.Keys(c.links)), c.stallsOnDetach) {
 		c.amqp.After(closePause, c.close)
 		return
