@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -70,11 +71,17 @@ func (b *balancer) serve(client net.Conn) {
 			continue
 		}
 		b.current.Store(int64(i))
-		go func() {
-			_, _ = io.Copy(node, client)
-			_ = node.Close()
-		}()
-		_, _ = io.Copy(client, node)
+		var copying sync.WaitGroup
+		copying.Go(func() { pass(node, client) })
+		pass(client, node)
+		copying.Wait()
+		_ = node.Close()
 		return
 	}
+}
+
+// pass ends only its own direction, as HAProxy does, so that the other side can still answer a close.
+func pass(to, from net.Conn) {
+	_, _ = io.Copy(to, from)
+	_ = to.(*net.TCPConn).CloseWrite()
 }
