@@ -44,6 +44,8 @@ class TransactionTest extends Fixture {
 
         assertEquals(List.of("kept"), peekTexts(receiver));
         assertFalse(receiver.renewMessageLock(held).isBefore(held.getEnqueuedTime()));
+        receiver.complete(held);
+        assertEquals(List.of(), peekTexts(receiver));
     }
 
     @Test
