@@ -25,6 +25,11 @@
 // credit and a share of a byte budget until they are settled. While that budget
 // or the write buffer is full, the connection is not read. Limits has every bound.
 //
+// # Settlement
+//
+// The server settles a peer's message as it tells the outcome. Any outcome but accepted is told once more before that, for the sake of .NET.
+// It settles its own when it answers the peer's outcome, or if that is part of a transaction, at the commit.
+//
 // # Encoding
 //
 // Performatives are written with all their fields, trailing nulls included,
