@@ -3,6 +3,7 @@ package servicebus
 import (
 	"context"
 	"crypto/x509"
+	"time"
 
 	"raftbus/broker"
 	"raftbus/transport/amqp"
@@ -31,6 +32,7 @@ func (c *connection) signIn(present func(context.Context) error, done func(bool)
 		switch {
 		case err == nil:
 			c.amqp.Account().Trust()
+			c.closeBeforeExpiry()
 			done(true)
 		case broker.HasCode(err, broker.Unauthorized):
 			done(false)
@@ -43,4 +45,22 @@ func (c *connection) signIn(present func(context.Context) error, done func(bool)
 			c.amqp.Close(refusal(err))
 		}
 	})
+}
+
+// closeBeforeExpiry ends a connection just before the token or certificate that it showed in SASL runs out. It cannot
+// show another, and JMS never restores a link that was refused. But it does connect again, with a new token.
+func (c *connection) closeBeforeExpiry() {
+	const usualNotice = 2 * time.Second
+	left := time.Until(c.client.Credentials.FirstExpiry())
+	notice := min(usualNotice, left/2)
+	timer := c.amqp.After(left-notice, func() {
+		// A client that has a link for tokens can renew its own.
+		if c.tokenLink == nil && c.closing == nil {
+			ctx, cancel := context.WithTimeout(c.ctx, notice/2)
+			context.AfterFunc(ctx, cancel)
+			c.windDown(ctx, &amqp.Error{Condition: amqp.DetachForced, Description: "The connection's token or certificate is about to expire. Connect again with a new one."})
+		}
+	})
+	// The timer of a key, which never expires, would keep the connection in memory for ever.
+	context.AfterFunc(c.ctx, func() { timer.Stop() })
 }

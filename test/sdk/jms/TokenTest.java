@@ -6,10 +6,12 @@ import com.azure.core.credential.TokenCredential;
 import com.azure.servicebus.jms.ServiceBusJmsConnectionFactory;
 import com.azure.servicebus.jms.ServiceBusJmsConnectionFactorySettings;
 import jakarta.jms.JMSSecurityException;
+import jakarta.jms.MessageConsumer;
 import jakarta.jms.Queue;
 import jakarta.jms.Session;
 import java.time.OffsetDateTime;
 import java.util.List;
+import java.util.concurrent.atomic.AtomicBoolean;
 import org.apache.qpid.jms.JmsConnectionFactory;
 import org.apache.qpid.jms.JmsQueue;
 import org.junit.jupiter.api.Test;
@@ -26,6 +28,22 @@ class TokenTest extends Fixture {
         send(session, queue, "a");
         assertEquals(List.of("a"), receiveTexts(own(session.createConsumer(queue)), 1));
         assertThrows(JMSSecurityException.class, () -> send(session, foreign, "b"));
+    }
+
+    @Test
+    void aConsumerOutlivesItsToken() throws Exception {
+        Queue queue = new JmsQueue(create("Queue", "pod-" + uniqueName(), ""));
+        AtomicBoolean consuming = new AtomicBoolean(), renewed = new AtomicBoolean();
+        TokenCredential credential = request -> {
+            renewed.set(consuming.get());
+            return Mono.just(new AccessToken(control(renewed.get() ? "token" : "brief-token").join(), OffsetDateTime.now().plusSeconds(8)));
+        };
+        Session session = session(connect(new ServiceBusJmsConnectionFactory(credential, "localhost", new ServiceBusJmsConnectionFactorySettings()), null));
+        MessageConsumer consumer = own(session.createConsumer(queue));
+        consuming.set(true);
+        eventually("a new token", renewed::get);
+        send(session, queue, "a");
+        assertEquals(List.of("a"), receiveTexts(consumer, 1));
     }
 
     @Test
