@@ -104,6 +104,19 @@ func linkOperations() (operations []operation) {
 		return sender.Send(ctx, amqp.NewMessage([]byte("x")), nil)
 	}))
 	operations[len(operations)-1].on = "orders events"
+	operations = append(operations, overAMQP("relay to orders", "orders", send, func(ctx context.Context, c *connection) error {
+		sender, err := c.NewSender(ctx, "", nil)
+		if err != nil {
+			return err
+		}
+		return sender.Send(ctx, &amqp.Message{Properties: &amqp.MessageProperties{To: new("orders")}, Value: "x"}, nil)
+	}), overAMQP("subscribe to events", "events", listen, func(ctx context.Context, c *connection) error {
+		_, err := c.NewReceiver(ctx, "events", &amqp.ReceiverOptions{SourceCapabilities: []string{"topic"}})
+		return err
+	}), overAMQP("make a temporary queue", "", listen, func(ctx context.Context, c *connection) error {
+		_, err := c.NewReceiver(ctx, "", &amqp.ReceiverOptions{DynamicAddress: true})
+		return err
+	}))
 	session := []amqp.LinkFilter{amqp.NewLinkFilter("com.microsoft:session-filter", 0x13700000C, "s")}
 	for entity, options := range map[string]*amqp.ReceiverOptions{
 		"orders": {RequestedSenderSettleMode: amqp.SenderSettleModeSettled.Ptr(), Credit: -1}, "orders/$DeadLetterQueue": nil, subscription: nil, "carts": {Filters: session},
