@@ -68,6 +68,11 @@ func (a Admin) SetQuota(ctx context.Context, quota model.Quota) error {
 		"connections", quota.Connections, "messages_per_second", quota.MessagesPerSecond, "bytes_per_second", quota.BytesPerSecond)
 }
 
+// admitToQuota counts messages as they are stored.
+func (c *Client) admitToQuota(payloads []fsm.Payload) *Error {
+	return c.Credentials.AdmitSend(len(payloads), int64(cost(payloads)-len(payloads)*messageOverhead))
+}
+
 // SetKeysDisabled turns all shared access keys off, which ends their links, or on again. The cluster secret always works.
 func (a Admin) SetKeysDisabled(ctx context.Context, disabled bool) error {
 	if disabled {

@@ -128,7 +128,7 @@ func (s *Sender) command(buffer []byte, messages []*message.Message) (*fsm.Send,
 
 // commandOf counts a whole send against the client's quotas.
 func (s *Sender) commandOf(payloads []fsm.Payload) (*fsm.Send, *Error) {
-	err := s.client.Credentials.AdmitSend(len(payloads), int64(cost(payloads)-len(payloads)*messageOverhead))
+	err := s.client.admitToQuota(payloads)
 	return &fsm.Send{Entity: s.entity, Via: s.via, Messages: payloads}, err
 }
 

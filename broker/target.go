@@ -83,6 +83,9 @@ func (t Target) Place(ctx context.Context, messages []*message.Message) error {
 		return refusal
 	}
 	payloads, refusal := limits.encode(nil, messages, b.MachineVersion())
+	if refusal == nil {
+		refusal = t.client.admitToQuota(payloads)
+	}
 	if refusal != nil {
 		return refusal
 	}

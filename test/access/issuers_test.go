@@ -200,6 +200,7 @@ func TestKeysCanBeOffAndTheSecretLeadsBack(t *testing.T) {
 		}
 	}
 	asOwner("queue", "create", "made")
+	asOwner("entities", "export")
 	expectLog(t, node, `action=create target=made principal=test:app `)
 	// A token in the wrong field must not reach the log either.
 	if _, err := amqp.Dial(t.Context(), "amqp://"+node.Addr, &amqp.ConnOptions{SASLType: amqp.SASLTypePlain(token, "$jwt")}); err == nil {

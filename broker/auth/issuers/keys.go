@@ -41,12 +41,14 @@ func parseKeys(document []byte) (keys []jose.JSONWebKey, err error) {
 		return nil, fmt.Errorf("the keys are not a JSON Web Key Set of at most %d", maxKeys)
 	}
 	for _, encoded := range set.Keys {
-		var key jose.JSONWebKey
-		if key.UnmarshalJSON(encoded) != nil {
-			continue
-		}
-		if !key.IsPublic() {
+		// A file of keys is stored as it is, so this goes for keys that are passed over too.
+		var private struct{ D, K any }
+		if json.Unmarshal(encoded, &private) == nil && (private.D != nil || private.K != nil) {
 			return nil, errors.New("the key set holds a private key or a secret")
+		}
+		var key jose.JSONWebKey
+		if key.UnmarshalJSON(encoded) != nil || !key.IsPublic() {
+			continue
 		}
 		if modulus, isRSA := key.Key.(*rsa.PublicKey); (key.Use == "" || key.Use == "sig") && (!isRSA || modulus.N.BitLen() >= leastRSABits) {
 			keys = append(keys, key)

@@ -1,5 +1,5 @@
 // A subscription's rules, and trying a filter against a sample message.
-import { call, get, user } from "./api.js";
+import { call, get, may, user } from "./api.js";
 import { div, fill, h, reload, span } from "./dom.js";
 import { text, words } from "./format.js";
 import { facts } from "./messages.js";
@@ -86,7 +86,8 @@ export function rulesTab(path) {
         ["Name", "name", (rule) => rule.name],
         ["Filter", "wide", (rule) => [rule.correlation && badge("Correlation"), h("code", { title: describe(rule) }, describe(rule))]],
         ["Action", "half", (rule) => rule.action && h("code", { title: rule.action }, rule.action)],
-        ["", "number", (rule) => div("actions small", button("Try", () => tryRule(rule)), button("Edit", () => editRule(path, rule)), button("Delete…", () => deleteRule(path, rule), "danger"))],
+        ["", "number", (rule) => div("actions small", button("Try", () => tryRule(rule)),
+          may("Manage", path) && [button("Edit", () => editRule(path, rule)), button("Delete…", () => deleteRule(path, rule), "danger")])],
       ], rules.slice(0, pageSize), (rule) => rule.name ?? "", "With no rule, this subscription receives nothing."),
       (more || skip > 0) && pager(`From ${skip + 1}`, skip > 0 && (() => load(skip - pageSize)), more && (() => load(skip + pageSize))));
     } catch (error) {
@@ -94,5 +95,5 @@ export function rulesTab(path) {
     }
   }
   void load(0);
-  return [card("Rules", list, button("New rule", () => editRule(path))), bench];
+  return [card("Rules", list, may("Manage", path) && button("New rule", () => editRule(path))), bench];
 }

@@ -1,5 +1,5 @@
 // Creates, edits and deletes entities. The node says which settings each kind has, and what they are.
-import { call, get, Refusal, user } from "./api.js";
+import { call, get, may, Refusal, user } from "./api.js";
 import { div, fill, h, reload, route } from "./dom.js";
 import { capital, duration, explain, plural, words } from "./format.js";
 import { ask, button, card, confirmButton, field, form, input, select, toast } from "./widgets.js";
@@ -121,6 +121,7 @@ export function settingsTab(entity) {
     ], confirm.element, store);
     confirm.offer();
   }
-  return card("Settings", form(save, editor.main[0], editor.rest, editor.main[1], div("buttons", h("button", { class: "primary" }, "Save"))),
-    button(`Delete ${entity.kind}…`, () => deleteEntity(entity), "danger"));
+  const changes = may("Manage", entity.path);
+  return card("Settings", form(save, editor.main[0], editor.rest, editor.main[1], div("buttons", h("button", { class: "primary", disabled: !changes }, "Save"))),
+    changes && button(`Delete ${entity.kind}…`, () => deleteEntity(entity), "danger"));
 }
