@@ -21,7 +21,7 @@ func (a Admin) changeAccess(ctx context.Context, command *fsm.ChangeAccess, acti
 	if _, err := a.Access(ctx); err != nil {
 		return err
 	}
-	if _, err := a.client.broker.submitter.do(ctx, command); err != nil {
+	if _, err := a.client.broker.change(ctx, command); err != nil {
 		return err
 	}
 	a.client.Audit(action, target, details...)

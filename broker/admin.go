@@ -29,7 +29,7 @@ func (a Admin) manage(ctx context.Context, action, target string, command fsm.Co
 	if size := len(fsm.AppendCommand(nil, command)); size > MaxDefinitionBytes {
 		return nil, model.Errorf(model.QuotaExceeded, "The request takes %d bytes, above the limit of %d for one change. Add rules one at a time.", size, MaxDefinitionBytes)
 	}
-	value, err := a.client.broker.submitter.do(ctx, command)
+	value, err := a.client.broker.change(ctx, command)
 	if err == nil {
 		a.client.Audit(action, target)
 	}

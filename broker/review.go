@@ -1,10 +1,12 @@
 package broker
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 
 	"raftbus/broker/auth"
+	"raftbus/fsm"
 	"raftbus/fsm/model"
 )
 
@@ -28,15 +30,29 @@ type reviewer struct {
 // reviewMark is how many changes a link has been checked against.
 type reviewMark struct{ atomic.Uint64 }
 
+// change runs a management command. The log answers a command before it tells the reviewer
+// of it, and a client that has heard of a revocation must not get a send through in between.
+func (b *Broker) change(ctx context.Context, command fsm.Command) (any, error) {
+	value, err := b.submitter.do(ctx, command)
+	switch command.(type) {
+	case *fsm.UpdateEntity, *fsm.DeleteEntity, *fsm.SetAccessRules, *fsm.ChangeAccess:
+		b.reviewer.countChange()
+	}
+	return value, err
+}
+
+// countChange has every link check itself and its quotas before its next use.
+func (r *reviewer) countChange() {
+	r.changes.Add(1)
+	r.verifier.NoteChange()
+}
+
 // note is told which entities have changed, and whether any link at all may be outdated. It does not wait.
 func (r *reviewer) note(entities []model.EntityID, everyLink bool) {
 	if len(entities) == 0 && !everyLink {
 		return
 	}
-	r.changes.Add(1)
-	if everyLink {
-		r.verifier.NoteChange()
-	}
+	r.countChange()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.entities == nil {

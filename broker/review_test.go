@@ -59,11 +59,15 @@ func prepareRevocation(t *testing.T) *revocation {
 	return r
 }
 
-// revokeAndSend deletes the key, and then has root put a message in the queue.
-func (r *revocation) revokeAndSend() {
+func (r *revocation) revoke() {
 	r.must(r.root.Admin().ChangeAccessRules(r.ctx, "", func(rules []model.AccessRule) ([]model.AccessRule, error) {
 		return slices.DeleteFunc(rules, func(rule model.AccessRule) bool { return rule.Name == "app" }), nil
 	}))
+}
+
+// revokeAndSend deletes the key, and then has root put a message in the queue.
+func (r *revocation) revokeAndSend() {
+	r.revoke()
 	r.must(r.root.Target(revocationQueue).Send(r.ctx, []*message.Message{{Body: []byte("secret")}}))
 	r.must(r.broker.state.barrier(r.ctx))
 }
@@ -111,4 +115,35 @@ func TestRevokedLinkIsUselessBeforeItsReview(t *testing.T) {
 		t.Errorf("a revoked sender's message gave %v", err)
 	}
 	r.expectBothLinksClosed()
+}
+
+// lateObserver is an applier that loses the processor between answering a revocation and announcing it.
+type lateObserver struct {
+	Observer
+	resume chan struct{}
+}
+
+func (o lateObserver) Applied(s Stream, effects *fsm.Effects) {
+	if effects.AccessChanged {
+		<-o.resume
+	}
+	o.Observer.Applied(s, effects)
+}
+
+func TestRevokedLinkIsUselessOnceTheRevocationIsAnswered(t *testing.T) {
+	r := prepareRevocation(t)
+	group, resume := r.broker.group.(*memoryGroup), make(chan struct{})
+	group.applying.Lock()
+	group.observers[0] = lateObserver{group.observers[0], resume}
+	group.applying.Unlock()
+	// A link's first use checks it in any case.
+	answer := make(chan error, 1)
+	r.sender.Send([]*message.Message{{}}, func(err error) { answer <- err })
+	r.must(<-answer)
+	r.revoke()
+	r.sender.Send([]*message.Message{{}}, func(err error) { answer <- err })
+	close(resume)
+	if err := <-answer; !HasCode(err, Unauthorized) {
+		t.Errorf("a revoked sender's message gave %v", err)
+	}
 }

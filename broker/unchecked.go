@@ -23,5 +23,5 @@ func (u Unchecked) Read(ctx context.Context, view func(*fsm.Machine)) error {
 
 // Do returns once the command is applied.
 func (u Unchecked) Do(ctx context.Context, command fsm.Command) (any, error) {
-	return u.broker.submitter.do(ctx, command)
+	return u.broker.change(ctx, command)
 }
