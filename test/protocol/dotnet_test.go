@@ -294,15 +294,6 @@ func (l *dotnetLink) settle(transaction []byte, delivery amqptest.Frame, outcome
 	return answer
 }
 
-// close detaches the link and ends its session.
-func (l *dotnetLink) close() {
-	l.T.Helper()
-	l.Send(l.channel, wire.Detach, l.handle, true)
-	l.next(wire.Detach)
-	l.Send(l.channel, wire.End)
-	l.dotnetSession.next(wire.End)
-}
-
 // request returns the reply's application properties and its body. transaction may be nil.
 func (n dotnetNode) request(transaction []byte, properties amqptest.Map, body any) (status, answer wire.Value) {
 	l := n.requests

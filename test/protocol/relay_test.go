@@ -56,7 +56,7 @@ func TestAnonymousRelay(t *testing.T) {
 	t.Log("order holds over more entities than the relay keeps")
 	large := strings.Repeat("x", 900<<10)
 	sent := []int{relay.transfer(0, false, nil, addressed("ordered", large))}
-	for _, to := range append(many, "ordered") {
+	for _, to := range slices.Concat(many, []string{"ordered"}) {
 		sent = append(sent, relay.transfer(0, false, nil, addressed(to, "small")))
 	}
 	for _, id := range sent {

@@ -122,9 +122,10 @@ func (l *receiverLink) dispositionOf(state *amqp.State) model.Disposition {
 func (l *receiverLink) decodeSettlement(s *amqp.Settlement) (broker.Settlement, error) {
 	settlement := broker.Settlement{Token: swapGUID(s.Tag), Disposition: l.dispositionOf(&s.State)}
 	var err error
-	if s.State.Outcome == amqp.Modified {
+	switch s.State.Outcome {
+	case amqp.Modified:
 		settlement.Modify, err = decodeProperties(s.State.Annotations)
-	} else if s.State.Outcome == amqp.Rejected {
+	case amqp.Rejected:
 		settlement.Modify, err = decodeDeadLetterInfo(s.State.Error)
 	}
 	if err != nil {
