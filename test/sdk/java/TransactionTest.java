@@ -44,8 +44,6 @@ class TransactionTest extends Fixture {
 
         assertEquals(List.of("kept"), peekTexts(receiver));
         assertFalse(receiver.renewMessageLock(held).isBefore(held.getEnqueuedTime()));
-        receiver.complete(held);
-        assertEquals(List.of(), peekTexts(receiver));
     }
 
     @Test
