@@ -5,6 +5,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
 
 	"raftbus/cmd/raftbus/source"
 	"raftbus/test/harness"
@@ -14,7 +17,7 @@ import (
 const sourceEntities = `"Queues": [
 	{"Name": "orders", "Properties": {"RequiresDuplicateDetection": true, "MaxSizeInMegabytes": 2048, "LockDuration": "PT2M",
 		"RetryBackoffMin": "PT1S", "RetryBackoffMax": "PT9S", "AuthorizationRules": [{"KeyName": "shop", "Rights": ["Send"], "PrimaryKey": "hush"}]}},
-	{"Name": "carts", "Properties": {"RequiresSession": true}}, {"Name": "baskets", "Properties": {"RequiresSession": true}}, {"Name": "bulky"}, {"Name": "typed"}],
+	{"Name": "carts", "Properties": {"RequiresSession": true}}, {"Name": "baskets", "Properties": {"RequiresSession": true}}, {"Name": "bulky"}, {"Name": "typed"}, {"Name": "dated"}],
 "Topics": [{"Name": "events", "Subscriptions": [{"Name": "all"}, {"Name": "eu", "Rules": [
 	{"Name": "sql", "Properties": {"FilterType": "Sql", "SqlFilter": {"SqlExpression": "n > @least", "Parameters": {"@least": 5}}, "Action": {"SqlExpression": "SET a = 1"}}},
 	{"Name": "same", "Properties": {"FilterType": "Correlation", "CorrelationFilter": {"Label": "x", "Properties": {"region": "eu"}}}}]}]}]`
@@ -104,6 +107,15 @@ func TestMovingBetweenTwoClusters(t *testing.T) {
 			s.Fatalf("got\n%.3000s\nwant\n%.3000s", got, want)
 		}
 		s.expect(0, "user.dotnet-decimal: -0.5", "peek typed -n 1")
+	})
+	run("an expiry time without a time to live", func(old, s shell) {
+		dated := &azservicebus.AMQPAnnotatedMessage{Properties: &azservicebus.AMQPAnnotatedMessageProperties{AbsoluteExpiryTime: new(time.Now().Add(time.Hour))}}
+		sender, err := from.Client().NewSender("dated", nil)
+		harness.Must(s.T, err)
+		harness.Must(s.T, sender.SendAMQPAnnotatedMessage(harness.Context(s.T), dated, nil))
+		equal(s, "expiry at the source", decoded[[]jsonl.Message](old, "peek dated")[0].ExpiresAt, time.Time{})
+		s.ok("move dated")
+		equal(s, "expiry in the target", decoded[[]jsonl.Message](s, "peek dated")[0].ExpiresAt, time.Time{})
 	})
 	run("a target that refuses", func(old, s shell) {
 		old.ok("send bulky --jsonl", old.lines(3, func(int) string { return `{"body":"` + strings.Repeat("x", 400<<10) + `"}` }))

@@ -32,12 +32,13 @@ func convert(received *azservicebus.ReceivedMessage, expires bool) (jsonl.Messag
 }
 
 // timeToLive is zero for a message that never expires. The header's life stops at 49 days, and then only end tells.
+// Without a life, end is just what the sender wrote, and expires nothing.
 func timeToLive(life time.Duration, enqueued *time.Time, end time.Time, remaining bool) message.Duration {
 	const never = 9999
-	if enqueued == nil {
+	if enqueued == nil || life == 0 {
 		return message.DurationOf(life)
 	}
-	if life > 0 && life < math.MaxUint32*time.Millisecond {
+	if life < math.MaxUint32*time.Millisecond {
 		end = enqueued.Add(life)
 	}
 	if !end.After(*enqueued) || end.Year() >= never {
