@@ -45,15 +45,15 @@ func slowLink(t *testing.T, target string, delay time.Duration) string {
 	return listener.Addr().String()
 }
 
-func TestAMoveKeepsEachSessionsOrderOverASlowLink(t *testing.T) {
+func TestAMoveKeepsTheOrderOverASlowLink(t *testing.T) {
 	t.Parallel()
 	const count = 300
-	options := harness.Options{Nodes: 1, Entities: harness.Entities(`"Queues": [{"Name": "carts", "Properties": {"RequiresSession": true}}]`)}
+	options := harness.Options{Nodes: 1, Entities: harness.Entities(`"Queues": [{"Name": "carts", "Properties": {"RequiresSession": true}}, {"Name": "orders"}]`)}
 	from, to := harness.Start(t, options).Nodes[0], harness.Start(t, options).Nodes[0]
 	_, port, _ := net.SplitHostPort(from.Addr)
 	_, slowPort, _ := net.SplitHostPort(slowLink(t, from.Addr, 15*time.Millisecond))
 	source := "RAFTBUS_SOURCE_CONNECTION_STRING=" + strings.Replace(from.ConnectionString(), ":"+port, ":"+slowPort, 1)
-	for name, path := range map[string]string{"session": "carts", "dead letters": "carts/$deadletterqueue"} {
+	for name, path := range map[string]string{"session": "carts", "dead letters": "carts/$deadletterqueue", "no sessions": "orders"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			old, s := shellOf(t, from), shellOf(t, to, source)

@@ -23,6 +23,8 @@ const (
 	// stepTimeout bounds storing and completing one batch, which an interrupt does not cut short.
 	stepTimeout  = 5 * time.Minute
 	closeTimeout = 10 * time.Second
+	// fillTime is how long a batch without sessions may take to arrive. It is well within Service Bus's shortest lock.
+	fillTime = 2 * time.Second
 )
 
 // Move takes the messages of one entity to a raftbus cluster.
@@ -157,6 +159,9 @@ func (m *Move) openPlain(context.Context) (receiver, error) {
 
 // movePlain ends when the source is empty, or gives nothing for Wait. The peek comes first because it
 // fails on a source that cannot be reached, where a receive would only run out of time.
+//
+// If a receive returns before all that it asked for has come, the SDK releases the rest as it arrives, and later
+// messages overtake those. So each receive waits for its whole batch, and asks for no more than should be there.
 func (m *Move) movePlain(ctx context.Context) error {
 	r, err := m.openPlain(ctx)
 	if err != nil {
@@ -170,7 +175,11 @@ func (m *Move) movePlain(ctx context.Context) error {
 				return describe("the source", err)
 			}
 		}
-		batch, err := m.receive(ctx, r, m.Batch, nil)
+		most := m.Batch
+		if left := m.expected - m.report.Moved; left > 0 {
+			most = int(min(int64(most), left))
+		}
+		batch, err := m.receive(ctx, r, most, fillTime)
 		if len(batch) == 0 {
 			return err
 		}
@@ -181,13 +190,13 @@ func (m *Move) movePlain(ctx context.Context) error {
 	}
 }
 
-// receive returns no message and no error if the source gives nothing for Wait.
-func (m *Move) receive(ctx context.Context, r receiver, most int, options *azservicebus.ReceiveMessagesOptions) ([]*azservicebus.ReceivedMessage, error) {
+// receive returns no message and no error if the source gives nothing for Wait. After the first message it waits up to fill for more.
+func (m *Move) receive(ctx context.Context, r receiver, most int, fill time.Duration) ([]*azservicebus.ReceivedMessage, error) {
 	ctx, cancel := context.WithTimeout(ctx, m.Wait)
 	defer cancel()
 	for {
 		// The SDK returns nothing at all when its link broke, and mends the link on the next call.
-		batch, err := r.ReceiveMessages(ctx, most, options)
+		batch, err := r.ReceiveMessages(ctx, most, &azservicebus.ReceiveMessagesOptions{TimeAfterFirstMessage: fill})
 		if errors.Is(err, context.DeadlineExceeded) {
 			return nil, nil
 		}

@@ -92,7 +92,7 @@ func (d *orderedDrain) carryPeeked(ctx context.Context, r receiver, waiting []*a
 	if err := d.keepAlive(ctx, r); err != nil {
 		return 0, 0, true, describe("the source", err)
 	}
-	batch, err := d.receive(ctx, r, len(waiting), &azservicebus.ReceiveMessagesOptions{TimeAfterFirstMessage: d.Wait})
+	batch, err := d.receive(ctx, r, len(waiting), d.Wait)
 	if len(batch) == 0 {
 		return 0, 0, true, err
 	}
