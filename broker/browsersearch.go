@@ -150,7 +150,7 @@ func (s *browserSearch) search(ctx context.Context) (found []model.Envelope, atE
 
 func (s *browserSearch) match(candidates []model.Envelope) (found []model.Envelope, err error) {
 	for i, began := 0, time.Now(); i < len(candidates) && (i == 0 || time.Since(began) < sliceTime); i++ {
-		matched, err := s.matcher.matches(&candidates[i])
+		matched, err := s.matcher.matches(&candidates[i], nil)
 		if err != nil {
 			return found, err
 		}

@@ -52,17 +52,17 @@ func (m *matcher) excludes(envelope *model.Envelope) bool {
 	return known&^idHashMask == tag && uint32(known) != m.wantedID
 }
 
-// matches may wait for the disk, and may fail with errGone.
-func (m *matcher) matches(envelope *model.Envelope) (bool, error) {
-	delivery, err := load(m.store, envelope, 0)
+// matches may wait for the disk, and may fail with errGone. recent may be nil.
+func (m *matcher) matches(envelope *model.Envelope, recent *recentProperties) (bool, error) {
+	properties, err := recent.read(m.store, envelope)
 	if err != nil {
 		return false, err
 	}
 	if m.ids != nil {
 		slot, tag := m.ids.slotOf(envelope)
-		slot.Store(tag | uint64(hashID(filter.CorrelationIDOf(&delivery.Properties))))
+		slot.Store(tag | uint64(hashID(filter.CorrelationIDOf(properties))))
 	}
-	subject := envelope.Subject(&delivery.Properties)
+	subject := envelope.Subject(properties)
 	subject.Version = fsm.SupportedVersion
 	// A message on which the selector is too costly stays for other receivers.
 	matched, _ := m.selector.Match(&subject)

@@ -157,15 +157,19 @@ var sliceBuffers = sync.Pool{New: func() any { return new([sliceMessages]model.E
 func (s *scanner) run() {
 	buffer := sliceBuffers.Get().(*[sliceMessages]model.Envelope)
 	defer sliceBuffers.Put(buffer)
+	var recent *recentProperties
 	for busy := false; ; {
 		n, selectors := s.nextRound(busy)
 		if n == nil {
 			return
 		}
+		if recent == nil && len(selectors) > 1 {
+			recent = new(recentProperties)
+		}
 		s.hear(n, selectors)
 		busy = false
 		for _, sel := range selectors {
-			busy = s.serve(sel, buffer[:0]) || busy
+			busy = s.serve(sel, buffer[:0], recent) || busy
 		}
 		if n.passThrough != 0 {
 			s.stream.Submit(&fsm.Pass{Queue: s.queue, Through: n.passThrough}, nil)
@@ -210,11 +214,11 @@ func (s *scanner) hear(n *news, selectors []*selector) {
 }
 
 // serve gives a selector one turn, and reports whether it needs another.
-func (s *scanner) serve(sel *selector, buffer []model.Envelope) (busy bool) {
+func (s *scanner) serve(sel *selector, buffer []model.Envelope, recent *recentProperties) (busy bool) {
 	if sel.picking {
 		return false
 	}
-	wanted, exhausted, err := sel.scan(buffer, s.taken)
+	wanted, exhausted, err := sel.scan(buffer, s.taken, recent)
 	switch {
 	case err != nil:
 		sel.receiver.terminate(AsError(err))

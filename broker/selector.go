@@ -73,7 +73,7 @@ func (s *selector) candidates(list []model.Envelope) (_ []model.Envelope, credit
 
 // scan looks at one slice of messages, and returns those that it wants. It passes over those that other selectors are
 // picking, since they are reported again if that fails. exhausted means that there is nothing more to do for now.
-func (s *selector) scan(buffer []model.Envelope, taken map[int64]struct{}) (wanted []fsm.Picked, exhausted bool, err error) {
+func (s *selector) scan(buffer []model.Envelope, taken map[int64]struct{}, recent *recentProperties) (wanted []fsm.Picked, exhausted bool, err error) {
 	candidates, credit := s.candidates(buffer)
 	if credit == 0 {
 		return nil, true, nil
@@ -90,7 +90,7 @@ func (s *selector) scan(buffer []model.Envelope, taken map[int64]struct{}) (want
 			continue
 		}
 		// A message that has been changed meanwhile is reported when it is ready again.
-		matched, err := s.matcher.matches(envelope)
+		matched, err := s.matcher.matches(envelope, recent)
 		if err != nil && !errors.Is(err, errGone) {
 			return nil, true, err
 		}

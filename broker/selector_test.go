@@ -157,6 +157,24 @@ func TestASelectorReadsABacklogOnceAndThenRests(t *testing.T) {
 	}
 }
 
+func TestManySelectorsShareTheReadingOfNewMessages(t *testing.T) {
+	n := startNode(t, "q")
+	store := n.countReads()
+	const selectors, others = 100, 200
+	var receivers []*testReceiver
+	for i := range selectors {
+		receivers = append(receivers, n.open("q", ReceiverOptions{Selector: fmt.Sprintf("JMSCorrelationID LIKE 'r%d'", i)}, 10))
+	}
+	n.sync()
+	n.sendColored("q", append(numbered("b", others), numbered("r", selectors)...)...)
+	for i, r := range receivers {
+		r.expect(fmt.Sprint("r", i))
+	}
+	if reads := store.reads.Load(); reads > 10*(selectors+others) {
+		t.Errorf("%d messages were read %d times", selectors+others, reads)
+	}
+}
+
 func TestAConsumerForEachReplyDoesNotReadTheOtherRepliesAgain(t *testing.T) {
 	n := startNode(t, "q")
 	store := n.countReads()
