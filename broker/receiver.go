@@ -223,6 +223,11 @@ func (r *Receiver) Settle(settlement Settlement, done func(error)) {
 	}
 }
 
+// IsLastDelivery reports whether a locked message would be dead-lettered if it were abandoned.
+func (r *Receiver) IsLastDelivery(token model.LockToken) bool {
+	return r.client.broker.state.isLastDelivery(r.queue, token)
+}
+
 // checkMaySettle refuses a settlement on a receiver that was closed because its right is gone.
 func (r *Receiver) checkMaySettle() *Error {
 	if err := r.endIfRevoked(); err != nil {

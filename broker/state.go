@@ -104,6 +104,11 @@ func (s state) lockedUntil(queue fsm.QueueID, token model.LockToken) (until mess
 	return until, stands
 }
 
+func (s state) isLastDelivery(queue fsm.QueueID, token model.LockToken) (last bool) {
+	s.replica.View(func(m *fsm.Machine) { last = m.IsLastDelivery(queue, token) })
+	return last
+}
+
 func (s state) receiverLocks(epoch fsm.Epoch, receiver fsm.ReceiverID) (count int) {
 	s.replica.View(func(m *fsm.Machine) { count = m.ReceiverLocks(epoch, receiver) })
 	return count

@@ -65,6 +65,16 @@ func (m *Machine) LockedUntil(id QueueID, token model.LockToken) (message.Time, 
 	return m.momentOf(max(m.lockedUntil(q, &unready), m.graceUntil)), true
 }
 
+// IsLastDelivery reports whether a locked message would be dead-lettered if it were abandoned.
+func (m *Machine) IsLastDelivery(id QueueID, token model.LockToken) bool {
+	q, err := m.liveQueue(id)
+	if err != nil || q.sub != model.Main {
+		return false
+	}
+	unready, err := m.findLock(q, token)
+	return err == nil && unready.deliveries+1 >= uint32(q.entity.settings.MaxDeliveryCount)
+}
+
 // ReceiverLocks counts the messages that are locked for a receiver.
 func (m *Machine) ReceiverLocks(epoch Epoch, id ReceiverID) (count int) {
 	if r := m.lease(epoch).receiver(id); r != nil {

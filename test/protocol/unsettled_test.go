@@ -2,14 +2,17 @@ package protocol
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/Azure/go-amqp"
 
 	"raftbus/test/harness"
 	"raftbus/transport/amqp/amqptest"
 	"raftbus/transport/amqp/wire"
+	"raftbus/transport/api"
 )
 
 var deliveryFailed = amqptest.Composite(wire.Modified, true)
@@ -111,5 +114,77 @@ func TestAMessageOverTheReceiversLimit(t *testing.T) {
 			t.Fatalf("the dead letter is %.20q", dead.GetData())
 		}
 		harness.Must(t, receiver.AcceptMessage(ctx, dead))
+	}
+}
+
+// consumeAsJMS attaches link 0 with the capability that keeps locks, and with credit.
+func consumeAsJMS(t *testing.T, cluster *harness.Cluster, node *harness.Node, address string, defaultOutcome any) *amqptest.Peer {
+	peer := signInAs(t, cluster, node, "QpidJMS")
+	attachAsked(peer, false, source(address, map[int]any{sourceDefaultOutcome: defaultOutcome, sourceCapabilities: symbol("queue")}))
+	peer.Credit(0, 0, 10, false)
+	return peer
+}
+
+func TestAConsumerThatKeepsCrashingDeadLettersOnlyItsOldestMessage(t *testing.T) {
+	t.Parallel()
+	cluster, node := startNode(t, harness.Entities(`"Queues": [{"Name": "q", "Properties": {"MaxDeliveryCount": 2}}]`))
+	conn := node.AMQP()
+	send(t, newSession(t, conn), "q", text("poison"), text("a"), text("b"))
+	for range 2 {
+		peer := consumeAsJMS(t, cluster, node, "q", deliveryFailed)
+		for range 3 {
+			peer.Expect(wire.Transfer)
+		}
+		harness.Must(t, peer.Conn.Close())
+		harness.Eventually(t, "the end of the locks", func() error {
+			var q api.Entity
+			if err := node.Call(harness.Context(t), http.MethodGet, "entity?path=q", nil, &q); err != nil || q.Counts.Locked > 0 {
+				return fmt.Errorf("%+v, %w", q.Counts, err)
+			}
+			return nil
+		})
+	}
+	expectBodies(t, conn, "q/$DeadLetterQueue", "poison")
+	if _, next := lockOne(t, newSession(t, conn), "q"); next.Header.DeliveryCount != 1 {
+		t.Errorf("a message that the application may have seen has %d deliveries", next.Header.DeliveryCount)
+	}
+}
+
+func TestAKeptLockEndsOnceItsClientCanNoLongerSettle(t *testing.T) {
+	t.Parallel()
+	cluster, node := startNode(t, harness.Queues("dead", "silent"))
+	session := node.Session()
+	for _, queue := range []string{"dead", "silent"} {
+		send(t, session, queue, text("a"))
+	}
+	receiver, dead := lockOne(t, session, "dead")
+	harness.Must(t, receiver.RejectMessage(harness.Context(t), dead, nil))
+	for address, outcome := range map[string]any{
+		"dead/$DeadLetterQueue": amqptest.Composite(wire.Rejected),
+		"silent":                nil,
+	} {
+		t.Run(address, func(t *testing.T) {
+			t.Parallel()
+			peer := consumeAsJMS(t, cluster, node, address, nil)
+			peer.Expect(wire.Transfer)
+			peer.Send(0, wire.Disposition, true, 0, nil, true, outcome)
+			peer.Expect(wire.Transfer)
+		})
+	}
+}
+
+// Qpid JMS gives a message that looks expired straight back, and never shows it to the application.
+func TestADeadLetterNeverLooksExpiredToJMS(t *testing.T) {
+	t.Parallel()
+	cluster, node := startNode(t, harness.Entities(`"Queues": [{"Name": "q", "Properties": {"DeadLetteringOnMessageExpiration": true}}]`))
+	const life = 200 * time.Millisecond
+	m, now := text("late"), time.Now()
+	m.Header, m.Annotations = &amqp.MessageHeader{TTL: life}, amqp.Annotations{"x-opt-jms-msg-type": int8(3)}
+	m.Properties = &amqp.MessageProperties{CreationTime: &now, AbsoluteExpiryTime: new(now.Add(life))}
+	send(t, node.Session(), "q", m)
+	var got amqp.Message
+	harness.Must(t, got.UnmarshalBinary(consumeAsJMS(t, cluster, node, "q/$DeadLetterQueue", deliveryFailed).Expect(wire.Transfer).Payload))
+	if got.Header.TTL != 0 || got.Properties.AbsoluteExpiryTime != nil || got.Properties.CreationTime.UnixMilli() != now.UnixMilli() {
+		t.Errorf("the dead letter has the ttl %s, and the times %v and %v", got.Header.TTL, got.Properties.CreationTime, got.Properties.AbsoluteExpiryTime)
 	}
 }

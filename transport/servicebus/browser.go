@@ -7,7 +7,6 @@ import (
 	"raftbus/broker"
 	"raftbus/fsm/model"
 	"raftbus/transport/amqp"
-	"raftbus/transport/amqp/wire"
 )
 
 // copyMode is the distribution mode of a link that browses.
@@ -54,8 +53,6 @@ func (l *browserLink) Next(out *amqp.Outgoing) bool {
 // Settle implements amqp.Producer. An outcome concerns only the client's own copy.
 func (l *browserLink) Settle(s *amqp.Settlement) {
 	if !s.Settled {
-		answer := s.State
-		answer.Error, answer.Annotations = nil, wire.Value{}
-		l.link.Out.Confirm(s.DeliveryID, answer)
+		l.link.Out.Confirm(s.DeliveryID, answerTo(s))
 	}
 }

@@ -136,6 +136,10 @@ func encodeTimes(e *wire.Encoder, envelope *model.Envelope, extra *passthrough) 
 	case !isFromJMS(extra.annotations):
 		e.Timestamp(int64(envelope.ExpiresAt))
 		e.Timestamp(int64(envelope.EnqueuedAt))
+	case int64(extra.expiryTime.Bits()) <= int64(envelope.EnqueuedAt):
+		// The message has begun a new life since, as after a redrive, and a JMS client would take it for expired.
+		e.Null()
+		e.Value(extra.creationTime)
 	case extra.creationTime.IsNull() || message.Duration(extra.expiryTime.Bits()-extra.creationTime.Bits()) == envelope.ExpiresAt.Sub(envelope.EnqueuedAt):
 		e.Value(extra.expiryTime)
 		e.Value(extra.creationTime)

@@ -52,6 +52,7 @@ func TestCreationAndExpiryTimes(t *testing.T) {
 		"JMS":                         {jms: true, sent: [2]int64{1000, 0}, want: [2]int64{1000, 0}},
 		"JMS with a ttl":              {jms: true, ttl: 500, life: 500, sent: [2]int64{1000, 1500}, want: [2]int64{1000, 1500}},
 		"JMS with no timestamp":       {jms: true, ttl: 500, life: 500, sent: [2]int64{0, 1500}, want: [2]int64{0, 1500}},
+		"JMS after a late redrive":    {jms: true, ttl: 500, life: 500, sent: [2]int64{100, 600}, want: [2]int64{100, 0}},
 		"JMS with a ttl that is cut":  {jms: true, ttl: 500, life: 100, sent: [2]int64{1000, 1500}, want: [2]int64{1000, 0}},
 		"JMS with the entity's alone": {jms: true, life: 100, sent: [2]int64{1000, 0}, want: [2]int64{1000, 0}},
 	} {

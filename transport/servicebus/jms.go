@@ -5,9 +5,11 @@ import (
 	"slices"
 	"strings"
 
+	"raftbus/broker"
 	"raftbus/fsm/message"
 	"raftbus/fsm/model"
 	"raftbus/transport/amqp"
+	"raftbus/transport/amqp/wire"
 )
 
 // The capabilities by which a terminus says what kind of node it means, and how it shares a subscription.
@@ -45,6 +47,15 @@ func jmsSettingsOf(peer *amqp.Peer) jmsSettings {
 
 func hasCapability(link *amqp.Link, capabilities ...string) bool {
 	return slices.ContainsFunc(link.Terminus.Capabilities, func(asked string) bool { return slices.Contains(capabilities, asked) })
+}
+
+// hideExpiry is for a dead letter, which never expires. A JMS client gives back unseen whatever looks expired to it,
+// so it would be sent the same dead letter without end, and never reach those behind it.
+func hideExpiry(delivery *broker.Delivery) {
+	var extra passthrough
+	extra.decode(delivery.Passthrough)
+	extra.expiryTime = wire.Value{}
+	delivery.ExpiresAt, delivery.Passthrough = 0, extra.encode()
 }
 
 // isSubscriber reports whether a link asks for a subscription of its own to the topic at its address.

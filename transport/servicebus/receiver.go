@@ -39,6 +39,8 @@ type receiverLink struct {
 	spelling string
 	// defaultOutcome is the source's, for a message that gets no other.
 	defaultOutcome amqp.State
+	// transacted is set once the client has given an outcome in a transaction.
+	transacted bool
 }
 
 func (c *connection) attachReceiver(link *amqp.Link, path model.Path) {
@@ -140,6 +142,9 @@ func (l *receiverLink) Next(out *amqp.Outgoing) bool {
 	found := l.receiver.Next(&l.outgoing)
 	if l.spelling != "" {
 		l.outgoing.SessionID = message.StringValue(l.spelling)
+	}
+	if found && l.jms && l.receiver.Path().Sub != model.Main {
+		hideExpiry(&l.outgoing)
 	}
 	return l.handOver(l.link, out, found)
 }

@@ -30,6 +30,9 @@ func (l *receiverLink) Settle(s *amqp.Settlement) {
 		}
 		l.pending.Add(-1)
 	}
+	if outcome := s.State.Outcome; (outcome == amqp.Rejected || outcome == amqp.Modified) && l.keepsLocks() {
+		done = l.abandonIfRefused(swapGUID(s.Tag), done)
+	}
 	if settlement, err := l.decodeSettlement(s); err != nil {
 		done(err)
 	} else {
@@ -92,6 +95,7 @@ func (l *receiverLink) settleInTransaction(s *amqp.Settlement) error {
 	if err != nil {
 		return err
 	}
+	l.transacted = true
 	settlement, err := l.decodeSettlement(s)
 	// A refused one is enlisted too, so that the rollback gives it back.
 	noRoom := t.enlist(&enlistment{from: l, deliveryID: s.DeliveryID, token: settlement.Token, answer: answerTo(s), forgotten: s.Settled})

@@ -33,6 +33,26 @@ func (c *countdown) finish(error) {
 func (l *receiverLink) followDefaultOutcome() {
 	if l.defaultOutcome = l.link.Terminus.DefaultOutcome; l.defaultOutcome.Outcome != amqp.NoOutcome {
 		l.link.Out.OnUnsettled = l.settleWhatIsLeft
+	} else if l.keepsLocks() {
+		// A message that the client forgets would otherwise stay locked for as long as the link is open.
+		l.defaultOutcome = amqp.State{Outcome: amqp.Modified, DeliveryFailed: true}
+	}
+}
+
+// keepsLocks reports whether the link's locks never run out by themselves. Those of a session end with the session's.
+func (l *receiverLink) keepsLocks() bool {
+	_, _, holdsSession := l.receiver.Session()
+	return l.jms && !holdsSession
+}
+
+// abandonIfRefused is for an outcome that the broker may refuse although the lock stands, such as rejecting a dead letter.
+// The client can give no second outcome, so a lock that is kept would hide the message from everyone.
+func (l *receiverLink) abandonIfRefused(token model.LockToken, done func(error)) func(error) {
+	return func(err error) {
+		if err != nil {
+			l.receiver.Settle(broker.Settlement{Token: token, Disposition: model.Abandon}, nil)
+		}
+		done(err)
 	}
 }
 
@@ -56,11 +76,15 @@ func (l *receiverLink) settleWhatIsLeft(deliveries []amqp.Unsettled, ending amqp
 	// The messages must not go back to this link.
 	l.receiver.SetCredit(0)
 	settling := newCountdown(l.link.DelayDetach())
-	for _, delivery := range deliveries {
+	abandons := l.dispositionOf(&l.defaultOutcome) == model.Abandon
+	for i, delivery := range deliveries {
+		// A consumer that crashes on one message, again and again, must not take all that it has prefetched to the dead letters.
+		// The one to blame is the oldest, unless the client works in transactions: it is then in one of those.
+		spared := abandons && (i > 0 || l.transacted)
 		switch token := swapGUID(delivery.Tag); {
 		case l.enlisted[deliveryKey{l.link, delivery.DeliveryID}] != nil:
 			// Its transaction can still commit.
-		case releases || delivery.Partial:
+		case releases || delivery.Partial || spared && l.receiver.IsLastDelivery(token):
 			settling.add()
 			l.receiver.Settle(broker.Settlement{Token: token, Disposition: model.Release}, settling.finish)
 		default:
