@@ -32,15 +32,20 @@ func (c *Client) Subscribe(ctx context.Context, topic model.Path, options Subscr
 	var known model.EntityInfo
 	attempt := func() error {
 		var exists bool
-		if known, exists = c.broker.state.subscribed(options.Key); exists && command.Only == 0 {
-			if err := c.Credentials.CheckLocally(known.Path, model.ListenRight); err != nil {
-				return err
-			}
+		known, exists = c.broker.state.subscribed(options.Key)
+		foreign := exists && c.Credentials.CheckLocally(known.Path, model.ListenRight) != nil
+		if foreign {
+			// That is no obstacle if an administrator has made a subscription of this name on the client's own topic.
+			known = model.EntityInfo{}
 		}
 		u, err = c.beginUse(ctx, options.UseOptions, func(id fsm.UseID) fsm.Command {
 			command.Use, command.Known = id, known.ID
 			return &command
 		})
+		if foreign && HasCode(err, model.Conflict) {
+			return model.Errorf(Unauthorized, "The name '%s' belongs to a subscription of another topic, on which this client has no Listen right. "+
+				"Subscribe under another name.", options.Key.Name)
+		}
 		return err
 	}
 	if err := retryWhileInUse(ctx, func() error { return retryConflicts(attempt) }); err != nil {

@@ -20,12 +20,13 @@ func codeSubscriber(c *codec.Coder, s *model.Subscriber) {
 
 // Subscribe begins a subscriber's use of a subscription, and creates that if there is none. One that is not
 // durable is temporary. As JMS says, a subscription whose key comes back with another topic or selector
-// is deleted and made anew, unless it is in use. Result.Value is the subscription's EntityInfo.
+// is deleted and made anew, unless it is in use or checkMayLeave objects. Result.Value is the subscription's EntityInfo.
 type Subscribe struct {
 	Use   UseID
 	Topic model.EntityID
 	model.Subscriber
-	// Known is the subscription that the key had when the client's rights on it were checked, or zero. No other is deleted.
+	// Known is the subscription that the key had when the client's rights on it were checked. No other is deleted.
+	// It is zero if there was none, or if the client has no right on it.
 	Known model.EntityID
 	// Only, unless zero, is the one subscription that the client has a right on. It may join that, and create or delete none.
 	Only model.EntityID
@@ -48,7 +49,7 @@ func (s *Subscribe) apply(m *Machine, from *lease) Result {
 	if err := cmp.Or(m.checkNewUse(from, s.Use), s.Key.Check(), s.checkTopic(topic)); err != nil {
 		return refuse(err)
 	}
-	m.spend(entityWork + len(s.Selector))
+	m.spend(entityWork + 20*len(s.Selector))
 	e, err := s.findOrCreate(m, topic)
 	if err != nil {
 		return refuse(err)
@@ -86,7 +87,7 @@ func (s *Subscribe) findOrCreate(m *Machine, topic *entity) (*entity, *model.Err
 	case keyed == nil:
 	case keyed.subscriber.Shared != s.Shared:
 		return nil, model.Errorf(model.NotAllowed, "A shared and an unshared subscription cannot both have the name '%s' and one client id. Unsubscribe first.", s.Key.Name)
-	case keyed.parent == topic && keyed.subscriber.Selector == s.Selector:
+	case keyed.parent == topic && filter.SameSelector(keyed.subscriber.Selector, s.Selector):
 		return keyed, s.checkMayJoin(keyed)
 	case s.Only != 0:
 		return nil, errOnlyOneSubscription
@@ -130,11 +131,13 @@ func (s *Subscribe) rule() filter.Rule {
 
 // checkSelectorOf refuses a selector that an administrator's subscription does not apply. A subscriber never replaces such a one.
 func (s *Subscribe) checkSelectorOf(m *Machine, e *entity) *model.Error {
-	if s.Selector == "" {
+	if s.rule().Kind == filter.True {
 		return nil
 	}
-	if rows := m.ruleRows(e.id, 0, 2); len(rows) == 1 && rows[0].rule.Rule.Expression == s.rule().Expression {
-		return nil
+	if rows := m.ruleRows(e.id, 0, 2); len(rows) == 1 {
+		if applied, is := rows[0].rule.Rule.Selector(); is && filter.SameSelector(applied, s.Selector) {
+			return nil
+		}
 	}
 	return model.Errorf(model.NotAllowed, "'%s' was made by an administrator, and its rules are not this selector. "+
 		"Leave the selector out, or subscribe under another name.", e.path())
@@ -164,7 +167,7 @@ func (s *Subscribe) create(m *Machine, topic, replaced *entity) (*entity, *model
 	compiled, err := m.compileRule(rule)
 	if err == nil {
 		err = cmp.Or(facts.settings.Check(model.Subscription, m.namespace.Tier), checkRoomForSubscription(topic, topic.path(), []filter.Rule{rule}),
-			m.checkMemory(topic, facts.memoryBytes()+compiled.MemoryBytes()))
+			m.checkMemory(topic, facts.memoryBytes()+compiled.MemoryBytes()), s.checkMayLeave(m, replaced, topic))
 	}
 	if err != nil {
 		return nil, err
@@ -175,6 +178,19 @@ func (s *Subscribe) create(m *Machine, topic, replaced *entity) (*entity, *model
 	e := m.addEntity(facts)
 	m.addRule(e, compiled)
 	return e, nil
+}
+
+// checkMayLeave keeps the messages that JMS would discard when a key comes back with another topic. On Service Bus it is usual
+// to give subscriptions of several topics one name, and their subscribers would then delete each other's messages at every start.
+func (s *Subscribe) checkMayLeave(m *Machine, replaced, topic *entity) *model.Error {
+	if replaced == nil || replaced.parent == topic {
+		return nil
+	}
+	if info := m.describe(replaced); info.Messages() == 0 {
+		return nil
+	}
+	return model.Errorf(model.NotAllowed, "The name '%s' belongs to '%s', which still has messages. "+
+		"Use a different name for each topic, or unsubscribe first to discard them.", s.Key.Name, replaced.path())
 }
 
 func (s *Subscribe) chooseName(m *Machine, topic, replaced *entity) (string, *model.Error) {

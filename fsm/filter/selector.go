@@ -32,6 +32,18 @@ func IsSelector(expression string) bool { return strings.HasPrefix(expression, s
 // CompileSelector checks a JMS selector. Its Match fails only where it is too costly.
 func CompileSelector(selector string) (*Compiled, error) { return Compile(SelectorRule("", selector)) }
 
+// SameSelector reports whether two selectors differ at most in their spacing and in the case of their keywords.
+func SameSelector(a, b string) bool {
+	return a == b || slices.EqualFunc(tokenize(a, scanSelector), tokenize(b, scanSelector), func(x, y token) bool {
+		return x.kind == y.kind && x.text == y.text && x.kind != faultToken
+	})
+}
+
+// Selector is the JMS selector that is the rule's filter, if it is one.
+func (r Rule) Selector() (selector string, is bool) {
+	return strings.CutPrefix(r.Expression, selectorPrefix)
+}
+
 // CorrelationID is the one JMSCorrelationID that a selector can select, if it demands one. Compare it with CorrelationIDOf.
 func (c *Compiled) CorrelationID() (id string, demanded bool) {
 	for _, t := range conjuncts(c.condition) {

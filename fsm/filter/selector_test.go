@@ -128,3 +128,16 @@ func FuzzSelector(f *testing.F) {
 		}
 	})
 }
+
+func TestSameSelector(t *testing.T) {
+	const selector = "color = 'a b' AND size > 1"
+	for other, same := range map[string]bool{
+		selector: true, " color='a b'\nand size>1 ": true,
+		"Color = 'a b' AND size > 1": false, "color = 'a  b' AND size > 1": false, "color = \"a b\" AND size > 1": false,
+		"color = 'a b'": false, selector + " #": false, "": false,
+	} {
+		if SameSelector(selector, other) != same {
+			t.Errorf("%q: want %t", other, same)
+		}
+	}
+}

@@ -28,7 +28,7 @@ func (c *connection) attachDynamic(link *amqp.Link) {
 
 func checkDynamic(link *amqp.Link) *amqp.Error {
 	const deleteOnClose, deleteOnCloseName = 0x2b, "amqp:delete-on-close:list"
-	if asked := &link.Terminus; asked.Durable || asked.Expiry == amqp.ExpiresNever {
+	if isDurable(link) {
 		return unsupported("A dynamic node ends with its link, so it cannot be durable or never expire. Create a queue, and attach to its name.")
 	}
 	for properties := link.Terminus.NodeProperties.Items(); properties.More(); {

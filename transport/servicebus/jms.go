@@ -84,7 +84,16 @@ func (c *connection) attachEntity(link *amqp.Link, path model.Path) {
 	if hasCapability(link, capabilityTopic) {
 		kind = model.Topic
 	}
-	c.openLink(link, operationTimeout, func(ctx context.Context) error { return c.createOnFirstUse(ctx, kind, path) }, attach)
+	durable, key := isSubscriber(link, path) && isDurable(link), c.subscriptionKey(link, true)
+	c.openLink(link, operationTimeout, func(ctx context.Context) error {
+		if durable {
+			// A misspelt topic must not be created, since the subscription would then move there from the right one.
+			if _, err := c.client.FindSubscribed(ctx, key); !broker.HasCode(err, model.NotFound) {
+				return err
+			}
+		}
+		return c.createOnFirstUse(ctx, kind, path)
+	}, attach)
 }
 
 // createOnFirstUse may wait, and may be called from any goroutine.

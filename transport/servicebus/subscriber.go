@@ -20,6 +20,10 @@ func (c *connection) subscriptionKey(link *amqp.Link, durable bool) model.Subscr
 	return key
 }
 
+func isDurable(link *amqp.Link) bool {
+	return link.Terminus.Durable || link.Terminus.Expiry == amqp.ExpiresNever
+}
+
 // attachSubscriber receives from a subscription that the link finds or creates on a topic.
 func (c *connection) attachSubscriber(link *amqp.Link, topic model.Path) {
 	selector, err := selectorOf(link)
@@ -35,7 +39,7 @@ func (c *connection) attachSubscriber(link *amqp.Link, topic model.Path) {
 	// Service Bus keeps the subscriptions of each client id apart only for Microsoft's factory.
 	options := broker.SubscribeOptions{AnyClient: !c.jms.isProvider}
 	options.Selector, options.Shared = selector, hasCapability(link, capabilityShared)
-	durable := link.Terminus.Durable || link.Terminus.Expiry == amqp.ExpiresNever
+	durable := isDurable(link)
 	if durable || options.Shared {
 		options.Key = c.subscriptionKey(link, durable)
 	}
