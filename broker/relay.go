@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"slices"
 	"sync"
 
@@ -43,8 +44,31 @@ func (r *Relay) Find(path model.Path) *Sender {
 	return found.sender
 }
 
-// Add takes over a sender that has not sent yet, and closes the one that was used longest ago if there are too many.
-func (r *Relay) Add(path model.Path, s *Sender) {
+// Open adds a sender for a path that Find does not have. It may wait.
+//
+// Only the first sender and a refusal wait for a barrier. The others go by this node's own state, as any open link does.
+// A service that replies to thousands of temporary queues would otherwise stall its connection for a commit with each reply.
+func (r *Relay) Open(ctx context.Context, c *Client, path model.Path) (s *Sender, err error) {
+	if r.hasOpened() {
+		s, _ = c.openSenderLocally(path)
+	}
+	if s == nil {
+		s, err = c.OpenSender(ctx, path, SenderOptions{})
+	}
+	if err == nil {
+		r.add(path, s)
+	}
+	return s, err
+}
+
+func (r *Relay) hasOpened() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.queue != nil
+}
+
+// add takes over a sender that has not sent yet, and closes the one that was used longest ago if there are too many.
+func (r *Relay) add(path model.Path, s *Sender) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closed {

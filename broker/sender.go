@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync/atomic"
@@ -38,8 +39,22 @@ type Sender struct {
 
 // OpenSender needs the Send right. The caller must Close the sender.
 func (c *Client) OpenSender(ctx context.Context, path model.Path, options SenderOptions) (*Sender, error) {
+	return c.openSender(path, options, func(path model.Path) (model.EntityInfo, error) {
+		return c.lookupAfterBarrier(ctx, path, model.SendRight)
+	})
+}
+
+// openSenderLocally goes by this node's own state, which may lack the latest changes.
+func (c *Client) openSenderLocally(path model.Path) (*Sender, error) {
+	return c.openSender(path, SenderOptions{}, func(path model.Path) (model.EntityInfo, error) {
+		info, missing := c.broker.state.lookup(path)
+		return info, cmp.Or(c.Credentials.CheckLocally(path, model.SendRight), plain(missing))
+	})
+}
+
+func (c *Client) openSender(path model.Path, options SenderOptions, lookup func(model.Path) (model.EntityInfo, error)) (*Sender, error) {
 	b := c.broker
-	info, err := c.lookupAfterBarrier(ctx, path, model.SendRight)
+	info, err := lookup(path)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +65,7 @@ func (c *Client) OpenSender(ctx context.Context, path model.Path, options Sender
 	s.queue = &sendQueue{submitter: &b.submitter}
 	s.detectsByPartition = info.Settings.EnablePartitioning && info.Settings.RequiresDuplicateDetection
 	if options.Via != nil {
-		via, err := c.lookupAfterBarrier(ctx, *options.Via, model.SendRight)
+		via, err := lookup(*options.Via)
 		if err != nil {
 			return nil, err
 		}

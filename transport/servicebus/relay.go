@@ -65,11 +65,7 @@ func (r *relayLink) senderFor(messages []*message.Message) (*broker.Sender, erro
 			return nil, err
 		}
 	}
-	sender, err := r.client.OpenSender(ctx, path, broker.SenderOptions{})
-	if err == nil {
-		r.senders.Add(path, sender)
-	}
-	return sender, err
+	return r.senders.Open(ctx, r.client, path)
 }
 
 // destinationKind reads whether a JMS client means a queue or a topic. Its other numbers are for temporary ones.
