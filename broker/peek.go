@@ -56,6 +56,10 @@ func (s Source) lookupToPeek(ctx context.Context) (model.EntityInfo, error) {
 	if err != nil {
 		return info, err
 	}
+	// Every client that asks for replies has the Listen right on all temporary queues, so that is not enough.
+	if err := s.client.checkUserIfTemporary(&info); err != nil && s.client.Credentials.CheckLocally(s.path, model.ManageRight) != nil {
+		return info, err
+	}
 	top, missing := b.state.lookup(model.Path{Name: s.path.Name})
 	if info.Settings.AutoDeleteOnIdle < message.Forever || missing == nil && top.Settings.AutoDeleteOnIdle < message.Forever {
 		b.group.Stream().Submit(&fsm.Touch{Entity: info.ID}, nil)

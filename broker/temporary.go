@@ -34,8 +34,15 @@ func (c *Client) CreateTemporary(ctx context.Context, kind model.Kind, options U
 // lookupToReceive finds an entity whose messages the client may take.
 func (c *Client) lookupToReceive(ctx context.Context, path model.Path) (model.EntityInfo, error) {
 	info, err := c.lookupAfterBarrier(ctx, path, model.ListenRight)
-	if err == nil && info.Path.IsTemporary() && !c.broker.uses.isUser(c, info.ID) {
-		err = model.Errorf(model.NotAllowed, "'%s' is temporary, and only the connection that created it can receive from it.", info.Path)
+	if err == nil {
+		err = c.checkUserIfTemporary(&info)
 	}
 	return info, err
+}
+
+func (c *Client) checkUserIfTemporary(info *model.EntityInfo) error {
+	if info.Path.IsTemporary() && !c.broker.uses.isUser(c, info.ID) {
+		return model.Errorf(model.NotAllowed, "'%s' is temporary, and only the connection that created it can receive from it.", info.Path)
+	}
+	return nil
 }

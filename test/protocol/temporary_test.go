@@ -90,6 +90,24 @@ func TestADynamicNodeServesItsCreatorUntilItsLinkEnds(t *testing.T) {
 	expectCondition(t, err, amqp.ErrCondNotFound, sender.Address())
 }
 
+func TestOnlyItsCreatorOrAManagerCanLookIntoADynamicNode(t *testing.T) {
+	t.Parallel()
+	_, node := startNode(t, "")
+	sender, err := sessionWithRights(t, node, "Send,Listen").NewSender(harness.Context(t), "", &amqp.SenderOptions{DynamicAddress: true})
+	harness.Must(t, err)
+	harness.Must(t, sender.Send(harness.Context(t), text("private"), nil))
+	expectBodies(t, node.AMQP(), sender.Address(), "private")
+
+	other := amqptest.Dial(t, node.Addr)
+	if code := other.SASL("PLAIN", []byte("\x00other\x00"+newKey(node, "other", "Listen"))); code != 0 {
+		t.Fatalf("SASL PLAIN ended with code %d", code)
+	}
+	other.Open()
+	other.Begin(10)
+	other.Send(0, wire.Attach, "browser", 0, true, nil, nil, source(sender.Address(), map[int]any{sourceMode: symbol("copy")}), target(""))
+	expectRefusal(other, "only the connection that created it")
+}
+
 func TestAConnectionHasABoundedNumberOfDynamicNodes(t *testing.T) {
 	t.Parallel()
 	const most = 1000
