@@ -1,5 +1,6 @@
 import static org.junit.jupiter.api.Assertions.assertEquals;
 
+import jakarta.jms.DeliveryMode;
 import jakarta.jms.Queue;
 import jakarta.jms.Session;
 import java.util.List;
@@ -14,6 +15,15 @@ class QueueTest extends Fixture {
         send(session, queue, "a", "b");
         assertEquals(List.of("a", "b"), receiveTexts(own(session.createConsumer(queue)), 2));
         eventually("the acknowledgements", () -> describe(queue.getQueueName(), "MessageCount").equals(List.of("0")));
+    }
+
+    @EveryClient
+    void readsADeadLetterThatHasExpired(Client client) throws Exception {
+        Queue queue = newQueue("<DeadLetteringOnMessageExpiration>true</DeadLetteringOnMessageExpiration>");
+        Session session = session(client);
+        own(session.createProducer(queue)).send(session.createTextMessage("late"), DeliveryMode.PERSISTENT, 4, 100);
+        Queue deadLetters = session.createQueue(queue.getQueueName() + "/$DeadLetterQueue");
+        assertEquals(List.of("late"), receiveTexts(own(session.createConsumer(deadLetters)), 1));
     }
 
     @Test
