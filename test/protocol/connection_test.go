@@ -45,7 +45,7 @@ func TestConnection(t *testing.T) {
 		reply, status := putToken(t, dialAnonymous(t, node), "q", "e30.e30.stub")
 		got := reply.ApplicationProperties
 		if status != 401 || fmt.Sprint(got["errorCondition"]) != "amqp:unauthorized-access" || got["error-condition"] != nil ||
-			!strings.Contains(fmt.Sprint(got["status-description"]), "SharedAccessKey") {
+			!strings.Contains(fmt.Sprint(got["status-description"]), "neither a shared access signature nor a JSON Web Token") {
 			t.Fatalf("got %v", got)
 		}
 	})
