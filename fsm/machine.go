@@ -113,6 +113,7 @@ type progress struct {
 	// fresh indexes the first freshCount of effects.Stored, which the Reader does not have yet.
 	fresh      map[model.BlobID][]byte
 	freshCount int
+	loneParcel [1]parcel
 }
 
 // New returns the machine as it is before the first entry.

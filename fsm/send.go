@@ -43,7 +43,7 @@ func (s *Send) apply(m *Machine, from *lease) Result {
 	if m.takesSteps(s) {
 		return m.beginArrival(&arrival{Transaction: Transaction{Sends: []Send{*s}}, numbered: s.Numbered}, from)
 	}
-	ship, err := m.prepare(s, from, nil)
+	ship, err := m.prepare(s, m.parcelsFor(s), from, nil)
 	if err != nil {
 		m.abort(&ship)
 		return refuse(err)
@@ -54,6 +54,15 @@ func (s *Send) apply(m *Machine, from *lease) Result {
 	return Result{}
 }
 
+// parcelsFor is for a Send that ends within its own step. Most have one message, and those need no new memory.
+func (m *Machine) parcelsFor(s *Send) []parcel {
+	if len(s.Messages) != 1 {
+		return make([]parcel, len(s.Messages))
+	}
+	m.loneParcel[0] = parcel{}
+	return m.loneParcel[:]
+}
+
 // takesSteps reports whether a send may be too much work to do at once.
 func (m *Machine) takesSteps(s *Send) bool {
 	const fewMessages = 8
@@ -62,8 +71,8 @@ func (m *Machine) takesSteps(s *Send) bool {
 }
 
 // prepare checks a Send that is to follow the earlier shipments. The caller must ship or abort it.
-func (m *Machine) prepare(s *Send, from *lease, earlier []shipment) (shipment, *model.Error) {
-	ship := shipment{Send: s, target: m.live(s.Entity), parcels: make([]parcel, len(s.Messages))}
+func (m *Machine) prepare(s *Send, parcels []parcel, from *lease, earlier []shipment) (shipment, *model.Error) {
+	ship := shipment{Send: s, target: m.live(s.Entity), parcels: parcels}
 	var err *model.Error
 	for i, payload := range s.Messages {
 		err = cmp.Or(err, m.unpack(from, payload, &ship.parcels[i]))

@@ -31,7 +31,7 @@ func (t *Transaction) apply(m *Machine, from *lease) Result {
 	shipments := make([]shipment, len(t.Sends))
 	for i := range t.Sends {
 		var err *model.Error
-		shipments[i], err = m.prepare(&t.Sends[i], from, shipments[:i])
+		shipments[i], err = m.prepare(&t.Sends[i], make([]parcel, len(t.Sends[i].Messages)), from, shipments[:i])
 		refusal = cmp.Or(refusal, err)
 	}
 	states, holders := make([]content, len(t.States)), make([]*receiver, len(t.States))

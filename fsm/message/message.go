@@ -184,13 +184,18 @@ func VersionOf(stored []byte) uint32 {
 
 // decoderOf reads a stored form in its own layout.
 func decoderOf(stored []byte) *codec.Coder {
-	c, version := codec.Decoder(stored), VersionOf(stored)
-	if version > 1 {
+	// This stays small enough to be inlined, so that the coder needs no allocation.
+	c := codec.Decoder(stored)
+	readLayout(c)
+	return c
+}
+
+func readLayout(c *codec.Coder) {
+	if version := VersionOf(c.Buffer()); version > 1 {
 		codec.Int(c, new(int64))
 		c.Require(version <= newestLayout)
 		c.SetVersion(version)
 	}
-	return c
 }
 
 // Append appends the stored form of a whole message.
