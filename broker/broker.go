@@ -22,6 +22,7 @@ import (
 	"slices"
 
 	"raftbus/broker/auth"
+	"raftbus/broker/auth/issuers"
 	"raftbus/cluster/memory"
 	"raftbus/fsm/message"
 	"raftbus/fsm/model"
@@ -34,6 +35,8 @@ type Options struct {
 	ClusterSecrets []string
 	// MemoryLimit is the whole node's, and is detected if it is zero.
 	MemoryLimit memory.Limit
+	// IssuerKeyFolder, unless empty, is where the issuers' public keys outlast a restart.
+	IssuerKeyFolder string
 }
 
 // Broker serves one node's clients. It is made of the parts that they share.
@@ -75,7 +78,8 @@ func New(group Group, options Options) *Broker {
 		browsing:   browsing{scans: make(chan struct{}, maxBrowseScans)},
 		bodies:     group.Bodies(),
 	}
-	b.verifier = auth.NewVerifier(accessState{b.state, &rechecks{replica: group}}, options.ClusterSecrets, shares.Connections/8, b.log)
+	keyring := issuers.NewKeyring(options.IssuerKeyFolder, b.log)
+	b.verifier = auth.NewVerifier(accessState{b.state, &rechecks{replica: group}}, keyring, options.ClusterSecrets, shares.Connections/8, b.log)
 	b.reviewer.verifier = b.verifier
 	b.founder = founder{state: b.state, submitter: &b.submitter, log: b.log}
 	b.deliveryStop = &deliveryStop{registry: registry, submitter: &b.submitter, verifier: b.verifier}

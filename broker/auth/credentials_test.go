@@ -40,7 +40,7 @@ func (s *lateState) Recheck(context.Context) error {
 }
 
 func newCredentials(t *testing.T, state State, onExpired func()) *Credentials {
-	verifier := NewVerifier(state, nil, 1<<20, slog.New(slog.DiscardHandler))
+	verifier := NewVerifier(state, nil, nil, 1<<20, slog.New(slog.DiscardHandler))
 	credentials := verifier.NewCredentials("127.0.0.1:1", onExpired)
 	t.Cleanup(verifier.FlushLog)
 	t.Cleanup(credentials.Close)

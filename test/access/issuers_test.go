@@ -1,14 +1,11 @@
 package access
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"net/http"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -229,12 +226,9 @@ func TestKeysCanBeOffAndTheSecretLeadsBack(t *testing.T) {
 	if strings.Contains(original.Log()+node.Log(), payload) {
 		t.Error("the log has the token")
 	}
-	harness.Must(t, filepath.WalkDir(original.Dir, func(path string, _ fs.DirEntry, err error) error {
-		if content, _ := os.ReadFile(path); bytes.Contains(content, []byte(payload)) {
-			t.Errorf("%s has the token", path)
-		}
-		return err
-	}))
+	if path := fileWith(t, original.Dir, payload); path != "" {
+		t.Errorf("%s has the token", path)
+	}
 }
 
 func TestListingsShowWhatTheScopeCovers(t *testing.T) {

@@ -3,30 +3,35 @@ package issuers
 import (
 	"context"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
+
+	"github.com/go-jose/go-jose/v4"
 
 	"raftbus/fsm/model"
 )
 
 // Keyring has the keys of all issuers, as one node knows them. It is safe for concurrent use.
 type Keyring struct {
-	log *slog.Logger
+	log    *slog.Logger
+	folder keyFolder
+	fetch  func(*model.Issuer) ([]jose.JSONWebKey, error)
 
 	mu   sync.Mutex
 	sets map[uint64]*keySet
 }
 
-// NewKeyring knows no key yet.
-func NewKeyring(log *slog.Logger) *Keyring { return &Keyring{log: log, sets: map[uint64]*keySet{}} }
+// NewKeyring saves the keys that it fetches in a folder, unless that is "", and begins with those that it finds there.
+func NewKeyring(folder string, log *slog.Logger) *Keyring {
+	return &Keyring{log: log, folder: keyFolder{folder, log}, fetch: fetchKeys, sets: map[uint64]*keySet{}}
+}
 
 func (k *Keyring) setOf(issuer *model.Issuer) *keySet {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	set := k.sets[issuer.ID]
 	if set == nil || !set.isFor(issuer) {
-		set = newKeySet(issuer, k.log)
+		set = newKeySet(issuer, k)
 		k.sets[issuer.ID] = set
 	}
 	return set
@@ -42,9 +47,12 @@ func (k *Keyring) Refresh(issuers []model.Issuer) {
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	maps.DeleteFunc(k.sets, func(id uint64, _ *keySet) bool {
-		return !slices.ContainsFunc(issuers, func(issuer model.Issuer) bool { return issuer.ID == id })
-	})
+	for id := range k.sets {
+		if !slices.ContainsFunc(issuers, func(issuer model.Issuer) bool { return issuer.ID == id }) {
+			delete(k.sets, id)
+			k.folder.remove(id)
+		}
+	}
 }
 
 // Status counts an issuer's keys, and says why the last fetch failed. It waits for one that is due, as long as ctx allows.

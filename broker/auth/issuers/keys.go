@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/http"
 	"strings"
 	"sync"
@@ -64,7 +63,7 @@ func parseKeys(document []byte) (keys []jose.JSONWebKey, err error) {
 // own set would fetch again for each token that no key fits, and would never notice a withdrawn key.
 type keySet struct {
 	issuer model.Issuer
-	log    *slog.Logger
+	ring   *Keyring
 	demand *rate.Limiter
 
 	mu      sync.Mutex
@@ -75,10 +74,12 @@ type keySet struct {
 	due      time.Time
 }
 
-func newKeySet(issuer *model.Issuer, log *slog.Logger) *keySet {
-	s := &keySet{issuer: *issuer, log: log, demand: rate.NewLimiter(rate.Every(demandInterval), demandBurst)}
+func newKeySet(issuer *model.Issuer, ring *Keyring) *keySet {
+	s := &keySet{issuer: *issuer, ring: ring, demand: rate.NewLimiter(rate.Every(demandInterval), demandBurst)}
 	if issuer.Keys != "" {
 		s.keys, s.problem = parseKeys([]byte(issuer.Keys))
+	} else {
+		s.keys = ring.folder.load(issuer)
 	}
 	return s
 }
@@ -140,24 +141,28 @@ func (s *keySet) fetchIf(wanted func() bool) <-chan struct{} {
 	defer s.mu.Unlock()
 	if s.issuer.Keys == "" && s.fetching == nil && wanted() {
 		s.fetching = make(chan struct{})
-		go func() { s.finishFetch(fetchKeys(&s.issuer)) }()
+		go s.fetch()
 	}
 	return s.fetching
 }
 
-func (s *keySet) finishFetch(keys []jose.JSONWebKey, err error) {
+func (s *keySet) fetch() {
+	keys, err := s.ring.fetch(&s.issuer)
+	if err == nil {
+		s.ring.folder.save(&s.issuer, keys)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err == nil {
 		if s.problem != nil {
-			s.log.Info("fetched an issuer's keys again", "issuer", s.issuer.Name)
+			s.ring.log.Info("fetched an issuer's keys again", "issuer", s.issuer.Name)
 		}
 		s.keys, s.problem, s.due = keys, nil, time.Now().Add(refreshInterval)
 	} else {
 		// The library quotes the whole answer of a server that refuses.
 		err = fmt.Errorf("%.400s", err.Error())
 		if s.problem == nil {
-			s.log.Warn("cannot fetch an issuer's keys", "issuer", s.issuer.Name, "known_keys", len(s.keys), "error", err)
+			s.ring.log.Warn("cannot fetch an issuer's keys", "issuer", s.issuer.Name, "known_keys", len(s.keys), "error", err)
 		}
 		s.problem, s.due = err, time.Now().Add(retryInterval)
 	}

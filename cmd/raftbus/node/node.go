@@ -82,7 +82,9 @@ func Start(config Config) (*Node, error) {
 		n.door.Shutdown(context.Background())
 		return nil, err
 	}
-	n.broker = broker.New(brokerGroup{n.cluster}, broker.Options{Logger: n.log, ClusterSecrets: config.Cluster.Secrets, MemoryLimit: config.MemoryLimit})
+	n.broker = broker.New(brokerGroup{n.cluster}, broker.Options{
+		Logger: n.log, ClusterSecrets: config.Cluster.Secrets, MemoryLimit: config.MemoryLimit, IssuerKeyFolder: config.Cluster.DataDir,
+	})
 	n.amqp = servicebus.NewServer(n.broker, n.log)
 	registry.MustRegister(n.door.Collector(), memoryRefusals(n.broker), n.unsafeSettingsGauge())
 

@@ -7,17 +7,18 @@ import (
 
 	"raftbus/cmd/raftbus/contact"
 	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
-// keepKeysOnDisk has a snapshot follow the start and each change to the namespace's keys. A node
-// that restarts without a quorum replays no log, yet needs those keys and the CA to answer `status`.
+// keepKeysOnDisk has a snapshot follow the start and each change to the namespace's keys, issuers and
+// roles. A node that restarts without a quorum replays no log, yet needs those and the CA to answer `status`.
 func (n *Node) keepKeysOnDisk(ctx context.Context) {
 	ticks := time.NewTicker(time.Second)
 	defer ticks.Stop()
-	for saved := uint64(0); ctx.Err() == nil; {
+	for saved := (model.Namespace{}); ctx.Err() == nil; {
 		n.cluster.View(func(m *fsm.Machine) {
-			if revision := m.Namespace().Revision; revision != saved {
-				saved = revision
+			if now := m.Namespace(); now.Revision != saved.Revision || now.UpdatedAt != saved.UpdatedAt {
+				saved = now
 				n.cluster.SnapshotSoon()
 			}
 		})
