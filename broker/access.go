@@ -103,7 +103,7 @@ func (b *Broker) KeepIssuerKeys(ctx context.Context) {
 	}
 }
 
-// ClientCAs are the authorities whose certificates clients may sign in with, or nil.
+// ClientCAs are the authorities that TLS names when it asks a client for its certificate, or nil if it should not ask.
 func (b *Broker) ClientCAs() *x509.CertPool {
-	return issuers.ClientCAs(b.state.namespace().Access.Issuers)
+	return b.verifier.Authorities.Named(b.state.namespace().Access.Issuers)
 }

@@ -37,6 +37,7 @@ type identity struct {
 	model.Principal
 	// groups has a line for each, so that identities can be compared.
 	groups string
+	ca     issuers.Fingerprint
 }
 
 func (v *Verifier) rolesOf(who identity) iter.Seq[grant] {
@@ -44,6 +45,10 @@ func (v *Verifier) rolesOf(who identity) iter.Seq[grant] {
 		access := v.state.Access()
 		// An issuer that was deleted and made again has not vouched for anyone who signed in before.
 		if at := access.FindIssuer(who.Issuer); at < 0 || access.Issuers[at].ID != who.issuerID {
+			return
+		}
+		// A certificate can last for years, so its links must not outlast the trust in its CA.
+		if who.ca != (issuers.Fingerprint{}) && !v.Authorities.Trusts(access.Issuers, who.issuerID, who.ca) {
 			return
 		}
 		yieldAll := func(assignments []model.Assignment) bool {
@@ -122,7 +127,7 @@ func (v *Verifier) verifyCertificate(ctx context.Context, address string, chain 
 		refusal error
 	)
 	valid, err := v.lookTwice(ctx, func() bool {
-		issuer, vouched, refusal = issuers.VerifyCertificate(v.state.Access().Issuers, chain)
+		issuer, vouched, refusal = v.Authorities.Verify(v.state.Access().Issuers, chain)
 		return refusal == nil
 	})
 	if valid {
@@ -138,7 +143,7 @@ func (v *Verifier) verifyCertificate(ctx context.Context, address string, chain 
 // and that must not earn the larger share of a node that clients get once they have signed in.
 func (v *Verifier) admit(ctx context.Context, address string, issuer *model.Issuer, vouched issuers.Identity) (claimKey, claim, error) {
 	slices.Sort(vouched.Groups)
-	who := identity{issuer.ID, model.Principal{Issuer: issuer.Name, ID: vouched.Principal}, strings.Join(slices.Compact(vouched.Groups), "\n")}
+	who := identity{issuer.ID, model.Principal{Issuer: issuer.Name, ID: vouched.Principal}, strings.Join(slices.Compact(vouched.Groups), "\n"), vouched.CA}
 	hasRole, err := v.lookTwice(ctx, func() bool {
 		for range v.rolesOf(who) {
 			return true

@@ -35,7 +35,8 @@ type State interface {
 
 // Verifier checks keys, tokens and certificates against the state. It is safe for concurrent use.
 type Verifier struct {
-	Keyring *issuers.Keyring
+	Keyring     *issuers.Keyring
+	Authorities issuers.Authorities
 
 	state        State
 	operatorKeys []string

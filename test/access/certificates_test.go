@@ -9,6 +9,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"testing"
@@ -36,6 +37,14 @@ func certify(t *testing.T, template x509.Certificate, signer *tls.Certificate) *
 	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}
 }
 
+func fileOf(t *testing.T, certificates ...*tls.Certificate) string {
+	var text []byte
+	for _, certificate := range certificates {
+		text = append(text, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Leaf.Raw})...)
+	}
+	return harness.WriteFile(t, "ca.pem", string(text))
+}
+
 func TestClientCertificates(t *testing.T) {
 	t.Parallel()
 	node, ctx := harness.Start(t, harness.Options{Nodes: 1, Entities: harness.Queues("idle", "other")}).Nodes[0], harness.Context(t)
@@ -43,7 +52,7 @@ func TestClientCertificates(t *testing.T) {
 		return x509.Certificate{Subject: pkix.Name{CommonName: name, Organization: groups}}
 	}
 	ca, impostor := certify(t, named("CA"), nil), certify(t, named("CA"), nil)
-	run(t, node, "issuer", "create", "mesh", "--client-ca-file", harness.WriteFile(t, "ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: ca.Leaf.Raw}))))
+	run(t, node, "issuer", "create", "mesh", "--client-ca-file", fileOf(t, ca))
 	for _, holder := range []string{"--principal=app", "--principal=spiffe://shop/billing", "--group=readers"} {
 		run(t, node, "role", "grant", "receiver", "--issuer", "mesh", holder, "--scope", "idle")
 	}
@@ -102,4 +111,31 @@ func TestClientCertificates(t *testing.T) {
 	run(t, node, "role", "revoke", "receiver", "--issuer", "mesh", "--principal", "app", "--scope", "idle")
 	_, err = receiver.Receive(ctx, nil)
 	expectRefusal(t, "a link whose role is gone", outcomeOfAMQP(err))
+
+	run(t, node, "role", "grant", "receiver", "--issuer", "mesh", "--principal", "app", "--scope", "other")
+	receiver, err = listen(app, external, "other")
+	harness.Must(t, err)
+	run(t, node, "issuer", "update", "mesh", "--client-ca-file", fileOf(t, impostor, ca))
+	run(t, node, "send", "other", "hello")
+	_, err = receiver.Receive(ctx, nil)
+	harness.Must(t, err)
+	run(t, node, "issuer", "update", "mesh", "--client-ca-file", fileOf(t, impostor))
+	_, err = receiver.Receive(ctx, nil)
+	expectRefusal(t, "a link whose CA is gone", outcomeOfAMQP(err))
+}
+
+// TLS has room for 64 KiB of names in its request for a certificate.
+func TestManyCAsLockNobodyOut(t *testing.T) {
+	t.Parallel()
+	node := harness.Start(t, harness.Options{Nodes: 1}).Nodes[0]
+	for issuer := range 4 {
+		var authorities []*tls.Certificate
+		for i := range 20 {
+			authorities = append(authorities, certify(t, x509.Certificate{Subject: pkix.Name{CommonName: fmt.Sprintf("%d %0900d", issuer, i)}}, nil))
+		}
+		run(t, node, "issuer", "create", fmt.Sprint("mesh", issuer), "--client-ca-file", fileOf(t, authorities...))
+	}
+	conn, err := tls.Dial("tcp", node.Addr, node.TLSConfig())
+	harness.Must(t, err)
+	harness.Must(t, conn.Close())
 }

@@ -31,11 +31,14 @@ type Identity struct {
 	Principal string
 	Groups    []string
 	Expires   time.Time
+	// CA is the one that a certificate leads to, and zero for a token.
+	CA Fingerprint
 }
 
 // newIdentity leaves out the groups that no role could name.
 func newIdentity(principal string, groups []string, expires time.Time) Identity {
-	return Identity{principal, slices.DeleteFunc(slices.Clone(groups), func(group string) bool { return model.CheckID(group) != nil }), expires}
+	groups = slices.DeleteFunc(slices.Clone(groups), func(group string) bool { return model.CheckID(group) != nil })
+	return Identity{Principal: principal, Groups: groups, Expires: expires}
 }
 
 var tenantID = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
