@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"slices"
 
 	"raftbus/fsm/codec"
@@ -114,7 +115,7 @@ func (a *ChangeAccess) apply(m *Machine, _ *lease) Result {
 	case DisableKeys, EnableKeys:
 		access.KeysDisabled = a.Action == DisableKeys
 	}
-	if err != nil {
+	if err = cmp.Or(err, checkManageable(&access)); err != nil {
 		return refuse(err)
 	}
 	m.charge(nil, accessBytes(&access)-accessBytes(&m.namespace.Access))
@@ -124,6 +125,16 @@ func (a *ChangeAccess) apply(m *Machine, _ *lease) Result {
 	return Result{}
 }
 
+// checkManageable refuses a change that only the cluster secret could undo.
+func checkManageable(access *model.Access) *model.Error {
+	ownsAll := func(a model.Assignment) bool { return a.Role == model.Owner && a.Scope == "" }
+	if access.KeysDisabled && !slices.ContainsFunc(access.Assignments, ownsAll) {
+		return model.Errorf(model.NotAllowed, "That would leave nobody to manage the namespace: while keys are off, someone needs the role owner with no scope. "+
+			"Grant it first, or have keys on.")
+	}
+	return nil
+}
+
 func putIssuer(access *model.Access, issuer model.Issuer, replace bool) *model.Error {
 	if err := issuer.Check(); err != nil {
 		return err
@@ -131,7 +142,7 @@ func putIssuer(access *model.Access, issuer model.Issuer, replace bool) *model.E
 	at := access.FindIssuer(issuer.Name)
 	for i, other := range access.Issuers {
 		// A token must lead to one issuer, or the roles that it gives would depend on the order of the list.
-		if i != at && (issuer.URL != "" && other.URL == issuer.URL || issuer.EntraTenant != "" && other.EntraTenant == issuer.EntraTenant) {
+		if i != at && (other.GoesBy(issuer.URL) || issuer.GoesBy(other.URL) || issuer.EntraTenant != "" && other.EntraTenant == issuer.EntraTenant) {
 			return model.Errorf(model.AlreadyExists, "The issuer '%s' already has that URL or tenant.", other.Name)
 		}
 	}

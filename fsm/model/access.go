@@ -65,6 +65,11 @@ func (i *Issuer) Check() *Error {
 	return checkName("issuer", i.Name, maxIssuerName, "._-")
 }
 
+// GoesBy reports whether the issuer's tokens can name it by that URL. Entra ID's of version 1 name another host than those of version 2.
+func (i *Issuer) GoesBy(url string) bool {
+	return url != "" && url == i.URL || i.EntraTenant != "" && url == "https://sts.windows.net/"+i.EntraTenant+"/"
+}
+
 // FindIssuer returns the position of the issuer with that name, or -1. Names ignore case.
 func (a *Access) FindIssuer(name string) int {
 	return slices.IndexFunc(a.Issuers, func(issuer Issuer) bool { return text.EqualFold(issuer.Name, name) })

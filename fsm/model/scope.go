@@ -28,18 +28,22 @@ func (s Scope) Check() *Error {
 	switch {
 	case s == "":
 		return nil
-	case len(s) > maxScopeBytes || string(s) != text.Fold(string(s)) || strings.ContainsFunc(name, isControl):
+	case len(s) > maxScopeBytes || string(s) != text.Fold(string(s)):
 		fault = "it is not a name"
 	case name == "":
 		fault = "leave it out to mean the namespace"
 	case strings.Contains(name, "*"):
 		fault = "a star can stand only at the end"
+	case !madeOf(name, maxScopeBytes, "._-~$/"):
+		fault = "it can name only one entity or prefix, in letters, digits and any of ._-~$/"
 	case strings.Contains("/"+name, "//") || !isPrefix && strings.HasSuffix(name, "/"):
 		fault = "it has an empty part, and a prefix ends in a star, as team-a/* does"
 	case ParsePath(name).Sub != Main:
 		fault = "dead letters belong to the scope of their entity"
 	case isPrefix && strings.Contains(name, "/subscriptions/"):
 		fault = "name one subscription, or the topic for all of them"
+	case !isPrefix && strings.Contains(ParsePath(name).Name+"/", "/subscriptions/"):
+		fault = "a subscription is written as TOPIC/subscriptions/NAME, and its rules belong to it"
 	default:
 		return nil
 	}

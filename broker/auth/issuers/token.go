@@ -49,10 +49,8 @@ func ClaimedIssuer(token string) (string, error) {
 // Find returns the issuer whose tokens name that URL, or nil.
 func Find(issuers []model.Issuer, claimed string) *model.Issuer {
 	for i := range issuers {
-		issuer := &issuers[i]
-		// Entra ID's tokens of version 1 name another host, and are signed with the same keys.
-		if claimed != "" && claimed == issuer.URL || issuer.EntraTenant != "" && claimed == "https://sts.windows.net/"+issuer.EntraTenant+"/" {
-			return issuer
+		if issuers[i].GoesBy(claimed) {
+			return &issuers[i]
 		}
 	}
 	return nil
