@@ -9,7 +9,7 @@ import (
 // Unchecked is the replicated state with no check of rights, as package entities takes it.
 type Unchecked struct{ broker *Broker }
 
-// Unchecked is for the node's own work, and for callers that were authorized for the whole namespace.
+// Unchecked is for the node's own work, and for callers that were authorized for all that they touch.
 func (b *Broker) Unchecked() Unchecked { return Unchecked{b} }
 
 // Read calls view with a machine that has applied every acknowledged change.

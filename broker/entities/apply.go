@@ -39,6 +39,8 @@ type Options struct {
 	DryRun bool
 	// RiskDigest, if set, is that of a dry run which the user has accepted. Apply changes nothing if the risks are now others.
 	RiskDigest string
+	// CheckRight, if set, is asked about each entity and forwarding target of the file before the namespace is looked at.
+	CheckRight func(model.Path) error
 }
 
 // Apply makes the namespace match a file.
@@ -47,6 +49,13 @@ func Apply(ctx context.Context, namespace Namespace, content []byte, options Opt
 	file, err := parseFor(ctx, namespace, content)
 	if err != nil {
 		return Report{}, err
+	}
+	if options.CheckRight != nil {
+		for path := range file.paths() {
+			if err := options.CheckRight(path); err != nil {
+				return Report{}, err
+			}
+		}
 	}
 	var state *survey
 	if err := namespace.Read(ctx, func(m *fsm.Machine) { state = file.survey(m) }); err != nil {

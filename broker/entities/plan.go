@@ -3,6 +3,7 @@ package entities
 import (
 	"encoding/json"
 	"fmt"
+	"iter"
 	"math"
 	"reflect"
 	"slices"
@@ -92,18 +93,28 @@ type survey struct {
 
 func (f *File) survey(m *fsm.Machine) *survey {
 	found := map[string]*existing{}
-	look := func(path model.Path) {
+	for path := range f.paths() {
 		if info, err := m.Lookup(path); err == nil && found[pathKey(path)] == nil {
 			found[pathKey(path)] = &existing{EntityInfo: info, rules: m.Rules(info.ID, 0, math.MaxInt), messages: broker.ContentsOf(m, &info).Messages}
 		}
 	}
-	for i := range f.entries {
-		look(f.entries[i].Path)
-		for _, target := range f.entries[i].targets() {
-			look(model.Path{Name: target.name})
+	return &survey{tier: m.Namespace().Tier, version: m.Version(), queuesAndTopics: m.QueuesAndTopics(), found: found}
+}
+
+// paths yields the file's entities, and what they forward to.
+func (f *File) paths() iter.Seq[model.Path] {
+	return func(yield func(model.Path) bool) {
+		for i := range f.entries {
+			if !yield(f.entries[i].Path) {
+				return
+			}
+			for _, target := range f.entries[i].targets() {
+				if !yield(model.Path{Name: target.name}) {
+					return
+				}
+			}
 		}
 	}
-	return &survey{tier: m.Namespace().Tier, version: m.Version(), queuesAndTopics: m.QueuesAndTopics(), found: found}
 }
 
 type target struct{ setting, name string }

@@ -310,11 +310,15 @@ func deleteEntity(caller *broker.Client, r *http.Request) (any, error) {
 }
 
 func (s *server) apply(caller *broker.Client, r *http.Request) (any, error) {
-	if _, err := caller.Admin().Namespace(r.Context()); err != nil {
+	scopes, err := caller.Credentials.ScopesAfterBarrier(r.Context(), model.Path{}, model.ManageRight)
+	if err != nil {
 		return nil, err
 	}
 	q := queryOf(r)
 	options := entities.Options{DryRun: q.flag("dryRun"), RiskDigest: q.riskDigest()}
+	if !scopes.Cover(model.Path{}) {
+		options.CheckRight = func(path model.Path) error { return caller.Credentials.CheckLocally(path, model.ManageRight) }
+	}
 	content, err := readBody(r, entities.MaxFileSize)
 	if err := cmp.Or(err, q.err); err != nil {
 		return nil, err
