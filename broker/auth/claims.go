@@ -147,8 +147,9 @@ func (s *claimSet) grantsFor(path model.Path, requested bool, v *Verifier) iter.
 
 // rightsOn adds up the rights that the claims give on a path. Every check comes down to this.
 func (s *claimSet) rightsOn(path model.Path, requested bool, v *Verifier) (rights model.Rights) {
+	folded := path.Folded()
 	for granted := range s.grantsFor(path, requested, v) {
-		if granted.scope.Covers(path) {
+		if folded.In(granted.scope) {
 			rights |= granted.rights
 		}
 	}

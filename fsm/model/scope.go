@@ -52,22 +52,27 @@ func (s Scope) Check() *Error {
 
 func isControl(letter rune) bool { return letter < ' ' || letter == 0x7f }
 
-// Covers reports whether a path lies in the scope. Only the empty scope covers the namespace itself.
-func (s Scope) Covers(path Path) bool { return s == "" || Scopes{s}.Cover(path) }
+// FoldedPath is a path as scopes spell it. A principal can have thousands of scopes, so a path is folded once for all.
+type FoldedPath struct{ name, entity string }
+
+// Folded leaves the sub-queue out.
+func (p Path) Folded() FoldedPath {
+	return FoldedPath{text.Fold(p.Name), text.Fold(p.Entity().String())}
+}
+
+// In reports whether the path lies in a scope. Only the empty scope covers the namespace itself.
+func (p FoldedPath) In(scope Scope) bool {
+	if prefix, isPrefix := strings.CutSuffix(string(scope), "*"); isPrefix {
+		return strings.HasPrefix(p.name, prefix)
+	}
+	return scope == "" || string(scope) == p.name || string(scope) == p.entity
+}
 
 // Scopes together cover what any of them does.
 type Scopes []Scope
 
 // Cover reports whether a path lies in one of the scopes.
-func (s Scopes) Cover(path Path) bool {
-	name, entity := text.Fold(path.Name), text.Fold(path.Entity().String())
-	return slices.ContainsFunc(s, func(scope Scope) bool {
-		if prefix, isPrefix := strings.CutSuffix(string(scope), "*"); isPrefix {
-			return strings.HasPrefix(name, prefix)
-		}
-		return scope == "" || string(scope) == name || string(scope) == entity
-	})
-}
+func (s Scopes) Cover(path Path) bool { return slices.ContainsFunc(s, path.Folded().In) }
 
 // ReachInto reports whether the scopes cover any part of a topic, or with the empty path of the namespace.
 func (s Scopes) ReachInto(parent Path) bool {
