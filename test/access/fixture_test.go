@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/Azure/go-amqp"
+	"github.com/coder/websocket"
 
 	"raftbus/broker/sas"
 	"raftbus/test/harness"
@@ -71,6 +72,20 @@ type connection struct {
 
 func dial(ctx context.Context, node *harness.Node) (*connection, error) {
 	conn, err := amqp.Dial(ctx, "amqp://"+node.Addr, &amqp.ConnOptions{SASLType: amqp.SASLTypeAnonymous()})
+	if err != nil {
+		return nil, err
+	}
+	session, err := conn.NewSession(ctx, nil)
+	return &connection{session, conn}, err
+}
+
+func dialWebSocket(ctx context.Context, node *harness.Node) (*connection, error) {
+	//nolint:bodyclose // The library closes the body.
+	socket, _, err := websocket.Dial(ctx, "ws://"+node.Addr+"/$servicebus/websocket", &websocket.DialOptions{Subprotocols: []string{"amqp"}})
+	if err != nil {
+		return nil, err
+	}
+	conn, err := amqp.NewConn(ctx, websocket.NetConn(ctx, socket, websocket.MessageBinary), &amqp.ConnOptions{SASLType: amqp.SASLTypeAnonymous()})
 	if err != nil {
 		return nil, err
 	}

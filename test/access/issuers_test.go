@@ -130,17 +130,19 @@ func TestAnIssuerIsAskedLittleAndMayBeDown(t *testing.T) {
 	expectRefusal(t, "an unknown key while the issuer is down", signIn(t, node, issuer.TokenWithKeyID("app", "unknown")))
 	harness.Must(t, signIn(t, node, old))
 
-	const signIns = 20
-	before := node.Metric("raftbus_applied_index")
-	for range signIns {
-		conn, err := dial(t.Context(), node)
-		harness.Must(t, err)
-		harness.Must(t, errors.Join(conn.putToken(t.Context(), "idle", old), conn.putToken(t.Context(), "idle/$management", old), conn.conn.Close(), signIn(t, node, old)))
-	}
 	// The nodes write a little by themselves just after they start.
-	if written := node.Metric("raftbus_applied_index") - before; written >= signIns/2 {
-		t.Errorf("%d sign-ins made %v entries", 3*signIns, written)
-	}
+	harness.Eventually(t, "sign-ins that write nothing", func() error {
+		before := node.Metric("raftbus_applied_index")
+		for range 20 {
+			conn, err := dial(t.Context(), node)
+			harness.Must(t, err)
+			harness.Must(t, errors.Join(conn.putToken(t.Context(), "idle", old), conn.putToken(t.Context(), "idle/$management", old), conn.conn.Close(), signIn(t, node, old)))
+		}
+		if written := node.Metric("raftbus_applied_index") - before; written > 0 {
+			return fmt.Errorf("60 made %v entries", written)
+		}
+		return nil
+	})
 
 	issuer.Down.Store(false)
 	fetches, began := issuer.Fetches.Load(), time.Now()

@@ -19,6 +19,7 @@ import (
 
 	"raftbus/broker/auth"
 	"raftbus/fsm/model"
+	"raftbus/test/faults/lean"
 	"raftbus/test/harness"
 	"raftbus/transport/api"
 )
@@ -66,9 +67,13 @@ type operation struct {
 	try   func(context.Context, *harness.Node, credential) error
 }
 
-// overAMQP offers the token for its own scope and for the entity, and goes on whatever the answer.
 func overAMQP(name, entity string, needs model.Rights, try func(context.Context, *connection) error) operation {
-	return operation{"AMQP " + name, needs, model.ParsePath(entity).Entity().String(), func(ctx context.Context, node *harness.Node, who credential) error {
+	return over(dial, "AMQP "+name, entity, needs, try)
+}
+
+// over offers the token for its own scope and for the entity, and goes on whatever the answer.
+func over(dial func(context.Context, *harness.Node) (*connection, error), name, entity string, needs model.Rights, try func(context.Context, *connection) error) operation {
+	return operation{name, needs, model.ParsePath(entity).Entity().String(), func(ctx context.Context, node *harness.Node, who credential) error {
 		c, err := dial(ctx, node)
 		if err != nil {
 			return err
@@ -125,6 +130,35 @@ func linkOperations() (operations []operation) {
 			_, err := c.NewReceiver(ctx, entity, options)
 			return err
 		}))
+	}
+	return operations
+}
+
+func webSocketOperations() []operation {
+	return []operation{over(dialWebSocket, "WebSocket send", "orders", send, func(ctx context.Context, c *connection) error {
+		_, err := c.NewSender(ctx, "orders", nil)
+		return err
+	}), over(dialWebSocket, "WebSocket receive", subscription, listen, func(ctx context.Context, c *connection) error {
+		_, err := c.NewReceiver(ctx, subscription, nil)
+		return err
+	})}
+}
+
+// jmsOperations sign in with SASL PLAIN, as JMS does.
+func jmsOperations() (operations []operation) {
+	for _, source := range []lean.Source{
+		{Address: "orders", Browses: true}, {Address: subscription + "/$DeadLetterQueue", Browses: true, Selector: "a = 1"}, {Address: "orders", Selector: "a = 1"},
+	} {
+		on := model.ParsePath(source.Address).Entity().String()
+		operations = append(operations, operation{fmt.Sprintf("receive %+v", source), listen, on, func(ctx context.Context, node *harness.Node, who credential) error {
+			conn, err := lean.Dial(ctx, node.Addr, who.rule, who.key)
+			if err != nil {
+				return outcomeOfLean(err)
+			}
+			defer conn.Close()
+			conn.Receiver(source, nil)
+			return outcomeOfLean(conn.Attached())
+		}})
 	}
 	return operations
 }
@@ -201,6 +235,7 @@ func httpOperations(lock amqp.UUID) (operations []operation) {
 	add(manage, "orders", `{"action":"purge"}`, "POST /$api/sweep?path=orders")
 	add(manage, "orders", `{"action":"redrive"}`, "POST /$api/sweep?path=orders/$DeadLetterQueue")
 	add(manage, "", harness.Queues("applied"), "POST /$api/apply")
+	add(manage, "ordersnew", harness.Queues("ordersnew"), "POST /$api/apply?dryRun=true")
 	add(manage, "new", `{"kind":"queue"}`, "POST /$api/entity?path=new")
 	add(manage, "orders", `{"kind":"queue","settings":{"MaxDeliveryCount":2}}`, "POST /$api/plan-update?path=orders", "PATCH /$api/entity?path=orders")
 	add(manage, "orders events", `{"settings":{"ForwardDeadLetteredMessagesTo":"events"}}`, "POST /$api/plan-update?path=orders", "PATCH /$api/entity?path=orders")
@@ -312,7 +347,7 @@ func TestEveryOperationNeedsItsRight(t *testing.T) {
 	var received api.Received
 	harness.Must(t, node.Call(harness.Context(t), http.MethodPost, "receive?path=orders", api.Receive{Most: 1}, &received))
 	lock := amqp.UUID(received.LockTokens[0])
-	operations := slices.Concat(linkOperations(), managementOperations(lock), transactionOperations(lock), httpOperations(lock))
+	operations := slices.Concat(linkOperations(), webSocketOperations(), jmsOperations(), managementOperations(lock), transactionOperations(lock), httpOperations(lock))
 
 	root, wrong := api.Key{Name: harness.KeyName, PrimaryKey: c.Key}, api.Key{Name: harness.KeyName, PrimaryKey: "wrong"}
 	// The other entity's name is a prefix of the one under test.

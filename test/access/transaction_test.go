@@ -68,14 +68,17 @@ func manageWithin(conn *lean.Conn, state []byte, entity, name string, body amqpt
 	return err
 }
 
+func outcomeOfLean(err error) error {
+	if text := fmt.Sprint(err); strings.Contains(text, string(amqp.ErrCondUnauthorizedAccess)) || strings.HasPrefix(text, "SASL ended") {
+		return errRefused
+	}
+	return err
+}
+
 func transactionOperations(lock amqp.UUID) (operations []operation) {
 	add := func(name, entity string, needs model.Rights, work func(*lean.Conn, []byte) error) {
 		operations = append(operations, operation{name + " in a transaction", needs, entity, func(ctx context.Context, node *harness.Node, who credential) error {
-			err := transact(ctx, node, who, work)
-			if text := fmt.Sprint(err); strings.Contains(text, string(amqp.ErrCondUnauthorizedAccess)) || strings.HasPrefix(text, "SASL ended") {
-				return errRefused
-			}
-			return err
+			return outcomeOfLean(transact(ctx, node, who, work))
 		}})
 	}
 	add("send", "orders", send, func(conn *lean.Conn, state []byte) error {

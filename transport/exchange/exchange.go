@@ -30,8 +30,8 @@ const (
 	maxFormBytes      = 2 * issuers.MaxTokenBytes
 )
 
-// New serves the exchange, and passes all other requests on. None of its own means anything to Service Bus:
-// no entity's name has a part that starts with a dot, and the only POST there ends in "messages" or a lock.
+// New serves the exchange, and passes all other requests on. It takes nothing from Service Bus's APIs,
+// short of an entity that is named like one of these GETs: every POST there ends in "messages", "head" or a lock.
 func New(b *broker.Broker, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.Method + " " + r.URL.Path {

@@ -65,6 +65,9 @@ type Source struct {
 	Address string
 	// Deletes chooses receive-and-delete.
 	Deletes bool
+	// Browses asks for copies, and Selector, unless empty, for those that match it.
+	Browses  bool
+	Selector string
 	// Sessions asks for the session SessionID, or if that is empty for the next available one.
 	Sessions  bool
 	SessionID string
@@ -75,7 +78,7 @@ type Source struct {
 
 // Receiver attaches with no credit. A payload lasts until arrive returns.
 func (c *Conn) Receiver(source Source, arrive func(id uint32, payload []byte)) *Link {
-	var filter, wanted, token any
+	var filter, wanted, token, distribution any
 	if source.SessionID != "" {
 		wanted = source.SessionID
 	}
@@ -86,13 +89,18 @@ func (c *Conn) Receiver(source Source, arrive func(id uint32, payload []byte)) *
 		filter = amqptest.Map{amqptest.Symbol(nonExclusiveFilter), amqptest.Composite(0x137000000E, wanted, token)}
 	} else if source.Sessions {
 		filter = amqptest.Map{amqptest.Symbol(sessionFilter), wanted}
+	} else if source.Selector != "" {
+		filter = amqptest.Map{amqptest.Symbol("jms-selector"), amqptest.Described{Descriptor: 0x468C00000004, Value: source.Selector}}
+	}
+	if source.Browses {
+		distribution = amqptest.Symbol("copy")
 	}
 	senderMode, receiverMode := uint8(0), uint8(1)
 	if source.Deletes {
 		senderMode, receiverMode = 1, 0
 	}
 	l := c.attach(true, senderMode, receiverMode,
-		amqptest.Composite(wire.Source, source.Address, nil, nil, nil, nil, nil, nil, filter), amqptest.Composite(wire.Target, "replies"))
+		amqptest.Composite(wire.Source, source.Address, nil, nil, nil, nil, nil, distribution, filter), amqptest.Composite(wire.Target, "replies"))
 	l.arrive = arrive
 	return l
 }
