@@ -101,8 +101,9 @@ func TestMovingBetweenTwoClusters(t *testing.T) {
 		old.ok("send typed --jsonl", harness.WriteFile(s.T, "char.json", `[{"bodyAmqp": "AFN3cwAAAOk="}]`))
 		old.ok("send typed --property price:decimal=249.99 --file", harness.WriteFile(s.T, "body", strings.Repeat("x", 3<<20)))
 		old.ok("send typed --jsonl", harness.WriteFile(s.T, "peeked.json", old.ok("peek typed -n 2 --json")))
+		old.ok("send typed x --property Key=1 --property key=2")
 		want := sent(s, decoded[[]jsonl.Message](old, "peek typed"))
-		s.expect(0, "Moved 5 messages", "move typed --batch 1")
+		s.expect(0, "Moved 6 messages", "move typed --batch 1")
 		if got := sent(s, decoded[[]jsonl.Message](s, "peek typed")); got != want {
 			s.Fatalf("got\n%.3000s\nwant\n%.3000s", got, want)
 		}

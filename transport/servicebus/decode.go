@@ -96,6 +96,11 @@ func bodyContentType(section wire.Descriptor, content wire.Value) wire.Type {
 
 // decodeMessage reads a message as a sender wrote it. Only the body shares encoded.
 func decodeMessage(encoded []byte, m *message.Message) error {
+	return decodeMerging(encoded, m, true)
+}
+
+// decodeMerging makes one property of those whose names differ only in case if merge is set, and the message is not from JMS.
+func decodeMerging(encoded []byte, m *message.Message, merge bool) error {
 	var s sections
 	if err := s.split(encoded); err != nil {
 		return err
@@ -142,7 +147,7 @@ func decodeMessage(encoded []byte, m *message.Message) error {
 		return err
 	}
 	fromJMS := isFromJMS(extra.annotations)
-	if !fromJMS {
+	if merge && !fromJMS {
 		m.MergeRepeats()
 	}
 	if fromJMS || !hasTTL {

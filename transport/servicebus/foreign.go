@@ -9,10 +9,10 @@ import (
 	"raftbus/transport/amqp/wire"
 )
 
-// DecodeMessage reads an encoded AMQP message as a sender's. The result's body shares encoded.
+// DecodeMessage reads an encoded AMQP message as a sender's, but keeps properties whose names differ only in case. The result's body shares encoded.
 func DecodeMessage(encoded []byte) (*message.Message, error) {
 	m := new(message.Message)
-	return m, decodeMessage(encoded, m)
+	return m, decodeMerging(encoded, m, false)
 }
 
 // AdmitForeign checks the parts of a message that hold AMQP, for a message that came by another
