@@ -97,7 +97,6 @@ func (r *rightsFlag) Set(text string) error {
 func addRightsFlag(command *cobra.Command) *rightsFlag {
 	var rights rightsFlag
 	command.Flags().Var(&rights, "rights", "any of `send,listen,monitor,manage`; manage includes the others")
-	_ = command.MarkFlagRequired("rights") // The flag exists.
 	completeFlag(command, "rights", completeWords("send", "listen", "send,listen", "monitor", "manage"))
 	return &rights
 }
@@ -109,6 +108,7 @@ func (k *keyCommands) create() *cobra.Command {
 		return k.callAndShow(v, http.MethodPost, api.KeyChange{Rights: rights.list, Scope: scope})
 	})
 	command.ValidArgsFunction, rights = cobra.NoFileCompletions, addRightsFlag(command)
+	_ = command.MarkFlagRequired("rights") // The flag exists.
 	addScopeFlag(command, &scope)
 	return command
 }
@@ -120,16 +120,17 @@ func (k *keyCommands) show() *cobra.Command {
 func (k *keyCommands) update() *cobra.Command {
 	var rights *rightsFlag
 	var scope string
-	command := k.onOne("update", "Change a rule's rights, and with --scope where it has them", func(v *invocation) error {
+	command := k.onOne("update", "Change a rule's rights, its scope or both", func(v *invocation) error {
 		var key api.Key
 		if err := v.call(http.MethodPatch, k.endpoint(v), api.KeyChange{Rights: rights.list, Scope: scope}, &key); err != nil {
 			return err
 		}
 		key.PrimaryKey, key.SecondaryKey = "", ""
-		return v.done(key, "The key %s now has the rights %s.", key.Name, strings.Join(key.Rights, ","))
+		return v.done(key, "The key %s now has the rights %s on %s.", key.Name, strings.Join(key.Rights, ","), cmp.Or(key.Entity, key.Scope, "the namespace"))
 	})
 	rights = addRightsFlag(command)
 	addScopeFlag(command, &scope)
+	command.MarkFlagsOneRequired("rights", "scope")
 	return command
 }
 

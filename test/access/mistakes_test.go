@@ -29,6 +29,18 @@ func TestKeysAreOffOnlyWhileSomeoneOwnsTheNamespace(t *testing.T) {
 	}
 }
 
+func TestUpdatingAKeyKeepsWhatIsLeftOutAndSaysWhereItCounts(t *testing.T) {
+	t.Parallel()
+	node := harness.Start(t, harness.Options{Nodes: 1}).Nodes[0]
+	createKey(t, node, "team", "--rights", "send", "--scope", "team-a/*")
+	for _, step := range [][2]string{{"--scope=team-b/*", "Send on team-b/*"}, {"--rights=listen", "Listen on team-b/*"}} {
+		if said := run(t, node, "key", "update", "team", step[0]); !strings.Contains(said, step[1]) {
+			t.Errorf("%s gave %q", step[0], said)
+		}
+	}
+	expectFailure(t, node.Run("key", "update", "team"), "rights")
+}
+
 func TestWhatCouldNeverTakeEffectIsRefused(t *testing.T) {
 	t.Parallel()
 	c, issuer := trusting(t, 1, "sender")
