@@ -1,6 +1,7 @@
 package access
 
 import (
+	"strings"
 	"testing"
 
 	"raftbus/test/harness"
@@ -25,6 +26,7 @@ func TestTheOwnerOfAPrefixAppliesAFileWithinIt(t *testing.T) {
 			expectFailure(t, apply(entities, flag), "Resource: '"+outside+"'")
 		}
 	}
+	expectFailure(t, apply(`"Queues": [{"Name": "team-a/in"}]`+strings.Repeat(" ", 2<<20)), "exceeds the limit")
 	if after := run(t, node, "entities", "export"); after != before {
 		t.Fatalf("refused files changed the entities to %s", after)
 	}

@@ -316,10 +316,13 @@ func (s *server) apply(caller *broker.Client, r *http.Request) (any, error) {
 	}
 	q := queryOf(r)
 	options := entities.Options{DryRun: q.flag("dryRun"), RiskDigest: q.riskDigest()}
+	most := int64(entities.MaxFileSize)
 	if !scopes.Cover(model.Path{}) {
+		// A parsed file takes many times its size, which one team must not be able to ask of everyone's node.
+		most = maxRequestBytes
 		options.CheckRight = func(path model.Path) error { return caller.Credentials.CheckLocally(path, model.ManageRight) }
 	}
-	content, err := readBody(r, entities.MaxFileSize)
+	content, err := readBody(r, most)
 	if err := cmp.Or(err, q.err); err != nil {
 		return nil, err
 	}
