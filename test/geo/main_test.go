@@ -1,0 +1,9 @@
+package geo
+
+import (
+	"testing"
+
+	"raftbus/test/harness"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }

@@ -1,0 +1,9 @@
+package split
+
+import (
+	"testing"
+
+	"raftbus/test/harness"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
