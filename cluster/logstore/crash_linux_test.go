@@ -91,6 +91,7 @@ func (s *crashSite) expectWhole() {
 }
 
 func TestShrinkSurvivesAFaultAtEveryStep(t *testing.T) {
+	t.Parallel()
 	model := filepath.Join(t.TempDir(), "log")
 	store, err := open(model, Bolt, true)
 	must(t, err)
@@ -136,6 +137,7 @@ func TestShrinkSurvivesAFaultAtEveryStep(t *testing.T) {
 }
 
 func TestMovingTheVotesSurvivesAPowerCutAtEveryStep(t *testing.T) {
+	t.Parallel()
 	model := filepath.Join(t.TempDir(), "log")
 	must(t, openVoter(t, model, WAL).Close())
 	cutSegments(t, model)

@@ -72,13 +72,21 @@ func (s walSample) read(path string) []byte {
 	return content
 }
 
+// overwrite does not empty the file first, as os.WriteFile does, which makes ext4 write it to the disk each time.
+func (s walSample) overwrite(path string, content []byte) {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+	must(s.t, err)
+	_, err = file.Write(content)
+	must(s.t, errors.Join(err, file.Truncate(int64(len(content))), file.Close()))
+}
+
 func (s walSample) forgetKnownEnd() {
 	must(s.t, os.RemoveAll(filepath.Join(s.folder, knownEndName)))
 }
 
 // openChanged opens the log as a node would, with other content in one file.
 func (s walSample) openChanged(path string, content []byte) (*Store, error) {
-	must(s.t, os.WriteFile(path, content, 0o600))
+	s.overwrite(path, content)
 	store, err := open(s.folder, WAL, false)
 	if err != nil {
 		return nil, err
@@ -96,6 +104,7 @@ func flipped(content []byte, bit int) []byte {
 }
 
 func TestEveryFlippedBitOfTheLastSegmentIsDamage(t *testing.T) {
+	t.Parallel()
 	for _, stop := range []string{"clean stop", "crash"} {
 		t.Run(stop, func(t *testing.T) {
 			s := newWALSample(t)
@@ -116,7 +125,7 @@ func TestEveryFlippedBitOfTheLastSegmentIsDamage(t *testing.T) {
 					}
 					continue
 				}
-				must(t, os.WriteFile(s.tail, changed, 0o600))
+				s.overwrite(s.tail, changed)
 				if inspectWAL(s.folder, true) == nil {
 					t.Fatalf("bit %d of byte %d went unnoticed", bit%8, bit/8)
 				}
@@ -132,6 +141,7 @@ func TestEveryFlippedBitOfTheLastSegmentIsDamage(t *testing.T) {
 }
 
 func TestFlippedBitsElsewhereAreDamageOrHarmless(t *testing.T) {
+	t.Parallel()
 	s, random := newWALSample(t), rand.New(rand.NewPCG(5, 6))
 	store, err := open(s.folder, WAL, false)
 	must(t, err)
