@@ -184,6 +184,28 @@ var heavyLoads = map[string]heavyLoad{
 		info.Settings.Status = model.Disabled
 		return []Command{&UpdateEntity{info.ID, info.Revision, info.Settings}}
 	},
+	"the death of a node with every temporary queue": func(b *bulk) []Command {
+		var creates []Command
+		for i := range model.MaxTemporaryEntities {
+			creates = append(creates, &CreateTemporary{UseID(i), model.Queue, [16]byte{byte(i), byte(i >> 8)}})
+		}
+		b.do(start, creates...)
+		return []Command{&EndLease{b.epoch}}
+	},
+	"picks of many selectors beside a plain receiver": func(b *bulk) (picks []Command) {
+		const selectors, each = 1000, 50
+		queue := QueueID{Entity: b.create("q", nil)}
+		commands := []Command{sendOf(queue.Entity, selectors*each, message.Properties{})}
+		for i := range selectors {
+			pick := &Pick{Receiver: ReceiverID(10 + i), Queue: queue}
+			for n := range each {
+				pick.Messages = append(pick.Messages, Picked{Sequence: int64(1 + i*each + n)})
+			}
+			commands, picks = append(commands, &Attach{Receiver: pick.Receiver, Queue: queue, Selecting: true}, &Credit{pick.Receiver, each}), append(picks, pick)
+		}
+		b.do(start, append(commands, &Attach{Receiver: 2, Queue: queue})...)
+		return append(picks, &Credit{2, each})
+	},
 	"deleting a wide topic": func(b *bulk) []Command { return []Command{&DeleteEntity{b.wideTopic("1=1", "")}} },
 	"creating and deleting many rules": func(b *bulk) []Command {
 		topic := b.createTopic(model.DropUnmatched)
@@ -203,7 +225,7 @@ func runBeside(t testing.TB, load heavyLoad) (entries int, work int64, slowest t
 	bystander := b.create("bystander", nil)
 	b.do(start, &Attach{Receiver: 1, Queue: QueueID{Entity: bystander}}, &Credit{1, 1 << 40})
 	commands, sentAt := load(b), []int(nil)
-	for due := start; due <= start+1; entries++ {
+	for due, pending := start, true; pending && due <= start+1; entries++ {
 		sentAt = append(sentAt, entries)
 		entry := b.entry(start+1, append(commands, sendOf(bystander, 1, message.Properties{}))...)
 		began := time.Now()
@@ -223,7 +245,7 @@ func runBeside(t testing.TB, load heavyLoad) (entries int, work int64, slowest t
 		if b.lease(b.epoch) != nil {
 			waited = max(waited, len(sentAt))
 		}
-		due, _ = b.NextDeadline()
+		due, pending = b.NextDeadline()
 	}
 	return entries, work, slowest, waited
 }
