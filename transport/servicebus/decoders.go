@@ -40,12 +40,17 @@ func decoderOf(properties wire.Value) decoder {
 	}
 }
 
-// adapt gives the message application properties that the client can read. It copies the list before it changes one.
+func (d decoder) lacksDecimalsOrChars() bool { return d == goDecoder || d == pythonDecoder }
+
+// adapt gives the message values that the client can read. It copies whatever it changes, which other readers share.
 func (d decoder) adapt(m *message.Message) {
+	if d.lacksDecimalsOrChars() {
+		d.adaptNested(m)
+	}
 	copied := false
 	for i := range m.User {
 		switch m.User[i].Value.Kind {
-		case message.Decimal, message.Char, message.Timestamp, message.DateTimeOffset:
+		case message.Decimal, message.Char, message.Timestamp, message.DateTimeOffset, message.Opaque:
 		default:
 			continue
 		}
@@ -64,13 +69,16 @@ func (d decoder) readable(v message.Value) message.Value {
 	switch {
 	case d == verbatimDecoder:
 		return v
+	case d.lacksDecimalsOrChars() && v.Kind == message.Opaque:
+		encoded, _ := d.readableEncoding([]byte(v.Text))
+		return message.Value{Kind: message.Opaque, Text: string(encoded)}
 	case d == pythonDecoder && isDecimal:
 		// It reads only 16 bytes in Microsoft's form, and garbles a coefficient of more than 32 bits.
 		if number, finite := v.StandardDecimal().DecimalNumber(); finite && number.Coefficient.BitLen() <= 32 && -32 <= number.Exponent && number.Exponent <= 95 {
 			return number.Value().MicrosoftDecimal()
 		}
 	case d == dotNetDecoder && !fitsDotNet(v):
-	case (d == goDecoder || d == pythonDecoder) && (isDecimal || v.Kind == message.Char):
+	case d.lacksDecimalsOrChars() && (isDecimal || v.Kind == message.Char):
 	default:
 		return v.StandardDecimal()
 	}

@@ -153,8 +153,8 @@ func (l *receiverLink) Next(out *amqp.Outgoing) bool {
 func (c *connection) handOver(link *amqp.Link, out *amqp.Outgoing, found bool) bool {
 	delivery := &c.outgoing
 	if found {
-		out.Tag, out.Settled, out.Body = swapGUID(delivery.Token), link.Settled, delivery.Body
 		c.decoder.adapt(&delivery.Message)
+		out.Tag, out.Settled, out.Body = swapGUID(delivery.Token), link.Settled, delivery.Body
 		out.Head, out.Tail = encodeMessage(out.Head, &delivery.Message, delivery.BodyLen(), &delivery.Envelope)
 		if delivery.Stream != nil {
 			out.Stream = bodyStream{delivery.Stream, link.Out.Wake}

@@ -96,10 +96,10 @@ func (l *receiverLink) settleWhatIsLeft(deliveries []amqp.Unsettled, ending amqp
 
 // checkSize is broker.ReceiverOptions.Check for a client that has stated its largest message.
 func (l *receiverLink) checkSize(delivery *broker.Delivery) *broker.Error {
-	m := delivery.Message
-	l.decoder.adapt(&m)
-	head, tail := encodeMessage(nil, &m, delivery.BodyLen(), &delivery.Envelope)
-	if err := l.link.CheckSize(len(head) + delivery.BodyLen() + len(tail)); err != nil {
+	adapted := *delivery
+	l.decoder.adapt(&adapted.Message)
+	head, tail := encodeMessage(nil, &adapted.Message, adapted.BodyLen(), &adapted.Envelope)
+	if err := l.link.CheckSize(len(head) + adapted.BodyLen() + len(tail)); err != nil {
 		return model.Errorf(broker.MessageTooLarge, "%s Its sequence number is %d, and this counts as a delivery.", err.Description, delivery.Sequence)
 	}
 	return nil

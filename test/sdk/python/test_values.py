@@ -10,6 +10,7 @@ from decimal import Decimal
 import pytest
 from azure.core.exceptions import HttpResponseError
 from azure.servicebus import ServiceBusMessage, ServiceBusReceiveMode
+from azure.servicebus.amqp import AmqpAnnotatedMessage
 from azure.servicebus.management import CorrelationRuleFilter, SqlRuleFilter
 from support import peek_all, receive, send, texts, unique_name
 
@@ -45,6 +46,16 @@ def test_sends_every_type(client, queue):
     with open(MESSAGE, encoding="utf-8") as file:
         stored = json.load(file)["properties"]
     assert json.loads(raftbus("peek", queue, "--jsonl"))["properties"] == {name: stored[name] for name in properties}
+
+
+def test_receives_its_own_decimals_in_a_body_and_an_annotation(client, queue):
+    order = {b"prices": [Decimal("1.2345"), Decimal("-0.5")]}
+    with client.get_queue_sender(queue) as sender:
+        sender.send_messages(AmqpAnnotatedMessage(value_body=order, annotations={b"x-total": Decimal("0.7345")}))
+    with client.get_queue_receiver(queue, receive_mode=ServiceBusReceiveMode.RECEIVE_AND_DELETE) as receiver:
+        [message] = receive(receiver, 1)
+    assert message.body == order
+    assert message.raw_amqp_message.annotations[b"x-total"] == Decimal("0.7345")
 
 
 def test_filters_on_decimals(admin, client, topic):

@@ -221,6 +221,13 @@ func (e *Encoder) DescribeByName(name string) {
 	e.count--
 }
 
+// DescribeBy is Describe with a descriptor exactly as it was read.
+func (e *Encoder) DescribeBy(descriptor Value) {
+	e.Buffer = append(e.Buffer, codeDescribed)
+	e.Value(descriptor)
+	e.count--
+}
+
 const wideHeadSize = 9
 
 func (e *Encoder) open(code byte) Mark {

@@ -9,6 +9,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 )
 
@@ -91,6 +92,16 @@ type Value struct {
 
 // Cut splits the first value from the bytes that follow it.
 func Cut(encoded []byte) (Value, []byte, error) { return cut(encoded, 0) }
+
+// Values yields the values that lie in a row, up to the first that is malformed.
+func Values(encoded []byte) iter.Seq[Value] {
+	return func(yield func(Value) bool) {
+		value, rest, err := Cut(encoded)
+		for err == nil && yield(value) {
+			value, rest, err = Cut(rest)
+		}
+	}
+}
 
 func cut(encoded []byte, depth int) (Value, []byte, error) {
 	if len(encoded) == 0 {
