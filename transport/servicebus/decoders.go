@@ -3,7 +3,6 @@ package servicebus
 import (
 	"math"
 	"slices"
-	"strings"
 
 	"raftbus/broker/entities"
 	"raftbus/fsm/message"
@@ -29,11 +28,11 @@ func decoderOf(properties wire.Value) decoder {
 	switch product := properties.Get("product").Text(); {
 	case signin.IsOwnCommand(properties.Get("user-agent").Text()):
 		return verbatimDecoder
-	case product == "MSGolangClient":
+	case product == goProduct:
 		return goDecoder
-	case strings.HasPrefix(product, "azsdk-python-"):
+	case product == pythonProduct:
 		return pythonDecoder
-	case strings.HasSuffix(product, dotnetProduct):
+	case product == dotnetProduct:
 		return dotNetDecoder
 	default:
 		return standardDecoder

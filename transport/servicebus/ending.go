@@ -9,13 +9,6 @@ import (
 	"raftbus/transport/amqp"
 )
 
-// What clients call themselves in their open frame.
-const (
-	dotnetProduct = "Messaging.ServiceBus"
-	pythonProduct = "azsdk-python-servicebus"
-	jmsProduct    = "QpidJMS"
-)
-
 const (
 	shutdownPoll = 5 * time.Millisecond
 	// closePause lets a client act on its last answers. Go's SDK drops those that it reads along with a close, and would send again.

@@ -21,10 +21,7 @@ const (
 
 	// JavaScript's SDK closes a link whose drain has no answer in 200 ms, which loses its session.
 	// Other clients wait for as long as the operation may take.
-	javaScriptProduct       = "MSJSClient"
 	javaScriptDrainPatience = 150 * time.Millisecond
-
-	javaProduct = "azure-messaging-servicebus"
 )
 
 // receiverLink is a link on which a client receives from an entity.
