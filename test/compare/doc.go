@@ -18,6 +18,6 @@
 //
 // "Each" is a message, or the session, transaction or queue that the row counts. Server CPU is the sum of the
 // three nodes, and includes what they do when idle. Commits are the leader's log entries,
-// each of which waits for a sync. A command's figures include starting it. For the JavaScript, Python and Java
-// SDKs the clock starts after the first message, but the client's CPU includes its start.
+// each of which waits for a sync. A command's figures include starting it. For JavaScript, Python, Java and
+// JMS the clock starts after the first message, but the client's CPU includes its start.
 package compare

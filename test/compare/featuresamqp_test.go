@@ -2,7 +2,6 @@ package compare
 
 import (
 	"context"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -170,37 +169,51 @@ func transactions(b *testing.B, c *harness.Cluster, size int) func() int {
 	}
 }
 
-// otherSDKFeatures run the programs called loop in test/sdk. Each makes its link with one message, says "ready", and then handles N more.
+// loop is the command of a program called loop in test/sdk. It makes its link with one message, says "ready", and then handles N more.
+type loop []string
+
+func javaLoop(folder string) loop {
+	return loop{"java", "-cp", filepath.Join(folder, "target/classes") + ":" + filepath.Join(folder, "target/lib/*"), "Loop"}
+}
+
+// feature begins with the queue empty or, for each of the N + 1 to be handled, with so many messages. It ends with left for each.
+func (argv loop) feature(name, action string, size, waiting, left int) feature {
+	return feature{name, size, func(b *testing.B, c *harness.Cluster, size int) func() int {
+		if waiting > 0 {
+			fill(b, c, "bench", waiting*(size+1))
+		}
+		environment := []string{"RAFTBUS_CONNECTION_STRING=" + frontOf(c).ConnectionString(), "RAFTBUS_TEST_ADDRESS=" + frontOf(c).Addr, "RAFTBUS_TEST_KEY=" + c.Key}
+		program := harness.SpawnProgram(b, "env", slices.Concat(environment, argv, []string{action, strconv.Itoa(size)})...)
+		// WaitOutput looks too seldom: a good part of the work would be done before the clock starts.
+		for deadline := time.Now().Add(harness.Patience); !strings.Contains(program.Output(), "ready") && program.Running() && time.Now().Before(deadline); {
+			time.Sleep(time.Millisecond)
+		}
+		return func() int {
+			succeed(b, program)
+			expectActive(b, c, "bench", left*(size+1))
+			return size
+		}
+	}}
+}
+
 func otherSDKFeatures(folder string) (features []feature) {
 	for _, sdk := range []struct {
 		name string
-		argv []string
+		loop
 	}{
-		{"JavaScript", []string{"node", filepath.Join(folder, "js/loop.js")}},
-		{"Python", []string{filepath.Join(folder, "python/.venv/bin/python"), filepath.Join(folder, "python/loop.py")}},
-		{"Java", []string{"java", "-cp", filepath.Join(folder, "java/target/classes") + ":" + filepath.Join(folder, "java/target/lib/*"), "Loop"}},
+		{"JavaScript", loop{"node", filepath.Join(folder, "js/loop.js")}},
+		{"Python", loop{filepath.Join(folder, "python/.venv/bin/python"), filepath.Join(folder, "python/loop.py")}},
+		{"Java", javaLoop(filepath.Join(folder, "java"))},
 	} {
-		loop := func(b *testing.B, c *harness.Cluster, action string, size, left int) func() int {
-			environment := "RAFTBUS_CONNECTION_STRING=" + frontOf(c).ConnectionString()
-			program := harness.SpawnProgram(b, "env", slices.Concat([]string{environment}, sdk.argv, []string{action, strconv.Itoa(size)})...)
-			// WaitOutput looks too seldom: a good part of the work would be done before the clock starts.
-			for deadline := time.Now().Add(harness.Patience); !strings.Contains(program.Output(), "ready") && program.Running() && time.Now().Before(deadline); {
-				time.Sleep(time.Millisecond)
-			}
-			return func() int {
-				succeed(b, program)
-				expectActive(b, c, "bench", left)
-				return size
-			}
-		}
 		features = append(features,
-			feature{fmt.Sprintf("%s SDK: send N, one at a time", sdk.name), 100, func(b *testing.B, c *harness.Cluster, size int) func() int {
-				return loop(b, c, "send", size, size+1)
-			}},
-			feature{fmt.Sprintf("%s SDK: process N with default options", sdk.name), 100, func(b *testing.B, c *harness.Cluster, size int) func() int {
-				fill(b, c, "bench", size+1)
-				return loop(b, c, "process", size, 0)
-			}})
+			sdk.feature(sdk.name+" SDK: send N, one at a time", "send", 100, 0, 1),
+			sdk.feature(sdk.name+" SDK: process N with default options", "process", 100, 1, 0))
 	}
-	return features
+	jms := javaLoop(filepath.Join(folder, "jms"))
+	return append(features,
+		jms.feature("JMS: send N, one at a time", "send", 100, 0, 1),
+		jms.feature("JMS: receive N", "receive", 3000, 1, 0),
+		jms.feature("JMS: select N from ten times as many", "select", 1000, 10, 9),
+		jms.feature("JMS: browse N", "browse", 3000, 1, 1),
+		jms.feature("JMS: N requests with replies on a temporary queue, one at a time", "request", 100, 0, 0))
 }
