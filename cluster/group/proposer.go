@@ -96,7 +96,7 @@ func (p *proposer) run(ctx context.Context) (committed bool, err error) {
 			inFlight--
 			committed = true
 			p.time.takeCharge()
-			gather = gatherAfter(last, p.queue.waiting().commands, time.Now())
+			gather.begin(last, p.queue.waiting().commands, time.Now())
 		}
 	}
 	return committed, ctx.Err()
