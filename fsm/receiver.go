@@ -297,6 +297,9 @@ func (m *Machine) Expecting(epoch Epoch, id ReceiverID) bool {
 	}
 }
 
+// maxLaterLocks bounds the work of LaterLocks. It is the most messages that Go's SDK asks for at once.
+const maxLaterLocks = 5000
+
 // LaterLocks lists a receiver's locks on messages that come after a locked one, and were granted after it.
 // It leaves out deferred messages, which have no place in the order, and the grants from number used on.
 func (m *Machine) LaterLocks(epoch Epoch, id ReceiverID, token model.LockToken, used uint64) (later []model.LockToken) {
@@ -309,7 +312,7 @@ func (m *Machine) LaterLocks(epoch Epoch, id ReceiverID, token model.LockToken, 
 		return nil
 	}
 	for row := range m.grants.From(first.grant) {
-		if row.Key.Run != r.handle || row.Key.Number >= used {
+		if row.Key.Run != r.handle || row.Key.Number >= min(used, first.grant.Number+1+maxLaterLocks) {
 			break
 		}
 		if other, _ := m.unready.Get(r.queue.key(row.Value)); row.Value > token.Sequence() && other.flags&wasDeferred == 0 {
