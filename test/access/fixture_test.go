@@ -71,7 +71,16 @@ type connection struct {
 }
 
 func dial(ctx context.Context, node *harness.Node) (*connection, error) {
-	conn, err := amqp.Dial(ctx, "amqp://"+node.Addr, &amqp.ConnOptions{SASLType: amqp.SASLTypeAnonymous()})
+	return dialWith(ctx, node, nil)
+}
+
+// dialAsProvider claims to be Microsoft's JMS factory.
+func dialAsProvider(ctx context.Context, node *harness.Node) (*connection, error) {
+	return dialWith(ctx, node, map[string]any{"com.microsoft:is-client-provider": true})
+}
+
+func dialWith(ctx context.Context, node *harness.Node, properties map[string]any) (*connection, error) {
+	conn, err := amqp.Dial(ctx, "amqp://"+node.Addr, &amqp.ConnOptions{SASLType: amqp.SASLTypeAnonymous(), Properties: properties})
 	if err != nil {
 		return nil, err
 	}

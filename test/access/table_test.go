@@ -118,6 +118,17 @@ func linkOperations() (operations []operation) {
 	}), overAMQP("subscribe to events", "events", listen, func(ctx context.Context, c *connection) error {
 		_, err := c.NewReceiver(ctx, "events", &amqp.ReceiverOptions{SourceCapabilities: []string{"topic"}})
 		return err
+	}), overAMQP("subscribe durably to events", "events", listen, func(ctx context.Context, c *connection) error {
+		_, err := c.NewReceiver(ctx, "events", &amqp.ReceiverOptions{
+			Name: "durable", SourceCapabilities: []string{"topic", "shared", "global"}, SourceExpiryPolicy: amqp.ExpiryPolicyNever,
+		})
+		return err
+	}), over(dialAsProvider, "create on first use", "ordersnew", manage, func(ctx context.Context, c *connection) error {
+		_, err := c.NewSender(ctx, "ordersnew", &amqp.SenderOptions{TargetCapabilities: []string{"queue"}})
+		if remote, ok := errors.AsType[*amqp.Error](err); ok && remote.Condition == amqp.ErrCondNotFound {
+			return errRefused
+		}
+		return err
 	}), overAMQP("make a temporary queue", "", listen, func(ctx context.Context, c *connection) error {
 		_, err := c.NewReceiver(ctx, "", &amqp.ReceiverOptions{DynamicAddress: true})
 		return err
@@ -327,7 +338,7 @@ func badTokens(t *testing.T, node *harness.Node, issuer *harness.Issuer) (creden
 }
 
 func state(t *testing.T, node *harness.Node) (text string) {
-	for _, endpoint := range []string{"entities", "keys", "keys?path=orders", "issuers", "roles", "quotas", "rules?path=" + subscription, "sessions?path=carts", "messages?path=orders"} {
+	for _, endpoint := range []string{"entities", "entities?path=events", "keys", "keys?path=orders", "issuers", "roles", "quotas", "rules?path=" + subscription, "sessions?path=carts", "messages?path=orders"} {
 		var answer json.RawMessage
 		harness.Must(t, node.Call(harness.Context(t), http.MethodGet, endpoint, nil, &answer))
 		text += string(answer) + "\n"
