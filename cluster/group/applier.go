@@ -142,11 +142,10 @@ func (a *applier) applyCommands(entry *raft.Log) error {
 	if err != nil {
 		return WithRemedy(err)
 	}
-	// The machine changes only on this turn, so this needs no lock, and neither does reading it.
-	defer a.state.machine.Recycle(effects)
 	if err := a.folder.RaiseVersion(a.state.MachineVersion()); err != nil {
 		return err
 	}
+	// The machine changes only on this turn, so it can be read without its lock.
 	a.gate.Applied(entry.Index, a.state.machine.Now())
 	if err := a.streams.announce(effects, a.readiness.noteRegistered); err != nil {
 		return err

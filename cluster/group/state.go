@@ -14,6 +14,8 @@ type State struct {
 	mutex     sync.RWMutex
 	machine   *fsm.Machine
 	inspector Inspector
+	// effects are those of the last entry, or nil.
+	effects *fsm.Effects
 	// applied and version are copies for those who cannot take the lock.
 	applied atomic.Uint64
 	version atomic.Uint32
@@ -76,10 +78,15 @@ func (s *State) Leases() (leases []fsm.Lease) {
 }
 
 // apply calls store before any reader can see the entry, so that every body that the state names can be read.
+// The effects are good until the next call.
 func (s *State) apply(index, term uint64, entry []byte, store func(*fsm.Effects)) (*fsm.Effects, error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
+	if s.effects != nil {
+		s.machine.Recycle(s.effects)
+	}
 	effects, err := s.machine.Apply(index, term, entry)
+	s.effects = effects
 	if err != nil {
 		return nil, err
 	}
