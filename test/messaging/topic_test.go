@@ -189,12 +189,16 @@ func failedForward(b *bus) {
 
 func forwardedDeadLetters(b *bus) {
 	target := b.queue(queueSettings{})
-	q := b.queue(queueSettings{MaxDeliveryCount: new(int32(1)), ForwardDeadLetteredMessagesTo: &target})
+	q := newName("MyQueue")
+	_, err := b.admin().CreateQueue(b.ctx, q, &admin.CreateQueueOptions{
+		Properties: &queueSettings{MaxDeliveryCount: new(int32(1)), ForwardDeadLetteredMessagesTo: &target},
+	})
+	b.must(err)
 	b.send(q, text("a"))
 	receiver := b.receiver(q)
 	b.must(receiver.AbandonMessage(b.ctx, b.one(receiver, "a"), nil))
 	m := b.one(b.receiver(target), "a")
-	is(b, "source", m.DeadLetterSource, q)
+	is(b, "source", m.DeadLetterSource, strings.ToLower(q))
 	is(b, "reason", m.DeadLetterReason, "MaxDeliveryCountExceeded")
 	b.refused(b.tryReceive(deadLetters(q)), "amqp:not-allowed")
 }
