@@ -54,7 +54,8 @@ func expectMessages(t *testing.T, node *harness.Node, count int) {
 	}
 }
 
-// find waits until a file in the node's folder matches the pattern, and returns the last.
+// find waits until a file in the node's folder matches the pattern, and returns the last. It waits
+// while that one is empty, as the bodies are of a snapshot that was taken before the first message.
 func find(t *testing.T, node *harness.Node, pattern string) (path string) {
 	t.Helper()
 	harness.Eventually(t, pattern+" on "+node.Name, func() error {
@@ -63,7 +64,11 @@ func find(t *testing.T, node *harness.Node, pattern string) (path string) {
 			return errors.Join(err, os.ErrNotExist)
 		}
 		path = paths[len(paths)-1]
-		return nil
+		info, err := os.Stat(path)
+		if err == nil && !info.IsDir() && info.Size() == 0 {
+			return fmt.Errorf("%s is empty", path)
+		}
+		return err
 	})
 	return path
 }
