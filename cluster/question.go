@@ -29,12 +29,18 @@ type NodeAnswer[T any] struct {
 
 // AskAll puts a question to every member, this node included, and returns the answers by name. It needs no quorum.
 func AskAll[T any](ctx context.Context, n *Node, question string) []NodeAnswer[T] {
+	answers := askMembers[T](ctx, n, question, control.Nothing{})
+	slices.SortStableFunc(answers, func(a, b NodeAnswer[T]) int { return cmp.Compare(a.Node, b.Node) })
+	return answers
+}
+
+// askMembers returns the answers in the order of the members.
+func askMembers[T, Argument any](ctx context.Context, n *Node, call string, argument Argument) []NodeAnswer[T] {
 	members := n.raft.Members()
-	outcomes := control.Call[control.Nothing, T]{Name: question}.AskEach(ctx, n.calls, questionTimeout, members, control.Nothing{})
+	outcomes := control.Call[Argument, T]{Name: call}.AskEach(ctx, n.calls, questionTimeout, members, argument)
 	answers := make([]NodeAnswer[T], len(members))
 	for i, node := range members {
 		answers[i] = NodeAnswer[T]{Node: node.Name, Address: node.Address, Value: outcomes[i].Result, Err: outcomes[i].Err}
 	}
-	slices.SortStableFunc(answers, func(a, b NodeAnswer[T]) int { return cmp.Compare(a.Node, b.Node) })
 	return answers
 }

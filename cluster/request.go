@@ -18,12 +18,11 @@ func (r Request) Serve(n *Node, serve func(argument string) (done bool)) {
 
 // SendToAll names the members that carried the request out, and those that did not answer. It needs no quorum.
 func (r Request) SendToAll(ctx context.Context, n *Node, argument string) (done, silent []string) {
-	members := n.raft.Members()
-	for i, outcome := range (control.Call[string, bool]{Name: string(r)}).AskEach(ctx, n.calls, questionTimeout, members, argument) {
-		if outcome.Err != nil {
-			silent = append(silent, members[i].Name)
-		} else if outcome.Result {
-			done = append(done, members[i].Name)
+	for _, answer := range askMembers[bool](ctx, n, string(r), argument) {
+		if answer.Err != nil {
+			silent = append(silent, answer.Node)
+		} else if answer.Value {
+			done = append(done, answer.Node)
 		}
 	}
 	return done, silent
