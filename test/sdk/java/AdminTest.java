@@ -62,13 +62,13 @@ class AdminTest extends Fixture {
     @Test
     void forwarding() {
         String graveyard = newQueue();
-        String inbox = newQueue(new CreateQueueOptions().setForwardDeadLetteredMessagesTo(graveyard));
+        String inbox = admin.createQueue("Inbox-" + uniqueName(), new CreateQueueOptions().setForwardDeadLetteredMessagesTo(graveyard)).getName();
         String topic = admin.createTopic(uniqueName()).getName();
         assertTrue(admin.createSubscription(topic, "s", new CreateSubscriptionOptions().setForwardTo(inbox)).getForwardTo().endsWith(inbox));
         own(builder.sender().topicName(topic).buildClient()).sendMessages(messages("x"));
         ServiceBusReceiverClient receiver = receiver(inbox);
         receiver.deadLetter(receiveOne(receiver));
-        assertEquals(inbox, receiveOne(receiver(graveyard)).getDeadLetterSource());
+        assertEquals(inbox.replace("Inbox", "inbox"), receiveOne(receiver(graveyard)).getDeadLetterSource());
     }
 
     @Test

@@ -50,14 +50,14 @@ it("administers a topic, a subscription and a rule", async (t) => {
 
 it("forwards messages and dead letters", async (t) => {
   const graveyard = await openQueue(t);
-  const inbox = await openQueue(t, { forwardDeadLetteredMessagesTo: graveyard.name });
+  const inbox = await openQueue(t, { forwardDeadLetteredMessagesTo: graveyard.name }, connect(t), "Inbox-");
   const { name } = await admin.createTopic(uniqueName());
   const subscription = await admin.createSubscription(name, "s", { forwardTo: inbox.name });
   assert.ok(subscription.forwardTo.endsWith(inbox.name));
   await inbox.client.createSender(name).sendMessages({ body: "x" });
   await inbox.receiver.deadLetterMessage((await receive(inbox.receiver, 1))[0]);
   const dead = await receive(graveyard.receiver, 1);
-  assert.deepEqual([bodies(dead), dead[0].deadLetterSource], [["x"], inbox.name]);
+  assert.deepEqual([bodies(dead), dead[0].deadLetterSource], [["x"], inbox.name.toLowerCase()]);
 });
 
 it("lists past one page", async () => {

@@ -23,8 +23,8 @@ export function connect(t, connectionString = plain, options = {}) {
   return client;
 }
 
-export async function openQueue(t, settings = {}, client = connect(t)) {
-  const { name } = await admin.createQueue(uniqueName(), settings);
+export async function openQueue(t, settings = {}, client = connect(t), prefix = "") {
+  const { name } = await admin.createQueue(prefix + uniqueName(), settings);
   return { name, client, sender: client.createSender(name), receiver: client.createReceiver(name, manual) };
 }
 

@@ -64,7 +64,7 @@ def test_topic_subscription_and_rule(admin, client, topic):
 
 def test_forwarding(admin, client, new_queue, topic):
     graveyard = new_queue()
-    inbox = new_queue(forward_dead_lettered_messages_to=graveyard)
+    inbox = admin.create_queue(f"Inbox-{unique_name()}", forward_dead_lettered_messages_to=graveyard).name
     assert admin.create_subscription(topic, "s", forward_to=inbox).forward_to.endswith(inbox)
     with client.get_topic_sender(topic) as sender:
         sender.send_messages(ServiceBusMessage("x"))
@@ -72,7 +72,7 @@ def test_forwarding(admin, client, new_queue, topic):
         receiver.dead_letter_message(receive(receiver, 1)[0])
     with client.get_queue_receiver(graveyard) as receiver:
         [dead] = receive(receiver, 1)
-        assert (str(dead), dead.dead_letter_source) == ("x", inbox)
+        assert (str(dead), dead.dead_letter_source) == ("x", inbox.lower())
 
 
 def test_lists_past_one_page(admin):
