@@ -1,42 +1,8 @@
 import assert from "node:assert/strict";
 import { generateKeyPairSync, sign } from "node:crypto";
-import { after, before, test } from "node:test";
-import { eventually, newPage, press, rootRule, signIn, startBrowser, startCluster, times, visit } from "./fixture.js";
-
-let cluster, browser;
-before(async () => ([cluster, browser] = await Promise.all([startCluster(), startBrowser()])));
-after(() => Promise.all([cluster.stop(), browser.close()]));
-
-/** Opens the console, and fails the test on a script error, a breach of the policy, or a request that leaves the node or carries the key. */
-async function open(t, { on = cluster, node = on.nodes[0], scheme = "http" } = {}) {
-  const origin = `${scheme}://${node.address}`;
-  const page = await newPage(browser, { ignoreHTTPSErrors: true });
-  const faults = [];
-  page.on("pageerror", (error) => faults.push(error.stack));
-  page.on("dialog", (dialog) => faults.push(`a script said ${dialog.message()}`));
-  page.on("console", (line) => line.type() === "error" && !line.text().startsWith("Failed to load resource") && faults.push(line.text()));
-  page.on("request", (request) => {
-    const all = decodeURIComponent(request.url()) + JSON.stringify(request.headers()) + request.postData();
-    if (!request.url().startsWith(`${origin}/`) || all.includes(on.key)) faults.push(`requested ${request.url()}`);
-  });
-  t.after(async () => {
-    await page.close();
-    assert.deepEqual(faults, []);
-  });
-  await page.goto(`${origin}/`);
-  return page;
-}
-
-async function signedIn(t, options) {
-  const page = await open(t, options);
-  await signIn(page, (options?.on ?? cluster).key);
-  await page.getByRole("heading", { name: "Overview" }).waitFor();
-  return page;
-}
-
-const create = (path, kind = "queue", settings = {}) => cluster.api("POST", "entity", { path }, { kind, settings });
-const counts = async (path) => (await cluster.api("GET", "entity", { path })).counts;
-const see = (scope, text) => scope.getByText(text).first().waitFor();
+import { test } from "node:test";
+import { press, rootRule, signIn, startCluster, times, visit } from "./fixture.js";
+import { cluster, counts, create, killLeader, open, see, signedIn } from "./suite.js";
 
 for (const scheme of ["http", "https"]) {
   test(`signs in and out over ${scheme}, and keeps no key`, async (t) => {
@@ -401,14 +367,9 @@ test("says while an upgrade is not finalized", async (t) => {
 });
 
 test("shows a failover as it happens", async (t) => {
-  const leader = await eventually(async () => {
-    const status = await cluster.api("GET", "status");
-    assert.ok(status.leader);
-    return cluster.nodes.find(({ name }) => name === status.leader);
-  });
-  const page = await signedIn(t, { node: cluster.nodes.find((node) => node !== leader) });
+  const page = await signedIn(t, { node: await cluster.follower() });
   await see(page, "Can lose 1 node");
-  leader.process.kill("SIGKILL");
+  const leader = await killLeader(t);
   await see(page, `${leader.name} is unreachable`);
   await see(page, new RegExp(`(?!${leader.name})n\\d became leader`));
   await see(page, "Cannot lose a node");

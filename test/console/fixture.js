@@ -9,7 +9,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { chromium } from "playwright-core";
 
-const patience = 90_000;
+const patience = Number(process.env.PATIENCE_SECONDS ?? 90) * 1000;
 export const rootRule = "RootManageSharedAccessKey";
 
 export async function eventually(check) {
@@ -37,6 +37,11 @@ async function freeAddress() {
   });
 }
 
+const healthy = (node) => eventually(async () => {
+  const response = await fetch(`http://${node.address}/health`).catch(() => undefined);
+  if (!response?.ok) throw new Error(`${node.name} is not healthy:\n${node.log}`);
+});
+
 /** namespace has the Queues and Topics of an entities file. */
 export async function startCluster(namespace = {}) {
   const dir = await mkdtemp(join(tmpdir(), "raftbus-console-"));
@@ -46,7 +51,7 @@ export async function startCluster(namespace = {}) {
   await writeFile(entities, JSON.stringify({ UserConfig: { Namespaces: [{ Name: "sbemulatorns", ...namespace }] } }));
   const nodes = [];
   for (const name of ["n1", "n2", "n3"]) nodes.push({ name, address: await freeAddress(), peer: await freeAddress(), log: "" });
-  for (const node of nodes) {
+  function start(node) {
     node.process = spawn(process.env.RAFTBUS_TEST_BINARY, [
       "serve", "--supervised", "--name", node.name, "--data", join(dir, node.name), "--entities", entities,
       "--listen", node.address, "--cluster-listen", node.peer, "--join", nodes.map(({ peer }) => peer).join(),
@@ -54,8 +59,23 @@ export async function startCluster(namespace = {}) {
     node.process.stderr.on("data", (text) => (node.log += text));
     node.ended = once(node.process, "exit");
   }
+  nodes.forEach(start);
   const cluster = {
     key, nodes,
+    leader: () => eventually(async () => {
+      const status = await cluster.api("GET", "status");
+      const leader = nodes.find((node) => node.name === status.leader && !node.process.killed);
+      if (!leader) throw new Error("There is no leader.");
+      return leader;
+    }),
+    follower: () => cluster.leader().then((leader) => nodes.find((node) => node !== leader && !node.process.killed)),
+    /** Starts nodes again that were killed or frozen, and waits until the cluster is whole. */
+    async restart(...stopped) {
+      for (const node of stopped) node.process.kill("SIGKILL");
+      await Promise.all(stopped.map((node) => node.ended));
+      stopped.forEach(start);
+      await Promise.all(nodes.map(healthy));
+    },
     async api(method, endpoint, query = {}, body = undefined) {
       const expiry = Math.floor(Date.now() / 1000) + 3600;
       const signature = createHmac("sha256", key).update(`localhost\n${expiry}`).digest("base64");
@@ -76,12 +96,7 @@ export async function startCluster(namespace = {}) {
       await rm(dir, { recursive: true });
     },
   };
-  for (const node of nodes) {
-    await eventually(async () => {
-      const response = await fetch(`http://${node.address}/health`).catch(() => undefined);
-      if (!response?.ok) throw new Error(`${node.name} is not healthy:\n${node.log}`);
-    });
-  }
+  await Promise.all(nodes.map(healthy));
   return cluster;
 }
 

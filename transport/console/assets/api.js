@@ -55,17 +55,19 @@ export class Refusal extends Error {
   }
 }
 
-/** @param {string} token @param {string} method @param {string} endpoint @param {Query} query @param {string} [body] */
-async function request(token, method, endpoint, query, body) {
+/** @param {string} token @param {string} method @param {string} endpoint @param {Query} query @param {string} [body] @param {AbortSignal} [wanted] */
+async function request(token, method, endpoint, query, body, wanted) {
+  const patience = AbortSignal.timeout(patienceMilliseconds);
   let response, content;
   try {
     response = await fetch(`../$api/${endpoint}?${encode(query)}`, {
-      method, body, headers: { Authorization: token }, signal: AbortSignal.timeout(patienceMilliseconds),
+      method, body, headers: { Authorization: token }, signal: wanted ? AbortSignal.any([wanted, patience]) : patience,
     });
     content = await response.text();
   } catch {
     throw new Refusal("The node does not answer.", 0);
   }
+  wanted?.throwIfAborted();
   if (response.ok) return JSON.parse(content);
   const isOurs = response.headers.get("Content-Type") === "application/json";
   throw new Refusal(isOurs ? JSON.parse(content).error : `${response.status}: ${content.slice(0, 300)}`, response.status);
@@ -74,12 +76,13 @@ async function request(token, method, endpoint, query, body) {
 /**
  * @param {string} method @param {string} endpoint @param {Query} query
  * @param {object | string} [body] A string is JSON already.
+ * @param {AbortSignal} [wanted] Once it is aborted the call throws, so that a late answer is never drawn.
  * @returns {Promise<unknown>}
  */
-export async function call(method, endpoint, query, body) {
+export async function call(method, endpoint, query, body, wanted) {
   const { token, scope } = user();
   try {
-    return await request(token, method, endpoint, query, typeof body === "object" ? JSON.stringify(body) : body);
+    return await request(token, method, endpoint, query, typeof body === "object" ? JSON.stringify(body) : body, wanted);
   } catch (error) {
     // A missing right and a dead token look alike, but only the second fails whoami too.
     if (error instanceof Refusal && error.status === 401) {
@@ -93,9 +96,9 @@ export async function call(method, endpoint, query, body) {
 
 /**
  * @template {keyof Answers} Endpoint
- * @param {Endpoint} endpoint @param {Query} [query]
+ * @param {Endpoint} endpoint @param {Query} [query] @param {AbortSignal} [wanted]
  */
-export const get = (endpoint, query = {}) => /** @type {Promise<Answers[Endpoint]>} */ (call("GET", endpoint, query));
+export const get = (endpoint, query = {}, wanted) => /** @type {Promise<Answers[Endpoint]>} */ (call("GET", endpoint, query, undefined, wanted));
 
 /** @param {string} name @param {string} key @param {string} scope */
 export async function signIn(name, key, scope) {

@@ -1,5 +1,6 @@
 // The frame around the pages: navigation, theme and keys.
 import { accessPage } from "./access.js";
+import { address, followAddress } from "./address.js";
 import { isSignedIn, managesNamespace, seesCluster, signOut, user } from "./api.js";
 import { watchCluster } from "./cluster.js";
 import { connectionsPage } from "./connections.js";
@@ -27,17 +28,27 @@ const links = h("nav", { "aria-label": "Pages" });
 let visit = new AbortController();
 let session = new AbortController();
 
+function closeDialogs() {
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+}
+
 function leave() {
   visit.abort();
   visit = new AbortController();
-  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  closeDialogs();
+}
+
+function onAddress() {
+  closeDialogs();
+  if (followAddress()) return;
+  show();
+  scrollTo(0, 0);
 }
 
 function show() {
   if (!isSignedIn()) return;
   leave();
-  const [name, ...rest] = location.hash.replace(/^#\/?/, "").split("?");
-  const query = new URLSearchParams(rest.join("?"));
+  const { page: name, query } = address();
   const offered = pages.filter((page) => page.offered());
   const path = name === "entity" && query.get("path");
   const current = offered.find((page) => page.name === (name === "entity" ? "entities" : name)) ?? offered[0];
@@ -45,7 +56,6 @@ function show() {
   fill(links, offered.map((page) => h("a", { href: route(page.name), "aria-current": page === current && "page" }, page.title)));
   fill(main, (path ? entityPage : current.draw)(query, visit.signal));
   main.focus({ preventScroll: true });
-  scrollTo(0, 0);
 }
 
 function switchTheme() {
@@ -88,7 +98,7 @@ function onKey(event) {
     event.preventDefault();
     if (!main.querySelector("input[type=search]")) {
       history.pushState(null, "", route("entities"));
-      show();
+      onAddress();
     }
     main.querySelector("input")?.focus();
   } else if (step) {
@@ -100,7 +110,8 @@ function onKey(event) {
 }
 
 document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";
-addEventListener("hashchange", show);
+addEventListener("hashchange", onAddress);
+addEventListener("redraw", show);
 addEventListener("keydown", onKey);
 addEventListener("signout", (event) => start(/** @type {CustomEvent<string>} */ (event).detail));
 start();

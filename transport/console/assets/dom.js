@@ -81,5 +81,5 @@ export const encode = (query) =>
 /** The address of a page. @param {string} page @param {Query} [query] */
 export const route = (page, query = {}) => `#/${page}?${encode(query)}`.replace(/\?$/, "");
 
-/** Draws the current page afresh. */
-export const reload = () => dispatchEvent(new Event("hashchange"));
+/** Draws the current page afresh, as its address describes it. */
+export const reload = () => dispatchEvent(new Event("redraw"));

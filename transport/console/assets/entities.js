@@ -1,9 +1,11 @@
 // The list of entities. The node searches, sorts and pages, so its length does not matter here.
+import { pageState } from "./address.js";
 import { get, maySomewhere, user } from "./api.js";
 import { div, h, patch, route, span } from "./dom.js";
 import { age, bytes, capital, count, plural } from "./format.js";
+import { poll } from "./poll.js";
 import { createEntity } from "./settings.js";
-import { badge, button, card, field, figure, form, heading, input, pager, poll, problem, select, table } from "./widgets.js";
+import { badge, button, card, field, figure, form, heading, input, pageTurner, select, table } from "./widgets.js";
 
 const pageSize = 50;
 
@@ -31,54 +33,46 @@ const entityTable = (entities, whenEmpty) => table([
   ["Size", "number muted", (entity) => bytes(entity.kind === "topic" ? entity.sizeInBytes : entity.counts.bytes)],
 ], entities, (entity) => entity.path, whenEmpty);
 
-/**
- * @param {URLSearchParams} query @param {AbortSignal} open
- * @param {string} [topic] Lists only this topic's subscriptions.
- */
-export function entityList(query, open, topic) {
-  let skip = 0;
-  let asked = 0;
-  const search = input({ type: "search", placeholder: "Search by name  ( / )", "aria-label": "Search", value: query.get("search") ?? "" });
-  const kind = select([["", "All kinds"], ["queue", "Queues"], ["topic", "Topics"], ["subscription", "Subscriptions"]], query.get("kind") ?? "", { "aria-label": "Kind" });
-  const sort = select([["name", "By name"], ["active", "Most active"], ["deadLettered", "Most dead letters"], ["bytes", "Largest"]], query.get("sort") ?? "", { "aria-label": "Order" });
+/** @param {AbortSignal} open @param {string} [topic] Lists only this topic's subscriptions. */
+export function entityList(open, topic) {
+  const search = input({ type: "search", placeholder: "Search by name  ( / )", "aria-label": "Search" });
+  const kind = select([["", "All kinds"], ["queue", "Queues"], ["topic", "Topics"], ["subscription", "Subscriptions"]], "", { "aria-label": "Kind" });
+  const sort = select([["", "By name"], ["active", "Most active"], ["deadLettered", "Most dead letters"], ["bytes", "Largest"]], "", { "aria-label": "Order" });
   const results = div("");
-  const choice = () => ({ search: search.value.trim() || undefined, kind: kind.value || undefined, sort: sort.value });
+  const pages = pageTurner();
+  const state = pageState(open, ["search", "kind", "sort", "skip"], () => {
+    showChoice();
+    void notice.now();
+  });
+  const choice = () => ({ search: state.get("search"), kind: state.get("kind"), sort: state.get("sort") });
+  const showChoice = () => ({ search: search.value = "", kind: kind.value = "", sort: sort.value = "" } = choice());
 
-  async function refresh() {
-    const turn = ++asked;
-    const { entities, total } = await get("entities", { ...choice(), path: topic, skip, top: pageSize });
-    if (turn !== asked) return;
-    if (skip > 0 && skip >= total) return go(0);
+  const notice = poll(open, async (wanted) => {
+    const skip = state.number("skip");
+    const { entities, total } = await get("entities", { ...choice(), path: topic, skip, top: pageSize }, wanted);
+    if (skip > 0 && skip >= total) return state.replace({ skip: Math.max(0, Math.ceil(total / pageSize) - 1) * pageSize || undefined });
     const nothing = search.value || kind.value ? "Nothing matches." : `There are no ${topic ? "subscriptions" : "queues or topics"} yet.`;
-    patch(results, entityTable(entities, nothing), total > pageSize
-      ? pager(`${count(skip + 1)}–${count(skip + entities.length)} of ${count(total)}`, skip > 0 && (() => go(skip - pageSize)), skip + pageSize < total && (() => go(skip + pageSize)))
-      : total > 0 && h("footer", { class: "muted" }, plural(total, "entity", "entities")));
-  }
-
-  /** @param {number} first */
-  function go(first) {
-    skip = Math.max(0, first);
-    refresh().catch((error) => patch(results, problem(error)));
-  }
+    patch(results, entityTable(entities, nothing));
+    const range = total > entities.length ? `${count(skip + 1)}–${count(skip + entities.length)} of ${count(total)}` : plural(total, "entity", "entities");
+    pages.show(total > 0 ? range : "", skip > 0 && (() => state.set({ skip: Math.max(0, skip - pageSize) || undefined })),
+      skip + pageSize < total && (() => state.set({ skip: skip + pageSize })));
+  }, 2000);
 
   let typing = 0;
   function changed() {
     clearTimeout(typing);
-    typing = setTimeout(() => {
-      if (open.aborted) return;
-      if (!topic) history.replaceState(null, "", route("entities", choice()));
-      go(0);
-    }, 120);
+    typing = setTimeout(() => state.replace({ search: search.value || undefined, kind: kind.value || undefined, sort: sort.value || undefined, skip: undefined }), 120);
   }
 
-  return [poll(open, refresh, 2000), div("card", h("header", { class: "tools", oninput: changed }, search, !topic && kind, sort), results)];
+  showChoice();
+  return [notice, div("card", h("header", { class: "tools", oninput: changed }, search, !topic && kind, sort), results, pages.element)];
 }
 
 /** @type {import("./app.js").Page} */
-export function entitiesPage(query, open) {
+export function entitiesPage(_query, open) {
   if (maySomewhere("Monitor")) {
     const create = maySomewhere("Manage") && [button("New topic", () => createEntity("topic")), button("New queue", () => createEntity("queue"), "primary")];
-    return [heading("Entities", create), entityList(query, open)];
+    return [heading("Entities", create), entityList(open)];
   }
   const path = input({ required: true, value: user().scope, placeholder: "orders, or events/subscriptions/audit" });
   return [heading("Entities"), card("Open an entity", form(async () => (location.hash = route("entity", { path: path.value.trim() })),

@@ -57,7 +57,7 @@ export function entityPage(query, open) {
     /** @type {[id: string, label: string, offered: unknown, content: () => Child][]} */
     const tabs = [
       ["activity", "Activity", entity, () => [graphs.element, card("Since it was created", totals)]],
-      ["subscriptions", "Subscriptions", isTopic, () => entityList(query, open, path)],
+      ["subscriptions", "Subscriptions", isTopic, () => entityList(open, path)],
       ["messages", isTopic ? "Scheduled" : "Messages", listens, () => messageBrowser(path, query, open, purge)],
       ["dead-letters", "Dead letters", listens, () => deadLettersTab(path, query, open)],
       ["transfer", "Transfer dead letters", entity?.counts.transferDeadLettered, () => deadLettersTab(path, query, open, true)],

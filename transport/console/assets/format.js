@@ -23,8 +23,15 @@ export function age(moment) {
   return seconds < 2 * 86400 ? `${Math.floor(seconds / 3600)} h` : `${Math.floor(seconds / 86400)} d`;
 }
 
-/** Local time as 2030-01-31 13:05:09, which is how Swedish writes it. @param {string | undefined} moment */
-export const time = (moment) => (moment ? new Date(moment).toLocaleString("sv-SE") : "");
+/** The browser's time zone at a moment, as UTC or UTC+5:30. @param {Date} moment */
+export function zone(moment) {
+  const east = -Math.round(moment.getTimezoneOffset());
+  const [hours, minutes] = [Math.floor(Math.abs(east) / 60), Math.abs(east) % 60];
+  return east === 0 ? "UTC" : `UTC${east > 0 ? "+" : "-"}${hours}${minutes ? `:${String(minutes).padStart(2, "0")}` : ""}`;
+}
+
+/** Local time as 2030-01-31 13:05:09 UTC+1. Swedish writes dates that way. @param {string | undefined} moment */
+export const time = (moment) => (moment ? `${new Date(moment).toLocaleString("sv-SE")} ${zone(new Date(moment))}` : "");
 
 /** Turns PT1M30S into 1m30s, which the API reads as well. @param {string} iso */
 export const duration = (iso) => (iso.startsWith("P10675199D") ? "forever" : iso.replace(/[PT]/g, "").toLowerCase());

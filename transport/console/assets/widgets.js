@@ -1,6 +1,9 @@
 // The parts that pages are made of.
-import { div, fill, h, patch, span } from "./dom.js";
+import { div, fill, h, span } from "./dom.js";
 import { count, explain } from "./format.js";
+
+export { ask, confirmButton, modal } from "./dialog.js";
+export { poll } from "./poll.js";
 
 /** @import { Attributes, Child } from "./dom.js" */
 
@@ -9,24 +12,6 @@ export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resol
 
 /** @param {unknown} error */
 export const problem = (error) => h("div", { class: "notice bad", role: "alert" }, explain(error));
-
-/**
- * Repeats refresh while the page is open and in view, and returns the place where its failure shows.
- * A slow answer lengthens the pause, so that watching a large namespace costs the node little.
- * @param {AbortSignal} open @param {() => Promise<unknown>} refresh @param {number} [pause]
- */
-export function poll(open, refresh, pause = 1000) {
-  const failure = div("slot");
-  void (async () => {
-    while (!open.aborted) {
-      const began = performance.now();
-      await refresh().then(() => patch(failure), (error) => patch(failure, problem(error)));
-      await sleep(Math.min(Math.max(pause, 4 * (performance.now() - began)), 4 * pause));
-      while (document.hidden && !open.aborted) await sleep(250);
-    }
-  })();
-  return failure;
-}
 
 /** @param {string} label @param {() => unknown} onclick @param {string} [style] */
 export const button = (label, onclick, style) => h("button", { type: "button", class: style, onclick }, label);
@@ -76,6 +61,28 @@ export function table(columns, rows, key, whenEmpty) {
     h("tbody", {}, rows.map((row) => h("tr", { "data-key": key(row) }, columns.map(([, style, cell]) => h("td", { class: style }, cell(row))))))));
 }
 
+/** @typedef {false | (() => unknown)} Turn Turns the page, or is false where there is none to turn to. */
+
+/** The foot of a list. It is made once and then updated, so that its buttons keep the keyboard's focus. */
+export function pageTurner() {
+  /** @type {Turn[]} */
+  let turns = [false, false];
+  const summary = span("muted");
+  // A button that is truly disabled loses the focus.
+  const buttons = ["Previous", "Next"].map((label, i) => button(label, () => turns[i] && turns[i]()));
+  const actions = div("actions", buttons);
+  const element = h("footer", { hidden: true }, summary, actions);
+  /** @param {string} words @param {Turn} back @param {Turn} on */
+  function show(words, back, on) {
+    turns = [back, on];
+    summary.textContent = words;
+    buttons.forEach((control, i) => (control.ariaDisabled = String(!turns[i])));
+    actions.hidden = !back && !on;
+    element.hidden = !words && actions.hidden;
+  }
+  return { element, show };
+}
+
 /** @param {string} summary @param {false | (() => unknown)} back @param {false | (() => unknown)} on */
 export function pager(summary, back, on) {
   /** @param {string} label @param {false | (() => unknown)} onclick */
@@ -92,52 +99,15 @@ export function form(action, ...children) {
     if (element.ariaBusy) return;
     element.ariaBusy = "true";
     fill(failure);
-    await action().catch((error) => fill(failure, problem(error)));
+    await action().catch((error) => {
+      fill(failure, problem(error));
+      failure.scrollIntoView({ block: "nearest" });
+    });
     element.ariaBusy = null;
   });
+  // The browser cannot point at a faulty field that is folded away, and would refuse the form without a word.
+  element.addEventListener("invalid", (event) => /** @type {Element} */ (event.target).closest("details")?.setAttribute("open", ""), true);
   return element;
-}
-
-/** @param {string} title @param {Child} content */
-export function modal(title, content) {
-  const dialog = h("dialog", { "aria-label": title }, h("h2", {}, title), content);
-  dialog.addEventListener("close", () => dialog.remove());
-  document.body.append(dialog);
-  dialog.showModal();
-  return dialog;
-}
-
-/** Longer than the gap within a double click, and shorter than it takes to read the question. */
-const armingMilliseconds = 600;
-
-/**
- * A button for what cannot be undone. It wakes a moment after it is offered and ignores the second click of
- * a double click, so that a press that was meant for whatever stood there before does not land on it.
- * @param {string} label @param {string} tone @param {() => unknown} [onclick] Without it, the button submits its form.
- */
-export function confirmButton(label, tone, onclick) {
-  const element = h("button", { type: onclick ? "button" : "submit", class: tone, disabled: true }, label);
-  element.addEventListener("click", (event) => (event.detail > 1 ? event.preventDefault() : onclick?.()));
-  let arming = 0;
-  /** @param {string} [text] */
-  function withdraw(text) {
-    clearTimeout(arming);
-    element.disabled = true;
-    if (text) element.textContent = text;
-  }
-  /** @param {string} [text] */
-  function offer(text) {
-    withdraw(text);
-    arming = setTimeout(() => (element.disabled = false), armingMilliseconds);
-  }
-  return { element, offer, withdraw };
-}
-
-/** A dialog that closes once its action has worked. @param {string} title @param {Child[]} fields @param {string | HTMLButtonElement} submit @param {() => Promise<unknown>} action */
-export function ask(title, fields, submit, action) {
-  const buttons = div("buttons", button("Cancel", () => dialog.close()), typeof submit === "string" ? h("button", { class: "primary" }, submit) : submit);
-  /** @type {HTMLDialogElement} */
-  const dialog = modal(title, form(() => action().then(() => dialog.close()), ...fields, buttons));
 }
 
 /** @param {string} words */
