@@ -244,7 +244,8 @@ func (a *arrival) route(m *Machine, ship *shipment, earlier []shipment) *model.E
 		return err
 	}
 	if a.direct {
-		return cmp.Or(m.checkQuota(ship.target.top(), ship.bytes), m.checkMemory(ship.target, ship.target.growthFor(len(ship.Messages))))
+		return cmp.Or(m.checkSizeLimitFor(ship, earlier), m.checkQuota(ship.target.top(), ship.bytes),
+			m.checkMemory(ship.target, ship.target.growthFor(len(ship.Messages))))
 	}
 	return m.route(ship, earlier)
 }

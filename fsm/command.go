@@ -87,6 +87,7 @@ var commandLayouts = newLayouts([]layout{
 	49: {maker[Subscribe], Version2},
 	50: {maker[EndUse], Version2},
 	51: {maker[Unsubscribe], Version2},
+	52: {maker[SetSizeLimit], Version2},
 })
 
 // AppendCommand appends a command in the form that AppendBatch takes. It picks the oldest layout that

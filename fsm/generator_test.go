@@ -218,6 +218,7 @@ func (g *generator) management() Command {
 	case g.r.version >= Version2 && g.chance(2):
 		// Budgets near the present use refuse some of what follows, and not all.
 		return pick[Command](g, &SetMemoryBudget{}, &SetMemoryBudget{Bytes: g.r.MemoryBytes() + int64(g.IntN(40_000)) - 4000},
+			&SetSizeLimit{}, &SetSizeLimit{}, &SetSizeLimit{g.r.LiveBytes() + int64(g.IntN(2000))},
 			&SetDiskFull{}, &SetDiskFull{}, &SetDiskFull{"n1"}, &RewindTime{g.now.Add(-3 * message.Second)})
 	default:
 		root := model.AccessRule{Name: model.RootRuleName, Rights: model.AllRights, PrimaryKey: g.name(), SecondaryKey: "s"}

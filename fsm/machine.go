@@ -56,6 +56,7 @@ type scalars struct {
 	namespace           model.Namespace
 	seed                uint64
 	liveBytes           int64
+	sizeLimit           int64
 	budget              MemoryBudget
 	diskFull            string
 	// grownOnFullDisk is what settlements have added since diskFull was set.

@@ -225,6 +225,10 @@ func (s *scenario) command(st step) Command {
 		return &Initialize{Tier: model.Standard, PrimaryKey: "a", SecondaryKey: "b"}
 	case "memory-free":
 		return &SetMemoryBudget{Bytes: s.MemoryBytes() + number(first), Node: "n1"}
+	case "size-limit":
+		return &SetSizeLimit{s.LiveBytes() + number(first)}
+	case "no-size-limit":
+		return &SetSizeLimit{}
 	case "disk-full":
 		return &SetDiskFull{first}
 	case "release-hold":

@@ -108,6 +108,9 @@ func checkTarget(target *entity) *model.Error {
 
 // route finds room for a shipment: in its target, or else in the transfer dead-letter queue of the queue that it is sent via.
 func (m *Machine) route(ship *shipment, earlier []shipment) *model.Error {
+	if err := m.checkSizeLimitFor(ship, earlier); err != nil {
+		return err
+	}
 	check := func(e *entity) (model.Cause, *model.Error) {
 		if cause, err := m.checkRoom(e, ship.bytes+bytesFor(e, earlier)); err != nil {
 			return cause, err

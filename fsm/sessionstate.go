@@ -1,6 +1,8 @@
 package fsm
 
 import (
+	"cmp"
+
 	"raftbus/fsm/codec"
 	"raftbus/fsm/model"
 )
@@ -46,7 +48,8 @@ func (m *Machine) checkState(set *SetSessionState, state content, from *lease, e
 	}
 	top, s := r.queue.entity.top(), m.session(r.queue.entity, r.session)
 	if growth := int64(state.size) - int64(s.stateSize); growth > 0 {
-		err = m.checkQuota(top, growth+bytesFor(top, earlier))
+		unstored := int64(len(state.inline)) + inlineBytesOf(earlier)
+		err = cmp.Or(m.checkSizeLimit(unstored-int64(s.stateSize)), m.checkQuota(top, growth+bytesFor(top, earlier)))
 	}
 	// A state keeps its session in memory for good. One that has messages was admitted with them.
 	if err == nil && s.messages == 0 && s.state == 0 {

@@ -73,6 +73,7 @@ func codeScalars(c *codec.Coder, s *scalars) {
 	codec.Since(c, Version2, &s.lastFanOut, codec.Uint)
 	codec.Since(c, Version2, &s.coldThrough, codec.Uint)
 	codec.Since(c, Version2, &s.lastFetch, codec.Uint)
+	codec.Since(c, Version2, &s.sizeLimit, codec.Int)
 	c.Require(s.version == c.Version())
 }
 
