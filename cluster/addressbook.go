@@ -15,8 +15,8 @@ import (
 type addressBook struct {
 	folder *datadir.Folder
 	raft   *consensus.Raft
-	// join is the flag.
-	join []string
+	// given returns the addresses of Config.seeds.
+	given func() []string
 
 	// learned maps a node's id to the address that it gave in its latest handshake. The membership
 	// has addresses too, but cannot change without a quorum.
@@ -28,7 +28,7 @@ type addressBook struct {
 // seeds are the addresses of other nodes that are known without gossip.
 func (b *addressBook) seeds() []string {
 	members := b.raft.Members()
-	addresses := slices.Concat(b.join, members.Without(b.raft.ID).Addresses())
+	addresses := slices.Concat(b.given(), members.Without(b.raft.ID).Addresses())
 	if earlier := b.folder.Identity().Rejoin; earlier != nil && len(members) == 0 {
 		addresses = append(addresses, earlier.Seeds...)
 	}

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -10,7 +11,6 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
-	"github.com/prometheus/client_golang/prometheus"
 
 	"raftbus/cluster/datadir"
 	"raftbus/cluster/member"
@@ -29,7 +29,7 @@ const (
 	MinSecretLength = 32
 )
 
-// Config describes one node. Only DataDir is required.
+// Config describes one node. Only DataDir and Serve are required.
 type Config struct {
 	// DataDir is the node's own folder, made if missing.
 	DataDir string
@@ -71,9 +71,12 @@ type Config struct {
 	Version string
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger
-	// Registerer, if set, receives the node's metrics until Close.
-	Registerer prometheus.Registerer
+	// Serve is called each time that a copy of a namespace has opened, and must return once its context ends.
+	// The context's cause says why. An error stops the copy, and for default the node.
+	Serve func(context.Context, *Namespace) error
 
+	// tenant is nil for the namespace default.
+	tenant *tenant
 	// diskUsage stands in for the system's figures in tests.
 	diskUsage func(path string) (vfs.DiskUsage, error)
 	// adjustStorage lets tests give the bodies a small cache and a slow disk.
@@ -115,7 +118,7 @@ func (c Config) checkValues() error {
 		return fmt.Errorf("--cluster-listen %s is not loopback: give --join to be part of a cluster, or --expect 1 to run alone", c.Listen)
 	case c.Expect < 0:
 		return fmt.Errorf("--expect %d: a cluster needs at least one voter", c.Expect)
-	case c.Replica && len(c.Join) == 0:
+	case c.Replica && len(c.Join) == 0 && c.tenant == nil:
 		return errors.New("--replica needs --join, since a replica never forms a cluster")
 	case c.ElectionTimeout < 20*time.Millisecond || c.ElectionTimeout > time.Minute:
 		return fmt.Errorf("--election-timeout %s: use 20ms to 1m", c.ElectionTimeout)
@@ -165,6 +168,10 @@ func (c Config) checkSecrets() error {
 // quietPeriod is how long a node waits for calls before it starts a cluster. A cluster with a member at this
 // address calls it several times a second, and over a real network the first packet may have to be sent again.
 func (c Config) quietPeriod() time.Duration {
+	if c.tenant != nil {
+		// The directory has chosen the one founder.
+		return 0
+	}
 	quiet := 600 * time.Millisecond
 	if c.Region != "" || !isLoopback(c.Listen) {
 		quiet = 1500 * time.Millisecond
@@ -183,4 +190,12 @@ func isLoopback(address string) bool {
 
 func (c Config) folder() datadir.Settings {
 	return datadir.Settings{Path: c.DataDir, Name: c.Name, LogStore: c.LogStore}
+}
+
+// seeds are the addresses at which a copy looks for its group, beside those that it remembers.
+func (c Config) seeds() []string {
+	if c.tenant != nil {
+		return c.tenant.view.peers().Addresses()
+	}
+	return c.Join
 }

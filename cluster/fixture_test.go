@@ -26,11 +26,12 @@ var (
 	otherSecret = strings.Repeat("o", MinSecretLength)
 )
 
-// node is a Node that can be stopped and started again.
+// node is a node with only the namespace default, which can be stopped and started again.
 type node struct {
-	*Node
-	t      testing.TB
-	config Config
+	*Namespace
+	closePort func()
+	t         testing.TB
+	config    Config
 }
 
 type logBuffer struct {
@@ -94,10 +95,30 @@ func eachLogStore(t *testing.T, test func(*testing.T, func(*Config))) {
 
 func (n *node) start() {
 	n.t.Helper()
-	opened, err := Open(n.config)
+	shared := new(sockets)
+	closePort := sync.OnceFunc(shared.close)
+	n.t.Cleanup(closePort)
+	opened, err := openNamespace(n.config, shared)
 	must(n.t, err)
-	n.Node = opened
+	n.Namespace, n.closePort = opened, closePort
 	n.t.Cleanup(func() { _ = opened.Close() })
+}
+
+// Close ends the node as its process would, so that peers find the port closed.
+func (n *node) Close() error {
+	n.closePort()
+	return n.Namespace.Close()
+}
+
+// failToOpen returns the error with which the namespace default refuses to open.
+func failToOpen(config Config) error {
+	shared := new(sockets)
+	defer shared.close()
+	opened, err := openNamespace(config, shared)
+	if err == nil {
+		return opened.Close()
+	}
+	return err
 }
 
 func (n *node) members() member.List { return n.raft.Members() }

@@ -44,17 +44,16 @@ func replaceIn(t *testing.T, path, old, replacement string) {
 
 func TestLoneNode(t *testing.T) {
 	t.Parallel()
-	registry := prometheus.NewRegistry()
-	n := launch(t, 1, alone, func(config *Config) { config.Registerer = registry })[0]
+	n := launch(t, 1, alone)[0]
 	queue, bodies := n.createQueue(), numbered("a", 10)
 	must(t, n.send(queue, bodies))
-	if _, err := Open(n.config); err == nil || !strings.Contains(err.Error(), "another process is using") {
+	if err := failToOpen(n.config); err == nil || !strings.Contains(err.Error(), "another process is using") {
 		t.Fatalf("a folder in use gave %v", err)
 	}
 	n.halt()
 	renamed := n.config
 	renamed.Name = "n2"
-	if _, err := Open(renamed); !errors.Is(err, ErrConfig) {
+	if err := failToOpen(renamed); !errors.Is(err, ErrConfig) {
 		t.Fatalf("another node's folder gave %v", err)
 	}
 	n.config.Name, n.config.LogStore = "", "bolt"
@@ -63,6 +62,8 @@ func TestLoneNode(t *testing.T) {
 	if status := n.Status(t.Context()); status.Leader != "n1" || !status.Nodes[0].Healthy || status.Nodes[0].Version != "test" {
 		t.Fatalf("%+v", status)
 	}
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(n.Collectors()...)
 	families, err := registry.Gather()
 	if err != nil || len(families) == 0 {
 		t.Fatalf("%d metrics, %v", len(families), err)
@@ -81,7 +82,7 @@ func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 	must(t, os.Remove(n.folder.File(datadir.LockName)))
 	replaceIn(t, n.folder.File(datadir.IdentityName), fmt.Sprintf(`"format":%d`, fsm.SupportedVersion), fmt.Sprintf(`"format":%d`, fsm.SupportedVersion+1))
 	before := filesIn(t, n.config.DataDir)
-	if _, err := Open(n.config); !errors.Is(err, fsm.ErrNewerFormat) {
+	if err := failToOpen(n.config); !errors.Is(err, fsm.ErrNewerFormat) {
 		t.Fatalf("got %v", err)
 	}
 	if !maps.Equal(before, filesIn(t, n.config.DataDir)) {
@@ -159,7 +160,7 @@ func TestDamageNamesTheFile(t *testing.T) {
 			must(t, n.send(queue, numbered("the last one", 30)))
 			n.halt()
 			damage.inflict(t, n.lastFile(damage.path))
-			_, err := Open(n.config)
+			err := failToOpen(n.config)
 			if found, isDamage := errors.AsType[*durable.DamageError](err); !isDamage || filepath.Base(found.Path) != damage.reported {
 				t.Fatalf("got %v", err)
 			}

@@ -45,6 +45,7 @@ type formation struct {
 	replica, newRegion bool
 	// objection is Config.ObjectionToForming.
 	objection error
+	tenant    *tenant
 
 	// proposal is the ids that the node would found a cluster with.
 	proposal atomic.Pointer[[]string]
@@ -58,7 +59,7 @@ func (f *formation) proposed() []string {
 }
 
 func (f *formation) mayForm(own *datadir.Identity) bool {
-	return own.Cluster == "" && !own.JoinOnly && !f.replica
+	return own.Cluster == "" && !own.JoinOnly && !f.replica && f.tenant.mayFound()
 }
 
 // attempt tries once to join a cluster that exists, or to found one. It returns a waitingError if it is too early for either.
@@ -98,7 +99,12 @@ func (f *formation) attempt(ctx context.Context) error {
 		}
 	}
 	oldest := slices.MinFunc(candidates, func(a, b control.Description) int { return cmp.Compare(a.MachineVersion, b.MachineVersion) })
-	return f.enter(control.Description{Cluster: datadir.NewID(), Generation: 1}, founding{founders, oldest.MachineVersion})
+	version := oldest.MachineVersion
+	if f.tenant != nil {
+		// The nodes that will join may not support more than is in force in default.
+		version = f.tenant.view.latest().MachineVersion
+	}
+	return f.enter(control.Description{Cluster: datadir.NewID(), Generation: 1}, founding{founders, version})
 }
 
 // refuse first stays long enough for the other empty nodes to find this one. Those that have
@@ -112,6 +118,9 @@ func (f *formation) refuse(ctx context.Context) error {
 
 // candidates are the nodes to found a cluster with, if they are exactly as expected.
 func (f *formation) candidates(found []control.Description, silent []error) ([]control.Description, error) {
+	if !f.tenant.mayFound() {
+		return nil, waiting("waiting for a node that has a copy of this namespace")
+	}
 	if !f.mayForm(f.folder.Identity()) {
 		return nil, waiting("waiting for a formed cluster at a --join address, since this node never forms one")
 	}

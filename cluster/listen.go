@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -11,7 +12,50 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-sockaddr"
+
+	"raftbus/cluster/peer"
 )
+
+// sockets are the cluster port, which a node's namespaces share. A lone node without a secret has only the address.
+type sockets struct {
+	// address is what peers dial, and endpoint the same as an IP, for gossip's packets.
+	address  string
+	endpoint netip.AddrPort
+	peers    *peer.Port
+	packets  *net.UDPConn
+}
+
+// open does nothing if it has been done. It must have returned before a second goroutine uses the sockets.
+func (s *sockets) open(ctx context.Context, config Config) error {
+	if s.address != "" {
+		return nil
+	}
+	if len(config.Secrets) == 0 {
+		s.address = config.Listen
+		return nil
+	}
+	listener, packets, err := listen(config.Listen)
+	if err != nil {
+		return fmt.Errorf("--cluster-listen %s: %w", config.Listen, err)
+	}
+	opened := sockets{packets: packets}
+	opened.address, opened.endpoint, err = advertised(ctx, config, listener.Addr().(*net.TCPAddr).AddrPort())
+	if err == nil {
+		opened.peers, err = peer.NewPort(listener, config.Secrets)
+	}
+	if err != nil {
+		return errors.Join(err, listener.Close(), packets.Close())
+	}
+	*s = opened
+	return nil
+}
+
+func (s *sockets) close() {
+	if s.peers != nil {
+		s.peers.Close()
+		_ = s.packets.Close()
+	}
+}
 
 // listen takes one port number for both TCP and UDP.
 func listen(address string) (net.Listener, *net.UDPConn, error) {

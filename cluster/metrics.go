@@ -13,12 +13,12 @@ import (
 	"raftbus/fsm"
 )
 
-// metrics has a node's Prometheus collectors, which are registered and unregistered together.
+// metrics has the Prometheus collectors of a node's copy of a namespace.
 type metrics struct {
-	group           group.Metrics
-	syncs           prometheus.Histogram
-	mismatches      prometheus.Counter
-	all, registered []prometheus.Collector
+	group      group.Metrics
+	syncs      prometheus.Histogram
+	mismatches prometheus.Counter
+	all        []prometheus.Collector
 }
 
 // newMetrics makes those that the parts of a node write to.
@@ -113,25 +113,6 @@ func (m *metrics) gauge(name, help string, labels prometheus.Labels, value func(
 }
 
 func (m *metrics) observeSync(span time.Duration) { m.syncs.Observe(span.Seconds()) }
-
-func (m *metrics) register(registerer prometheus.Registerer) error {
-	if registerer == nil {
-		return nil
-	}
-	for _, collector := range m.all {
-		if err := registerer.Register(collector); err != nil {
-			return err
-		}
-		m.registered = append(m.registered, collector)
-	}
-	return nil
-}
-
-func (m *metrics) unregister(registerer prometheus.Registerer) {
-	for _, collector := range m.registered {
-		registerer.Unregister(collector)
-	}
-}
 
 // clusterInfo names the node's cluster, once it has one.
 type clusterInfo struct{ folder *datadir.Folder }

@@ -3,246 +3,192 @@ package cluster
 import (
 	"context"
 	"errors"
-	"fmt"
-	"sync"
-	"time"
+	"slices"
+	"strings"
 
-	"raftbus/cluster/consensus"
 	"raftbus/cluster/control"
 	"raftbus/cluster/datadir"
+	"raftbus/cluster/directory"
 	"raftbus/cluster/geo"
-	"raftbus/cluster/group"
 	"raftbus/cluster/host"
-	"raftbus/cluster/peer"
-	"raftbus/cluster/repair"
-	"raftbus/cluster/rival"
-	"raftbus/snapshots"
-	"raftbus/snapshots/bodies"
+	"raftbus/cluster/member"
+	"raftbus/cluster/wait"
+	"raftbus/fsm"
+	"raftbus/snapshots/durable"
 )
 
 // Node is this process's part in the cluster. It is safe for concurrent use.
 type Node struct {
 	config  Config
 	env     host.Env
-	metrics *metrics
-
-	folder       *datadir.Folder
-	port         *port
-	book         *addressBook
-	introduction introduction
-	calls        *control.Client
-	raft         *consensus.Raft
-	group        *group.Group
-	regions      *geo.Regions
-	monitor      *repair.Monitor
-	rivals       *rival.Watch
-	copyCheck    rival.CopyCheck
-
-	formation *formation
-	applicant *applicant
-	removal   *removal
-	upgrader  *upgrader
-	disk      *diskGauge
-	lowDisks  *lowDisks
-	budgets   *budgetKeeper
-	health    health
-	reporter  *reporter
-
-	closeOnce sync.Once
-	closeErr  error
+	sockets *sockets
+	view    *clusterView
+	mesh    *mesh
+	// home keeps the copy of default, and copies those of the other namespaces.
+	home   *keeper
+	copies *copies
+	// closeErr is from the closing of default.
+	closeErr error
 }
 
-// Open starts the node, and returns without waiting for peers or a leader.
+// Open takes the data folder and the cluster port. It does not wait for peers or a leader. The caller
+// sets up what Config.Serve needs, calls Start, and in the end Close.
 func Open(config Config) (*Node, error) {
 	config, err := config.withDefaults()
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{config: config, env: host.New(config.Logger, config.ElectionTimeout), metrics: newMetrics()}
-	for _, step := range []func() error{n.openGroup, n.wire, n.start} {
-		if err := step(); err != nil {
-			_ = n.Close()
-			return nil, err
-		}
+	n := &Node{config: config, env: host.New(config.Logger, config.ElectionTimeout), sockets: new(sockets)}
+	n.home = &keeper{config: func() Config { return config }, sockets: n.sockets, isFinal: n.mustStop}
+	failure := n.home.openCopy()
+	if _, damaged := errors.AsType[*durable.DamageError](failure); damaged {
+		n.home.noteFailure(failure)
+		failure = n.sockets.open(n.env.Life.Context(), config)
 	}
-	go func() {
-		select {
-		case <-n.Failed():
-			_ = n.Close()
-		case <-n.env.Life.Context().Done():
-		}
-	}()
+	if failure != nil {
+		n.sockets.close()
+		return nil, failure
+	}
+	if n.view, err = loadView(config.DataDir); err != nil {
+		n.env.Log.Error("the other namespaces start only once default has a quorum", "error", err)
+	}
+	if err := datadir.FinishErasing(config.DataDir); err != nil {
+		n.env.Log.Warn("cannot erase a copy that is no longer needed", "error", err)
+	}
+	n.copies = &copies{env: n.env, config: config, view: n.view, sockets: n.sockets, kept: map[string]*keptCopy{}}
+	n.mesh = newMesh(n.env, n.sockets, n.view)
+	callReport.Handle(n, n.report)
 	return n, nil
 }
 
-// openGroup reads the data folder. No peer can reach the node yet.
-func (n *Node) openGroup() (err error) {
-	config := n.config
-	if n.folder, err = datadir.Open(config.folder(), config.Logger); err != nil {
-		return err
-	}
-	storage := bodies.Options{Logger: config.Logger, OnFailure: n.env.Life.Fail, MemoryBytes: int(config.MemoryLimit.Shares().Bodies)}
-	if config.adjustStorage != nil {
-		config.adjustStorage(&storage)
-	}
-	if n.raft, err = consensus.Open(n.env, n.folder, storage, n.metrics.observeSync); err != nil {
-		return err
-	}
-	n.book = &addressBook{folder: n.folder, raft: n.raft, join: config.Join}
-	n.port = newPort(n.env, config, n.raft, n.book)
-	n.calls = &control.Client{
-		Registry: control.NewRegistry(n.env, func() (peer.Identity, bool) { return n.introduction.identity(), n.raft.Started() }),
-		Dialer:   n.port, Self: n.raft.ID, Leader: func() string { return n.raft.Leader().ID },
-	}
-	n.group, err = group.Open(group.Options{
-		Env: n.env, Folder: n.folder, Raft: n.raft, Calls: n.calls, AddressesOf: n.book.addressesOf, Storage: storage,
-		SnapshotLogBytes: config.SnapshotLogBytes, PendingTimeout: config.PendingTimeout, Metrics: n.metrics.group,
+// Start opens the other namespaces, and has every copy served.
+func (n *Node) Start() {
+	n.followDirectory()
+	n.mesh.start()
+	n.env.Life.Go(func(ctx context.Context) {
+		if failure := n.home.run(ctx, n.home.problem()); ctx.Err() == nil {
+			n.env.Life.End(failure)
+		} else {
+			n.closeErr = failure
+		}
+	}, func(ctx context.Context) {
+		for wait.Beat(ctx, wait.Tick) {
+			n.followDirectory()
+		}
 	})
-	return err
 }
 
-// wire makes the other parts, and gives each the ones that it needs.
-func (n *Node) wire() (err error) {
-	config, env := n.config, n.env
-	n.introduction = introduction{folder: n.folder, raft: n.raft, port: n.port, usage: rival.NewUsage(n.group), join: config.Join}
-	self := ownRecord{folder: n.folder, raft: n.raft, port: n.port, region: config.Region, replica: config.Replica}
-	survey := surveyor{env: env, port: n.port, calls: n.calls}
-	n.rivals = rival.New(rival.Options{
-		Env: env, Folder: n.folder, Raft: n.raft, Calls: n.calls, Usage: n.introduction.usage,
-		Self: n.introduction.identity, Join: config.Join, Quiet: config.quietPeriod(),
-	})
-	n.copyCheck = rival.CopyCheck{Env: env, Folder: n.folder, Calls: n.calls, Address: n.Address}
-	n.monitor, err = repair.NewMonitor(repair.MonitorOptions{
-		Env: env, Folder: n.folder, Group: n.group, Calls: n.calls, Version: config.Version,
-		Address: n.Address, CheckNotCopy: n.copyCheck.At, SuggestAddress: n.book.suggestAddress, Mismatched: n.metrics.mismatches.Inc,
-	})
-	if err != nil {
-		return err
-	}
-	n.regions = geo.New(geo.Options{
-		Env: env, Folder: n.folder, Group: n.group, Calls: n.calls, Region: config.Region, Self: self.get, Survey: survey.nodes,
-	})
-	n.group.SetGate(n.regions.Gate)
-	n.raft.Connect(consensus.Wiring{Dial: n.port.DialNode, Applied: n.group.Applied, MayElect: n.monitor.Elections.MayElect, Regions: n.regions.Gate})
-
-	n.formation = &formation{
-		env: env, folder: n.folder, group: n.group, port: n.port, book: n.book, survey: survey, rivals: n.rivals, expect: config.Expect, replica: config.Replica,
-		newRegion: config.NewRegion, objection: config.ObjectionToForming,
-	}
-	n.health = health{env: env, group: n.group, regions: n.regions, elections: n.monitor.Elections, obstacle: new(obstacle)}
-	n.applicant = &applicant{
-		env: env, folder: n.folder, raft: n.raft, calls: n.calls, book: n.book,
-		self: self, survey: survey, formation: n.formation, health: n.health, newRegion: config.NewRegion,
-	}
-	callAdmit.Handle(n.calls.Registry, admission{
-		env: env, folder: n.folder, group: n.group, calls: n.calls, regions: n.regions,
-		namesakes: &namesakes{env: env, group: n.group, calls: n.calls, absences: map[string]absence{}},
-	}.admit)
-	n.removal = newRemoval(env, n.group, n.calls, n.regions.MaxLag)
-	n.upgrader = newUpgrader(env, n.folder, n.group, n.calls)
-	n.disk = &diskGauge{env: env, config: config, group: n.group}
-	n.lowDisks = &lowDisks{group: n.group, own: n.disk, maxLag: n.regions.MaxLag}
-	n.budgets = &budgetKeeper{group: n.group, name: n.Name(), own: config.MemoryLimit.Shares().State}
-	n.reporter = &reporter{
-		env: env, folder: n.folder, group: n.group, calls: n.calls, book: n.book, version: config.Version, self: self,
-		health: n.health, formation: n.formation, hashes: n.monitor.Hashes, disk: n.disk, budgets: n.budgets, upgrader: n.upgrader,
-	}
-	control.Describe.Handle(n.calls.Registry, n.reporter.describe)
-	return nil
+// mustStop reports whether a failure of default is the whole node's: it is about the node itself, or no other namespace works here.
+func (n *Node) mustStop(failure error) bool {
+	_, refused := errors.AsType[refusalToServe](failure)
+	return refused || errors.Is(failure, ErrRemoved) || errors.Is(failure, ErrConfig) || errors.Is(failure, datadir.ErrStopped) ||
+		errors.Is(failure, fsm.ErrNewerFormat) || control.HasCode(failure, geo.CodeWrongRegion) || !n.copies.anyWorks()
 }
 
-func (n *Node) start() error {
-	met := func(other peer.Identity) {
-		n.book.noteMeeting(other)
-		n.rivals.Met(other)
-		n.regions.Confirmation.Met(other)
+func (n *Node) followDirectory() {
+	var problems []error
+	home := n.Default()
+	if home != nil {
+		problems = append(problems, n.view.learn(home))
 	}
-	err := n.port.open(n.introduction.identity, met, map[peer.Purpose]func(*peer.Conn){
-		peer.Control: n.calls.Registry.Serve, peer.Raft: n.raft.Serve, peer.Forward: n.group.ServeForward,
-	})
-	if err != nil {
-		return err
+	problems = append(problems, n.copies.follow(func(id string) bool { return home != nil && home.group.Value(directory.Tombstone(id)) != nil }))
+	if err := errors.Join(problems...); err != nil {
+		n.env.Log.WarnRarely("cannot follow the directory of namespaces", "error", err)
 	}
-	if err := n.copyCheck.AtRemembered(n.env.Life.Context()); err != nil {
-		return err
-	}
-	n.port.startGossip()
-	if own := n.folder.Identity(); own.Cluster != "" && !own.Unstarted {
-		err = n.group.Start()
-	} else if !n.port.isOpen() && !own.JoinOnly {
-		err = n.formation.attempt(n.env.Life.Context())
-	}
-	if err != nil {
-		return err
-	}
-	if count := len(n.raft.Members()); count > 1 && !n.port.isOpen() {
-		return fmt.Errorf("%w: %s belongs to a cluster of %d nodes: set RAFTBUS_CLUSTER_SECRET", ErrConfig, n.config.DataDir, count)
-	}
-	n.metrics.watchGroup(n.group, n.reporter)
-	n.metrics.watchResources(n.folder, n.config.MemoryLimit, n.lowDisks, n.budgets)
-	n.metrics.all = append(n.metrics.all, n.regions.Collector(), clusterInfo{n.folder})
-	if err := n.metrics.register(n.config.Registerer); err != nil {
-		return err
-	}
-	n.group.Run()
-	n.monitor.Run()
-	n.regions.Run()
-	n.rivals.Run()
-	n.env.Life.Go(n.applicant.run, n.lowDisks.run, n.budgets.run)
-	return nil
 }
 
-// Close stops the node. Pending commands fail with ErrUnavailable. A callback must not call it.
+// Close stops every copy, once its Config.Serve has returned. Call it once, after Start.
 func (n *Node) Close() error {
-	n.closeOnce.Do(func() {
-		n.env.Life.Stop()
-		released := make(chan error, 1)
-		go func() { released <- n.release() }()
-		// A hung disk must not keep the process from ending.
-		patience := time.Minute
-		if n.Err() != nil {
-			patience = 5 * time.Second
-		}
-		select {
-		case n.closeErr = <-released:
-		case <-time.After(patience):
-			n.closeErr = fmt.Errorf("the files in %s did not close within %s", n.config.DataDir, patience)
-		}
-	})
+	n.env.Life.Stop()
+	n.mesh.close()
+	n.env.Life.Wait()
+	n.sockets.close()
 	return n.closeErr
 }
 
-// release undoes as much as Open has done.
-func (n *Node) release() error {
-	n.metrics.unregister(n.config.Registerer)
-	var problems []error
-	if n.group != nil {
-		problems = append(problems, n.port.close(), n.raft.Disconnect())
-		n.group.EndStream()
-		n.env.Life.Wait()
-		problems = append(problems, n.raft.Shutdown())
-		n.port.awaitHandlers()
-		problems = append(problems, n.group.Bodies.Close(), n.raft.Log.Close())
-	}
-	if n.folder != nil {
-		problems = append(problems, n.folder.Close())
-	}
-	return errors.Join(problems...)
-}
-
-// Failed is closed when the node has had to stop. Err then says why.
+// Failed is closed when the node cannot go on. Err then says why.
 func (n *Node) Failed() <-chan struct{} { return n.env.Life.Failed() }
 
 // Err is the fatal error, or nil.
 func (n *Node) Err() error { return n.env.Life.Err() }
 
-// Backup copies the state with every write that was acknowledged before the call. Traffic goes on meanwhile.
-func (n *Node) Backup(ctx context.Context) (*snapshots.Backup, error) {
-	if err := n.group.Barrier(ctx); err != nil {
-		return nil, err
+// Name is this node's. It is empty only while default is damaged in a cluster that has no other namespace.
+func (n *Node) Name() string { return n.view.latest().Self.Name }
+
+// Peers are the cluster's nodes, this one included, with their ids and roles in default.
+func (n *Node) Peers() member.List { return n.view.peers() }
+
+// Directory is the latest that this node knows, and may be a moment behind.
+func (n *Node) Directory() directory.Directory { return n.view.latest().Directory }
+
+// CurrentDirectory has every change that was acknowledged before the call. It needs a quorum of default.
+func (n *Node) CurrentDirectory(ctx context.Context) (directory.Directory, error) {
+	err := n.withDefault(func(home *Namespace) error { return home.Barrier(ctx) })
+	return n.Directory(), err
+}
+
+// ChangeDirectory stores what change makes of the directory, unless it returns an error. It calls change again if another change came first.
+func (n *Node) ChangeDirectory(ctx context.Context, change func(*directory.Directory) error) error {
+	return n.withDefault(func(home *Namespace) error { return home.changeDirectory(ctx, change) })
+}
+
+// SetTombstone has every node erase its copy of a namespace, once the directory no longer lists that id.
+func (n *Node) SetTombstone(ctx context.Context, record directory.Record) error {
+	return n.withDefault(func(home *Namespace) error {
+		return home.group.Commit(ctx, &fsm.SetClusterValue{Key: directory.Tombstone(record.ID), Value: []byte(record.Name)})
+	})
+}
+
+// withDefault leaves the view as far on as the copy of default is afterwards.
+func (n *Node) withDefault(use func(*Namespace) error) error {
+	home := n.Default()
+	if home == nil {
+		return ErrUnavailable
 	}
-	if err := n.group.Snapshots.Cover(ctx, n.group.Applied()); err != nil {
-		return nil, err
+	err := use(home)
+	_ = n.view.learn(home) // The view is right in memory even if it cannot be saved, which followDirectory reports.
+	return err
+}
+
+// FolderOf is where this node keeps its copy of a namespace.
+func (n *Node) FolderOf(record directory.Record) string {
+	return folderOf(record).Path(n.config.DataDir)
+}
+
+// Default is the open copy of the namespace default. It is nil while that is being repaired, or has failed.
+func (n *Node) Default() *Namespace { return n.home.open.Load() }
+
+// Namespace is this node's open copy of the namespace with that name, or nil.
+func (n *Node) Namespace(name string) *Namespace {
+	if name == directory.Default {
+		return n.Default()
 	}
-	return n.raft.Snapshots.Backup(n.ID(), n.Now().Std())
+	record, _ := n.Directory().Find(name)
+	if kept := n.copies.find(record.ID); kept != nil {
+		return kept.open.Load()
+	}
+	return nil
+}
+
+// Namespaces are the open copies, default included, sorted by name.
+func (n *Node) Namespaces() []*Namespace {
+	open := []*Namespace{n.Default()}
+	for _, kept := range n.copies.all() {
+		open = append(open, kept.open.Load())
+	}
+	open = slices.DeleteFunc(open, func(namespace *Namespace) bool { return namespace == nil })
+	slices.SortFunc(open, func(a, b *Namespace) int { return strings.Compare(a.Record().Name, b.Record().Name) })
+	return open
+}
+
+// Problem says why this node's copy of a namespace has stopped, or is nil.
+func (n *Node) Problem(name string) error {
+	if name == directory.Default {
+		return n.home.problem()
+	}
+	record, _ := n.Directory().Find(name)
+	if kept := n.copies.find(record.ID); kept != nil {
+		return kept.problem()
+	}
+	return nil
 }

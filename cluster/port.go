@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"net/netip"
 	"slices"
 	"time"
 
@@ -17,49 +15,40 @@ import (
 	"raftbus/cluster/wait"
 )
 
-// port is the node's side of the network: it listens, gossips and dials.
+// port is one namespace's side of the network: it takes connections and dials, and for default it gossips.
 // A lone node without a secret has only the address. It implements control.Dialer.
 type port struct {
 	env    host.Env
 	config Config
 	raft   *consensus.Raft
 	book   *addressBook
+	shared *sockets
 
 	// These are set by open, before any peer is served.
 	address string
 	network *peer.Network
-	packets *net.UDPConn
 	gossip  *gossip.Gossip
 }
 
-func newPort(env host.Env, config Config, raft *consensus.Raft, book *addressBook) *port {
-	return &port{env: env, config: config, raft: raft, book: book, address: config.Listen}
+func newPort(env host.Env, config Config, raft *consensus.Raft, book *addressBook, shared *sockets) *port {
+	return &port{env: env, config: config, raft: raft, book: book, shared: shared, address: config.Listen}
 }
 
 // open begins to take connections. met hears of every peer that proves the secret.
 func (p *port) open(identity func() peer.Identity, met func(peer.Identity), handlers map[peer.Purpose]func(*peer.Conn)) error {
-	if len(p.config.Secrets) == 0 {
-		return nil
-	}
-	listener, packets, err := listen(p.config.Listen)
-	if err != nil {
-		return fmt.Errorf("--cluster-listen %s: %w", p.config.Listen, err)
-	}
-	// endpoint is the address as an IP, for gossip's packets.
-	var endpoint netip.AddrPort
-	p.packets = packets
-	p.address, endpoint, err = advertised(p.env.Life.Context(), p.config, listener.Addr().(*net.TCPAddr).AddrPort())
-	if err == nil {
-		p.network, err = peer.New(listener, peer.Options{Secrets: p.config.Secrets, Identity: identity, Met: met})
-	}
-	if err != nil {
-		return errors.Join(err, listener.Close(), packets.Close())
-	}
-	p.gossip, err = gossip.Start(gossip.Options{
-		Network: p.network, Packets: packets, Secrets: p.config.Secrets, Address: p.address, Endpoint: endpoint, Logger: p.config.Logger,
-	})
-	if err != nil {
+	if err := p.shared.open(p.env.Life.Context(), p.config); err != nil || p.shared.peers == nil {
 		return err
+	}
+	p.address = p.shared.address
+	p.network = p.shared.peers.Network(peer.Options{Route: p.config.tenant.id(), Identity: identity, Met: met})
+	if p.config.tenant == nil {
+		var err error
+		p.gossip, err = gossip.Start(gossip.Options{
+			Network: p.network, Packets: p.shared.packets, Secrets: p.config.Secrets, Address: p.address, Endpoint: p.shared.endpoint, Logger: p.config.Logger,
+		})
+		if err != nil {
+			return err
+		}
 	}
 	for purpose, handler := range handlers {
 		p.network.Handle(purpose, handler)
@@ -70,7 +59,7 @@ func (p *port) open(identity func() peer.Identity, met func(peer.Identity), hand
 
 // startGossip makes this node known to the others.
 func (p *port) startGossip() {
-	if p.isOpen() {
+	if p.gossip != nil {
 		// Close does not wait for this one, since it may be inside a DNS lookup.
 		go p.keepGossiping(p.env.Life.Context())
 	}
@@ -84,7 +73,6 @@ func (p *port) close() error {
 	}
 	p.network.Close()
 	if p.gossip == nil {
-		_ = p.packets.Close()
 		return nil
 	}
 	return p.gossip.Close()

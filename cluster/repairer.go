@@ -10,11 +10,11 @@ import (
 	"raftbus/snapshots/durable"
 )
 
-// Repairer decides what becomes of a node that has stopped. Use one for the life of the process.
+// Repairer decides what becomes of a copy of a namespace that has stopped. Use one for the life of the process.
 type Repairer struct{ damage repair.Repairer }
 
-// Repair takes the error with which Open failed, or a node failed and was closed. It returns nil if
-// the node should be opened again, and as it is any error but damage or a forced promotion elsewhere.
+// Repair takes the error with which a copy failed to open, or failed and was closed. It returns nil if
+// the copy should be opened again, and as it is any error but damage or a forced promotion elsewhere.
 // It waits up to Config.PendingTimeout for the peers.
 func (r *Repairer) Repair(ctx context.Context, config Config, cause error) error {
 	supplanted, isSupplanted := errors.AsType[*geo.Supplanted](cause)
@@ -27,10 +27,11 @@ func (r *Repairer) Repair(ctx context.Context, config Config, cause error) error
 		return err
 	}
 	if isSupplanted {
-		return supplanted.Rejoin(config.folder(), config.Join, config.Logger)
+		return supplanted.Rejoin(config.folder(), config.seeds(), config.Logger)
 	}
 	return r.damage.Repair(ctx, repair.Options{
-		Folder: config.folder(), Seeds: config.Join, OwnAddresses: []string{config.Listen, config.Advertise}, Secrets: config.Secrets,
+		Folder: config.folder(), Seeds: config.seeds(), OwnAddresses: []string{config.Listen, config.Advertise},
+		Secrets: config.Secrets, Route: config.tenant.id(),
 		Patience: config.PendingTimeout, DialTimeout: max(2*time.Second, 6*config.ElectionTimeout),
 		WorkingRoom: config.workingRoom(), Logger: config.Logger,
 	}, damage)

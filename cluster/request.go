@@ -10,14 +10,14 @@ import (
 type Request string
 
 // Serve has this node carry the request out with serve.
-func (r Request) Serve(n *Node, serve func(argument string) (done bool)) {
+func (r Request) Serve(n *Namespace, serve func(argument string) (done bool)) {
 	control.Call[string, bool]{Name: string(r)}.Handle(n.calls.Registry, func(_ context.Context, argument string) (bool, error) {
 		return serve(argument), nil
 	})
 }
 
 // SendToAll names the members that carried the request out, and those that did not answer. It needs no quorum.
-func (r Request) SendToAll(ctx context.Context, n *Node, argument string) (done, silent []string) {
+func (r Request) SendToAll(ctx context.Context, n *Namespace, argument string) (done, silent []string) {
 	for _, answer := range askMembers[bool](ctx, n, string(r), argument) {
 		if answer.Err != nil {
 			silent = append(silent, answer.Node)

@@ -12,6 +12,13 @@ import (
 // stoppedName keeps a node from starting until an operator deletes the file. It holds the reason.
 const stoppedName = "stopped.txt"
 
+// ErrStopped is wrapped by the errors of a folder that MarkStopped has marked.
+var ErrStopped = errors.New("the data folder is marked as stopped")
+
+type stoppedError struct{ error }
+
+func (stoppedError) Unwrap() error { return ErrStopped }
+
 // MarkStopped makes every later Open fail for the reason, and returns the error with which the node should stop now.
 func (f *Folder) MarkStopped(reason string) error {
 	written := os.WriteFile(f.File(stoppedName), []byte(reason+"\n"), 0o600)
@@ -29,5 +36,5 @@ func (f *Folder) checkNotStopped() error {
 }
 
 func (f *Folder) stoppedError(reason string) error {
-	return fmt.Errorf("%s. To keep this side instead, stop the other for good and delete %s", reason, f.File(stoppedName))
+	return stoppedError{fmt.Errorf("%s. To keep this side instead, stop the other for good and delete %s", reason, f.File(stoppedName))}
 }

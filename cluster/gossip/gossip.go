@@ -26,7 +26,7 @@ import (
 // Options describe the local node.
 type Options struct {
 	Network *peer.Network
-	// Packets is the UDP side of the cluster port. Gossip closes it.
+	// Packets is the UDP side of the cluster port. It stays open after Close, for the next Start.
 	Packets *net.UDPConn
 	Secrets []string
 	// Address is what peers should dial, and may be a DNS name. Endpoint is the same as an IP, for packets.
@@ -122,6 +122,7 @@ type transport struct {
 	streams chan net.Conn
 	running context.Context
 	stop    context.CancelFunc
+	reading sync.WaitGroup
 }
 
 func newTransport(options Options) *transport {
@@ -134,7 +135,8 @@ func newTransport(options Options) *transport {
 			conn.Close()
 		}
 	})
-	go t.readPackets()
+	_ = options.Packets.SetReadDeadline(time.Time{}) // An earlier Shutdown has set one.
+	t.reading.Go(t.readPackets)
 	return t
 }
 
@@ -179,5 +181,8 @@ func (t *transport) StreamCh() <-chan net.Conn           { return t.streams }
 
 func (t *transport) Shutdown() error {
 	t.stop()
-	return t.options.Packets.Close()
+	// The deadline ends the read that is under way.
+	err := t.options.Packets.SetReadDeadline(time.Now())
+	t.reading.Wait()
+	return err
 }

@@ -11,6 +11,7 @@ import (
 	"raftbus/cluster/datadir"
 	"raftbus/cluster/host"
 	"raftbus/cluster/peer"
+	"raftbus/cluster/wait"
 	"raftbus/fsm"
 	"raftbus/snapshots/bodies"
 )
@@ -135,14 +136,20 @@ func (g *Group) CatchUp(ctx context.Context) bool { return g.barriers.catchUp(ct
 // BodyStore is how those who deliver messages read Bodies.
 func (g *Group) BodyStore() BodyStore { return BodyStore{g.Bodies, g.env.Life.Fail} }
 
-// Commit submits a command that the machine never refuses, and waits until it has been applied here.
+// Commit is Do for a command that the machine never refuses.
 func (g *Group) Commit(ctx context.Context, command fsm.Command) error {
-	done := make(chan error, 1)
-	g.Stream().Submit(command, func(_ fsm.Result, err error) { done <- err })
+	_, err := g.Do(ctx, command)
+	return err
+}
+
+// Do submits a command, and waits until it has been applied here.
+func (g *Group) Do(ctx context.Context, command fsm.Command) (fsm.Result, error) {
+	done := make(chan wait.Outcome[fsm.Result], 1)
+	g.Stream().Submit(command, func(result fsm.Result, err error) { done <- wait.Outcome[fsm.Result]{Result: result, Err: err} })
 	select {
-	case err := <-done:
-		return err
+	case outcome := <-done:
+		return outcome.Result, outcome.Err
 	case <-ctx.Done():
-		return ErrUnavailable
+		return fsm.Result{}, ErrUnavailable
 	}
 }

@@ -51,8 +51,15 @@ func (l *Lifetime) Wait() { l.tasks.Wait() }
 // Fail is the one way out for every condition that the node cannot outlive. It never blocks.
 // Only the first error counts, and none that follows Stop.
 func (l *Lifetime) Fail(err error) {
+	l.end(err, func() { l.logger.Error("the node must stop", "error", err) })
+}
+
+// End is Fail for an error that has been logged already.
+func (l *Lifetime) End(err error) { l.end(err, func() {}) }
+
+func (l *Lifetime) end(err error, report func()) {
 	if !l.Stopping() && l.failure.CompareAndSwap(nil, &err) {
-		l.logger.Error("the node must stop", "error", err)
+		report()
 		close(l.failed)
 	}
 }

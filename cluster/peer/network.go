@@ -1,4 +1,4 @@
-// Package peer is the one TCP port between nodes.
+// Package peer is the one TCP port between nodes. Each namespace has a Network of its own on it.
 //
 // Every connection is mutual TLS, keyed from the cluster secret. Its first frames then say what it
 // is for and who is at each end: cluster id, node id and generation. A connection reaches a handler
@@ -19,7 +19,6 @@ import (
 	"fmt"
 	"net"
 	"sync"
-	"time"
 )
 
 // Purpose says what a connection carries.
@@ -33,14 +32,11 @@ const (
 	Gossip  Purpose = "gossip"
 )
 
-const (
-	// Anyone can start a handshake, so their number and length are bounded.
-	maxHandshakes    = 256
-	handshakeTimeout = 5 * time.Second
-)
-
 // ErrRefused reports a peer that holds the secret, but is not one to talk to for this purpose.
 var ErrRefused = errors.New("connection refused by the handshake")
+
+// ErrAbsent reports a node that is up, and has no Network on the route just now.
+var ErrAbsent = errors.New("the node has no running copy of that namespace")
 
 // Identity is one end of a connection.
 type Identity struct {
@@ -85,23 +81,25 @@ type hello struct {
 	Purpose Purpose `json:"purpose,omitempty"`
 	Target  string  `json:"target,omitempty"`
 	Refusal string  `json:"refusal,omitempty"`
+	// Absent stands for ErrAbsent, and comes with no identity.
+	Absent bool `json:"absent,omitempty"`
 }
 
 // Options describe the local end.
 type Options struct {
-	Secrets []string
+	// Route is the same on all the nodes that the network reaches, and has no slash. That of the namespace default is empty.
+	Route string
 	// Identity is asked at each handshake.
 	Identity func() Identity
 	// Met hears of every peer that proved the secret, even one that is then refused.
 	Met func(Identity)
 }
 
-// Network accepts and dials connections.
+// Network is the connections of one route. It is safe for concurrent use.
 type Network struct {
-	options  Options
-	tls      *tls.Config
-	listener net.Listener
-	running  sync.WaitGroup
+	options Options
+	port    *Port
+	running sync.WaitGroup
 
 	mutex    sync.Mutex
 	handlers map[Purpose]func(*Conn)
@@ -109,16 +107,9 @@ type Network struct {
 	closed   bool
 }
 
-// New takes over a listener. Nothing is accepted before Start.
-func New(listener net.Listener, options Options) (*Network, error) {
-	config, err := tlsConfig(options.Secrets)
-	if err != nil {
-		return nil, err
-	}
-	return &Network{
-		options: options, tls: config, listener: listener,
-		handlers: map[Purpose]func(*Conn){}, conns: map[*Conn]struct{}{},
-	}, nil
+// Network returns one that can dial at once. It gets no connection before Start.
+func (p *Port) Network(options Options) *Network {
+	return &Network{options: options, port: p, handlers: map[Purpose]func(*Conn){}, conns: map[*Conn]struct{}{}}
 }
 
 // Handle sets who serves a purpose. The handler has its own goroutine, and must close the connection.
@@ -128,58 +119,24 @@ func (n *Network) Handle(purpose Purpose, handler func(*Conn)) {
 	n.handlers[purpose] = handler
 }
 
-// Start accepts connections until Close.
-func (n *Network) Start() {
-	handshakes := make(chan struct{}, maxHandshakes)
-	n.running.Go(func() {
-		for {
-			raw, err := n.listener.Accept()
-			if errors.Is(err, net.ErrClosed) {
-				return
-			} else if err != nil {
-				// Out of file descriptors, most likely: others may be closed soon.
-				time.Sleep(50 * time.Millisecond)
-				continue
-			}
-			handshakes <- struct{}{}
-			n.running.Go(func() {
-				conn, handler := n.accept(raw)
-				<-handshakes
-				if handler != nil {
-					handler(conn)
-				}
-			})
-		}
-	})
-}
+// Start takes the connections of the route until Close.
+func (n *Network) Start() { n.port.networks.Store(n.options.Route, n) }
 
-func (n *Network) accept(raw net.Conn) (*Conn, func(*Conn)) {
-	ctx, cancel := context.WithTimeout(context.Background(), handshakeTimeout)
-	defer cancel()
-	var handler func(*Conn)
-	conn, err := n.establish(ctx, raw, tls.Server, func(conn *Conn) error {
-		var theirs hello
-		if err := conn.ReceiveJSON(&theirs); err != nil {
-			return err
-		}
-		conn.Remote = theirs.Identity
-		n.options.Met(theirs.Identity)
-		n.mutex.Lock()
-		handler = n.handlers[theirs.Purpose]
-		n.mutex.Unlock()
-		ours := hello{Identity: n.options.Identity()}
-		if ours.Refusal = refusal(theirs, ours.Identity); ours.Refusal == "" && handler == nil {
-			ours.Refusal = "the node is not ready for " + string(theirs.Purpose)
-		}
-		if err := conn.SendJSON(ours); err != nil || ours.Refusal == "" {
-			return err
-		}
-		return ErrRefused
-	})
-	if err != nil {
-		return nil, nil
+// answer replies to a caller's hello, and returns the handler unless it has refused.
+func (n *Network) answer(conn *Conn, theirs hello) (func(*Conn), error) {
+	conn.Remote = theirs.Identity
+	n.options.Met(theirs.Identity)
+	n.mutex.Lock()
+	handler := n.handlers[theirs.Purpose]
+	n.mutex.Unlock()
+	ours := hello{Identity: n.options.Identity()}
+	if ours.Refusal = refusal(theirs, ours.Identity); ours.Refusal == "" && handler == nil {
+		ours.Refusal = "the node is not ready for " + string(theirs.Purpose)
 	}
-	return conn, handler
+	if err := conn.SendJSON(ours); err != nil || ours.Refusal == "" {
+		return handler, err
+	}
+	return nil, ErrRefused
 }
 
 func refusal(caller hello, called Identity) string {
@@ -212,14 +169,17 @@ func (n *Network) Dial(ctx context.Context, address, node string, purpose Purpos
 	if err != nil {
 		return nil, err
 	}
-	conn, err := n.establish(ctx, raw, tls.Client, func(conn *Conn) error {
-		ours := hello{Identity: n.options.Identity(), Purpose: purpose, Target: node}
+	conn, err := establish(ctx, raw, n.port.tls, tls.Client, func(conn *Conn) error {
+		ours := hello{Identity: n.options.Identity(), Purpose: withRoute(n.options.Route, purpose), Target: node}
 		var theirs hello
 		if err := conn.SendJSON(ours); err != nil {
 			return err
 		}
 		if err := conn.ReceiveJSON(&theirs); err != nil {
 			return err
+		}
+		if theirs.Absent {
+			return ErrAbsent
 		}
 		conn.Remote = theirs.Identity
 		n.options.Met(theirs.Identity)
@@ -232,17 +192,17 @@ func (n *Network) Dial(ctx context.Context, address, node string, purpose Purpos
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", address, err)
 	}
-	return conn, nil
-}
-
-func (n *Network) establish(ctx context.Context, raw net.Conn, side func(net.Conn, *tls.Config) *tls.Conn, greet func(*Conn) error) (*Conn, error) {
-	conn := &Conn{network: n, socket: &socket{Conn: raw}}
-	conn.secure = side(conn.socket, n.tls)
-	if !n.track(conn) {
+	if !n.adopt(conn, nil) {
 		conn.Close()
 		return nil, net.ErrClosed
 	}
-	stop := context.AfterFunc(ctx, conn.Close)
+	return conn, nil
+}
+
+func establish(ctx context.Context, raw net.Conn, config *tls.Config, side func(net.Conn, *tls.Config) *tls.Conn, greet func(*Conn) error) (*Conn, error) {
+	conn := &Conn{socket: &socket{Conn: raw}}
+	conn.secure = side(conn.socket, config)
+	stop := context.AfterFunc(ctx, func() { _ = raw.Close() })
 	err := conn.secure.HandshakeContext(ctx)
 	if err == nil {
 		conn.socket.gathering = true
@@ -253,17 +213,25 @@ func (n *Network) establish(ctx context.Context, raw net.Conn, side func(net.Con
 		err = ctx.Err()
 	}
 	if err != nil {
-		conn.Close()
+		_ = raw.Close()
 		return nil, err
 	}
 	return conn, nil
 }
 
-func (n *Network) track(conn *Conn) bool {
+// adopt makes an established connection this network's, and starts its handler if it has one. It reports false after Close.
+func (n *Network) adopt(conn *Conn, handler func(*Conn)) bool {
 	n.mutex.Lock()
 	defer n.mutex.Unlock()
+	conn.network = n
+	if n.closed {
+		return false
+	}
 	n.conns[conn] = struct{}{}
-	return !n.closed
+	if handler != nil {
+		n.running.Go(func() { handler(conn) })
+	}
+	return true
 }
 
 func (n *Network) forget(conn *Conn) {
@@ -272,9 +240,9 @@ func (n *Network) forget(conn *Conn) {
 	delete(n.conns, conn)
 }
 
-// Close closes the port, and then every connection: a peer that redials is refused at once.
+// Close gives up the route, and then closes every connection: a peer that redials is refused at once.
 func (n *Network) Close() {
-	_ = n.listener.Close()
+	n.port.networks.CompareAndDelete(n.options.Route, n)
 	n.mutex.Lock()
 	defer n.mutex.Unlock()
 	n.closed = true

@@ -14,10 +14,12 @@ func start(t *testing.T, identity Identity, secrets ...string) (*Network, string
 	if err != nil {
 		t.Fatal(err)
 	}
-	network, err := New(listener, Options{Secrets: secrets, Identity: func() Identity { return identity }, Met: func(Identity) {}})
+	port, err := NewPort(listener, secrets)
 	if err != nil {
 		t.Fatal(err)
 	}
+	t.Cleanup(port.Close)
+	network := port.Network(Options{Identity: func() Identity { return identity }, Met: func(Identity) {}})
 	for _, purpose := range []Purpose{Raft, Forward, Control} {
 		network.Handle(purpose, func(conn *Conn) {
 			defer conn.Close()

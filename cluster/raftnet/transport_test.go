@@ -18,13 +18,15 @@ func pair(t *testing.T, followerSnapshot uint64) (leader *Transport, appends <-c
 	transports := map[raft.ServerID]*Transport{}
 	for _, id := range []raft.ServerID{"leader", "follower"} {
 		listener, listenErr := net.Listen("tcp", "127.0.0.1:0")
-		network, err := peer.New(listener, peer.Options{
-			Secrets: []string{"secret"}, Met: func(peer.Identity) {},
-			Identity: func() peer.Identity { return peer.Identity{Cluster: "c", Node: string(id)} },
-		})
+		port, err := peer.NewPort(listener, []string{"secret"})
 		if err := errors.Join(listenErr, err); err != nil {
 			t.Fatal(err)
 		}
+		t.Cleanup(port.Close)
+		network := port.Network(peer.Options{
+			Met:      func(peer.Identity) {},
+			Identity: func() peer.Identity { return peer.Identity{Cluster: "c", Node: string(id)} },
+		})
 		reached := func() uint64 { return followerSnapshot }
 		transport := New(Options{
 			ID: id, Patience: time.Minute, SnapshotIndex: reached, AppliedIndex: reached,

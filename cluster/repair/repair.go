@@ -28,6 +28,8 @@ type Options struct {
 	// Seeds are addresses of the cluster, and OwnAddresses those of the node itself.
 	Seeds, OwnAddresses []string
 	Secrets             []string
+	// Route is that of the namespace on the cluster port.
+	Route string
 	// Patience bounds the whole repair, and DialTimeout one connection.
 	Patience, DialTimeout time.Duration
 	// WorkingRoom is the disk space that a node needs beside its data.

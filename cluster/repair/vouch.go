@@ -71,7 +71,7 @@ func (g guarantor) vouch(ctx context.Context, _ control.Nothing) (voucher, error
 	return voucher{Node: own.Node, Generation: own.Generation, Timeline: own.Timeline, Members: raft.Members(), Bytes: size}, nil
 }
 
-// awaitVouchers asks until a majority of the voters vouches. It opens no port, so to them this node is down.
+// awaitVouchers asks until a majority of the voters vouches. It takes no connections, so to them this node is down.
 func awaitVouchers(ctx context.Context, folder *datadir.Folder, o Options) (voucher, error) {
 	stored, known := folder.Remains(), folder.ReadPeers().Members
 	addresses := slices.DeleteFunc(folder.Seeds(o.Seeds), func(address string) bool { return slices.Contains(o.OwnAddresses, address) })
@@ -115,8 +115,12 @@ func awaitVouchers(ctx context.Context, folder *datadir.Folder, o Options) (vouc
 
 // newAsker returns a function that asks the node at an address for a voucher.
 func newAsker(stored datadir.Identity, o Options) (func(context.Context, string) (voucher, error), error) {
-	network, err := peer.New(nil, peer.Options{
-		Secrets: o.Secrets, Met: func(peer.Identity) {},
+	port, err := peer.NewPort(nil, o.Secrets)
+	if err != nil {
+		return nil, err
+	}
+	network := port.Network(peer.Options{
+		Route: o.Route, Met: func(peer.Identity) {},
 		Identity: func() peer.Identity {
 			return peer.Identity{Cluster: stored.Cluster, Node: "repairing", Protocol: stored.Version(), NewestProtocol: fsm.SupportedVersion}
 		},
@@ -129,5 +133,5 @@ func newAsker(stored datadir.Identity, o Options) (func(context.Context, string)
 			return voucher{}, err
 		}
 		return callVouch.AskOver(ctx, conn, control.Nothing{})
-	}, err
+	}, nil
 }

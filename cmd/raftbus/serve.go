@@ -134,19 +134,11 @@ func (f *serveFlags) serve(ctx context.Context) error {
 	if f.supervised {
 		orphaned = child.Orphaned()
 	}
-	var repairer cluster.Repairer
-	for {
-		failure := f.runNode(ctx, orphaned)
-		if failure == nil {
-			return nil
-		}
-		if errors.Is(failure, cluster.ErrConfig) || errors.Is(failure, node.ErrUnsafe) {
-			return wrongCall{failure}
-		}
-		if err := repairer.Repair(ctx, f.config.Cluster, failure); err != nil {
-			return err
-		}
+	failure := f.runNode(ctx, orphaned)
+	if errors.Is(failure, cluster.ErrConfig) || errors.Is(failure, node.ErrUnsafe) {
+		return wrongCall{failure}
 	}
+	return failure
 }
 
 // runNode returns nil once the node has been asked to stop, and has.

@@ -16,8 +16,10 @@ import (
 
 // Node is what the API acts on.
 type Node struct {
-	Broker  *broker.Broker
-	Cluster *cluster.Node
+	Broker *broker.Broker
+	// Cluster is this node's copy of the broker's namespace, and Host the node with all of its namespaces.
+	Cluster *cluster.Namespace
+	Host    *cluster.Node
 	// CertificatePEM returns the certificate of the cluster's CA, or nil before it has one.
 	CertificatePEM func() []byte
 	// ClientAddresses are those that this node listens on.

@@ -37,7 +37,7 @@ type stopIntent struct {
 // stopper decides whether this node may stop. It marks the node as leaving before it looks at the
 // others, so of two nodes that decide at the same time, at least one sees the other's mark.
 type stopper struct {
-	cluster  *cluster.Node
+	cluster  *cluster.Namespace
 	draining func() bool
 	// deciding allows one decision at a time, and is taken before mu.
 	deciding sync.Mutex

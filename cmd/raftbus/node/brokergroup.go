@@ -7,12 +7,12 @@ import (
 )
 
 // brokerGroup is a broker.Group. Only the methods whose types the broker names itself need converting.
-type brokerGroup struct{ *cluster.Node }
+type brokerGroup struct{ *cluster.Namespace }
 
-func (g brokerGroup) Stream() broker.Stream    { return g.Node.Stream() }
-func (g brokerGroup) Bodies() broker.BodyStore { return g.Node.Bodies() }
+func (g brokerGroup) Stream() broker.Stream    { return g.Namespace.Stream() }
+func (g brokerGroup) Bodies() broker.BodyStore { return g.Namespace.Bodies() }
 
-func (g brokerGroup) Observe(observer broker.Observer) { g.Node.Observe(brokerObserver{observer}) }
+func (g brokerGroup) Observe(observer broker.Observer) { g.Namespace.Observe(brokerObserver{observer}) }
 
 type brokerObserver struct{ broker.Observer }
 

@@ -23,7 +23,7 @@ const DefaultListen = "127.0.0.1:5672"
 
 // Config describes a node. Key and Cluster.DataDir are required.
 type Config struct {
-	// Start fills in the loggers, the metrics registry, the memory limit and the certificates of these two.
+	// Start fills in the loggers, what serves the namespaces, the memory limit and the certificates of these two.
 	Cluster   cluster.Config
 	Transport transport.Config
 

@@ -27,22 +27,22 @@ func (n *Node) readEntities() ([]byte, error) {
 	return nil, fmt.Errorf("%s: %w", n.config.EntitiesFile, err)
 }
 
-func (n *Node) applyEntities(ctx context.Context, content []byte) error {
-	report, err := entities.Seed(ctx, n.broker.Unchecked(), content)
+func (s *service) applyEntities(ctx context.Context, content []byte) error {
+	report, err := entities.Seed(ctx, s.broker.Unchecked(), content)
 	if err != nil && broker.AsError(err).LacksMemory() {
 		// The node must start, or nobody could empty it.
-		n.log.Error("the entities file is not applied in full: make room, and then run `raftbus apply`", "file", n.config.EntitiesFile, "error", err)
+		s.log.Error("the entities file is not applied in full: make room, and then run `raftbus apply`", "file", s.node.config.EntitiesFile, "error", err)
 		return nil
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", n.config.EntitiesFile, err)
+		return fmt.Errorf("%s: %w", s.node.config.EntitiesFile, err)
 	}
 	for _, warning := range report.Warnings {
 		// `raftbus dev` looks for these lines, to show them to its user.
-		n.log.Warn("entities file", "warning", warning)
+		s.log.Warn("entities file", "warning", warning)
 	}
 	if len(report.Changes) > 0 {
-		n.log.Info("applied the entities file", "file", n.config.EntitiesFile, "created", len(report.Changes))
+		s.log.Info("applied the entities file", "file", s.node.config.EntitiesFile, "created", len(report.Changes))
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"raftbus/broker"
+	"raftbus/cluster/directory"
 	"raftbus/transport/metrics"
 )
 
@@ -32,17 +33,26 @@ func memoryRefusals(b *broker.Broker) prometheus.Collector {
 	}, func() float64 { return float64(b.MemoryRefusals()) })
 }
 
-// withEntities adds the entities' series once the node has started. Until then it replays its
+// Gather adds the entities' series once the service has started. Until then it replays its
 // log, and Prometheus would take totals that went back for a reset, and count them all again.
-func (n *Node) withEntities(registry prometheus.Gatherer) prometheus.GathererFunc {
+func (s *service) Gather() ([]*dto.MetricFamily, error) {
+	own, err := s.registry.Gather()
+	if !s.hasStarted() {
+		return own, err
+	}
+	entities, entitiesErr := metrics.Entities{Source: s.broker}.Gather()
+	return append(own, entities...), errors.Join(err, entitiesErr)
+}
+
+// withDefault adds the series of the namespace default to those of the process.
+func (n *Node) withDefault(process prometheus.Gatherer) prometheus.GathererFunc {
 	return func() ([]*dto.MetricFamily, error) {
-		own, err := registry.Gather()
-		select {
-		case <-n.started:
-			entities, entitiesErr := metrics.Entities{Source: n.broker}.Gather()
-			return append(own, entities...), errors.Join(err, entitiesErr)
-		default:
+		own, err := process.Gather()
+		home := n.service(directory.Default)
+		if home == nil {
 			return own, err
 		}
+		more, moreErr := home.Gather()
+		return append(own, more...), errors.Join(err, moreErr)
 	}
 }

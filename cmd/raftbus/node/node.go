@@ -1,4 +1,4 @@
-// Package node wires one node together: the cluster, the broker and the protocols in front.
+// Package node wires one node together: the cluster, a broker for each namespace, and the protocols in front.
 //
 // Start returns as soon as the node listens. In the background it then joins its cluster, makes
 // the namespace and the CA if they are new, and applies the entities file. Until that is done
@@ -14,11 +14,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"raftbus/broker"
 	"raftbus/cluster"
+	"raftbus/cluster/directory"
+	"raftbus/cluster/wait"
 	"raftbus/cmd/raftbus/contact"
 	"raftbus/transport"
-	"raftbus/transport/servicebus"
 )
 
 const (
@@ -34,12 +34,14 @@ type Node struct {
 	certificates *transport.Certificates
 	door         *transport.Server
 	cluster      *cluster.Node
-	broker       *broker.Broker
-	amqp         *servicebus.Server
-	role         role
+	// entitiesFile is the content of Config.EntitiesFile, or nil.
+	entitiesFile []byte
+	// services has a *service for each copy that is open, by the name of its namespace.
+	services sync.Map
 
-	// started is closed once clients can be served.
-	started chan struct{}
+	// started is closed by markStarted, once the clients of default can be served for the first time.
+	started     chan struct{}
+	markStarted func()
 	// life ends at Shutdown or when the node fails, which its cause tells apart.
 	life       context.Context
 	end        context.CancelCauseFunc
@@ -63,8 +65,9 @@ func Start(config Config) (*Node, error) {
 	config.Cluster.MemoryLimit = config.MemoryLimit
 	config.Cluster.ObjectionToForming = config.ObjectionToForming()
 	n := &Node{config: config, log: cmp.Or(config.Logger, slog.Default()), started: make(chan struct{})}
-	entitiesFile, err := n.readEntities()
-	if err != nil {
+	n.markStarted = sync.OnceFunc(func() { close(n.started) })
+	var err error
+	if n.entitiesFile, err = n.readEntities(); err != nil {
 		return nil, err
 	}
 	if n.certificates, err = transport.NewCertificates(config.TLSCert, config.TLSKey, config.certificateNames(), n.log); err != nil {
@@ -76,33 +79,22 @@ func Start(config Config) (*Node, error) {
 	if n.door, err = transport.Listen(config.Transport); err != nil {
 		return nil, err
 	}
-	registry := newRegistry(config.Cluster.Version)
-	config.Cluster.Logger, config.Cluster.Registerer = n.log, registry
+	config.Cluster.Logger, config.Cluster.Serve = n.log, n.serve
 	if n.cluster, err = cluster.Open(config.Cluster); err != nil {
 		n.door.Shutdown(context.Background())
 		return nil, err
 	}
-	n.broker = broker.New(brokerGroup{n.cluster}, broker.Options{
-		Logger: n.log, ClusterSecrets: config.Cluster.Secrets, MemoryLimit: config.MemoryLimit, IssuerKeyFolder: config.Cluster.DataDir,
-	})
-	n.amqp = servicebus.NewServer(n.broker, n.log)
-	registry.MustRegister(n.door.Collector(), memoryRefusals(n.broker), n.unsafeSettingsGauge())
-
-	n.cluster.OnRemoval(n.dismissClients)
+	registry := newRegistry(config.Cluster.Version)
+	registry.MustRegister(n.door.Collector(), n.unsafeSettingsGauge())
 	n.life, n.end = context.WithCancelCause(context.Background())
 	n.publishContact()
-	n.door.Serve(n.handlers(n.withEntities(registry)))
+	n.cluster.Start()
+	// The first clients should find the service of default, unless its copy is damaged.
+	wait.Until(n.life, func() bool { return n.service(directory.Default) != nil || n.cluster.Default() == nil })
+	n.door.Serve(n.handlers(n.withDefault(registry)))
 	n.log.Info("listening", "node", n.cluster.Name(), "addresses", n.Addrs(), "version", config.Cluster.Version, "memory_limit", int64(config.MemoryLimit))
 
-	n.background.Go(func() {
-		if err := n.prepare(n.life, entitiesFile); err != nil {
-			n.end(err)
-		}
-		n.keepKeysOnDisk(n.life)
-	})
 	n.background.Go(func() { n.reportUnsafeSettings(n.life) })
-	n.background.Go(func() { n.broker.KeepIssuerKeys(n.life) })
-	n.background.Go(func() { n.watchRole(n.life) })
 	n.background.Go(func() {
 		select {
 		case <-n.cluster.Failed():
@@ -134,34 +126,30 @@ func (n *Node) Shutdown(ctx context.Context) error {
 	} else {
 		n.log.Error("stopping after a failure", "error", failure)
 	}
-	// Without a quorum nothing that is in progress can finish.
-	if n.hasQuorum() {
-		n.drain(ctx)
-	}
+	n.eachService(func(s *service) { s.drain(ctx) })
 	// Even with no time left, clients get a moment to hear why their connections close.
 	goodbye, cancel := context.WithTimeout(context.WithoutCancel(ctx), goodbyeLimit)
 	defer cancel()
 	var closing sync.WaitGroup
 	closing.Go(func() { n.door.Shutdown(goodbye) })
-	n.amqp.Shutdown(goodbye)
+	n.eachService(func(s *service) { s.amqp.Shutdown(goodbye) })
 	closing.Wait()
-	n.broker.Flush(goodbye)
 	contact.Remove(n.config.Cluster.DataDir)
 	return errors.Join(failure, n.cluster.Close())
 }
 
-// hasQuorum reports whether commands can still finish, however slowly.
-func (n *Node) hasQuorum() bool {
-	unready := n.cluster.Ready()
-	return unready == nil || errors.Is(unready, cluster.ErrBusy)
+// service is that of the namespace, or nil if no copy of it is open here.
+func (n *Node) service(name string) *service {
+	found, _ := n.services.Load(name)
+	s, _ := found.(*service)
+	return s
 }
 
-// drain hands leadership over first, so that the other nodes' clients never wait for an election.
-func (n *Node) drain(ctx context.Context) {
-	handover, cancel := context.WithTimeout(ctx, stepDownLimit)
-	defer cancel()
-	if err := n.cluster.StepDown(handover); err != nil {
-		n.log.Warn("could not hand over leadership", "error", err)
+// eachService makes the call for all at once, and waits for them.
+func (n *Node) eachService(call func(*service)) {
+	var calls sync.WaitGroup
+	for _, s := range n.services.Range {
+		calls.Go(func() { call(s.(*service)) })
 	}
-	n.amqp.Drain(ctx)
+	calls.Wait()
 }

@@ -19,14 +19,18 @@ const (
 
 // prepare does what must happen before the node serves clients. Every step is safe to repeat,
 // and to run on several nodes at once, so it starts over until the cluster answers.
-func (n *Node) prepare(ctx context.Context, entitiesFile []byte) error {
-	// A node that has the CA on its disk can explain itself over TLS even without a quorum.
-	_ = n.loadAuthority(ctx, func() ([]byte, error) { return nil, errors.ErrUnsupported })
-	if n.config.FinalizeUpgrade {
-		n.finalizeUpgrade(ctx)
+func (s *service) prepare(ctx context.Context) error {
+	attempt := s.tryToPrepareTenant
+	if s.cluster.IsDefault() {
+		attempt = s.tryToPrepareDefault
+		// A node that has the CA on its disk can explain itself over TLS even without a quorum.
+		_ = s.loadAuthority(ctx, func() ([]byte, error) { return nil, errors.ErrUnsupported })
+		if s.node.config.FinalizeUpgrade {
+			s.finalizeUpgrade(ctx)
+		}
 	}
 	for {
-		err := n.tryToPrepare(ctx, entitiesFile)
+		err := attempt(ctx)
 		if err == nil {
 			break
 		}
@@ -37,23 +41,26 @@ func (n *Node) prepare(ctx context.Context, entitiesFile []byte) error {
 			return ctx.Err()
 		}
 	}
-	close(n.started)
-	n.log.Info("ready", "node", n.cluster.Name(), "cluster", n.cluster.ID(), "ca_fingerprint", n.certificates.Authority().Fingerprint())
+	close(s.started)
+	if s.cluster.IsDefault() {
+		s.log.Info("ready", "node", s.cluster.Name(), "cluster", s.cluster.ID(), "ca_fingerprint", s.node.certificates.Authority().Fingerprint())
+		s.node.markStarted()
+	}
 	return nil
 }
 
 // finalizeUpgrade tries until it is done or ctx ends, since the other nodes may still be starting.
 // It comes before the entities file, which may use what only the new version has.
-func (n *Node) finalizeUpgrade(ctx context.Context) {
+func (s *service) finalizeUpgrade(ctx context.Context) {
 	const complainEvery = 5 * time.Second
-	for complained := time.Now(); !n.cluster.AtNewestVersion(); {
-		_, err := n.cluster.FinalizeUpgrade(ctx)
+	for complained := time.Now(); !s.cluster.AtNewestVersion(); {
+		_, err := s.cluster.FinalizeUpgrade(ctx)
 		if err == nil {
 			return
 		}
 		if time.Since(complained) > complainEvery {
 			complained = time.Now()
-			n.log.Warn("cannot finalize the upgrade yet", "reason", err)
+			s.log.Warn("cannot finalize the upgrade yet", "reason", err)
 		}
 		if !wait.For(ctx, retryPause) {
 			return
@@ -61,32 +68,41 @@ func (n *Node) finalizeUpgrade(ctx context.Context) {
 	}
 }
 
-func (n *Node) tryToPrepare(ctx context.Context, entitiesFile []byte) error {
-	if err := n.checkSafeToInitialize(ctx); err != nil {
-		return err
+// tryToPrepareTenant gives a new namespace its tier and root key, which the directory has until the namespace is ready.
+func (s *service) tryToPrepareTenant(ctx context.Context) error {
+	record := s.cluster.Record()
+	if record.RootKey == "" {
+		return s.cluster.Barrier(ctx)
 	}
-	tier, _ := n.config.tier()
-	if err := n.broker.Initialize(ctx, tier, n.config.Key); err != nil {
-		return err
-	}
-	if err := n.loadAuthority(ctx, transport.GenerateAuthority); err != nil {
-		return err
-	}
-	if entitiesFile == nil {
-		return nil
-	}
-	return n.applyEntities(ctx, entitiesFile)
+	return s.broker.Initialize(ctx, tiers[record.Tier], record.RootKey)
 }
 
-func (n *Node) loadAuthority(ctx context.Context, generate func() ([]byte, error)) error {
-	stored, err := n.broker.SharedSecret(ctx, authoritySecret, generate)
+func (s *service) tryToPrepareDefault(ctx context.Context) error {
+	if err := s.checkSafeToInitialize(ctx); err != nil {
+		return err
+	}
+	tier, _ := s.node.config.tier()
+	if err := s.broker.Initialize(ctx, tier, s.node.config.Key); err != nil {
+		return err
+	}
+	if err := s.loadAuthority(ctx, transport.GenerateAuthority); err != nil {
+		return err
+	}
+	if s.node.entitiesFile == nil {
+		return nil
+	}
+	return s.applyEntities(ctx, s.node.entitiesFile)
+}
+
+func (s *service) loadAuthority(ctx context.Context, generate func() ([]byte, error)) error {
+	stored, err := s.broker.SharedSecret(ctx, authoritySecret, generate)
 	if err != nil {
 		return err
 	}
 	authority, err := transport.ParseAuthority(stored)
 	if err == nil {
-		n.certificates.SetAuthority(authority)
-		n.publishContact()
+		s.node.certificates.SetAuthority(authority)
+		s.node.publishContact()
 	}
 	return err
 }

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	rolePoll = 100 * time.Millisecond
+	rolePoll = wait.Tick / 2
 	// handOverLimit is how long a node that has become a replica lets receivers settle what they hold.
 	handOverLimit = 2 * time.Second
 )
@@ -24,57 +24,66 @@ type role struct {
 	end    context.CancelFunc
 }
 
+// leave ends the requests that still wait.
+func (r *role) leave() {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if r.end != nil {
+		r.end()
+	}
+}
+
 // inOffice returns a context that lasts while this node may serve clients, or the reason why it may not.
-func (n *Node) inOffice() (context.Context, error) {
-	if err := n.cluster.Standby(); err != nil {
+func (s *service) inOffice() (context.Context, error) {
+	if err := s.cluster.Standby(); err != nil {
 		return nil, err
 	}
-	n.role.mutex.Lock()
-	defer n.role.mutex.Unlock()
-	if n.role.tenure != nil && n.role.tenure.Err() == nil {
-		return n.role.tenure, nil
+	s.role.mutex.Lock()
+	defer s.role.mutex.Unlock()
+	if s.role.tenure != nil && s.role.tenure.Err() == nil {
+		return s.role.tenure, nil
 	}
-	if n.role.tenure != nil && n.life.Err() == nil {
-		n.amqp.Reopen()
+	if s.role.tenure != nil && s.life.Err() == nil {
+		s.amqp.Reopen()
 	}
-	n.role.tenure, n.role.end = context.WithCancel(context.WithoutCancel(n.life))
-	return n.role.tenure, nil
+	s.role.tenure, s.role.end = context.WithCancel(context.WithoutCancel(s.life))
+	return s.role.tenure, nil
 }
 
 // watchRole sends the clients away when the node loses its role, so that they find the region that has it.
-func (n *Node) watchRole(ctx context.Context) {
-	for wait.For(ctx, rolePoll) {
-		if reason := n.cluster.Standby(); reason != nil {
-			n.sendClientsAway(ctx, reason)
+func (s *service) watchRole(ctx context.Context) {
+	for wait.Beat(ctx, rolePoll) {
+		if reason := s.cluster.Standby(); reason != nil {
+			s.sendClientsAway(ctx, reason)
 		}
 	}
 }
 
-func (n *Node) sendClientsAway(ctx context.Context, reason error) {
-	n.role.mutex.Lock()
-	defer n.role.mutex.Unlock()
-	if n.role.tenure == nil || n.role.tenure.Err() != nil {
+func (s *service) sendClientsAway(ctx context.Context, reason error) {
+	s.role.mutex.Lock()
+	defer s.role.mutex.Unlock()
+	if s.role.tenure == nil || s.role.tenure.Err() != nil {
 		return
 	}
-	defer n.role.end()
-	n.log.Info("closing the clients' connections", "reason", reason)
+	defer s.role.end()
+	s.log.Info("closing the clients' connections", "reason", reason)
 	// A replica still passes commands on, so work in progress can finish. On a fenced node nothing can.
 	var patience time.Duration
-	if n.hasQuorum() {
+	if s.hasQuorum() {
 		patience = handOverLimit
 	}
 	settling, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	n.broker.StopDeliveries(settling)
+	s.broker.StopDeliveries(settling)
 	goodbye, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	n.amqp.Shutdown(goodbye)
+	s.amqp.Shutdown(goodbye)
 }
 
 // whileInOffice refuses requests on a replica or a fenced node, and ends those that wait when the node becomes one.
-func (n *Node) whileInOffice(handler http.Handler) http.Handler {
+func (s *service) whileInOffice(handler http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		tenure, err := n.inOffice()
+		tenure, err := s.inOffice()
 		if err != nil {
 			w.Header().Set("Connection", "close")
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
@@ -88,8 +97,8 @@ func (n *Node) whileInOffice(handler http.Handler) http.Handler {
 }
 
 // byRole is whileInOffice for the JSON API, part of which operators need on every node.
-func (n *Node) byRole(handler http.Handler) http.Handler {
-	inOffice := n.whileInOffice(handler)
+func (s *service) byRole(handler http.Handler) http.Handler {
+	inOffice := s.whileInOffice(handler)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if api.OpenOnStandby(r.URL.Path) {
 			handler.ServeHTTP(w, r)

@@ -68,6 +68,10 @@ func (t *Throwaway) CreateQueues(ctx context.Context, names []string) error {
 	if err != nil {
 		return err
 	}
-	_, err = entities.Seed(ctx, t.broker.Unchecked(), file)
+	home, err := t.home()
+	if err != nil {
+		return err
+	}
+	_, err = entities.Seed(ctx, home.broker.Unchecked(), file)
 	return err
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"raftbus/cluster/directory"
 	"raftbus/cluster/wait"
 	"raftbus/cmd/raftbus/client"
 	"raftbus/fsm"
@@ -68,23 +69,23 @@ func (c Config) ObjectionToForming() error {
 
 // checkSafeToInitialize keeps a node with an unsafe setting from giving a cluster its root key.
 // The node may be a member already, if the cluster's first start was cut short.
-func (n *Node) checkSafeToInitialize(ctx context.Context) error {
-	objection := n.config.ObjectionToForming()
+func (s *service) checkSafeToInitialize(ctx context.Context) error {
+	objection := s.node.config.ObjectionToForming()
 	if objection == nil {
 		return nil
 	}
-	if err := n.cluster.Barrier(ctx); err != nil {
+	if err := s.cluster.Barrier(ctx); err != nil {
 		return err
 	}
-	if len(n.rootKeys()) > 0 {
+	if len(s.rootKeys()) > 0 {
 		return nil
 	}
 	return objection
 }
 
 // rootKeys are the primary and the secondary key in force, or none in a cluster that has just formed.
-func (n *Node) rootKeys() (keys []string) {
-	n.cluster.View(func(m *fsm.Machine) {
+func (s *service) rootKeys() (keys []string) {
+	s.cluster.View(func(m *fsm.Machine) {
 		rules := m.Namespace().AccessRules
 		if at := model.FindAccessRule(rules, model.RootRuleName); at >= 0 {
 			keys = []string{rules[at].PrimaryKey, rules[at].SecondaryKey}
@@ -96,10 +97,11 @@ func (n *Node) rootKeys() (keys []string) {
 // unsafeSettings judges the stored root keys, since RAFTBUS_KEY means nothing once they exist.
 func (n *Node) unsafeSettings() []string {
 	problems := slices.Clone(n.config.Mistakes)
-	if !n.config.needsStrongKey() {
+	home := n.service(directory.Default)
+	if home == nil || !n.config.needsStrongKey() {
 		return problems
 	}
-	for i, key := range n.rootKeys() {
+	for i, key := range home.rootKeys() {
 		if weakness, which := keyWeakness(key), []string{"primary", "secondary"}[i]; weakness != "" {
 			problems = append(problems, fmt.Sprintf("the %s root key %s: move its clients to another key, and run `raftbus key regenerate %s --%s`",
 				which, weakness, model.RootRuleName, which))

@@ -12,14 +12,14 @@ import (
 
 // keepKeysOnDisk has a snapshot follow the start and each change to the namespace's keys, issuers and
 // roles. A node that restarts without a quorum replays no log, yet needs those and the CA to answer `status`.
-func (n *Node) keepKeysOnDisk(ctx context.Context) {
+func (s *service) keepKeysOnDisk(ctx context.Context) {
 	ticks := time.NewTicker(time.Second)
 	defer ticks.Stop()
 	for saved := (model.Namespace{}); ctx.Err() == nil; {
-		n.cluster.View(func(m *fsm.Machine) {
+		s.cluster.View(func(m *fsm.Machine) {
 			if now := m.Namespace(); now.Revision != saved.Revision || now.UpdatedAt != saved.UpdatedAt {
 				saved = now
-				n.cluster.SnapshotSoon()
+				s.cluster.SnapshotSoon()
 			}
 		})
 		select {
@@ -39,15 +39,4 @@ func (n *Node) publishContact() {
 	if err := contact.Write(n.config.Cluster.DataDir, details); err != nil {
 		n.log.Warn("commands on this machine will need a connection string to reach this node", "error", err)
 	}
-}
-
-// dismissClients drains a node that is about to be removed. Its HTTP stays up, since the request to remove it may be there.
-func (n *Node) dismissClients(ctx context.Context) {
-	n.log.Info("draining, since this node is being removed")
-	n.dismissed.Store(true)
-	n.door.Drain()
-	n.amqp.Drain(ctx)
-	goodbye, cancel := context.WithTimeout(context.WithoutCancel(ctx), goodbyeLimit)
-	defer cancel()
-	n.amqp.Shutdown(goodbye)
 }

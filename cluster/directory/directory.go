@@ -1,0 +1,101 @@
+// Package directory describes a cluster's namespaces other than default: their names, hosts and nodes. It has no state.
+//
+// The directory is one cluster value of the namespace default, so each change is atomic. It says where a
+// namespace's copies should be. Only the namespace's own Raft group knows who its members are.
+package directory
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+)
+
+const (
+	// Default is the namespace that is on every node, and that gets the hosts which match no other.
+	Default = "default"
+	// Key is the cluster value that holds the directory.
+	Key = "namespaces"
+)
+
+// Tombstone is the cluster value that tells a node to erase its copy of a namespace that is no longer listed.
+func Tombstone(id string) string { return "deleted-namespace/" + id }
+
+// State is how far a namespace has come. Only a Ready one serves clients.
+type State string
+
+// The states of a namespace.
+const (
+	Creating  State = "creating"
+	Restoring State = "restoring"
+	Ready     State = "ready"
+	Deleting  State = "deleting"
+)
+
+// Record is one namespace.
+type Record struct {
+	Name string `json:"name"`
+	// ID tells this namespace from an earlier one of the same name.
+	ID    string `json:"id"`
+	State State  `json:"state"`
+	// Hosts reach the namespace, beside every host whose first label is Name. They are in lower case.
+	Hosts []string `json:"hosts,omitempty"`
+	// Replicas is how many copies it should have in each region.
+	Replicas int `json:"replicas"`
+	// Nodes are the names of the nodes that should have a copy. Those in Leaving keep theirs until the group removes them.
+	Nodes   []string `json:"nodes"`
+	Leaving []string `json:"leaving,omitempty"`
+
+	// The rest matters only until the namespace is Ready. Founder is the node that starts its group, by its
+	// member id in default. A node that has lost its disk has another id, and so never founds a second time.
+	Founder string `json:"founder,omitempty"`
+	Tier    string `json:"tier,omitempty"`
+	RootKey string `json:"rootKey,omitempty"`
+}
+
+// Directory lists the namespaces. One that has been handed out is never changed.
+type Directory struct {
+	// Revision rises with each change.
+	Revision   uint64   `json:"revision"`
+	Namespaces []Record `json:"namespaces"`
+}
+
+// Decode reads the cluster value, which is empty before the first change.
+func Decode(stored []byte) (d Directory, err error) {
+	if len(stored) > 0 {
+		err = json.Unmarshal(stored, &d)
+	}
+	return d, err
+}
+
+// Encode gives the cluster value.
+func (d Directory) Encode() []byte {
+	encoded, _ := json.Marshal(d) // It holds only strings and numbers.
+	return encoded
+}
+
+// Find looks for a namespace by its name.
+func (d Directory) Find(name string) (Record, bool) {
+	return d.first(func(r Record) bool { return r.Name == name })
+}
+
+// FindID looks for a namespace by its id.
+func (d Directory) FindID(id string) (Record, bool) {
+	return d.first(func(r Record) bool { return r.ID == id })
+}
+
+// ForHost finds the namespace that a host name, without a port, reaches. If there is none, the host is default's.
+func (d Directory) ForHost(host string) (Record, bool) {
+	host = strings.ToLower(strings.TrimSuffix(host, "."))
+	if record, found := d.first(func(r Record) bool { return slices.Contains(r.Hosts, host) }); found {
+		return record, true
+	}
+	label, _, _ := strings.Cut(host, ".")
+	return d.Find(label)
+}
+
+func (d Directory) first(matches func(Record) bool) (Record, bool) {
+	if at := slices.IndexFunc(d.Namespaces, matches); at >= 0 {
+		return d.Namespaces[at], true
+	}
+	return Record{}, false
+}
