@@ -23,6 +23,11 @@ func (t Target) Send(ctx context.Context, messages []*message.Message) error {
 	return err
 }
 
+// SendAndReport is Send that also counts the messages which were accepted and reached no queue or subscription.
+func (t Target) SendAndReport(ctx context.Context, messages []*message.Message) (model.Undelivered, error) {
+	return as[model.Undelivered](t.sendOnce(ctx, messages, false))
+}
+
 // Schedule is Send that returns the sequence numbers, by which scheduled messages can be cancelled.
 func (t Target) Schedule(ctx context.Context, messages []*message.Message) ([]int64, error) {
 	return as[[]int64](t.sendOnce(ctx, messages, true))

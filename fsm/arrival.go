@@ -38,11 +38,12 @@ type arrival struct {
 	survey survey
 
 	// routes has a row for each send, and changes one for each settlement that has been checked.
-	routes     []route
-	changes    []settlementChange
-	patchBytes int64
-	sequences  []int64
-	refusal    model.Error
+	routes      []route
+	changes     []settlementChange
+	patchBytes  int64
+	sequences   []int64
+	undelivered model.Undelivered
+	refusal     model.Error
 }
 
 type arrivalStage uint8
@@ -90,9 +91,14 @@ func (a *arrival) code(c *codec.Coder) {
 	})
 	codec.Int(c, &a.patchBytes)
 	codec.List(c, &a.sequences, codec.Int)
-	codec.String(c, &a.refusal.Code)
-	codec.Enum(c, &a.refusal.Detail, model.OutOfMemory)
-	codec.String(c, &a.refusal.Text)
+	codeUndelivered(c, &a.undelivered)
+	codeRefusal(c, &a.refusal)
+}
+
+func codeRefusal(c *codec.Coder, refusal *model.Error) {
+	codec.String(c, &refusal.Code)
+	codec.Enum(c, &refusal.Detail, model.OutOfMemory)
+	codec.String(c, &refusal.Text)
 }
 
 func (a *arrival) messageCount() (count int) {
@@ -162,8 +168,10 @@ func (a *arrival) apply(m *Machine, from *lease) Result {
 		return refuse(model.ErrEntityDeleted)
 	case a.numbered:
 		return Result{Value: a.sequences}
-	default:
+	case a.ofTransaction:
 		return Result{}
+	default:
+		return sendResult(a.undelivered)
 	}
 }
 
@@ -376,11 +384,13 @@ func (a *arrival) placeMessage(m *Machine, s *Send) {
 		ship.target, ship.via = nil, m.live(s.Via)
 	}
 	e := ship.destination()
-	switch {
-	case e == nil:
+	if e == nil {
 		// It was deleted after the send had taken effect.
 		m.drop(p.content)
 		return
+	}
+	before := e.markUndelivered()
+	switch {
 	case a.direct:
 		m.placeOne(&e.queues[a.sub], &p)
 	case e.kind != model.Topic || p.head.ScheduledAt > a.sentAt:
@@ -400,6 +410,7 @@ func (a *arrival) placeMessage(m *Machine, s *Send) {
 		m.beginCopies(&a.fanOut, a.ordinal, e, &p)
 		m.noteIfAlreadyDue(e, s, a.message, &p)
 	}
+	a.undelivered.Add(e.undeliveredSince(before))
 	if a.numbered {
 		a.sequences = append(a.sequences, e.lastSequence)
 	}

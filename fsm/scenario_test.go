@@ -159,6 +159,8 @@ func (s *scenario) printResult(result Result) {
 		s.printf("until %s", since(value))
 	case int64, []int64:
 		s.printf("sequence %v", value)
+	case model.Undelivered:
+		s.printf("undelivered: duplicates=%d unmatched=%d dead-lettered=%d", value.Duplicates, value.Unmatched, value.DeadLettered)
 	}
 }
 

@@ -15,6 +15,7 @@ type Send struct {
 	Via      model.EntityID
 	Messages []Payload
 	// With Numbered, Result.Value is the []int64 of sequence numbers. Then a dropped duplicate uses one up too.
+	// Without it, Result.Value is a model.Undelivered, or nil if that would be zero.
 	Numbered bool
 	// Reserved is the first of the numbers that Reserve set aside for these messages, or zero.
 	Reserved int64
@@ -48,10 +49,11 @@ func (s *Send) apply(m *Machine, from *lease) Result {
 		m.abort(&ship)
 		return refuse(err)
 	}
+	before := ship.target.markUndelivered()
 	if sequences := m.ship(&ship); s.Numbered {
 		return Result{Value: sequences}
 	}
-	return Result{}
+	return sendResult(ship.target.undeliveredSince(before))
 }
 
 // parcelsFor is for a Send that ends within its own step. Most have one message, and those need no new memory.

@@ -14,6 +14,7 @@ import (
 	"raftbus/cmd/raftbus/client"
 	"raftbus/fsm/message"
 	"raftbus/fsm/model"
+	"raftbus/transport/api"
 	"raftbus/transport/jsonl"
 )
 
@@ -21,6 +22,8 @@ import (
 type sendFlags struct {
 	body, file, lines, from string
 	direct                  bool
+	// total is what the batches so far came to.
+	total api.Sent
 
 	// These describe one message.
 	sent       message.Message
@@ -82,15 +85,37 @@ func (f *sendFlags) post(v *invocation, batch *client.Batch) error {
 	if f.direct {
 		endpoint = "place"
 	}
-	err := v.callWithin(transferTimeout, http.MethodPost, client.Endpoint(endpoint, path), batch, nil)
+	var answer api.Sent
+	err := v.callWithin(transferTimeout, http.MethodPost, client.Endpoint(endpoint, path), batch, &answer)
+	if err == nil {
+		f.total.Sent += len(batch.Messages)
+		f.total.Add(answer.Undelivered)
+	}
 	if refusal, refused := errors.AsType[*client.Error](err); refused && refusal.Code == model.NotAllowed && !f.direct && path != (model.Path{Name: path.Name}) {
 		return fmt.Errorf("%w (--direct fills a subscription or a dead-letter queue)", err)
 	}
 	return err
 }
 
-func reportSent(v *invocation, count int) error {
-	return v.done(map[string]int{"sent": count}, "Sent %s to %s.", counted(count, "message"), model.ParsePath(v.args[0]))
+func (f *sendFlags) report(v *invocation) error {
+	return v.done(f.total, "Sent %s to %s.%s", counted(f.total.Sent, "message"), model.ParsePath(v.args[0]), f.undelivered())
+}
+
+// undelivered has a sentence, after a space, for each way in which messages reached no receiver.
+func (f *sendFlags) undelivered() (text string) {
+	for _, way := range []struct {
+		count    int
+		sentence string
+	}{
+		{f.total.Duplicates, " Duplicate detection dropped %s."},
+		{f.total.Unmatched, " The topic dropped %s that no subscription matched."},
+		{f.total.DeadLettered, " The topic dead-lettered %s that no subscription matched."},
+	} {
+		if way.count > 0 {
+			text += fmt.Sprintf(way.sentence, counted(way.count, "message"))
+		}
+	}
+	return text
 }
 
 func openInput(name string) (*os.File, error) {
@@ -125,7 +150,7 @@ func (f *sendFlags) sendOne(v *invocation) error {
 	if err := f.post(v, &client.Batch{Messages: []jsonl.Message{jsonl.Of(&f.sent)}}); err != nil {
 		return err
 	}
-	return reportSent(v, 1)
+	return f.report(v)
 }
 
 // rereadable returns what is left of input in a form that can be read twice. A pipe is copied to a temporary file.
@@ -189,12 +214,12 @@ func (f *sendFlags) sendLines(v *invocation) error {
 		return err
 	}
 	var batch client.Batch
-	var sent, firstLine, lastLine int
+	var firstLine, lastLine int
 	flush := func() error {
 		if err := f.post(v, &batch); err != nil {
-			return fmt.Errorf("lines %d to %d, sent all or none: %w\nSent before them: %s", firstLine, lastLine, err, counted(sent, "message"))
+			return fmt.Errorf("lines %d to %d, sent all or none: %w\nSent before them: %s.%s", firstLine, lastLine, err, counted(f.total.Sent, "message"), f.undelivered())
 		}
-		sent, batch = sent+len(batch.Messages), client.Batch{}
+		batch = client.Batch{}
 		return nil
 	}
 	err = jsonl.Read(content, func(line int, m *jsonl.Message) error {
@@ -218,5 +243,5 @@ func (f *sendFlags) sendLines(v *invocation) error {
 	if err != nil {
 		return err
 	}
-	return reportSent(v, sent)
+	return f.report(v)
 }

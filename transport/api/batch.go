@@ -27,8 +27,19 @@ const (
 
 var errNotABatch = errors.New(`it must be written {"messages": [...]}`)
 
+// Sent is the answer to a batch. It counts all that were accepted, and then those among them that no receiver will get.
+type Sent struct {
+	Sent int `json:"sent"`
+	model.Undelivered
+}
+
+// placeMessages goes past duplicate detection and the rules, so it drops nothing.
+func placeMessages(target broker.Target, ctx context.Context, messages []*message.Message) (model.Undelivered, error) { //nolint:revive // It stands in for a method of Target.
+	return model.Undelivered{}, target.Place(ctx, messages)
+}
+
 // withMessages reads a request's Messages and has store take them. Only a caller with the right on the path gets that far.
-func withMessages(right model.Rights, store func(broker.Target, context.Context, []*message.Message) error) endpoint {
+func withMessages(right model.Rights, store func(broker.Target, context.Context, []*message.Message) (model.Undelivered, error)) endpoint {
 	return func(caller *broker.Client, r *http.Request) (any, error) {
 		if err := caller.Credentials.CheckWithBarrierIfRefused(r.Context(), pathOf(r), right); err != nil {
 			return nil, err
@@ -40,10 +51,11 @@ func withMessages(right model.Rights, store func(broker.Target, context.Context,
 			return nil, err
 		}
 		messages, err := decodeBatch(content)
-		if err == nil {
-			err = store(caller.Target(pathOf(r)), r.Context(), messages)
+		if err != nil {
+			return nil, err
 		}
-		return struct{}{}, err
+		undelivered, err := store(caller.Target(pathOf(r)), r.Context(), messages)
+		return Sent{len(messages), undelivered}, err
 	}
 }
 

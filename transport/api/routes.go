@@ -39,14 +39,14 @@ func (s *server) handleNamespace() {
 	s.handle(patch, "key", withBody(manage, s.putKey))   // name; KeyChange -> Key
 	s.handle(remove, "key", strictly(deleteKey, "name")) // name
 
-	s.handle(get, "messages", peek)                                    // from, top, session, bodyBytes -> Messages
-	s.handle(post, "messages", withMessages(send, broker.Target.Send)) // Messages
-	s.handle(post, "place", withMessages(manage, broker.Target.Place)) // Messages
-	s.handle(post, "receive", strictly(withBody(listen, receive)))     // Receive -> Received
-	s.handle(post, "settle", strictly(withBody(listen, settle)))       // Settle
-	s.handle(get, "sessions", listing(s.listSessions))                 // after, an id, in place of skip -> SessionPage
-	s.handle(get, "reasons", listing(groupReasons))                    // from -> Reasons
-	s.handle(post, "sweep", strictly(withBody(manage, sweep)))         // Sweep -> SweepStep
+	s.handle(get, "messages", peek)                                             // from, top, session, bodyBytes -> Messages
+	s.handle(post, "messages", withMessages(send, broker.Target.SendAndReport)) // Messages -> Sent
+	s.handle(post, "place", withMessages(manage, placeMessages))                // Messages -> Sent
+	s.handle(post, "receive", strictly(withBody(listen, receive)))              // Receive -> Received
+	s.handle(post, "settle", strictly(withBody(listen, settle)))                // Settle
+	s.handle(get, "sessions", listing(s.listSessions))                          // after, an id, in place of skip -> SessionPage
+	s.handle(get, "reasons", listing(groupReasons))                             // from -> Reasons
+	s.handle(post, "sweep", strictly(withBody(manage, sweep)))                  // Sweep -> SweepStep
 
 	s.Cluster.Answer(askConnections, s.localConnections)
 	requestClose.Serve(s.Cluster, s.Broker.CloseLocalConnection)
