@@ -88,6 +88,7 @@ var commandLayouts = newLayouts([]layout{
 	50: {maker[EndUse], Version2},
 	51: {maker[Unsubscribe], Version2},
 	52: {maker[SetSizeLimit], Version2},
+	53: {maker[DeleteRule], Version2},
 })
 
 // AppendCommand appends a command in the form that AppendBatch takes. It picks the oldest layout that

@@ -180,6 +180,14 @@ func (g *generator) vary(kind model.Kind, s model.Settings) model.Settings {
 	return s
 }
 
+// ruleETag is now and then that of $Default, which any other rule refuses.
+func (g *generator) ruleETag() string {
+	if g.r.version < Version2 || g.r.index%4 != 0 {
+		return ""
+	}
+	return RuleETag(filter.Rule{Kind: filter.True})
+}
+
 func (g *generator) rule() filter.Rule {
 	return pick(g, parseRules([]string{
 		"all: 1=1", "red: color = 'red'", "many: qty > 2 => SET qty = 6 / (qty - 3); SET id = newid()", "typo: color > 1",
@@ -210,9 +218,9 @@ func (g *generator) management() Command {
 	case roll < 14:
 		return &DeleteEntity{e.id}
 	case roll < 17:
-		return &PutRule{g.entity(model.Subscription).id, g.rule(), g.chance(4)}
+		return &PutRule{g.entity(model.Subscription).id, g.rule(), g.chance(4), g.ruleETag()}
 	case roll < 18:
-		return &DeleteRule{g.entity(model.Subscription).id, pick(g, filter.DefaultRuleName, g.rule().Name)}
+		return &DeleteRule{g.entity(model.Subscription).id, pick(g, filter.DefaultRuleName, g.rule().Name), g.ruleETag()}
 	case g.r.version >= Version2 && g.chance(4):
 		return g.accessChange()
 	case g.r.version >= Version2 && g.chance(2):

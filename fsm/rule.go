@@ -125,12 +125,15 @@ type PutRule struct {
 	Subscription model.EntityID
 	Rule         filter.Rule
 	Replace      bool
+	// ETag, unless it is empty, is the RuleETag that the rule to replace must still have.
+	ETag string
 }
 
 func (p *PutRule) code(c *codec.Coder) {
 	codec.Uint(c, &p.Subscription)
 	filter.CodeRule(c, &p.Rule)
 	codec.Bool(c, &p.Replace)
+	codec.Since(c, Version2, &p.ETag, codec.String)
 }
 
 func (p *PutRule) apply(m *Machine, _ *lease) Result {
@@ -149,7 +152,7 @@ func (p *PutRule) apply(m *Machine, _ *lease) Result {
 	default:
 		p.Rule.CreatedAt = m.now
 	}
-	if err := cmp.Or(model.CheckRuleName(p.Rule.Name), CheckNamesAt(m.version, model.Path{}, p.Rule)); err != nil {
+	if err := cmp.Or(m.checkUnchanged(old.rule, p.ETag), model.CheckRuleName(p.Rule.Name), CheckNamesAt(m.version, model.Path{}, p.Rule)); err != nil {
 		return refuse(err)
 	}
 	if m.version >= Version2 {
@@ -177,11 +180,14 @@ func (p *PutRule) apply(m *Machine, _ *lease) Result {
 type DeleteRule struct {
 	Subscription model.EntityID
 	Name         string
+	// ETag, unless it is empty, is the RuleETag that the rule must still have.
+	ETag string
 }
 
 func (d *DeleteRule) code(c *codec.Coder) {
 	codec.Uint(c, &d.Subscription)
 	codec.String(c, &d.Name)
+	codec.Since(c, Version2, &d.ETag, codec.String)
 }
 
 func (d *DeleteRule) apply(m *Machine, _ *lease) Result {
@@ -192,6 +198,9 @@ func (d *DeleteRule) apply(m *Machine, _ *lease) Result {
 	row, exists := m.rules.Get(ruleKey(e.id, d.Name))
 	if !exists {
 		return refuse(RuleNotFound(e.path(), d.Name))
+	}
+	if err := m.checkUnchanged(row.rule, d.ETag); err != nil {
+		return refuse(err)
 	}
 	m.removeRule(e, row)
 	return Result{}

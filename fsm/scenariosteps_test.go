@@ -243,9 +243,9 @@ func (s *scenario) command(st step) Command {
 	case "delete":
 		return &DeleteEntity{queue.Entity}
 	case "add-rule", "replace-rule":
-		return &PutRule{queue.Entity, parseRules(st.lines)[0], st.verb == "replace-rule"}
+		return &PutRule{queue.Entity, parseRules(st.lines)[0], st.verb == "replace-rule", st.ruleETag()}
 	case "remove-rule":
-		return &DeleteRule{queue.Entity, st.words[1]}
+		return &DeleteRule{queue.Entity, st.words[1], st.ruleETag()}
 	case "send", "schedule":
 		return s.send(st)
 	case "place":
@@ -362,6 +362,14 @@ func (s *scenario) settings(settings model.Settings, st step) model.Settings {
 		}
 	}
 	return settings
+}
+
+// ruleETag is that of the SQL filter in the option if-filter.
+func (st step) ruleETag() string {
+	if expression, given := st.options["if-filter"]; given {
+		return RuleETag(filter.Rule{Kind: filter.SQL, Expression: expression})
+	}
+	return ""
 }
 
 // parseRules reads lines of "name: filter => action".
