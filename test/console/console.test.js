@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { generateKeyPairSync, sign } from "node:crypto";
 import { test } from "node:test";
 import { press, rootRule, signIn, startCluster, times, visit } from "./fixture.js";
+import { addProperty, setProperty } from "./properties.js";
 import { cluster, counts, create, killLeader, open, see, signedIn } from "./suite.js";
 
 for (const scheme of ["http", "https"]) {
@@ -291,14 +292,15 @@ test("creates, edits, sends to and deletes entities, and tries a filter", async 
 
   await page.getByRole("link", { name: "Rules" }).click();
   await press(page.locator("table"), "Try");
+  const sample = await addProperty(page, "id", "int64", "0");
   for (const [id, verdict] of [["9007199254740992", "The message does not match."], ["9007199254740993", "The message matches."]]) {
-    await page.getByLabel("Application properties").fill(`{"id": ${id}}`);
+    await setProperty(sample, "int64", id);
     await press(page.locator("form"), "Try");
     await see(page, verdict);
   }
   await press(page, "Send to the topic");
   await dialog.getByLabel("Body").fill("grüß dich");
-  await dialog.getByLabel("Application properties").fill('{"id": 9007199254740993}');
+  await addProperty(dialog, "id", "int64", "9007199254740993");
   await press(dialog, "Send");
   await see(page, "Sent to shop/events.");
   assert.equal((await cluster.api("GET", "messages", { path })).messages[0].body, "grüß dich");

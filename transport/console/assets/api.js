@@ -57,17 +57,24 @@ export class Refusal extends Error {
 
 /** @param {string} token @param {string} method @param {string} endpoint @param {Query} query @param {string} [body] @param {AbortSignal} [wanted] */
 async function request(token, method, endpoint, query, body, wanted) {
-  const patience = AbortSignal.timeout(patienceMilliseconds);
+  const patience = new AbortController();
+  const timer = setTimeout(() => patience.abort(), patienceMilliseconds);
   let response, content;
   try {
     response = await fetch(`../$api/${endpoint}?${encode(query)}`, {
-      method, body, headers: { Authorization: token }, signal: wanted ? AbortSignal.any([wanted, patience]) : patience,
+      method, body, headers: { Authorization: token }, signal: wanted ? AbortSignal.any([wanted, patience.signal]) : patience.signal,
     });
-    content = await response.text();
+    const isFile = response.ok && response.headers.get("Content-Type") === "application/octet-stream";
+    // A large body may take any time to arrive.
+    if (isFile) clearTimeout(timer);
+    content = isFile ? new Uint8Array(await response.arrayBuffer()) : await response.text();
   } catch {
     throw new Refusal("The node does not answer.", 0);
+  } finally {
+    clearTimeout(timer);
   }
   wanted?.throwIfAborted();
+  if (typeof content !== "string") return content;
   if (response.ok) return JSON.parse(content);
   const isOurs = response.headers.get("Content-Type") === "application/json";
   throw new Refusal(isOurs ? JSON.parse(content).error : `${response.status}: ${content.slice(0, 300)}`, response.status);
@@ -99,6 +106,9 @@ export async function call(method, endpoint, query, body, wanted) {
  * @param {Endpoint} endpoint @param {Query} [query] @param {AbortSignal} [wanted]
  */
 export const get = (endpoint, query = {}, wanted) => /** @type {Promise<Answers[Endpoint]>} */ (call("GET", endpoint, query, undefined, wanted));
+
+/** @param {"body" | "session-state"} endpoint @param {Query} query @param {AbortSignal} [wanted] */
+export const download = (endpoint, query, wanted) => /** @type {Promise<Uint8Array<ArrayBuffer>>} */ (call("GET", endpoint, query, undefined, wanted));
 
 /** @param {string} name @param {string} key @param {string} scope */
 export async function signIn(name, key, scope) {

@@ -4,6 +4,7 @@ import { showBody } from "./body.js";
 import { div, fill, h, span } from "./dom.js";
 import { bytes, capital, count, text, time, words } from "./format.js";
 import { sweep } from "./sweep.js";
+import { facts, showField } from "./values.js";
 import { badge, button, card, input, pager, problem, table } from "./widgets.js";
 
 /** @import { Field, Message, Value } from "./types.js" */
@@ -17,11 +18,6 @@ const fields = [
   "deadLetterSource", "timeToLive", "scheduledEnqueueTime", "expiresAt",
 ];
 
-/** @param {[string, Value | undefined][]} entries */
-export const facts = (entries) => h("dl", { class: "facts" }, entries.flatMap(([name, value]) => (value === undefined ? [] : [
-  h("dt", {}, name), h("dd", {}, text(value), typeof value === "object" && value && span("type", value.type)),
-])));
-
 /** @param {string} path @param {Message} message */
 function detail(path, message) {
   const sequence = message.sequenceNumber;
@@ -34,7 +30,7 @@ function detail(path, message) {
     properties.length > 0 && [h("h3", {}, "Application properties"), facts(properties)],
     h("h3", {}, "System properties"),
     facts([["State", capital(message.state)], ["Enqueued", time(message.enqueuedTime)], ["Deliveries", message.deliveryCount ?? 0],
-      ...fields.map((name) => /** @type {[string, Value]} */ ([words(name), valueOf(name)]))])),
+      ...fields.map((name) => /** @type {[string, Value]} */ ([words(name), valueOf(name)]))], showField)),
   may("Manage", path) && [
     /(?<!\$Transfer)\/\$DeadLetterQueue$/i.test(path) && button("Redrive…", () => sweep({ action: "redrive", path, sequence })),
     button("Delete…", () => sweep({ action: "purge", path, sequence }), "danger"),

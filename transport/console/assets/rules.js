@@ -1,9 +1,9 @@
 // A subscription's rules, and trying a filter against a sample message.
 import { call, get, may, user } from "./api.js";
 import { div, fill, h, reload, span } from "./dom.js";
+import { messageEditor } from "./editor.js";
 import { text, words } from "./format.js";
-import { facts } from "./messages.js";
-import { messageEditor } from "./send.js";
+import { facts } from "./values.js";
 import { ask, badge, button, card, confirmButton, field, form, heading, input, pager, problem, table, textarea } from "./widgets.js";
 
 /** @import { Message, Rule } from "./types.js" */
@@ -26,10 +26,10 @@ function ruleEditor(rule) {
   };
 }
 
-/** @param {Rule} rule @param {string} [sampleProperties] */
-function trial(rule, sampleProperties) {
+/** @param {Rule} rule @param {Message["properties"]} [properties] */
+function trial(rule, properties) {
   const editor = ruleEditor(rule);
-  const sample = messageEditor(sampleProperties);
+  const sample = messageEditor({ properties });
   const verdict = h("div", { class: "slot stack", role: "status" });
   async function run() {
     fill(verdict);
@@ -49,7 +49,7 @@ function trial(rule, sampleProperties) {
 /** @type {import("./app.js").Page} */
 export const filterPage = () => [
   heading("Try a filter", span("muted", "Nothing is sent or stored")),
-  div("card", trial({ sql: "region = 'eu' AND total > 100" }, '{"region": "eu", "total": 120}')),
+  div("card", trial({ sql: "region = 'eu' AND total > 100" }, { region: "eu", total: 120 })),
 ];
 
 /** @param {string} path @param {Rule} [existing] */

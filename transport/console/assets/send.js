@@ -1,37 +1,35 @@
-import { call } from "./api.js";
-import { isJSON } from "./body.js";
-import { div, reload } from "./dom.js";
-import { ask, field, input, textarea, toast } from "./widgets.js";
+// Sends one message, and says what became of it.
+import { call, Refusal } from "./api.js";
+import { ask } from "./dialog.js";
+import { messageEditor, momentEditor } from "./editor.js";
+import { time } from "./format.js";
+import { field, textarea, toast } from "./widgets.js";
 
-/** The fields of a message, for sending it or trying a filter on it. @param {string} [sampleProperties] */
-export function messageEditor(sampleProperties = "") {
-  const texts = { subject: input(), messageId: input(), sessionId: input(), correlationId: input() };
-  const properties = textarea(3, sampleProperties, '{"region": "eu", "total": 120}');
-  return {
-    fields: [
-      div("grid", field("Subject", texts.subject), field("Message id", texts.messageId), field("Session id", texts.sessionId), field("Correlation id", texts.correlationId)),
-      field("Application properties", properties, "A JSON object."),
-    ],
-    /** The message as JSON. The properties go in as typed, since JavaScript would round long numbers. @param {object} [others] */
-    json(others) {
-      const typed = properties.value.trim() || "{}";
-      if (!typed.startsWith("{") || !isJSON(typed)) throw new Error("The application properties are not a JSON object.");
-      const given = [...Object.entries(texts).map(([name, control]) => [name, control.value]), ...Object.entries(others ?? {})].filter(([, value]) => value);
-      return `{${given.map(([name, value]) => `"${name}":${JSON.stringify(value)},`).join("")}"properties":${typed}}`;
-    },
-  };
+/** Why a message that the node accepted will reach no receiver, or "". @param {import("./types.js").Sent} sent */
+function whyLost({ duplicates, unmatched, deadLettered }) {
+  if (duplicates) return "The message was dropped: duplicate detection has seen its message id. Give it another id to send it.";
+  if (deadLettered) return "No subscription matches the message, so the topic put it in its dead-letter queue.";
+  return unmatched ? "The message was dropped: no subscription matches it." : "";
 }
 
 /** @param {string} path */
 export function sendMessage(path) {
-  const body = textarea(7, "", '{"order": 1042}');
-  const editor = messageEditor();
-  const contentType = input({ placeholder: "application/json" });
-  const timeToLive = input({ placeholder: "The entity's default" });
-  ask(`Send to ${path}`, [field("Body", body), editor.fields, div("grid", field("Content type", contentType), field("Time to live", timeToLive))], "Send", async () => {
-    const message = editor.json({ body: body.value, contentType: contentType.value.trim(), timeToLive: timeToLive.value.trim() });
-    await call("POST", "messages", { path }, `{"messages":[${message}]}`);
-    toast(`Sent to ${path}.`);
-    reload();
-  });
+  const body = textarea(6, "", '{"order": 1042}');
+  const due = momentEditor("Schedule for", "Leave it empty to send now.");
+  const editor = messageEditor({}, due.element);
+
+  async function send() {
+    const scheduledEnqueueTime = due.value();
+    // The node would deliver it at once, which is not what a mistyped day meant.
+    if (scheduledEnqueueTime && Date.parse(scheduledEnqueueTime) <= Date.now()) throw new Error(`${time(scheduledEnqueueTime)} has passed. Choose a later time, or none.`);
+    const answer = await call("POST", "messages", { path }, `{"messages":[${editor.json({ body: body.value, scheduledEnqueueTime })}]}`).catch((error) => {
+      throw error instanceof Refusal && error.passing ? new Error(`${error.message} The message may have been stored: look for it before you send it again.`) : error;
+    });
+    // The dialog stays open, with the message in it to correct.
+    const lost = whyLost(/** @type {import("./types.js").Sent} */ (answer));
+    if (lost) throw new Error(lost);
+    toast(scheduledEnqueueTime ? `Scheduled in ${path} for ${time(scheduledEnqueueTime)}.` : `Sent to ${path}.`);
+  }
+
+  ask(`Send to ${path}`, [field("Body", body), editor.fields], "Send", send);
 }

@@ -21,6 +21,7 @@
  * @typedef {Partial<Record<Field, Value>> & {sequenceNumber: number, state: string, enqueuedTime?: string,
  *   deliveryCount?: number, properties?: Record<string, Value>, body?: string, bodyBase64?: string, bodyAmqp?: string,
  *   bodySize?: number, bodyCut?: boolean}} Message
+ * @typedef {{sent: number, duplicates: number, unmatched: number, deadLettered?: number}} Sent
  *
  * @typedef {{name?: string, sql?: string, parameters?: Record<string, Value>, action?: string, actionParameters?: Record<string, Value>,
  *   correlation?: {fields?: Record<string, string>, properties?: Record<string, Value>}}} Rule
