@@ -12,10 +12,29 @@ import (
 type Rules struct {
 	client *Client
 	path   model.Path
+	etag   string
 }
 
 // Rules checks nothing yet.
-func (c *Client) Rules(subscription model.Path) Rules { return Rules{c, subscription} }
+func (c *Client) Rules(subscription model.Path) Rules { return Rules{client: c, path: subscription} }
+
+// IfUnchanged makes Put and Delete refuse a rule that no longer has this fsm.RuleETag. An empty one accepts any.
+func (r Rules) IfUnchanged(etag string) Rules {
+	r.etag = etag
+	return r
+}
+
+// commandETag is the etag for a command to carry. Version 1 has no room for one, so there it is
+// checked here, and a change that is made in the moment before the command is applied goes unnoticed.
+func (r Rules) commandETag(subscription model.EntityID, name string) (string, error) {
+	if r.etag == "" || r.client.broker.MachineVersion() >= fsm.Version2 {
+		return r.etag, nil
+	}
+	if rule, found := r.client.broker.state.rule(subscription, name); found {
+		return "", plain(fsm.CheckRuleETag(&rule, r.etag))
+	}
+	return "", fsm.RuleNotFound(r.path, name)
+}
 
 // subscription finds the one of the path. As on Service Bus, its receivers may manage its rules over AMQP.
 func (r Rules) subscription(ctx context.Context, right model.Rights) (model.EntityID, error) {
@@ -38,15 +57,23 @@ func (r Rules) Put(ctx context.Context, rule filter.Rule, replace bool) (filter.
 	if _, err := filter.Compile(rule); err != nil {
 		return filter.Rule{}, model.Errorf(model.InvalidArgument, "%s", err)
 	}
-	command := &fsm.PutRule{Subscription: id, Rule: rule, Replace: replace}
+	etag, err := r.commandETag(id, rule.Name)
+	if err != nil {
+		return filter.Rule{}, err
+	}
+	command := &fsm.PutRule{Subscription: id, Rule: rule, Replace: replace, ETag: etag}
 	return as[filter.Rule](r.client.Admin().manage(ctx, "put rule", r.path.String()+"/Rules/"+rule.Name, command))
 }
 
 // Delete removes a rule.
 func (r Rules) Delete(ctx context.Context, name string) error {
 	id, err := r.subscription(ctx, model.ManageRight)
+	command := &fsm.DeleteRule{Subscription: id, Name: name}
 	if err == nil {
-		_, err = r.client.Admin().manage(ctx, "delete rule", r.path.String()+"/Rules/"+name, &fsm.DeleteRule{Subscription: id, Name: name})
+		command.ETag, err = r.commandETag(id, name)
+	}
+	if err == nil {
+		_, err = r.client.Admin().manage(ctx, "delete rule", r.path.String()+"/Rules/"+name, command)
 	}
 	return err
 }

@@ -141,6 +141,14 @@ func findRule(v *invocation, subscription model.Path, name string) (rule api.Rul
 	return rule, err
 }
 
+// ifUnchanged is the endpoint for changing a rule as it was read. A node of the first release reports no etag.
+func ifUnchanged(subscription model.Path, rule *api.Rule, parameters ...any) string {
+	if rule.ETag != "" {
+		parameters = append(parameters, "etag", rule.ETag)
+	}
+	return client.Endpoint("rule", subscription, parameters...)
+}
+
 func (r ruleCommands) create() *cobra.Command {
 	var given *ruleFlags
 	command := r.onOne("create", "Add a rule", func(v *invocation, subscription model.Path, name string) error {
@@ -174,13 +182,14 @@ func (r ruleCommands) update() *cobra.Command {
 		if err == nil {
 			err = given.storeIn(v, &rule)
 		}
+		var stored api.Rule
 		if err == nil {
-			err = v.call(http.MethodPut, client.Endpoint("rule", subscription), rule, nil)
+			err = v.call(http.MethodPut, ifUnchanged(subscription, &rule), rule, &stored)
 		}
 		if err != nil {
 			return err
 		}
-		return v.done(rule, "Updated the rule %s of %s.", rule.Name, subscription)
+		return v.done(stored, "Updated the rule %s of %s.", rule.Name, subscription)
 	})
 	given = addRuleFlags(command)
 	return command
@@ -204,7 +213,7 @@ func (r ruleCommands) delete() *cobra.Command {
 			err = yes.ask(v.ctx, "Delete the rule %s of %s on %s?", rule.Name, subscription, v.client.Node)
 		}
 		if err == nil {
-			err = v.call(http.MethodDelete, client.Endpoint("rule", subscription, "name", name), nil, nil)
+			err = v.call(http.MethodDelete, ifUnchanged(subscription, &rule, "name", name), nil, nil)
 		}
 		if err != nil {
 			return err

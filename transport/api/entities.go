@@ -136,7 +136,8 @@ var orders = map[string]func(*model.EntityInfo) int64{
 	"deadLettered": func(info *model.EntityInfo) int64 {
 		return info.Messages() - info.Counts[model.Main].Messages()
 	},
-	"bytes": (*model.EntityInfo).Size,
+	"backlog": func(info *model.EntityInfo) int64 { return info.Messages() - info.Counts[model.Main].Scheduled },
+	"bytes":   (*model.EntityInfo).Size,
 }
 
 // row is an entity with its place in a list.
@@ -168,12 +169,9 @@ func (f *firstRows) trim() {
 func (s *server) listEntities(caller *broker.Client, r *http.Request) (any, error) {
 	q := queryOf(r)
 	skip, top := q.page()
-	kind, search, weigh := q.Get("kind"), strings.ToLower(q.Get("search")), orders[cmp.Or(q.Get("sort"), "name")]
-	if kind != "" && q.err == nil {
-		_, q.err = parseKind(kind)
-	}
+	search, weigh := q.entitySearch(), orders[cmp.Or(q.Get("sort"), "name")]
 	if weigh == nil {
-		q.err = invalid("sort must be name, active, deadLettered or bytes.")
+		q.err = invalid("sort must be name, active, deadLettered, backlog or bytes.")
 	}
 	if q.err != nil {
 		return nil, q.err
@@ -181,7 +179,7 @@ func (s *server) listEntities(caller *broker.Client, r *http.Request) (any, erro
 	page, first := EntityPage{Entities: []Entity{}}, firstRows{most: skip + top}
 	err := visitEntities(caller, r, func(info *model.EntityInfo) {
 		key := strings.ToLower(info.Path.String())
-		if (kind == "" || kind == KindName(info.Kind)) && strings.Contains(key, search) {
+		if search.finds(info, key) {
 			page.Total++
 			page.Counts.add(info)
 			page.Totals.add(info)
@@ -223,6 +221,8 @@ type EntityChange struct {
 	// Kind must be given to create. In an update it is checked if it is given.
 	Kind     string   `json:"kind,omitempty"`
 	Settings Settings `json:"settings,omitempty"`
+	// Expected are settings as the caller last saw them. An update is refused if one of them is something else by then.
+	Expected Settings `json:"expected,omitempty"`
 	// Rules are a new subscription's first rules. With none it takes every message.
 	Rules []Rule `json:"rules,omitempty"`
 }
@@ -232,16 +232,19 @@ func (s *server) createEntity(caller *broker.Client, r *http.Request, change *En
 	if err != nil {
 		return nil, err
 	}
+	if len(change.Expected) > 0 {
+		return nil, invalid("A new entity has no settings to expect.")
+	}
 	definition := model.Definition{Kind: kind, Path: pathOf(r), Settings: model.DefaultSettings(s.Broker.Tier())}
 	if err := s.storeSettings(change.Settings, kind, &definition.Settings); err != nil {
 		return nil, err
 	}
 	for i := range change.Rules {
-		rule, err := change.Rules[i].stored()
+		rule, err := change.Rules[i].compiled()
 		if err != nil {
 			return nil, err
 		}
-		definition.Rules = append(definition.Rules, rule)
+		definition.Rules = append(definition.Rules, rule.Rule)
 	}
 	info, err := caller.Admin().CreateEntity(r.Context(), definition)
 	return describe(&info), err
@@ -256,6 +259,10 @@ func (s *server) edit(info *model.EntityInfo, r *http.Request, change *EntityCha
 		return invalid("A dead-letter queue has no settings of its own.")
 	case len(change.Rules) > 0:
 		return invalid("An update changes no rules. Change them one at a time.")
+	}
+	// The machine takes the update only at the revision that info has, so nothing can slip in after this check.
+	if err := change.Expected.checkHeldBy(info); err != nil {
+		return err
 	}
 	return s.storeSettings(change.Settings, info.Kind, &info.Settings)
 }

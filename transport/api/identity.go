@@ -14,8 +14,10 @@ type Identity struct {
 	Principal string `json:"principal,omitempty"`
 	// Scopes has, for each right, where the caller has it. The empty scope is the namespace.
 	Scopes map[string]model.Scopes `json:"scopes"`
-	Node   string                  `json:"node"`
-	Tier   string                  `json:"tier"`
+	// Namespace is the one that the host name of the request led to.
+	Namespace string `json:"namespace"`
+	Node      string `json:"node"`
+	Tier      string `json:"tier"`
 	// Defaults are the settings of a new entity, by kind.
 	Defaults map[string]Settings `json:"defaults"`
 	// Settings describe those of each kind.
@@ -25,7 +27,7 @@ type Identity struct {
 func (s *server) whoAmI(caller *broker.Client, r *http.Request) (any, error) {
 	tier := s.Broker.Tier()
 	identity := Identity{
-		Rights: listed(caller.Credentials.LocalRights(pathOf(r)).Names()), Node: s.Cluster.Name(), Tier: tier.String(),
+		Rights: listed(caller.Credentials.LocalRights(pathOf(r)).Names()), Namespace: s.Cluster.Record().Name, Node: s.Cluster.Name(), Tier: tier.String(),
 		Defaults: map[string]Settings{}, Settings: map[string][]SettingInfo{},
 	}
 	identity.Principal, identity.Scopes = caller.Credentials.PrincipalNames(), map[string]model.Scopes{}

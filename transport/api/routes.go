@@ -17,7 +17,7 @@ func (s *server) handleNamespace() {
 	s.handle(get, "connections", listing(s.connections)) // -> Connections
 	s.handle(get, "endpoints", s.endpoints)              // -> Endpoints
 
-	s.handle(get, "entities", listing(s.listEntities))                                    // kind, search, sort; with a topic's path, its subscriptions -> EntityPage
+	s.handle(get, "entities", listing(s.listEntities))                                    // kind, search, forwardsTo, sort; with a topic's path, its subscriptions -> EntityPage
 	s.handle(get, "entity", showEntity)                                                   // -> Entity
 	s.handle(post, "entity", withBody(manage, s.createEntity))                            // EntityChange -> Entity
 	s.handle(post, "plan-update", withBody(manage, s.planUpdate))                         // EntityChange -> entities.Report
@@ -26,12 +26,12 @@ func (s *server) handleNamespace() {
 	s.handle(remove, "entity", strictly(deleteEntity, "id", "messages", "subscriptions")) // id, messages, subscriptions, as in Contents
 	s.handle(post, "apply", strictly(s.apply, "dryRun", "riskDigest"))                    // dryRun, riskDigest; an entities file -> entities.Report
 
-	s.handle(get, "rules", listRules)                      // -> RulePage
-	s.handle(get, "rule", showRule)                        // name -> Rule
-	s.handle(post, "rule", withBody(manage, putRule))      // Rule -> Rule
-	s.handle(put, "rule", withBody(manage, putRule))       // Rule -> Rule
-	s.handle(remove, "rule", strictly(deleteRule, "name")) // name
-	s.handle(post, "try-rule", s.tryRule)                  // Trial -> TrialResult
+	s.handle(get, "rules", listRules)                                  // -> RulePage
+	s.handle(get, "rule", showRule)                                    // name -> Rule
+	s.handle(post, "rule", withBody(manage, putRule))                  // Rule -> Rule
+	s.handle(put, "rule", strictly(withBody(manage, putRule), "etag")) // etag; Rule -> Rule
+	s.handle(remove, "rule", strictly(deleteRule, "name", "etag"))     // name, etag
+	s.handle(post, "try-rule", s.tryRule)                              // Trial -> TrialResult
 
 	s.handle(get, "keys", listing(s.listKeys))           // -> KeyList
 	s.handle(get, "key", showKey)                        // name -> Key

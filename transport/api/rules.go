@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"raftbus/broker"
+	"raftbus/fsm"
 	"raftbus/fsm/filter"
 	"raftbus/fsm/message"
 	"raftbus/fsm/model"
@@ -26,6 +27,8 @@ type Rule struct {
 	Correlation      *Correlation     `json:"correlation,omitempty"`
 	Action           string           `json:"action,omitempty"`
 	ActionParameters jsonl.Properties `json:"actionParameters,omitempty"`
+	// ETag is only reported. Given as the parameter etag of a change, it has that refused if the rule was changed meanwhile.
+	ETag string `json:"etag,omitempty"`
 }
 
 // Correlation is a filter that compares for equality.
@@ -41,7 +44,7 @@ const (
 )
 
 func ruleOf(stored *filter.Rule) Rule {
-	rule := Rule{Name: stored.Name, Action: stored.Action, ActionParameters: stored.ActionParameters}
+	rule := Rule{Name: stored.Name, Action: stored.Action, ActionParameters: stored.ActionParameters, ETag: fsm.RuleETag(*stored)}
 	switch stored.Kind {
 	case filter.True:
 		rule.SQL = trueSQL
@@ -58,6 +61,15 @@ func ruleOf(stored *filter.Rule) Rule {
 		}
 	}
 	return rule
+}
+
+// compiled refuses a rule that is not valid. Its field Rule is what to store.
+func (r *Rule) compiled() (*filter.Compiled, error) {
+	rule, err := r.stored()
+	if err != nil {
+		return nil, err
+	}
+	return compileRule(rule)
 }
 
 func (r *Rule) stored() (filter.Rule, error) {
@@ -123,15 +135,33 @@ func putRule(caller *broker.Client, r *http.Request, given *Rule) (any, error) {
 	if given.Name == "" {
 		return nil, invalid("The rule needs a name.")
 	}
-	rule, err := given.stored()
-	if err == nil {
-		rule, err = caller.Rules(pathOf(r)).Put(r.Context(), rule, r.Method == http.MethodPut)
+	rules, err := rulesToChange(caller, r)
+	if err != nil {
+		return nil, err
 	}
+	compiled, err := given.compiled()
+	if err != nil {
+		return nil, err
+	}
+	rule, err := rules.Put(r.Context(), compiled.Rule, r.Method == http.MethodPut)
 	return ruleOf(&rule), err
 }
 
 func deleteRule(caller *broker.Client, r *http.Request) (any, error) {
-	return struct{}{}, caller.Rules(pathOf(r)).Delete(r.Context(), nameOf(r))
+	rules, err := rulesToChange(caller, r)
+	if err != nil {
+		return nil, err
+	}
+	return struct{}{}, rules.Delete(r.Context(), nameOf(r))
+}
+
+// rulesToChange refuses an empty etag, which a program that lost its own would send.
+func rulesToChange(caller *broker.Client, r *http.Request) (broker.Rules, error) {
+	q := queryOf(r)
+	if q.Has("etag") && (q.Get("etag") == "" || r.Method == http.MethodPost) {
+		q.err = invalid("etag must be that of a rule that exists. Give the one that was read, or leave it out.")
+	}
+	return caller.Rules(pathOf(r)).IfUnchanged(q.Get("etag")), q.err
 }
 
 // Trial asks what a rule would make of a message. The rule needs no name.
@@ -144,6 +174,7 @@ type Trial struct {
 type TrialResult struct {
 	Matches bool `json:"matches"`
 	// Failure says why the filter or action failed on this message, which a subscription would dead-letter.
+	// It is the action's if Matches is set.
 	Failure string `json:"failure,omitempty"`
 	// Message is a matching message after the action, without its body.
 	Message *jsonl.Message `json:"message,omitempty"`
@@ -155,13 +186,9 @@ func (s *server) tryRule(_ *broker.Client, r *http.Request) (any, error) {
 	if err := readJSON(r, &trial); err != nil {
 		return nil, err
 	}
-	rule, err := trial.Rule.stored()
+	compiled, err := trial.Rule.compiled()
 	if err != nil {
 		return nil, err
-	}
-	compiled, err := filter.Compile(rule)
-	if err != nil {
-		return nil, invalid("%v", err)
 	}
 	sample, err := trial.Message.Sendable()
 	if err != nil {

@@ -47,6 +47,20 @@ func (s Settings) storeIn(kind model.Kind, stored *model.Settings) error {
 	return nil
 }
 
+// checkHeldBy refuses an entity on which one of the settings has another value.
+func (s Settings) checkHeldBy(info *model.EntityInfo) error {
+	expected := info.Settings
+	if err := s.storeIn(info.Kind, &expected); err != nil {
+		return err
+	}
+	for _, setting := range entities.SettingsOf(info.Kind) {
+		if setting.Value(&expected) != setting.Value(&info.Settings) {
+			return model.Errorf(model.Conflict, "%s of '%s' was changed by another request, and is now %.100q. Nothing was saved.", setting.Name, info.Path, setting.Text(&info.Settings))
+		}
+	}
+	return nil
+}
+
 // SettingInfo describes a setting, as entities.Setting does.
 type SettingInfo struct {
 	Name    string        `json:"name"`
