@@ -41,6 +41,7 @@ type admission struct {
 	calls     *control.Client
 	regions   *geo.Regions
 	namesakes *namesakes
+	tenant    *tenant
 }
 
 func (a admission) admit(ctx context.Context, request application) (control.Nothing, error) {
@@ -62,6 +63,7 @@ func (a admission) decide(ctx context.Context, request application) error {
 		return fmt.Errorf("the cluster is at machine version %d, which %s does not support: run a newer release of raftbus there", inForce, node.Name)
 	}
 	if !isMember {
+		node.Replica = a.tenant.asksForReplica(node, a.regions.Name(), a.regions.Promoting())
 		node.Replica = a.regions.JoinsAsReplica(members, node)
 	}
 	if err := a.checkRecord(ctx, members, listed, node, request); err != nil {

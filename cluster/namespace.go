@@ -136,7 +136,7 @@ func (n *Namespace) wire() (err error) {
 		self: self, survey: survey, formation: n.formation, health: n.health, newRegion: config.NewRegion,
 	}
 	callAdmit.Handle(n.calls.Registry, admission{
-		env: env, folder: n.folder, group: n.group, calls: n.calls, regions: n.regions,
+		env: env, folder: n.folder, group: n.group, calls: n.calls, regions: n.regions, tenant: config.tenant,
 		namesakes: &namesakes{env: env, group: n.group, calls: n.calls, absences: map[string]absence{}},
 	}.admit)
 	n.removal = newRemoval(env, n.group, n.calls, n.regions.MaxLag)

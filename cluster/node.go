@@ -58,6 +58,8 @@ func Open(config Config) (*Node, error) {
 	n.copies = &copies{env: n.env, config: config, view: n.view, sockets: n.sockets, kept: map[string]*keptCopy{}}
 	n.mesh = newMesh(n.env, n.sockets, n.view)
 	callReport.Handle(n, n.report)
+	callRegionOrder.Handle(n, n.obey)
+	callRegionStatus.Handle(n, n.regionStatus)
 	return n, nil
 }
 
@@ -75,7 +77,7 @@ func (n *Node) Start() {
 		for wait.Beat(ctx, wait.Tick) {
 			n.followDirectory()
 		}
-	})
+	}, n.passOnMaxLag, n.relistDropped)
 }
 
 // mustStop reports whether a failure of default is the whole node's: it is about the node itself, or no other namespace works here.

@@ -7,6 +7,7 @@ import (
 	"raftbus/cluster/control"
 	"raftbus/cluster/datadir"
 	"raftbus/cluster/directory"
+	"raftbus/cluster/geo"
 	"raftbus/cluster/member"
 	"raftbus/fsm"
 )
@@ -39,7 +40,8 @@ type CopyReport struct {
 	Healthy bool `json:"healthy,omitempty"`
 	Serving bool `json:"serving,omitempty"`
 	// Initialized means that the namespace has its tier and its root key.
-	Initialized bool `json:"initialized,omitempty"`
+	Initialized bool        `json:"initialized,omitempty"`
+	Regions     geo.Summary `json:"regions"`
 	// Bytes is the size of its messages.
 	Bytes int64 `json:"bytes,omitempty"`
 }
@@ -72,7 +74,7 @@ func (k *keeper) report(name string) CopyReport {
 	leader := n.raft.Leader()
 	report := CopyReport{
 		Name: name, Member: n.NodeID(), Leader: n.NameOf(leader.ID), Term: leader.Term, Generation: n.Generation(), Members: n.Members(),
-		Healthy: leader.ID != "" && n.Ready() == nil,
+		Healthy: leader.ID != "" && n.Ready() == nil, Regions: n.regions.Summary(),
 	}
 	if err := n.Serving(); err != nil {
 		report.Problem = err.Error()

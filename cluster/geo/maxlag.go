@@ -36,6 +36,9 @@ func newMaxLag(s site, gate *Gate) *MaxLag {
 // Get reads the setting from the local state.
 func (m *MaxLag) Get() time.Duration { return m.gate.readLimit() }
 
+// WasEverSet reports whether any generation has had the setting, even as NoMaxLag.
+func (m *MaxLag) WasEverSet() bool { return m.group.Value(maxLagKey) != nil }
+
 // Set needs the primary's quorum, and never the secondary. Any node may be asked.
 func (m *MaxLag) Set(ctx context.Context, limit time.Duration) error {
 	if limit != NoMaxLag && !m.raft.Members().HasReplicas() {

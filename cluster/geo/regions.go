@@ -67,6 +67,9 @@ func (r *Regions) Run() {
 // Name is this node's region, or empty.
 func (r *Regions) Name() string { return r.site.region }
 
+// Promoting is the region that is being given the votes, or empty.
+func (r *Regions) Promoting() string { return r.site.promoting() }
+
 // Standby says why this node's role lets it serve no clients, or is nil.
 func (r *Regions) Standby() error { return r.site.standby() }
 

@@ -124,7 +124,7 @@ func (r *Reporter) Status(ctx context.Context) Status {
 	members := r.raft.Members()
 	reports := wait.Successes(r.reports(ctx, members))
 	own := r.identity()
-	status := Status{Node: own.Name, Region: r.region, Generation: own.Generation, MaxLag: "none", Regions: []RegionStatus{}}
+	status := Status{Node: own.Name, Region: r.region, Generation: own.Generation, Regions: []RegionStatus{}}
 	if err := r.fenced(); err != nil {
 		status.Fenced = err.Error()
 	}
@@ -148,13 +148,11 @@ func (r *Reporter) Status(ctx context.Context) Status {
 		}
 	}
 	status.Promoting = furthest.Promoting
-	if furthest.MaxLag != NoMaxLag {
-		status.MaxLag = furthest.MaxLag.String()
-	}
+	status.MaxLag = showMaxLag(furthest.MaxLag)
 	for _, name := range members.Regions() {
 		region := countRegion(name, members, reports)
 		if lag, known := freshest.Lags[name]; known && region.Role == RoleSecondary {
-			region.Lag = &Lag{Entries: lag.Entries, Seconds: lag.Age.Seconds(), MeasuredSecondsAgo: freshest.LagsAge.Round(time.Millisecond).Seconds()}
+			region.Lag = lag.measured(freshest.LagsAge)
 		}
 		status.Regions = append(status.Regions, region)
 	}
@@ -180,4 +178,38 @@ func countRegion(name string, members member.List, reports []Report) RegionStatu
 		}
 	}
 	return region
+}
+
+func showMaxLag(limit time.Duration) string {
+	if limit == NoMaxLag {
+		return "none"
+	}
+	return limit.String()
+}
+
+// Summary is the gist of Status, from one node's own knowledge.
+type Summary struct {
+	HasSecondary bool   `json:"hasSecondary"`
+	Fenced       bool   `json:"fenced"`
+	MaxLag       string `json:"maxLag"`
+	Promoting    string `json:"promoting,omitempty"`
+	// Lag is that of the secondary which is furthest behind, and nil if the node has heard none.
+	Lag *Lag `json:"lag,omitempty"`
+}
+
+// Summary asks no other node.
+func (r *Regions) Summary() Summary {
+	s := r.site
+	summary := Summary{HasSecondary: s.raft.Members().HasReplicas(), Fenced: s.identity().Fenced, MaxLag: showMaxLag(s.maxLag()), Promoting: s.promoting()}
+	lags, heard := r.Lag.Current()
+	for _, lag := range lags {
+		if summary.Lag == nil || lag.Age.Seconds() > summary.Lag.Seconds {
+			summary.Lag = lag.measured(time.Since(heard))
+		}
+	}
+	return summary
+}
+
+func (l RegionLag) measured(ago time.Duration) *Lag {
+	return &Lag{Entries: l.Entries, Seconds: l.Age.Seconds(), MeasuredSecondsAgo: ago.Round(time.Millisecond).Seconds()}
 }

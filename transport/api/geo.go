@@ -1,19 +1,30 @@
 package api
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"raftbus/broker"
 	"raftbus/broker/duration"
+	"raftbus/cluster"
+	"raftbus/cluster/directory"
 	"raftbus/cluster/geo"
+	"raftbus/cluster/member"
 	"raftbus/fsm/model"
 )
 
 // GeoStatus is the answer to GET /$api/geo.
-type GeoStatus = geo.Status
+type GeoStatus struct {
+	geo.Status
+	// Namespaces has all of them, if the request was for all and there is more than default.
+	Namespaces []cluster.NamespaceRegions `json:"namespaces,omitempty"`
+	// HalfPromoted says which region is the primary of which namespaces, if they differ.
+	HalfPromoted string `json:"halfPromoted,omitempty"`
+}
 
 // MaxLag is the body of PUT /$api/geo/max-lag.
 type MaxLag struct {
@@ -83,7 +94,73 @@ func (s *server) geoStatus(caller *broker.Client, r *http.Request) (any, error) 
 	if err := caller.Credentials.CheckLocally(model.Path{}, model.AnyRight); err != nil {
 		return nil, err
 	}
-	return s.Cluster.Regions().Reporter.Status(r.Context()), nil
+	namespaces, err := s.otherNamespacesMeant(r)
+	if err != nil {
+		return nil, err
+	}
+	if len(namespaces) == 1 {
+		status, err := s.Host.RegionStatusOf(r.Context(), namespaces[0])
+		return GeoStatus{Status: status}, err
+	}
+	var status GeoStatus
+	var asking sync.WaitGroup
+	if len(namespaces) > 1 {
+		asking.Go(func() { status.Namespaces = s.Host.RegionsOf(s.Host.Reports(r.Context())) })
+	}
+	status.Status = s.Cluster.Regions().Reporter.Status(r.Context())
+	asking.Wait()
+	status.HalfPromoted = cluster.HalfPromoted(status.Namespaces)
+	return status, nil
+}
+
+// otherNamespacesMeant lists the namespaces that a request is for, or none if it is for the caller's own alone.
+func (s *server) otherNamespacesMeant(r *http.Request) ([]directory.Record, error) {
+	own, name := s.Cluster.Record().Name, r.URL.Query().Get("namespace")
+	named, all := r.URL.Query().Has("namespace"), s.Host.Served()
+	switch at := slices.IndexFunc(all, func(record directory.Record) bool { return record.Name == name }); {
+	case name == own || !named && (len(all) == 1 || !s.Cluster.IsDefault()):
+		return nil, nil
+	case !s.Cluster.IsDefault():
+		return nil, model.Errorf(broker.Unauthorized, "Only a key of the namespace default can name another namespace.")
+	case !named:
+		return all, nil
+	case at < 0:
+		return nil, model.Errorf(model.NotFound, "There is no namespace %.100q.", name)
+	default:
+		return all[at : at+1], nil
+	}
+}
+
+// order has the namespaces that the request is for carry the order out, and fails unless all of them have.
+func (s *server) order(r *http.Request, order cluster.RegionOrder) (FenceResult, error) {
+	namespaces, err := s.otherNamespacesMeant(r)
+	if err != nil {
+		return FenceResult{}, err
+	}
+	if len(namespaces) == 0 {
+		return s.Cluster.Obey(r.Context(), order)
+	}
+	result := FenceResult{Done: []string{}, Missed: []string{}}
+	var failures []string
+	for _, outcome := range s.Host.OrderRegions(r.Context(), order, namespaces) {
+		result.Done = append(result.Done, outcome.Fence.Done...)
+		for _, missed := range outcome.Fence.Missed {
+			result.Missed = append(result.Missed, "namespace "+outcome.Namespace+", "+missed)
+		}
+		if outcome.Err != nil {
+			failures = append(failures, fmt.Sprintf("%s: %v", outcome.Namespace, outcome.Err))
+		}
+	}
+	result.Done = member.Distinct(result.Done)
+	switch failed := len(failures); {
+	case failed > 0:
+		const named = 5
+		return result, fmt.Errorf("%d of %d namespaces did this and %d did not, so see `raftbus geo status` and repeat the command. %s",
+			len(namespaces)-failed, len(namespaces), failed, strings.Join(failures[:min(failed, named)], ". "))
+	case order.Action == cluster.Fence && len(result.Done) == 0:
+		return result, fmt.Errorf("%s is the primary of no namespace: name a node of the primary that is to stop, with --node", order.Region)
+	}
+	return result, nil
 }
 
 func (s *server) setMaxLag(caller *broker.Client, r *http.Request, body *MaxLag) (any, error) {
@@ -91,25 +168,44 @@ func (s *server) setMaxLag(caller *broker.Client, r *http.Request, body *MaxLag)
 	if err != nil {
 		return nil, err
 	}
-	return auditOutcome(caller, "set the maximum lag", body.MaxLag, body, s.Cluster.Regions().MaxLag.Set(r.Context(), limit))
+	_, err = s.order(r, cluster.RegionOrder{Action: cluster.SetMaxLag, MaxLag: limit})
+	return auditOutcome(caller, "set the maximum lag", auditTarget(r, body.MaxLag), body, err)
 }
 
 func (s *server) promote(caller *broker.Client, r *http.Request, body *Promotion) (any, error) {
+	action, order := "promote a region", cluster.RegionOrder{Action: cluster.Promote, Region: body.Region}
 	if body.Force {
-		return auditOutcome(caller, "promote a region by force", body.Region, body, s.Cluster.Regions().Takeover.Force(r.Context(), body.Region))
+		action, order.Action = "promote a region by force", cluster.Force
 	}
-	return auditOutcome(caller, "promote a region", body.Region, body, s.Cluster.Regions().Promotion.Promote(r.Context(), body.Region))
+	_, err := s.order(r, order)
+	return auditOutcome(caller, action, auditTarget(r, body.Region), body, err)
 }
 
 func (s *server) fence(caller *broker.Client, r *http.Request, body *Fence) (any, error) {
-	if region, generation := s.Cluster.Regions().Name(), s.Cluster.Generation(); body.Region != region || body.Generation != generation {
+	seen := geo.Status{Node: s.Cluster.Name(), Region: s.Cluster.Regions().Name(), Generation: s.Cluster.Generation()}
+	namespaces, err := s.otherNamespacesMeant(r)
+	if len(namespaces) == 1 {
+		seen, err = s.Host.RegionStatusOf(r.Context(), namespaces[0])
+	}
+	if err != nil {
+		return nil, err
+	}
+	if body.Region != seen.Region || body.Generation != seen.Generation {
 		return nil, model.Errorf(model.Conflict, "The request reached %s, which is in region %q and generation %d. Nothing was changed. Name a node with --node.",
-			s.Cluster.Name(), region, generation)
+			seen.Node, seen.Region, seen.Generation)
 	}
-	action, act := "fence a region", s.Cluster.Regions().Orders.FencePrimary
+	action, order := "fence a region", cluster.RegionOrder{Action: cluster.Fence, Region: body.Region}
 	if body.Lift {
-		action, act = "lift a region's fence", s.Cluster.Regions().Orders.UnfenceAll
+		action, order.Action = "lift a region's fence", cluster.LiftFence
 	}
-	result, err := act(r.Context())
-	return auditOutcome(caller, action, body.Region, result, err)
+	result, err := s.order(r, order)
+	return auditOutcome(caller, action, auditTarget(r, body.Region), result, err)
+}
+
+// auditTarget adds the namespace that a request names.
+func auditTarget(r *http.Request, target string) string {
+	if name := r.URL.Query().Get("namespace"); name != "" {
+		return target + " for " + name
+	}
+	return target
 }
