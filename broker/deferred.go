@@ -12,7 +12,7 @@ import (
 // entity with sessions it needs the receiver that holds theirs; holder is otherwise nil.
 func (s Source) ReceiveDeferred(ctx context.Context, sequences []int64, deleting bool, holder *Receiver) (*Answer, error) {
 	b := s.client.broker
-	queue, err := s.queue(ctx)
+	queue, note, err := s.queueToSettle(ctx)
 	if err == nil {
 		err = checkTokenCount(len(sequences))
 	}
@@ -30,7 +30,7 @@ func (s Source) ReceiveDeferred(ctx context.Context, sequences []int64, deleting
 	settleAll := func(disposition model.Disposition) *fsm.Transaction {
 		all := new(fsm.Transaction)
 		for i := range envelopes {
-			all.Settles = append(all.Settles, fsm.Settle{Queue: queue, Token: envelopes[i].Token, Disposition: disposition})
+			all.Settles = append(all.Settles, fsm.Settle{Queue: queue, Token: envelopes[i].Token, Disposition: disposition, Note: note})
 		}
 		return all
 	}

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"raftbus/fsm"
@@ -21,7 +22,8 @@ type flow struct {
 	queue   fsm.QueueID
 	options *ReceiverOptions
 	// selector is nil unless the receiver has one. The machine then grants only what that picks.
-	selector *selector
+	selector    *selector
+	archiveNote atomic.Pointer[fsm.ArchiveNote]
 
 	// mu guards all that follows. The goroutine that applies the log takes it, so nothing waits for the disk under it.
 	mu      sync.Mutex
@@ -189,7 +191,7 @@ func (f *flow) deleteAhead() *Error {
 			return failure
 		}
 		f.deletions.add(d)
-		complete := &fsm.Settle{Queue: f.queue, Token: d.delivery.Token, Disposition: model.Complete}
+		complete := &fsm.Settle{Queue: f.queue, Token: d.delivery.Token, Disposition: model.Complete, Note: f.noteOf(model.Complete)}
 		f.stream.Submit(complete, f.broker.submitter.reply(func(_ any, err error) { f.deleted(d, err) }))
 	}
 	return nil

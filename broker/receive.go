@@ -50,7 +50,8 @@ func (s Source) Receive(ctx context.Context, query ReceiveQuery) (answer *Answer
 	return answer, sessionLockedUntil, nil
 }
 
-// Complete completes the messages of an answer from Receive, all or none. It is a part of the
+// Complete makes a Receive a receive-and-delete: it completes the messages of its answer, all or none.
+// It is a part of the
 // same request, so unlike Source.Settle it waits for no barrier of its own.
 func (a *Answer) Complete(ctx context.Context) error {
 	r := a.receiver
@@ -58,8 +59,10 @@ func (a *Answer) Complete(ctx context.Context) error {
 		return err
 	}
 	var command fsm.Transaction
+	note := r.flow.noteOf(model.Complete)
+	note.Deleting = note.By != ""
 	for _, d := range a.Messages {
-		command.Settles = append(command.Settles, fsm.Settle{Queue: r.queue, Token: d.Token, Disposition: model.Complete})
+		command.Settles = append(command.Settles, fsm.Settle{Queue: r.queue, Token: d.Token, Disposition: model.Complete, Note: note})
 	}
 	_, err := r.client.broker.submitter.do(ctx, &command)
 	return err

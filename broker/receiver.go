@@ -113,6 +113,7 @@ func (r *Receiver) attach(ctx context.Context) error {
 	if err := r.client.links.add(r); err != nil {
 		return err
 	}
+	r.refreshArchiveNote()
 	// That has checked the rights, so the first delivery need not do it again.
 	r.reviewed.Store(changes)
 	if r.options.Session != model.NoSession {
@@ -207,6 +208,7 @@ func (r *Receiver) Settle(settlement Settlement, done func(error)) {
 		done(err)
 		return
 	}
+	command.Note = r.flow.noteOf(command.Disposition)
 	b, share, bytes := r.client.broker, r.client.modifications, int64(modifyBytes(command))
 	if !share.Take(bytes) {
 		done(errNoRoomToModify)

@@ -129,7 +129,11 @@ func (s *Sender) reasonToEnd() *Error {
 	return revoked(s.checkRightsLocally())
 }
 
-func (r *Receiver) reasonToEnd() *Error { return revoked(r.checkRightsLocally()) }
+// reasonToEnd runs after each change, so it also keeps the archive's note current.
+func (r *Receiver) reasonToEnd() *Error {
+	r.refreshArchiveNote()
+	return revoked(r.checkRightsLocally())
+}
 
 // endIfRevoked must be called without r.mu. It ends a receiver whose right is gone.
 func (r *Receiver) endIfRevoked() *Error {

@@ -22,6 +22,12 @@ func (s Source) queue(ctx context.Context) (fsm.QueueID, error) {
 	return fsm.QueueID{Entity: info.ID, Sub: s.path.Sub}, err
 }
 
+// queueToSettle is queue with the note that a complete in it must carry.
+func (s Source) queueToSettle(ctx context.Context) (fsm.QueueID, fsm.ArchiveNote, error) {
+	info, err := s.client.lookupToReceive(ctx, s.path)
+	return fsm.QueueID{Entity: info.ID, Sub: s.path.Sub}, s.client.archiveNote(s.path, &info), err
+}
+
 const (
 	// maxTokens bounds the locks that one request names. The SDKs receive at most 5,000 messages at once.
 	maxTokens = 5_000
@@ -37,7 +43,7 @@ func checkTokenCount(count int) error {
 }
 
 func (s Source) settleCommands(ctx context.Context, settlements []Settlement) ([]fsm.Settle, error) {
-	queue, err := s.queue(ctx)
+	queue, note, err := s.queueToSettle(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -49,6 +55,9 @@ func (s Source) settleCommands(ctx context.Context, settlements []Settlement) ([
 		command, err := settlements[i].command(s.client.broker.submitter.group, queue)
 		if err != nil {
 			return nil, err
+		}
+		if command.Disposition == model.Complete {
+			command.Note = note
 		}
 		commands[i] = *command
 		bytes += modifyBytes(command)

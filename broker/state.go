@@ -71,6 +71,11 @@ func (s state) contents(info *model.EntityInfo) (contents Contents) {
 	return contents
 }
 
+func (s state) replayed(entity model.EntityID, id fsm.ReplayID) (copies uint64) {
+	s.replica.View(func(m *fsm.Machine) { copies = m.Replayed(entity, id) })
+	return copies
+}
+
 func (s state) rule(subscription model.EntityID, name string) (rule filter.Rule, found bool) {
 	s.replica.View(func(m *fsm.Machine) { rule, found = m.Rule(subscription, name) })
 	return rule, found

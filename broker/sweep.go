@@ -3,6 +3,8 @@ package broker
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/binary"
 	"slices"
 
 	"raftbus/fsm"
@@ -27,6 +29,7 @@ type SweepStep struct {
 	// Gone counts the messages of a Selection that were no longer there.
 	Gone int
 	// Total is how many messages the entity has had purged, or redriven, by anyone, up to the end of this step.
+	// For a replay it is how many that one replay has copied.
 	Total uint64
 }
 
@@ -36,6 +39,9 @@ type Sweeper struct {
 	path   model.Path
 	action model.SweepAction
 	entity model.EntityInfo
+	replay fsm.Replay
+	// to is where a replay's copies go.
+	to model.Path
 }
 
 // Sweeper needs the Manage right.
@@ -44,18 +50,47 @@ func (c *Client) Sweeper(ctx context.Context, path model.Path, action model.Swee
 	if err != nil {
 		return nil, err
 	}
-	return &Sweeper{client: c, path: path, action: action, entity: entity}, nil
+	return &Sweeper{client: c, path: path, action: action, entity: entity, to: path.Entity()}, nil
 }
+
+// ReplayAs names the replay that a redrive of an archive is a step of, and the queue that gets its copies. Either may be empty:
+// a dry run needs no id, and the copies go to the archive's own entity. Another queue needs the Send right.
+func (s *Sweeper) ReplayAs(id, to string) error {
+	if len(id) > model.MaxIDLength {
+		return model.Errorf(model.OutOfRange, "A replay's id has at most %d bytes.", model.MaxIDLength)
+	}
+	if id != "" {
+		digest := sha256.Sum256([]byte(id))
+		s.replay.ID = fsm.ReplayID(max(binary.BigEndian.Uint64(digest[:]), 1))
+	}
+	if to == "" {
+		return nil
+	}
+	s.to = model.ParsePath(to)
+	if s.to.Sub != model.Main {
+		return model.NotSendable(s.to)
+	}
+	if err := s.client.Credentials.CheckOtherPathLocally(s.to, model.SendRight); err != nil {
+		return err
+	}
+	target, missing := s.client.broker.state.lookup(s.to)
+	s.replay.Target = target.ID
+	return plain(missing)
+}
+
+func (s *Sweeper) isReplay() bool { return s.action == model.Redrive && s.path.Sub == model.Archive }
 
 func (s *Sweeper) queue() fsm.QueueID { return fsm.QueueID{Entity: s.entity.ID, Sub: s.path.Sub} }
 
 // ScanQuery narrows a Scan. Its fields mean what those of fsm.Sweep do.
 type ScanQuery struct {
-	DryRun            bool
-	From, Through     int64
-	Most              int
-	Where             string
-	Reason, SessionID message.Value
+	DryRun                        bool
+	From, Through                 int64
+	Most                          int
+	Where                         string
+	Reason, SessionID             message.Value
+	ArchivedSince, ArchivedBefore message.Time
+	KeepArchive                   bool
 }
 
 // Scan does one step over whatever lies within the query's bounds now, and was sent before the Sweeper was made.
@@ -66,7 +101,9 @@ func (s *Sweeper) Scan(ctx context.Context, query ScanQuery) (SweepStep, error) 
 	}
 	command := &fsm.Sweep{
 		Queue: s.queue(), Action: s.action, DryRun: query.DryRun, From: query.From, Through: query.Through, Most: query.Most,
-		Where: query.Where, Reason: query.Reason, SessionID: query.SessionID,
+		Where: query.Where, Reason: query.Reason, SessionID: query.SessionID, ArchivedSince: query.ArchivedSince, ArchivedBefore: query.ArchivedBefore,
+		// Version 1 has no archive to keep, and could not read the flag.
+		KeepArchive: query.KeepArchive && s.client.broker.MachineVersion() >= fsm.Version2, Replay: s.replay,
 	}
 	// The machine would set this bound only as it applies the command, which may be after the caller has given up.
 	if last := s.entity.LastSequence; last == 0 {
@@ -134,7 +171,7 @@ func (s *Sweeper) stepSize() int {
 
 // needsRoom reports whether the machine may refuse a message for lack of memory or disk, and then take the next.
 func (s *Sweeper) needsRoom() bool {
-	return s.action == model.Redrive && (s.entity.Kind == model.Topic || s.entity.Settings.RequiresSession)
+	return s.action == model.Redrive && (s.isReplay() || s.entity.Kind == model.Topic || s.entity.Settings.RequiresSession)
 }
 
 // actOnFirst submits commands for the first runs together, counts their results in, and returns the runs that remain.
@@ -161,7 +198,7 @@ func (s *Sweeper) actOnFirst(ctx context.Context, runs []run, step *SweepStep) (
 	b, answers := s.client.broker, make(chan answer, len(round))
 	stream := b.group.Stream()
 	for _, r := range round {
-		stream.Submit(&fsm.Sweep{Queue: s.queue(), Action: s.action, From: r.first, Through: r.last}, b.submitter.reply(func(value any, err error) {
+		stream.Submit(&fsm.Sweep{Queue: s.queue(), Action: s.action, From: r.first, Through: r.last, Replay: s.replay}, b.submitter.reply(func(value any, err error) {
 			result, err := as[fsm.SweepResult](value, err)
 			answers <- answer{r, result, err}
 		}))
@@ -172,6 +209,7 @@ func (s *Sweeper) actOnFirst(ctx context.Context, runs []run, step *SweepStep) (
 		select {
 		case a := <-answers:
 			step.Selected += a.result.Selected
+			step.Archived += a.result.Archived
 			step.Skipped += a.result.Skipped
 			failure = cmp.Or(failure, a.err)
 			if !a.result.Done && a.result.Next <= a.last {
@@ -185,6 +223,9 @@ func (s *Sweeper) actOnFirst(ctx context.Context, runs []run, step *SweepStep) (
 }
 
 func (s *Sweeper) total() uint64 {
+	if s.isReplay() {
+		return s.client.broker.state.replayed(s.entity.ID, s.replay.ID)
+	}
 	entity, exists := s.client.broker.state.entity(s.entity.ID)
 	if !exists {
 		entity = s.entity
@@ -197,7 +238,9 @@ func (s *Sweeper) total() uint64 {
 
 func (s *Sweeper) audit(details ...any) {
 	action := "purge"
-	if s.action == model.Redrive {
+	if s.isReplay() {
+		action, details = "replay", append(details, "to", s.to.String())
+	} else if s.action == model.Redrive {
 		action = "redrive"
 	}
 	s.client.Audit(action, s.path.String(), details...)

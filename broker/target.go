@@ -75,6 +75,9 @@ func (t Target) MaxMessageSize(ctx context.Context, rights model.Rights) (int, e
 // Place appends messages to one queue, subscription or dead-letter queue, all or none, past the
 // topic's rules and duplicate detection. It is for moving messages in, and needs the Manage right.
 func (t Target) Place(ctx context.Context, messages []*message.Message) error {
+	if t.path.Sub == model.Archive {
+		return model.ErrArchiveIsNoQueue
+	}
 	b := t.client.broker
 	info, err := t.client.lookupAfterBarrier(ctx, t.path, model.ManageRight)
 	if err != nil {

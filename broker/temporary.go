@@ -33,6 +33,9 @@ func (c *Client) CreateTemporary(ctx context.Context, kind model.Kind, options U
 
 // lookupToReceive finds an entity whose messages the client may take.
 func (c *Client) lookupToReceive(ctx context.Context, path model.Path) (model.EntityInfo, error) {
+	if path.Sub == model.Archive {
+		return model.EntityInfo{}, model.ErrArchiveIsNoQueue
+	}
 	info, err := c.lookupAfterBarrier(ctx, path, model.ListenRight)
 	if err == nil {
 		err = c.checkUserIfTemporary(&info)

@@ -197,6 +197,7 @@ func (t *Transaction) Settle(r *Receiver, settlement Settlement) error {
 	if refusal == nil {
 		refusal = r.checkMaySettle()
 	}
+	command.Note = r.flow.noteOf(command.Disposition)
 	_, stands := t.client.broker.state.lockedUntil(r.queue, settlement.Token)
 	if refusal == nil && !stands {
 		refusal = model.ErrMessageLockLost

@@ -81,6 +81,9 @@ func (d *lowDisks) update() {
 		// If another node changes the list first, the next tick tries again.
 		d.report(&fsm.SetClusterValue{Key: lowDisksKey, Value: []byte(strings.Join(ids, " ")), Conditional: true, Expect: stored})
 	}
+	if trim := d.own.trimArchives(); trim != nil {
+		d.report(trim)
+	}
 }
 
 func (d *lowDisks) report(command fsm.Command) {

@@ -21,7 +21,7 @@ func (m *Machine) checkTargets(s, previous *model.Settings) *model.Error {
 }
 
 // UpdateEntity replaces an entity's settings, if they are still at Revision.
-// No message or lock is lost. Result.Value is the EntityInfo.
+// No message or lock is lost, apart from what a shorter Archive no longer covers. Result.Value is the EntityInfo.
 type UpdateEntity struct {
 	Entity   model.EntityID
 	Revision uint64
@@ -66,6 +66,7 @@ func (u *UpdateEntity) apply(m *Machine, _ *lease) Result {
 		m.touch(e.parent)
 	}
 	m.armIdleCheck(e)
+	m.armArchive(e)
 	m.spend(entityWork)
 	m.carryOut(&closingRefused{entity: e.id})
 	m.markQueue(&e.queues[model.Main])

@@ -89,6 +89,9 @@ var commandLayouts = newLayouts([]layout{
 	51: {maker[Unsubscribe], Version2},
 	52: {maker[SetSizeLimit], Version2},
 	53: {maker[DeleteRule], Version2},
+	54: {maker[UpdateEntity], Version2},
+	55: {maker[Sweep], Version2},
+	56: {maker[TrimArchives], Version2},
 })
 
 // AppendCommand appends a command in the form that AppendBatch takes. It picks the oldest layout that

@@ -48,6 +48,7 @@ func codeSettings(c *codec.Coder, s *model.Settings) {
 	codec.String(c, &s.UserMetadata)
 	codec.List(c, &s.AccessRules, codeAccessRule)
 	codec.Enum(c, &s.Unmatched, model.RejectUnmatched)
+	codec.Since(c, Version2, &s.Archive, codec.Int)
 }
 
 func (create *CreateEntity) code(c *codec.Coder) {

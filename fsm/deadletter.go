@@ -48,6 +48,6 @@ func (m *Machine) expire(q *queue, sequence int64, r record) {
 	if e.settings.DeadLetteringOnMessageExpiration {
 		m.deadLetter(q, sequence, r, model.Expired)
 	} else {
-		m.destroy(q, r)
+		m.retire(q, sequence, r, model.WasExpired, "")
 	}
 }

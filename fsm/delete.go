@@ -76,6 +76,9 @@ func (m *Machine) reapOne(e *entity) bool {
 			return true
 		}
 	}
+	if m.reapArchive(e) {
+		return true
+	}
 	if row, found := m.sessions.First(table.Key{Run: uint64(e.id)}); found {
 		s := m.editSession(e, row.Value.id)
 		m.clearState(e, s)

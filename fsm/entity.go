@@ -27,6 +27,8 @@ func (id *QueueID) code(c *codec.Coder) {
 type entity struct {
 	entityFacts
 	queues [schedule + 1]queue
+	// archiveQueue stands for the archive where messages are read or swept. It has no counts, and no rows in ready.
+	archiveQueue queue
 
 	// parent is a subscription's topic.
 	parent *entity
@@ -74,6 +76,7 @@ type entityFacts struct {
 	sessions int64
 	counts   [schedule + 1]model.Counts
 	totals   model.Totals
+	archive  archiveFacts
 }
 
 // queue is one sub-queue of an entity.
@@ -181,12 +184,31 @@ func (m *Machine) live(id model.EntityID) *entity {
 	return nil
 }
 
+// liveQueue finds a sub-queue that can have receivers.
 func (m *Machine) liveQueue(id QueueID) (*queue, *model.Error) {
-	e := m.live(id.Entity)
-	if e == nil || id.Sub > model.TransferDeadLetterQueue {
+	switch e := m.live(id.Entity); {
+	case id.Sub == model.Archive:
+		return nil, model.ErrArchiveIsNoQueue
+	case e == nil || id.Sub > model.TransferDeadLetterQueue:
 		return nil, model.ErrEntityDeleted
+	default:
+		return &e.queues[id.Sub], nil
 	}
-	return &e.queues[id.Sub], nil
+}
+
+// readableQueue also finds an archive. Use what it returns with seek.
+func (m *Machine) readableQueue(id QueueID) (*queue, *model.Error) {
+	if id.Sub != model.Archive {
+		return m.liveQueue(id)
+	}
+	switch e := m.live(id.Entity); {
+	case e == nil:
+		return nil, model.ErrEntityDeleted
+	case e.kind == model.Topic:
+		return nil, model.Errorf(model.NotAllowed, "The topic '%s' has no archive. Name that of one of its subscriptions.", e.name)
+	default:
+		return &e.archiveQueue, nil
+	}
 }
 
 // install builds an entity around its facts and links it to the rest of the state.
@@ -195,6 +217,7 @@ func (m *Machine) install(facts entityFacts) *entity {
 	for sub := range e.queues {
 		e.queues[sub] = queue{entity: e, sub: model.SubQueue(sub), counts: &e.counts[sub]}
 	}
+	e.archiveQueue = queue{entity: e, sub: model.Archive}
 	m.entities[e.id] = e
 	m.entityOrder.Set(entityKey(e.id), e)
 	m.charge(e, e.memoryBytes())

@@ -61,7 +61,7 @@ func (f *forwarding) step(m *Machine, q *queue, target *entity) (more bool) {
 	if !found {
 		return false
 	}
-	at := position{unreadyRecord{record: row.Value}, q, int64(row.Key.Number), true}
+	at := position{unreadyRecord{record: row.Value}, q, int64(row.Key.Number), true, nil}
 	// Only a target with sessions has to see the properties to refuse a message. A message is fetched last, when nothing else holds it up.
 	cold := m.hasColdProperties(&at.record)
 	canCheck := !cold || target == nil || !target.settings.RequiresSession

@@ -130,6 +130,7 @@ func (resuming *resumingTimers) apply(m *Machine, _ *lease) Result {
 	done := resuming.run(m, func(e *entity) {
 		e.accessedAt = m.now
 		m.spend(2 * treeWork)
+		m.armArchive(e)
 		m.rewake(e)
 	})
 	return restUnless(done, resuming)

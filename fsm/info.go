@@ -12,6 +12,7 @@ func (m *Machine) describe(e *entity) model.EntityInfo {
 		MemoryBytes: e.memory, SizeInBytes: e.size, QuotaMegabytes: m.quotaMegabytes(e.top()),
 		LastSequence: e.lastSequence, Sessions: e.sessions, Receivers: e.receivers.len(), Totals: e.totals, Subscriptions: e.subscriptions,
 	}
+	info.Archive = m.describeArchive(e)
 	info.SQLFilters, info.CorrelationFilters = e.index.Counts()
 	for sub := range info.Counts {
 		info.Counts[sub], info.OldestAt[sub] = e.counts[sub], m.oldest(&e.queues[sub])

@@ -30,6 +30,7 @@ type Machine struct {
 	lockCipher     lockCipher
 	scheduler
 	useIndex
+	archiveIndex
 	// fetchedBlobs counts the finished fetches that list each blob.
 	fetchedBlobs map[model.BlobID]int
 	// scheduledInSessions key: see keyInSession.
@@ -62,6 +63,8 @@ type scalars struct {
 	// grownOnFullDisk is what settlements have added since diskFull was set.
 	grownOnFullDisk int64
 	coldThrough     model.BlobID
+	// liveBytesGoal is that of a TrimArchives that is under way, or zero.
+	liveBytesGoal int64
 
 	lastEntity    model.EntityID
 	lastSession   sessionID
@@ -75,6 +78,7 @@ type scalars struct {
 	lastTaskTurn  uint64
 	lastFanOut    uint64
 	lastFetch     FetchID
+	lastArchived  uint64
 }
 
 // tables is the part of the state that grows with the messages. It is copy-on-write.
@@ -83,7 +87,7 @@ type tables struct {
 	ready   table.Table[record]
 	unready table.Table[unreadyRecord]
 	// copies counts the records of one queue or topic that share a body. Key: blob, entity.
-	// Entity zero stands for the fan-outs that have yet to place copies of it.
+	// Entity zero stands for the fan-outs that have yet to place copies of it. See also archivedCopiesKey.
 	copies table.Table[uint32]
 	// grants finds a receiver's locked sequence numbers. Key: receiver, grant number.
 	grants table.Table[int64]
@@ -98,6 +102,11 @@ type tables struct {
 	tasks   table.Table[task]
 	planned table.Table[plannedCopy]
 	fetches table.Table[fetch]
+	// archived key: entity, sequence. archiveOrder key: entity, arrival. settlers key: settler. replays key: entity, replay.
+	archived     table.Table[archivedRecord]
+	archiveOrder table.Table[archiveArrival]
+	settlers     table.Table[settler]
+	replays      table.Table[replayProgress]
 	// uses key: epoch, use.
 	uses   table.Table[use]
 	timers timerSet
@@ -131,6 +140,7 @@ func New(reader Reader) *Machine {
 		forwardTargets: map[string]int{},
 		fetchedBlobs:   map[model.BlobID]int{},
 		useIndex:       newUseIndex(),
+		archiveIndex:   archiveIndex{settlerIDs: map[string]settlerID{}},
 		reader:         reader,
 		scheduler:      scheduler{running: map[taskID]Command{}, spentBy: map[laneID]int64{}, resting: map[laneID]bool{}},
 	}
@@ -166,6 +176,7 @@ func (m *Machine) Apply(index, term uint64, entry []byte) (_ *Effects, err error
 		m.applyBatch(&next)
 	}
 	m.dispatch()
+	m.shrinkArchives()
 	m.dropUsedFetches()
 	m.effects, m.fresh, m.recycled = nil, nil, nil
 	if m.fault != nil {

@@ -91,7 +91,11 @@ func (m *Machine) chargeRows() (consistent bool) {
 		}
 	}
 	for row := range m.copies.From(table.Key{}) {
-		if row.Key != pinKey(model.BlobID(row.Key.Run)) {
+		switch blob := model.BlobID(row.Key.Run); row.Key {
+		case pinKey(blob):
+		case archivedCopiesKey(blob):
+			m.archiveMemory += copyCountBytes
+		default:
 			charge(model.EntityID(row.Key.Number), copyCountBytes)
 		}
 	}
@@ -114,7 +118,7 @@ func (m *Machine) chargeRows() (consistent bool) {
 	return consistent
 }
 
-// MemoryBytes estimates the heap that the state would keep if every message were locked. Bodies are not part of it.
+// MemoryBytes estimates the heap that the state would keep if every message were locked. Bodies and archives are not part of it.
 func (m *Machine) MemoryBytes() int64 { return m.memory + m.reserve() }
 
 // reserve is what the messages lack to lockedBytes each. It counts against the budget from the moment that they are

@@ -19,6 +19,8 @@ const (
 	taskPhaseWork     = 2_000_000
 	commandPhaseWork  = 3_000_000
 	dispatchPhaseWork = 2_000_000
+	// archivePhaseWork is for a fifth phase, which an entry has only while archives must give way.
+	archivePhaseWork = 1_000_000
 
 	// leastShare keeps a turn long enough to be worth its overhead.
 	leastShare = 50_000

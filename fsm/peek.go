@@ -14,6 +14,13 @@ type position struct {
 	queue    *queue
 	sequence int64
 	ready    bool
+	archived *model.Archived
+}
+
+func (at *position) envelope(sequence int64) model.Envelope {
+	envelope := at.record.envelope(sequence)
+	envelope.Archived = at.archived
+	return envelope
 }
 
 // take removes the message from ready or unready.
@@ -26,8 +33,11 @@ func (m *Machine) take(at *position) record {
 
 // seek finds the first message at or after a sequence number. Main includes the scheduled messages.
 func (m *Machine) seek(q *queue, from int64) (at position, found bool) {
+	if q.sub == model.Archive {
+		return m.seekArchived(q, from)
+	}
 	if row, exists := m.ready.First(q.key(from)); exists {
-		at, found = position{unreadyRecord{record: row.Value}, q, int64(row.Key.Number), true}, true
+		at, found = position{unreadyRecord{record: row.Value}, q, int64(row.Key.Number), true, nil}, true
 	}
 	places := []*queue{q, &q.entity.queues[schedule]}
 	if q.sub != model.Main {
@@ -35,7 +45,7 @@ func (m *Machine) seek(q *queue, from int64) (at position, found bool) {
 	}
 	for _, place := range places {
 		if row, exists := m.unready.First(place.key(from)); exists && (!found || int64(row.Key.Number) < at.sequence) {
-			at, found = position{row.Value, place, int64(row.Key.Number), false}, true
+			at, found = position{row.Value, place, int64(row.Key.Number), false, nil}, true
 		}
 	}
 	return at, found
@@ -63,7 +73,7 @@ func (m *Machine) seekInSession(q *queue, id string, from int64) (position, bool
 // Peek lists up to most messages in any state, from a sequence number on. It changes nothing.
 // A sessionID that is not null narrows a queue with sessions to that session.
 func (m *Machine) Peek(id QueueID, sessionID message.Value, from int64, most int) ([]model.Envelope, *model.Error) {
-	q, err := m.liveQueue(id)
+	q, err := m.readableQueue(id)
 	if err != nil {
 		return nil, err
 	}
@@ -85,15 +95,14 @@ func (m *Machine) Peek(id QueueID, sessionID message.Value, from int64, most int
 	return envelopes, nil
 }
 
-// AllMessages visits every message with the path that holds it, also those that wait to be forwarded.
+// AllMessages visits every message with the path that holds it, also those that wait to be forwarded and those in archives.
 func (m *Machine) AllMessages() iter.Seq2[model.Path, model.Envelope] {
 	return func(visit func(model.Path, model.Envelope) bool) {
 		for _, id := range m.EntityIDs() {
 			e := m.entities[id]
-			for path := e.path(); path.Sub <= model.TransferDeadLetterQueue; path.Sub++ {
-				q := &e.queues[path.Sub]
+			for _, q := range [...]*queue{&e.queues[model.Main], &e.queues[model.DeadLetterQueue], &e.queues[model.TransferDeadLetterQueue], &e.archiveQueue} {
 				for at, found := m.seek(q, 1); found; at, found = m.seek(q, at.sequence+1) {
-					if !visit(path, at.envelope(at.sequence)) {
+					if !visit(q.path(), at.envelope(at.sequence)) {
 						return
 					}
 				}

@@ -29,8 +29,8 @@ func (m *Machine) readsCold(command Command, from *lease) (cold bool) {
 	return cold || slices.ContainsFunc(uploads, func(staged upload) bool { return m.isCold(staged.blob) })
 }
 
-func firstOf(messages iter.Seq[record]) (first record, found bool) {
-	for first = range messages {
+func firstOf[T any](all iter.Seq[T]) (first T, found bool) {
+	for first = range all {
 		return first, true
 	}
 	return first, false
@@ -122,11 +122,11 @@ func (m *Machine) modifiesCold(s *Settle) bool {
 // toSweep visits the messages that a sweep has yet to examine, if it reads them.
 func (m *Machine) toSweep(s *sweeping) iter.Seq[record] {
 	return func(visit func(record) bool) {
-		q, err := m.liveQueue(s.Queue)
-		if err != nil || !s.reads(q.entity) {
+		q, err := m.readableQueue(s.Queue)
+		if err != nil || !s.reads(m, q.entity) {
 			return
 		}
-		for at, found := m.seek(q, s.result.Next); found && at.sequence <= s.result.Through; at, found = m.seek(q, at.sequence+1) {
+		for at, found := s.seek(m, q, s.result.Next); found && at.sequence <= s.result.Through; at, found = s.seek(m, q, at.sequence+1) {
 			m.spend(2 * rowWork)
 			if !visit(at.record) {
 				return

@@ -120,6 +120,11 @@ func (m *Machine) hasCopies(blob model.BlobID) bool {
 // destroy ends a record that has been taken.
 func (m *Machine) destroy(q *queue, r record) {
 	m.disown(q, &r)
+	m.freeBlobsOf(&r)
+}
+
+// freeBlobsOf frees what only this record has needed. Nothing counts the record any more.
+func (m *Machine) freeBlobsOf(r *record) {
 	m.freePatch(r.patch, r.patchSize)
 	if r.flags&sharesBlob == 0 || !m.hasCopies(r.blob) {
 		m.freeBlob(r.blob, r.size)

@@ -22,7 +22,7 @@ func Restore(r io.Reader, reader Reader) (*Machine, error) {
 	for _, v := range s.values {
 		m.values[v.key] = v.value
 	}
-	if !m.restoreEntities(s.entities) || !m.restoreLeases(s.leases, s.receivers) || !m.chargeRows() {
+	if !m.restoreEntities(s.entities) || !m.restoreLeases(s.leases, s.receivers) || !m.chargeRows() || !m.restoreArchives() {
 		return nil, fmt.Errorf("read snapshot: a row refers to something that is missing: %w", codec.ErrMalformed)
 	}
 	for row := range m.sessions.From(table.Key{}) {

@@ -20,6 +20,22 @@ type Settle struct {
 	Modify []message.Property
 	// Holder, unless zero, refuses the settlement once another receiver has taken the lock over. It is a LockHolder's Handle.
 	Holder uint64
+	// Note is left out unless the entity has an archive, so that other settlements are no longer in the log.
+	Note ArchiveNote
+}
+
+// ArchiveNote is what an archive keeps of a Complete, and only the node that took it knows.
+type ArchiveNote struct {
+	// By names the key or principal.
+	By string
+	// Deleting marks a receive-and-delete whose lock was not taken as one.
+	Deleting bool
+}
+
+func codeArchiveNote(c *codec.Coder, n *ArchiveNote) {
+	codec.String(c, &n.By)
+	codec.Bool(c, &n.Deleting)
+	c.Require(len(n.By) <= model.MaxSettlerBytes)
 }
 
 func (s *Settle) code(c *codec.Coder) {
@@ -28,6 +44,7 @@ func (s *Settle) code(c *codec.Coder) {
 	codec.Enum(c, &s.Disposition, model.Release)
 	codec.List(c, &s.Modify, message.CodeProperty)
 	codec.Since(c, Version2, &s.Holder, codec.Uint)
+	codec.Since(c, Version2, &s.Note, codeArchiveNote)
 }
 
 // settlement is a Settle that has been checked.
@@ -141,7 +158,8 @@ var ErrNoRoomToModify = model.Errorf(model.QuotaExceeded, "The disk of a node is
 
 func (m *Machine) settle(s *settlement) {
 	q, sequence := s.queue, s.Token.Sequence()
-	r := m.takeUnready(q, sequence).record
+	locked := m.takeUnready(q, sequence)
+	r := locked.record
 	if s.properties != nil {
 		s.patch, s.patchSize = m.storePatch(s.properties)
 	}
@@ -155,7 +173,11 @@ func (m *Machine) settle(s *settlement) {
 	m.touch(q.entity)
 	switch s.Disposition {
 	case model.Complete:
-		m.destroy(q, r)
+		outcome := model.WasCompleted
+		if locked.unseen || s.Note.Deleting {
+			outcome = model.WasReceivedAndDeleted
+		}
+		m.retire(q, sequence, r, outcome, s.Note.By)
 	case model.Abandon:
 		m.failDelivery(q, sequence, r, s.wait)
 	case model.Defer:

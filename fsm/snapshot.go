@@ -42,6 +42,7 @@ func (m *Machine) Snapshot() *Snapshot {
 		sessions: m.sessions.Clone(), sessionOrder: m.sessionOrder.Clone(), freeSessions: m.freeSessions.Clone(),
 		seenIDs: m.seenIDs.Clone(), tasks: m.tasks.Clone(), planned: m.planned.Clone(), fetches: m.fetches.Clone(),
 		uses: m.uses.Clone(), timers: m.timers.clone(), rules: copyTree(m.rules),
+		archived: m.archived.Clone(), archiveOrder: m.archiveOrder.Clone(), settlers: m.settlers.Clone(), replays: m.replays.Clone(),
 	}}
 	for _, key := range slices.Sorted(maps.Keys(m.values)) {
 		s.values = append(s.values, clusterValue{key, m.values[key]})

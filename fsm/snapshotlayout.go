@@ -38,6 +38,7 @@ func (s *Snapshot) code(stream *snapshotStream) {
 		tableSection(stream, &s.planned, codePlannedCopy)
 		tableSection(stream, &s.fetches, codeFetch)
 		tableSection(stream, &s.uses, codeUse)
+		archiveSections(stream, &s.tables)
 	}
 }
 
@@ -74,6 +75,8 @@ func codeScalars(c *codec.Coder, s *scalars) {
 	codec.Since(c, Version2, &s.coldThrough, codec.Uint)
 	codec.Since(c, Version2, &s.lastFetch, codec.Uint)
 	codec.Since(c, Version2, &s.sizeLimit, codec.Int)
+	codec.Since(c, Version2, &s.lastArchived, codec.Uint)
+	codec.Since(c, Version2, &s.liveBytesGoal, codec.Int)
 	c.Require(s.version == c.Version())
 }
 
@@ -105,6 +108,7 @@ func codeEntity(c *codec.Coder, e *entityFacts) {
 	}
 	codec.Since(c, Version2, &e.subscriber, codeSubscriber)
 	codec.Since(c, Version2, &e.placing, codec.Bool)
+	codec.Since(c, Version2, &e.archive, codeArchiveFacts)
 	for sub := range e.moving {
 		codec.Since(c, Version2, &e.moving[sub], codec.Bool)
 	}
@@ -193,7 +197,7 @@ func codeSession(c *codec.Coder, row **session) {
 
 func codeTimer(c *codec.Coder, t *timer) {
 	codec.Uint(c, &t.entity)
-	codec.Enum(c, &t.kind, retryTimer)
+	codec.Enum(c, &t.kind, archiveTimer)
 	codec.Enum(c, &t.sub, schedule)
 	codec.Int(c, &t.due)
 	codec.Uint(c, &t.id)

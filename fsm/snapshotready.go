@@ -35,31 +35,36 @@ func (w *readyWords) advance() {
 	w[6]++
 }
 
-// readySection holds the bulk of a backlog, and so decides what a snapshot and a start cost. A row is
-// a mask of the words that differ from what the row before suggests, and then those differences.
+// readySection holds the bulk of a backlog, and so decides what a snapshot and a start cost.
 func readySection(s *snapshotStream, ready *table.Table[record]) {
 	var words, expected readyWords
-	section(s, ready.From(table.Key{}), func(row table.Row[record]) { ready.Set(row.Key, row.Value) }, func(c *codec.Coder, row *table.Row[record]) {
+	rowSection(s, ready, func(c *codec.Coder, row *table.Row[record]) {
 		expected.advance()
 		words.set(row)
-		var mask uint16
-		for i := range words {
-			if words[i] != expected[i] {
-				mask |= 1 << i
-			}
-		}
-		codec.Uint(c, &mask)
-		c.Require(mask>>len(words) == 0)
-		for mask &= 1<<len(words) - 1; mask != 0; mask &= mask - 1 {
-			i := bits.TrailingZeros16(mask)
-			difference := int64(words[i] - expected[i])
-			codec.Int(c, &difference)
-			expected[i] += uint64(difference)
-		}
+		codeDifferences(c, words[:], expected[:])
 		if c.Decoding() {
 			*row = expected.row()
 			words.set(row)
 			c.Require(row.Value.cause < model.CauseCount && words == expected)
 		}
 	})
+}
+
+// codeDifferences codes a row of up to 16 words as a mask of those that differ from what
+// the row before suggests, and then those differences. It leaves the row in expected.
+func codeDifferences(c *codec.Coder, words, expected []uint64) {
+	var mask uint16
+	for i := range words {
+		if words[i] != expected[i] {
+			mask |= 1 << i
+		}
+	}
+	codec.Uint(c, &mask)
+	c.Require(mask>>len(words) == 0)
+	for mask &= 1<<len(words) - 1; mask != 0; mask &= mask - 1 {
+		i := bits.TrailingZeros16(mask)
+		difference := int64(words[i] - expected[i])
+		codec.Int(c, &difference)
+		expected[i] += uint64(difference)
+	}
 }

@@ -130,8 +130,12 @@ func treeSection[T any](s *snapshotStream, rows tree[T], code func(*codec.Coder,
 	section(s, rows.Scan, func(row T) { rows.Load(row) }, code)
 }
 
+func rowSection[V any](s *snapshotStream, t *table.Table[V], code func(*codec.Coder, *table.Row[V])) {
+	section(s, t.From(table.Key{}), func(row table.Row[V]) { t.Set(row.Key, row.Value) }, code)
+}
+
 func tableSection[V any](s *snapshotStream, t *table.Table[V], code func(*codec.Coder, *V)) {
-	section(s, t.From(table.Key{}), func(row table.Row[V]) { t.Set(row.Key, row.Value) }, func(c *codec.Coder, row *table.Row[V]) {
+	rowSection(s, t, func(c *codec.Coder, row *table.Row[V]) {
 		codeKey(c, &row.Key)
 		code(c, &row.Value)
 	})

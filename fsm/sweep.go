@@ -24,12 +24,20 @@ type Sweep struct {
 	Reason         message.Value
 	SessionID      message.Value
 	EnqueuedBefore message.Time
+	// ArchivedSince and ArchivedBefore are for an archive only.
+	ArchivedSince, ArchivedBefore message.Time
+
+	// KeepArchive keeps a purge of a queue or subscription out of its archive.
+	KeepArchive bool
+	Replay      Replay
 }
 
 // SweepResult is the outcome of one step.
 type SweepResult struct {
 	// Selected were acted on, or in a dry run would have been. Skipped matched, but are locked or have nowhere to go.
 	Examined, Selected, Skipped int
+	// Archived counts those selected that are, or were, in the archive.
+	Archived int
 	// Chosen lists the sequence numbers of those selected, in order.
 	Chosen []int64
 	// Next and Through are the bounds for the following step, unless Done.
@@ -38,7 +46,12 @@ type SweepResult struct {
 }
 
 func (s *Sweep) code(c *codec.Coder) {
-	s.Queue.code(c)
+	// No QueueID in the log names an archive, so no other command can reach one.
+	queue, ofArchive := s.Queue, s.Queue.Sub == model.Archive
+	if ofArchive {
+		queue.Sub = model.Main
+	}
+	queue.code(c)
 	codec.Enum(c, &s.Action, model.BatchDelete)
 	codec.Bool(c, &s.DryRun)
 	codec.Int(c, &s.From)
@@ -48,11 +61,32 @@ func (s *Sweep) code(c *codec.Coder) {
 	message.CodeValue(c, &s.Reason)
 	message.CodeValue(c, &s.SessionID)
 	codec.Int(c, &s.EnqueuedBefore)
+	codec.Since(c, Version2, &ofArchive, codec.Bool)
+	codec.Since(c, Version2, &s.ArchivedSince, codec.Int)
+	codec.Since(c, Version2, &s.ArchivedBefore, codec.Int)
+	codec.Since(c, Version2, &s.KeepArchive, codec.Bool)
+	codec.Since(c, Version2, &s.Replay, codeReplay)
+	if c.Decoding() {
+		if ofArchive {
+			queue.Sub = model.Archive
+		}
+		s.Queue = queue
+	}
 }
 
-func (s *Sweep) check(q *queue) (where *filter.Compiled, refusal *model.Error) {
-	if s.Action == model.Redrive && q.sub != model.DeadLetterQueue {
+func (s *Sweep) check(m *Machine, q *queue) (where *filter.Compiled, refusal *model.Error) {
+	switch {
+	case s.Action == model.Redrive && q.sub != model.DeadLetterQueue && q.sub != model.Archive:
 		return nil, model.Errorf(model.NotAllowed, "Only a dead-letter queue can be redriven, and '%s' is not one.", q.path())
+	case s.Action == model.BatchDelete && q.sub == model.Archive:
+		return nil, model.ErrArchiveIsNoQueue
+	case q.sub != model.Archive && (s.ArchivedSince != 0 || s.ArchivedBefore != 0):
+		return nil, model.Errorf(model.InvalidArgument, "Only the messages of an archive can be selected by when they were archived, and '%s' is not one.", q.path())
+	case s.KeepArchive && (s.Action != model.Purge || q.sub != model.Main):
+		return nil, model.Errorf(model.InvalidArgument, "Only a purge of a queue or subscription itself can be told to keep the archive.")
+	}
+	if err := s.checkReplay(m, q.entity); err != nil {
+		return nil, err
 	}
 	if err := q.checkReceivable(); err != nil && s.Action == model.BatchDelete {
 		return nil, err
@@ -77,6 +111,9 @@ func (m *Machine) beginSweep(s *Sweep) *sweeping {
 	if s.Through > 0 {
 		run.result.Through = min(s.Through, run.result.Through)
 	}
+	if progress, begun := m.replays.Get(replayKey(s.Queue.Entity, s.Replay.ID)); begun {
+		run.result.Next, run.result.Through = max(run.result.Next, progress.next), min(run.result.Through, progress.through)
+	}
 	return run
 }
 
@@ -90,7 +127,7 @@ type sweeping struct {
 
 func (s *sweeping) code(c *codec.Coder) {
 	s.Sweep.code(c)
-	for _, count := range [...]*int{&s.result.Examined, &s.result.Selected, &s.result.Skipped, &s.steps} {
+	for _, count := range [...]*int{&s.result.Examined, &s.result.Selected, &s.result.Skipped, &s.result.Archived, &s.steps} {
 		codec.Int(c, count)
 	}
 	codec.List(c, &s.result.Chosen, codec.Int)
@@ -101,12 +138,12 @@ func (s *sweeping) code(c *codec.Coder) {
 
 func (s *sweeping) apply(m *Machine, _ *lease) Result {
 	var where *filter.Compiled
-	q, err := m.liveQueue(s.Queue)
+	q, err := m.readableQueue(s.Queue)
 	if err == nil {
 		err = m.checkDialect(s.Where)
 	}
 	if err == nil {
-		where, err = s.check(q)
+		where, err = s.check(m, q)
 		m.work += filter.CompileWork(&filter.Rule{Expression: s.Where})
 	}
 	finished := s.republisher.run(m, func() bool {
@@ -132,12 +169,12 @@ func (s *sweeping) apply(m *Machine, _ *lease) Result {
 // at a cold one, which is never the first: the caller's next Sweep waits for that to be fetched.
 func (s *sweeping) step(m *Machine, q *queue, where *filter.Compiled) (more bool, _ *model.Error) {
 	m.spend(3 * rowWork)
-	at, found := m.seek(q, s.result.Next)
+	at, found := s.seek(m, q, s.result.Next)
 	if !found || at.sequence > s.result.Through {
 		s.result.Done = true
 		return false, nil
 	}
-	if s.reads(q.entity) && m.hasColdProperties(&at.record) {
+	if s.reads(m, q.entity) && m.hasColdProperties(&at.record) {
 		return false, nil
 	}
 	selected, steps := false, 1
@@ -153,8 +190,13 @@ func (s *sweeping) step(m *Machine, q *queue, where *filter.Compiled) (more bool
 		if selected = published; !selected {
 			s.result.Skipped++
 		}
-	case s.Action == model.Redrive && !m.canRedrive(&at):
+	case s.Action == model.Redrive && !m.canRedrive(&at, s.destination(m, q.entity)):
 		s.result.Skipped++
+	case s.isReplay() && !s.DryRun:
+		if err := s.replay(m, &at); err != nil {
+			return false, err
+		}
+		selected = true
 	default:
 		if err := s.checkRoom(m, q.entity); err != nil {
 			return false, err
@@ -164,10 +206,24 @@ func (s *sweeping) step(m *Machine, q *queue, where *filter.Compiled) (more bool
 	if selected {
 		s.result.Selected++
 		s.result.Chosen = append(s.result.Chosen, at.sequence)
+		if at.archived != nil {
+			s.result.Archived++
+		}
 	}
 	s.result.Examined++
 	s.result.Next, s.steps = at.sequence+1, s.steps+steps
 	return true, nil
+}
+
+// seek finds the sweep's next message. A purge of an entity meets those of its archive among the others, since they keep their numbers.
+func (s *Sweep) seek(m *Machine, q *queue, from int64) (position, bool) {
+	at, found := m.seek(q, from)
+	if s.Action == model.Purge && q.sub == model.Main && !s.KeepArchive && q.entity.archive.messages > 0 {
+		if archived, exists := m.seek(&q.entity.archiveQueue, from); exists && (!found || archived.sequence < at.sequence) {
+			return archived, true
+		}
+	}
+	return at, found
 }
 
 func (s *Sweep) filtersOnProperties() bool {
@@ -175,8 +231,9 @@ func (s *Sweep) filtersOnProperties() bool {
 }
 
 // reads reports whether the sweep needs the properties of the entity's messages.
-func (s *Sweep) reads(e *entity) bool {
-	return s.filtersOnProperties() || s.Action == model.Redrive && (!s.DryRun || e.settings.RequiresSession || e.kind == model.Topic)
+func (s *Sweep) reads(m *Machine, e *entity) bool {
+	target := s.destination(m, e)
+	return s.filtersOnProperties() || s.Action == model.Redrive && target != nil && (!s.DryRun || target.settings.RequiresSession || target.kind == model.Topic)
 }
 
 // checkRoom stops a redrive into sessions, where a message can take several times the memory of a dead letter.
@@ -220,6 +277,9 @@ func (s *Sweep) selects(m *Machine, at *position, where *filter.Compiled) bool {
 	if s.Action == model.BatchDelete && !at.ready || s.EnqueuedBefore != 0 && at.enqueuedAt >= s.EnqueuedBefore {
 		return false
 	}
+	if at.archived != nil && (at.archived.At < s.ArchivedSince || s.ArchivedBefore != 0 && at.archived.At >= s.ArchivedBefore) {
+		return false
+	}
 	if !s.filtersOnProperties() {
 		return true
 	}
@@ -250,6 +310,11 @@ func (s *Sweep) act(m *Machine, at *position) int {
 		return 1
 	}
 	q := at.queue
+	if at.archived != nil {
+		q.entity.totals.Count[model.Delete]++
+		m.dropArchived(q.entity, at.sequence)
+		return 1
+	}
 	m.take(at)
 	if s.Action != model.Redrive {
 		q.entity.totals.Count[model.Delete]++
@@ -275,10 +340,10 @@ func (p *parcel) revive(cause model.Cause) {
 	p.patched, p.hops = p.patched || len(p.all.User) != properties, 0
 }
 
-// canRedrive is false for a message that would only come straight back. A topic's own
+// canRedrive is false for a message that would only come straight back from e. A topic's own
 // dead letters matched no subscription, so publishing them again repeats nothing.
-func (m *Machine) canRedrive(at *position) bool {
-	switch e := at.queue.entity; {
+func (m *Machine) canRedrive(at *position, e *entity) bool {
+	switch {
 	case e.settings.RequiresSession:
 		return !m.readProperties(&at.record).SessionID.IsNull()
 	case e.kind == model.Topic:

@@ -20,6 +20,7 @@ const (
 	idleTimer
 	// retryTimer ends the wait of a task that found no room for the messages of the queue sub.
 	retryTimer
+	archiveTimer
 )
 
 // timer is a deadline of one entity. Each entity has its own run of timers and one
@@ -74,7 +75,7 @@ func wakeLess(a, b wake) bool { return a.due < b.due || a.due == b.due && a.enti
 
 // NextDeadline is when the machine next needs an entry. It may have passed already.
 func (m *Machine) NextDeadline() (message.Time, bool) {
-	if m.turns.Len() > 0 {
+	if m.turns.Len() > 0 || m.archivesMustShrink() {
 		return m.now, true
 	}
 	first, found := m.wakes.Min()
@@ -198,6 +199,8 @@ func (m *Machine) fire(e *entity, t timer) int {
 		m.checkIdle(e)
 	case retryTimer:
 		m.stopMoving(&e.queues[t.sub], false)
+	case archiveTimer:
+		return m.expireArchived(e)
 	}
 	return 0
 }

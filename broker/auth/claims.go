@@ -123,8 +123,8 @@ func (s *claimSet) dropExpired() {
 
 // grantsFor yields the grants of the claims that may be used for a path, whatever those grants' own
 // scopes. requested means that the path is the one that a request names. The loop runs under the lock.
-func (s *claimSet) grantsFor(path model.Path, requested bool, v *Verifier) iter.Seq[grant] {
-	return func(yield func(grant) bool) {
+func (s *claimSet) grantsFor(path model.Path, requested bool, v *Verifier) iter.Seq2[claimKey, grant] {
+	return func(yield func(claimKey, grant) bool) {
 		resource, name, now := strings.ToLower(path.String()), strings.ToLower(path.Name), time.Now()
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -136,7 +136,7 @@ func (s *claimSet) grantsFor(path model.Path, requested bool, v *Verifier) iter.
 					continue
 				}
 				for granted := range v.grantsOf(key, filed) {
-					if !yield(granted) {
+					if !yield(key, granted) {
 						return
 					}
 				}
@@ -148,7 +148,7 @@ func (s *claimSet) grantsFor(path model.Path, requested bool, v *Verifier) iter.
 // rightsOn adds up the rights that the claims give on a path. Every check comes down to this.
 func (s *claimSet) rightsOn(path model.Path, requested bool, v *Verifier) (rights model.Rights) {
 	folded := path.Folded()
-	for granted := range s.grantsFor(path, requested, v) {
+	for _, granted := range s.grantsFor(path, requested, v) {
 		if folded.In(granted.scope) {
 			rights |= granted.rights
 		}

@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"slices"
@@ -99,6 +100,17 @@ func (c *Credentials) PrincipalNames() string {
 	return c.claims.names(func(key claimKey) string { return key.Principal.String() })
 }
 
+// NameBehind names the rule or principal that gives the client a right on a path, as RuleNames and PrincipalNames do. It is empty if none does.
+func (c *Credentials) NameBehind(path model.Path, wanted model.Rights) string {
+	folded := path.Folded()
+	for key, granted := range c.claims.grantsFor(path, true, c.verifier) {
+		if folded.In(granted.scope) && granted.rights.Allow(wanted) {
+			return cmp.Or(key.rule, key.Principal.String())
+		}
+	}
+	return ""
+}
+
 // LocalRights are those on a path, by this node's own state. The empty path is the namespace.
 func (c *Credentials) LocalRights(path model.Path) model.Rights {
 	return c.claims.rightsOn(path, true, c.verifier)
@@ -123,7 +135,7 @@ func (c *Credentials) CheckAfterBarrier(ctx context.Context, path model.Path, wa
 
 // LocalScopes are those on which the client has one of the wanted rights, for a listing of a topic or of the namespace.
 func (c *Credentials) LocalScopes(parent model.Path, wanted model.Rights) (scopes model.Scopes) {
-	for granted := range c.claims.grantsFor(parent, true, c.verifier) {
+	for _, granted := range c.claims.grantsFor(parent, true, c.verifier) {
 		if granted.rights.Allow(wanted) {
 			scopes = append(scopes, granted.scope)
 		}
@@ -168,6 +180,10 @@ func (c *Credentials) CheckWithBarrierIfRefused(ctx context.Context, path model.
 }
 
 func refusalUnless(rights, wanted model.Rights, path model.Path) error {
+	if path.Sub == model.Archive {
+		// It shows what others have consumed, which is more than a receiver could ever see.
+		wanted = model.ManageRight
+	}
 	if rights.Allow(wanted) {
 		return nil
 	}

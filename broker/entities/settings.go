@@ -30,6 +30,8 @@ type Setting struct {
 	Extension bool
 	// Common marks one that a form shows first, and Inert one that has no effect and is kept for SDKs.
 	Common, Inert bool
+	// NoneIsZero marks a duration whose zero turns something off, and can be written as "none".
+	NoneIsZero bool
 
 	kinds []model.Kind
 	field func(*model.Settings) any
@@ -121,6 +123,9 @@ func SettingsOf(kind model.Kind) []Setting { return settingsByKind[kind] }
 // Parse stores text in the setting's field. It checks the type, and fsm checks the range.
 func (s Setting) Parse(into *model.Settings, text string) (err error) {
 	trimmed := strings.TrimSpace(text)
+	if s.NoneIsZero && strings.EqualFold(trimmed, "none") {
+		trimmed = "0"
+	}
 	switch field := s.field(into).(type) {
 	case *string:
 		*field = text

@@ -71,6 +71,17 @@ var allSettings = []Setting{
 		},
 	},
 	{
+		Name: "Archive", Flag: "archive", Since: 2, Common: true, Extension: true, NoneIsZero: true,
+		Help:  "keep consumed and expired messages for this long, such as 24h, or none",
+		kinds: readable, field: func(s *model.Settings) any { return &s.Archive },
+		risk: func(from, to *model.Settings) string {
+			if to.Archive == 0 {
+				return "every archived message will be deleted"
+			}
+			return when(to.Archive < from.Archive, "archived messages that are older than that will be deleted")
+		},
+	},
+	{
 		Name: "ForwardTo", Flag: "forward-to", Since: 1,
 		Help:  "pass messages on to this queue or topic; empty for none",
 		kinds: readable, field: func(s *model.Settings) any { return &s.ForwardTo },

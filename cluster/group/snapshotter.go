@@ -45,10 +45,12 @@ func (s *Snapshotter) Cover(ctx context.Context, index uint64) error {
 }
 
 // Cost is the growth of the log that pays for a snapshot. Bodies are linked, and cost nothing.
-// Ready messages take a byte or two each in the state, so they count by their number.
+// Ready and archived messages take a few bytes each in the state, so they count by their number.
 func (s *Snapshotter) Cost() int64 {
 	cost := s.raft.LatestSnapshot().StateBytes
-	s.state.View(func(machine *fsm.Machine) { cost += logBytesPerReadyMessage * int64(machine.ReadyMessages()) })
+	s.state.View(func(machine *fsm.Machine) {
+		cost += logBytesPerReadyMessage * int64(machine.ReadyMessages()+machine.ArchivedMessages())
+	})
 	return cost
 }
 

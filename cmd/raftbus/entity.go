@@ -169,6 +169,9 @@ func (e entityCommands) show() *cobra.Command {
 		}
 		rows = append(rows, cells("Scheduled", c.Scheduled), cells("Dead letters", c.DeadLettered), cells("Transfer dead letters", c.TransferDeadLettered),
 			cells("Bytes", max(c.Bytes, entity.SizeInBytes)), cells("Created", showTime(entity.CreatedAt)), cells("Updated", showTime(entity.UpdatedAt)))
+		if c.Archived > 0 {
+			rows = append(rows, cells("Archived", fmt.Sprintf("%d (%d bytes), since %s", c.Archived, c.ArchivedBytes, showTime(entity.OldestArchived))))
+		}
 		for _, setting := range entities.SettingsOf(e.kind) {
 			rows = append(rows, []string{setting.Name, cmp.Or(showSetting(setting, entity.Settings[setting.Name]), "-")})
 		}

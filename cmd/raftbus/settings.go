@@ -85,7 +85,9 @@ func addSettingFlags(command *cobra.Command, kind model.Kind) api.Settings {
 func showSetting(setting entities.Setting, value any) string {
 	text := fmt.Sprint(value)
 	if setting.Type() == entities.Duration {
-		if parsed, err := duration.Parse(text); err == nil {
+		if parsed, err := duration.Parse(text); err == nil && parsed == 0 && setting.NoneIsZero {
+			return "none"
+		} else if err == nil {
 			return duration.Short(parsed)
 		}
 	}

@@ -30,9 +30,10 @@ type SweepAction uint8
 
 // The actions of a sweep.
 const (
-	// Purge deletes messages in any state but locked.
+	// Purge deletes messages in any state but locked. That of a queue or subscription covers its archive.
 	Purge SweepAction = iota
 	// Redrive moves dead letters to the tail of their own queue or subscription, as if newly sent there.
+	// From an archive it puts copies there, or into another queue.
 	Redrive
 	// BatchDelete is Service Bus's operation: it deletes only messages that a receiver could get.
 	BatchDelete

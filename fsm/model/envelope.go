@@ -50,6 +50,8 @@ type Envelope struct {
 	// Token and LockedUntil are set when the message is handed out under a lock.
 	Token       LockToken
 	LockedUntil message.Time
+	// Archived is set for a message in an archive. Its Deliveries include the last.
+	Archived *Archived
 }
 
 // Subject is the stored message as a filter sees it. The caller sets NewID.
@@ -60,6 +62,9 @@ func (e *Envelope) Subject(properties *message.Properties) filter.Subject {
 	}
 	if e.ExpiresAt == 0 {
 		subject.ExpiresAt = message.EndOfTime
+	}
+	if e.Archived != nil {
+		subject.DeliveryCount = int(e.Deliveries)
 	}
 	return subject
 }

@@ -69,6 +69,7 @@ type EntityInfo struct {
 	Sessions     int64
 	Receivers    int
 	Totals       Totals
+	Archive      ArchiveInfo
 
 	// These are a topic's.
 	Subscriptions, SQLFilters, CorrelationFilters int
@@ -79,7 +80,15 @@ func (i *EntityInfo) ActiveMessages() int64 {
 	return i.Counts[Main].Messages() - i.Counts[Main].Scheduled
 }
 
-// Messages counts every message of the entity, scheduled and dead-lettered too.
+// MessagesIn counts the messages of one sub-queue, in any state.
+func (i *EntityInfo) MessagesIn(sub SubQueue) int64 {
+	if sub == Archive {
+		return i.Archive.Messages
+	}
+	return i.Counts[sub].Messages()
+}
+
+// Messages counts every message of the entity, scheduled and dead-lettered too, but not those in its archive.
 func (i *EntityInfo) Messages() (count int64) {
 	for _, counts := range i.Counts {
 		count += counts.Messages()

@@ -9,7 +9,7 @@ import (
 	"raftbus/fsm/text"
 )
 
-// SubQueue is one of the places in an entity that receivers read.
+// SubQueue is one of the places in an entity that hold messages.
 type SubQueue uint8
 
 // The sub-queues of an entity.
@@ -17,6 +17,10 @@ const (
 	Main SubQueue = iota
 	DeadLetterQueue
 	TransferDeadLetterQueue
+	// The machine keeps scheduled messages under this number, which is stored. No path names it.
+	_
+	// Archive keeps what has left the entity. It has no receivers, and is not among EntityInfo.Counts.
+	Archive
 )
 
 // Path names an entity or one of its sub-queues. Names ignore case.
@@ -29,7 +33,7 @@ type Path struct {
 }
 
 // ParsePath reads "orders" or "events/Subscriptions/audit", either perhaps followed by
-// "/$DeadLetterQueue" or "/$Transfer/$DeadLetterQueue". Outer slashes are dropped.
+// "/$DeadLetterQueue", "/$Transfer/$DeadLetterQueue" or "/$Archive". Outer slashes are dropped.
 func ParsePath(written string) Path {
 	var path Path
 	segments := strings.Split(strings.Trim(written, "/"), "/")
@@ -41,7 +45,9 @@ func ParsePath(written string) Path {
 		segments = segments[:last]
 		return true
 	}
-	if endsWith("$DeadLetterQueue") {
+	if endsWith("$Archive") {
+		path.Sub = Archive
+	} else if endsWith("$DeadLetterQueue") {
 		path.Sub = DeadLetterQueue
 		if endsWith("$Transfer") {
 			path.Sub = TransferDeadLetterQueue
@@ -71,7 +77,7 @@ func (p Path) String() string {
 	if p.Subscription != "" {
 		text += "/Subscriptions/" + p.Subscription
 	}
-	return text + [...]string{"", "/$DeadLetterQueue", "/$Transfer/$DeadLetterQueue", ""}[p.Sub]
+	return text + [...]string{"", "/$DeadLetterQueue", "/$Transfer/$DeadLetterQueue", "", "/$Archive"}[p.Sub]
 }
 
 // Check refuses a path that a new entity of this kind cannot have.

@@ -94,6 +94,8 @@ type Extensions struct {
 	// A failed message waits RetryBackoffMin, doubling each time up to RetryBackoffMax. Zero is no wait.
 	RetryBackoffMin, RetryBackoffMax message.Duration
 	Unmatched                        Unmatched
+	// Archive is how long a queue or subscription keeps the messages that have left it. Zero is not at all.
+	Archive message.Duration
 }
 
 // DefaultSettings are those of a new entity of any kind.
@@ -133,6 +135,10 @@ func (s *Settings) Check(kind Kind, tier Tier) *Error {
 	case s.RetryBackoffMin < 0 || s.RetryBackoffMin > s.RetryBackoffMax || s.RetryBackoffMax > MaxRetryWait ||
 		s.RetryBackoffMin == 0 && s.RetryBackoffMax != 0:
 		return Errorf(OutOfRange, "RetryBackoff needs a minimum above zero and a maximum between that and 7 days.")
+	case s.Archive != 0 && (s.Archive < message.Second || s.Archive > message.Forever):
+		return Errorf(OutOfRange, "Archive must be none, or between 1 second and TimeSpan.MaxValue.")
+	case kind == Topic && s.Archive != 0:
+		return Errorf(InvalidArgument, "A topic cannot have Archive: set it on its subscriptions.")
 	case utf8.RuneCountInString(s.UserMetadata) > MaxUserMetadata:
 		return Errorf(OutOfRange, "UserMetadata must be at most %d characters.", MaxUserMetadata)
 	case len(s.ForwardTo) > 2*maxEntityName || len(s.ForwardDeadLetteredMessagesTo) > 2*maxEntityName:

@@ -27,6 +27,7 @@ type Entity struct {
 	QuotaMegabytes int64     `json:"quotaMegabytes"`
 	Subscriptions  int       `json:"subscriptions"`
 	OldestMessage  time.Time `json:"oldestMessage,omitzero"`
+	OldestArchived time.Time `json:"oldestArchived,omitzero"`
 	CreatedAt      time.Time `json:"createdAt"`
 	UpdatedAt      time.Time `json:"updatedAt"`
 	AccessedAt     time.Time `json:"accessedAt,omitzero"`
@@ -45,6 +46,9 @@ type Counts struct {
 	Bytes                int64 `json:"bytes"`
 	Sessions             int64 `json:"sessions"`
 	Receivers            int64 `json:"receivers"`
+	// Archived and ArchivedBytes are part of no other count or size.
+	Archived      int64 `json:"archived"`
+	ArchivedBytes int64 `json:"archivedBytes"`
 }
 
 // Totals count what has happened in an entity since it was created.
@@ -60,6 +64,9 @@ type Totals struct {
 	Unmatched    uint64 `json:"unmatched"`
 	Purged       uint64 `json:"purged"`
 	Redriven     uint64 `json:"redriven"`
+	Replayed     uint64 `json:"replayed"`
+	// ArchiveEvicted counts the archived messages that were dropped early, for memory or disk.
+	ArchiveEvicted uint64 `json:"archiveEvicted"`
 }
 
 func (c *Counts) add(info *model.EntityInfo) {
@@ -72,6 +79,8 @@ func (c *Counts) add(info *model.EntityInfo) {
 	c.Scheduled += main.Scheduled
 	c.DeadLettered += info.Counts[model.DeadLetterQueue].Messages()
 	c.TransferDeadLettered += info.Counts[model.TransferDeadLetterQueue].Messages()
+	c.Archived += info.Archive.Messages
+	c.ArchivedBytes += info.Archive.Bytes
 	c.Sessions += info.Sessions
 	c.Receivers += int64(info.Receivers)
 	for _, counts := range info.Counts {
@@ -91,6 +100,8 @@ func (t *Totals) add(info *model.EntityInfo) {
 	t.Unmatched += count[model.Unmatch]
 	t.Purged += count[model.Delete]
 	t.Redriven += count[model.Revive]
+	t.Replayed += info.Archive.Replayed
+	t.ArchiveEvicted += info.Archive.Evicted
 	for _, dead := range info.Totals.DeadLetters {
 		t.DeadLettered += dead
 	}
@@ -112,8 +123,8 @@ func describe(info *model.EntityInfo) Entity {
 	entity := Entity{
 		Path: info.Path.String(), Kind: KindName(info.Kind), Settings: settingsOf(info.Kind, &info.Settings),
 		SizeInBytes: info.SizeInBytes, QuotaMegabytes: info.QuotaMegabytes, Subscriptions: info.Subscriptions,
-		OldestMessage: jsonl.Time(info.OldestAt[model.Main]),
-		CreatedAt:     jsonl.Time(info.CreatedAt), UpdatedAt: jsonl.Time(info.UpdatedAt), AccessedAt: jsonl.Time(info.AccessedAt),
+		OldestMessage: jsonl.Time(info.OldestAt[model.Main]), OldestArchived: jsonl.Time(info.Archive.OldestAt),
+		CreatedAt: jsonl.Time(info.CreatedAt), UpdatedAt: jsonl.Time(info.UpdatedAt), AccessedAt: jsonl.Time(info.AccessedAt),
 	}
 	entity.Counts.add(info)
 	entity.Totals.add(info)

@@ -56,6 +56,11 @@ type Stored struct {
 	ExpiresAt      time.Time `json:"expiresAt,omitzero"`
 	// DeliveryCount counts the deliveries before this look at it.
 	DeliveryCount uint32 `json:"deliveryCount,omitempty"`
+	// These are an archived message's. WasDeadLetter marks one that was consumed from a dead-letter queue.
+	Outcome       string    `json:"outcome,omitempty"`
+	ArchivedTime  time.Time `json:"archivedTime,omitzero"`
+	SettledBy     string    `json:"settledBy,omitempty"`
+	WasDeadLetter bool      `json:"wasDeadLetter,omitempty"`
 	// BodySize is that of the whole body. With BodyCut only its start is here, and the message cannot be sent.
 	BodySize int  `json:"bodySize,omitempty"`
 	BodyCut  bool `json:"bodyCut,omitempty"`
@@ -112,6 +117,10 @@ func OfStored(path model.Path, sent *message.Message, envelope *model.Envelope) 
 	m.Stored = Stored{
 		Entity: path.String(), SequenceNumber: envelope.Sequence, State: stateNames[envelope.State],
 		EnqueuedTime: Time(envelope.EnqueuedAt), ExpiresAt: Time(envelope.ExpiresAt), DeliveryCount: envelope.Deliveries, BodySize: len(sent.Body),
+	}
+	if a := envelope.Archived; a != nil {
+		m.State, m.Outcome, m.ArchivedTime, m.SettledBy = "archived", a.Outcome.String(), Time(a.At), a.By
+		m.WasDeadLetter = envelope.Cause != model.NoCause
 	}
 	return m
 }

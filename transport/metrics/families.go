@@ -33,6 +33,7 @@ func isSubscription(e entity) bool { return e.Kind == model.Subscription }
 func isReadable(e entity) bool     { return e.Kind != model.Topic }
 func isSendable(e entity) bool     { return e.Kind != model.Subscription }
 func hasSessions(e entity) bool    { return e.Settings.RequiresSession }
+func archives(e entity) bool       { return e.Settings.Archive != 0 }
 func forwards(e entity) bool {
 	return e.Settings.ForwardTo != "" || e.Settings.ForwardDeadLetteredMessagesTo != ""
 }
@@ -57,9 +58,14 @@ var families = []family{
 	gauge("memory_bytes", "Estimated memory of the entity on every node. A topic's includes its subscriptions'.", always, func(e entity) float64 {
 		return float64(e.MemoryBytes)
 	}),
-	gauge("oldest_message_age_seconds", "Age of the oldest message that is neither scheduled nor dead-lettered.", isReadable, oldestAge),
+	gauge("oldest_message_age_seconds", "Age of the oldest message that is neither scheduled nor dead-lettered.", isReadable, func(e entity) float64 {
+		return e.age(e.OldestAt[model.Main])
+	}),
 	gauge("sessions", "Sessions in the entity.", isReadable, func(e entity) float64 { return float64(e.Sessions) }),
 	gauge("receivers", "Open receivers, on all nodes.", isReadable, func(e entity) float64 { return float64(e.Receivers) }),
+	gauge("archived_messages", "Messages in the entity's archive.", archives, func(e entity) float64 { return float64(e.Archive.Messages) }),
+	gauge("archived_bytes", "Size of the messages in the entity's archive.", archives, func(e entity) float64 { return float64(e.Archive.Bytes) }),
+	gauge("oldest_archived_age_seconds", "How far back the entity's archive reaches.", archives, func(e entity) float64 { return e.age(e.Archive.OldestAt) }),
 
 	total("sent_total", "Messages that entered the entity, forwarded and redriven ones too.", always, model.Enqueue),
 	total("deliveries_total", "Messages locked for a receiver.", isReadable, model.Deliver),
@@ -75,6 +81,8 @@ var families = []family{
 	total("forwarded_total", "Messages and dead letters forwarded to another entity.", forwards, model.Forward),
 	total("redriven_total", "Dead letters redriven.", always, model.Revive),
 	total("purged_total", "Messages removed by a purge or a batch delete.", always, model.Delete),
+	counter("replayed_total", "Copies that replays made of archived messages.", archives, func(e entity) uint64 { return e.Archive.Replayed }),
+	counter("archive_evicted_total", "Archived messages dropped before their time, for memory or disk.", archives, func(e entity) uint64 { return e.Archive.Evicted }),
 }
 
 func gauge(name, help string, applies func(entity) bool, value func(entity) float64) family {
@@ -82,7 +90,11 @@ func gauge(name, help string, applies func(entity) bool, value func(entity) floa
 }
 
 func total(name, help string, applies func(entity) bool, event model.Event) family {
-	value := func(e entity) float64 { return float64(e.Totals.Count[event]) }
+	return counter(name, help, applies, func(e entity) uint64 { return e.Totals.Count[event] })
+}
+
+func counter(name, help string, applies func(entity) bool, count func(entity) uint64) family {
+	value := func(e entity) float64 { return float64(count(e)) }
 	return family{name, help, dto.MetricType_COUNTER, []series{{applies: applies, value: value}}}
 }
 
@@ -112,9 +124,10 @@ func causes() (all []series) {
 	return all
 }
 
-func oldestAge(e entity) float64 {
-	if e.OldestAt[model.Main] == 0 {
+// age is in seconds, and zero for no moment.
+func (e entity) age(moment message.Time) float64 {
+	if moment == 0 {
 		return 0
 	}
-	return max(0, e.now.Sub(e.OldestAt[model.Main]).Std().Seconds())
+	return max(0, e.now.Sub(moment).Std().Seconds())
 }
