@@ -15,14 +15,18 @@ type Contents struct {
 	// Messages counts those in every state, and for a topic those of its subscriptions too.
 	Messages      int64 `json:"messages"`
 	Subscriptions int64 `json:"subscriptions"`
+	// Archived counts the messages in the archives, which are not among Messages.
+	Archived int64 `json:"archived,omitempty"`
 }
 
 // ContentsOf counts what an entity of the machine holds.
 func ContentsOf(m *fsm.Machine, info *model.EntityInfo) Contents {
 	// The time of creation tells apart the entities that get one number before and after a restore.
 	contents := Contents{ID: fmt.Sprintf("%d-%d", info.ID, info.CreatedAt), Messages: info.Messages(), Subscriptions: int64(info.Subscriptions)}
+	contents.Archived = info.Archive.Messages
 	for _, subscription := range m.Entities(model.Subscription, info.ID, 0, info.Subscriptions) {
 		contents.Messages += subscription.Messages()
+		contents.Archived += subscription.Archive.Messages
 	}
 	return contents
 }

@@ -143,6 +143,9 @@ func (e entityCommands) confirmDeletion(v *invocation, path model.Path, yes *con
 		return nil, err
 	}
 	holds := counted(contents.Messages, "message")
+	if contents.Archived > 0 {
+		holds += fmt.Sprintf(" (and %d archived)", contents.Archived)
+	}
 	if e.kind == model.Topic {
 		holds = counted(contents.Subscriptions, "subscription") + " and " + holds
 	}

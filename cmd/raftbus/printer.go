@@ -94,6 +94,9 @@ func describeMessage(text *strings.Builder, m *jsonl.Message) {
 			line(field.name, value.String())
 		}
 	}
+	if m.Outcome != "" {
+		line("Outcome", strings.TrimSuffix(fmt.Sprintf("%s at %s by %s", m.Outcome, showTime(m.ArchivedTime), m.SettledBy), " by "))
+	}
 	if !m.ScheduledEnqueueTime.IsZero() {
 		line("Scheduled", showTime(m.ScheduledEnqueueTime))
 	}

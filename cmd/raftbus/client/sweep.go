@@ -15,6 +15,8 @@ import (
 type Tally struct {
 	Examined int64 `json:"examined"`
 	Messages int64 `json:"messages"`
+	// Archived counts those of Messages that are, or were, in the archive.
+	Archived int64 `json:"archived,omitempty"`
 	// Skipped matched, but are locked or have nowhere to go.
 	Skipped int64 `json:"skipped"`
 	// Gone were counted, and had left by the time that their turn came.
@@ -56,6 +58,7 @@ func (s *Sweep) Count(ctx context.Context, progress func(Tally)) (Tally, error) 
 		}
 		s.counted.Examined += int64(step.Examined)
 		s.counted.Messages += int64(step.Selected)
+		s.counted.Archived += int64(step.Archived)
 		s.counted.Skipped += int64(step.Skipped)
 		progress(s.counted)
 		if step.Done || step.Next > step.Through {
@@ -65,24 +68,34 @@ func (s *Sweep) Count(ctx context.Context, progress func(Tally)) (Tally, error) 
 	}
 }
 
-// Act sweeps what Count found, at most rate messages a second unless that is zero.
-// After an error, the step that failed may have taken messages that the tally lacks.
+// ErrInterrupted ends an Act between two steps, so its tally is exact.
+var ErrInterrupted = errors.New("interrupted")
+
+// Act sweeps what Count found, at most rate messages a second unless that is zero. After an
+// error other than ErrInterrupted, the step that failed may have taken messages that the tally lacks.
 func (s *Sweep) Act(ctx context.Context, rate int, progress func(Tally)) (Tally, error) {
 	const stepsPerSecond = 5
 	tally := Tally{Examined: s.counted.Examined, Skipped: s.counted.Skipped}
 	// The entity's total is read afresh, since the user may have taken long to answer.
-	previous, err := s.step(ctx, api.Sweep{Action: s.Ask.Action, DryRun: true, Through: 1})
+	previous, err := s.step(ctx, api.Sweep{Action: s.Ask.Action, DryRun: true, Through: 1, ReplayID: s.Ask.ReplayID})
 	if err != nil {
 		return tally, err
 	}
+	// A step that is under way when ctx ends gets time to finish, since only its answer tells what it did.
+	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(attemptTimeout, cancel) })()
 	// Each step pays for itself, so an outage is not followed by a burst.
 	var due time.Time
 	for _, selection := range s.selections {
-		ask := api.Sweep{Action: s.Ask.Action, Selection: &selection, Most: (rate + stepsPerSecond - 1) / stepsPerSecond}
+		ask := api.Sweep{Action: s.Ask.Action, Selection: &selection, ReplayID: s.Ask.ReplayID, To: s.Ask.To, Most: (rate + stepsPerSecond - 1) / stepsPerSecond}
 		for done := false; !done; {
 			wait.For(ctx, time.Until(due))
+			if ctx.Err() != nil {
+				return tally, ErrInterrupted
+			}
 			began := time.Now()
-			step, err := s.step(ctx, ask)
+			step, err := s.step(lasting, ask)
 			if err != nil {
 				return tally, err
 			}
@@ -99,6 +112,7 @@ func (s *Sweep) Act(ctx context.Context, rate int, progress func(Tally)) (Tally,
 
 func (t *Tally) add(step *api.SweepStep, repeated bool, totalBefore uint64) {
 	t.Messages += int64(step.Selected)
+	t.Archived += int64(step.Archived)
 	t.Skipped += int64(step.Skipped)
 	t.Gone += int64(step.Gone)
 	if repeated {
