@@ -39,6 +39,7 @@ func (r *replica) audit() {
 		a.require(!twice, "message %v is both ready and held", row.Key)
 		a.message(row.Key, row.Value, false)
 	}
+	a.checkArchives()
 	a.checkTasks()
 	a.checkSessions()
 	a.checkEntities()

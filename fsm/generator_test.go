@@ -107,6 +107,9 @@ func (g *generator) commands(from *lease) []Command {
 	if g.r.version >= Version2 && g.chance(12) {
 		return []Command{g.use(from)}
 	}
+	if g.r.archived.Len() > 0 && g.chance(12) {
+		return []Command{g.onArchive()}
+	}
 	if g.r.version >= Version2 && g.chance(400) {
 		return []Command{forwardingQueue("ping", "pong"), forwardingQueue("pong", "ping")}
 	}
@@ -173,6 +176,7 @@ func (g *generator) vary(kind model.Kind, s model.Settings) model.Settings {
 		s.Unmatched = pick(g, model.DropUnmatched, model.DeadLetterUnmatched, model.RejectUnmatched)
 	} else {
 		s.ForwardTo, s.ForwardDeadLetteredMessagesTo = pick(g, "", "", g.name()), pick(g, "", "", "", g.name())
+		s.Archive = g.archiveSetting()
 	}
 	if kind != model.Subscription && g.chance(5) {
 		s.AccessRules = []model.AccessRule{{Name: g.name(), Rights: model.SendRight, PrimaryKey: "p", SecondaryKey: "s"}}
@@ -301,6 +305,7 @@ func (g *generator) lock() scenarioLock {
 func (g *generator) settle() *Settle {
 	lock := g.lock()
 	settle := &Settle{Queue: lock.queue, Token: lock.token, Disposition: model.Disposition(g.IntN(int(model.Release) + 1))}
+	settle.Note = g.archiveNote()
 	if g.chance(3) {
 		settle.Modify = []message.Property{{Name: pick(g, "qty", model.RetryAfter, model.DeadLetterReason), Value: message.IntValue(message.Int32, int64(g.IntN(4)))}}
 	}

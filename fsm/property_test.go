@@ -29,6 +29,7 @@ func testRandomLogs(t *testing.T, setup setup, raise bool) {
 	t.Parallel()
 	succeeded := map[reflect.Type]int{}
 	var totals model.Totals
+	var replayed, evicted uint64
 	for seed := range *propertySeeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			steady, restarting := setup.newReplica(t), setup.newReplica(t)
@@ -82,12 +83,16 @@ func testRandomLogs(t *testing.T, setup setup, raise bool) {
 			}
 			for _, e := range steady.entities {
 				addTotals(&totals, &e.totals)
+				replayed, evicted = replayed+e.archive.replayed, evicted+e.archive.evicted
 			}
 			answers.requireAll(steady, g.term, succeeded)
 			requireNothingLeaks(steady, g.term)
 		})
 	}
 	requireCoverage(t, succeeded, &totals, setup.version)
+	if setup.version >= Version2 && min(replayed, evicted) == 0 {
+		t.Errorf("%d archived messages were replayed, and %d evicted", replayed, evicted)
+	}
 }
 
 // unanswered holds the commands that have had no final outcome, by epoch and number.
@@ -176,7 +181,7 @@ func requireNothingLeaks(r *replica, term uint64) {
 	rows := r.ready.Len() + r.unready.Len() + r.sessions.Len() + r.seenIDs.Len() + r.timers.len() + r.rules.Len() + r.wakes.Len() + r.names.Len()
 	rows += r.entityOrder.Len()
 	rows += r.tasks.Len() + r.planned.Len() + r.lanes.Len() + r.turns.Len() + r.copies.Len() + len(r.running) + len(r.leases) + int(r.memory-accessBytes(&r.namespace.Access))
-	rows += r.fetches.Len() + len(r.fetchedBlobs) + r.scheduledInSessions.Len()
+	rows += r.fetches.Len() + len(r.fetchedBlobs) + r.scheduledInSessions.Len() + r.archiveRows()
 	if rows+len(r.entities)+len(r.blobs)+len(r.forwardTargets)+r.topLevelCount != 0 {
 		r.t.Fatalf("left behind: %d rows, %d entities, %d blobs, targets %v", rows, len(r.entities), len(r.blobs), r.forwardTargets)
 	}

@@ -197,6 +197,7 @@ func (s *scenario) show(envelope model.Envelope) string {
 			text += fmt.Sprintf(" %s=%v", detail.name, detail.value)
 		}
 	}
+	text += showArchived(envelope.Archived)
 	for _, property := range properties.User {
 		text += fmt.Sprintf(" [%s: %s]", property.Name, property.Value)
 	}

@@ -139,7 +139,7 @@ func (s *scenario) run(st step) {
 		}
 	case "peek", "counts", "sessions", "blobs":
 		s.look(st)
-	case "purge", "redrive", "batch-delete":
+	case "purge", "redrive", "batch-delete", "replay":
 		s.sweep(s.node(st), s.command(st).(*Sweep))
 	default:
 		s.submit(s.node(st), s.command(st))
@@ -217,6 +217,9 @@ func (s *scenario) command(st step) Command {
 	if len(st.words) > 0 {
 		first = st.words[0]
 	}
+	if command := s.archiveCommand(st); command != nil {
+		return command
+	}
 	link, queue := s.links[first].id, s.queueID(first)
 	switch st.verb {
 	case "noop":
@@ -273,6 +276,7 @@ func (s *scenario) command(st step) Command {
 			Queue: queue, Action: model.SweepAction(slices.Index([]string{"purge", "redrive", "batch-delete"}, st.verb)), DryRun: st.has("dry-run"),
 			From: number(st.options["from"]), Through: number(st.options["through"]), Most: int(number(st.options["most"])),
 			Where: strings.Join(st.lines, " "), Reason: st.text("reason"), SessionID: st.text("session"), EnqueuedBefore: moment(st.options["before"]),
+			ArchivedSince: moment(st.options["since"]), ArchivedBefore: moment(st.options["until"]), KeepArchive: st.has("keep-archive"),
 		}
 	case "transaction":
 		return s.transaction(st)
@@ -285,7 +289,10 @@ func (s *scenario) command(st step) Command {
 	if !known {
 		s.t.Fatalf("unknown step %q", st.verb)
 	}
-	return &Settle{Queue: lock.queue, Token: lock.token, Disposition: disposition, Modify: st.properties("holder"), Holder: s.accepted[st.options["holder"]].Handle}
+	return &Settle{
+		Queue: lock.queue, Token: lock.token, Disposition: disposition, Modify: st.properties("holder", "by"),
+		Holder: s.accepted[st.options["holder"]].Handle, Note: ArchiveNote{By: st.options["by"]},
+	}
 }
 
 func (s *scenario) transaction(st step) Command {

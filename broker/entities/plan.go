@@ -37,6 +37,8 @@ type Change struct {
 	Risks []Risk `json:"risks,omitempty"`
 	// Messages is how many the entity held when the change was planned.
 	Messages int64 `json:"messages,omitempty"`
+	// Archived is how many more were in its archive.
+	Archived int64 `json:"archived,omitempty"`
 
 	entity  model.Path
 	id      model.EntityID
@@ -79,7 +81,7 @@ const (
 type existing struct {
 	model.EntityInfo
 	rules    []filter.Rule
-	messages int64
+	contents broker.Contents
 }
 
 // survey is a copy of what a plan needs of the namespace.
@@ -95,7 +97,7 @@ func (f *File) survey(m *fsm.Machine) *survey {
 	found := map[string]*existing{}
 	for path := range f.paths() {
 		if info, err := m.Lookup(path); err == nil && found[pathKey(path)] == nil {
-			found[pathKey(path)] = &existing{EntityInfo: info, rules: m.Rules(info.ID, 0, math.MaxInt), messages: broker.ContentsOf(m, &info).Messages}
+			found[pathKey(path)] = &existing{EntityInfo: info, rules: m.Rules(info.ID, 0, math.MaxInt), contents: broker.ContentsOf(m, &info)}
 		}
 	}
 	return &survey{tier: m.Namespace().Tier, version: m.Version(), queuesAndTopics: m.QueuesAndTopics(), found: found}
@@ -188,7 +190,7 @@ func (e *entry) planCreation(change *Change) {
 // planUpdate returns omitted settings to their defaults, except for those that
 // the emulator's users cannot be expected to list: access rules and raftbus's own.
 func (e *entry) planUpdate(change *Change, current *existing, tier model.Tier) {
-	change.Action, change.id, change.Messages = Update, current.ID, current.messages
+	change.Action, change.id, change.Messages, change.Archived = Update, current.ID, current.contents.Messages, current.contents.Archived
 	wanted := current.Settings
 	for _, setting := range SettingsOf(e.Kind) {
 		same := setting.comparable(&current.Settings) == setting.comparable(&e.Settings)
@@ -214,7 +216,7 @@ func (e *entry) planUpdate(change *Change, current *existing, tier model.Tier) {
 
 // PlanUpdate reports what it would mean to give new settings to an entity that holds so many messages.
 func PlanUpdate(current *model.EntityInfo, wanted *model.Settings, messages int64) Report {
-	change := Change{Action: Update, Kind: strings.ToLower(current.Kind.String()), Path: current.Path.String(), Messages: messages, id: current.ID}
+	change := Change{Action: Update, Kind: strings.ToLower(current.Kind.String()), Path: current.Path.String(), Messages: messages, Archived: current.Archive.Messages, id: current.ID}
 	change.Differences, change.Risks = compareSettings(current.Kind, &current.Settings, wanted)
 	report := Report{Changes: []Change{}, Warnings: []string{}}
 	if len(change.Differences) > 0 {

@@ -41,5 +41,8 @@ func printChanges(w io.Writer, changes []entities.Change) {
 		if len(change.Risks) > 0 && change.Messages > 0 {
 			fmt.Fprintf(w, "    it holds %s now\n", counted(change.Messages, "message"))
 		}
+		if len(change.Risks) > 0 && change.Archived > 0 {
+			fmt.Fprintf(w, "    its archive holds %s now\n", counted(change.Archived, "message"))
+		}
 	}
 }
