@@ -16,19 +16,10 @@ const tlsHandshakeRecord = 0x16
 
 var (
 	errTooMany   = errors.New("this node has as many connections as --max-connections allows")
-	errPlaintext = errors.New("plain traffic is refused off loopback: connect with TLS (no UseDevelopmentEmulator=true), " +
+	errPlaintext = forbidden("plain traffic is refused off loopback: connect with TLS (no UseDevelopmentEmulator=true), " +
 		"or start the node with --allow-plaintext")
-	errNoProxyHeader = errors.New("this address is a --trusted-proxy, so it must name its client in a PROXY protocol header")
+	errNoProxyHeader = forbidden("this address is a --trusted-proxy, so it must name its client in a PROXY protocol header")
 )
-
-// visitor is what the door has learnt about a connection.
-type visitor struct {
-	// refusal, if set, is why the connection gets nothing but health checks.
-	refusal error
-	tls     *tls.ConnectionState
-	// scraper marks a connection to the metrics address.
-	scraper bool
-}
 
 type connKey struct{}
 
@@ -40,27 +31,32 @@ func (s *Server) admit(raw net.Conn, onLoopback bool) {
 		refusal = s.checkNetwork(peer)
 	}
 	if refusal == nil {
-		conn := occupy(s.slots, raw)
-		for conn == nil && s.handshakes.dropStalled() {
-			conn = occupy(s.slots, raw)
-		}
-		if conn != nil {
-			go s.serve(conn, onLoopback, visitor{})
+		if conn := s.occupy(raw); conn != nil {
+			go s.serve(conn, onLoopback, visitor{slot: conn})
 			return
 		}
 		refusal = errTooMany
 	}
-	if conn := occupy(s.spare, raw); conn != nil {
-		go s.serve(conn, onLoopback, visitor{refusal: refusal})
+	if conn := s.spare.occupy(raw); conn != nil {
+		go s.serve(conn, onLoopback, visitor{refusal: refusal, slot: conn})
 		return
 	}
-	s.logRefusal(raw.RemoteAddr(), refusal)
+	s.logRefusal(raw.RemoteAddr(), "", refusal)
 	_ = raw.Close()
 }
 
+// occupy returns nil if the node is full, and no stalled handshake can make room.
+func (s *Server) occupy(raw net.Conn) *slotConn {
+	conn := s.slots.occupy(raw)
+	for conn == nil && s.handshakes.dropStalled() {
+		conn = s.slots.occupy(raw)
+	}
+	return conn
+}
+
 func (s *Server) admitScraper(raw net.Conn) {
-	if conn := occupy(s.spare, raw); conn != nil {
-		s.webConns.put(newWebConn(conn, visitor{scraper: true}, s.headers))
+	if conn := s.spare.occupy(raw); conn != nil {
+		s.webConns.put(newWebConn(conn, visitor{scraper: true, slot: conn}, s.headers))
 	} else {
 		_ = raw.Close()
 	}
@@ -70,7 +66,7 @@ func (s *Server) checkNetwork(client netip.Addr) error {
 	if len(s.config.AllowedNetworks) == 0 || contains(s.config.AllowedNetworks, client) {
 		return nil
 	}
-	return fmt.Errorf("the address %s is outside the networks that --allow-network admits", client)
+	return forbidden(fmt.Sprintf("the address %s is outside the networks that --allow-network admits", client))
 }
 
 // LocalAddr returns a client address that admits programs on this machine.
@@ -107,18 +103,18 @@ func (s *Server) serve(socket *slotConn, onLoopback bool, v visitor) {
 	case err != nil:
 		// Port checks connect and say nothing, which is not worth a line.
 		if !errors.Is(err, io.EOF) {
-			s.logRefusal(socket.RemoteAddr(), err)
+			s.logRefusal(socket.RemoteAddr(), "", err)
 		}
 		_ = socket.Close()
 	case string(conn.unread) != "AMQP":
 		_ = socket.SetDeadline(time.Time{})
 		s.webConns.put(newWebConn(conn, v, s.headers))
 	case v.refusal != nil:
-		s.logRefusal(conn.RemoteAddr(), v.refusal)
-		s.refuseAMQP(conn, v.refusal)
+		s.logRefusal(conn.RemoteAddr(), "", v.refusal)
+		s.refuseAMQP(s.newAMQPConn(conn, v), v.refusal)
 	default:
 		_ = socket.SetDeadline(time.Time{})
-		s.serveAMQP(conn)
+		s.serveAMQP(s.newAMQPConn(conn, v))
 	}
 }
 
@@ -150,11 +146,11 @@ func (s *Server) unwrap(socket *slotConn, onLoopback bool, v *visitor) (*peekedC
 	if conn.unread[0] != tlsHandshakeRecord {
 		local := onLoopback && ipOf(socket.RemoteAddr()).IsLoopback()
 		if !local && !s.config.AllowPlaintext {
-			v.refusal = cmp.Or(v.refusal, errPlaintext)
+			v.refusal = cmp.Or[error](v.refusal, errPlaintext)
 		}
 		return conn, nil
 	}
-	paced := &pacedConn{peekedConn: conn, handshakes: s.handshakes, newcomer: arrived}
+	paced := &pacedConn{peekedConn: conn, handshakes: s.handshakes, newcomer: arrived, slots: s.slots}
 	secure := tls.Server(paced, s.tls)
 	err = secure.Handshake()
 	paced.endTurn()
@@ -163,13 +159,6 @@ func (s *Server) unwrap(socket *slotConn, onLoopback bool, v *visitor) (*peekedC
 	}
 	v.tls = new(secure.ConnectionState())
 	return peek(secure)
-}
-
-func (s *Server) serveAMQP(conn net.Conn) {
-	defer conn.Close()
-	if !s.draining.Load() {
-		s.handlers.AMQP(conn)
-	}
 }
 
 func contains(networks []netip.Prefix, ip netip.Addr) bool {

@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"errors"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -9,30 +8,39 @@ import (
 	"strings"
 )
 
-var (
-	errForeignOrigin = errors.New("requests from the pages of other sites are refused")
-	errForeignHost   = errors.New("this cluster has the well-known development key, so it answers only to local host names: " +
+const (
+	errForeignOrigin = forbidden("requests from the pages of other sites are refused")
+	errForeignHost   = forbidden("this cluster has the well-known development key, so it answers only to local host names: " +
 		"use localhost, or add the name with --tls-name")
 )
 
-// checkBrowser keeps web pages from using the visitor's browser to reach the broker.
+// page is what a request shows of the web page that may have made it.
+type page struct {
+	Host string `json:"host"`
+	// Foreign means that it comes from another site, and Browser that it comes from a browser at all.
+	Foreign bool `json:"foreign,omitempty"`
+	Browser bool `json:"browser,omitempty"`
+}
+
+func pageOf(r *http.Request) *page {
+	origin := r.Header.Get("Origin")
+	return &page{Host: r.Host, Foreign: origin != "" && !sameOrigin(origin, r.Host), Browser: fromBrowser(r)}
+}
+
+// checkPage keeps web pages from using the visitor's browser to reach a namespace.
 //
 // A secret key does most of that by itself, so then a page may open an AMQP WebSocket, as it may
 // to Azure. With the well-known key no foreign page may. Nor may a page make itself the broker's
-// own origin by pointing its DNS name here, which shows in the Host header.
-func (s *Server) checkBrowser(r *http.Request, v visitor) error {
-	if v.scraper {
-		return nil
-	}
-	if origin := r.Header.Get("Origin"); origin != "" && !sameOrigin(origin, r.Host) {
-		if !isWebSocket(r) || s.handlers.WellKnownKey() {
-			return errForeignOrigin
-		}
-	}
-	if s.config.AnyHost && !fromBrowser(r) {
-		return nil
-	}
-	if !s.isOwnName(r.Host) && s.handlers.WellKnownKey() {
+// own origin by pointing its DNS name here, which shows in the Host header. A host that merely
+// starts with the namespace's name proves nothing, since anyone can have one.
+func (s *Server) checkPage(p *page, namespace *Handlers) error {
+	switch {
+	case p == nil:
+	case p.Foreign && namespace.WellKnownKey():
+		return errForeignOrigin
+	case s.config.AnyHost && !p.Browser, s.isOwnName(p.Host):
+	case namespace.OwnsHost != nil && namespace.OwnsHost(HostName(p.Host)):
+	case namespace.WellKnownKey():
 		return errForeignHost
 	}
 	return nil

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -33,9 +35,16 @@ type Certificates struct {
 	authority *Authority
 	// local is the certificate for localName.
 	local *tls.Certificate
+	// namespaces has a certificate for each, so that none shows another's names.
+	namespaces map[string]*namespaceCertificate
 	// checked is when the files were last read, and seen what they held.
 	checked time.Time
 	seen    []byte
+}
+
+type namespaceCertificate struct {
+	names  []string
+	issued *tls.Certificate
 }
 
 // NewCertificates reads the operator's files, if given. Otherwise certificates are issued for
@@ -55,7 +64,65 @@ func NewCertificates(certFile, keyFile string, names []string, log *slog.Logger)
 func (c *Certificates) SetAuthority(authority *Authority) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.authority != nil && c.authority.Fingerprint() != authority.Fingerprint() {
+		c.local = nil
+		if c.certFile == "" {
+			c.current = nil
+		}
+		for _, namespace := range c.namespaces {
+			namespace.issued = nil
+		}
+	}
 	c.authority = authority
+}
+
+// NamesOf returns the names by which clients are expected to reach a namespace: its
+// own hosts, and its name in front of each of this node's, or in place of a wildcard.
+func (c *Certificates) NamesOf(namespace string, hosts []string) []string {
+	names := slices.Clone(hosts)
+	for _, name := range c.names {
+		if net.ParseIP(name) == nil {
+			names = append(names, strings.ToLower(namespace+"."+strings.TrimPrefix(name, "*.")))
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// SetNamespaces gives the hosts of every namespace but the default one.
+func (c *Certificates) SetNamespaces(hosts map[string][]string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	before := c.namespaces
+	c.namespaces = map[string]*namespaceCertificate{}
+	for namespace, own := range hosts {
+		c.namespaces[namespace] = &namespaceCertificate{names: c.NamesOf(namespace, own)}
+		if known := before[namespace]; known != nil && slices.Equal(known.names, c.namespaces[namespace].names) {
+			c.namespaces[namespace] = known
+		}
+	}
+}
+
+// Uncovered returns the hosts of a namespace that the operator's certificate, if there is one, does not cover.
+// For a namespace with no hosts any name that starts with its own will do.
+func (c *Certificates) Uncovered(namespace string, hosts []string) []string {
+	if c.certFile == "" {
+		return nil
+	}
+	certificate, _ := c.forHandshake("", "") // The operator's is always there.
+	if len(hosts) > 0 {
+		return slices.DeleteFunc(slices.Clone(hosts), func(host string) bool { return covers(certificate, host) })
+	}
+	for _, name := range certificate.Leaf.DNSNames {
+		if first, _, _ := strings.Cut(name, "."); first == "*" || strings.EqualFold(first, namespace) {
+			return nil
+		}
+	}
+	return c.NamesOf(namespace, nil)
+}
+
+func covers(certificate *tls.Certificate, host string) bool {
+	return certificate.Leaf.VerifyHostname(host) == nil
 }
 
 // Authority returns what SetAuthority was given, or nil.
@@ -73,14 +140,18 @@ func (c *Certificates) NameFromAuthority() string {
 	return "localhost"
 }
 
-func (c *Certificates) forHandshake(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+func (c *Certificates) forHandshake(serverName, namespace string) (*tls.Certificate, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
-	case hello.ServerName == localName:
+	case serverName == localName:
 		return c.keepIssued(&c.local, []string{localName})
 	case c.certFile == "":
-		return c.keepIssued(&c.current, c.names)
+		own, err := c.keepIssued(&c.current, c.names)
+		if theirs := c.namespaces[namespace]; err == nil && theirs != nil && !covers(own, HostName(serverName)) {
+			return c.keepIssued(&theirs.issued, theirs.names)
+		}
+		return own, err
 	case time.Since(c.checked) >= reloadInterval:
 		// A renewal replaces the two files one after the other, so a mismatch usually passes.
 		if err := c.reload(); err != nil {

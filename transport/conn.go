@@ -1,8 +1,6 @@
 package transport
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"io"
 	"net"
@@ -13,31 +11,6 @@ import (
 	"raftbus/cluster/memory/fairshare"
 	"raftbus/transport/inflow"
 )
-
-// slotConn is a socket that holds one place in a pool until it is closed.
-type slotConn struct {
-	net.Conn
-	// client is the peer, or the client that a trusted proxy has named.
-	client  net.Addr
-	release func()
-}
-
-// occupy returns nil if the pool is full.
-func occupy(pool chan struct{}, conn net.Conn) *slotConn {
-	select {
-	case pool <- struct{}{}:
-		return &slotConn{Conn: conn, client: conn.RemoteAddr(), release: sync.OnceFunc(func() { <-pool })}
-	default:
-		return nil
-	}
-}
-
-func (c *slotConn) RemoteAddr() net.Addr { return c.client }
-
-func (c *slotConn) Close() error {
-	c.release()
-	return c.Conn.Close()
-}
 
 // peekedConn gives back the bytes that were read to recognise its protocol.
 type peekedConn struct {
@@ -60,23 +33,14 @@ func (c *peekedConn) Read(p []byte) (int, error) {
 	}
 	n := copy(p, c.unread)
 	c.unread = c.unread[n:]
-	return n, nil
-}
-
-// PeerCertificates are those that the client presented in TLS, not yet verified. A WebSocket has no
-// such method: a browser presents the user's certificate for the pages of any site.
-func (c *peekedConn) PeerCertificates() []*x509.Certificate {
-	if secure, isTLS := c.Conn.(*tls.Conn); isTLS {
-		return secure.ConnectionState().PeerCertificates
+	if len(c.unread) == 0 {
+		c.unread = nil // A greeting can be large.
 	}
-	return nil
+	return n, nil
 }
 
 // CloseWrite lets a protocol end its side and still read the client's last bytes.
 func (c *peekedConn) CloseWrite() error { return closeWrite(c.Conn) }
-
-// CloseWrite passes on that of peekedConn.
-func (c *slotConn) CloseWrite() error { return closeWrite(c.Conn) }
 
 func closeWrite(conn net.Conn) error {
 	if half, ok := conn.(interface{ CloseWrite() error }); ok {

@@ -1,9 +1,9 @@
 package transport
 
 import (
+	"cmp"
 	"container/list"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"net"
 	"runtime"
@@ -32,10 +32,55 @@ type handshakes struct {
 	mu sync.Mutex
 	// waiting holds each *newcomer that waits for its client, longest first.
 	waiting list.List
+	// lanes has the namespaces whose handshakes wait for a turn.
+	lanes map[string]*lane
 }
 
 func newHandshakes() *handshakes {
-	return &handshakes{turns: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1))}
+	return &handshakes{turns: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)), lanes: map[string]*lane{}}
+}
+
+// lane lets one handshake of a namespace at a time wait for a turn, so that the namespaces take turns too.
+type lane struct {
+	front  chan struct{}
+	length int
+}
+
+// awaitTurn refuses a handshake if the node is shared and its namespace has more waiting than the node has free slots.
+func (h *handshakes) awaitTurn(namespace string, shared bool, freeSlots int) error {
+	h.mu.Lock()
+	l := h.lanes[namespace]
+	if l == nil {
+		l = &lane{front: make(chan struct{}, 1)}
+		h.lanes[namespace] = l
+	}
+	full := shared && l.length > freeSlots
+	l.length++
+	h.mu.Unlock()
+	defer func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		l.length--
+		if l.length == 0 {
+			delete(h.lanes, namespace)
+		}
+	}()
+	if full {
+		return errHandshakesQueued
+	}
+	tooLate := time.After(turnLimit)
+	select {
+	case l.front <- struct{}{}:
+		defer func() { <-l.front }()
+	case <-tooLate:
+		return errHandshakesQueued
+	}
+	select {
+	case h.turns <- struct{}{}:
+		return nil
+	case <-tooLate:
+		return errHandshakesQueued
+	}
 }
 
 // newcomer is a connection that has yet to say which protocol it speaks.
@@ -77,28 +122,35 @@ type pacedConn struct {
 	*peekedConn
 	handshakes *handshakes
 	newcomer   *newcomer
+	slots      *slots
 	// hasTurn is set only during the handshake, which runs on one goroutine.
 	hasTurn bool
 }
 
 // pacedConfig makes the settings for handshakes on a pacedConn.
-func pacedConfig(certificates *Certificates, clientCAs func() *x509.CertPool) *tls.Config {
+func pacedConfig(certificates *Certificates, namespaces Namespaces) *tls.Config {
+	takeTurn := func(hello *tls.ClientHelloInfo) (namespace string, err error) {
+		namespace = cmp.Or(Pick(namespaces, hello.ServerName), DefaultNamespace)
+		return namespace, hello.Conn.(*pacedConn).takeTurn(namespace, namespaces.Several())
+	}
 	config := &tls.Config{
 		MinVersion: tls.VersionTLS12,
 		// A client that was asked to repeat its hello has lost its turn by now.
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-			if err := hello.Conn.(*pacedConn).takeTurn(); err != nil {
+			namespace, err := takeTurn(hello)
+			if err != nil {
 				return nil, err
 			}
-			return certificates.forHandshake(hello)
+			return certificates.forHandshake(hello.ServerName, namespace)
 		},
 	}
 	// This comes before the key exchange, also of a resumed session.
 	config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-		if err := hello.Conn.(*pacedConn).takeTurn(); err != nil {
+		namespace, err := takeTurn(hello)
+		if err != nil {
 			return nil, err
 		}
-		authorities := clientCAs()
+		authorities := namespaces.ClientCAs(namespace)
 		if authorities == nil {
 			return nil, nil
 		}
@@ -111,15 +163,13 @@ func pacedConfig(certificates *Certificates, clientCAs func() *x509.CertPool) *t
 	return config
 }
 
-func (c *pacedConn) takeTurn() error {
+func (c *pacedConn) takeTurn(namespace string, shared bool) error {
 	if c.hasTurn {
 		return nil
 	}
 	c.handshakes.forget(c.newcomer)
-	select {
-	case c.handshakes.turns <- struct{}{}:
-	case <-time.After(turnLimit):
-		return errHandshakesQueued
+	if err := c.handshakes.awaitTurn(namespace, shared, c.slots.free()); err != nil {
+		return err
 	}
 	c.hasTurn = true
 	c.handshakes.expect(c.newcomer)

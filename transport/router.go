@@ -1,9 +1,6 @@
 package transport
 
 import (
-	"cmp"
-	"encoding/json"
-	"errors"
 	"net/http"
 	"strings"
 )
@@ -14,54 +11,87 @@ const (
 	webSocketPath = "/$servicebus/websocket"
 )
 
-var errDraining = errors.New("the node is shutting down")
-
 // route matches paths itself, since a ServeMux would clean and redirect those of entities.
 func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	conn := r.Context().Value(connKey{}).(*webConn)
 	conn.pastHeaders.Store(true)
 	v := conn.visitor
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	visit := Visit{Hosts: []string{r.Host, v.serverName()}, Path: r.URL.Path, Scraper: v.scraper}
+	if v.passedBy != nil {
+		var err error
+		if r, visit.Passed, err = asPassed(r, &v); err != nil {
+			http.Error(w, "a passed request needs an introduction: "+err.Error(), http.StatusBadRequest)
+			return
+		}
+	}
 	if r.TLS == nil && v.tls != nil {
 		r = r.WithContext(r.Context())
 		r.TLS = v.tls
 	}
-	w.Header().Set("X-Content-Type-Options", "nosniff")
 	if v.refusal != nil {
 		w.Header().Set("Connection", "close")
 	}
-
-	// An entity may be called "health" or "metrics". Requests for entities carry api-version.
-	path := r.URL.Path
-	own := (r.Method == http.MethodGet || r.Method == http.MethodHead) && !r.URL.Query().Has("api-version")
-	if check := s.healthCheck(path); own && check != nil {
-		writeHealth(w, check(), s.unhealthyStatus(r))
+	if isOwn(r) && s.serveHealth(w, r, visit.Hosts) {
 		return
 	}
-	if refusal := cmp.Or(v.refusal, s.checkBrowser(r, v)); refusal != nil {
-		status := http.StatusForbidden
-		if errors.Is(refusal, errTooMany) {
-			status = http.StatusServiceUnavailable
-		}
-		http.Error(w, refusal.Error(), status)
-		return
-	}
-	r, release := chargeBody(s.handlers.Incoming, w, r)
-	defer release()
+	from := pageOf(r)
 	switch {
-	case own && path == "/metrics":
-		s.serveMetrics(w, r, v)
-	case v.scraper:
+	case v.refusal != nil:
+		refuseRequest(w, v.refusal)
+	case v.scraper && !(isOwn(r) && r.URL.Path == "/metrics"):
 		http.NotFound(w, r)
+	case from.Foreign && !v.scraper && !isWebSocket(r):
+		refuseRequest(w, errForeignOrigin)
+	case isWebSocket(r) && s.namespaces.Several():
+		// Only the open frame tells for certain which namespace the client wants.
+		s.serveWebSocket(w, r, v)
+	default:
+		s.serveRouted(w, r, visit, v, from)
+	}
+}
+
+// isOwn tells the node's own paths from those of entities, which may be called "health" or "metrics". Requests for entities carry api-version.
+func isOwn(r *http.Request) bool {
+	return (r.Method == http.MethodGet || r.Method == http.MethodHead) && !r.URL.Query().Has("api-version")
+}
+
+func (s *Server) serveRouted(w http.ResponseWriter, r *http.Request, visit Visit, v visitor, from *page) {
+	route, err := s.routeFor(r.Context(), visit, v)
+	if err == nil && route.Local != nil && !v.scraper {
+		err = s.checkPage(from, route.Local)
+	}
+	switch {
+	case err != nil:
+		if v.passedBy != nil && !isForbidden(err) {
+			w.Header().Set(declinedHeader, "true")
+		}
+		// A load balancer may find a better node for the client's next connection.
+		w.Header().Set("Connection", "close")
+		refuseRequest(w, err)
+	case route.Local == nil:
+		s.passRequest(w, r, route, v)
+	default:
+		s.serveLocally(w, r, route.Local, v)
+	}
+}
+
+func (s *Server) serveLocally(w http.ResponseWriter, r *http.Request, handlers *Handlers, v visitor) {
+	r, release := chargeBody(handlers.Incoming, w, r)
+	defer release()
+	switch path := r.URL.Path; {
+	case path == "/metrics" && isOwn(r):
+		serveMetrics(w, r, handlers, v)
 	case isWebSocket(r):
-		s.serveWebSocket(w, r)
+		s.serveWebSocket(w, r, v)
 	case strings.HasPrefix(path, apiPrefix):
-		serveWith(s.handlers.API, w, r)
+		serveWith(handlers.API, w, r)
 	case strings.HasPrefix(path, consolePrefix):
-		serveWith(s.handlers.Console, w, r)
-	case own && (path+"/" == consolePrefix || path == "/" && strings.Contains(r.Header.Get("Accept"), "text/html")):
+		serveWith(handlers.Console, w, r)
+	case (path+"/" == consolePrefix || path == "/" && strings.Contains(r.Header.Get("Accept"), "text/html")) && isOwn(r):
 		http.Redirect(w, r, consolePrefix, http.StatusFound)
 	default:
-		serveWith(s.handlers.ServiceBus, w, r)
+		serveWith(handlers.ServiceBus, w, r)
 	}
 }
 
@@ -72,59 +102,13 @@ func serveWith(handler http.Handler, w http.ResponseWriter, r *http.Request) {
 	handler.ServeHTTP(w, r)
 }
 
-// healthCheck returns nil if path is not that of a health check.
-func (s *Server) healthCheck(path string) func() error {
-	unlessDraining := func(check func() error) func() error {
-		if s.draining.Load() {
-			return func() error { return errDraining }
-		}
-		return check
-	}
-	switch path {
-	case "/health":
-		return unlessDraining(s.handlers.Serving)
-	case "/health/ready":
-		return unlessDraining(s.handlers.Ready)
-	case "/health/live":
-		return s.handlers.Live
-	}
-	return nil
-}
-
-// unhealthyStatus is 503, unless a load balancer asks for another status from a node that would be
-// healthy but for its drain. HAProxy takes 404 to mean: send no new clients, and keep those that are there.
-func (s *Server) unhealthyStatus(r *http.Request) int {
-	if r.URL.Query().Get("draining") == "404" && s.draining.Load() && s.handlers.Serving() == nil {
-		return http.StatusNotFound
-	}
-	return http.StatusServiceUnavailable
-}
-
-// Health is the body of a health check, in the shape that the Service Bus emulator gives it.
-type Health struct {
-	// Status is "healthy" or "unhealthy".
-	Status  string `json:"status"`
-	Message string `json:"message"`
-}
-
-func writeHealth(w http.ResponseWriter, problem error, unhealthyStatus int) {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Cache-Control", "no-store")
-	health := Health{Status: "healthy", Message: "Service is healthy."}
-	if problem != nil {
-		health = Health{Status: "unhealthy", Message: problem.Error()}
-		w.WriteHeader(unhealthyStatus)
-	}
-	_ = json.NewEncoder(w).Encode(health) // A failure means that the client has gone.
-}
-
-func (s *Server) serveMetrics(w http.ResponseWriter, r *http.Request, v visitor) {
+func serveMetrics(w http.ResponseWriter, r *http.Request, handlers *Handlers, v visitor) {
 	if !v.scraper {
-		if s.handlers.CheckKey(r) != nil {
+		if handlers.CheckKey(r) != nil {
 			w.Header().Set("WWW-Authenticate", `Basic realm="raftbus"`)
 			http.Error(w, "give a token, or a rule's name and key as user and password, or use --metrics-listen", http.StatusUnauthorized)
 			return
 		}
 	}
-	serveWith(s.handlers.Metrics, w, r)
+	serveWith(handlers.Metrics, w, r)
 }

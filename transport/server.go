@@ -1,6 +1,8 @@
 // Package transport is a node's front door. Each of its listeners serves AMQP, HTTP and AMQP
 // over WebSockets, plain or inside TLS, and tells them apart by a connection's first bytes.
 //
+// The host that a client names picks its namespace. If this node cannot serve that, the client is passed on to one that can.
+//
 // It decides who may connect at all (client networks, plain text, web pages, the number of
 // connections) and answers health and metrics requests. A connection that it turns away is told
 // why, and can still ask for /health. Keys and rights are the business of the handlers in the
@@ -11,7 +13,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -71,32 +72,10 @@ type Config struct {
 	Logger       *slog.Logger
 }
 
-// Handlers are what stands behind the door. A nil http.Handler answers 404.
-type Handlers struct {
-	// AMQP serves one connection, from its protocol header on, and returns when it has ended.
-	AMQP func(net.Conn)
-	// API serves /$api/, Console /$console/, and ServiceBus every path that nothing else claims.
-	API, Console, ServiceBus http.Handler
-
-	// Incoming, unless nil, is charged for the bodies of HTTP requests.
-	Incoming *fairshare.Pool
-
-	Metrics http.Handler
-	// CheckKey returns nil if the request may read the metrics.
-	CheckKey func(r *http.Request) error
-	// ClientCAs, unless it is or returns nil, has the authorities whose certificates clients are asked for.
-	ClientCAs func() *x509.CertPool
-	// WellKnownKey reports whether a key that everybody knows opens this cluster.
-	WellKnownKey func() bool
-
-	// Serving, Ready and Live return nil, or the reason to fail /health, /health/ready and /health/live.
-	Serving, Ready, Live func() error
-}
-
 // Server accepts clients.
 type Server struct {
 	config     Config
-	handlers   Handlers
+	namespaces Namespaces
 	tls        *tls.Config
 	handshakes *handshakes
 	refuser    *amqp.Server
@@ -104,16 +83,20 @@ type Server struct {
 	listeners       []net.Listener
 	metricsListener net.Listener
 	accepting       sync.WaitGroup
-	// slots and spare hold one element for each open connection.
-	slots, spare chan struct{}
-	draining     atomic.Bool
+	slots, spare    *slots
+	draining        atomic.Bool
 	// lastRefusalLog is in Unix seconds.
 	lastRefusalLog atomic.Int64
 
-	web            *http.Server
-	webConns       *connQueue
-	headers        *fairshare.Pool
+	web      *http.Server
+	webConns *connQueue
+	headers  *fairshare.Pool
+	// requests ends a moment after Shutdown has begun.
+	requests       context.Context
 	cancelRequests context.CancelFunc
+
+	passing          *passing
+	passingTransport *http.Transport
 }
 
 // Listen binds every address. Connections wait until Serve is called.
@@ -122,15 +105,16 @@ func Listen(config Config) (*Server, error) {
 	s := &Server{
 		config:     config,
 		handshakes: newHandshakes(),
-		slots:      make(chan struct{}, cmp.Or(config.MaxConnections, DefaultMaxConnections)),
-		spare:      make(chan struct{}, spareConnections),
+		slots:      newSlots(cmp.Or(config.MaxConnections, DefaultMaxConnections)),
+		spare:      newSlots(spareConnections),
 		webConns:   newConnQueue(),
 		headers:    fairshare.NewPool(cmp.Or(config.HeaderBytes, defaultHeaderBytes)),
 		refuser:    newRefuser(config.Logger),
+		passing:    &passing{peers: map[string]*peer{}},
 	}
-	s.tls = pacedConfig(config.Certificates, s.clientCAs)
+	s.passingTransport = newPassingTransport(s.passing)
 	requests, cancel := context.WithCancel(context.Background())
-	s.cancelRequests = cancel
+	s.requests, s.cancelRequests = requests, cancel
 	s.web = &http.Server{
 		Handler:           http.HandlerFunc(s.route),
 		ReadHeaderTimeout: handshakeTimeout,
@@ -149,13 +133,6 @@ func Listen(config Config) (*Server, error) {
 		return nil, err
 	}
 	return s, nil
-}
-
-func (s *Server) clientCAs() *x509.CertPool {
-	if s.handlers.ClientCAs == nil {
-		return nil
-	}
-	return s.handlers.ClientCAs()
 }
 
 func (s *Server) bind() (err error) {
@@ -184,8 +161,9 @@ func (s *Server) Addrs() []string {
 }
 
 // Serve starts serving in the background. Call it once.
-func (s *Server) Serve(handlers Handlers) {
-	s.handlers = handlers
+func (s *Server) Serve(namespaces Namespaces) {
+	s.namespaces, s.passing.dial = namespaces, namespaces.Dial
+	s.tls = pacedConfig(s.config.Certificates, namespaces)
 	s.accepting.Go(func() { _ = s.web.Serve(s.webConns) }) // It ends only at Shutdown.
 	for _, listener := range s.listeners {
 		onLoopback := ipOf(listener.Addr()).IsLoopback()
@@ -206,7 +184,7 @@ func (s *Server) accept(listener net.Listener, admit func(net.Conn)) {
 			return
 		default:
 			// Usually the process is out of file descriptors, which passes as clients leave.
-			s.logRefusal(listener.Addr(), err)
+			s.logRefusal(listener.Addr(), "", err)
 			time.Sleep(50 * time.Millisecond)
 		}
 	}
@@ -219,7 +197,7 @@ func (s *Server) Drain() { s.draining.Store(true) }
 func (s *Server) Draining() bool { return s.draining.Load() }
 
 // Shutdown closes the listeners and ends the HTTP requests, waiting for them until ctx ends.
-// AMQP connections belong to their handler.
+// AMQP connections belong to their handler, except those that this node passes on, which it closes.
 func (s *Server) Shutdown(ctx context.Context) {
 	s.Drain()
 	for _, listener := range s.listeners {
@@ -235,11 +213,18 @@ func (s *Server) Shutdown(ctx context.Context) {
 		_ = s.web.Close()
 	}
 	s.accepting.Wait()
+	for _, conn := range s.passing.conns(func(conn *passedConn) bool { return !conn.incoming }) {
+		_ = conn.Close()
+	}
 }
 
 // logRefusal writes at most one line a second, so that strangers cannot fill the log.
-func (s *Server) logRefusal(client net.Addr, reason error) {
+func (s *Server) logRefusal(client net.Addr, namespace string, reason error) {
 	if now := time.Now().Unix(); s.lastRefusalLog.Swap(now) != now {
-		s.config.Logger.Warn("refused a connection", "address", client.String(), "reason", reason)
+		log := s.config.Logger
+		if namespace != "" && namespace != DefaultNamespace {
+			log = log.With("namespace", namespace)
+		}
+		log.Warn("refused a connection", "address", client.String(), "reason", reason)
 	}
 }

@@ -19,10 +19,10 @@ func isWebSocket(r *http.Request) bool {
 }
 
 // serveWebSocket carries AMQP in binary messages.
-func (s *Server) serveWebSocket(w http.ResponseWriter, r *http.Request) {
+func (s *Server) serveWebSocket(w http.ResponseWriter, r *http.Request, v visitor) {
 	socket, err := websocket.Accept(w, r, &websocket.AcceptOptions{
 		Subprotocols:       []string{"amqp", "AMQPWSB10"},
-		InsecureSkipVerify: true, // checkBrowser has judged the origin.
+		InsecureSkipVerify: true, // checkPage judges the origin, once the namespace is known.
 	})
 	if err != nil {
 		return // Accept has answered.
@@ -30,7 +30,9 @@ func (s *Server) serveWebSocket(w http.ResponseWriter, r *http.Request) {
 	// The connection outlives the request's context, so that a shutdown can say goodbye.
 	outer := websocket.NetConn(context.WithoutCancel(r.Context()), socket, websocket.MessageBinary)
 	closing := make(chan struct{})
-	go s.serveAMQP(&tunnelConn{Conn: outer, beginClose: sync.OnceFunc(func() { close(closing) })})
+	tunnel := &tunnelConn{Conn: outer, beginClose: sync.OnceFunc(func() { close(closing) })}
+	v.page = pageOf(r)
+	go s.serveAMQP(s.newAMQPConn(&peekedConn{Conn: tunnel}, v))
 	<-closing
 	_ = outer.Close()
 }

@@ -67,6 +67,9 @@ func newConn(server *Server, socket net.Conn, surplus bool) *Conn {
 	c.writer = writer{conn: c, wake: make(wakeup, 1)}
 	c.inbox = inbox{conn: c}
 	c.handshake = handshake{conn: c, surplus: surplus}
+	if greeted, is := socket.(Greeted); is {
+		c.handshake.answersGiven = greeted.AnswersGiven()
+	}
 	c.watchdog = watchdog{conn: c}
 	c.sessions = sessionTable{conn: c, byChannel: map[uint16]*Session{}}
 	return c

@@ -1,9 +1,6 @@
 package amqp
 
-import (
-	"crypto/x509"
-	"slices"
-)
+import "crypto/x509"
 
 // CertificateHandler is a Handler that takes SASL EXTERNAL, which is offered to peers that presented a certificate in TLS.
 type CertificateHandler interface {
@@ -13,18 +10,10 @@ type CertificateHandler interface {
 
 // certificates are those that the socket has of its peer, if the handler can use them.
 func (h *handshake) certificates() []*x509.Certificate {
-	socket, isSecure := h.conn.socket.(interface{ PeerCertificates() []*x509.Certificate })
-	if _, takesThem := h.conn.handler.(CertificateHandler); !isSecure || !takesThem {
+	if _, takesThem := h.conn.handler.(CertificateHandler); !takesThem {
 		return nil
 	}
-	return socket.PeerCertificates()
-}
-
-func (h *handshake) offeredMechanisms() []string {
-	if len(h.certificates()) == 0 {
-		return mechanisms
-	}
-	return slices.Concat(mechanisms, []string{"EXTERNAL"})
+	return certificatesOf(h.conn.socket)
 }
 
 // signInExternally refuses a peer that names someone to act as, since it can only be who its certificate says.

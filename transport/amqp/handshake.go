@@ -17,6 +17,8 @@ const (
 // MSSBCBS is ANONYMOUS under another name, and the only one that .NET's client takes.
 var mechanisms = []string{"MSSBCBS", "PLAIN", "ANONYMOUS"}
 
+var errFailedSASL = Errorf(UnauthorizedAccess, "SASL authentication failed.")
+
 // Peer is what the peer's open frame says.
 type Peer struct {
 	ContainerID         string
@@ -37,6 +39,10 @@ type handshake struct {
 	conn *Conn
 	// surplus marks a connection over the server's limit, which lives only to be told so.
 	surplus bool
+	// answersGiven counts the answers that Greet has given, and that are yet to be left out.
+	answersGiven int
+	// failedSASL is set for a peer that Greet has told otherwise.
+	failedSASL bool
 
 	product           string
 	heartbeatInterval time.Duration
@@ -44,17 +50,24 @@ type handshake struct {
 	listening bool
 }
 
+// mustAnswer is called once for each answer, and reports whether the peer still waits for it.
+func (h *handshake) mustAnswer() bool {
+	h.answersGiven--
+	return h.answersGiven < 0
+}
+
 func (h *handshake) handleHeader(header []byte) {
 	c := h.conn
 	switch {
 	case string(header) == headerAMQP:
-		c.out.writeBytes(headerAMQP)
+		if h.mustAnswer() {
+			c.out.writeBytes(headerAMQP)
+		}
 		c.phase = awaitingOpen
 	case string(header) == headerSASL && c.phase == awaitingHeader:
-		c.out.writeBytes(headerSASL)
-		frame := c.out.beginFrame(0, wire.SASLMechanisms)
-		c.out.Symbols(h.offeredMechanisms())
-		c.out.endFrame(frame)
+		if h.mustAnswer() {
+			c.out.writeMechanisms(len(h.certificates()) > 0)
+		}
 		c.phase = awaitingSASLInit
 	default:
 		// The specification's way to refuse a protocol is to name one that is spoken.
@@ -86,9 +99,9 @@ func (h *handshake) handleSASL(performative wire.Descriptor, fields *wire.Items)
 	case mechanism != "PLAIN":
 		h.finishSASL(mechanism == "ANONYMOUS" || mechanism == "MSSBCBS")
 	case len(response) == 0 && c.phase == awaitingSASLInit:
-		frame := c.out.beginFrame(0, wire.SASLChallenge)
-		c.out.Binary(nil)
-		c.out.endFrame(frame)
+		if h.mustAnswer() {
+			c.out.writeChallenge()
+		}
 		c.phase = awaitingSASLResponse
 	case len(parts) != 3:
 		h.finishSASL(false)
@@ -104,26 +117,22 @@ func (h *handshake) finishSASL(ok bool) {
 	if c.phase == closed {
 		return
 	}
-	const codeOK, codeAuth = 0, 1
-	frame := c.out.beginFrame(0, wire.SASLOutcome)
-	if ok {
-		c.out.Ubyte(codeOK)
-	} else {
-		c.out.Ubyte(codeAuth)
-	}
-	c.out.Null()
-	c.out.endFrame(frame)
 	c.phase = awaitingHeaderAfterSASL
 	c.reader.wake.signal()
+	if !h.mustAnswer() {
+		h.failedSASL = !ok
+		return
+	}
+	c.out.writeSASLOutcome(ok)
 	if !ok {
-		c.Close(Errorf(UnauthorizedAccess, "SASL authentication failed."))
+		c.Close(errFailedSASL)
 	}
 }
 
 func (h *handshake) handleOpen(fields *wire.Items) *Error {
 	c := h.conn
 	c.Peer.ContainerID = fields.Text()
-	fields.Skip(1) // hostname
+	host := nextHost(fields)
 	frameSize := fields.UintOr(math.MaxUint32)
 	fields.Skip(1) // channel-max: sessions answer on the channel that the peer chose
 	idleTimeout := time.Duration(fields.UintOr(0)) * time.Millisecond
@@ -137,10 +146,17 @@ func (h *handshake) handleOpen(fields *wire.Items) *Error {
 	switch {
 	case fields.Err() != nil:
 		return malformed("open frame", fields.Err())
+	case h.failedSASL:
+		return errFailedSASL
 	case frameSize < minFrameSize:
 		return Errorf(InvalidField, "A max-frame-size of %d is under the minimum of %d.", frameSize, minFrameSize)
 	case h.surplus:
 		return Errorf(ResourceLimitExceeded, "The limit of %d connections to one node is reached.", c.server.limits.Connections)
+	}
+	if greeted, is := c.socket.(Greeted); is {
+		if refusal := greeted.CheckHost(host); refusal != nil {
+			return refusal
+		}
 	}
 	c.out.frameSize = int(min(frameSize, MaxFrameSize))
 	if idleTimeout > 0 {

@@ -1,0 +1,100 @@
+package transport
+
+import (
+	"cmp"
+	"crypto/x509"
+	"net"
+	"time"
+
+	"raftbus/transport/amqp"
+	"raftbus/transport/inflow"
+)
+
+// amqpConn is a client's connection as the AMQP server sees it.
+type amqpConn struct {
+	peekedConn
+	visitor    visitor
+	namespaces Namespaces
+	namespace  string
+	answers    int
+}
+
+func (s *Server) newAMQPConn(conn *peekedConn, v visitor) *amqpConn {
+	return &amqpConn{peekedConn: *conn, visitor: v, namespaces: s.namespaces}
+}
+
+func (c *amqpConn) RemoteAddr() net.Addr { return c.visitor.slot.client }
+
+// PeerCertificates are those that the client presented in TLS.
+func (c *amqpConn) PeerCertificates() []*x509.Certificate { return c.visitor.certificates() }
+
+// AnswersGiven implements amqp.Greeted.
+func (c *amqpConn) AnswersGiven() int { return c.answers }
+
+// CheckHost implements amqp.Greeted. Two namespaces may have the same key, so
+// a client that ends up in one which it did not mean need not notice.
+func (c *amqpConn) CheckHost(host string) *amqp.Error {
+	if meant := Pick(c.namespaces, host); meant != "" && c.namespace != "" && meant != c.namespace {
+		return amqp.Errorf(amqp.ConnectionForced, "The open frame names the host %q, but the connection began with another. Name the same host in SASL, or none.", host)
+	}
+	return nil
+}
+
+// Dismissed is closed when the node that has passed the connection on is about to stop. It is nil for any other.
+func (c *amqpConn) Dismissed() <-chan struct{} {
+	if c.visitor.passedBy == nil {
+		return nil
+	}
+	return c.visitor.passedBy.dismissed
+}
+
+// serveAMQP finds a connection's namespace, and returns when the connection has ended.
+func (s *Server) serveAMQP(conn *amqpConn) {
+	defer conn.Close()
+	if s.draining.Load() {
+		return
+	}
+	memory := inflow.NewBuffer(s.headers, usualHeaderBytes, func() { _ = conn.Close() })
+	defer memory.Release()
+	hosts, err := s.greet(conn, memory)
+	if err != nil {
+		return
+	}
+	memory.AwaitNode()
+	route, err := s.routeFor(s.requests, Visit{Hosts: hosts}, conn.visitor)
+	conn.namespace = route.Namespace
+	if err == nil && route.Local != nil {
+		err = s.checkPage(conn.visitor.page, route.Local)
+	}
+	var passed *passedConn
+	if err == nil && route.Local == nil {
+		passed, err = s.passing.passAMQP(s.requests, route, conn)
+	}
+	memory.Release()
+	switch {
+	case err != nil:
+		s.logRefusal(conn.RemoteAddr(), route.Namespace, err)
+		s.refuseAMQP(conn, err)
+	case passed != nil:
+		relay(conn, passed)
+	default:
+		route.Local.AMQP(conn)
+	}
+}
+
+// greet returns the hosts that the client names. The open frame comes first, since with an SDK's custom endpoint all the others are a proxy's.
+func (s *Server) greet(conn *amqpConn, memory *inflow.Buffer) (hosts []string, err error) {
+	if s.namespaces.Several() {
+		arrived := &newcomer{socket: conn.visitor.slot}
+		s.handshakes.expect(arrived)
+		defer s.handshakes.forget(arrived)
+		_ = conn.SetDeadline(time.Now().Add(handshakeTimeout))
+		var greeting amqp.Greeting
+		if greeting, hosts, err = amqp.Greet(conn, memory.Grow); err != nil {
+			return nil, err
+		}
+		_ = conn.SetDeadline(time.Time{})
+		conn.unread, conn.answers = greeting.Input, greeting.Answers
+	}
+	return append(hosts, cmp.Or(conn.visitor.page, &page{}).Host, conn.visitor.serverName()), nil
+}

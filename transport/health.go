@@ -1,0 +1,55 @@
+package transport
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+)
+
+var errDraining = errors.New("the node is shutting down")
+
+// serveHealth reports false if the request is no health check. One whose host picks a namespace is about that, and any other about the node.
+func (s *Server) serveHealth(w http.ResponseWriter, r *http.Request, hosts []string) bool {
+	var check func(namespace string) error
+	switch r.URL.Path {
+	case "/health":
+		check = s.namespaces.Serving
+	case "/health/ready":
+		check = s.namespaces.Ready
+	case "/health/live":
+		writeHealth(w, s.namespaces.Live(), http.StatusServiceUnavailable)
+		return true
+	default:
+		return false
+	}
+	namespace := Pick(s.namespaces, hosts...)
+	switch {
+	case !s.draining.Load():
+		writeHealth(w, check(namespace), http.StatusServiceUnavailable)
+	case r.URL.Query().Get("draining") == "404" && s.namespaces.Serving(namespace) == nil:
+		// A load balancer may ask for another status from a node that would be healthy but for its drain.
+		// HAProxy takes 404 to mean: send no new clients, and keep those that are there.
+		writeHealth(w, errDraining, http.StatusNotFound)
+	default:
+		writeHealth(w, errDraining, http.StatusServiceUnavailable)
+	}
+	return true
+}
+
+// Health is the body of a health check, in the shape that the Service Bus emulator gives it.
+type Health struct {
+	// Status is "healthy" or "unhealthy".
+	Status  string `json:"status"`
+	Message string `json:"message"`
+}
+
+func writeHealth(w http.ResponseWriter, problem error, unhealthyStatus int) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	health := Health{Status: "healthy", Message: "Service is healthy."}
+	if problem != nil {
+		health = Health{Status: "unhealthy", Message: problem.Error()}
+		w.WriteHeader(unhealthyStatus)
+	}
+	_ = json.NewEncoder(w).Encode(health) // A failure means that the client has gone.
+}

@@ -1,0 +1,81 @@
+package transport
+
+import (
+	"context"
+	"crypto/x509"
+	"net"
+	"net/http"
+
+	"raftbus/cluster/memory/fairshare"
+)
+
+// DefaultNamespace gets the clients whose host picks no other.
+const DefaultNamespace = "default"
+
+// Namespaces is what stands behind the door.
+type Namespaces interface {
+	// Several is false while it is certain that there is only DefaultNamespace.
+	Several() bool
+	// Picked returns the namespace that a lower-cased host name picks, or "".
+	Picked(host string) string
+	// Route says who serves a client, or else why nobody does. It may wait for a few seconds.
+	Route(ctx context.Context, visit Visit) (Route, error)
+	// Dial connects to the Server.ServePassed of another node.
+	Dial(ctx context.Context, node string) (net.Conn, error)
+
+	// ClientCAs, unless nil, are the authorities whose certificates a namespace's clients are asked for.
+	ClientCAs(namespace string) *x509.CertPool
+	// Serving and Ready return nil, or the reason to fail /health and /health/ready. The namespace "" is the whole node.
+	Serving(namespace string) error
+	Ready(namespace string) error
+	// Live is the same for /health/live.
+	Live() error
+}
+
+// Visit is a connection or a request that needs a Route.
+type Visit struct {
+	// Hosts are those that the client has named, the most telling first.
+	Hosts []string
+	// Path is that of a request, and empty for AMQP.
+	Path string
+	// Passed is the namespace for which another node has passed the client on. It is not passed again.
+	Passed string
+	// Scraper marks a request to the metrics address, which is not passed on either.
+	Scraper bool
+}
+
+// Route leads to this node's own copy of a namespace, or else to other nodes, the best first.
+type Route struct {
+	Namespace string
+	Local     *Handlers
+	Nodes     []string
+}
+
+// Handlers serve this node's copy of one namespace. A nil http.Handler answers 404.
+type Handlers struct {
+	// AMQP serves one connection, from its protocol header on, and returns when it has ended.
+	AMQP func(net.Conn)
+	// API serves /$api/, Console /$console/, and ServiceBus every path that nothing else claims.
+	API, Console, ServiceBus http.Handler
+
+	// Incoming, unless nil, is charged for the bodies of HTTP requests.
+	Incoming *fairshare.Pool
+
+	Metrics http.Handler
+	// CheckKey returns nil if the request may read the metrics.
+	CheckKey func(r *http.Request) error
+	// WellKnownKey reports whether a key that everybody knows opens this namespace.
+	WellKnownKey func() bool
+	// OwnsHost, unless nil, reports whether an operator has given the namespace this lower-cased host name.
+	OwnsHost func(host string) bool
+}
+
+// Pick returns the namespace of the first host that picks one, or "".
+func Pick(namespaces Namespaces, hosts ...string) string {
+	for _, host := range hosts {
+		if namespace := namespaces.Picked(HostName(host)); namespace != "" {
+			return namespace
+		}
+	}
+	return ""
+}
