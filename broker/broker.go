@@ -37,6 +37,8 @@ type Options struct {
 	MemoryLimit memory.Limit
 	// IssuerKeyFolder, unless empty, is where the issuers' public keys outlast a restart.
 	IssuerKeyFolder string
+	// LeadsHere, unless nil, reports whether a host picks this namespace. Signatures for any other host are refused.
+	LeadsHere func(host string) bool
 }
 
 // Broker serves one node's clients. It is made of the parts that they share.
@@ -80,6 +82,7 @@ func New(group Group, options Options) *Broker {
 	}
 	keyring := issuers.NewKeyring(options.IssuerKeyFolder, b.log)
 	b.verifier = auth.NewVerifier(accessState{b.state, &rechecks{replica: group}}, keyring, options.ClusterSecrets, shares.Connections/8, b.log)
+	b.verifier.LeadsHere = options.LeadsHere
 	b.reviewer.verifier = b.verifier
 	b.founder = founder{state: b.state, submitter: &b.submitter, log: b.log}
 	b.deliveryStop = &deliveryStop{registry: registry, submitter: &b.submitter, verifier: b.verifier}

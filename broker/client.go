@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"raftbus/broker/auth"
@@ -39,6 +40,8 @@ type Client struct {
 	modifications *fairshare.Share
 	turns         turns
 	bookmarks     bookmarks
+	// deliveriesStopped is set for a client that is about to be sent away.
+	deliveriesStopped atomic.Bool
 }
 
 // Connect makes a client with no rights. The caller must Close it.

@@ -71,7 +71,7 @@ func (f *flow) setCredit(credit int) {
 func (f *flow) wanted() int { return max(f.credit-len(f.deletions.list), 0) }
 
 func (f *flow) ask() {
-	if f.stopped || f.broker.deliveriesStopped.Load() || f.waitsForLog() || !f.grants.raise(f.wanted()) {
+	if f.stopped || f.reader.client.getsNoDeliveries() || f.waitsForLog() || !f.grants.raise(f.wanted()) {
 		return
 	}
 	f.probe = nil

@@ -78,7 +78,7 @@ func (c *Client) OpenReceiver(ctx context.Context, path model.Path, options Rece
 		}
 		options.KeepLocks = false
 	}
-	if b.deliveriesStopped.Load() {
+	if c.getsNoDeliveries() {
 		return nil, errShuttingDown
 	}
 	r := &Receiver{

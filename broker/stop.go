@@ -29,6 +29,20 @@ func (s *deliveryStop) StopDeliveries(ctx context.Context) {
 	s.Flush(ctx)
 }
 
+// StopDeliveries is that of the broker for one client, for good. It does not wait.
+func (c *Client) StopDeliveries() {
+	c.deliveriesStopped.Store(true)
+	for _, l := range c.links.all() {
+		if r, isReceiver := l.(*Receiver); isReceiver {
+			r.flow.giveGrantsBack()
+		}
+	}
+}
+
+func (c *Client) getsNoDeliveries() bool {
+	return c.broker.deliveriesStopped.Load() || c.deliveriesStopped.Load()
+}
+
 // Receiving reports whether the client has any receiver, and whether one of them has messages in hand.
 func (c *Client) Receiving() (receives, busy bool) {
 	for _, l := range c.links.all() {

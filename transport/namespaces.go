@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"net"
@@ -11,6 +12,9 @@ import (
 
 // DefaultNamespace gets the clients whose host picks no other.
 const DefaultNamespace = "default"
+
+// NamespaceHeader, in a request, names the namespace that its host is expected to pick. If that picks another, the answer is 404.
+const NamespaceHeader = "Raftbus-Namespace"
 
 // Namespaces is what stands behind the door.
 type Namespaces interface {
@@ -78,4 +82,8 @@ func Pick(namespaces Namespaces, hosts ...string) string {
 		}
 	}
 	return ""
+}
+
+func (s *Server) namespaceOf(visit Visit) string {
+	return cmp.Or(visit.Passed, Pick(s.namespaces, visit.Hosts...), DefaultNamespace)
 }

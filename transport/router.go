@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 )
@@ -31,6 +32,10 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	}
 	if v.refusal != nil {
 		w.Header().Set("Connection", "close")
+	}
+	if expected := r.Header.Get(NamespaceHeader); expected != "" && expected != s.namespaceOf(visit) {
+		http.Error(w, fmt.Sprintf("this node knows no namespace %.100q", expected), http.StatusNotFound)
+		return
 	}
 	if isOwn(r) && s.serveHealth(w, r, visit.Hosts) {
 		return

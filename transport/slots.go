@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -102,7 +101,7 @@ func (c *slotConn) release() {
 // the clients of a namespace that is down cannot fill the node.
 func (s *Server) routeFor(ctx context.Context, visit Visit, v visitor) (Route, error) {
 	if !v.scraper {
-		namespace := cmp.Or(visit.Passed, Pick(s.namespaces, visit.Hosts...), DefaultNamespace)
+		namespace := s.namespaceOf(visit)
 		if err := v.slot.countFor(namespace, s.namespaces.Several()); err != nil {
 			return Route{Namespace: namespace}, err
 		}

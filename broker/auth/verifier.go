@@ -37,6 +37,9 @@ type State interface {
 type Verifier struct {
 	Keyring     *issuers.Keyring
 	Authorities issuers.Authorities
+	// LeadsHere, unless nil, reports whether a host picks this namespace. Another namespace may have
+	// the same key, and a signature that was made for that one must be worth nothing here.
+	LeadsHere func(host string) bool
 
 	state        State
 	operatorKeys []string
@@ -143,6 +146,8 @@ func (v *Verifier) verifyToken(ctx context.Context, address, path, text string) 
 		err = v.refuse(address, token.KeyName, "InvalidSignature: The token has an invalid signature: claim is empty or token is invalid. Check the key and its name.")
 	case !token.Expires.After(time.Now()):
 		err = v.refuse(address, token.KeyName, "ExpiredToken: The token is expired. Expiration time: '%s'.", token.Expires.Format("2006-01-02 15:04:05Z"))
+	case v.LeadsHere != nil && !v.LeadsHere(token.Host):
+		err = v.refuse(address, token.KeyName, "InvalidAudience: The token was signed for the host %.300q, which does not lead to this namespace.", token.Host)
 	case !sas.Covers(token.Scope, path):
 		err = v.refuse(address, token.KeyName, "InvalidAudience: The token was signed for %.300q, which does not cover %.300q.", token.Scope, path)
 	}

@@ -1,7 +1,6 @@
 // Package sas reads and writes Service Bus shared access signatures.
 //
-// It knows nothing of rules or rights. The host in a token is ignored, since
-// clients reach one namespace under many names.
+// It knows nothing of rules or rights.
 package sas
 
 import (
@@ -25,7 +24,9 @@ const MaxLength = 8 << 10
 // Token is a parsed signature, not yet verified.
 type Token struct {
 	// Scope is the signed resource, as Scope returns it.
-	Scope   string
+	Scope string
+	// Host is that of the signed resource, with its port if it has one.
+	Host    string
 	KeyName string
 	Expires time.Time
 
@@ -61,10 +62,11 @@ func Parse(text string) (*Token, error) {
 	case fields["skn"] == "":
 		return nil, errors.New("its field skn is missing")
 	}
+	host, _ := splitResource(resource)
 	const lastSecondOfYear9999 = 253402300799
 	return &Token{
 		// Python encodes the key name twice.
-		Scope: Scope(resource), KeyName: unescape(unescape(fields["skn"])),
+		Scope: Scope(resource), Host: host, KeyName: unescape(unescape(fields["skn"])),
 		Expires: time.Unix(min(max(seconds, 0), lastSecondOfYear9999), 0).UTC(),
 		signed:  fields["sr"] + "\n" + fields["se"], signature: signature,
 	}, nil
@@ -96,12 +98,17 @@ func Sign(resource, keyName, key string, expires time.Time) string {
 // Scope reduces a resource URL, with or without its scheme, to its lower-cased path.
 // The namespace is "". A management address stands for its entity.
 func Scope(resource string) string {
+	_, path := splitResource(resource)
+	return strings.TrimSuffix(strings.ToLower(strings.Trim(unescape(path), "/")), "/$management")
+}
+
+func splitResource(resource string) (host, path string) {
 	resource, _, _ = strings.Cut(resource, "?")
 	if _, afterScheme, found := strings.Cut(resource, "://"); found {
 		resource = afterScheme
 	}
-	_, path, _ := strings.Cut(resource, "/")
-	return strings.TrimSuffix(strings.ToLower(strings.Trim(unescape(path), "/")), "/$management")
+	host, path, _ = strings.Cut(resource, "/")
+	return host, path
 }
 
 // Covers reports whether path is scope or lies below it. Both are lower-cased.

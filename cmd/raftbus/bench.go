@@ -1,9 +1,11 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"runtime/debug"
 	"time"
@@ -22,6 +24,7 @@ func newBenchCommand() *cobra.Command {
 		nodes  list
 		asJSON bool
 	)
+	var namespace string
 	command := &cobra.Command{
 		Use:   "bench",
 		Short: "Run a load test that accounts for every message",
@@ -36,7 +39,7 @@ func newBenchCommand() *cobra.Command {
 			if config.Count > 0 && !command.Flags().Changed("duration") {
 				config.Duration = 24 * time.Hour
 			}
-			if err := errors.Join(config.Validate(), aimBench(&config)); err != nil {
+			if err := errors.Join(config.Validate(), aimBench(&config, namespace)); err != nil {
 				return wrongCall{err}
 			}
 			return runBench(command, config, asJSON)
@@ -55,12 +58,13 @@ func newBenchCommand() *cobra.Command {
 	flags.StringVar(&config.Address, "address", "", "use the existing queue at this AMQP address")
 	flags.BoolVar(&config.Adopt, "adopt", false, "consume what earlier runs of bench left at --address")
 	flags.Var(&nodes, "node", "spread the clients over these `HOST:PORT,...` instead of the connection string's endpoint")
+	flags.StringVar(&namespace, "namespace", "", namespaceUsage)
 	flags.BoolVar(&asJSON, "json", false, "print the report as JSON")
 	return command
 }
 
 // aimBench fills in where the run connects and how it signs in.
-func aimBench(config *bench.Config) (err error) {
+func aimBench(config *bench.Config, namespace string) (err error) {
 	for _, node := range config.Nodes {
 		if _, _, err := net.SplitHostPort(node); err != nil {
 			return fmt.Errorf("--node %q is not HOST:PORT", node)
@@ -73,19 +77,28 @@ func aimBench(config *bench.Config) (err error) {
 		config.Password, err = secret("RAFTBUS_BENCH_PASSWORD")
 		return err
 	}
-	endpoint, err := new(clientFlags).connect()
+	endpoint, err := (&clientFlags{namespace: namespace}).connect()
 	if err != nil {
 		return err
 	}
 	config.User, config.Password, config.TLS = endpoint.KeyName, endpoint.Key, endpoint.TLS
+	config.Host = endpoint.Host
 	if endpoint.Signature != "" {
 		config.User, config.Password = auth.TokenUser, endpoint.Signature
+	}
+	if namespace != "" {
+		// AMQP cannot say which namespace it expects, and a misspelt one would lead to the default one.
+		ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
+		defer cancel()
+		if err := endpoint.Call(ctx, http.MethodGet, "whoami", nil, nil); err != nil {
+			return err
+		}
 	}
 	if len(config.Nodes) == 0 {
 		config.Nodes = []string{endpoint.Node}
 	}
 	for _, node := range config.Nodes {
-		admin, err := (&clientFlags{node: node}).connect()
+		admin, err := (&clientFlags{node: node, namespace: namespace}).connect()
 		if err != nil {
 			return err
 		}

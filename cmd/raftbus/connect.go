@@ -14,6 +14,7 @@ import (
 	"raftbus/cmd/raftbus/client"
 	"raftbus/cmd/raftbus/contact"
 	"raftbus/cmd/raftbus/dev"
+	"raftbus/transport"
 )
 
 // callTimeout bounds a request that should be answered at once.
@@ -22,18 +23,21 @@ const callTimeout = 30 * time.Second
 // tokenVariable holds a token of an issuer, which takes the place of the connection string's key.
 const tokenVariable = "RAFTBUS_TOKEN"
 
+const namespaceUsage = "in a node's environment, act on the namespace with this `NAME`"
+
 // clientFlags are the flags of every client command.
 type clientFlags struct {
-	node string
-	json bool
+	node, namespace string
+	json            bool
 	// onlyHealth marks the command that needs neither a key nor TLS.
 	onlyHealth bool
 }
 
-// addClientFlags gives --node and --json to a command and to those below it.
+// addClientFlags gives --node, --namespace and --json to a command and to those below it.
 func addClientFlags(command *cobra.Command) *clientFlags {
 	var f clientFlags
 	command.PersistentFlags().StringVar(&f.node, "node", "", "ask the node at this `HOST:PORT` instead of the connection string's endpoint")
+	command.PersistentFlags().StringVar(&f.namespace, "namespace", "", namespaceUsage)
 	command.PersistentFlags().BoolVar(&f.json, "json", false, "print JSON")
 	return &f
 }
@@ -66,8 +70,12 @@ func (f *clientFlags) connectAsOperator(clusterSecrets string) (*client.Client, 
 	if err != nil {
 		return nil, err
 	}
+	return newClient(asOperator(config, clusterSecrets))
+}
+
+func asOperator(config client.Config, clusterSecrets string) client.Config {
 	first, _, _ := strings.Cut(clusterSecrets, ",")
-	return newClient(config.AsOperator(strings.TrimSpace(first)))
+	return config.AsOperator(strings.TrimSpace(first))
 }
 
 func newClient(config client.Config) (*client.Client, error) {
@@ -82,6 +90,10 @@ func (f *clientFlags) clientConfig() (client.Config, error) {
 	if inNodeEnvironment() {
 		return f.ownNodeConfig()
 	}
+	if f.namespace != "" {
+		return client.Config{}, wrongCallf("--namespace works only in a node's environment: elsewhere the host in %s picks the namespace, as in Endpoint=sb://%s.bus.example.com",
+			connectionStringVariable, f.namespace)
+	}
 	connectionString, err := secret(connectionStringVariable)
 	return client.Config{ConnectionString: connectionString, CAFile: os.Getenv(caFileVariable), Node: f.node}, err
 }
@@ -95,7 +107,7 @@ func inNodeEnvironment() bool {
 // ownNodeConfig leads to the node that runs on RAFTBUS_DATA, or with --node to another of its cluster.
 func (f *clientFlags) ownNodeConfig() (config client.Config, err error) {
 	// A health check is answered in plain text on every port, even the one for metrics, and before there is a CA.
-	if f.onlyHealth && f.node != "" {
+	if f.onlyHealth && f.node != "" && f.namespace == "" {
 		return client.Config{Node: f.node}, nil
 	}
 	own, err := contact.Read(dataDirFromEnvironment())
@@ -104,6 +116,13 @@ func (f *clientFlags) ownNodeConfig() (config client.Config, err error) {
 	}
 	_, port, _ := net.SplitHostPort(own.Address)
 	endpoint := client.ConnectionString{Host: own.Host, Port: port, Plain: f.onlyHealth}
+	other := f.namespace != "" && !strings.EqualFold(f.namespace, transport.DefaultNamespace)
+	if other {
+		if net.ParseIP(own.Host) != nil {
+			own.Host = "localhost"
+		}
+		endpoint.Host = f.namespace + "." + own.Host
+	}
 	key := "none"
 	if !f.onlyHealth {
 		if key, err = secret(keyVariable); err != nil {
@@ -113,10 +132,19 @@ func (f *clientFlags) ownNodeConfig() (config client.Config, err error) {
 			return config, fmt.Errorf("the node at %s has not joined a cluster yet: `raftbus health` says why", own.Address)
 		}
 	}
-	return client.Config{
+	config = client.Config{
 		ConnectionString: endpoint.With(client.RootRule, key, ""), Node: cmp.Or(f.node, own.Address),
-		CA: own.CA, ServerName: own.ServerName,
-	}, nil
+		CA: own.CA, ServerName: own.ServerName, Namespace: strings.ToLower(f.namespace),
+	}
+	if !other || f.onlyHealth || hasSecret(tokenVariable) {
+		return config, nil
+	}
+	// The node's key is that of the default namespace alone.
+	secrets, err := secret(clusterSecretVariable)
+	if err == nil && secrets == "" {
+		err = wrongCallf("--namespace signs with %s, which is not set: set %s to the namespace's instead", clusterSecretVariable, connectionStringVariable)
+	}
+	return asOperator(config, secrets), err
 }
 
 // quickCall returns a RunE that connects and gives work callTimeout to finish.

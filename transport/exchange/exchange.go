@@ -90,7 +90,7 @@ func exchange(b *broker.Broker, w http.ResponseWriter, r *http.Request) {
 		if user != auth.TokenUser {
 			entity, rule := model.SplitRuleName(user)
 			expires = time.Now().Add(signatureLifetime)
-			token = sas.Sign("sb://raftbus/"+entity, rule, password, expires)
+			token = sas.Sign("sb://"+r.Host+"/"+entity, rule, password, expires)
 		}
 		answer(w, http.StatusOK, map[string]any{"access_token": token, "token_type": "Bearer", "expires_in": int64(time.Until(expires).Seconds())})
 		return nil

@@ -76,6 +76,8 @@ func (s *Server) ServeConn(socket net.Conn) {
 		c := newConnection(s, conn)
 		if admitted = s.admit(c); !admitted {
 			conn.Abort()
+		} else if passed, is := socket.(passedSocket); is && passed.Dismissed() != nil {
+			go c.leaveWhenDismissed(passed.Dismissed())
 		}
 		return c
 	})

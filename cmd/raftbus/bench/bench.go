@@ -46,6 +46,8 @@ var errNoAnswer = errors.New("the broker stopped answering")
 type Config struct {
 	// Nodes are host:port addresses. Clients are spread over them, and move on when theirs fails.
 	Nodes []string
+	// Host picks the namespace, whichever node is dialled.
+	Host string
 	// User and Password are for SASL PLAIN.
 	User, Password string
 	// TLS is nil for plain connections.

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"raftbus/cluster/wait"
+	"raftbus/cmd/raftbus/client"
 )
 
 const (
@@ -74,7 +75,7 @@ func (r *run) connect(ctx context.Context, l *link) (err error) {
 func (r *run) attach(ctx context.Context, l *link, node string) error {
 	ctx, cancel := context.WithTimeout(ctx, silenceLimit)
 	defer cancel()
-	socket, err := (&net.Dialer{}).DialContext(ctx, "tcp", node)
+	socket, err := (&net.Dialer{}).DialContext(ctx, "tcp", client.Dialable(node))
 	if err != nil {
 		return err
 	}
@@ -86,7 +87,9 @@ func (r *run) attach(ctx context.Context, l *link, node string) error {
 		socket = tls.Client(socket, config)
 	}
 	l.socket = gather(socket)
-	conn, err := amqp.NewConn(ctx, l.socket, &amqp.ConnOptions{SASLType: amqp.SASLTypePlain(r.User, r.Password), IdleTimeout: silenceLimit})
+	conn, err := amqp.NewConn(ctx, l.socket, &amqp.ConnOptions{
+		HostName: r.Host, SASLType: amqp.SASLTypePlain(r.User, r.Password), IdleTimeout: silenceLimit,
+	})
 	if err != nil {
 		_ = socket.Close()
 		return err

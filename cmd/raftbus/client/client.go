@@ -23,6 +23,7 @@ import (
 
 	"raftbus/broker/sas"
 	"raftbus/fsm/model"
+	"raftbus/transport"
 	"raftbus/transport/api"
 	"raftbus/transport/textfile"
 )
@@ -44,6 +45,8 @@ type Config struct {
 	// Node is a host:port to dial instead of the endpoint. Its certificate is still checked
 	// against the endpoint's host.
 	Node string
+	// Namespace, unless empty, is the one that the endpoint must pick. A host that picks none would lead to the default one.
+	Namespace string
 }
 
 // AsOperator signs with a key that derives from the cluster secret, and so works whatever the stored keys are.
@@ -62,6 +65,8 @@ type Client struct {
 	// TLS is nil for a plain connection.
 	TLS  *tls.Config
 	HTTP *http.Client
+
+	namespace string
 }
 
 // New checks config and returns a client. It does not connect.
@@ -70,7 +75,7 @@ func New(config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{ConnectionString: parsed, Node: cmp.Or(config.Node, parsed.Address())}
+	c := &Client{ConnectionString: parsed, Node: cmp.Or(config.Node, parsed.Address()), namespace: config.Namespace}
 	if _, _, err := net.SplitHostPort(c.Node); err != nil {
 		return nil, fmt.Errorf("node address %q is not host:port", c.Node)
 	}
@@ -94,7 +99,7 @@ func (c *Client) At(node string) *Client {
 		// The default of two would make a move of many sessions dial again for most requests.
 		MaxIdleConnsPerHost: 16,
 		DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
-			return (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, network, node)
+			return (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, network, Dialable(node))
 		},
 	}}
 	return &other
@@ -148,6 +153,9 @@ func (e *Error) Error() string { return e.Message }
 // closes. Any other status is an *Error.
 func (c *Client) Do(request *http.Request) (*http.Response, error) {
 	request.Header.Set("Authorization", c.Token())
+	if c.namespace != "" {
+		request.Header.Set(transport.NamespaceHeader, c.namespace)
+	}
 	response, err := c.HTTP.Do(request)
 	if err != nil {
 		return nil, c.Unreachable(err)
@@ -232,8 +240,16 @@ func (c *Client) Status(ctx context.Context) (api.Status, error) {
 	return status, err
 }
 
+// Dialable turns NAME.localhost:port into localhost:port. Many resolvers would ask the DNS for the first.
+func Dialable(address string) string {
+	if _, port, err := net.SplitHostPort(address); err == nil && strings.HasSuffix(transport.HostName(address), ".localhost") {
+		return net.JoinHostPort("localhost", port)
+	}
+	return address
+}
+
 // OnLoopback reports whether the node that is dialled is on this machine.
 func (c *Client) OnLoopback() bool {
-	host, _, _ := net.SplitHostPort(c.Node)
+	host, _, _ := net.SplitHostPort(Dialable(c.Node))
 	return host == "localhost" || net.ParseIP(host).IsLoopback()
 }

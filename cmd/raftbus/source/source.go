@@ -73,9 +73,9 @@ func administrationAddress(c *client.Client) string {
 func (n *Namespace) dial(ctx context.Context, _ azservicebus.NewWebSocketConnArgs) (conn net.Conn, err error) {
 	dialer := &net.Dialer{Timeout: dialTimeout}
 	if n.client.Plain {
-		conn, err = dialer.DialContext(ctx, "tcp", n.client.Node)
+		conn, err = dialer.DialContext(ctx, "tcp", client.Dialable(n.client.Node))
 	} else {
-		conn, err = (&tls.Dialer{NetDialer: dialer, Config: n.client.TLS}).DialContext(ctx, "tcp", n.client.Node)
+		conn, err = (&tls.Dialer{NetDialer: dialer, Config: n.client.TLS}).DialContext(ctx, "tcp", client.Dialable(n.client.Node))
 	}
 	if err != nil {
 		return nil, err
