@@ -64,7 +64,7 @@ func (s *Server) serveAMQP(conn *amqpConn) {
 	route, err := s.routeFor(s.requests, Visit{Hosts: hosts}, conn.visitor)
 	conn.namespace = route.Namespace
 	if err == nil && route.Local != nil {
-		err = s.checkPage(conn.visitor.page, route.Local)
+		err = s.checkPage(conn.visitor.page, route)
 	}
 	var passed *passedConn
 	if err == nil && route.Local == nil {

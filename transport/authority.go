@@ -22,7 +22,10 @@ const (
 )
 
 // Authority is a cluster's own certificate authority.
-type Authority struct{ pair tls.Certificate }
+type Authority struct {
+	pair   tls.Certificate
+	stored []byte
+}
 
 // GenerateAuthority makes an authority, in the form that ParseAuthority reads. It holds the
 // private key.
@@ -42,7 +45,7 @@ func GenerateAuthority() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return append((&Authority{*pair}).CertificatePEM(), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), nil
+	return append((&Authority{pair: *pair}).CertificatePEM(), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), nil
 }
 
 // ParseAuthority reads what GenerateAuthority made.
@@ -51,8 +54,11 @@ func ParseAuthority(stored []byte) (*Authority, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the cluster's certificate authority: %w", err)
 	}
-	return &Authority{pair}, nil
+	return &Authority{pair, stored}, nil
 }
+
+// Stored returns what ParseAuthority was given, with the private key.
+func (a *Authority) Stored() []byte { return a.stored }
 
 // CertificatePEM returns the public certificate that clients trust.
 func (a *Authority) CertificatePEM() []byte {

@@ -33,14 +33,14 @@ func pageOf(r *http.Request) *page {
 // to Azure. With the well-known key no foreign page may. Nor may a page make itself the broker's
 // own origin by pointing its DNS name here, which shows in the Host header. A host that merely
 // starts with the namespace's name proves nothing, since anyone can have one.
-func (s *Server) checkPage(p *page, namespace *Handlers) error {
+func (s *Server) checkPage(p *page, route Route) error {
 	switch {
 	case p == nil:
-	case p.Foreign && namespace.WellKnownKey():
+	case p.Foreign && route.Local.WellKnownKey():
 		return errForeignOrigin
 	case s.config.AnyHost && !p.Browser, s.isOwnName(p.Host):
-	case namespace.OwnsHost != nil && namespace.OwnsHost(HostName(p.Host)):
-	case namespace.WellKnownKey():
+	case route.Namespace != DefaultNamespace && slices.Contains(s.config.Certificates.NamesOf(route.Namespace, s.namespaces.Hosts(route.Namespace)), HostName(p.Host)):
+	case route.Local.WellKnownKey():
 		return errForeignHost
 	}
 	return nil

@@ -36,22 +36,17 @@ type Certificates struct {
 	// local is the certificate for localName.
 	local *tls.Certificate
 	// namespaces has a certificate for each, so that none shows another's names.
-	namespaces map[string]*namespaceCertificate
+	namespaces map[string]*tls.Certificate
 	// checked is when the files were last read, and seen what they held.
 	checked time.Time
 	seen    []byte
-}
-
-type namespaceCertificate struct {
-	names  []string
-	issued *tls.Certificate
 }
 
 // NewCertificates reads the operator's files, if given. Otherwise certificates are issued for
 // names and for loopback, once SetAuthority has been called.
 func NewCertificates(certFile, keyFile string, names []string, log *slog.Logger) (*Certificates, error) {
 	c := &Certificates{
-		certFile: certFile, keyFile: keyFile, log: log,
+		certFile: certFile, keyFile: keyFile, log: log, namespaces: map[string]*tls.Certificate{},
 		names: slices.Concat(names, []string{"localhost", "127.0.0.1", "::1"}),
 	}
 	if certFile == "" {
@@ -69,9 +64,7 @@ func (c *Certificates) SetAuthority(authority *Authority) {
 		if c.certFile == "" {
 			c.current = nil
 		}
-		for _, namespace := range c.namespaces {
-			namespace.issued = nil
-		}
+		clear(c.namespaces)
 	}
 	c.authority = authority
 }
@@ -89,27 +82,13 @@ func (c *Certificates) NamesOf(namespace string, hosts []string) []string {
 	return slices.Compact(names)
 }
 
-// SetNamespaces gives the hosts of every namespace but the default one.
-func (c *Certificates) SetNamespaces(hosts map[string][]string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	before := c.namespaces
-	c.namespaces = map[string]*namespaceCertificate{}
-	for namespace, own := range hosts {
-		c.namespaces[namespace] = &namespaceCertificate{names: c.NamesOf(namespace, own)}
-		if known := before[namespace]; known != nil && slices.Equal(known.names, c.namespaces[namespace].names) {
-			c.namespaces[namespace] = known
-		}
-	}
-}
-
 // Uncovered returns the hosts of a namespace that the operator's certificate, if there is one, does not cover.
 // For a namespace with no hosts any name that starts with its own will do.
 func (c *Certificates) Uncovered(namespace string, hosts []string) []string {
 	if c.certFile == "" {
 		return nil
 	}
-	certificate, _ := c.forHandshake("", "") // The operator's is always there.
+	certificate, _ := c.forHandshake("", "", nil) // The operator's is always there.
 	if len(hosts) > 0 {
 		return slices.DeleteFunc(slices.Clone(hosts), func(host string) bool { return covers(certificate, host) })
 	}
@@ -140,7 +119,7 @@ func (c *Certificates) NameFromAuthority() string {
 	return "localhost"
 }
 
-func (c *Certificates) forHandshake(serverName, namespace string) (*tls.Certificate, error) {
+func (c *Certificates) forHandshake(serverName, namespace string, hosts []string) (*tls.Certificate, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
@@ -148,8 +127,8 @@ func (c *Certificates) forHandshake(serverName, namespace string) (*tls.Certific
 		return c.keepIssued(&c.local, []string{localName})
 	case c.certFile == "":
 		own, err := c.keepIssued(&c.current, c.names)
-		if theirs := c.namespaces[namespace]; err == nil && theirs != nil && !covers(own, HostName(serverName)) {
-			return c.keepIssued(&theirs.issued, theirs.names)
+		if err == nil && namespace != "" && !covers(own, HostName(serverName)) {
+			return c.forNamespace(namespace, c.NamesOf(namespace, hosts))
 		}
 		return own, err
 	case time.Since(c.checked) >= reloadInterval:
@@ -159,6 +138,21 @@ func (c *Certificates) forHandshake(serverName, namespace string) (*tls.Certific
 		}
 	}
 	return c.current, nil
+}
+
+func (c *Certificates) forNamespace(namespace string, names []string) (*tls.Certificate, error) {
+	// Those of deleted namespaces must not pile up.
+	const mostKept = 4096
+	if len(c.namespaces) > mostKept {
+		clear(c.namespaces)
+	}
+	last := c.namespaces[namespace]
+	if last != nil && !slices.Equal(last.Leaf.DNSNames, names) {
+		last = nil
+	}
+	issued, err := c.keepIssued(&last, names)
+	c.namespaces[namespace] = last
+	return issued, err
 }
 
 // keepIssued returns the certificate in slot, after the authority has issued or renewed it if that is due.

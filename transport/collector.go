@@ -39,7 +39,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	metrics <- prometheus.MustNewConstMetric(passedTotal, prometheus.CounterValue, float64(c.passing.failed.Load()), "refused")
 	metrics <- prometheus.MustNewConstMetric(passedAbandoned, prometheus.CounterValue, float64(c.passing.interrupted.Load()))
 	// Asking as a handshake does reloads or renews it, also on a node that no client reaches by TLS.
-	if certificate, err := c.config.Certificates.forHandshake("", ""); err == nil {
+	if certificate, err := c.config.Certificates.forHandshake("", "", nil); err == nil {
 		metrics <- prometheus.MustNewConstMetric(certificateExpiry, prometheus.GaugeValue, float64(certificate.Leaf.NotAfter.Unix()))
 	}
 }

@@ -53,13 +53,13 @@ func openDoor(t *testing.T, maxConnections int, incoming *fairshare.Pool) *door 
 	certificates.SetAuthority(authority)
 	server, err := Listen(Config{Listen: []string{"127.0.0.1:0"}, MaxConnections: maxConnections, Certificates: certificates, Logger: log})
 	must(t, err)
-	server.Serve(Handlers{
+	server.Serve(&stub{local: map[string]*Handlers{DefaultNamespace: {
 		Incoming: incoming, WellKnownKey: func() bool { return false },
 		ServiceBus: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			size, err := io.Copy(io.Discard, r.Body)
 			_, _ = fmt.Fprintf(w, "read %d: %v", size, err)
 		}),
-	})
+	}}})
 	t.Cleanup(func() { server.Shutdown(context.Background()) })
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(authority.CertificatePEM())

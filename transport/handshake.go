@@ -129,9 +129,9 @@ type pacedConn struct {
 
 // pacedConfig makes the settings for handshakes on a pacedConn.
 func pacedConfig(certificates *Certificates, namespaces Namespaces) *tls.Config {
-	takeTurn := func(hello *tls.ClientHelloInfo) (namespace string, err error) {
-		namespace = cmp.Or(Pick(namespaces, hello.ServerName), DefaultNamespace)
-		return namespace, hello.Conn.(*pacedConn).takeTurn(namespace, namespaces.Several())
+	takeTurn := func(hello *tls.ClientHelloInfo) (picked string, err error) {
+		picked = Pick(namespaces, hello.ServerName)
+		return picked, hello.Conn.(*pacedConn).takeTurn(cmp.Or(picked, DefaultNamespace), namespaces.Several())
 	}
 	config := &tls.Config{
 		MinVersion: tls.VersionTLS12,
@@ -141,7 +141,7 @@ func pacedConfig(certificates *Certificates, namespaces Namespaces) *tls.Config 
 			if err != nil {
 				return nil, err
 			}
-			return certificates.forHandshake(hello.ServerName, namespace)
+			return certificates.forHandshake(hello.ServerName, namespace, namespaces.Hosts(namespace))
 		},
 	}
 	// This comes before the key exchange, also of a resumed session.
@@ -150,7 +150,7 @@ func pacedConfig(certificates *Certificates, namespaces Namespaces) *tls.Config 
 		if err != nil {
 			return nil, err
 		}
-		authorities := namespaces.ClientCAs(namespace)
+		authorities := namespaces.ClientCAs(cmp.Or(namespace, DefaultNamespace))
 		if authorities == nil {
 			return nil, nil
 		}

@@ -23,7 +23,7 @@ func TestOnlyANodeThatWasServingAnswers404WhileItDrains(t *testing.T) {
 		{"/health?draining=404", false, standby, http.StatusServiceUnavailable},
 		{"/health", true, nil, http.StatusServiceUnavailable},
 	} {
-		server := &Server{handlers: Handlers{Serving: func() error { return c.serving }}}
+		server := &Server{namespaces: &stub{unhealthy: c.serving}}
 		server.draining.Store(c.draining)
 		answer := httptest.NewRecorder()
 		server.route(answer, httptest.NewRequestWithContext(context.WithValue(t.Context(), connKey{}, &webConn{}), http.MethodGet, c.url, nil))

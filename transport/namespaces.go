@@ -22,6 +22,8 @@ type Namespaces interface {
 	Several() bool
 	// Picked returns the namespace that a lower-cased host name picks, or "".
 	Picked(host string) string
+	// Hosts are those that an operator has given a namespace.
+	Hosts(namespace string) []string
 	// Route says who serves a client, or else why nobody does. It may wait for a few seconds.
 	Route(ctx context.Context, visit Visit) (Route, error)
 	// Dial connects to the Server.ServePassed of another node.
@@ -70,8 +72,6 @@ type Handlers struct {
 	CheckKey func(r *http.Request) error
 	// WellKnownKey reports whether a key that everybody knows opens this namespace.
 	WellKnownKey func() bool
-	// OwnsHost, unless nil, reports whether an operator has given the namespace this lower-cased host name.
-	OwnsHost func(host string) bool
 }
 
 // Pick returns the namespace of the first host that picks one, or "".

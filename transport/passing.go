@@ -218,7 +218,7 @@ func (s *Server) acceptPassed(conn *passedConn, first opening) (serve func(), de
 	first.AMQP.Greeting.Input = nil
 	return func() {
 		defer client.Close()
-		if refusal := s.checkPage(v.page, route.Local); refusal != nil {
+		if refusal := s.checkPage(v.page, route); refusal != nil {
 			s.refuseAMQP(client, refusal)
 		} else {
 			route.Local.AMQP(client)

@@ -64,7 +64,7 @@ func isOwn(r *http.Request) bool {
 func (s *Server) serveRouted(w http.ResponseWriter, r *http.Request, visit Visit, v visitor, from *page) {
 	route, err := s.routeFor(r.Context(), visit, v)
 	if err == nil && route.Local != nil && !v.scraper {
-		err = s.checkPage(from, route.Local)
+		err = s.checkPage(from, route)
 	}
 	switch {
 	case err != nil:

@@ -196,6 +196,9 @@ type stream struct {
 	owner *Conn
 }
 
+// CloseWrite ends this direction, and leaves the other open.
+func (s stream) CloseWrite() error { return s.owner.secure.CloseWrite() }
+
 func (s stream) Close() error {
 	s.owner.Close()
 	return nil

@@ -3,7 +3,6 @@ package node
 import (
 	"cmp"
 	"context"
-	"crypto/x509"
 	"errors"
 	"log/slog"
 	"net"
@@ -16,7 +15,6 @@ import (
 
 	"raftbus/broker"
 	"raftbus/cluster/directory"
-	"raftbus/cluster/memory/fairshare"
 	"raftbus/cmd/raftbus/client"
 	"raftbus/fsm"
 	"raftbus/fsm/model"
@@ -37,82 +35,41 @@ const (
 
 var errStarting = errors.New("this node is setting up its namespace and entities")
 
-// handlers puts each protocol behind the door.
-func (n *Node) handlers(metrics prometheus.Gatherer) transport.Handlers {
-	return transport.Handlers{
+// newHandlers puts each protocol of the namespace behind the door.
+func (s *service) newHandlers() *transport.Handlers {
+	n := s.node
+	return &transport.Handlers{
 		AMQP: func(conn net.Conn) {
-			if s, err := n.home(); err == nil && s.admitClient(s.life) == nil {
+			if s.admitClient(s.life) == nil {
 				s.amqp.ServeConn(conn)
 			}
 		},
-		ServiceBus: n.toService(func(s *service) http.Handler { return s.serviceBus }),
-		API:        n.toService(func(s *service) http.Handler { return s.api }),
-		Console:    console.Handler(),
-		Incoming:   n.service(directory.Default).incoming(),
-
-		Metrics: promhttp.HandlerFor(metrics, promhttp.HandlerOpts{
-			MaxRequestsInFlight: maxScrapes,
-			ErrorLog:            slog.NewLogLogger(n.log.Handler(), slog.LevelWarn),
-		}),
-		CheckKey: func(r *http.Request) error { return n.askHome(func(s *service) error { return s.checkKey(r) }) },
-		ClientCAs: func() *x509.CertPool {
-			if s, err := n.home(); err == nil {
-				return s.broker.ClientCAs()
-			}
-			return nil
-		},
-		WellKnownKey: func() bool {
-			s, err := n.home()
-			return err != nil || s.hasWellKnownKey()
-		},
-
-		Serving: func() error { return n.askHome(func(s *service) error { return s.onceStarted(s.cluster.Serving()) }) },
-		Ready:   func() error { return n.askHome(func(s *service) error { return s.onceStarted(s.cluster.Ready()) }) },
-		Live:    n.cluster.Err,
-	}
-}
-
-func (s *service) incoming() *fairshare.Pool {
-	if s == nil {
-		return nil
-	}
-	return s.amqp.Incoming()
-}
-
-// home is the service of the namespace default, or why there is none.
-func (n *Node) home() (*service, error) {
-	if s := n.service(directory.Default); s != nil {
-		return s, nil
-	}
-	return nil, cmp.Or(n.cluster.Problem(directory.Default), errStarting)
-}
-
-func (n *Node) askHome(ask func(*service) error) error {
-	s, err := n.home()
-	if err != nil {
-		return err
-	}
-	return ask(s)
-}
-
-func (n *Node) toService(handler func(*service) http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		s, err := n.home()
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			return
-		}
-		handler(s).ServeHTTP(w, r)
-	})
-}
-
-func (s *service) handlers() (serviceBus, jsonAPI http.Handler) {
-	n := s.node
-	return s.whileInOffice(s.forClients(exchange.New(s.broker, rest.New(s.broker, atom.New(s.broker))))),
-		s.byRole(api.NewHandler(api.Node{
+		ServiceBus: s.whileInOffice(s.forClients(exchange.New(s.broker, rest.New(s.broker, atom.New(s.broker))))),
+		API: s.byRole(api.NewHandler(api.Node{
 			Broker: s.broker, Cluster: s.cluster, Host: n.cluster, CertificatePEM: n.authorityPEM, ClientAddresses: n.Addrs(),
-			UnsafeSettings: n.unsafeSettings, Draining: n.door.Draining,
-		}))
+			UnsafeSettings: s.unsafeSettings, Draining: n.door.Draining,
+		})),
+		Console:  console.Handler(),
+		Incoming: s.amqp.Incoming(),
+
+		Metrics:      s.metricsHandler(),
+		CheckKey:     s.checkKey,
+		WellKnownKey: s.hasWellKnownKey,
+	}
+}
+
+func (s *service) metricsHandler() http.Handler {
+	if s.cluster.IsDefault() {
+		return s.node.scraped.Metrics
+	}
+	return s.node.metricsHandler(s)
+}
+
+func (n *Node) metricsHandler(metrics prometheus.Gatherer) http.Handler {
+	return promhttp.HandlerFor(metrics, promhttp.HandlerOpts{
+		MaxRequestsInFlight: maxScrapes,
+		ErrorLog:            slog.NewLogLogger(n.log.Handler(), slog.LevelWarn),
+	})
 }
 
 // onceStarted passes a problem on, and without one says whether the service has yet to start.
@@ -142,12 +99,23 @@ func (s *service) admitClient(ctx context.Context) error {
 
 func (s *service) forClients(handler http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if err := s.admitClient(r.Context()); err != nil {
+		waited := !s.hasStarted()
+		err := s.admitClient(r.Context())
+		// A new node learns of the other namespaces only as it starts.
+		if err == nil && waited && s.cluster.IsDefault() && !s.leadsHere(r.Host) {
+			err = errStarting
+		}
+		if err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
 		}
 		handler.ServeHTTP(w, r)
 	})
+}
+
+// leadsHere reports whether a host, as a client gives it, picks this namespace.
+func (s *service) leadsHere(host string) bool {
+	return cmp.Or(transport.Pick(router{s.node}, host), directory.Default) == s.name
 }
 
 // checkKey accepts any right on the whole namespace. One entity's rule must not see the others' figures.
@@ -159,7 +127,7 @@ func (s *service) checkKey(r *http.Request) error {
 func (s *service) hasWellKnownKey() bool {
 	var rules []model.AccessRule
 	s.cluster.View(func(m *fsm.Machine) { rules = m.Namespace().AccessRules })
-	return s.node.config.Key == client.DevKey || slices.ContainsFunc(rules, func(rule model.AccessRule) bool {
+	return s.cluster.IsDefault() && s.node.config.Key == client.DevKey || slices.ContainsFunc(rules, func(rule model.AccessRule) bool {
 		return rule.PrimaryKey == client.DevKey || rule.SecondaryKey == client.DevKey
 	})
 }

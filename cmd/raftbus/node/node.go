@@ -38,6 +38,10 @@ type Node struct {
 	entitiesFile []byte
 	// services has a *service for each copy that is open, by the name of its namespace.
 	services sync.Map
+	// scraped is what the metrics address serves.
+	scraped *transport.Handlers
+	offers  *offers
+	startup startup
 
 	// started is closed by markStarted, once the clients of default can be served for the first time.
 	started     chan struct{}
@@ -87,13 +91,20 @@ func Start(config Config) (*Node, error) {
 	registry := newRegistry(config.Cluster.Version)
 	registry.MustRegister(n.door.Collector(), n.unsafeSettingsGauge())
 	n.life, n.end = context.WithCancelCause(context.Background())
+	n.scraped = &transport.Handlers{Metrics: n.metricsHandler(n.withDefault(registry))}
+	n.offers, n.startup.at = newOffers(n), time.Now()
+	n.loadSavedAuthority()
 	n.publishContact()
 	n.cluster.Start()
 	// The first clients should find the service of default, unless its copy is damaged.
 	wait.Until(n.life, func() bool { return n.service(directory.Default) != nil || n.cluster.Default() == nil })
-	n.door.Serve(n.handlers(n.withDefault(registry)))
+	n.door.Serve(router{n})
+	n.acceptPassedClients()
+	n.offers.start()
 	n.log.Info("listening", "node", n.cluster.Name(), "addresses", n.Addrs(), "version", config.Cluster.Version, "memory_limit", int64(config.MemoryLimit))
 
+	n.background.Go(func() { n.awaitCopies(n.life) })
+	n.background.Go(func() { n.keepAuthorityOnDisk(n.life) })
 	n.background.Go(func() { n.reportUnsafeSettings(n.life) })
 	n.background.Go(func() {
 		select {
@@ -127,6 +138,8 @@ func (n *Node) Shutdown(ctx context.Context) error {
 		n.log.Error("stopping after a failure", "error", failure)
 	}
 	n.eachService(func(s *service) { s.drain(ctx) })
+	// The nodes that serve the clients which this one passes on have been draining those meanwhile.
+	wait.Until(ctx, func() bool { return n.door.PassedOn() == 0 })
 	// Even with no time left, clients get a moment to hear why their connections close.
 	goodbye, cancel := context.WithTimeout(context.WithoutCancel(ctx), goodbyeLimit)
 	defer cancel()
@@ -134,6 +147,7 @@ func (n *Node) Shutdown(ctx context.Context) error {
 	closing.Go(func() { n.door.Shutdown(goodbye) })
 	n.eachService(func(s *service) { s.amqp.Shutdown(goodbye) })
 	closing.Wait()
+	n.offers.stop()
 	contact.Remove(n.config.Cluster.DataDir)
 	return errors.Join(failure, n.cluster.Close())
 }

@@ -8,6 +8,7 @@ import (
 
 	"raftbus/broker"
 	"raftbus/cluster/wait"
+	"raftbus/fsm"
 	"raftbus/fsm/model"
 	"raftbus/transport"
 )
@@ -87,6 +88,12 @@ func (s *service) tryToPrepareDefault(ctx context.Context) error {
 	}
 	if err := s.loadAuthority(ctx, transport.GenerateAuthority); err != nil {
 		return err
+	}
+	// A node that has yet to hear of the other namespaces would give their clients to this one.
+	if s.cluster.MachineVersion() >= fsm.Version2 {
+		if _, err := s.node.cluster.CurrentDirectory(ctx); err != nil {
+			return err
+		}
 	}
 	if s.node.entitiesFile == nil {
 		return nil

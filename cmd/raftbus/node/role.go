@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"sync"
 	"time"
@@ -14,7 +15,11 @@ const (
 	rolePoll = wait.Tick / 2
 	// handOverLimit is how long a node that has become a replica lets receivers settle what they hold.
 	handOverLimit = 2 * time.Second
+	// strandedLimit is how long a copy may take to serve again, once another does.
+	strandedLimit = 2 * time.Second
 )
+
+var errStranded = errors.New("this node's copy of the namespace cannot serve, and another node's can")
 
 // role follows whether this node may serve clients, which promotions and fences change while it runs.
 type role struct {
@@ -51,10 +56,15 @@ func (s *service) inOffice() (context.Context, error) {
 }
 
 // watchRole sends the clients away when the node loses its role, so that they find the region that has it.
+// It also does when this copy has lost touch and another serves, since a load balancer keeps a node that serves other namespaces.
 func (s *service) watchRole(ctx context.Context) {
-	for wait.Beat(ctx, rolePoll) {
+	for served := time.Now(); wait.Beat(ctx, rolePoll); {
 		if reason := s.cluster.Standby(); reason != nil {
 			s.sendClientsAway(ctx, reason)
+		} else if !s.node.offers.anyHeard() || s.hasQuorum() || len(s.node.servers(s.name)) == 0 {
+			served = time.Now()
+		} else if time.Since(served) > strandedLimit {
+			s.sendClientsAway(ctx, errStranded)
 		}
 	}
 }

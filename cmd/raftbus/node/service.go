@@ -4,33 +4,35 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net/http"
 	"sync"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"raftbus/broker"
 	"raftbus/cluster"
+	"raftbus/transport"
 	"raftbus/transport/servicebus"
 )
 
 // service serves the clients of one namespace, for as long as this node's copy of it is open.
 type service struct {
-	node    *Node
-	name    string
-	log     *slog.Logger
-	cluster *cluster.Namespace
-	broker  *broker.Broker
-	amqp    *servicebus.Server
-	// serviceBus and api are the namespace's HTTP handlers.
-	serviceBus, api http.Handler
-	registry        *prometheus.Registry
-	role            role
+	node     *Node
+	name, id string
+	log      *slog.Logger
+	cluster  *cluster.Namespace
+	broker   *broker.Broker
+	amqp     *servicebus.Server
+	handlers *transport.Handlers
+	registry *prometheus.Registry
+	role     role
 
 	// started is closed once clients can be served.
 	started chan struct{}
 	// life ends when the copy is to close, or the node is.
 	life context.Context
+	// leaving is set once the copy drains for its removal.
+	leaving atomic.Bool
 }
 
 // serve is cluster.Config.Serve.
@@ -63,15 +65,16 @@ func (n *Node) serve(ctx context.Context, namespace *cluster.Namespace) (failure
 }
 
 func (n *Node) newService(life context.Context, namespace *cluster.Namespace) *service {
-	s := &service{node: n, name: namespace.Record().Name, log: n.log, cluster: namespace, life: life, started: make(chan struct{})}
+	s := &service{node: n, name: namespace.Record().Name, id: namespace.Record().ID, log: n.log, cluster: namespace, life: life, started: make(chan struct{})}
 	if !namespace.IsDefault() {
 		s.log = n.log.With("namespace", s.name)
 	}
 	s.broker = broker.New(brokerGroup{namespace}, broker.Options{
 		Logger: s.log, ClusterSecrets: n.config.Cluster.Secrets, MemoryLimit: n.config.MemoryLimit, IssuerKeyFolder: namespace.Folder(),
+		LeadsHere: s.leadsHere,
 	})
 	s.amqp = servicebus.NewServer(s.broker, s.log)
-	s.serviceBus, s.api = s.handlers()
+	s.handlers = s.newHandlers()
 	s.registry = prometheus.NewRegistry()
 	s.registry.MustRegister(append(namespace.Collectors(), memoryRefusals(s.broker))...)
 	namespace.OnRemoval(s.dismissClients)
@@ -118,6 +121,7 @@ func (s *service) close(ctx context.Context) {
 
 // dismissClients drains a copy that is about to be removed. Its HTTP stays up, since the request to remove it may be there.
 func (s *service) dismissClients(ctx context.Context) {
+	s.leaving.Store(true)
 	if s.cluster.IsDefault() {
 		s.log.Info("draining, since this node is being removed")
 		s.node.dismissed.Store(true)

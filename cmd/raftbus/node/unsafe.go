@@ -96,7 +96,7 @@ func (s *service) rootKeys() (keys []string) {
 
 // unsafeSettings judges the stored root keys, since RAFTBUS_KEY means nothing once they exist.
 func (n *Node) unsafeSettings() []string {
-	problems := slices.Clone(n.config.Mistakes)
+	problems := slices.Concat(n.config.Mistakes, n.uncoveredHosts(n.cluster.Directory().Namespaces...))
 	home := n.service(directory.Default)
 	if home == nil || !n.config.needsStrongKey() {
 		return problems
@@ -108,6 +108,14 @@ func (n *Node) unsafeSettings() []string {
 		}
 	}
 	return problems
+}
+
+// unsafeSettings tells a namespace other than default only what is about itself.
+func (s *service) unsafeSettings() []string {
+	if s.cluster.IsDefault() {
+		return s.node.unsafeSettings()
+	}
+	return s.node.uncoveredHosts(s.cluster.Record())
 }
 
 // reportUnsafeSettings logs each when it appears, and again every hour.
@@ -125,6 +133,6 @@ func (n *Node) reportUnsafeSettings(ctx context.Context) {
 
 func (n *Node) unsafeSettingsGauge() prometheus.Collector {
 	return prometheus.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "raftbus_unsafe_settings", Help: "Weak root keys off loopback, and misspelt variables, that this node runs with.",
+		Name: "raftbus_unsafe_settings", Help: "Weak root keys off loopback, misspelt variables, and namespaces outside the certificate, that this node runs with.",
 	}, func() float64 { return float64(len(n.unsafeSettings())) })
 }
