@@ -9,6 +9,7 @@ import (
 
 	"raftbus/broker/entities"
 	"raftbus/cluster"
+	"raftbus/cluster/directory"
 )
 
 const (
@@ -68,9 +69,9 @@ func (t *Throwaway) CreateQueues(ctx context.Context, names []string) error {
 	if err != nil {
 		return err
 	}
-	home, err := t.home()
-	if err != nil {
-		return err
+	home := t.service(directory.Default)
+	if home == nil {
+		return t.whyClosed(directory.Default)
 	}
 	_, err = entities.Seed(ctx, home.broker.Unchecked(), file)
 	return err
