@@ -43,6 +43,16 @@ type door struct {
 }
 
 func openDoor(t *testing.T, maxConnections int, incoming *fairshare.Pool) *door {
+	return openDoorTo(t, maxConnections, &stub{local: map[string]*Handlers{DefaultNamespace: {
+		Incoming: incoming, WellKnownKey: func() bool { return false },
+		ServiceBus: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			size, err := io.Copy(io.Discard, r.Body)
+			_, _ = fmt.Fprintf(w, "read %d: %v", size, err)
+		}),
+	}}})
+}
+
+func openDoorTo(t *testing.T, maxConnections int, namespaces Namespaces) *door {
 	log := slog.New(slog.DiscardHandler)
 	stored, err := GenerateAuthority()
 	must(t, err)
@@ -53,13 +63,7 @@ func openDoor(t *testing.T, maxConnections int, incoming *fairshare.Pool) *door 
 	certificates.SetAuthority(authority)
 	server, err := Listen(Config{Listen: []string{"127.0.0.1:0"}, MaxConnections: maxConnections, Certificates: certificates, Logger: log})
 	must(t, err)
-	server.Serve(&stub{local: map[string]*Handlers{DefaultNamespace: {
-		Incoming: incoming, WellKnownKey: func() bool { return false },
-		ServiceBus: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			size, err := io.Copy(io.Discard, r.Body)
-			_, _ = fmt.Fprintf(w, "read %d: %v", size, err)
-		}),
-	}}})
+	server.Serve(namespaces)
 	t.Cleanup(func() { server.Shutdown(context.Background()) })
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(authority.CertificatePEM())

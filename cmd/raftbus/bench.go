@@ -58,7 +58,7 @@ func newBenchCommand() *cobra.Command {
 	flags.StringVar(&config.Address, "address", "", "use the existing queue at this AMQP address")
 	flags.BoolVar(&config.Adopt, "adopt", false, "consume what earlier runs of bench left at --address")
 	flags.Var(&nodes, "node", "spread the clients over these `HOST:PORT,...` instead of the connection string's endpoint")
-	flags.StringVar(&namespace, "namespace", "", namespaceUsage)
+	addNamespaceFlag(flags, &namespace)
 	flags.BoolVar(&asJSON, "json", false, "print the report as JSON")
 	return command
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -10,7 +11,9 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"raftbus/cluster/member"
 	"raftbus/cmd/raftbus/client"
 	"raftbus/cmd/raftbus/contact"
 	"raftbus/cmd/raftbus/dev"
@@ -23,7 +26,16 @@ const callTimeout = 30 * time.Second
 // tokenVariable holds a token of an issuer, which takes the place of the connection string's key.
 const tokenVariable = "RAFTBUS_TOKEN"
 
-const namespaceUsage = "in a node's environment, act on the namespace with this `NAME`"
+// addNamespaceFlag refuses an empty name, so that a variable which is not set cannot mean the default namespace.
+func addNamespaceFlag(flags *pflag.FlagSet, name *string) {
+	flags.Func("namespace", "in a node's environment, act on the namespace with this `NAME`", func(given string) error {
+		if !member.IsLabel(given) || strings.Contains(given, ".") {
+			return errors.New("give the name of a namespace")
+		}
+		*name = given
+		return nil
+	})
+}
 
 // clientFlags are the flags of every client command.
 type clientFlags struct {
@@ -37,7 +49,7 @@ type clientFlags struct {
 func addClientFlags(command *cobra.Command) *clientFlags {
 	var f clientFlags
 	command.PersistentFlags().StringVar(&f.node, "node", "", "ask the node at this `HOST:PORT` instead of the connection string's endpoint")
-	command.PersistentFlags().StringVar(&f.namespace, "namespace", "", namespaceUsage)
+	addNamespaceFlag(command.PersistentFlags(), &f.namespace)
 	command.PersistentFlags().BoolVar(&f.json, "json", false, "print JSON")
 	return &f
 }

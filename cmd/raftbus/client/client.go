@@ -153,12 +153,9 @@ func (e *Error) Error() string { return e.Message }
 // closes. Any other status is an *Error.
 func (c *Client) Do(request *http.Request) (*http.Response, error) {
 	request.Header.Set("Authorization", c.Token())
-	if c.namespace != "" {
-		request.Header.Set(transport.NamespaceHeader, c.namespace)
-	}
-	response, err := c.HTTP.Do(request)
+	response, err := c.DoWithoutKey(request)
 	if err != nil {
-		return nil, c.Unreachable(err)
+		return nil, err
 	}
 	if response.StatusCode/100 == 2 {
 		return response, nil
@@ -170,6 +167,18 @@ func (c *Client) Do(request *http.Request) (*http.Response, error) {
 		body.Error = strings.TrimSpace(response.Status + " " + string(text))
 	}
 	return nil, &Error{StatusCode: response.StatusCode, Code: body.Code, Message: body.Error}
+}
+
+// DoWithoutKey sends a request as it is, and returns any response.
+func (c *Client) DoWithoutKey(request *http.Request) (*http.Response, error) {
+	if c.namespace != "" {
+		request.Header.Set(transport.NamespaceHeader, c.namespace)
+	}
+	response, err := c.HTTP.Do(request)
+	if err != nil {
+		return nil, c.Unreachable(err)
+	}
+	return response, nil
 }
 
 // Unreachable explains a failure to connect and names the likely remedy.
