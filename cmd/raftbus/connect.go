@@ -26,15 +26,22 @@ const callTimeout = 30 * time.Second
 // tokenVariable holds a token of an issuer, which takes the place of the connection string's key.
 const tokenVariable = "RAFTBUS_TOKEN"
 
-// addNamespaceFlag refuses an empty name, so that a variable which is not set cannot mean the default namespace.
+// namespaceName refuses an empty name, so that a variable which is not set cannot mean the default namespace.
+type namespaceName string
+
+func (n *namespaceName) String() string { return string(*n) }
+func (n *namespaceName) Type() string   { return "string" }
+
+func (n *namespaceName) Set(given string) error {
+	if !member.IsLabel(given) || strings.Contains(given, ".") {
+		return errors.New("give the name of a namespace")
+	}
+	*n = namespaceName(given)
+	return nil
+}
+
 func addNamespaceFlag(flags *pflag.FlagSet, name *string) {
-	flags.Func("namespace", "in a node's environment, act on the namespace with this `NAME`", func(given string) error {
-		if !member.IsLabel(given) || strings.Contains(given, ".") {
-			return errors.New("give the name of a namespace")
-		}
-		*name = given
-		return nil
-	})
+	flags.Var((*namespaceName)(name), "namespace", "in a node's environment, act on the namespace with this `NAME`")
 }
 
 // clientFlags are the flags of every client command.

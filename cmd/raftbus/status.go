@@ -169,9 +169,9 @@ func getWithoutKey(ctx context.Context, c *client.Client, path string, out any) 
 	if err != nil {
 		return err
 	}
-	response, err := c.HTTP.Do(request)
+	response, err := c.DoWithoutKey(request)
 	if err != nil {
-		return c.Unreachable(err)
+		return err
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(response.Body, 64<<10))
