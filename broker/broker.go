@@ -60,6 +60,7 @@ type Broker struct {
 	probes     probes
 	scanners   scanners
 	browsing   browsing
+	searching  searching
 	bodies     BodyStore
 }
 
@@ -78,6 +79,7 @@ func New(group Group, options Options) *Broker {
 		probes:     probes{waiting: map[*flow]*probe{}},
 		scanners:   scanners{open: map[scannerKey]*scanner{}},
 		browsing:   browsing{scans: make(chan struct{}, maxBrowseScans)},
+		searching:  newSearching(state{group}),
 		bodies:     group.Bodies(),
 	}
 	keyring := issuers.NewKeyring(options.IssuerKeyFolder, b.log)

@@ -32,10 +32,14 @@ func (s state) limitsAt(path model.Path) (sizeLimits, *Error) {
 	return s.limitsOf(&top), refusal
 }
 
-func newMessageID() message.Value {
-	var id [16]byte
+func randomID() (id [16]byte) {
 	binary.BigEndian.PutUint64(id[:], rand.Uint64())
 	binary.BigEndian.PutUint64(id[8:], rand.Uint64())
+	return id
+}
+
+func newMessageID() message.Value {
+	id := randomID()
 	return message.StringValue(hex.EncodeToString(id[:]))
 }
 

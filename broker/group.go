@@ -69,6 +69,8 @@ type Observer interface {
 type BodyStore interface {
 	// FetchPart may wait for the disk. It fails with bodies.ErrNoBlob once the blob is freed.
 	FetchPart(blob model.BlobID, part uint32) ([]byte, error)
+	// ReadPart is FetchPart that leaves nothing in memory.
+	ReadPart(blob model.BlobID, part uint32) ([]byte, error)
 	// PartInMemory never waits for the disk.
 	PartInMemory(blob model.BlobID, part uint32) ([]byte, bool)
 	// Pin keeps a blob readable until Unpin, even if it is freed meanwhile.

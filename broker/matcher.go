@@ -8,6 +8,7 @@ import (
 
 	"raftbus/fsm"
 	"raftbus/fsm/filter"
+	"raftbus/fsm/message"
 	"raftbus/fsm/model"
 )
 
@@ -17,7 +18,7 @@ const (
 	sliceTime     = 2 * time.Millisecond
 )
 
-// matcher tries a JMS selector on stored messages.
+// matcher tries a JMS selector, or the SQL filter of a search, on stored messages.
 type matcher struct {
 	store    BodyStore
 	selector *filter.Compiled
@@ -62,11 +63,16 @@ func (m *matcher) matches(envelope *model.Envelope, recent *recentProperties) (b
 		slot, tag := m.ids.slotOf(envelope)
 		slot.Store(tag | uint64(hashID(filter.CorrelationIDOf(properties))))
 	}
-	subject := envelope.Subject(properties)
-	subject.Version = fsm.SupportedVersion
 	// A message on which the selector is too costly stays for other receivers.
-	matched, _ := m.selector.Match(&subject)
+	matched, _ := m.evaluate(envelope, properties)
 	return matched, nil
+}
+
+// evaluate fails with the filter's own error.
+func (m *matcher) evaluate(envelope *model.Envelope, properties *message.Properties) (bool, error) {
+	subject := envelope.Subject(properties)
+	subject.Version, subject.NewID = fsm.SupportedVersion, randomID
+	return m.selector.Match(&subject)
 }
 
 // correlationIDs remembers a hash of the JMSCorrelationID of messages that selectors have read. Request and reply over

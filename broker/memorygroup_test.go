@@ -324,6 +324,10 @@ func (s *memoryBodies) FetchPart(id model.BlobID, part uint32) ([]byte, error) {
 	return nil, bodies.ErrNoBlob
 }
 
+func (s *memoryBodies) ReadPart(id model.BlobID, part uint32) ([]byte, error) {
+	return s.FetchPart(id, part)
+}
+
 func (s *memoryBodies) FirstPart(id model.BlobID) ([]byte, error) { return s.FetchPart(id, 0) }
 func (s *memoryBodies) Pin(id model.BlobID)                       { s.change(id, func(b *memoryBlob) { b.pins++ }) }
 func (s *memoryBodies) Unpin(id model.BlobID)                     { s.change(id, func(b *memoryBlob) { b.pins-- }) }

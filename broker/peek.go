@@ -18,6 +18,8 @@ type PeekQuery struct {
 	// SessionID, unless null, narrows an entity with sessions to that session.
 	SessionID   message.Value
 	WithoutBody bool
+	// WithLockTimes sets LockedUntil for a locked message. To an SDK that would mean that it holds the lock.
+	WithLockTimes bool
 }
 
 // Peek lists messages in any state, in order, and locks nothing. Only an empty page shows that there are no more.
@@ -81,15 +83,74 @@ func (s Source) peekOne(ctx context.Context, queue fsm.QueueID, query PeekQuery,
 	if query.WithoutBody {
 		delivery.Format, delivery.Body, delivery.Stream = message.Bytes, nil, nil
 	}
-	if err := page.add(ctx, delivery); err != nil {
+	if !query.WithLockTimes {
+		delivery.LockedUntil = 0
+	}
+	if err := page.addUnlocked(ctx, queue, delivery); err != nil {
 		return nil, err
 	}
-	if delivery.Stream != nil {
-		// The pin holds only if the message was not removed before it.
-		if again, _ := b.state.firstMessage(queue, query.SessionID, delivery.Sequence, through); again == nil || again.Blob != delivery.Blob {
-			page.dropLast()
+	return delivery, nil
+}
+
+// addUnlocked is add for a message that no lock keeps in its queue. It may fail with errGone.
+func (a *Answer) addUnlocked(ctx context.Context, queue fsm.QueueID, d *Delivery) error {
+	if err := a.add(ctx, d); err != nil {
+		return err
+	}
+	// The pin holds only if the message was not removed before it.
+	if d.Stream != nil && !a.memory.client.broker.state.stillHas(queue, &d.Envelope) {
+		a.dropLast()
+		return errGone
+	}
+	return nil
+}
+
+// PeekAt answers with the one message that has a sequence number, or fails with model.MessageNotFound.
+func (s Source) PeekAt(ctx context.Context, sequence int64) (*Answer, error) {
+	info, err := s.lookupToPeek(ctx)
+	if err != nil {
+		return nil, err
+	}
+	queue := fsm.QueueID{Entity: info.ID, Sub: s.path.Sub}
+	delivery, err := s.client.broker.loadAt(ctx, queue, sequence)
+	if err == nil {
+		answer := newAnswer(s.client)
+		if err = answer.addUnlocked(ctx, queue, delivery); err == nil {
+			return answer, nil
+		}
+		answer.Close()
+	}
+	if errors.Is(err, errGone) {
+		return nil, model.Errorf(model.MessageNotFound, "Message %d is not in '%s'.", sequence, s.path)
+	}
+	return nil, AsError(err)
+}
+
+// loadAt reads the message that has a sequence number, or fails with errGone.
+func (b *Broker) loadAt(ctx context.Context, queue fsm.QueueID, sequence int64) (*Delivery, error) {
+	for {
+		envelope := b.state.messageAt(queue, sequence)
+		if envelope == nil {
 			return nil, errGone
 		}
+		// Bytes that are gone belong to a message that was removed just now, or only changed.
+		if delivery, err := load(b.bodies, envelope, maxInlineBytes); !errors.Is(err, errGone) {
+			return delivery, err
+		}
+		if !pause(ctx) {
+			return nil, errTimedOut
+		}
 	}
-	return delivery, nil
+}
+
+// PeekSessionState is SessionLock.State for a session that the client need not hold.
+func (s Source) PeekSessionState(ctx context.Context, sessionID string) (*Answer, error) {
+	info, err := s.lookupToPeek(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.checkHasSessions(&info); err != nil {
+		return nil, err
+	}
+	return s.client.readState(ctx, func() (model.SessionInfo, error) { return s.client.broker.state.peekSession(info.ID, sessionID), nil })
 }

@@ -43,13 +43,21 @@ func (l SessionLock) Renew(ctx context.Context) (message.Time, error) {
 
 // State answers with one message whose body is the state, or with none if the session has no state.
 func (l SessionLock) State(ctx context.Context) (*Answer, error) {
-	b := l.receiver.client.broker
+	if err := l.checkOpen(); err != nil {
+		return nil, err
+	}
+	return l.receiver.client.readState(ctx, l.heldSession)
+}
+
+// readState answers with the state of the session that look describes.
+func (c *Client) readState(ctx context.Context, look func() (model.SessionInfo, error)) (*Answer, error) {
+	b := c.broker
 	for {
-		if err := errors.Join(l.checkOpen(), b.state.barrier(ctx)); err != nil {
-			return nil, AsError(err)
+		if err := b.state.barrier(ctx); err != nil {
+			return nil, err
 		}
-		answer := newAnswer(l.receiver.client)
-		session, err := l.heldSession()
+		answer := newAnswer(c)
+		session, err := look()
 		if err != nil || session.State == 0 {
 			return answer, err
 		}
@@ -58,7 +66,7 @@ func (l SessionLock) State(ctx context.Context) (*Answer, error) {
 			err = answer.add(ctx, state)
 		}
 		// The pin holds only if the state was not replaced before it.
-		if now, _ := l.heldSession(); err == nil && now.State == session.State {
+		if now, _ := look(); err == nil && now.State == session.State {
 			return answer, nil
 		}
 		answer.Close()

@@ -38,6 +38,13 @@ func (q *SessionQuery) picks(session *model.SessionInfo) bool {
 	return q.WithHeld || session.Messages > 0 || session.State != 0
 }
 
+func (s Source) checkHasSessions(info *model.EntityInfo) error {
+	if !info.Settings.RequiresSession || s.path.Sub != model.Main {
+		return model.Errorf(model.NotAllowed, "'%s' does not require sessions.", s.path)
+	}
+	return nil
+}
+
 // Sessions lists a page. A page that skips to where this client's last one ended goes on from
 // that one's last id. So a listing has every session that exists throughout it, once, however many others come and go.
 func (s Source) Sessions(ctx context.Context, query SessionQuery) ([]model.SessionInfo, error) {
@@ -45,8 +52,8 @@ func (s Source) Sessions(ctx context.Context, query SessionQuery) ([]model.Sessi
 	if err != nil {
 		return nil, err
 	}
-	if !info.Settings.RequiresSession || s.path.Sub != model.Main {
-		return nil, model.Errorf(model.NotAllowed, "'%s' does not require sessions.", s.path)
+	if err := s.checkHasSessions(&info); err != nil {
+		return nil, err
 	}
 	return s.client.bookmarks.page(info.ID, query, func(read func(sessionTable)) {
 		s.client.broker.group.View(func(m *fsm.Machine) { read(m) })

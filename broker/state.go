@@ -99,6 +99,36 @@ func (s state) firstMessage(queue fsm.QueueID, sessionID message.Value, from, th
 	return first, refusal
 }
 
+func (s state) appendMessages(list []model.Envelope, queue fsm.QueueID, sessionID message.Value, from int64) (_ []model.Envelope, refusal *Error) {
+	s.replica.View(func(m *fsm.Machine) { list, refusal = m.AppendMessages(list, queue, sessionID, from) })
+	return list, refusal
+}
+
+// messageAt is nil unless the queue has a message with this sequence number.
+func (s state) messageAt(queue fsm.QueueID, sequence int64) *model.Envelope {
+	if list, _ := s.appendMessages(make([]model.Envelope, 0, 1), queue, message.Value{}, sequence); len(list) > 0 && list[0].Sequence == sequence {
+		return &list[0]
+	}
+	return nil
+}
+
+// stillHas reports whether a message is still in its queue, with the same bytes.
+func (s state) stillHas(queue fsm.QueueID, envelope *model.Envelope) bool {
+	now := s.messageAt(queue, envelope.Sequence)
+	return now != nil && now.Blob == envelope.Blob && now.Patch == envelope.Patch
+}
+
+func (s state) peekSession(entity model.EntityID, id string) (session model.SessionInfo) {
+	s.replica.View(func(m *fsm.Machine) { session = m.PeekSession(entity, id) })
+	return session
+}
+
+// index is that of the last entry applied.
+func (s state) index() (index uint64) {
+	s.replica.View(func(m *fsm.Machine) { index = m.Index() })
+	return index
+}
+
 func (s state) appendQueued(list []model.Envelope, queue fsm.QueueID, from int64) (_ []model.Envelope, refusal *Error) {
 	s.replica.View(func(m *fsm.Machine) { list, refusal = m.AppendQueued(list, queue, from) })
 	return list, refusal

@@ -80,19 +80,7 @@ func (m *Machine) Peek(id QueueID, sessionID message.Value, from int64, most int
 	if q.forwardSetting() != "" {
 		return nil, errForwarding
 	}
-	seek := m.seek
-	if q.hasSessions() && !sessionID.IsNull() {
-		seek = func(q *queue, from int64) (position, bool) { return m.seekInSession(q, sessionID.Text, from) }
-	}
-	var envelopes []model.Envelope
-	for from = max(from, 1); len(envelopes) < most; {
-		at, found := seek(q, from)
-		if !found {
-			break
-		}
-		envelopes, from = append(envelopes, at.envelope(at.sequence)), at.sequence+1
-	}
-	return envelopes, nil
+	return m.appendListed(nil, q, sessionID, from, most), nil
 }
 
 // AllMessages visits every message with the path that holds it, also those that wait to be forwarded and those in archives.
@@ -102,7 +90,7 @@ func (m *Machine) AllMessages() iter.Seq2[model.Path, model.Envelope] {
 			e := m.entities[id]
 			for _, q := range [...]*queue{&e.queues[model.Main], &e.queues[model.DeadLetterQueue], &e.queues[model.TransferDeadLetterQueue], &e.archiveQueue} {
 				for at, found := m.seek(q, 1); found; at, found = m.seek(q, at.sequence+1) {
-					if !visit(q.path(), at.envelope(at.sequence)) {
+					if !visit(q.path(), m.listed(&at)) {
 						return
 					}
 				}

@@ -19,7 +19,15 @@ type BodyStore struct {
 
 // FetchPart may wait for the disk. It returns ErrNoBlob once the body is freed.
 func (s BodyStore) FetchPart(blob model.BlobID, part uint32) ([]byte, error) {
-	data, err := s.bodies.FetchPart(blob, part)
+	return s.checked(s.bodies.FetchPart(blob, part))
+}
+
+// ReadPart is FetchPart that leaves nothing in memory.
+func (s BodyStore) ReadPart(blob model.BlobID, part uint32) ([]byte, error) {
+	return s.checked(s.bodies.ReadPart(blob, part))
+}
+
+func (s BodyStore) checked(data []byte, err error) ([]byte, error) {
 	if err == nil || errors.Is(err, ErrNoBlob) {
 		return data, err
 	}

@@ -73,6 +73,7 @@ func newRootCommand() *cobra.Command {
 	addGroup(root, groupMessages, "Work with messages:",
 		newSendCommand(),
 		newPeekCommand(),
+		newFindCommand(),
 		newReceiveCommand(),
 		newSessionsCommand(),
 		newDeadLettersCommand(),

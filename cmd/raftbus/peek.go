@@ -1,7 +1,6 @@
 package main
 
 import (
-	"math"
 	"net/http"
 
 	"github.com/spf13/cobra"
@@ -12,41 +11,43 @@ import (
 )
 
 func newPeekCommand() *cobra.Command {
-	var (
-		from    int64
-		session string
-	)
-	command := &cobra.Command{Use: "peek ENTITY", Short: "Show messages without locking them", Args: oneEntity(0)}
+	var from int64
+	command := &cobra.Command{
+		Use: "peek ENTITY", Short: "Show or search messages without locking them", Args: oneEntity(0),
+		Example: "  raftbus peek orders --where \"region = 'eu'\" --state deferred\n" +
+			"  raftbus peek 'orders/$deadletterqueue' --contains 1234 --since 2h --all",
+	}
 	common := addClientFlags(command)
-	printer := addMessageFlags(command, 10)
+	printer, narrowing := addMessageFlags(command, 10), addSearchFlags(command)
 	command.Flags().Int64Var(&from, "from", 0, "start at this sequence `NUMBER`")
-	command.Flags().StringVar(&session, "session-id", "", "only the messages of the session with this `ID`")
 	command.ValidArgsFunction = common.completeEntity()
-	command.RunE = common.run(func(v *invocation) (err error) {
-		defer func() { err = printer.finish(v, err) }()
-		const shownBytes = 4 << 10
-		bodyBytes := shownBytes
-		if v.json || printer.lines {
-			bodyBytes = math.MaxInt32
+	command.RunE = common.run(func(v *invocation) error {
+		path := model.ParsePath(v.args[0])
+		switch parameters, err := narrowing.parameters(v); {
+		case err != nil:
+			return err
+		case len(parameters) > 0:
+			return printer.finish(v, printSearch(v, printer, "search", path, append(parameters, "from", from)))
+		default:
+			return printer.finish(v, printPeek(v, printer, path, from))
 		}
-		for printer.wanted() > 0 {
-			parameters := []any{"from", from, "top", printer.wanted(), "bodyBytes", bodyBytes}
-			if v.given("session-id") {
-				parameters = append(parameters, "session", session)
-			}
-			var page api.Messages
-			err := v.callWithin(transferTimeout, http.MethodGet, client.Endpoint("messages", model.ParsePath(v.args[0]), parameters...), nil, &page)
-			if err != nil || len(page.Messages) == 0 {
-				return err
-			}
-			for i := range page.Messages {
-				if err := printer.print(v, &page.Messages[i]); err != nil {
-					return err
-				}
-				from = page.Messages[i].SequenceNumber + 1
-			}
-		}
-		return nil
 	})
 	return command
+}
+
+func printPeek(v *invocation, printer *messagePrinter, path model.Path, from int64) error {
+	for printer.wanted() > 0 {
+		var page api.Messages
+		endpoint := client.Endpoint("messages", path, "from", from, "top", printer.wanted(), "bodyBytes", printer.bodyBytes(v))
+		if err := v.callWithin(transferTimeout, http.MethodGet, endpoint, nil, &page); err != nil || len(page.Messages) == 0 {
+			return err
+		}
+		for i := range page.Messages {
+			if err := printer.print(v, &page.Messages[i]); err != nil {
+				return err
+			}
+			from = page.Messages[i].SequenceNumber + 1
+		}
+	}
+	return nil
 }

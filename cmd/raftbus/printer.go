@@ -18,6 +18,8 @@ import (
 type messagePrinter struct {
 	most, printed int
 	all, lines    bool
+	// withEntity has each heading for people say where the message is.
+	withEntity bool
 }
 
 func addMessageFlags(command *cobra.Command, most int) *messagePrinter {
@@ -42,6 +44,15 @@ func addMessageFlags(command *cobra.Command, most int) *messagePrinter {
 
 func (p *messagePrinter) wanted() int { return min(p.most-p.printed, model.MaxPeekMessages) }
 
+// bodyBytes is how much of each body to ask for.
+func (p *messagePrinter) bodyBytes(v *invocation) int {
+	const shownBytes = 4 << 10
+	if v.json || p.lines {
+		return math.MaxInt32
+	}
+	return shownBytes
+}
+
 func (p *messagePrinter) print(v *invocation, m *jsonl.Message) (err error) {
 	var text strings.Builder
 	switch {
@@ -54,6 +65,9 @@ func (p *messagePrinter) print(v *invocation, m *jsonl.Message) (err error) {
 		text.WriteString(",")
 		err = writeJSON(&text, m, "")
 	default:
+		if p.withEntity {
+			text.WriteString(printable(m.Entity) + "  ")
+		}
 		describeMessage(&text, m)
 	}
 	if err == nil {
@@ -99,6 +113,9 @@ func describeMessage(text *strings.Builder, m *jsonl.Message) {
 	}
 	if !m.ScheduledEnqueueTime.IsZero() {
 		line("Scheduled", showTime(m.ScheduledEnqueueTime))
+	}
+	if !m.LockedUntil.IsZero() {
+		line("Locked until", showTime(m.LockedUntil))
 	}
 	if !m.ExpiresAt.IsZero() {
 		line("Expires", showTime(m.ExpiresAt))

@@ -44,7 +44,9 @@ type Envelope struct {
 	// ExpiresAt is zero for a message that never expires.
 	ExpiresAt message.Time
 	State     State
-	Cause     Cause
+	// Availability is set only for a message that is looked at, and then LockedUntil too.
+	Availability Availability
+	Cause        Cause
 	// InSession is set for a message that its session's lock covers, and that has no lock time of its own.
 	InSession bool
 	// Token and LockedUntil are set when the message is handed out under a lock.

@@ -26,9 +26,7 @@ type Messages struct {
 func peek(caller *broker.Client, r *http.Request) (any, error) {
 	q := queryOf(r)
 	query := broker.PeekQuery{From: q.number("from", 0, math.MaxInt64), Most: int(q.number("top", defaultPage, MaxPage))}
-	if q.Has("session") {
-		query.SessionID = message.StringValue(q.Get("session"))
-	}
+	query.SessionID, query.WithLockTimes = q.text("session"), true
 	bodyBytes := int(q.number("bodyBytes", defaultBodyBytes, math.MaxInt32))
 	if q.err != nil {
 		return nil, q.err

@@ -44,6 +44,10 @@ func (s *server) handleNamespace() {
 	s.handle(post, "place", withMessages(manage, placeMessages))                // Messages -> Sent
 	s.handle(post, "receive", strictly(withBody(listen, receive)))              // Receive -> Received
 	s.handle(post, "settle", strictly(withBody(listen, settle)))                // Settle
+	s.handle(get, "search", strictly(search, searchParameters("from")...))      // from, and as find -> Found
+	s.handle(get, "find", strictly(find, searchParameters()...))                // see searchParameters -> Found
+	s.handle(get, "body", downloadBody)                                         // sequence -> the bytes
+	s.handle(get, "session-state", downloadSessionState)                        // session -> the bytes
 	s.handle(get, "sessions", listing(s.listSessions))                          // after, an id, in place of skip -> SessionPage
 	s.handle(get, "reasons", listing(groupReasons))                             // from -> Reasons
 	s.handle(post, "sweep", strictly(withBody(manage, sweep)))                  // Sweep -> SweepStep

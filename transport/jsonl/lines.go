@@ -108,6 +108,7 @@ func decodeWritten(object []byte) (*Message, error) {
 		// Sending ignores these, so any form will do.
 		EnqueuedTime text `json:"enqueuedTime"`
 		ExpiresAt    text `json:"expiresAt"`
+		LockedUntil  text `json:"lockedUntil"`
 	}
 	err := Unmarshal(object, &written)
 	m := &written.Message

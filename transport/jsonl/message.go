@@ -54,6 +54,9 @@ type Stored struct {
 	State          string    `json:"state,omitempty"`
 	EnqueuedTime   time.Time `json:"enqueuedTime,omitzero"`
 	ExpiresAt      time.Time `json:"expiresAt,omitzero"`
+	LockedUntil    time.Time `json:"lockedUntil,omitzero"`
+	// ETag is set for a dead letter. A repair hands it back, and is refused if the message has changed since.
+	ETag string `json:"etag,omitempty"`
 	// DeliveryCount counts the deliveries before this look at it.
 	DeliveryCount uint32 `json:"deliveryCount,omitempty"`
 	// These are an archived message's. WasDeadLetter marks one that was consumed from a dead-letter queue.
@@ -115,17 +118,21 @@ func Of(sent *message.Message) Message {
 func OfStored(path model.Path, sent *message.Message, envelope *model.Envelope) Message {
 	m := Of(sent)
 	m.Stored = Stored{
-		Entity: path.String(), SequenceNumber: envelope.Sequence, State: stateNames[envelope.State],
+		Entity: path.String(), SequenceNumber: envelope.Sequence, State: envelope.StateName(),
 		EnqueuedTime: Time(envelope.EnqueuedAt), ExpiresAt: Time(envelope.ExpiresAt), DeliveryCount: envelope.Deliveries, BodySize: len(sent.Body),
 	}
 	if a := envelope.Archived; a != nil {
-		m.State, m.Outcome, m.ArchivedTime, m.SettledBy = "archived", a.Outcome.String(), Time(a.At), a.By
+		m.Outcome, m.ArchivedTime, m.SettledBy = a.Outcome.String(), Time(a.At), a.By
 		m.WasDeadLetter = envelope.Cause != model.NoCause
+	}
+	if envelope.Availability == model.Locked {
+		m.LockedUntil = Time(envelope.LockedUntil)
+	}
+	if path.Sub == model.DeadLetterQueue {
+		m.ETag = envelope.ETag()
 	}
 	return m
 }
-
-var stateNames = [...]string{"active", "deferred", "scheduled"}
 
 // CutBody keeps at most so many bytes of the body.
 func (m *Message) CutBody(most int) {
