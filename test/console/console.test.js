@@ -79,7 +79,6 @@ test("a key's rights apply, until it is revoked", async (t) => {
   await visit(page, "entity", { path: "theirs" });
   await page.getByRole("alert").waitFor();
   await cluster.api("DELETE", "key", { path: "mine", name: "reader" });
-  await press(page, "Refresh");
   await see(page, "its key or role was changed");
 });
 

@@ -69,7 +69,19 @@ export async function startCluster(namespace = {}) {
       return leader;
     }),
     follower: () => cluster.leader().then((leader) => nodes.find((node) => node !== leader && !node.process.killed)),
-    /** Starts nodes again that were killed or frozen, and waits until the cluster is whole. */
+    /** Stops nodes as a hung machine would, until the function that it returns is called or the test ends. */
+    freeze(t, ...frozen) {
+      // The child's own kill would mark it as killed.
+      const signal = (name) => frozen.forEach((node) => process.kill(node.process.pid, name));
+      const thaw = () => signal("SIGCONT");
+      signal("SIGSTOP");
+      t.after(async () => {
+        thaw();
+        await Promise.all(nodes.map(healthy));
+      });
+      return thaw;
+    },
+    /** Starts nodes again that were killed, and waits until the cluster is whole. */
     async restart(...stopped) {
       for (const node of stopped) node.process.kill("SIGKILL");
       await Promise.all(stopped.map((node) => node.ended));

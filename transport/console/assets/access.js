@@ -1,12 +1,15 @@
 // Issuers, and who has which role.
+import { pageState } from "./address.js";
 import { call, get } from "./api.js";
-import { div, fill, h, reload, span } from "./dom.js";
-import { plural } from "./format.js";
-import { ask, badge, button, card, confirmButton, field, heading, input, problem, select, table, textarea } from "./widgets.js";
+import { ask, askToDestroy } from "./dialog.js";
+import { div, h, patch, reload, span } from "./dom.js";
+import { count, plural } from "./format.js";
+import { poll } from "./poll.js";
+import { badge, button, card, field, heading, input, pageTurner, searchBox, select, table, textarea } from "./widgets.js";
 
 /** @import { Assignment, Issuer } from "./types.js" */
 
-const mostShown = 200;
+const pageSize = 100;
 
 /** @param {HTMLInputElement | HTMLTextAreaElement} control */
 const typed = (control) => control.value.trim() || undefined;
@@ -43,54 +46,61 @@ function grantRole(issuers) {
 }
 
 /** @param {string} verb @param {string} question @param {string} effect @param {() => Promise<unknown>} action */
-const takeAway = (verb, question, effect, action) => button(`${verb}…`, () => {
-  const confirm = confirmButton(verb, "destroy");
-  ask(question, [h("p", {}, effect)], confirm.element, () => action().then(reload));
-  confirm.offer();
-}, "danger");
+const takeAway = (verb, question, effect, action) =>
+  div("actions small", button(`${verb}…`, () => askToDestroy(question, [h("p", {}, effect)], verb, () => action().then(reload)), "danger"));
 
 /** @param {Issuer[]} issuers */
 const issuerTable = (issuers) => table([
-  ["Name", "", (issuer) => issuer.name],
-  ["URL", "wide", (issuer) => [div("clip", issuer.url ?? span("muted", "Client certificates")), issuer.problem && div("muted", issuer.problem)]],
+  ["Name", "name title", (issuer) => issuer.name],
+  ["URL", "long plain", (issuer) => [issuer.url ?? span("muted", "Client certificates"), issuer.problem && div("muted", issuer.problem)]],
   ["Keys", "number", (issuer) => issuer.url && (issuer.problem ? badge(`${issuer.keys}, not fetched`, "warn") : issuer.keys)],
   ["Roles", "number", (issuer) => issuer.roles],
   ["", "number", ({ name, roles }) => takeAway("Delete", `Delete the issuer ${name}?`,
     `Its ${plural(roles, "role")} will go with it, and its clients are cut off.`, () => call("DELETE", "issuer", { name }))],
-], issuers, (issuer) => issuer.name, "No issuer is trusted, so clients sign in with keys.");
+], issuers, (issuer) => `${issuer.name} ${issuer.roles}`, "No issuer is trusted, so clients sign in with keys.");
 
 /** @param {Assignment} assignment */
 const holder = ({ principal, group }) => principal ?? `group ${group}`;
 
 /** @param {Assignment[]} roles @param {string} whenEmpty */
 const roleTable = (roles, whenEmpty) => table([
-  ["For", "wide", (assignment) => div("clip", holder(assignment))],
+  ["For", "name title long", holder],
   ["Issuer", "muted", (assignment) => assignment.issuer],
   ["Role", "", (assignment) => assignment.role],
-  ["Scope", "", (assignment) => assignment.scope ?? span("muted", "the namespace")],
+  ["Scope", "wraps", (assignment) => assignment.scope ?? span("muted", "the namespace")],
   ["", "number", (assignment) => takeAway("Revoke", `Revoke the role ${assignment.role} of ${holder(assignment)}?`,
     `Links that depend on it in ${assignment.scope ?? "the namespace"} are ended.`, () => call("POST", "revoke-role", {}, assignment))],
 ], roles, (assignment) => JSON.stringify(assignment), whenEmpty);
 
-/** @param {Issuer[]} issuers @param {Assignment[]} roles */
-function roleCard(issuers, roles) {
-  const search = input({ type: "search", placeholder: "Search by id, role or scope  ( / )", "aria-label": "Search", oninput: draw });
-  const list = div("");
-  function draw() {
-    const wanted = search.value.trim().toLowerCase();
-    const found = roles.filter((assignment) => Object.values(assignment).some((text) => text.toLowerCase().includes(wanted)));
-    fill(list, roleTable(found.slice(0, mostShown), wanted ? "Nothing matches." : "Nobody has a role."),
-      found.length > mostShown && h("footer", { class: "muted" }, `The first ${mostShown} of ${plural(found.length, "role")} are shown.`));
-  }
-  draw();
-  return card("Roles", list, search, issuers.length > 0 && button("Grant a role", () => grantRole(issuers), "primary"));
-}
-
 /** @type {import("./app.js").Page} */
-export function accessPage() {
-  const page = div("stack");
-  Promise.all([get("issuers"), get("roles")]).then(
-    ([{ issuers }, { roles }]) => fill(page, card("Issuers", issuerTable(issuers), button("New issuer", createIssuer)), roleCard(issuers, roles)),
-    (error) => fill(page, problem(error)));
-  return [heading("Access"), page];
+export function accessPage(_query, open) {
+  const state = pageState(open, ["search", "skip"], draw);
+  const search = searchBox("Search by id, role or scope", (text) => state.replace({ search: text, skip: undefined }));
+  const [issuerList, roleList] = [div("listing"), div("listing")];
+  const pages = pageTurner();
+  const grant = button("Grant a role", () => grantRole(known?.issuers ?? []), "primary");
+  /** @type {{issuers: Issuer[], roles: Assignment[]} | undefined} */
+  let known;
+
+  function draw() {
+    search.value = state.get("search") ?? "";
+    grant.hidden = !known?.issuers.length;
+    if (!known) return;
+    const wanted = search.value.trim().toLowerCase();
+    const found = known.roles.filter((assignment) => Object.values(assignment).some((text) => text.toLowerCase().includes(wanted)));
+    const skip = state.number("skip") < found.length ? state.number("skip") : 0;
+    const shown = found.slice(skip, skip + pageSize);
+    patch(issuerList, issuerTable(known.issuers));
+    patch(roleList, roleTable(shown, wanted ? "Nothing matches." : "Nobody has a role."));
+    const range = found.length > shown.length ? `${count(skip + 1)}–${count(skip + shown.length)} of ${plural(found.length, "role")}` : "";
+    pages.showSkipping(range, state, skip, pageSize, skip + pageSize < found.length);
+  }
+
+  const notice = poll(open, async (wanted) => {
+    const [{ issuers }, { roles }] = await Promise.all([get("issuers", {}, wanted), get("roles", {}, wanted)]);
+    known = { issuers, roles };
+    draw();
+  }, 3000);
+  draw();
+  return [heading("Access"), notice, card("Issuers", issuerList, button("New issuer", createIssuer)), card("Roles", [roleList, pages.element], search, grant)];
 }

@@ -14,8 +14,8 @@ const patienceMilliseconds = 60_000;
 
 /** @type {User | null} */
 let signedIn = JSON.parse(sessionStorage.getItem("user") ?? "null");
-// A tab that signed in before the node was upgraded lacks the scopes.
-if (!signedIn?.scopes) signedIn = null;
+// A tab that signed in before the node was upgraded knows too little about its user.
+if (!signedIn?.namespace) signedIn = null;
 
 export const isSignedIn = () => signedIn !== null;
 
@@ -87,17 +87,27 @@ async function request(token, method, endpoint, query, body, wanted) {
  * @returns {Promise<unknown>}
  */
 export async function call(method, endpoint, query, body, wanted) {
-  const { token, scope } = user();
   try {
-    return await request(token, method, endpoint, query, typeof body === "object" ? JSON.stringify(body) : body, wanted);
+    return await request(user().token, method, endpoint, query, typeof body === "object" ? JSON.stringify(body) : body, wanted);
   } catch (error) {
     // A missing right and a dead token look alike, but only the second fails whoami too.
-    if (error instanceof Refusal && error.status === 401) {
-      await request(token, "GET", "whoami", { path: scope }).catch((/** @type {Refusal} */ refusal) => {
-        if (refusal.status === 401 && signedIn?.token === token) signOut("Your sign-in has expired, or its key or role was changed.");
-      });
-    }
+    if (error instanceof Refusal && error.status === 401) await refreshRights().catch(() => {});
     throw error;
+  }
+}
+
+/** Asks what the sign-in may do by now. It fires "rights" if that has changed, and signs out if it is nothing. @param {AbortSignal} [wanted] */
+export async function refreshRights(wanted) {
+  const { token, scope } = user();
+  try {
+    const { rights, scopes } = await request(token, "GET", "whoami", { path: scope }, undefined, wanted);
+    if (signedIn?.token !== token || JSON.stringify(scopes) === JSON.stringify(signedIn.scopes)) return;
+    signedIn = { ...signedIn, rights, scopes };
+    if (sessionStorage.getItem("user")) sessionStorage.setItem("user", JSON.stringify(signedIn));
+    dispatchEvent(new Event("rights"));
+  } catch (error) {
+    if (!(error instanceof Refusal && error.status === 401)) throw error;
+    if (signedIn?.token === token) signOut("Your sign-in has expired, or its key or role was changed.");
   }
 }
 

@@ -1,16 +1,17 @@
 // The frame around the pages: navigation, theme and keys.
 import { accessPage } from "./access.js";
 import { address, followAddress } from "./address.js";
-import { isSignedIn, managesNamespace, seesCluster, signOut, user } from "./api.js";
+import { isSignedIn, managesNamespace, refreshRights, seesCluster, signOut, user } from "./api.js";
 import { watchCluster } from "./cluster.js";
 import { connectionsPage } from "./connections.js";
 import { div, fill, h, route, span } from "./dom.js";
 import { entitiesPage } from "./entities.js";
 import { entityPage } from "./entity.js";
 import { overviewPage } from "./overview.js";
-import { filterPage } from "./rules.js";
+import { poll } from "./poll.js";
 import { signInPage } from "./signin.js";
-import { button } from "./widgets.js";
+import { filterPage } from "./trial.js";
+import { button, toast } from "./widgets.js";
 
 /** @typedef {(query: URLSearchParams, open: AbortSignal) => import("./dom.js").Child} Page */
 
@@ -52,7 +53,7 @@ function show() {
   const offered = pages.filter((page) => page.offered());
   const path = name === "entity" && query.get("path");
   const current = offered.find((page) => page.name === (name === "entity" ? "entities" : name)) ?? offered[0];
-  document.title = `${path || current.title} · raftbus`;
+  document.title = `${path || current.title} · ${user().namespace} · raftbus`;
   fill(links, offered.map((page) => h("a", { href: route(page.name), "aria-current": page === current && "page" }, page.title)));
   fill(main, (path ? entityPage : current.draw)(query, visit.signal));
   main.focus({ preventScroll: true });
@@ -74,11 +75,12 @@ function start(notice = "") {
     document.querySelector(/** @type {"input"} */ ("input[type=password]"))?.focus();
     return;
   }
-  const { name, scopes } = user();
+  const { name, namespace, scopes } = user();
   const rights = Object.entries(scopes).flatMap(([right, where]) => (where.length > 0 ? right : []));
   fill(document.body,
     h("header", { class: "top" },
-      h("a", { class: "brand", href: route("") }, h("img", { src: "logo.svg", alt: "" }), "raftbus"),
+      div("place", h("a", { class: "brand", href: route("") }, h("img", { src: "logo.svg", alt: "" }), "raftbus"),
+        h("span", { class: "namespace", title: "The namespace that this page is in" }, namespace)),
       links,
       div("account", seesCluster() && watchCluster(session.signal),
         h("span", { class: "muted who", title: `Rights: ${rights.join(", ")}` }, name, !rights.includes("Manage") && span("", ` (${rights.join(", ")})`)),
@@ -86,6 +88,16 @@ function start(notice = "") {
     main,
     h("div", { class: "toasts", role: "status" }));
   show();
+  poll(session.signal, refreshRights, 3000);
+}
+
+/** Offers what the new rights allow. That draws the page afresh, so it waits for a dialog that the user is in. */
+function onRights() {
+  const dialog = document.querySelector("dialog[open]");
+  if (dialog) return dialog.addEventListener("close", onRights);
+  if (!isSignedIn()) return;
+  start();
+  toast("Your rights were changed.");
 }
 
 /** "/" leads to the search, and j and k walk the rows of tables, as the arrows do from a row. @param {KeyboardEvent} event */
@@ -113,5 +125,6 @@ document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";
 addEventListener("hashchange", onAddress);
 addEventListener("redraw", show);
 addEventListener("keydown", onKey);
+addEventListener("rights", onRights);
 addEventListener("signout", (event) => start(/** @type {CustomEvent<string>} */ (event).detail));
 start();

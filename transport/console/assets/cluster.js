@@ -1,8 +1,9 @@
 // Watches the cluster for as long as the user is signed in, so that no page misses a failover.
 import { get } from "./api.js";
 import { h, patch, route } from "./dom.js";
-import { explain, plural } from "./format.js";
-import { badge, poll } from "./widgets.js";
+import { plural } from "./format.js";
+import { poll } from "./poll.js";
+import { badge } from "./widgets.js";
 
 /** @import { Member, Status } from "./types.js" */
 
@@ -46,6 +47,7 @@ function summary() {
   const { status, failure } = cluster;
   if (failure || !status) return badge("No contact", "dot bad");
   if (!status.leader) return badge("No leader", "dot bad");
+  if (status.problem) return badge("Not serving", "dot bad");
   const unwell = status.nodes.filter((node) => !node.healthy).length;
   return unwell ? badge(`${plural(unwell, "node")} unhealthy`, "dot warn") : badge("Healthy", "dot good");
 }
@@ -54,16 +56,15 @@ function summary() {
 export function watchCluster(signedIn) {
   const indicator = h("a", { href: route(""), "aria-live": "polite" });
   Object.assign(cluster, { status: undefined, failure: "", events: [] });
-  poll(signedIn, async () => {
-    try {
-      const status = await get("status");
-      compare(cluster.status, status);
-      Object.assign(cluster, { status, failure: "" });
-    } catch (error) {
-      cluster.failure = explain(error);
-    }
+  poll(signedIn, async (wanted) => {
+    const status = await get("status", {}, wanted);
+    compare(cluster.status, status);
+    cluster.status = status;
+  }, 500, (trouble) => {
+    if (trouble && !cluster.failure) note("Lost contact with the node", "bad");
+    cluster.failure = trouble;
     patch(indicator, summary());
     cluster.dispatchEvent(new Event("change"));
-  }, 500);
+  });
   return indicator;
 }

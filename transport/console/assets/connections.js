@@ -1,49 +1,67 @@
+import { pageState } from "./address.js";
 import { get } from "./api.js";
 import { div, h, patch, span } from "./dom.js";
 import { age, count, plural } from "./format.js";
-import { figure, heading, input, poll, table } from "./widgets.js";
+import { poll } from "./poll.js";
+import { figure, heading, pageTurner, searchBox, table } from "./widgets.js";
 
-/** @import { Connection } from "./types.js" */
+/** @import { Connection, Link } from "./types.js" */
 
-const mostShown = 200;
-const mostLinks = 5;
+const pageSize = 100;
+const foldedLinks = 5;
 
-/** @param {Connection} connection */
-const describeLinks = ({ links }) => [
-  ...links.slice(0, mostLinks).map((link) => div("clip", span("muted", link.receiving ? "receives from " : "sends to "), link.path,
-    link.sessionId && [span("muted", " session "), link.sessionId])),
-  links.length > mostLinks && div("muted", `and ${count(links.length - mostLinks)} more`),
-];
+/** @param {Link} link */
+const describeLink = ({ receiving, path, sessionId, locks }) =>
+  div("", span("muted", receiving ? "receives from " : "sends to "), path, sessionId && [span("muted", " session "), sessionId],
+    locks > 0 && span("muted", `, ${plural(locks, "lock")}`));
 
 /** @type {import("./app.js").Page} */
 export function connectionsPage(_query, open) {
-  const search = input({ type: "search", placeholder: "Search by address, key, principal or entity  ( / )", "aria-label": "Search", oninput: draw });
-  const list = div("");
-  /** @type {import("./types.js").Answers["connections"]} */
-  let known = { connections: [], omitted: 0, silent: [] };
+  const state = pageState(open, ["search", "skip", "links"], draw);
+  const search = searchBox("Search by address, key, principal or entity", (typed) => state.replace({ search: typed, skip: undefined }));
+  const list = div("listing");
+  const pages = pageTurner();
+  /** @type {import("./types.js").Answers["connections"] | undefined} */
+  let known;
 
-  function draw() {
-    const wanted = search.value.trim().toLowerCase();
-    const found = known.connections.filter(({ address, keys, principals, node, links }) =>
-      [address, keys, principals, node, ...links.map((link) => link.path)].some((text) => text.toLowerCase().includes(wanted)));
-    const notes = [
-      plural(found.length, "connection"), found.length > mostShown && `the first ${mostShown} are shown`,
-      known.omitted > 0 && `${count(known.omitted)} more connections and links were left out`, known.silent.length > 0 && `no answer from ${known.silent.join(", ")}`,
+  /** @param {string} text */
+  const isSought = (text) => text.toLowerCase().includes(search.value.trim().toLowerCase());
+
+  /** The links that the search found come first, so that folding never hides them. @param {Connection} connection */
+  function describeLinks({ id, links }) {
+    const isUnfolded = state.get("links") === id;
+    const sorted = links.toSorted((a, b) => Number(isSought(b.path)) - Number(isSought(a.path)));
+    return [
+      sorted.slice(0, isUnfolded ? undefined : foldedLinks).map(describeLink),
+      links.length > foldedLinks && h("a", { href: state.link({ links: isUnfolded ? undefined : id }) }, isUnfolded ? "Show fewer" : `Show all ${count(links.length)} links`),
     ];
-    patch(list, table([
-      ["Client", "", (connection) => connection.address],
-      ["Node", "", (connection) => connection.node],
-      ["Signed in as", "muted", ({ keys, principals }) => [keys, principals].filter(Boolean).join(", ")],
-      ["Links", "wide", describeLinks],
-      ["Locks", "number", (connection) => figure(connection.links.reduce((sum, link) => sum + link.locks, 0))],
-      ["Open for", "number muted", (connection) => age(connection.since)],
-    ], found.slice(0, mostShown), (connection) => connection.node + connection.address, wanted ? "Nothing matches." : "No AMQP client is connected."),
-    h("footer", { class: "muted" }, notes.filter(Boolean).join(" · ")));
   }
 
-  const failure = poll(open, async () => {
-    known = await get("connections");
+  function draw() {
+    search.value = state.get("search") ?? "";
+    if (!known) return;
+    const found = known.connections.filter(({ address, keys, principals, node, links }) => [address, keys, principals, node, ...links.map((link) => link.path)].some(isSought));
+    const skip = state.number("skip") < found.length ? state.number("skip") : 0;
+    const shown = found.slice(skip, skip + pageSize);
+    patch(list, table([
+      ["Client", "name title", (connection) => connection.address],
+      ["Node", "", (connection) => connection.node],
+      ["Signed in as", "muted wraps", ({ keys, principals }) => [keys, principals].filter(Boolean).join(", ")],
+      ["Links", "long", describeLinks],
+      ["Locks", "number", (connection) => figure(connection.links.reduce((sum, link) => sum + link.locks, 0))],
+      ["Open for", "number muted", (connection) => age(connection.since)],
+    ], shown, (connection) => connection.id, search.value ? "Nothing matches." : "No AMQP client is connected."));
+    const notes = [
+      (found.length > shown.length ? `${count(skip + 1)}–${count(skip + shown.length)} of ` : "") + plural(found.length, "connection"),
+      known.omitted > 0 && `${count(known.omitted)} more connections and links were left out`, known.silent.length > 0 && `no answer from ${known.silent.join(", ")}`,
+    ];
+    pages.showSkipping(notes.filter(Boolean).join(" · "), state, skip, pageSize, skip + pageSize < found.length);
+  }
+
+  const notice = poll(open, async (wanted) => {
+    known = await get("connections", {}, wanted);
     draw();
   }, 2000);
-  return [heading("Connections"), failure, div("card", h("header", { class: "tools" }, search), list)];
+  draw();
+  return [heading("Connections"), notice, div("card", h("header", { class: "tools" }, search), list, pages.element)];
 }

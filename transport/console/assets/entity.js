@@ -1,17 +1,19 @@
 // One entity's page: its figures, and a tab for each thing to do with it.
-import { get, may } from "./api.js";
+import { get, may, user } from "./api.js";
 import { charts } from "./chart.js";
+import { createEntity } from "./createentity.js";
 import { deadLettersTab } from "./deadletters.js";
-import { div, fill, h, patch, route, span } from "./dom.js";
-import { entityList, splitPath } from "./entities.js";
-import { age, bytes, capital, count, plural } from "./format.js";
+import { div, fill, h, patch, reload, route, span } from "./dom.js";
+import { entityList, listAddress, splitPath } from "./entities.js";
+import { age, bytes, capital, count, duration, plural } from "./format.js";
 import { messageBrowser } from "./messages.js";
+import { poll } from "./poll.js";
 import { rulesTab } from "./rules.js";
 import { sendMessage } from "./send.js";
 import { sessionsTab } from "./sessions.js";
-import { createEntity, settingsTab } from "./settings.js";
+import { settingsTab } from "./settings.js";
 import { sweep } from "./sweep.js";
-import { badge, button, card, empty, figure, heading, poll, stat } from "./widgets.js";
+import { badge, button, card, empty, figure, heading, problem, stat } from "./widgets.js";
 
 /**
  * @import { Entity, Totals } from "./types.js"
@@ -19,7 +21,7 @@ import { badge, button, card, empty, figure, heading, poll, stat } from "./widge
  */
 
 /** @param {Entity} entity */
-function figures({ kind, counts, totals, sizeInBytes, quotaMegabytes, subscriptions, oldestMessage }) {
+function figures({ kind, counts, totals, settings, sizeInBytes, quotaMegabytes, subscriptions, oldestMessage }) {
   const dead = stat("Dead letters", span(counts.deadLettered ? "bad" : "", count(counts.deadLettered)),
     counts.transferDeadLettered ? `${count(counts.transferDeadLettered)} more in transfer` : "");
   const size = kind === "subscription" ? stat("Size", bytes(counts.bytes)) : stat("Size", bytes(sizeInBytes), `of ${bytes(quotaMegabytes * 2 ** 20)}`);
@@ -28,26 +30,53 @@ function figures({ kind, counts, totals, sizeInBytes, quotaMegabytes, subscripti
     return [stat("Subscriptions", count(subscriptions)), scheduled, stat("Unmatched so far", span(totals.unmatched ? "warn" : "", count(totals.unmatched))), dead, size];
   }
   const held = /** @type {const} */ (["locked", "deferred", "retrying"]).filter((state) => counts[state]).map((state) => `${count(counts[state])} ${state}`);
+  const { archived = 0, archivedBytes = 0 } = counts;
+  const keepsArchive = (settings.Archive ?? "PT0S") !== "PT0S";
   return [
     stat("Active", count(counts.active), held.join(", ")), scheduled, dead, stat("Oldest message", oldestMessage ? age(oldestMessage) : "–"),
     stat("Receivers", count(counts.receivers), counts.sessions ? plural(counts.sessions, "session") : ""), size,
+    (keepsArchive || archived > 0) && stat("Archived", count(archived), `${bytes(archivedBytes)}${keepsArchive ? `, kept for ${duration(String(settings.Archive))}` : ""}`),
   ];
 }
 
-/** @type {[keyof Totals, string][]} */
+/** @type {[total: keyof Totals, label: string, onlyIfAny?: boolean][]} */
 const totalNames = [
   ["enqueued", "Enqueued"], ["delivered", "Delivered"], ["completed", "Completed"], ["abandoned", "Abandoned"], ["deadLettered", "Dead-lettered"],
   ["locksExpired", "Locks expired"], ["expired", "Messages expired"], ["duplicates", "Duplicates dropped"], ["redriven", "Redriven"], ["purged", "Purged"],
+  ["replayed", "Replayed", true], ["archiveEvicted", "Dropped early from the archive", true],
 ];
+
+/** @param {string} path @param {Entity} [entity] */
+function entityHeading(path, entity) {
+  const [name, subscription] = splitPath(path);
+  const title = [
+    span("crumb", h("a", { href: listAddress(path) }, subscription ? name : "Entities"), " / "), subscription ?? name,
+    entity && badge(capital(entity.kind)), entity && entity.settings.Status !== "Active" && badge(String(entity.settings.Status), "warn"),
+  ];
+  const known = entity || !may("Monitor", path);
+  return heading(title,
+    entity?.kind === "topic" && may("Manage", path) && button("New subscription", () => createEntity("subscription", path)),
+    known && may("Send", name) && button(subscription ? "Send to the topic" : "Send a message", () => sendMessage(name), "primary"));
+}
+
+/** Says why a sign-in has no tab to show. @param {string} path */
+function noTabs(path) {
+  const { name, scope } = user();
+  if (may("Send", path)) return empty("This sign-in may only send here.");
+  return problem(scope ? `The key ${name} belongs to ${scope}, and has no right to ${path}.` : `${name} has no right to ${path}.`);
+}
 
 /** @type {import("./app.js").Page} */
 export function entityPage(query, open) {
   const path = query.get("path") ?? "";
-  const [name, subscription] = splitPath(path);
-  const page = div("stack");
-  const stats = div("card stats");
+  const top = div("", entityHeading(path));
+  const stats = div("slot card stats");
+  const links = h("nav", { class: "slot tabs", "aria-label": "Views" });
+  const content = div("stack");
   const totals = h("dl", { class: "totals" });
   const graphs = charts(path);
+  /** The tab that is open. It is drawn once, and keeps itself up to date. @type {string | undefined} */
+  let opened;
 
   /** @param {Entity} [entity] Unknown to a key without the Manage or Monitor right. */
   function draw(entity) {
@@ -62,34 +91,33 @@ export function entityPage(query, open) {
       ["dead-letters", "Dead letters", listens, () => deadLettersTab(path, query, open)],
       ["transfer", "Transfer dead letters", entity?.counts.transferDeadLettered, () => deadLettersTab(path, query, open, true)],
       ["sessions", "Sessions", entity ? entity.settings.RequiresSession : listens, () => sessionsTab(path, open)],
-      ["rules", "Rules", entity?.kind === "subscription", () => rulesTab(path)],
-      ["settings", "Settings", entity, () => entity && settingsTab(entity)],
+      ["rules", "Rules", entity?.kind === "subscription", () => rulesTab(path, open)],
+      ["settings", "Settings", entity, () => entity && settingsTab(entity, open)],
     ];
-    const offered = tabs.filter((tab) => tab[2]);
-    const current = offered.find(([id]) => id === query.get("tab")) ?? offered.at(0);
-    const parent = subscription ? h("a", { href: route("entity", { path: name, tab: "subscriptions" }) }, name) : h("a", { href: route("entities") }, "Entities");
-    fill(page,
-      heading([span("crumb", parent, " / "), subscription ?? name, entity && badge(capital(entity.kind)),
-        entity && entity.settings.Status !== "Active" && badge(String(entity.settings.Status), "warn")],
-      isTopic && may("Manage", path) && button("New subscription", () => createEntity("subscription", path)),
-      may("Send", name) && button(subscription ? "Send to the topic" : "Send a message", () => sendMessage(name), "primary")),
-      entity && stats,
-      h("nav", { class: "tabs", "aria-label": "Views" },
-        offered.map((tab) => h("a", { href: route("entity", { path, tab: tab[0] }), "aria-current": tab === current && "page" }, tab[1]))),
-      current ? current[3]() : empty("This key may only send."));
+    const offered = tabs.filter(([id, , isOffered]) => isOffered || id === opened);
+    const current = offered.find(([id]) => id === (opened ?? query.get("tab"))) ?? offered.at(0);
+    patch(top, entityHeading(path, entity));
+    patch(links, offered.map((tab) => h("a", { href: route("entity", { path, tab: tab[0] }), "aria-current": tab === current && "page" }, tab[1])));
+    if (!opened) fill(content, current ? current[3]() : noTabs(path));
+    opened = current?.[0];
   }
 
   if (!may("Monitor", path)) {
     draw();
-    return page;
+    return [top, links, content];
   }
-  const failure = poll(open, async () => {
-    const entity = await get("entity", { path });
-    if (open.aborted) return;
-    if (!page.hasChildNodes()) draw(entity);
+  /** @type {Entity["kind"] | undefined} */
+  let kind;
+  const notice = poll(open, async (wanted) => {
+    const entity = await get("entity", { path }, wanted);
+    // The name may have gone from a queue to a topic, which has other tabs.
+    if (kind && kind !== entity.kind) return reload();
+    kind = entity.kind;
+    draw(entity);
     graphs.add(entity);
     patch(stats, figures(entity));
-    patch(totals, totalNames.map(([total, label]) => h("div", {}, h("dt", {}, label), h("dd", {}, figure(entity.totals[total])))));
+    const counted = totalNames.filter(([total, , onlyIfAny]) => !onlyIfAny || entity.totals[total]);
+    patch(totals, counted.map(([total, label]) => h("div", {}, h("dt", {}, label), h("dd", {}, figure(entity.totals[total])))));
   });
-  return [failure, page];
+  return [top, notice, stats, links, content];
 }

@@ -3,7 +3,7 @@ import { div, h, patch } from "./dom.js";
 import { explain, time } from "./format.js";
 
 /** An answer that takes longer than this is late. A frozen node accepts requests and never fails them. */
-const lateMilliseconds = 3000;
+const lateMilliseconds = 4000;
 
 /**
  * Repeats refresh while the page is open and in view. It returns a notice to put before the view: when an answer
@@ -17,7 +17,7 @@ const lateMilliseconds = 3000;
  * @param {(trouble: string) => unknown} [report] Hears why the view is out of date, or "" when it is current.
  */
 export function poll(open, refresh, pause = 1000, report) {
-  const notice = div("slot");
+  const notice = div("slot watch");
   let round = new AbortController();
   let timer = 0;
   /** When the view was last current. @type {string | undefined} */

@@ -1,127 +1,50 @@
-// Creates, edits and deletes entities. The node says which settings each kind has, and what they are.
-import { call, get, may, Refusal, user } from "./api.js";
-import { div, fill, h, reload, route } from "./dom.js";
-import { capital, duration, explain, plural, words } from "./format.js";
-import { ask, button, card, confirmButton, field, form, input, select, toast } from "./widgets.js";
+// Edits an entity's settings. Only what the user changed is sent, and only over the values that they have seen.
+import { call, get, may } from "./api.js";
+import { deleteEntity } from "./deleteentity.js";
+import { askToDestroy } from "./dialog.js";
+import { div, h } from "./dom.js";
+import { count, plural, words } from "./format.js";
+import { poll } from "./poll.js";
+import { settingsForm, valuesOf } from "./settingsform.js";
+import { button, card, form, toast } from "./widgets.js";
 
-/** @import { Contents, Entity, Kind, Plan, SettingInfo, Settings } from "./types.js" */
+/** @import { Entity, Plan } from "./types.js" */
 
-/** @param {SettingInfo} info @param {Settings[string]} value */
-function controlFor({ type, choices = [] }, value) {
-  if (type === "choice") return select(choices.map((choice) => [choice, words(choice)]), String(value));
-  if (type === "integer") return input({ type: "number", min: 1, required: true, value });
-  return type === "duration" ? input({ value: duration(String(value)), required: true }) : input({ value });
-}
+/** @param {string} value */
+const shown = (value) => (value ? h("code", {}, value) : "empty");
 
-/** @param {SettingInfo} info @param {Settings[string]} value @param {boolean} exists */
-function settingEntry(info, value, exists) {
-  const { name, type, fixed, help } = info;
-  const hint = `${capital(help)}.${fixed ? " Fixed at creation." : ""}`;
-  const disabled = exists && Boolean(fixed);
-  if (type === "boolean") {
-    const box = input({ type: "checkbox", checked: value, disabled });
-    return { ...info, element: div("field", h("label", { class: "check" }, box, words(name)), h("small", {}, hint)), initial: value, read: () => box.checked };
-  }
-  const control = Object.assign(controlFor(info, value), { disabled });
-  return { ...info, element: field(words(name), control, hint), initial: control.value, read: () => control.value };
-}
+/** @param {Entity} entity @param {AbortSignal} open */
+export function settingsTab({ path, kind, settings }, open) {
+  const manages = may("Manage", path);
+  const editor = settingsForm(kind, settings, { exists: true, readOnly: !manages });
+  /** @param {AbortSignal} [wanted] */
+  const refresh = async (wanted) => editor.follow((await get("entity", { path }, wanted)).settings);
+  const notice = poll(open, refresh, 2000);
 
-/** @param {Kind} kind @param {Settings} settings @param {boolean} exists */
-function settingsEditor(kind, settings, exists) {
-  const entries = user().settings[kind].filter(({ name, inert }) => name in settings && !inert).map((info) => settingEntry(info, settings[info.name], exists));
-  /** @param {(entry: SettingInfo) => boolean | undefined} wanted */
-  const grid = (wanted) => div("grid", entries.filter(wanted).map((entry) => entry.element));
-  return {
-    main: [grid(({ type, common }) => type !== "boolean" && common), grid(({ type }) => type === "boolean")],
-    rest: grid(({ type, common }) => type !== "boolean" && !common),
-    // Sending only what changed leaves another person's change to other settings in place.
-    changes: () => Object.fromEntries(entries.filter((entry) => entry.read() !== entry.initial).map((entry) => [entry.name, entry.read()])),
-  };
-}
-
-/** @param {Kind} kind @param {string} [topic] */
-export function createEntity(kind, topic) {
-  const name = input({ required: true });
-  const filter = input({ class: "code", placeholder: "region = 'eu'" });
-  const editor = settingsEditor(kind, user().defaults[kind], false);
-  const fields = [
-    field("Name", name), topic && field("SQL filter", filter, "Leave it empty to take every message."),
-    editor.main, h("details", {}, h("summary", {}, "More settings"), editor.rest),
-  ];
-  ask(topic ? `New subscription of ${topic}` : `New ${kind}`, fields, "Create", async () => {
-    const path = (topic ? `${topic}/Subscriptions/` : "") + name.value.trim();
-    const rules = filter.value.trim() ? [{ name: "$Default", sql: filter.value.trim() }] : [];
-    await call("POST", "entity", { path }, { kind, settings: editor.changes(), rules });
-    location.hash = route("entity", { path });
-  });
-}
-
-/** @param {Entity} entity */
-function deleteEntity({ path, kind }) {
-  const typed = input({ required: true });
-  const loss = h("p", { role: "status" });
-  const confirm = confirmButton(`Delete ${kind}`, "destroy");
-  // An entity that is still being filled would otherwise outgrow every count.
-  const anyway = input({ type: "checkbox" });
-  const anywayLabel = h("label", { class: "check", hidden: true }, anyway, "Also delete the messages that arrive from now on");
-  /** The most that the user agrees to lose. @type {Contents | undefined} */
-  let shown;
-
-  async function countAfresh() {
-    confirm.withdraw();
-    fill(loss, "Counting…");
-    try {
-      shown = await get("contents", { path });
-    } catch (error) {
-      return fill(loss, explain(error));
-    }
-    const subscriptions = kind === "topic" && `its ${plural(shown.subscriptions, "subscription")} and `;
-    fill(loss, `This deletes the ${kind} with `, subscriptions, `${plural(shown.messages, "message")}, counting dead letters. It cannot be undone.`);
-    confirm.offer();
-  }
-
-  async function remove() {
-    if (!shown || typed.value.trim().toLowerCase() !== path.toLowerCase()) throw new Error("That is not its name.");
-    try {
-      await call("DELETE", "entity", { path, ...shown, messages: anyway.checked ? undefined : shown.messages });
-    } catch (error) {
-      if (error instanceof Refusal && error.status === 409) {
-        // The name must be typed again, so that one more press does not agree to a count that was never read.
-        typed.value = "";
-        anywayLabel.hidden = false;
-        await countAfresh();
-      }
-      throw error;
-    }
-    toast(`Deleted ${path}.`);
-    location.hash = route("entities");
-  }
-
-  ask(`Delete ${path}?`, [loss, field(`Type ${path} to confirm`, typed), anywayLabel], confirm.element, remove);
-  void countAfresh();
-}
-
-/** @param {Entity} entity */
-export function settingsTab(entity) {
-  const editor = settingsEditor(entity.kind, entity.settings, true);
   async function save() {
-    const { path } = entity;
-    const change = { settings: editor.changes() };
-    const { changes: [planned], riskDigest } = /** @type {Plan} */ (await call("POST", "plan-update", { path }, change));
+    await refresh(open);
+    const edits = editor.edits();
+    if (edits.length === 0) return toast("These are the stored settings already.");
+    const change = { settings: valuesOf(edits, "typed"), expected: valuesOf(edits, "stored") };
+    const { changes: [planned], riskDigest } = /** @type {Plan} */ (await call("POST", "plan-update", { path }, change, open));
     async function store() {
-      await call("PATCH", "entity", { path, riskDigest }, change);
+      const saved = /** @type {Entity} */ (await call("PATCH", "entity", { path, riskDigest }, change));
+      editor.follow(saved.settings, edits);
+      // An answer that is on its way could bring the old values back.
+      void notice.now();
       toast("Settings saved.");
-      reload();
     }
-    if (!planned?.risks) return store();
-    const confirm = confirmButton("Save anyway", "destroy");
-    ask("This change can lose messages", [
-      h("ul", {}, planned.risks.map(({ setting, effect }) => h("li", {}, `${words(setting)}: ${effect}.`))),
-      h("p", {}, `${path} holds ${plural(planned.messages ?? 0, "message")} now.`),
-    ], confirm.element, store);
-    confirm.offer();
+    const overwritten = edits.flatMap(({ name, typed, theirs }) => (theirs === undefined ? []
+      : h("li", {}, `${words(name)} was changed to `, shown(theirs), " while you were editing. Yours is ", shown(typed), ".")));
+    const risks = (planned?.risks ?? []).map(({ setting, effect }) => h("li", {}, `${words(setting)}: ${effect}.`));
+    if (overwritten.length + risks.length === 0) return store();
+    askToDestroy(overwritten.length > 0 ? "Replace someone else's change?" : "This change can lose messages", [
+      h("ul", {}, overwritten, risks),
+      risks.length > 0 && h("p", {}, `${path} holds ${plural(planned.messages ?? 0, "message")} now${planned.archived ? `, and ${count(planned.archived)} in its archive` : ""}.`),
+    ], "Save anyway", store);
   }
-  const changes = may("Manage", entity.path);
-  return card("Settings", form(save, editor.main[0], editor.rest, editor.main[1], div("buttons", h("button", { class: "primary", disabled: !changes }, "Save"))),
-    changes && button(`Delete ${entity.kind}…`, () => deleteEntity(entity), "danger"));
+
+  return [notice, card("Settings",
+    form(save, editor.common, editor.others, editor.switches, manages && div("buttons", h("button", { class: "primary" }, "Save"))),
+    manages && button(`Delete ${kind}…`, () => deleteEntity(path, kind), "danger"))];
 }

@@ -22,7 +22,7 @@ export function signInPage(notice, done) {
     try {
       await signIn(rule, part(typed, "SharedAccessKey") || typed, part(typed, "EntityPath") ?? entity);
     } catch (error) {
-      throw error instanceof Refusal && error.message.startsWith("InvalidSignature") ? new Error("The key or its name is wrong.") : error;
+      throw error instanceof Refusal && error.message.startsWith("InvalidSignature") ? new Error("The key or its name is wrong. A key of one queue or topic is named as orders/name.") : error;
     }
     done();
   }

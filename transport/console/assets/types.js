@@ -5,12 +5,12 @@
  * @typedef {Record<string, string | number | boolean>} Settings
  * @typedef {{name: string, type: "boolean" | "integer" | "duration" | "choice" | "text", choices?: string[], help: string,
  *   fixed?: boolean, common?: boolean, inert?: boolean}} SettingInfo
- * @typedef {{id: string, messages: number, subscriptions: number}} Contents
- * @typedef {{changes: {risks?: {setting: string, effect: string}[], messages?: number}[], riskDigest: string}} Plan
+ * @typedef {{id: string, messages: number, archived?: number, subscriptions: number}} Contents
+ * @typedef {{changes: {risks?: {setting: string, effect: string}[], messages?: number, archived?: number}[], riskDigest: string}} Plan
  * @typedef {Record<"active" | "ready" | "locked" | "deferred" | "retrying" | "scheduled" | "deadLettered" |
- *   "transferDeadLettered" | "bytes" | "sessions" | "receivers", number>} Counts
+ *   "transferDeadLettered" | "bytes" | "sessions" | "receivers" | "archived" | "archivedBytes", number>} Counts
  * @typedef {Record<"enqueued" | "delivered" | "completed" | "abandoned" | "deadLettered" | "locksExpired" |
- *   "expired" | "duplicates" | "unmatched" | "purged" | "redriven", number>} Totals
+ *   "expired" | "duplicates" | "unmatched" | "purged" | "redriven" | "replayed" | "archiveEvicted", number>} Totals
  * @typedef {{path: string, kind: Kind, settings: Settings, counts: Counts, totals: Totals, sizeInBytes: number,
  *   quotaMegabytes: number, subscriptions: number, oldestMessage?: string}} Entity
  * @typedef {{entities: Entity[], total: number, counts: Counts, totals: Totals}} EntityPage
@@ -23,14 +23,14 @@
  *   bodySize?: number, bodyCut?: boolean}} Message
  * @typedef {{sent: number, duplicates: number, unmatched: number, deadLettered?: number}} Sent
  *
- * @typedef {{name?: string, sql?: string, parameters?: Record<string, Value>, action?: string, actionParameters?: Record<string, Value>,
+ * @typedef {{name?: string, etag?: string, sql?: string, parameters?: Record<string, Value>, action?: string, actionParameters?: Record<string, Value>,
  *   correlation?: {fields?: Record<string, string>, properties?: Record<string, Value>}}} Rule
  * @typedef {{reason: string, count: number, description: string, sequenceNumber: number, enqueuedTime: string}} Reason
  * @typedef {{examined: number, selected: number, skipped: number, next: number, through: number, done: boolean,
  *   selection?: string, gone: number, total: number}} SweepStep
  * @typedef {{id: string, messages: number, holderNode?: string, lockedUntil?: string, stateBytes: number}} Session
  * @typedef {{path: string, receiving: boolean, sessionId?: string, locks: number}} Link
- * @typedef {{node: string, address: string, since: string, keys: string, principals: string, links: Link[]}} Connection
+ * @typedef {{id: string, node: string, address: string, since: string, keys: string, principals: string, links: Link[]}} Connection
  * @typedef {{name: string, url?: string, jwks?: string, clientCa?: string, roles: number, keys: number, problem?: string}} Issuer
  * @typedef {{role: string, issuer: string, principal?: string, group?: string, scope?: string}} Assignment
  *
@@ -40,7 +40,7 @@
  *   unfinalized: boolean, problem?: string, unsafeSettings?: {problem: string, nodes: string[]}[], nodes: Member[]}} Status
  *
  * @typedef {object} Answers What each endpoint answers to GET.
- * @property {{rights: string[], scopes: Record<string, string[]>, defaults: Record<Kind, Settings>,
+ * @property {{namespace: string, rights: string[], scopes: Record<string, string[]>, defaults: Record<Kind, Settings>,
  *   settings: Record<Kind, SettingInfo[]>}} whoami
  * @property {{issuers: Issuer[]}} issuers
  * @property {{roles: Assignment[]}} roles
@@ -48,6 +48,7 @@
  * @property {EntityPage} entities
  * @property {Entity} entity
  * @property {Contents} contents
+ * @property {Rule} rule
  * @property {{rules: Rule[]}} rules
  * @property {{messages: Message[], endedEarly?: boolean}} messages
  * @property {{sessions: Session[]}} sessions

@@ -14,7 +14,7 @@ export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resol
 export const problem = (error) => h("div", { class: "notice bad", role: "alert" }, explain(error));
 
 /** @param {string} label @param {() => unknown} onclick @param {string} [style] */
-export const button = (label, onclick, style) => h("button", { type: "button", class: style, onclick }, label);
+export const button = (label, onclick, style) => h("button", { type: "button", class: style, "data-key": label, onclick }, label);
 
 /** @param {string} label @param {string} [tone] */
 export const badge = (label, tone = "") => span(`badge ${tone}`, label);
@@ -42,6 +42,13 @@ export const field = (label, control, hint) =>
 /** @param {Attributes} [attributes] */
 export const input = (attributes) => h("input", { autocomplete: "off", spellcheck: "false", ...attributes });
 
+/** The field that the key / leads to. @param {string} hint @param {(typed: string | undefined) => unknown} [oninput] */
+export function searchBox(hint, oninput) {
+  const box = input({ type: "search", placeholder: `${hint}  ( / )`, "aria-label": "Search" });
+  box.addEventListener("input", () => oninput?.(box.value || undefined));
+  return box;
+}
+
 /** @param {number} rows @param {string} [content] @param {string} [placeholder] */
 export const textarea = (rows, content = "", placeholder = "") => h("textarea", { rows, placeholder, spellcheck: "false" }, content);
 
@@ -58,7 +65,8 @@ export function table(columns, rows, key, whenEmpty) {
   if (rows.length === 0) return empty(whenEmpty);
   return div("scroll", h("table", {},
     h("thead", {}, h("tr", {}, columns.map(([title, style]) => h("th", { class: style, scope: "col" }, title)))),
-    h("tbody", {}, rows.map((row) => h("tr", { "data-key": key(row) }, columns.map(([, style, cell]) => h("td", { class: style }, cell(row))))))));
+    h("tbody", {}, rows.map((row) => h("tr", { "data-key": key(row) },
+      columns.map(([title, style, cell]) => h("td", { class: style, "data-title": title }, cell(row))))))));
 }
 
 /** @typedef {false | (() => unknown)} Turn Turns the page, or is false where there is none to turn to. */
@@ -80,7 +88,13 @@ export function pageTurner() {
     actions.hidden = !back && !on;
     element.hidden = !words && actions.hidden;
   }
-  return { element, show };
+  /**
+   * For a list whose address says how many rows to skip.
+   * @param {string} words @param {{set: (changes: {skip?: number}) => unknown}} state @param {number} skip @param {number} size @param {boolean} more
+   */
+  const showSkipping = (words, state, skip, size, more) =>
+    show(words, skip > 0 && (() => state.set({ skip: Math.max(0, skip - size) || undefined })), more && (() => state.set({ skip: skip + size })));
+  return { element, show, showSkipping };
 }
 
 /** @param {string} summary @param {false | (() => unknown)} back @param {false | (() => unknown)} on */
