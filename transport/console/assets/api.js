@@ -34,7 +34,7 @@ function covers(scope, path) {
 /** @typedef {"Send" | "Listen" | "Manage" | "Monitor"} Right */
 
 /** Only decides what is offered: the node checks every request. @param {Right} right @param {string} path */
-export const may = (right, path) => user().scopes[right].some((scope) => covers(scope, path));
+export const may = (right, path) => covers(user().scope.toLowerCase(), path) && user().scopes[right].some((scope) => covers(scope, path));
 
 /** Whether a right holds on some part of the namespace, and the sign-in is not that of one entity. @param {Right} right */
 export const maySomewhere = (right) => !user().scope && user().scopes[right].length > 0;
