@@ -154,7 +154,10 @@ func (n *Namespace) Regions() *geo.Regions { return n.regions }
 
 // TransferLeadership moves leadership to the named voter, or with "" to the most advanced one. Any node may be asked.
 func (n *Namespace) TransferLeadership(ctx context.Context, name string) error {
-	return n.group.Handover.Transfer(ctx, name)
+	if err := n.group.Handover.Transfer(ctx, name); err != nil {
+		return err
+	}
+	return n.markLeaderChosen(ctx)
 }
 
 // StepDown hands leadership over before a shutdown. It does nothing on a follower, or on the only voter.

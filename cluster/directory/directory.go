@@ -50,6 +50,10 @@ type Record struct {
 	Founder string `json:"founder,omitempty"`
 	Tier    string `json:"tier,omitempty"`
 	RootKey string `json:"rootKey,omitempty"`
+	// SizeLimit is in bytes. The namespace's own state has it afterwards.
+	SizeLimit int64 `json:"sizeLimit,omitempty"`
+	// Generation is that of default when the record was made.
+	Generation uint64 `json:"generation,omitempty"`
 }
 
 // Directory lists the namespaces. One that has been handed out is never changed.
@@ -85,7 +89,7 @@ func (d Directory) FindID(id string) (Record, bool) {
 
 // ForHost finds the namespace that a host name, without a port, reaches. If there is none, the host is default's.
 func (d Directory) ForHost(host string) (Record, bool) {
-	host = strings.ToLower(strings.TrimSuffix(host, "."))
+	host = PlainHost(host)
 	if record, found := d.first(func(r Record) bool { return slices.Contains(r.Hosts, host) }); found {
 		return record, true
 	}

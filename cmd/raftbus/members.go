@@ -37,7 +37,8 @@ func newRemoveNodeCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "remove NAME",
 		Short: "Take a node out of the cluster for good",
-		Long: "Take a node out of the cluster for good. If it is running, it drains and exits.\n" +
+		Long: "Take a node out of the cluster for good. Its copies of namespaces move to other nodes first.\n" +
+			"If it is running, it then drains and exits.\n" +
 			"This is refused if the voters that are left would have no healthy majority.",
 		Args: cobra.ExactArgs(1),
 	}
@@ -45,6 +46,9 @@ func newRemoveNodeCommand() *cobra.Command {
 	command.RunE = addClientFlags(command).run(func(v *invocation) error {
 		name := v.args[0]
 		if err := consent.ask(v.ctx, "Remove the node %s from the cluster at %s? It can return only with an empty data folder.", name, v.client.Node); err != nil {
+			return err
+		}
+		if err := vacate(v, name); err != nil {
 			return err
 		}
 		if err := v.operate("remove-node", name, nil); err != nil {

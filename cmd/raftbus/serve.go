@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"raftbus/cluster"
+	"raftbus/cluster/placement"
 	"raftbus/cmd/raftbus/child"
 	"raftbus/cmd/raftbus/node"
 )
@@ -65,6 +66,8 @@ func newServeCommand() *cobra.Command {
 	flags.StringVar(&member.Region, "region", "", "`NAME` of the region that this node runs in")
 	flags.BoolVar(&member.Replica, "replica", false, "join as a copy that neither votes nor serves clients")
 	flags.BoolVar(&member.NewRegion, "new-region", false, "allow a --region that no other node has")
+	flags.StringVar(&f.config.Placement.Zone, "zone", "", "`NAME` of the zone or rack that this node runs in, over which namespaces are spread")
+	flags.DurationVar(&f.config.Placement.RebuildAfter, "rebuild-after", placement.DefaultRebuildAfter, "how long a node may be down before its namespaces are rebuilt on others; 0 for never")
 	flags.StringVar(&f.config.EntitiesFile, "entities", "", "create the queues and topics of this `FILE`, the emulator's Config.json")
 	flags.StringVar(&f.config.Tier, "tier", "premium", "whose limits a new cluster takes: premium or standard")
 	flags.StringVar(&f.config.TLSCert, "tls-cert", "", "certificate chain `FILE`, reloaded when it changes (default one from the cluster's CA)")

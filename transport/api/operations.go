@@ -31,7 +31,7 @@ type download func(http.ResponseWriter)
 // handleOperations serves what acts on the cluster as a whole. All of it needs the Manage right on the namespace.
 func (s *server) handleOperations() {
 	s.operation("remove-node", func(ctx context.Context, name string) (any, error) { // name
-		return struct{}{}, s.Cluster.RemoveNode(ctx, name)
+		return struct{}{}, s.removeNode(ctx, name)
 	})
 	s.operation("transfer-leadership", func(ctx context.Context, name string) (any, error) { // name, or none -> Leader
 		if err := s.Cluster.TransferLeadership(ctx, name); err != nil || name != "" {

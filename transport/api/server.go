@@ -9,6 +9,7 @@ import (
 
 	"raftbus/broker"
 	"raftbus/cluster"
+	"raftbus/cluster/placement"
 	"raftbus/fsm/model"
 	"raftbus/transport/outflow"
 	"raftbus/transport/signin"
@@ -20,6 +21,8 @@ type Node struct {
 	// Cluster is this node's copy of the broker's namespace, and Host the node with all of its namespaces.
 	Cluster *cluster.Namespace
 	Host    *cluster.Node
+	// Namespaces creates, changes and places them.
+	Namespaces *placement.Manager
 	// CertificatePEM returns the certificate of the cluster's CA, or nil before it has one.
 	CertificatePEM func() []byte
 	// ClientAddresses are those that this node listens on.
@@ -45,6 +48,7 @@ func NewHandler(node Node) http.Handler {
 	s.handleStatus()
 	s.handleStops()
 	s.handleNamespace()
+	s.handleNamespaces()
 	s.handleAccess()
 	s.handleRegions()
 	s.handleOperations()

@@ -9,6 +9,8 @@ import (
 
 // Progress is how far a rebalance, or the emptying of a node, has come. It is done when nothing is moving or planned.
 type Progress struct {
+	// Begun are those of Moving that this very call has begun.
+	Begun   []Move `json:"begun"`
 	Moving  []Move `json:"moving"`
 	Planned []Move `json:"planned"`
 	// Waiting says which namespaces cannot be moved now, and why.
@@ -20,7 +22,7 @@ func (c *Cluster) Rebalance(dryRun bool) Progress {
 	progress := Progress{Planned: c.evenOut()}
 	// A later move may make sense only after an earlier one, so none is begun out of turn.
 	for !dryRun && len(progress.Planned) > 0 && c.tryToBegin(progress.Planned[0]) {
-		progress.Planned = progress.Planned[1:]
+		progress.Begun, progress.Planned = append(progress.Begun, progress.Planned[0]), progress.Planned[1:]
 	}
 	for i := range c.Namespaces {
 		s := &c.Namespaces[i]
@@ -143,7 +145,7 @@ func (c *Cluster) Vacate(name string, dryRun bool) (Progress, error) {
 			continue
 		}
 		c.namespace(move.Namespace).begin(move)
-		progress.Moving = append(progress.Moving, move)
+		progress.Begun, progress.Moving = append(progress.Begun, move), append(progress.Moving, move)
 	}
 	return progress, nil
 }

@@ -94,3 +94,10 @@ func (c *Cluster) Removable(s *Namespace) (Member, bool) {
 	}
 	return Member{}, false
 }
+
+// HasArrivals reports whether a node that is up is about to become a full member of some group.
+func (c *Cluster) HasArrivals() bool {
+	return slices.ContainsFunc(c.Namespaces, func(s Namespace) bool {
+		return s.changeable() && !all(s.Nodes, func(name string) bool { return s.isFull(name) || !c.isUp(name) })
+	})
+}

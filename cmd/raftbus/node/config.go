@@ -13,6 +13,7 @@ import (
 
 	"raftbus/cluster"
 	"raftbus/cluster/memory"
+	"raftbus/cluster/placement"
 	"raftbus/fsm/model"
 	"raftbus/transport"
 	"raftbus/transport/amqp"
@@ -26,6 +27,7 @@ type Config struct {
 	// Start fills in the loggers, what serves the namespaces, the memory limit and the certificates of these two.
 	Cluster   cluster.Config
 	Transport transport.Config
+	Placement placement.Settings
 
 	// Key is that of the root rule, and Tier is "premium" (the default) or "standard". Both are
 	// taken when the cluster first forms.
@@ -58,7 +60,7 @@ func (c Config) tier() (model.Tier, bool) {
 
 // Validate reports everything that Start would refuse in the settings themselves.
 func (c Config) Validate() error {
-	problems := []error{c.Cluster.Validate()}
+	problems := []error{c.Cluster.Validate(), c.Placement.Validate()}
 	problem := func(format string, values ...any) { problems = append(problems, fmt.Errorf(format, values...)) }
 	if c.Key == "" {
 		problem("set RAFTBUS_KEY (or RAFTBUS_KEY_FILE) to the key that clients will use, such as the output of `openssl rand -base64 32`")

@@ -16,6 +16,7 @@ import (
 
 	"raftbus/cluster"
 	"raftbus/cluster/directory"
+	"raftbus/cluster/placement"
 	"raftbus/cluster/wait"
 	"raftbus/cmd/raftbus/contact"
 	"raftbus/transport"
@@ -34,6 +35,7 @@ type Node struct {
 	certificates *transport.Certificates
 	door         *transport.Server
 	cluster      *cluster.Node
+	namespaces   *placement.Manager
 	// entitiesFile is the content of Config.EntitiesFile, or nil.
 	entitiesFile []byte
 	// services has a *service for each copy that is open, by the name of its namespace.
@@ -95,6 +97,7 @@ func Start(config Config) (*Node, error) {
 	n.offers, n.startup.at = newOffers(n), time.Now()
 	n.loadSavedAuthority()
 	n.publishContact()
+	n.namespaces = placement.New(placement.Options{Settings: config.Placement, Node: n.cluster, HostNames: config.certificateNames(), Draining: n.door.Draining})
 	n.cluster.Start()
 	// The first clients should find the service of default, unless its copy is damaged.
 	wait.Until(n.life, func() bool { return n.service(directory.Default) != nil || n.cluster.Default() == nil })
@@ -105,6 +108,7 @@ func Start(config Config) (*Node, error) {
 
 	n.background.Go(func() { n.awaitCopies(n.life) })
 	n.background.Go(func() { n.keepAuthorityOnDisk(n.life) })
+	n.background.Go(func() { n.namespaces.Run(n.life) })
 	n.background.Go(func() { n.reportUnsafeSettings(n.life) })
 	n.background.Go(func() {
 		select {

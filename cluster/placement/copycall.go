@@ -1,0 +1,154 @@
+package placement
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"raftbus/cluster"
+	"raftbus/cluster/control"
+	"raftbus/cluster/directory"
+	"raftbus/fsm"
+	"raftbus/fsm/model"
+)
+
+// CopyCall is a request to a namespace, which any node that has a working copy of it carries out. It may be carried out twice.
+type CopyCall[Argument, Result any] string
+
+type copyRequest[Argument any] struct {
+	Name     string   `json:"name"`
+	ID       string   `json:"id"`
+	Argument Argument `json:"argument"`
+}
+
+type copyReply[Result any] struct {
+	Result  Result       `json:"result"`
+	Refusal *model.Error `json:"refusal,omitempty"`
+}
+
+func (c CopyCall[Argument, Result]) call() cluster.NodeCall[copyRequest[Argument], copyReply[Result]] {
+	return cluster.NodeCall[copyRequest[Argument], copyReply[Result]](c)
+}
+
+// Handle sets the function that answers the call on this node. After an error other than a *model.Error the caller tries the next copy.
+func (c CopyCall[Argument, Result]) Handle(m *Manager, answer func(context.Context, *cluster.Namespace, Argument) (Result, error)) {
+	c.call().Handle(m.node, func(ctx context.Context, request copyRequest[Argument]) (reply copyReply[Result], err error) {
+		open := m.node.Namespace(request.Name)
+		if open == nil || open.Record().ID != request.ID {
+			return reply, errors.New("it has no copy that is open")
+		}
+		if err := open.Ready(); err != nil && !errors.Is(err, cluster.ErrBusy) {
+			return reply, err
+		}
+		if reply.Result, err = answer(ctx, open, request.Argument); errors.As(err, &reply.Refusal) {
+			return reply, nil
+		}
+		return reply, err
+	})
+}
+
+// Ask tries the namespace's nodes in turn, this one first.
+func (c CopyCall[Argument, Result]) Ask(ctx context.Context, m *Manager, record directory.Record, argument Argument) (none Result, err error) {
+	nodes := slices.Concat(record.Nodes, record.Leaving)
+	if m.node.Namespace(record.Name) != nil {
+		nodes = slices.Insert(slices.DeleteFunc(nodes, func(name string) bool { return name == m.node.Name() }), 0, m.node.Name())
+	}
+	var obstacles string
+	for _, name := range nodes {
+		reply, err := c.call().Ask(ctx, m.node, name, copyRequest[Argument]{record.Name, record.ID, argument})
+		switch {
+		case err != nil:
+			obstacles += fmt.Sprintf(" %s: %v.", name, err)
+		case reply.Refusal != nil:
+			return none, reply.Refusal
+		default:
+			return reply.Result, nil
+		}
+	}
+	return none, model.Errorf(unavailable, "No copy of the namespace %s can answer.%s", record.Name, obstacles)
+}
+
+const (
+	callContents     CopyCall[control.Nothing, Contents] = "namespace-contents"
+	callKeys         CopyCall[control.Nothing, Keys]     = "namespace-keys"
+	callSetSizeLimit CopyCall[int64, control.Nothing]    = "namespace-size-limit"
+	// callRemove takes a member's id, and callTransfer a node's name.
+	callRemove   CopyCall[string, control.Nothing] = "namespace-remove-copy"
+	callTransfer CopyCall[string, control.Nothing] = "namespace-transfer"
+)
+
+func (m *Manager) handleCopyCalls() {
+	callContents.Handle(m, countContents)
+	callKeys.Handle(m, readKeys)
+	callSetSizeLimit.Handle(m, withoutResult((*cluster.Namespace).SetSizeLimit))
+	callRemove.Handle(m, withoutResult((*cluster.Namespace).RemoveNode))
+	callTransfer.Handle(m, withoutResult((*cluster.Namespace).SpreadLeadership))
+}
+
+// withoutResult makes a failure final, since every copy would pass the request to the same leader.
+func withoutResult[Argument any](do func(*cluster.Namespace, context.Context, Argument) error,
+) func(context.Context, *cluster.Namespace, Argument) (control.Nothing, error) {
+	return func(ctx context.Context, open *cluster.Namespace, argument Argument) (control.Nothing, error) {
+		err := do(open, ctx, argument)
+		if _, worded := errors.AsType[*model.Error](err); err != nil && !worded {
+			err = model.Errorf(unavailable, "%v", err)
+		}
+		return control.Nothing{}, err
+	}
+}
+
+// Contents are what would go with a namespace that is deleted.
+type Contents struct {
+	// ID tells the namespace from any other that had or will have its name.
+	ID string `json:"id"`
+	// Entities counts queues, topics and subscriptions, and Messages those in every state.
+	Entities int64 `json:"entities"`
+	Messages int64 `json:"messages"`
+}
+
+func countContents(ctx context.Context, open *cluster.Namespace, _ control.Nothing) (Contents, error) {
+	contents := Contents{ID: open.Record().ID}
+	if err := open.Barrier(ctx); err != nil {
+		return contents, err
+	}
+	var ids []model.EntityID
+	open.View(func(machine *fsm.Machine) { ids = machine.EntityIDs() })
+	// The applier waits for a view, so each takes only some entities.
+	for some := range slices.Chunk(ids, 1000) {
+		open.View(func(machine *fsm.Machine) {
+			for _, id := range some {
+				if info, exists := machine.Entity(id); exists {
+					contents.Entities++
+					contents.Messages += info.Messages()
+				}
+			}
+		})
+	}
+	return contents, nil
+}
+
+// Unlimited in Contents allows a deletion any number.
+const Unlimited = math.MaxInt64
+
+// Keys are those of a namespace's root rule.
+type Keys struct {
+	PrimaryKey   string `json:"primaryKey"`
+	SecondaryKey string `json:"secondaryKey"`
+	// Disabled means that the namespace has turned all its keys off.
+	Disabled bool `json:"disabled,omitempty"`
+}
+
+func readKeys(ctx context.Context, open *cluster.Namespace, _ control.Nothing) (Keys, error) {
+	if err := open.Barrier(ctx); err != nil {
+		return Keys{}, err
+	}
+	var shared model.Namespace
+	open.View(func(machine *fsm.Machine) { shared = machine.Namespace() })
+	at := model.FindAccessRule(shared.AccessRules, model.RootRuleName)
+	if at < 0 {
+		return Keys{}, errors.New("it has no root key yet")
+	}
+	return Keys{shared.AccessRules[at].PrimaryKey, shared.AccessRules[at].SecondaryKey, shared.Access.KeysDisabled}, nil
+}

@@ -1,0 +1,124 @@
+package placement
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"raftbus/cluster/directory"
+	"raftbus/cluster/member"
+	"raftbus/cluster/placement/plan"
+)
+
+// creationLimit is how long a creation may take on nodes that are all up, before it is started over.
+const creationLimit = 2 * time.Minute
+
+// finishLifecycles takes the namespaces that are being created, restored or deleted one step on.
+func (c *controller) finishLifecycles(ctx context.Context, s survey, planned *plan.Cluster, d directory.Directory) error {
+	var problems []error
+	for i, record := range d.Namespaces {
+		g, namespace := s.group(record.ID), &planned.Namespaces[i]
+		// A recovery or a forced promotion can take the directory back to before the namespace was
+		// ready. It may have had clients since, so only a record of this generation is ever given up.
+		unused := record.Generation == c.home.Generation()
+		works := g.Serving && g.led && g.Initialized
+		switch record.State {
+		case directory.Deleting:
+			problems = append(problems, c.bury(ctx, record))
+		case directory.Restoring:
+			founder := founderOf(s.peers, record)
+			if works {
+				problems = append(problems, c.makeReady(ctx, record, g))
+			} else if unused && (founder == "" || c.options.RebuildAfter > 0 && c.clocks.silence(s, founder) >= c.options.RebuildAfter) {
+				c.env.Log.Error("giving up a restore, since the node that had the backup is gone", "namespace", record.Name)
+				problems = append(problems, c.advance(ctx, record, func(_ *directory.Directory, latest *directory.Record) error {
+					latest.State = directory.Deleting
+					return nil
+				}))
+			}
+		case directory.Creating:
+			if works && (!unused || !slices.ContainsFunc(record.Nodes, func(name string) bool { return !namespace.CountsOn(name) })) {
+				problems = append(problems, c.makeReady(ctx, record, g))
+			} else if unused && c.isStuck(s, record) {
+				problems = append(problems, c.startOver(ctx, s, record))
+			}
+		}
+	}
+	return errors.Join(problems...)
+}
+
+// advance changes a record, unless its state has changed since the controller looked.
+func (c *controller) advance(ctx context.Context, record directory.Record, change func(*directory.Directory, *directory.Record) error) error {
+	return c.node.ChangeDirectory(ctx, func(d *directory.Directory) error {
+		if latest, _ := recordOf(d, record.Name); latest != nil && latest.ID == record.ID && latest.State == record.State {
+			return change(d, latest)
+		}
+		return nil
+	})
+}
+
+func (c *controller) makeReady(ctx context.Context, record directory.Record, g group) error {
+	if record.SizeLimit != 0 && g.SizeLimit == 0 {
+		ctx, cancel := context.WithTimeout(ctx, c.env.LeaseLimit())
+		defer cancel()
+		if _, err := callSetSizeLimit.Ask(ctx, c.Manager, record, record.SizeLimit); err != nil {
+			return err
+		}
+	}
+	return c.advance(ctx, record, func(_ *directory.Directory, latest *directory.Record) error {
+		*latest = directory.Record{
+			Name: latest.Name, ID: latest.ID, State: directory.Ready, Hosts: latest.Hosts, Replicas: latest.Replicas,
+			// A cluster that is restored from a backup does not know the names of its nodes beforehand.
+			Nodes: member.Distinct(append(latest.Nodes, g.Leader)),
+		}
+		return nil
+	})
+}
+
+func (c *controller) isStuck(s survey, record directory.Record) bool {
+	silent := func(name string) bool { return c.clocks.silence(s, name) >= c.env.LeaseLimit() }
+	return c.clocks.lasted("creating", record.ID) >= creationLimit || founderOf(s.peers, record) == "" || slices.ContainsFunc(record.Nodes, silent)
+}
+
+// startOver gives a namespace that has served nobody a new id, and other nodes in place of those that are down. It keeps its key.
+func (c *controller) startOver(ctx context.Context, s survey, record directory.Record) error {
+	c.env.Log.Warn("starting the creation of a namespace over", "namespace", record.Name, "nodes", record.Nodes)
+	// A tombstone means nothing while the id is listed.
+	if err := c.node.SetTombstone(ctx, record); err != nil {
+		return err
+	}
+	return c.advance(ctx, record, func(d *directory.Directory, latest *directory.Record) error {
+		kept := slices.DeleteFunc(latest.Nodes, func(name string) bool {
+			answer, up := s.answers[name]
+			return !up || answer.Unfit != ""
+		})
+		latest.Nodes = nil
+		planned := s.cluster(d)
+		latest.Nodes = kept
+		return s.place(planned, latest)
+	})
+}
+
+// adopt lists the namespaces whose folders the nodes have, and that are neither in the directory nor deleted.
+// A recovery or a forced promotion has then taken the directory back to before their creation.
+func (s survey) adopt(d *directory.Directory, hasTombstone func(id string) bool) []directory.Record {
+	known := len(d.Namespaces)
+	for _, node := range slices.Sorted(maps.Keys(s.answers)) {
+		for _, folder := range s.answers[node].Unlisted {
+			at := slices.IndexFunc(d.Namespaces, func(r directory.Record) bool { return r.ID == folder.ID })
+			_, nameTaken := d.Find(folder.Name)
+			switch {
+			case at >= known:
+				d.Namespaces[at].Nodes = append(d.Namespaces[at].Nodes, node)
+			// A folder is found by its name, so one whose name is in use stays closed until that namespace is deleted.
+			case at < 0 && !nameTaken && !hasTombstone(folder.ID) && directory.CheckName(folder.Name) == nil && len(d.Namespaces) < directory.MaxNamespaces:
+				d.Namespaces = append(d.Namespaces, directory.Record{
+					Name: folder.Name, ID: folder.ID, State: directory.Ready, Replicas: directory.DefaultReplicas, Nodes: []string{node},
+				})
+			}
+		}
+	}
+	return d.Namespaces[known:]
+}
