@@ -111,7 +111,7 @@ linters:
         cluster-offline:
           files: ["${base-path}/cluster/offline/**"]
           list-mode: lax
-          allow: [raftbus/cluster/datadir, raftbus/cluster/host, raftbus/cluster/logstore, raftbus/cluster/member, raftbus/cluster/peer, raftbus/cluster/wait, raftbus/cluster/consensus, raftbus/cluster/geo, raftbus/cluster/group]
+          allow: [raftbus/cluster/datadir, raftbus/cluster/host, raftbus/cluster/logstore, raftbus/cluster/member, raftbus/cluster/peer, raftbus/cluster/wait, raftbus/cluster/consensus, raftbus/cluster/geo, raftbus/cluster/group, raftbus/cluster/directory]
           deny:
             - { pkg: raftbus/cluster, desc: offline runs without a node }
         raft-library:

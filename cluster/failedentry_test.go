@@ -65,7 +65,7 @@ func TestALogThatALaterReleaseFinalizedIsRefused(t *testing.T) {
 	cause := n.stopOn(group.Unnumbered(nil, &fsm.RaiseVersion{To: fsm.SupportedVersion + 1}))
 	before := filesIn(t, n.folder.File(datadir.LogName))
 	_, exportErr := offline.Read(t.Context(), n.config.DataDir)
-	_, recoveryErr := offline.PlanRecovery(t.Context(), n.config.DataDir)
+	_, recoveryErr := offline.PlanRecovery(t.Context(), offline.Copy{Path: n.config.DataDir}, nil)
 	refused := func(err error) bool { return err != nil && strings.HasSuffix(err.Error(), "run that release") }
 	if all := []error{cause, exportErr, recoveryErr}; slices.ContainsFunc(all, func(err error) bool { return !refused(err) }) {
 		t.Fatalf("got %v", errors.Join(all...))

@@ -115,7 +115,7 @@ func testRecoveryKeepsADamagedLog(t *testing.T, store func(*Config)) {
 	must(t, n.send(queue, []string{"beyond the damage"}))
 	n.halt()
 	replaceIn(t, n.lastFile("log/"+entriesFile[n.config.LogStore]), "the damaged one", "the changed one")
-	recovery, err := offline.PlanRecovery(t.Context(), n.config.DataDir)
+	recovery, err := offline.PlanRecovery(t.Context(), offline.Copy{Path: n.config.DataDir}, nil)
 	must(t, err)
 	must(t, errors.Join(recovery.Commit(), recovery.Close()))
 	kept, _ := filepath.Glob(n.folder.File("damaged-log-*/" + entriesFile[n.config.LogStore]))

@@ -12,7 +12,7 @@ import (
 
 func (n *node) recoverAlone() {
 	n.t.Helper()
-	recovery, err := offline.PlanRecovery(n.t.Context(), n.config.DataDir)
+	recovery, err := offline.PlanRecovery(n.t.Context(), offline.Copy{Path: n.config.DataDir}, nil)
 	must(n.t, err)
 	must(n.t, errors.Join(recovery.Commit(), recovery.Close()))
 }
@@ -63,7 +63,7 @@ func TestRecoveryFromTheLastReplicaMakesItsRegionThePrimary(t *testing.T) {
 	must(t, east.send(queue, bodies[:3]))
 	must(t, survivor.Barrier(t.Context()))
 	survivor.halt()
-	if _, err := offline.PlanRecovery(t.Context(), survivor.config.DataDir); err == nil || !strings.Contains(err.Error(), "needs no recovery") {
+	if _, err := offline.PlanRecovery(t.Context(), offline.Copy{Path: survivor.config.DataDir}, nil); err == nil || !strings.Contains(err.Error(), "needs no recovery") {
 		t.Fatalf("with the primary up, the plan gave %v", err)
 	}
 	must(t, east.send(queue, []string{"missed"}))

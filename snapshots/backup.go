@@ -5,26 +5,18 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 	"time"
-
-	"github.com/hashicorp/raft"
 
 	"raftbus/fsm"
 	"raftbus/snapshots/durable"
 )
 
-// A backup is this line, a length, a sealed BackupInfo, a snapshot's stream, and the SHA-256 of all that.
+// A namespace's backup is this line, a length, a sealed BackupInfo, a snapshot's stream, and the SHA-256 of all that.
+// A file of several is one after the other, and the first names those that follow. Nothing is ever sought, so a pipe will do.
 const (
 	backupMagic        = "raftbus backup\n"
-	maxBackupInfoBytes = 64 << 10
-)
-
-var (
-	errNotBackup = errors.New("it is not a raftbus backup")
-	errCutShort  = errors.New("the backup is damaged: it is cut short")
-	errChanged   = errors.New("the backup is damaged: it fails its checksum")
+	maxBackupInfoBytes = 1 << 20
 )
 
 // BackupInfo says what a backup is a copy of.
@@ -36,12 +28,46 @@ type BackupInfo struct {
 	Term  uint64 `json:"term"`
 	// DataBytes is the size of the state and the message bodies.
 	DataBytes int64 `json:"dataBytes"`
+	Label
+}
+
+// Label says which namespace a backup is of. It is zero for the namespace default by itself.
+type Label struct {
+	// Namespace is empty for default. Hosts and Replicas are its settings in the cluster.
+	Namespace string   `json:"namespace,omitempty"`
+	Hosts     []string `json:"hosts,omitempty"`
+	Replicas  int      `json:"replicas,omitempty"`
+	// FollowedBy names the namespaces whose backups come after this one in the file, in order.
+	FollowedBy []string `json:"followedBy,omitempty"`
+}
+
+// backupHeader is what is sealed. One with a Failure ends a file that its writer could not finish.
+type backupHeader struct {
+	BackupInfo
+	Failure string `json:"failure,omitempty"`
+}
+
+func (h backupHeader) encode(version uint32) ([]byte, error) {
+	sealed, err := durable.SealRecord(version, h)
+	return append(binary.BigEndian.AppendUint32([]byte(backupMagic), uint32(len(sealed))), sealed...), err
+}
+
+// WriteBackupFailure takes the place of a backup that was announced, and tells the reader why it does not come.
+func WriteBackupFailure(w io.Writer, cause error) error {
+	header, err := backupHeader{Failure: cause.Error()}.encode(fsm.SupportedVersion)
+	if err == nil {
+		_, err = w.Write(header)
+	}
+	return err
 }
 
 // Backup is a snapshot on its way into one file. The snapshot's files stay until Close.
 type Backup struct {
-	header []byte
-	stream io.ReadCloser
+	info BackupInfo
+	// version is the machine version of the state.
+	version uint32
+	header  []byte
+	stream  io.ReadCloser
 	// Size is how much WriteTo writes.
 	Size int64
 }
@@ -54,12 +80,19 @@ func (s *Store) Backup(clusterID string, now time.Time) (*Backup, error) {
 	}
 	meta := stream.snapshot.Meta()
 	info := BackupInfo{ClusterID: clusterID, Time: now, Index: meta.Index, Term: meta.Term, DataBytes: meta.Size}
-	sealed, err := durable.SealRecord(stream.snapshot.manifest.Version, info)
-	if err != nil {
+	backup := &Backup{info: info, version: stream.snapshot.manifest.Version, stream: stream}
+	if err := backup.SetLabel(Label{}); err != nil {
 		return nil, errors.Join(err, stream.Close())
 	}
-	header := append(binary.BigEndian.AppendUint32([]byte(backupMagic), uint32(len(sealed))), sealed...)
-	return &Backup{header: header, stream: stream, Size: int64(len(header)) + meta.Size + sha256.Size}, nil
+	return backup, nil
+}
+
+// SetLabel comes before WriteTo, and changes Size.
+func (b *Backup) SetLabel(label Label) (err error) {
+	b.info.Label = label
+	b.header, err = backupHeader{BackupInfo: b.info}.encode(b.version)
+	b.Size = int64(len(b.header)) + b.info.DataBytes + sha256.Size
+	return err
 }
 
 // WriteTo stops short of the checksum if a stored file turns out to be damaged.
@@ -75,82 +108,3 @@ func (b *Backup) WriteTo(w io.Writer) (int64, error) {
 
 // Close releases the snapshot.
 func (b *Backup) Close() error { return b.stream.Close() }
-
-// CheckBackup reads a backup to its end, and fails unless it is whole.
-func CheckBackup(r io.Reader) (BackupInfo, error) {
-	return readBackup(r, func(BackupInfo) (io.Writer, error) { return io.Discard, nil })
-}
-
-// Unpack makes a backup the store's snapshot, with no members, if it is whole.
-func (s *Store) Unpack(r io.Reader) (BackupInfo, error) {
-	var target raft.SnapshotSink
-	info, err := readBackup(r, func(info BackupInfo) (_ io.Writer, err error) {
-		target, err = s.Create(raft.SnapshotVersionMax, info.Index, info.Term, raft.Configuration{}, 0, nil)
-		return target, err
-	})
-	if err == nil {
-		err = target.Close()
-	} else if target != nil {
-		_ = target.Cancel()
-	}
-	if errors.Is(err, ErrBadStream) && !errors.Is(err, fsm.ErrNewerFormat) {
-		err = errChanged
-	}
-	return info, err
-}
-
-func readBackup(r io.Reader, open func(BackupInfo) (io.Writer, error)) (info BackupInfo, err error) {
-	defer func() {
-		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			err = errCutShort
-		}
-	}()
-	hash := sha256.New()
-	hashed := io.TeeReader(r, hash)
-	if info, err = readBackupInfo(hashed); err != nil {
-		return info, err
-	}
-	target, err := open(info)
-	if err == nil {
-		_, err = io.CopyN(target, hashed, info.DataBytes)
-	}
-	if err != nil {
-		return info, err
-	}
-	// One byte more shows whether the file goes on.
-	sum, err := io.ReadAll(io.LimitReader(r, sha256.Size+1))
-	switch {
-	case err != nil:
-		return info, err
-	case len(sum) < sha256.Size:
-		return info, errCutShort
-	case !bytes.Equal(sum, hash.Sum(nil)):
-		return info, errChanged
-	}
-	return info, nil
-}
-
-func readBackupInfo(r io.Reader) (info BackupInfo, err error) {
-	magic, err := io.ReadAll(io.LimitReader(r, int64(len(backupMagic))))
-	if err != nil {
-		return info, err
-	} else if string(magic) != backupMagic {
-		return info, errNotBackup
-	}
-	var length uint32
-	if err := binary.Read(r, binary.BigEndian, &length); err != nil {
-		return info, err
-	} else if length > maxBackupInfoBytes {
-		return info, errChanged
-	}
-	sealed := make([]byte, length)
-	if _, err := io.ReadFull(r, sealed); err != nil {
-		return info, err
-	}
-	if _, err := durable.OpenRecord(sealed, &info); errors.Is(err, fsm.ErrNewerFormat) {
-		return info, fmt.Errorf("the backup was %w", err)
-	} else if err != nil {
-		return info, errChanged
-	}
-	return info, nil
-}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,7 +17,6 @@ import (
 	"raftbus/cluster/logstore"
 	"raftbus/cluster/member"
 	"raftbus/cluster/wait"
-	"raftbus/fsm"
 	"raftbus/snapshots"
 )
 
@@ -32,6 +30,8 @@ type Recovery struct {
 
 // Survivor is what a node would bring to a recovered cluster.
 type Survivor struct {
+	// Namespace is empty for default.
+	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name"`
 	ClusterID string `json:"clusterId"`
 	// Term and then Index say which of several survivors has the most. LastEntry is when that entry was made.
@@ -47,27 +47,32 @@ type Survivor struct {
 	Listening []string `json:"listening,omitempty"`
 }
 
-// PlanRecovery reads a survivor's data folder. It refuses while a majority of the voters seems to be left.
-func PlanRecovery(ctx context.Context, dataDir string) (*Recovery, error) {
+// NeedlessError refuses a recovery, since the copy can go on as it is.
+type NeedlessError struct{ error }
+
+// PlanRecovery reads a survivor's copy of a namespace. It refuses while a majority of the voters seems to be left.
+// With the cluster secrets it can tell a member from a node that runs at its address without that data.
+func PlanRecovery(ctx context.Context, of Copy, secrets []string) (*Recovery, error) {
 	// Working files go among the live bodies, which every start discards.
-	s, err := openStopped(ctx, dataDir, filepath.Join(dataDir, datadir.BodiesName), (*datadir.Folder).Lock)
+	s, err := openStopped(ctx, of.Path, filepath.Join(of.Path, datadir.BodiesName), (*datadir.Folder).Lock)
 	if err != nil {
 		return nil, err
 	}
 	r := &Recovery{Stopped: s}
-	if err := r.plan(ctx); err != nil {
+	if err := r.plan(ctx, of, secrets); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return r, nil
 }
 
-func (r *Recovery) plan(ctx context.Context) error {
+func (r *Recovery) plan(ctx context.Context, of Copy, secrets []string) error {
 	if r.own.Cluster == "" || r.Machine.Namespace().Revision == 0 {
-		return fmt.Errorf("%s does not hold a working member of a cluster, so there is nothing to recover from", r.folder.Path)
+		return NeedlessError{fmt.Errorf("%s does not hold a working member of a cluster, so there is nothing to recover from", r.folder.Path)}
 	}
 	r.self = member.Member{ID: r.own.Node, Name: r.own.Name}
 	r.Survivor = Survivor{Name: r.own.Name, ClusterID: r.own.Cluster, Term: r.reached.Term, Index: r.reached.Index, LastEntry: r.Machine.Now().Std()}
 	r.Survivor.Entities, r.Survivor.Messages = r.Count()
+	r.Survivor.Namespace = of.Name
 	r.Survivor.Superseded = r.own.Superseded != 0
 	members := consensus.MembersOf(r.reached.Configuration)
 	if listed, isMember := members.Find(r.own.Node); isMember {
@@ -79,29 +84,29 @@ func (r *Recovery) plan(ctx context.Context) error {
 	if r.self.Voter && r.Damage == nil && !r.own.Fenced {
 		left = append(left, r.self.Name)
 	}
-	for i, answer := range wait.All(ctx, time.Second, others, takesConnections) {
+	probe, err := newProbe(r.own, of.ID, secrets)
+	if err != nil {
+		return err
+	}
+	for i, answer := range wait.All(ctx, probeLimit, others, probe) {
 		r.Survivor.Dropped = append(r.Survivor.Dropped, others[i].Name)
 		if answer.Err != nil {
 			continue
 		}
+		if answer.Result == superseding {
+			return NeedlessError{fmt.Errorf("%s needs no recovery, since %s runs a later generation of it: start this node as usual", of.Subject(), others[i].Name)}
+		}
 		r.Survivor.Listening = append(r.Survivor.Listening, others[i].Name)
-		if others[i].Voter {
+		if others[i].Voter && answer.Result == maybeMember {
 			left = append(left, others[i].Name)
 		}
 	}
 	if voters := len(members.Voters()); len(left) >= member.Majority(voters) {
-		return fmt.Errorf("the cluster needs no recovery, since a majority of its %d voters is left (%s): start this node as usual. "+
-			"If those addresses now belong to other processes, stop them first", voters, strings.Join(left, ", "))
+		return NeedlessError{fmt.Errorf("%s needs no recovery, since a majority of its %d voters is left (%s): start this node as usual. "+
+			"If those addresses now belong to other processes, stop them first. If they are nodes that have lost their data, "+
+			"set RAFTBUS_CLUSTER_SECRET, so that they can be asked", of.Subject(), voters, strings.Join(left, ", "))}
 	}
 	return ctx.Err()
-}
-
-func takesConnections(ctx context.Context, node member.Member) (struct{}, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", node.Address)
-	if err != nil {
-		return struct{}{}, err
-	}
-	return struct{}{}, conn.Close()
 }
 
 // Commit makes the survivor the only voter, in a new generation. If it is interrupted, run it again.
@@ -126,7 +131,10 @@ func (r *Recovery) Commit() error {
 		Node: datadir.NewID(), Name: r.own.Name, LogStore: r.own.LogStore, Cluster: r.own.Cluster, Timeline: datadir.Timeline{ID: datadir.NewID()},
 		Generation: geo.NextGeneration(r.dropped, r.self.Region, max(r.own.HighestGeneration(), uint64(r.Machine.Generation()))),
 	}
-	return r.continueAlone(store, r.self, false, geo.RecordDropped(&r.own, r.self, r.dropped))
+	if err := r.enterGeneration(false, geo.RecordDropped(&r.own, r.self, r.dropped)); err != nil {
+		return err
+	}
+	return r.continueAlone(store, r.self)
 }
 
 // keepDamagedLog copies the log aside, since the entries from its damage on, or from one that cannot be applied, are in no recovered state.
@@ -138,16 +146,14 @@ func (r *Recovery) keepDamagedLog() error {
 	return os.CopyFS(r.folder.File("damaged-log-"+datadir.NewID()), os.DirFS(log))
 }
 
-// continueAlone starts the generation of s.own, in a snapshot with this node as the one member.
-// The batches go into that state. It then empties the log and, last, stores the identity.
-func (s *Stopped) continueAlone(store *snapshots.Store, self member.Member, pauseTimers bool, batches []byte) error {
-	index, term := s.reached.Index+1, s.reached.Term
-	batches = geo.AppendGenerations(batches, s.Machine.Generation(), s.own.Generation, pauseTimers)
-	// The stamp stays where it is, so that nothing expires before the timers are paused.
-	entry := fsm.SealEntry(s.Machine.Now(), batches)
-	if err := s.apply(&raft.Log{Index: index, Term: term, Type: raft.LogCommand, Data: entry}); err != nil {
-		return err
-	}
+// enterGeneration takes the state to the generation of s.own, after the commands in batches.
+func (s *Stopped) enterGeneration(pauseTimers bool, batches []byte) error {
+	return s.appendEntry(geo.AppendGenerations(batches, s.Machine.Generation(), s.own.Generation, pauseTimers))
+}
+
+// continueAlone stores the state in a snapshot with this node as the one member. It then empties the log and, last, stores the identity.
+func (s *Stopped) continueAlone(store *snapshots.Store, self member.Member) error {
+	index, term := s.reached.Index, s.reached.Term
 	self.ID, self.Replica, self.Voter = s.own.Node, false, true
 	alone := consensus.ConfigurationOf(member.List{self})
 	sink, err := store.Create(raft.SnapshotVersionMax, index, term, alone, index, nil)

@@ -68,12 +68,16 @@ func Read(ctx context.Context, dataDir string) (*Stopped, error) {
 	s, err := openStopped(ctx, dataDir, os.TempDir(), (*datadir.Folder).LockForReading)
 	// A message that was on its way into a topic's subscriptions is in no queue until its copies are placed.
 	for err == nil && s.Machine.Unfinished() {
-		empty := &raft.Log{Index: s.reached.Index + 1, Term: s.reached.Term, Type: raft.LogCommand, Data: fsm.SealEntry(s.Machine.Now())}
-		if err = cmp.Or(ctx.Err(), s.apply(empty)); err != nil {
+		if err = cmp.Or(ctx.Err(), s.appendEntry()); err != nil {
 			return nil, errors.Join(err, s.Close())
 		}
 	}
 	return s, err
+}
+
+// appendEntry applies an entry that is in no log. The stamp stays where it is, so that nothing expires.
+func (s *Stopped) appendEntry(batches ...[]byte) error {
+	return s.apply(&raft.Log{Index: s.reached.Index + 1, Term: s.reached.Term, Type: raft.LogCommand, Data: fsm.SealEntry(s.Machine.Now(), batches...)})
 }
 
 func openStopped(ctx context.Context, dataDir, scratchParent string, lock func(*datadir.Folder) error) (*Stopped, error) {

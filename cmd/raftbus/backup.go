@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -9,12 +8,15 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"raftbus/cluster"
-	"raftbus/cluster/offline"
+	"raftbus/cluster/directory"
+	"raftbus/cmd/raftbus/client"
+	"raftbus/fsm/model"
 	"raftbus/snapshots"
 	"raftbus/snapshots/durable"
 	"raftbus/transport/api"
@@ -33,7 +35,11 @@ type meter struct {
 func (m *meter) Read(buffer []byte) (int, error) {
 	n, err := m.source.Read(buffer)
 	m.done += int64(n)
-	m.progress.show(m.done, m.total, fmt.Sprintf("%.1f of %.1f MB", float64(m.done)/1e6, float64(m.total)/1e6))
+	text := fmt.Sprintf("%.1f MB", float64(m.done)/1e6)
+	if m.total > 0 {
+		text = fmt.Sprintf("%.1f of %.1f MB", float64(m.done)/1e6, float64(m.total)/1e6)
+	}
+	m.progress.show(m.done, m.total, text)
 	if m.stalled != nil {
 		m.stalled.Reset(callTimeout)
 	}
@@ -48,18 +54,21 @@ type savedBackup struct {
 	File  string `json:"file"`
 	Bytes int64  `json:"bytes"`
 	snapshots.BackupInfo
+	// Namespaces are those that follow the first.
+	Namespaces []snapshots.BackupInfo `json:"namespaces,omitempty"`
 }
 
 func newBackupCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "backup FILE",
+		Use:   "backup FILE [--namespace NAME]",
 		Short: "Save a consistent copy of the running cluster",
-		Long: "Save the cluster as it is at one moment: entities, messages, session state, keys and its CA.\n" +
+		Long: "Save a namespace as it is at one moment: entities, messages, session state and keys.\n" +
+			"With the connection string of default this saves every namespace, and the cluster's CA.\n" +
 			"Traffic goes on meanwhile. FILE appears only once it is whole and checked.\n" +
 			"It is not encrypted, so guard it as you do the keys. This needs the Manage right.",
 		Args: cobra.ExactArgs(1),
 	}
-	consent := addConsent(command)
+	consent, namespace := addConsent(command), addReachFlag(command, "save only the namespace `NAME`")
 	command.RunE = addClientFlags(command).run(func(v *invocation) error {
 		file := v.args[0]
 		if existing, err := os.Lstat(file); file == "" || file == "-" || err == nil && !existing.Mode().IsRegular() {
@@ -69,16 +78,22 @@ func newBackupCommand() *cobra.Command {
 				return err
 			}
 		}
-		saved, err := saveBackup(v, file)
+		saved, err := saveBackup(v, file, namespace.parameters())
 		if err != nil {
 			return fmt.Errorf("%s was not written: %w", file, err)
 		}
-		return v.done(saved, "Saved cluster %s as of %s to %s (%.1f MB).", saved.ClusterID, showTime(saved.Time), file, float64(saved.Bytes)/1e6)
+		subject := "cluster " + saved.ClusterID
+		if saved.Namespace != "" {
+			subject = "the namespace " + saved.Namespace
+		} else if len(saved.Namespaces) > 0 {
+			subject += " with its " + counted(1+len(saved.Namespaces), "namespace")
+		}
+		return v.done(saved, "Saved %s as of %s to %s (%.1f MB).", subject, showTime(saved.Time), file, float64(saved.Bytes)/1e6)
 	})
 	return command
 }
 
-func saveBackup(v *invocation, file string) (saved savedBackup, err error) {
+func saveBackup(v *invocation, file string, parameters []any) (saved savedBackup, err error) {
 	unfinished, err := os.CreateTemp(filepath.Dir(file), filepath.Base(file)+".*.tmp")
 	if err != nil {
 		return saved, err
@@ -89,16 +104,18 @@ func saveBackup(v *invocation, file string) (saved savedBackup, err error) {
 	// The first wait is for the node's snapshot.
 	stalled := time.AfterFunc(transferTimeout, func() { cancel(fmt.Errorf("%s has stopped sending", v.client.Node)) })
 	defer stalled.Stop()
-	response, err := v.client.Open(ctx, http.MethodPost, "backup", nil)
+	response, err := v.client.Open(ctx, http.MethodPost, client.Endpoint("backup", model.Path{}, parameters...), nil)
 	if err != nil {
 		return saved, err
 	}
 	defer response.Body.Close()
 	download := &meter{ctx: ctx, source: response.Body, total: response.ContentLength, progress: newProgress(), stalled: stalled}
 	defer download.progress.clear()
-	if saved.BackupInfo, err = snapshots.CheckBackup(io.TeeReader(download, unfinished)); err != nil {
+	parts, err := checkBackup(io.TeeReader(download, unfinished), func() { stalled.Reset(transferTimeout) })
+	if err != nil {
 		return saved, err
 	}
+	saved.BackupInfo, saved.Namespaces = parts[0], parts[1:]
 	if err := errors.Join(unfinished.Sync(), unfinished.Close()); err != nil {
 		return saved, err
 	}
@@ -109,47 +126,18 @@ func saveBackup(v *invocation, file string) (saved savedBackup, err error) {
 	return saved, durable.SyncFolder(filepath.Dir(file))
 }
 
-func newRestoreCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "restore FILE [--data DIR]",
-		Short: "Make a new cluster's first node from a backup",
-		Long: "Fill a new or empty data folder from a backup. Started with `serve`, it is a new cluster of one\n" +
-			"node, which empty nodes can join. Restore into one folder only.\n\n" +
-			"Expiry, schedules and auto-delete are held there until `raftbus resume`.",
-		Args: cobra.ExactArgs(1),
+// checkBackup reads a file to its end, and describes each of its namespaces. It calls between after each but the last.
+func checkBackup(file io.Reader, between func()) (parts []snapshots.BackupInfo, err error) {
+	reader, err := snapshots.ReadBackup(file)
+	for err == nil {
+		parts = append(parts, reader.Info)
+		if err = reader.Check(); err != nil || !reader.More() {
+			break
+		}
+		between()
+		err = reader.Next()
 	}
-	dataDir := addDataFlag(command, "the new data folder `DIR`")
-	logStore := command.Flags().String("log-store", "", "Raft log of the folder: wal or bolt (default wal, or bolt on Windows)")
-	asJSON := command.Flags().Bool("json", false, "print JSON")
-	command.RunE = func(command *cobra.Command, args []string) error {
-		if err := checkRestoreTarget(*dataDir); err != nil {
-			return err
-		}
-		input, err := openInput(args[0])
-		if err != nil {
-			return err
-		}
-		defer input.Close()
-		info, err := input.Stat()
-		if err != nil {
-			return err
-		}
-		source := &meter{ctx: command.Context(), source: input, total: info.Size(), progress: newProgress()}
-		handOver := keepOwner(*dataDir)
-		restored, err := offline.Restore(bufio.NewReaderSize(source, 1<<20), *dataDir, *logStore)
-		if source.progress.clear(); errors.Is(err, cluster.ErrConfig) {
-			return wrongCall{err}
-		} else if err != nil {
-			return fmt.Errorf("%s was not restored: %w", args[0], err)
-		}
-		if err := handOver(); err != nil {
-			return err
-		}
-		return (&invocation{json: *asJSON}).done(restored,
-			"Restored %s as of %s, as the new cluster %s. Start it with `raftbus serve --data %s`. Expiry, schedules and auto-delete are held until `raftbus resume`.",
-			counted(restored.Messages, "message"), showTime(restored.Backup.Time), restored.ClusterID, *dataDir)
-	}
-	return command
+	return parts, err
 }
 
 func newResumeCommand() *cobra.Command {
@@ -158,19 +146,26 @@ func newResumeCommand() *cobra.Command {
 		Short: "Let expiry, schedules and auto-delete run again after a restore",
 		Args:  cobra.NoArgs,
 	}
-	consent := addConsent(command)
+	consent, namespace := addConsent(command), addReachFlag(command, "resume only the namespace `NAME`")
 	command.RunE = addClientFlags(command).run(func(v *invocation) error {
-		err := consent.ask(v.ctx, "Resume the cluster at %s? Messages past their time to live expire at once, and overdue schedules are delivered.", v.client.Node)
+		subject := "all that this key manages"
+		if namespace.name != "" {
+			subject = "the namespace " + namespace.name
+		}
+		err := consent.ask(v.ctx, "Resume %s at %s? Messages past their time to live expire at once, and overdue schedules are delivered.", subject, v.client.Node)
 		var answer api.Resumed
 		if err == nil {
-			err = v.operate("resume", "", &answer)
+			err = v.operate("resume", "", &answer, namespace.parameters()...)
 		}
 		if err != nil {
 			return err
 		} else if !answer.WasHeld {
 			return v.done(answer, "Nothing was held.")
 		}
-		return v.done(answer, "Resumed expiry, schedules and auto-delete.")
+		if len(answer.Namespaces) == 0 || slices.Equal(answer.Namespaces, []string{directory.Default}) {
+			return v.done(answer, "Resumed expiry, schedules and auto-delete.")
+		}
+		return v.done(answer, "Resumed expiry, schedules and auto-delete in %s.", strings.Join(answer.Namespaces, ", "))
 	})
 	return command
 }

@@ -18,10 +18,11 @@ import (
 
 func newExportCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "export [--data DIR]",
+		Use:   "export [--data DIR] [--namespace NAME]",
 		Short: "Write a stopped node's messages as JSON Lines",
 		Long: "Write every message in a stopped node's data folder, or in a folder that a node set aside, to\n" +
-			"standard output in the form that `send` reads. Each line names the entity that held the message.\n\n" +
+			"standard output in the form that `send` reads. Each line names the entity that held the message,\n" +
+			"as NAMESPACE:ENTITY if it is in one of several namespaces and that is not default.\n\n" +
 			"The folder is not changed. Working files, up to its size, go to TMPDIR.\n" +
 			"From a damaged folder it writes what can be read, and exits with 1.",
 		Example: "  raftbus export --data DIR > saved.jsonl\n" +
@@ -29,20 +30,41 @@ func newExportCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 	}
 	dataDir := addDataFlag(command, "the node's data folder `DIR`")
+	namespace := addReachFlag(command, "export only the namespace `NAME` (default all that the node has)")
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		node, err := offline.Read(command.Context(), *dataDir)
+		copies, err := offline.Copies(*dataDir, namespace.name)
 		if err != nil {
 			return err
 		}
-		for _, folder := range datadir.At(*dataDir).SetAsideFolders() {
-			fmt.Fprintln(os.Stderr, printable("This leaves out the data that the node set aside: export it with --data "+folder))
+		var problems []error
+		for _, each := range copies {
+			var prefix string
+			if len(copies) > 1 && each.Name != "" {
+				prefix = each.Name + ":"
+			}
+			problems = append(problems, inNamespace(each.Name, exportCopy(command.Context(), each, prefix)))
+			if command.Context().Err() != nil {
+				break
+			}
 		}
-		return errors.Join(export(command.Context(), node), node.Close())
+		return errors.Join(problems...)
 	}
 	return command
 }
 
-func export(ctx context.Context, node *offline.Stopped) error {
+// exportCopy puts prefix before each entity's name, so that `send --from` never mixes up entities of one name.
+func exportCopy(ctx context.Context, of offline.Copy, prefix string) error {
+	node, err := offline.Read(ctx, of.Path)
+	if err != nil {
+		return err
+	}
+	for _, folder := range datadir.At(of.Path).SetAsideFolders() {
+		fmt.Fprintln(os.Stderr, printable("This leaves out the data that the node set aside: export it with --data "+folder))
+	}
+	return errors.Join(export(ctx, node, of.Name, prefix), node.Close())
+}
+
+func export(ctx context.Context, node *offline.Stopped, namespace, prefix string) error {
 	output := bufio.NewWriter(os.Stdout)
 	var written, unreadable int
 	var firstFault error
@@ -52,7 +74,9 @@ func export(ctx context.Context, node *offline.Stopped) error {
 			unreadable, firstFault = unreadable+1, cmp.Or(firstFault, fmt.Errorf("number %d of %s: %w", envelope.Sequence, path, err))
 			continue
 		}
-		if err := errors.Join(ctx.Err(), jsonl.Write(output, new(jsonl.OfStored(path, &delivery.Message, &envelope)))); err != nil {
+		line := jsonl.OfStored(path, &delivery.Message, &envelope)
+		line.Entity = prefix + line.Entity
+		if err := errors.Join(ctx.Err(), jsonl.Write(output, &line)); err != nil {
 			return err
 		}
 		written++
@@ -60,7 +84,7 @@ func export(ctx context.Context, node *offline.Stopped) error {
 	if err := output.Flush(); err != nil {
 		return err
 	}
-	fmt.Fprintf(os.Stderr, "Exported %s, as of %s.\n", counted(written, "message"), showTime(jsonl.Time(node.Machine.Now())))
+	fmt.Fprintf(os.Stderr, "Exported %s%s, as of %s.\n", counted(written, "message"), printable(ofNamespace(namespace)), showTime(jsonl.Time(node.Machine.Now())))
 	var problems []error
 	if node.Damage != nil {
 		problems = append(problems, fmt.Errorf("later messages may be missing: %w", node.Damage))

@@ -2,25 +2,23 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
+	"maps"
 	"net/http"
-	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"raftbus/cluster"
-	"raftbus/cluster/offline"
 	"raftbus/cmd/raftbus/client"
 	"raftbus/fsm/model"
 	"raftbus/transport/api"
 )
 
 // operate calls an endpoint that acts on the whole cluster, and may wait for a node to drain.
-func (v *invocation) operate(endpoint, node string, out any) error {
-	return v.callWithin(time.Minute, http.MethodPost, client.Endpoint(endpoint, model.Path{}, "name", node), nil, out)
+func (v *invocation) operate(endpoint, node string, out any, parameters ...any) error {
+	return v.callWithin(time.Minute, http.MethodPost, client.Endpoint(endpoint, model.Path{}, append(parameters, "name", node)...), nil, out)
 }
 
 func newNodeCommand() *cobra.Command {
@@ -63,70 +61,23 @@ func newTransferCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "transfer-leadership [NAME]",
 		Short: "Make a node the leader, by default the most advanced follower",
-		Args:  cobra.MaximumNArgs(1),
+		Long: "Make a node the leader, by default the most advanced follower. With the connection string of\n" +
+			"default this moves every namespace, or with NAME every one in which that node has a vote.",
+		Args: cobra.MaximumNArgs(1),
 	}
+	namespace := addReachFlag(command, "move only the namespace `NAME`")
 	command.RunE = addClientFlags(command).run(func(v *invocation) error {
 		var answer api.Leader
-		if err := v.operate("transfer-leadership", cmp.Or(v.args...), &answer); err != nil {
+		if err := v.operate("transfer-leadership", cmp.Or(v.args...), &answer, namespace.parameters()...); err != nil {
 			return err
 		}
-		return v.done(answer, "The leader is %s.", cmp.Or(answer.Leader, "being elected"))
+		sentences := []string{fmt.Sprintf("The leader is %s.", cmp.Or(answer.Leader, "being elected"))}
+		for _, name := range slices.Sorted(maps.Keys(answer.Namespaces)) {
+			sentences = append(sentences, fmt.Sprintf("That of %s is %s.", name, cmp.Or(answer.Namespaces[name], "being elected")))
+		}
+		return v.done(answer, "%s", strings.Join(sentences, " "))
 	})
 	return command
-}
-
-func newRecoverCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "recover [--data DIR]",
-		Short: "Revive a cluster from one stopped survivor, after losing a majority for good",
-		Long: "Make one stopped node the only voter of its cluster, after a majority has been lost for good.\n" +
-			"It says what may be lost, and asks. Run it on one survivor only: the one with the latest entry.",
-		Args: cobra.NoArgs,
-	}
-	dataDir, consent := addDataFlag(command, "the survivor's data folder `DIR`"), addConsent(command)
-	asJSON := command.Flags().Bool("json", false, "print JSON")
-	command.RunE = func(command *cobra.Command, _ []string) (err error) {
-		// Even a recovery that is declined has made working files.
-		handOver := keepOwner(*dataDir)
-		defer func() { err = errors.Join(err, handOver()) }()
-		recovery, err := offline.PlanRecovery(command.Context(), *dataDir)
-		if err != nil {
-			return err
-		}
-		defer func() { err = errors.Join(err, recovery.Close()) }()
-		survivor := recovery.Survivor
-		fmt.Fprintln(os.Stderr, printableLines(describeRecovery(survivor, recovery.Damage)))
-		if err := consent.ask(command.Context(), "Make %s the only voter of cluster %s?", survivor.Name, survivor.ClusterID); err != nil {
-			return err
-		}
-		if err := recovery.Commit(); err != nil {
-			return err
-		}
-		return (&invocation{json: *asJSON}).done(survivor, "Recovered. Start %s as usual, and then the other nodes with new data folders. Keep their old ones, which may hold what it lacks.", survivor.Name)
-	}
-	return command
-}
-
-func describeRecovery(survivor offline.Survivor, damage error) string {
-	text := fmt.Sprintf(`%s holds %s. Its latest entry is from %s (term %d, index %d).
-Of several survivors, recover only the one with the highest term, and then index.
-
-What may be lost:
-  - Whatever the cluster acknowledged after that entry. Such sends are gone, and messages completed since then are delivered again.
-  - Every lock. Locked messages are delivered again, and sessions are free.
-  - The other members: %s. They can return only with new data folders. Keep their old ones, which "raftbus export" still reads.
-`, survivor.Name, counted(survivor.Messages, "message"), showTime(survivor.LastEntry), survivor.Term, survivor.Index,
-		cmp.Or(strings.Join(survivor.Dropped, ", "), "none"))
-	if damage != nil {
-		text += fmt.Sprintf("  - What this folder held after that entry, since %v. What is left of the log is kept in the data folder, as damaged-log-*.\n", damage)
-	}
-	if survivor.Superseded {
-		text += "  - All that a later generation has done: this node was replaced by a promotion or a recovery. Go on only if that is lost too.\n"
-	}
-	if len(survivor.Listening) > 0 {
-		text += fmt.Sprintf("\nStill running, and perhaps holding more: %s.\n", strings.Join(survivor.Listening, ", "))
-	}
-	return text
 }
 
 func newUpgradeCommand() *cobra.Command {
@@ -138,11 +89,13 @@ func newUpgradeCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 	}
 	finalize.RunE = addClientFlags(finalize).run(func(v *invocation) error {
-		var upgrade cluster.Upgrade
+		var upgrade api.Upgrade
 		if err := v.operate("finalize-upgrade", "", &upgrade); err != nil {
 			return err
 		}
-		if upgrade.To == upgrade.From {
+		if upgrade.To == upgrade.From && len(upgrade.Namespaces) > 0 {
+			return v.done(upgrade, "Raised the machine version of %s to %d.", strings.Join(upgrade.Namespaces, ", "), upgrade.To)
+		} else if upgrade.To == upgrade.From {
 			return v.done(upgrade, "Nothing to finalize: the machine version is %d, the newest that the nodes support.", upgrade.To)
 		}
 		return v.done(upgrade, "Raised the machine version from %d to %d.", upgrade.From, upgrade.To)

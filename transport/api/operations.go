@@ -6,9 +6,11 @@ import (
 	"errors"
 	"net/http"
 	"strconv"
+	"strings"
 
 	"raftbus/broker"
 	"raftbus/cluster"
+	"raftbus/cluster/operations"
 	"raftbus/fsm/model"
 )
 
@@ -18,52 +20,112 @@ const maxBackups = 2
 // Leader is the answer to a transfer of leadership.
 type Leader struct {
 	Leader string `json:"leader"`
+	// Namespaces has the leader of each other namespace that was moved along with default.
+	Namespaces map[string]string `json:"namespaces,omitempty"`
+}
+
+// Upgrade is the answer to POST /$api/finalize-upgrade.
+type Upgrade struct {
+	cluster.Upgrade
+	// Namespaces are those other than default whose version was raised.
+	Namespaces []string `json:"namespaces,omitempty"`
 }
 
 // Resumed is the answer to POST /$api/resume.
 type Resumed struct {
 	WasHeld bool `json:"wasHeld"`
+	// Namespaces are those that were held.
+	Namespaces []string `json:"namespaces,omitempty"`
 }
 
 // download is an answer that writes itself, since it is too large to be encoded in one piece.
 type download func(http.ResponseWriter)
 
-// handleOperations serves what acts on the cluster as a whole. All of it needs the Manage right on the namespace.
+// onlyDefault refuses what belongs to the node or the cluster, unless the request came through the namespace default.
+func (s *server) onlyDefault() error {
+	if s.Cluster.IsDefault() {
+		return nil
+	}
+	return model.Errorf(broker.Unauthorized, "This reaches beyond one namespace, so it can be done only through the namespace default. Use its connection string.")
+}
+
+// reach reads the parameter namespace, for a caller with the Manage right. Only default reaches other namespaces, and without the parameter all of them.
+func (s *server) reach(r *http.Request) (operations.Reach, error) {
+	reach, own := operations.Reach{Own: s.Cluster, Name: r.URL.Query().Get("namespace")}, s.Cluster.Record().Name
+	switch {
+	case r.URL.Query().Has("namespace") && reach.Name == "":
+		return reach, invalid("namespace is empty. Name one, or leave it out.")
+	case reach.Name != "" && reach.Name != own:
+		return reach, s.onlyDefault()
+	case !s.Cluster.IsDefault():
+		reach.Name = own
+	}
+	return reach, nil
+}
+
+// handleOperations serves what acts on namespaces or on the cluster as a whole. All of it needs the Manage right on the namespace.
 func (s *server) handleOperations() {
-	s.operation("remove-node", func(ctx context.Context, name string) (any, error) { // name
+	s.clusterOperation("remove-node", func(ctx context.Context, name string) (any, error) { // name
 		return struct{}{}, s.removeNode(ctx, name)
 	})
-	s.operation("transfer-leadership", func(ctx context.Context, name string) (any, error) { // name, or none -> Leader
-		if err := s.Cluster.TransferLeadership(ctx, name); err != nil || name != "" {
-			return Leader{name}, err
-		}
-		// Once this node has had a command applied, it knows who leads.
-		if err := s.Cluster.Barrier(ctx); err != nil {
-			return nil, err
-		}
-		return Leader{s.Cluster.Status(ctx).Leader}, nil
+	s.clusterOperation("finalize-upgrade", func(ctx context.Context, _ string) (any, error) { // -> Upgrade
+		upgrade, raised, err := s.Operator.FinalizeUpgrade(ctx, s.Cluster)
+		return Upgrade{upgrade, raised}, err
 	})
-	s.operation("finalize-upgrade", func(ctx context.Context, _ string) (any, error) { // -> cluster.Upgrade
-		return s.Cluster.FinalizeUpgrade(ctx)
-	})
-	s.operation("resume", func(ctx context.Context, _ string) (any, error) { // -> Resumed
-		held, err := s.Cluster.ResumeTimers(ctx)
-		return Resumed{held}, err
+	s.namespaceOperation("transfer-leadership", s.transferLeadership)                                         // name, or none -> Leader
+	s.namespaceOperation("resume", func(ctx context.Context, reach operations.Reach, _ string) (any, error) { // -> Resumed
+		held, err := s.Operator.ResumeTimers(ctx, reach)
+		return Resumed{len(held) > 0, held}, err
 	})
 	backups := make(chan struct{}, maxBackups)
-	s.operation("backup", func(ctx context.Context, _ string) (any, error) { // -> the file
-		return s.backup(ctx, backups)
+	s.namespaceOperation("backup", func(ctx context.Context, reach operations.Reach, _ string) (any, error) { // -> the file
+		return s.backup(ctx, reach, backups)
 	})
 }
 
-func (s *server) operation(action string, run func(ctx context.Context, name string) (any, error)) {
+func (s *server) clusterOperation(action string, run func(ctx context.Context, name string) (any, error)) {
+	s.operation(action, func(r *http.Request) (any, error) {
+		if err := s.onlyDefault(); err != nil {
+			return nil, err
+		}
+		return run(r.Context(), nameOf(r))
+	})
+}
+
+func (s *server) namespaceOperation(action string, run func(ctx context.Context, reach operations.Reach, name string) (any, error)) {
+	s.operation(action, func(r *http.Request) (any, error) {
+		reach, err := s.reach(r)
+		if err != nil {
+			return nil, err
+		}
+		return run(r.Context(), reach, nameOf(r))
+	}, "namespace")
+}
+
+func (s *server) operation(action string, run func(*http.Request) (any, error), parameters ...string) {
 	s.handle(http.MethodPost, action, strictly(func(caller *broker.Client, r *http.Request) (any, error) {
 		if err := caller.Credentials.CheckWithBarrierIfRefused(r.Context(), model.Path{}, model.ManageRight); err != nil {
 			return nil, err
 		}
-		answer, err := run(r.Context(), nameOf(r))
-		return auditOutcome(caller, action, cmp.Or(nameOf(r), "cluster"), answer, err)
-	}, "name"))
+		target := cmp.Or(nameOf(r), "cluster")
+		if namespace := r.URL.Query().Get("namespace"); namespace != "" {
+			target = strings.TrimSpace("namespace " + namespace + " " + nameOf(r))
+		}
+		answer, err := run(r)
+		return auditOutcome(caller, action, target, answer, err)
+	}, append(parameters, "name")...))
+}
+
+func (s *server) transferLeadership(ctx context.Context, reach operations.Reach, name string) (any, error) {
+	leaders, err := s.Operator.TransferLeadership(ctx, reach, name)
+	if err != nil {
+		return nil, err
+	}
+	answer := Leader{Leader: leaders[0].Node, Namespaces: map[string]string{}}
+	for _, other := range leaders[1:] {
+		answer.Namespaces[other.Namespace] = other.Node
+	}
+	return answer, nil
 }
 
 // auditOutcome logs a request whether or not it succeeded, since one that failed may have changed something too.
@@ -75,19 +137,24 @@ func auditOutcome(caller *broker.Client, action, target string, answer any, err 
 		return answer, nil
 	}
 	caller.Audit(action, target, "error", err)
-	if _, worded := errors.AsType[*model.Error](err); worded || errors.Is(err, cluster.ErrUnavailable) {
-		return nil, err
-	}
-	return nil, model.Errorf(model.Conflict, "%v", err)
+	return nil, asRefusal(err)
 }
 
-func (s *server) backup(ctx context.Context, slots chan struct{}) (download, error) {
+// asRefusal keeps the text of an error that is meant for an operator, which would otherwise count as an internal one.
+func asRefusal(err error) error {
+	if _, worded := errors.AsType[*model.Error](err); err == nil || worded || errors.Is(err, cluster.ErrUnavailable) {
+		return err
+	}
+	return model.Errorf(model.Conflict, "%v", err)
+}
+
+func (s *server) backup(ctx context.Context, reach operations.Reach, slots chan struct{}) (download, error) {
 	select {
 	case slots <- struct{}{}:
 	default:
-		return nil, model.Errorf(broker.Busy, "This node is serving %d backups already.", maxBackups)
+		return nil, model.Errorf(broker.Busy, "This node is serving %d backups of this namespace already.", maxBackups)
 	}
-	backup, err := s.Cluster.Backup(ctx)
+	backup, err := s.Operator.Backup(ctx, reach)
 	if err != nil {
 		<-slots
 		return nil, err
@@ -96,7 +163,13 @@ func (s *server) backup(ctx context.Context, slots chan struct{}) (download, err
 		defer func() { _, _ = backup.Close(), <-slots }()
 		w.Header().Set("Content-Type", "application/octet-stream")
 		w.Header().Set("Cache-Control", "no-store")
-		w.Header().Set("Content-Length", strconv.FormatInt(backup.Size, 10))
-		_, _ = backup.WriteTo(w) // After a failure the client finds the file cut short.
+		if backup.Size > 0 {
+			w.Header().Set("Content-Length", strconv.FormatInt(backup.Size, 10))
+		}
+		if _, err := backup.WriteTo(w); err != nil {
+			// Even a client that does not read the file must see that it is cut short.
+			_ = http.NewResponseController(w).Flush()
+			panic(http.ErrAbortHandler)
+		}
 	}, nil
 }

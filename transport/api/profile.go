@@ -9,10 +9,14 @@ import (
 	"raftbus/transport/signin"
 )
 
-// profile serves this node's Go profiles to a caller with the Manage right. `go tool pprof` can send no
+// profile serves this node's Go profiles to a caller with the Manage right on default. `go tool pprof` can send no
 // token, so a rule's name and key may come as user and password, as for /metrics.
 func (s *server) profile(w http.ResponseWriter, r *http.Request) {
 	err := signin.Serve(s.Broker, r, signin.ForTools(model.ManageRight), func(*broker.Client) error {
+		if refusal := s.onlyDefault(); refusal != nil {
+			writeError(w, refusal)
+			return nil
+		}
 		switch name := r.PathValue("name"); name {
 		case "profile":
 			pprof.Profile(w, r)

@@ -9,6 +9,7 @@ import (
 
 	"raftbus/broker"
 	"raftbus/cluster"
+	"raftbus/cluster/operations"
 	"raftbus/cluster/placement"
 	"raftbus/fsm/model"
 	"raftbus/transport/outflow"
@@ -29,8 +30,8 @@ type Node struct {
 	ClientAddresses []string
 	// UnsafeSettings describes what an operator should correct on this node.
 	UnsafeSettings func() []string
-	// Draining reports whether this node has begun to shut down.
-	Draining func() bool
+	// Operator carries operations to the namespaces that they are for.
+	Operator *operations.Operator
 }
 
 type server struct {

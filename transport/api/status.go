@@ -9,6 +9,7 @@ import (
 
 	"raftbus/broker"
 	"raftbus/cluster"
+	"raftbus/cluster/directory"
 	"raftbus/fsm/model"
 )
 
@@ -20,14 +21,27 @@ func (s *server) handleStatus() {
 }
 
 // status is open to any right, since a client that cannot send wants to know why. Only a caller
-// with Manage learns of unsafe settings, which tell how to get more rights.
+// with Manage on default learns of other namespaces, and of unsafe settings, which tell how to get more rights.
 func (s *server) status(caller *broker.Client, r *http.Request) (any, error) {
 	if err := caller.Credentials.CheckLocally(model.Path{}, model.AnyRight); err != nil {
 		return nil, err
 	}
+	notManager := caller.Credentials.CheckLocally(model.Path{}, model.ManageRight)
+	reach, err := s.reach(r)
+	if err != nil {
+		return nil, err
+	}
 	var status Status
+	if !s.Cluster.IsDefault() || reach.Name != "" && reach.Name != directory.Default {
+		if s.Cluster.IsDefault() && notManager != nil {
+			return nil, notManager
+		}
+		status.Namespace = reach.Name
+		status.Status, err = s.Operator.Status(r.Context(), reach)
+		return status, asRefusal(err)
+	}
 	var asking sync.WaitGroup
-	if caller.Credentials.CheckLocally(model.Path{}, model.ManageRight) == nil {
+	if notManager == nil {
 		asking.Go(func() { status.UnsafeSettings = s.gatherUnsafeSettings(r.Context()) })
 	}
 	status.Status = s.Cluster.Status(r.Context())

@@ -21,6 +21,8 @@ type ErrorBody struct {
 
 // Status is the answer to GET /$api/status: the cluster as one node sees it.
 type Status struct {
+	// Namespace is the one that Status is about. It is empty for default.
+	Namespace string `json:"namespace,omitempty"`
 	cluster.Status
 	// UnsafeSettings are those of every node that answered.
 	UnsafeSettings []UnsafeSetting `json:"unsafeSettings,omitempty"`

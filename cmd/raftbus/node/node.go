@@ -16,6 +16,7 @@ import (
 
 	"raftbus/cluster"
 	"raftbus/cluster/directory"
+	"raftbus/cluster/operations"
 	"raftbus/cluster/placement"
 	"raftbus/cluster/wait"
 	"raftbus/cmd/raftbus/contact"
@@ -36,6 +37,7 @@ type Node struct {
 	door         *transport.Server
 	cluster      *cluster.Node
 	namespaces   *placement.Manager
+	operator     *operations.Operator
 	// entitiesFile is the content of Config.EntitiesFile, or nil.
 	entitiesFile []byte
 	// services has a *service for each copy that is open, by the name of its namespace.
@@ -90,6 +92,7 @@ func Start(config Config) (*Node, error) {
 		n.door.Shutdown(context.Background())
 		return nil, err
 	}
+	n.operator = operations.New(n.cluster, n.log, n.door.Draining)
 	registry := newRegistry(config.Cluster.Version)
 	registry.MustRegister(n.door.Collector(), n.unsafeSettingsGauge())
 	n.life, n.end = context.WithCancelCause(context.Background())

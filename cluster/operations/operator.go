@@ -1,0 +1,192 @@
+// Package operations carries an operator's request to the namespaces that it is for, on whichever nodes have them.
+//
+// It checks no rights: the caller decides which Reach a request may have. Apart from a backup of
+// everything and a restore, nothing here needs a quorum of default in order to act on another namespace.
+package operations
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"raftbus/cluster"
+	"raftbus/cluster/directory"
+	"raftbus/fsm/model"
+)
+
+// atOnce bounds the namespaces that one request works on at a time.
+const atOnce = 16
+
+// Operator is one node's part in such requests. It is safe for concurrent use.
+type Operator struct {
+	node *cluster.Node
+	log  *slog.Logger
+	*stopper
+}
+
+// New comes before the node starts. draining reports whether the node has begun to shut down.
+func New(node *cluster.Node, log *slog.Logger, draining func() bool) *Operator {
+	o := &Operator{node: node, log: log, stopper: newStopper(node, draining)}
+	status.handle(node)
+	transfer.handle(node)
+	resume.handle(node)
+	finalize.handle(node)
+	node.HandleConn(backupPurpose, o.serveBackup)
+	return o
+}
+
+// Reach is the namespaces that a request is for.
+type Reach struct {
+	// Own is the copy through which the request came.
+	Own *cluster.Namespace
+	// Name picks one namespace. If it is empty the request is for all.
+	Name string
+}
+
+// site is a namespace, with the nodes on which it can be reached.
+type site struct {
+	directory.Record
+	// own is set if the request came through this namespace, which then needs no other node.
+	own *cluster.Namespace
+	// copies has the reports of the nodes that have one, the most useful first.
+	copies []nodeCopy
+}
+
+type nodeCopy struct {
+	node string
+	cluster.CopyReport
+}
+
+// find lists the namespaces within a reach, default first. Of those that are being made or deleted, all takes only the restored ones that run.
+func (o *Operator) find(ctx context.Context, reach Reach) ([]site, error) {
+	own := site{Record: reach.Own.Record(), own: reach.Own}
+	records := o.node.Directory().Namespaces
+	if reach.Name == own.Name || reach.Name == "" && len(records) == 0 {
+		return []site{own}, nil
+	}
+	reports := o.node.Reports(ctx)
+	if reach.Name != "" {
+		record, listed := o.node.Directory().Find(reach.Name)
+		if !listed {
+			return nil, model.Errorf(model.NotFound, "There is no namespace %.100q.", reach.Name)
+		}
+		return []site{o.locate(record, reports)}, nil
+	}
+	sites := []site{own}
+	for _, record := range records {
+		found := o.locate(record, reports)
+		if record.State == directory.Ready || record.State == directory.Restoring && found.check() == nil {
+			sites = append(sites, found)
+		}
+	}
+	return sites, nil
+}
+
+func (o *Operator) locate(record directory.Record, reports []cluster.NodeAnswer[cluster.Report]) site {
+	found := site{Record: record}
+	for _, answer := range reports {
+		if report, has := answer.Value.Copies[record.ID]; has {
+			found.copies = append(found.copies, nodeCopy{answer.Node, report})
+		}
+	}
+	rank := func(c nodeCopy) (rank int) {
+		for _, merit := range []bool{c.Healthy, c.Serving, len(c.Members) > 0, c.Member != "", c.node == o.node.Name()} {
+			rank *= 2
+			if merit {
+				rank++
+			}
+		}
+		return rank
+	}
+	slices.SortStableFunc(found.copies, func(a, b nodeCopy) int { return cmp.Compare(rank(b), rank(a)) })
+	return found
+}
+
+// check says why no copy can commit, or is nil.
+func (s site) check() error {
+	switch {
+	case s.own != nil:
+		return nil
+	case len(s.copies) == 0:
+		return errors.New("no node that has a copy answers")
+	case !s.copies[0].Healthy:
+		return fmt.Errorf("no copy is healthy (%s: %s)", s.copies[0].node, cmp.Or(s.copies[0].Problem, "it has no leader"))
+	}
+	return nil
+}
+
+// order is the argument of an action on another node.
+type order struct {
+	Name string `json:"name"`
+	ID   string `json:"id"`
+	// Node is the one that the action is about, if any.
+	Node string `json:"node,omitempty"`
+}
+
+func (o order) copyOn(node *cluster.Node) (*cluster.Namespace, error) {
+	if open := node.Namespace(o.Name); open != nil && open.Record().ID == o.ID {
+		return open, nil
+	}
+	return nil, cmp.Or(node.Problem(o.Name), fmt.Errorf("%s has no open copy of it", node.Name()))
+}
+
+// action is something that any copy of a namespace can do for it.
+type action[Result any] struct {
+	call cluster.NodeCall[order, Result]
+	run  func(ctx context.Context, namespace *cluster.Namespace, node string) (Result, error)
+}
+
+func (a action[Result]) handle(node *cluster.Node) {
+	a.call.Handle(node, func(ctx context.Context, given order) (none Result, err error) {
+		namespace, err := given.copyOn(node)
+		if err != nil {
+			return none, err
+		}
+		return a.run(ctx, namespace, given.Node)
+	})
+}
+
+func (a action[Result]) at(ctx context.Context, o *Operator, target site, node string) (none Result, err error) {
+	if target.own != nil {
+		return a.run(ctx, target.own, node)
+	}
+	if len(target.copies) == 0 {
+		return none, target.check()
+	}
+	return a.call.Ask(ctx, o.node, target.copies[0].node, order{Name: target.Name, ID: target.ID, Node: node})
+}
+
+// atEach goes on after a failure, so that one namespace that is down holds up no other. Its error names each that failed.
+func (a action[Result]) atEach(ctx context.Context, o *Operator, targets []site, node string) ([]Result, error) {
+	results, failures := make([]Result, len(targets)), make([]error, len(targets))
+	slots := make(chan struct{}, atOnce)
+	var working sync.WaitGroup
+	for i, target := range targets {
+		slots <- struct{}{}
+		working.Go(func() {
+			defer func() { <-slots }()
+			if failures[i] = target.check(); failures[i] == nil {
+				results[i], failures[i] = a.at(ctx, o, target, node)
+			}
+		})
+	}
+	working.Wait()
+	if len(targets) == 1 {
+		return results, failures[0]
+	}
+	var failed []error
+	for i, failure := range failures {
+		if failure != nil {
+			// Not wrapped, since the caller would report the cause alone.
+			failed = append(failed, fmt.Errorf("namespace %s: %v", targets[i].Name, failure))
+		}
+	}
+	if len(failed) > 0 {
+		return results, fmt.Errorf("done for %d of %d namespaces, but not for:\n%w", len(targets)-len(failed), len(targets), errors.Join(failed...))
+	}
+	return results, nil
+}
