@@ -50,6 +50,7 @@ func newRootCommand() *cobra.Command {
 		newHealthCommand(),
 		newGeoCommand(),
 		newConnectionsCommand(),
+		newNamespaceCommand(),
 		newNodeCommand(),
 		newUpgradeCommand(),
 		newBackupCommand(),
