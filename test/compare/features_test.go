@@ -23,7 +23,7 @@ type feature struct {
 
 func BenchmarkFeatures(b *testing.B) {
 	rows := [][]string{{"Feature", "N", "A second", "Server CPU each, µs", "Client CPU each, µs", "Commits each"}}
-	for _, f := range slices.Concat(sdkFeatures, otherSDKFeatures(filepath.Join(harness.Root(b), "test", "sdk")), httpFeatures, commandFeatures) {
+	for _, f := range slices.Concat(sdkFeatures, otherSDKFeatures(filepath.Join(harness.Root(b), "test", "sdk")), httpFeatures, commandFeatures, archiveFeatures) {
 		var results [][]string
 		for _, size := range []int{f.size, 10 * f.size} {
 			b.Run(fmt.Sprintf("%s/%d", f.name, size), func(b *testing.B) { results = append(results, f.measure(b, size)) })

@@ -56,6 +56,7 @@ func (r *run) finish() {
 		r.mend()
 	}
 	r.awaitDrained(first, workload.Pinned)
+	r.collectArchives()
 	r.checkFootprints()
 	r.load.ReleasePinned()
 	r.awaitDrained(first, "")

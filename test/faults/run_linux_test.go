@@ -67,6 +67,7 @@ type run struct {
 	network        *network.Network
 	history        *history.History
 	load           *workload.Workload
+	archives       *workload.Archives
 	members        atomic.Pointer[[]*node]
 	named, repairs int
 
@@ -114,6 +115,7 @@ func (r *run) perform(injected map[string]int) {
 		}
 	}()
 	r.mend()
+	r.startArchives()
 	r.await("I11", "the pinned message to be sent", func() error { return r.load.Pin(r.nodes()[0].address) })
 	for i, next := range r.schedule {
 		r.pace(i)

@@ -77,7 +77,8 @@ func (s *Sweep) Act(ctx context.Context, rate int, progress func(Tally)) (Tally,
 	const stepsPerSecond = 5
 	tally := Tally{Examined: s.counted.Examined, Skipped: s.counted.Skipped}
 	// The entity's total is read afresh, since the user may have taken long to answer.
-	previous, err := s.step(ctx, api.Sweep{Action: s.Ask.Action, DryRun: true, Through: 1, ReplayID: s.Ask.ReplayID})
+	askTotal := api.Sweep{Action: s.Ask.Action, DryRun: true, Through: 1, ReplayID: s.Ask.ReplayID}
+	previous, err := s.step(ctx, askTotal)
 	if err != nil {
 		return tally, err
 	}
@@ -96,6 +97,12 @@ func (s *Sweep) Act(ctx context.Context, rate int, progress func(Tally)) (Tally,
 			}
 			began := time.Now()
 			step, err := s.step(lasting, ask)
+			if _, refused := errors.AsType[*Error](err); refused && ask.ReplayID != "" {
+				// The step may have made copies before it met a full queue, and a replay's total is its own.
+				if now, err := s.step(lasting, askTotal); err == nil {
+					tally.Messages += int64(now.Total - previous.Total)
+				}
+			}
 			if err != nil {
 				return tally, err
 			}

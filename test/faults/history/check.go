@@ -41,6 +41,9 @@ func (h *History) Check() []Violation {
 		c.checkOrder(entity)
 	}
 	c.checkHolds()
+	for i := range h.archives {
+		c.checkArchive(&h.archives[i])
+	}
 	for _, invariant := range slices.Sorted(maps.Keys(c.counts)) {
 		if more := c.counts[invariant] - shownPerInvariant; more > 0 {
 			c.violations = append(c.violations, Violation{invariant, fmt.Sprintf("and %d more", more)})

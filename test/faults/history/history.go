@@ -134,6 +134,7 @@ type History struct {
 	messages   []*Message
 	deliveries []*Delivery
 	holds      []*Hold
+	archives   []Archive
 	reported   []Violation
 }
 
@@ -232,7 +233,8 @@ func (h *History) Size() (acknowledged, deliveries int) {
 func (h *History) Write(w io.Writer) error {
 	out := json.NewEncoder(w)
 	return errors.Join(out.Encode(h), writeAll(out, "lead", h.leads), writeAll(out, "voiding", h.voidings),
-		writeAll(out, "message", h.messages), writeAll(out, "delivery", h.deliveries), writeAll(out, "hold", h.holds))
+		writeAll(out, "message", h.messages), writeAll(out, "delivery", h.deliveries), writeAll(out, "hold", h.holds),
+		writeAll(out, "archive", h.archives))
 }
 
 func writeAll[T any](out *json.Encoder, kind string, records []T) error {
