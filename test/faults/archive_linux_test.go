@@ -15,7 +15,7 @@ func (r *run) startArchives() {
 	})
 	if status.MachineVersion >= fsm.Version2 {
 		r.archives = r.load.Archives()
-		r.await("I11", "the archives to be turned on", r.archives.Start)
+		r.await("I11", "the archives to be turned on", func() error { return r.archives.Start(r.serving()[0].address) })
 	}
 }
 
@@ -26,7 +26,7 @@ func (r *run) collectArchives() {
 	}
 	var archives []history.Archive
 	r.await("I11", "the archives to be read", func() (err error) {
-		archives, err = r.archives.Read()
+		archives, err = r.archives.Read(r.serving()[0].address)
 		return err
 	})
 	for _, archive := range archives {
@@ -34,5 +34,5 @@ func (r *run) collectArchives() {
 		r.t.Logf("the archive of %s has %d messages, and has evicted %d; replays made %d copies",
 			r.history.Entities[archive.Entity].Path, len(archive.Messages), archive.Evicted, len(archive.Copies))
 	}
-	r.await("I11", "the archives to be purged", r.archives.Purge)
+	r.await("I11", "the archives to be purged", func() error { return r.archives.Purge(r.serving()[0].address) })
 }

@@ -34,11 +34,11 @@ type Archives struct {
 // Archives turns nothing on yet.
 func (w *Workload) Archives() *Archives { return &Archives{w: w} }
 
-func (a *Archives) call(ctx context.Context, method, endpoint string, in, out any) error {
+func (a *Archives) call(ctx context.Context, address, method, endpoint string, in, out any) error {
 	ctx, cancel := context.WithTimeout(ctx, lean.Patience)
 	defer cancel()
 	c, err := client.New(client.Config{
-		ConnectionString: fmt.Sprintf("Endpoint=sb://%s;SharedAccessKeyName=%s;SharedAccessKey=%s;UseDevelopmentEmulator=true", a.w.anyAddress(), keyName, a.w.Key),
+		ConnectionString: fmt.Sprintf("Endpoint=sb://%s;SharedAccessKeyName=%s;SharedAccessKey=%s;UseDevelopmentEmulator=true", address, keyName, a.w.Key),
 	})
 	if err != nil {
 		return err
@@ -54,15 +54,15 @@ func (a *Archives) pathOf(entity int, sub model.SubQueue) model.Path {
 }
 
 // Start must come while the Rate is still zero. After an error it can be called again.
-func (a *Archives) Start() error {
+func (a *Archives) Start(address string) error {
 	ctx := context.Background()
-	err := a.call(ctx, http.MethodPost, client.Endpoint("entity", model.Path{Name: replayed}), api.EntityChange{Kind: "queue"}, nil)
+	err := a.call(ctx, address, http.MethodPost, client.Endpoint("entity", model.Path{Name: replayed}), api.EntityChange{Kind: "queue"}, nil)
 	if refusal, refused := errors.AsType[*client.Error](err); err != nil && (!refused || refusal.Code != model.AlreadyExists) {
 		return err
 	}
 	for _, entity := range archived {
 		change := api.EntityChange{Settings: api.Settings{"Archive": "forever"}}
-		if err := a.call(ctx, http.MethodPatch, client.Endpoint("entity", a.pathOf(entity, model.Main)), change, nil); err != nil {
+		if err := a.call(ctx, address, http.MethodPatch, client.Endpoint("entity", a.pathOf(entity, model.Main)), change, nil); err != nil {
 			return err
 		}
 	}
@@ -100,7 +100,7 @@ func (a *Archives) keepReplaying() {
 // sweep repeats a step until it is answered, or the senders stop.
 func (a *Archives) sweep(ask api.Sweep) (step api.SweepStep, answered bool) {
 	for running := a.w.senders.running; running.Err() == nil; wait.For(running, beat) {
-		err := a.call(running, http.MethodPost, client.Endpoint("sweep", a.pathOf(evenEvents, model.Archive)), ask, &step)
+		err := a.call(running, a.w.anyAddress(), http.MethodPost, client.Endpoint("sweep", a.pathOf(evenEvents, model.Archive)), ask, &step)
 		if err == nil {
 			return step, true
 		}
@@ -110,12 +110,12 @@ func (a *Archives) sweep(ask api.Sweep) (step api.SweepStep, answered bool) {
 }
 
 // Read lists the archives and the copies. The senders must have stopped, and the entities be drained.
-func (a *Archives) Read() (archives []history.Archive, err error) {
+func (a *Archives) Read(address string) (archives []history.Archive, err error) {
 	for _, entity := range archived {
 		var archive history.Archive
 		if entity == evenEvents {
 			archive = a.replays
-			copies, err := a.list(model.Path{Name: replayed})
+			copies, err := a.list(address, model.Path{Name: replayed})
 			if err != nil {
 				return nil, err
 			}
@@ -126,11 +126,11 @@ func (a *Archives) Read() (archives []history.Archive, err error) {
 				}
 			}
 		}
-		if archive.Messages, err = a.list(a.pathOf(entity, model.Archive)); err != nil {
+		if archive.Messages, err = a.list(address, a.pathOf(entity, model.Archive)); err != nil {
 			return nil, err
 		}
 		var described api.Entity
-		if err := a.call(context.Background(), http.MethodGet, client.Endpoint("entity", a.pathOf(entity, model.Main)), nil, &described); err != nil {
+		if err := a.call(context.Background(), address, http.MethodGet, client.Endpoint("entity", a.pathOf(entity, model.Main)), nil, &described); err != nil {
 			return nil, err
 		}
 		archive.Entity, archive.Settler, archive.Evicted = entity, keyName, int(described.Totals.ArchiveEvicted)
@@ -139,11 +139,11 @@ func (a *Archives) Read() (archives []history.Archive, err error) {
 	return archives, nil
 }
 
-func (a *Archives) list(path model.Path) (list []history.Archived, err error) {
+func (a *Archives) list(address string, path model.Path) (list []history.Archived, err error) {
 	for from := int64(1); ; {
 		var page api.Messages
 		endpoint := client.Endpoint("messages", path, "from", from, "top", model.MaxPeekMessages, "bodyBytes", 2*largeBytes)
-		if err := a.call(context.Background(), http.MethodGet, endpoint, nil, &page); err != nil || len(page.Messages) == 0 {
+		if err := a.call(context.Background(), address, http.MethodGet, endpoint, nil, &page); err != nil || len(page.Messages) == 0 {
 			return list, err
 		}
 		for i := range page.Messages {
@@ -159,14 +159,14 @@ func (a *Archives) list(path model.Path) (list []history.Archived, err error) {
 }
 
 // Purge empties the archives, through their entities, and the queue of copies.
-func (a *Archives) Purge() error {
+func (a *Archives) Purge(address string) error {
 	paths := []model.Path{{Name: replayed}}
 	for _, entity := range archived {
 		paths = append(paths, a.pathOf(entity, model.Main))
 	}
 	for _, path := range paths {
 		for step := (api.SweepStep{}); !step.Done; {
-			if err := a.call(context.Background(), http.MethodPost, client.Endpoint("sweep", path), api.Sweep{Action: "purge"}, &step); err != nil {
+			if err := a.call(context.Background(), address, http.MethodPost, client.Endpoint("sweep", path), api.Sweep{Action: "purge"}, &step); err != nil {
 				return err
 			}
 		}
