@@ -191,9 +191,11 @@ func testDeletingAnArchive(s shell, _ *harness.Node) {
 	equal(s, "the archive", s.bodies("peek erased/$archive"), "2 3")
 
 	s.expect(1, "(and 2 archived)", "queue delete erased")
-	shorter := harness.Entities(`"Queues": [{"Name": "erased", "Properties": {"Archive": "30m"}}]`)
-	s.expect(1, "older than that will be deleted\n    its archive holds 2 messages", "apply "+harness.WriteFile(s.T, "Config.json", shorter))
-	s.expect(1, "every archived message will be deleted", "apply "+harness.WriteFile(s.T, "Config.json", harness.Queues("erased")))
+	file := func(span string) string {
+		return harness.WriteFile(s.T, "Config.json", harness.Entities(`"Queues": [{"Name": "erased", "Properties": {"Archive": "`+span+`"}}]`))
+	}
+	s.expect(1, "older than that will be deleted\n    its archive holds 2 messages", "apply "+file("30m"))
+	s.expect(1, "every archived message will be deleted", "apply "+file("none"))
 	s.ok("queue update erased --archive 2h")
 	s.ok("queue update erased --archive none --yes")
 	harness.Eventually(s.T, "the archive to go", func() error {
