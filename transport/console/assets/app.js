@@ -7,6 +7,7 @@ import { connectionsPage } from "./connections.js";
 import { div, fill, h, route, span } from "./dom.js";
 import { entitiesPage } from "./entities.js";
 import { entityPage } from "./entity.js";
+import { namespacesPage } from "./namespaces.js";
 import { overviewPage } from "./overview.js";
 import { poll } from "./poll.js";
 import { signInPage } from "./signin.js";
@@ -21,6 +22,7 @@ const pages = [
   { name: "entities", title: "Entities", draw: entitiesPage, offered: () => true },
   { name: "connections", title: "Connections", draw: connectionsPage, offered: managesNamespace },
   { name: "access", title: "Access", draw: accessPage, offered: managesNamespace },
+  { name: "namespaces", title: "Namespaces", draw: namespacesPage, offered: () => managesNamespace() && user().namespace === "default" },
   { name: "filter", title: "Try a filter", draw: filterPage, offered: () => true },
 ];
 

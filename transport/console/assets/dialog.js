@@ -4,20 +4,20 @@ import { button, form } from "./widgets.js";
 
 /** @import { Child } from "./dom.js" */
 
-/** Escape closes it only until something is typed into it, and not while its form is at work. @param {string} title @param {Child} content */
-export function modal(title, content) {
+/**
+ * Escape closes it only until something is typed into it, and not while its form is at work.
+ * @param {string} title @param {Child} content @param {string} [whyItStays] Keeps Escape from closing it at all.
+ */
+export function modal(title, content, whyItStays = "") {
   const hint = h("p", { class: "slot muted kept", role: "status" });
   const dialog = h("dialog", { "aria-label": title }, h("h2", {}, title), content, hint);
-  let typed = false;
   /** @param {Event} event */
   function keep(event) {
-    if (!typed && !dialog.querySelector("form[aria-busy]")) return;
-    event.preventDefault();
-    if (!typed) return;
-    fill(hint, "Escape keeps what you typed. Use the buttons to leave.");
+    if (whyItStays || dialog.querySelector("form[aria-busy]")) event.preventDefault();
+    fill(hint, whyItStays);
     hint.scrollIntoView({ block: "nearest" });
   }
-  dialog.addEventListener("input", () => (typed = true));
+  dialog.addEventListener("input", () => (whyItStays ||= "Escape keeps what you typed. Use the buttons to leave."));
   // A browser lets a page refuse only one cancel event in a row, so the key is stopped before it becomes one.
   dialog.addEventListener("keydown", (event) => event.key === "Escape" && keep(event));
   dialog.addEventListener("cancel", keep);

@@ -1,7 +1,8 @@
 // The dialogs that add, edit and delete a rule. Each calls done once the change is stored.
 import { call, get, Refusal } from "./api.js";
+import { conflictGuard } from "./conflict.js";
 import { ask, askToDestroy } from "./dialog.js";
-import { div, fill, h } from "./dom.js";
+import { div, h } from "./dom.js";
 import { describe, differingParts, parts, ruleForm } from "./ruleform.js";
 import { field, input } from "./widgets.js";
 
@@ -28,29 +29,17 @@ export function addRule(path, catchAll, done) {
 export function editRule(path, seen, done) {
   const { name } = seen;
   const editor = ruleForm(seen);
-  const conflict = div("slot notice warn stack");
-  const consent = input({ type: "checkbox" });
-  /** The etag of the other person's rule that is on show, or "" for one that they deleted. @type {string | undefined} */
-  let shown;
-
-  /** @param {string} etag @param {import("./dom.js").Child} theirs */
-  function requireConsent(etag, theirs) {
-    if (consent.checked && shown === etag) return;
-    [shown, consent.checked] = [etag, false];
-    fill(conflict, theirs, h("label", { class: "check" }, consent, "Save mine in its place"));
-    throw new Error("Nothing was saved, since someone else changed the rule while you were editing.");
-  }
-
-  ask(`Edit the rule ${name}`, [editor.fields, conflict], "Save", async () => {
+  const conflict = conflictGuard();
+  ask(`Edit the rule ${name}`, [editor.fields, conflict.element], "Save", async () => {
     const [mine, edited] = [editor.read(), editor.editedParts()];
     const current = await findRule(path, name);
     if (!current) {
-      requireConsent("", h("p", {}, "The rule has been deleted."));
+      conflict.requireConsent("", h("p", {}, "The rule has been deleted."));
       return call("POST", "rule", { path }, { ...mine, name }).then(done);
     }
     const contested = differingParts(seen, current).filter((part) => edited.includes(part));
     if (contested.length > 0) {
-      requireConsent(current.etag ?? "", contested.map((part) => h("p", {}, `The ${part} is now `, h("code", {}, describe[part](current) || "empty"))));
+      conflict.requireConsent(current.etag ?? "", contested.map((part) => h("p", {}, `The ${part} is now `, h("code", {}, describe[part](current) || "empty"))));
     }
     return call("PUT", "rule", { path, etag: current.etag }, Object.assign({}, current, ...edited.map((part) => parts[part](mine)))).then(done);
   });

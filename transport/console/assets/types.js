@@ -39,12 +39,21 @@
  * @typedef {{clusterId: string, node: string, leader: string, term: number, failureTolerance: number,
  *   unfinalized: boolean, problem?: string, unsafeSettings?: {problem: string, nodes: string[]}[], nodes: Member[]}} Status
  *
+ * @typedef {{node: string, role: "leader" | "follower" | "replica" | "joining", healthy: boolean, leaving: boolean}} Copy
+ * @typedef {{name: string, id: string, state: "creating" | "restoring" | "ready" | "deleting", hosts: string[], tier: string, replicas: number,
+ *   maxSizeInMegabytes: number, bytes: number, nodes: string[], leaving: string[], leader: string, problem?: string, copies: Copy[]}} Namespace
+ * @typedef {{namespace: string, from: string, to: string}} Move
+ * @typedef {{moving: Move[], planned: Move[], waiting: string[]}} Moves
+ *
  * @typedef {object} Answers What each endpoint answers to GET.
  * @property {{namespace: string, rights: string[], scopes: Record<string, string[]>, defaults: Record<Kind, Settings>,
  *   settings: Record<Kind, SettingInfo[]>}} whoami
  * @property {{issuers: Issuer[]}} issuers
  * @property {{roles: Assignment[]}} roles
  * @property {Status} status
+ * @property {{namespaces: Namespace[]}} namespaces
+ * @property {Namespace} namespace
+ * @property {{id: string, entities: number, messages: number}} namespace-contents
  * @property {EntityPage} entities
  * @property {Entity} entity
  * @property {Contents} contents
