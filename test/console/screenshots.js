@@ -1,5 +1,6 @@
-// Fills a cluster with a made-up shop's messages and saves a picture of every page, in both themes.
+// Fills a cluster with a made-up shop's messages and saves a picture of every page, wide and narrow, in both themes.
 import { spawn } from "node:child_process";
+import { generateKeyPairSync } from "node:crypto";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { newPage, press, rootRule, signIn, startBrowser, startCluster, times, visit } from "./fixture.js";
@@ -23,6 +24,12 @@ await cluster.send("orders", times(1260, order));
 await cluster.send("events", times(340, order));
 await cluster.send("emails", times(57, order));
 await cluster.send("shipments", times(40, (i) => ({ ...order(i), sessionId: `warehouse-${i % 7}` })));
+await cluster.api("POST", "rule", { path: "events/Subscriptions/large-eu" }, {
+  name: "refunds", correlation: { fields: { Label: "OrderRefunded" }, properties: { region: "eu" } }, action: "SET priority = 'high'",
+});
+const { publicKey } = generateKeyPairSync("ed25519");
+await cluster.api("POST", "issuer", { name: "staff" }, { url: "https://login.example.invalid", jwks: JSON.stringify({ keys: [publicKey.export({ format: "jwk" })] }) });
+await cluster.api("POST", "grant-role", {}, { role: "receiver", issuer: "staff", group: "fulfilment", scope: "shipments" });
 
 const connectionString = `Endpoint=sb://${cluster.nodes[0].address};SharedAccessKeyName=${rootRule};SharedAccessKey=${cluster.key};UseDevelopmentEmulator=true`;
 const load = spawn(process.env.RAFTBUS_TEST_BINARY, ["bench", "--address", "payments", "--rate", "300", "--duration", "5m", "--senders", "2", "--receivers", "2"],
@@ -32,26 +39,37 @@ try {
   const page = await newPage(browser, { viewport: { width: 1280, height: 900 } });
   async function shoot(name, wait = 1500) {
     await sleep(wait);
-    for (const colorScheme of ["light", "dark"]) {
-      await page.emulateMedia({ colorScheme });
-      await page.screenshot({ path: join(process.argv[2], `${name}-${colorScheme}.png`) });
+    for (const width of [375, 1280]) {
+      await page.setViewportSize({ width, height: 900 });
+      for (const colorScheme of ["light", "dark"]) {
+        await page.emulateMedia({ colorScheme });
+        await page.screenshot({ path: join(process.argv[2], `${name}-${width}-${colorScheme}.png`) });
+      }
     }
+  }
+  /** Shoots the dialog that a button opens. */
+  async function shootDialog(name, opener) {
+    await page.getByRole("button", { name: opener, exact: true }).last().click();
+    await shoot(name);
+    await press(page, "Cancel");
   }
   await page.goto(`http://${cluster.nodes[0].address}/`);
   await shoot("sign-in");
   await signIn(page, cluster.key);
   await shoot("overview", 27_000);
-  for (const name of ["connections", "filter", "entities"]) await visit(page, name).then(() => shoot(name));
-  await press(page, "New queue").then(() => shoot("create"));
+  for (const name of ["connections", "access", "filter", "entities"]) await visit(page, name).then(() => shoot(name));
+  await shootDialog("create", "New queue");
+  await visit(page, "entity", { path: "events/Subscriptions/large-eu", tab: "rules" }).then(() => shoot("rules"));
+  await shootDialog("rule", "Edit");
+  await visit(page, "entity", { path: "shipments", tab: "settings" }).then(() => shoot("settings"));
+  await shootDialog("delete", "Delete queue…");
   for (const [path, tab] of [
-    ["payments", "activity"], ["events", "subscriptions"], ["events/Subscriptions/large-eu", "rules"], ["shipments", "sessions"],
-    ["orders", "settings"], ["orders", "messages"], ["orders", "dead-letters"],
+    ["payments", "activity"], ["events", "subscriptions"], ["shipments", "sessions"],
+    ["orders", "messages"], ["orders", "dead-letters"],
   ]) await visit(page, "entity", { path, tab }).then(() => shoot(tab, tab === "activity" ? 8000 : 1500));
-  await press(page, "Redrive all…").then(() => shoot("redrive"));
-  await press(page, "Cancel");
-  await press(page, "Purge all…").then(() => shoot("purge"));
-  await press(page, "Cancel");
-  await press(page, "Send a message").then(() => shoot("send"));
+  await shootDialog("redrive", "Redrive all…");
+  await shootDialog("purge", "Purge all…");
+  await shootDialog("send", "Send a message");
 } finally {
   load.kill("SIGKILL");
   await Promise.all([browser.close(), cluster.stop()]);
