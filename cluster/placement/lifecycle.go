@@ -28,6 +28,8 @@ type Change struct {
 	Hosts *[]string `json:"hosts,omitempty"`
 	// MaxSizeInMegabytes is no limit if it is zero.
 	MaxSizeInMegabytes *int64 `json:"maxSizeInMegabytes,omitempty"`
+	// Expected is only for an update.
+	Expected *Expected `json:"expected,omitempty"`
 
 	// Via is the host name by which the request reached default.
 	Via string `json:"-"`
@@ -92,6 +94,9 @@ func (m *Manager) Restore(ctx context.Context, name string, change Change) (dire
 func (m *Manager) add(ctx context.Context, wanted directory.Record, change Change) (added directory.Record, err error) {
 	if err := cmp.Or(change.check(), m.checkVersion()); err != nil {
 		return added, err
+	}
+	if change.Expected != nil {
+		return added, invalid("A new namespace has nothing to expect.")
 	}
 	s := m.survey(ctx)
 	home := s.group("")
@@ -220,6 +225,9 @@ func (s survey) update(d *directory.Directory, record directory.Record, change C
 	at := slices.IndexFunc(d.Namespaces, func(r directory.Record) bool { return r.ID == record.ID })
 	if at < 0 {
 		return notFound(record.Name)
+	}
+	if err := change.Expected.check(&d.Namespaces[at]); err != nil {
+		return err
 	}
 	if change.Hosts != nil {
 		if d.Namespaces[at].Hosts, err = checkHosts(d, record.Name, *change.Hosts, s.namesOfDefault(change.Via)); err != nil {

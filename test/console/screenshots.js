@@ -59,6 +59,13 @@ try {
   await shoot("overview", 27_000);
   for (const name of ["connections", "access", "filter", "entities"]) await visit(page, name).then(() => shoot(name));
   await shootDialog("create", "New queue");
+  await visit(page, "namespaces");
+  await press(page, "New namespace");
+  await page.getByLabel("Name", { exact: true }).fill("billing");
+  await shoot("new-namespace");
+  await press(page, "Create");
+  await page.getByLabel("Connection string").waitFor().then(() => shoot("namespace-key"));
+  await press(page, "Done").then(() => shoot("namespaces"));
   await visit(page, "entity", { path: "events/Subscriptions/large-eu", tab: "rules" }).then(() => shoot("rules"));
   await shootDialog("rule", "Edit");
   await visit(page, "entity", { path: "shipments", tab: "settings" }).then(() => shoot("settings"));

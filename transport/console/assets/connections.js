@@ -47,7 +47,7 @@ export function connectionsPage(_query, open) {
       ["Client", "name title", (connection) => connection.address],
       ["Node", "", (connection) => connection.node],
       ["Signed in as", "muted wraps", ({ keys, principals }) => [keys, principals].filter(Boolean).join(", ")],
-      ["Links", "long", describeLinks],
+      ["Links", "long plain", describeLinks],
       ["Locks", "number", (connection) => figure(connection.links.reduce((sum, link) => sum + link.locks, 0))],
       ["Open for", "number muted", (connection) => age(connection.since)],
     ], shown, (connection) => connection.id, search.value ? "Nothing matches." : "No AMQP client is connected."));

@@ -33,7 +33,7 @@ function figures({ kind, counts, totals, settings, sizeInBytes, quotaMegabytes, 
   const { archived = 0, archivedBytes = 0 } = counts;
   const keepsArchive = (settings.Archive ?? "PT0S") !== "PT0S";
   return [
-    stat("Active", count(counts.active), held.join(", ")), scheduled, dead, stat("Oldest message", oldestMessage ? age(oldestMessage) : "–"),
+    stat("Active", count(counts.active), held.join(", ")), scheduled, dead, stat("Oldest", oldestMessage ? age(oldestMessage) : "–"),
     stat("Receivers", count(counts.receivers), counts.sessions ? plural(counts.sessions, "session") : ""), size,
     (keepsArchive || archived > 0) && stat("Archived", count(archived), `${bytes(archivedBytes)}${keepsArchive ? `, kept for ${duration(String(settings.Archive))}` : ""}`),
   ];

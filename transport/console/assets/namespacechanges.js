@@ -61,7 +61,7 @@ export function createNamespace(done) {
     field("Name", name, "It becomes the first part of its host names."), editor.fields,
     div("grid", field("Tier", tier, "Fixed at creation."), field("Nodes", nodes, "Optional, with commas between.")),
   ], "Create", async () => {
-    const created = await call("POST", "namespace", { name: name.value.trim() }, { ...editor.read(), tier: tier.value, nodes: listIn(nodes) });
+    const created = await call("POST", "namespace", { name: name.value.trim() }, { ...editor.read(), tier: tier.value, nodes: nodes.value.trim() ? listIn(nodes) : undefined });
     showKey(/** @type {Namespace & {primaryKey: string}} */ (created));
     done();
   });
@@ -86,7 +86,9 @@ export function changeNamespace(seen, done) {
     if (theirs.length > 0) conflict.requireConsent(theirs.join(), theirs.map((line) => h("p", {}, line)));
     /** @param {Limits} values */
     const editedOf = (values) => Object.fromEntries(edited.map((each) => [each, values[each]]));
-    await call("PATCH", "namespace", { name }, { ...editedOf(mine), expected: { id, ...editedOf(current) } });
+    // The size limit is kept in the namespace itself, apart from what the node can compare in the same step.
+    const expected = { id, ...editedOf({ ...current, maxSizeInMegabytes: undefined }) };
+    await call("PATCH", "namespace", { name }, { ...editedOf(mine), expected });
     toast(`Changed ${name}.`);
     done();
   });

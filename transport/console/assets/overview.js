@@ -27,7 +27,7 @@ function namespace(open, events) {
     const deepest = await get("entities", { sort: "backlog", top: 6 }, wanted);
     const { counts } = deepest;
     graphs.add(deepest);
-    patch(stats, stat("Entities", count(deepest.total)), stat("Active messages", count(counts.active)), stat("Scheduled", count(counts.scheduled)),
+    patch(stats, stat("Entities", count(deepest.total)), stat("Active", count(counts.active)), stat("Scheduled", count(counts.scheduled)),
       stat("Dead letters", span(deadLetters(counts) ? "bad" : "", count(deadLetters(counts)))),
       stat("Receivers", count(counts.receivers)), stat("Stored", bytes(counts.bytes)));
     patch(busiest, table([

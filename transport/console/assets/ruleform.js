@@ -44,7 +44,7 @@ function correlationEditor({ fields = {}, properties } = {}) {
   return {
     element: h("fieldset", { class: "stack", "aria-label": "Correlation filter" },
       h("small", {}, "A message matches if it has every value that is filled in."),
-      div("grid", controls.map(({ name, control }) => field(fieldLabel(name), control))), editor.element),
+      div("grid pairs", controls.map(({ name, control }) => field(fieldLabel(name), control))), editor.element),
     read: () => ({
       // An SDK can ask for a field that is empty, which looks here like one that is not asked for.
       fields: Object.fromEntries(controls.filter(({ name, control }) => control.value || fields[name] === "").map(({ name, control }) => [name, control.value])),

@@ -1,0 +1,85 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { press, signIn, visit } from "./fixture.js";
+import { cluster, open, see, signedIn } from "./suite.js";
+
+const stored = () => cluster.api("GET", "namespace", { name: "billing" });
+
+test("creates a namespace, signs in to it, changes it and deletes it", async (t) => {
+  const page = await signedIn(t);
+  const dialog = page.getByRole("dialog");
+  const row = page.getByRole("row", { name: "billing" });
+  await page.getByRole("link", { name: "Namespaces" }).click();
+  await see(page.getByRole("banner"), "default");
+  await press(page, "New namespace");
+  await dialog.getByLabel("Name", { exact: true }).fill("billing");
+  await press(dialog, "Create");
+  const connectionString = await page.getByLabel("Connection string").textContent();
+  const key = await page.getByLabel("Key", { exact: true }).textContent();
+  assert.ok(connectionString.startsWith("Endpoint=sb://billing.localhost:") && connectionString.includes(`SharedAccessKey=${key};`));
+  await page.keyboard.press("Escape");
+  await press(dialog, "Done");
+  await see(row, "Healthy");
+  assert.ok(!(await page.content()).includes(key));
+
+  const tenant = await open(t, { host: "billing.localhost", scheme: "https" });
+  await signIn(tenant, cluster.key);
+  await see(tenant, "The key or its name is wrong.");
+  await signIn(tenant, connectionString);
+  await see(tenant.getByRole("banner"), "billing");
+  await visit(tenant, "namespaces");
+  await tenant.getByRole("heading", { name: "Overview" }).waitFor();
+  assert.equal(await tenant.getByRole("link", { name: "Namespaces" }).count(), 0);
+  await visit(tenant, "entities");
+  await see(tenant, "There are no queues or topics yet.");
+  await press(tenant, "New queue");
+  await tenant.getByLabel("Name", { exact: true }).fill("invoices");
+  await press(tenant, "Create");
+  await see(tenant, "Since it was created");
+  assert.equal(await tenant.title(), "invoices · billing · raftbus");
+  await tenant.close();
+
+  const setHost = (host) => cluster.api("PATCH", "namespace", { name: "billing" }, { hosts: [host] });
+  await press(row, "Change");
+  await dialog.getByLabel("Hosts").fill("mine.localhost");
+  await dialog.getByLabel("Size limit").fill("2048");
+  // This change slips in after the console has read the namespace, so only the node can notice it.
+  await page.route("**/namespace?*", async (route) => {
+    if (route.request().method() === "PATCH") await setHost("theirs.localhost");
+    await route.continue();
+  }, { times: 2 });
+  await press(dialog, "Save");
+  await see(dialog, "was changed by another request");
+  await press(dialog, "Save");
+  await see(dialog, "Hosts: now theirs.localhost.");
+  await dialog.getByLabel("Save mine").check();
+  await press(dialog, "Save");
+  await see(row, "of 2 GiB");
+  assert.deepEqual((await stored()).hosts, ["mine.localhost"]);
+
+  await press(row, "Delete…");
+  await see(dialog, "its 1 entity and 0 messages");
+  await dialog.getByLabel("to confirm").fill("bill");
+  await press(dialog, "Delete namespace");
+  await see(dialog, "That is not its name.");
+  await dialog.getByLabel("to confirm").fill("billing");
+  await press(dialog, "Delete namespace");
+  await see(page, "Deleted billing.");
+  await assert.rejects(stored());
+});
+
+test("rebalances only once confirmed", async (t) => {
+  const names = ["crowded-a", "crowded-b"];
+  await Promise.all(names.map((name) => cluster.api("POST", "namespace", { name }, { replicas: 1, nodes: ["n1"] })));
+  t.after(() => Promise.all(names.map((name) => cluster.api("DELETE", "namespace", { name }))));
+  const places = async () => new Set((await cluster.api("GET", "namespaces")).namespaces.filter(({ name }) => names.includes(name)).flatMap(({ nodes }) => nodes));
+  const page = await signedIn(t);
+  const dialog = page.getByRole("dialog");
+  await visit(page, "namespaces");
+  await press(page, "Rebalance…");
+  await see(dialog, /crowded-.: from n1 to n\d/);
+  assert.equal((await places()).size, 1);
+  await press(dialog, "Rebalance");
+  await see(dialog, "All moves have finished.");
+  assert.equal((await places()).size, 2);
+});
