@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"raftbus/fsm"
-	"raftbus/fsm/filter"
 	"raftbus/fsm/message"
 	"raftbus/fsm/model"
 	"raftbus/fsm/text"
@@ -55,14 +54,11 @@ func newExaminer(store BodyStore, criteria Criteria, version uint32) (*examiner,
 	}
 	e := &examiner{Criteria: criteria, store: store, wanted: []byte(criteria.Contains), version: version}
 	e.readsBytes = criteria != Criteria{State: criteria.State, Since: criteria.Since, Until: criteria.Until}
-	if criteria.Where != "" {
-		compiled, err := filter.Compile(filter.Rule{Kind: filter.SQL, Expression: criteria.Where})
-		if err != nil {
-			return nil, model.Errorf(model.InvalidArgument, "%s", err)
-		}
-		e.where = &matcher{selector: compiled}
+	where, refusal := model.CompileWhere(criteria.Where)
+	if where != nil {
+		e.where = &matcher{selector: where}
 	}
-	return e, nil
+	return e, plain(refusal)
 }
 
 // filterFailure is the error that a SQL filter gave on one message, which therefore does not match.
@@ -105,14 +101,9 @@ func (e *examiner) matchesFields(p *message.Properties) bool {
 	is := func(wanted, actual message.Value) bool {
 		return wanted.IsNull() || !actual.IsNull() && actual.String() == wanted.Text
 	}
-	if !e.Reason.IsNull() {
-		if reason, _ := p.Get(model.DeadLetterReason); reason.String() != e.Reason.Text {
-			return false
-		}
-	}
 	sameSession := is(e.SessionID, p.SessionID) ||
 		e.version >= fsm.Version2 && !p.SessionID.IsNull() && text.EqualFold(p.SessionID.Text, e.SessionID.Text)
-	return sameSession && is(e.MessageID, p.MessageID) && is(e.CorrelationID, p.CorrelationID)
+	return sameSession && model.HasReason(p, e.Reason) && is(e.MessageID, p.MessageID) && is(e.CorrelationID, p.CorrelationID)
 }
 
 // streamContains has one part in memory at a time, after so much of the one before as the text could begin in.

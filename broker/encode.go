@@ -50,26 +50,13 @@ func (l sizeLimits) encode(buffer []byte, messages []*message.Message, version u
 	}
 	payloads, total := make([]fsm.Payload, len(messages)), 0
 	for i, m := range messages {
-		if err := checkProperties(&m.Properties); err != nil {
-			return nil, err
-		}
-		if m.MessageID.IsNull() {
-			m.MessageID = newMessageID()
-		}
 		m.DeadLetterSource = message.Value{}
-		stored := scratch.Append(message.AppendHead(buffer[len(buffer):], m), m.Body)
-		if message.VersionOf(stored) > version {
-			return nil, fsm.NeedsFinalize("A property of this message")
+		stored, size, err := l.encodeOne(buffer[len(buffer):], m, version)
+		if err != nil {
+			return nil, err
 		}
 		if len(stored) <= cap(buffer)-len(buffer) {
 			buffer = buffer[:len(buffer)+len(stored)]
-		}
-		if size := len(stored) - len(m.Body); size > model.MaxPropertiesBytes {
-			return nil, model.Errorf(model.QuotaExceeded, "The message's properties take %d bytes, above the limit of %d.", size, model.MaxPropertiesBytes)
-		}
-		size := max(len(stored)-storedSlack, len(m.Body))
-		if size > l.message {
-			return nil, model.Errorf(MessageTooLarge, "The message is %d bytes, which exceeds the limit of %d bytes for this entity.", len(stored), l.message)
 		}
 		payloads[i].Inline, total = stored, total+size
 	}
@@ -77,6 +64,28 @@ func (l sizeLimits) encode(buffer []byte, messages []*message.Message, version u
 		return nil, l.errBatchTooLarge(total)
 	}
 	return payloads, nil
+}
+
+// encodeOne appends a message's stored form to an empty buffer, and also returns what it counts against the limits.
+func (l sizeLimits) encodeOne(buffer []byte, m *message.Message, version uint32) (stored []byte, size int, _ *Error) {
+	if err := checkProperties(&m.Properties); err != nil {
+		return nil, 0, err
+	}
+	if m.MessageID.IsNull() {
+		m.MessageID = newMessageID()
+	}
+	stored = scratch.Append(message.AppendHead(buffer, m), m.Body)
+	if message.VersionOf(stored) > version {
+		return nil, 0, fsm.NeedsFinalize("A property of this message")
+	}
+	if size := len(stored) - len(m.Body); size > model.MaxPropertiesBytes {
+		return nil, 0, model.Errorf(model.QuotaExceeded, "The message's properties take %d bytes, above the limit of %d.", size, model.MaxPropertiesBytes)
+	}
+	size = max(len(stored)-storedSlack, len(m.Body))
+	if size > l.message {
+		return nil, 0, model.Errorf(MessageTooLarge, "The message is %d bytes, which exceeds the limit of %d bytes for this entity.", len(stored), l.message)
+	}
+	return stored, size, nil
 }
 
 func errBatchCount(most int) *Error {

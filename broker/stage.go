@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"raftbus/fsm"
+	"raftbus/fsm/model"
 )
 
 func needsStaging(payload fsm.Payload) bool { return len(payload.Inline) > fsm.PartSize }
@@ -59,6 +60,19 @@ func (s *submitter) submitStaged(stream Stream, command fsm.Command, payloads []
 		return
 	}
 	stream.SubmitBulk(command, s.reply(done))
+}
+
+// submitLarge is submitStaged that first waits for room in the budget of large sends.
+func (b *Broker) submitLarge(entity model.EntityID, command fsm.Command, payloads []*fsm.Payload, done func(any, error)) {
+	size := 0
+	for _, payload := range payloads {
+		size += cost([]fsm.Payload{*payload})
+	}
+	b.largeSends.take(entity, size)
+	b.submitter.submitStaged(b.group.Stream(), command, payloads, func(value any, err error) {
+		b.largeSends.give(entity, size)
+		done(value, err)
+	})
 }
 
 func pointersTo(payloads []fsm.Payload) []*fsm.Payload {

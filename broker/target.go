@@ -97,16 +97,12 @@ func (t Target) Place(ctx context.Context, messages []*message.Message) error {
 	if refusal != nil {
 		return refusal
 	}
-	command, size := &fsm.Place{Queue: fsm.QueueID{Entity: info.ID, Sub: t.path.Sub}, Messages: payloads}, cost(payloads)
+	command := &fsm.Place{Queue: fsm.QueueID{Entity: info.ID, Sub: t.path.Sub}, Messages: payloads}
 	_, err = await(ctx, func(done func(any, error)) {
 		if done = b.submitter.guarded(command, done); done == nil {
 			return
 		}
-		b.largeSends.take(info.ID, size)
-		b.submitter.submitStaged(b.group.Stream(), command, pointersTo(payloads), func(_ any, err error) {
-			b.largeSends.give(info.ID, size)
-			done(nil, err)
-		})
+		b.submitLarge(info.ID, command, pointersTo(payloads), done)
 	})
 	if err == nil {
 		t.client.Audit("place messages", t.path.String(), "messages", len(messages))

@@ -30,6 +30,8 @@ func Addressee(command Command) (model.EntityID, ReceiverID) {
 		return c.Entity, 0
 	case *Sweep:
 		return c.Queue.Entity, 0
+	case *Resubmit:
+		return c.Entity, 0
 	case *Place:
 		return c.Queue.Entity, 0
 	case *Transaction:

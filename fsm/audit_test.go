@@ -246,6 +246,8 @@ func (a *audit) checkTasks() {
 		case *activation:
 			republish(&c.republisher)
 			moving[QueueID{c.topic, schedule}] = true
+		case *resubmitting:
+			republish(&c.republisher)
 		case *sweeping:
 			republish(&c.republisher)
 		}

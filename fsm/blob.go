@@ -118,20 +118,28 @@ type content struct {
 
 // claim takes a payload over from its node. The caller must keep or drop it.
 func (m *Machine) claim(from *lease, p Payload) (content, *model.Error) {
+	claimed, err := from.contentOf(p)
+	if claimed.blob != 0 {
+		delete(from.uploads, p.Upload)
+	}
+	return claimed, err
+}
+
+// contentOf is claim that leaves an upload with its node. The lease may be nil.
+func (l *lease) contentOf(p Payload) (content, *model.Error) {
 	if p.Upload == 0 {
 		if len(p.Inline) > PartSize {
 			return content{}, model.Errorf(model.InvalidArgument, "A payload above %d bytes must be staged.", PartSize)
 		}
 		return content{size: uint32(len(p.Inline)), inline: p.Inline}, nil
 	}
-	if from == nil {
+	if l == nil {
 		return content{}, errNoLease
 	}
-	staged, found := from.uploads[p.Upload]
+	staged, found := l.uploads[p.Upload]
 	if !found {
 		return content{}, model.Errorf(model.InvalidArgument, "The upload %d does not exist.", p.Upload)
 	}
-	delete(from.uploads, p.Upload)
 	return content{blob: staged.blob, size: staged.size}, nil
 }
 

@@ -92,6 +92,7 @@ var commandLayouts = newLayouts([]layout{
 	54: {maker[UpdateEntity], Version2},
 	55: {maker[Sweep], Version2},
 	56: {maker[TrimArchives], Version2},
+	57: {maker[Resubmit], Version2},
 })
 
 // AppendCommand appends a command in the form that AppendBatch takes. It picks the oldest layout that

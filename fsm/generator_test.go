@@ -110,6 +110,10 @@ func (g *generator) commands(from *lease) []Command {
 	if g.r.archived.Len() > 0 && g.chance(12) {
 		return []Command{g.onArchive()}
 	}
+	if g.r.version >= Version2 && g.chance(25) {
+		resubmit := g.resubmit(&before)
+		return append(before, resubmit)
+	}
 	if g.r.version >= Version2 && g.chance(400) {
 		return []Command{forwardingQueue("ping", "pong"), forwardingQueue("pong", "ping")}
 	}

@@ -61,6 +61,10 @@ func (m *Machine) lanesOf(command Command, from *lease, lanes []laneID) []laneID
 		if e := m.live(c.Queue.Entity); e != nil && e.kind == model.Topic && c.Action == model.Redrive {
 			return append(lanes, arrivalsOf(e.id))
 		}
+	case *Resubmit:
+		if e := m.live(c.Entity); e != nil && e.kind == model.Topic {
+			return append(lanes, arrivalsOf(e.id))
+		}
 	case *Transaction:
 		for i := range c.Sends {
 			if e := m.live(c.Sends[i].Entity); e != nil && e.kind == model.Topic && !slices.Contains(lanes, arrivalsOf(e.id)) {

@@ -47,6 +47,12 @@ func (m *Machine) readsOf(command Command, from *lease) (messages iter.Seq[recor
 		uploads = from.uploadsOf(c.Messages, nil)
 	case *Place:
 		uploads = from.uploadsOf(c.Messages, nil)
+	case *Resubmit:
+		uploads = from.uploadsOf([]Payload{c.Message}, nil)
+	case *resubmitting:
+		if !c.republisher.isDraining() {
+			uploads = from.uploadsOf([]Payload{c.Message}, nil)
+		}
 	case *Transaction:
 		messages = m.toModify(c.Settles)
 		for i := range c.Sends {

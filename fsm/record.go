@@ -72,6 +72,10 @@ func (m *Machine) countRecord(q *queue, r *record, change int64) {
 	m.spend(rowWork)
 }
 
+func copiesKey(blob model.BlobID, top *entity) table.Key {
+	return table.Key{Run: uint64(blob), Number: uint64(top.id)}
+}
+
 func (m *Machine) adopt(q *queue, r *record) {
 	m.countRecord(q, r, 1)
 	if r.session != 0 {
@@ -79,7 +83,7 @@ func (m *Machine) adopt(q *queue, r *record) {
 	}
 	top := q.entity.top()
 	if r.flags&sharesBlob != 0 {
-		key := table.Key{Run: uint64(r.blob), Number: uint64(top.id)}
+		key := copiesKey(r.blob, top)
 		others, _ := m.copies.Get(key)
 		m.copies.Set(key, others+1)
 		if others > 0 {
@@ -99,7 +103,7 @@ func (m *Machine) disown(q *queue, r *record) {
 	}
 	top := q.entity.top()
 	if r.flags&sharesBlob != 0 {
-		key := table.Key{Run: uint64(r.blob), Number: uint64(top.id)}
+		key := copiesKey(r.blob, top)
 		if count, _ := m.copies.Get(key); count > 1 {
 			m.copies.Set(key, count-1)
 			return

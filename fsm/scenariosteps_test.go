@@ -253,6 +253,8 @@ func (s *scenario) command(st step) Command {
 		return s.send(st)
 	case "place":
 		return &Place{queue, s.send(st).Messages}
+	case "resubmit":
+		return s.resubmit(st)
 	case "reserve":
 		return &Reserve{queue.Entity, uint8(number(st.words[1]))}
 	case "cancel":

@@ -91,14 +91,7 @@ func (s *Sweep) check(m *Machine, q *queue) (where *filter.Compiled, refusal *mo
 	if err := q.checkReceivable(); err != nil && s.Action == model.BatchDelete {
 		return nil, err
 	}
-	if s.Where == "" {
-		return nil, nil
-	}
-	where, err := filter.Compile(filter.Rule{Kind: filter.SQL, Expression: s.Where})
-	if err != nil {
-		return nil, model.Errorf(model.InvalidArgument, "%s", err)
-	}
-	return where, nil
+	return model.CompileWhere(s.Where)
 }
 
 func (s *Sweep) apply(m *Machine, from *lease) Result { return m.beginSweep(s).apply(m, from) }
@@ -241,21 +234,33 @@ func (s *Sweep) checkRoom(m *Machine, e *entity) *model.Error {
 	if s.Action != model.Redrive || s.DryRun || !e.settings.RequiresSession || m.version < Version2 {
 		return nil
 	}
-	return m.checkMove(e, e.counts[model.Main].Messages())
+	return m.checkRoomToRevive(e)
+}
+
+// checkRoomToRevive says why one of an entity's dead letters must stay one, where the message would take more room than it does now.
+func (m *Machine) checkRoomToRevive(e *entity) *model.Error {
+	switch {
+	case e.settings.RequiresSession:
+		return m.checkMove(e, e.counts[model.Main].Messages())
+	case e.kind != model.Topic:
+		return nil
+	}
+	if err := m.checkQuota(e, 0); err != nil {
+		return err
+	}
+	// With only dead letters in it, nothing but a redrive can bring the topic back within its share.
+	if m.nothingFreeFor(e) || e.backlog > e.counts[model.DeadLetterQueue].Messages() {
+		return m.checkMemory(e, 0)
+	}
+	return nil
 }
 
 // republish redrives one of a topic's own dead letters, unless it would only come straight back.
 func (s *sweeping) republish(m *Machine, at *position) (done, published bool, err *model.Error) {
 	topic, r := at.queue.entity, &s.republisher
 	if !s.DryRun && !r.fanOut.planning {
-		if err := m.checkQuota(topic, 0); err != nil {
+		if err := m.checkRoomToRevive(topic); err != nil {
 			return false, false, err
-		}
-		if m.nothingFreeFor(topic) || topic.backlog > at.queue.counts.Messages() {
-			// With only dead letters in it, nothing but a redrive can bring the topic back within its share.
-			if err := m.checkMemory(topic, 0); err != nil {
-				return false, false, err
-			}
 		}
 	}
 	p := m.parcelOf(&at.record)
@@ -285,8 +290,7 @@ func (s *Sweep) selects(m *Machine, at *position, where *filter.Compiled) bool {
 	}
 	envelope, properties := at.envelope(at.sequence), m.readProperties(&at.record)
 	envelope.Explain(properties)
-	reason, _ := properties.Get(model.DeadLetterReason)
-	if !s.Reason.IsNull() && reason.String() != s.Reason.Text || !s.selectsSession(m, at.queue.entity, properties.SessionID) {
+	if !model.HasReason(properties, s.Reason) || !s.selectsSession(m, at.queue.entity, properties.SessionID) {
 		return false
 	}
 	if where == nil {
@@ -332,11 +336,7 @@ func (s *Sweep) act(m *Machine, at *position) int {
 // revive takes away what marked the message as a dead letter.
 func (p *parcel) revive(cause model.Cause) {
 	properties := len(p.all.User)
-	p.all.Remove(model.DeadLetterReason)
-	p.all.Remove(model.DeadLetterErrorDescription)
-	if cause == model.FilterFailed || cause == model.ActionFailed {
-		p.all.Remove("DeadLetterSource")
-	}
+	cause.Unexplain(p.all)
 	p.patched, p.hops = p.patched || len(p.all.User) != properties, 0
 }
 

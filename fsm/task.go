@@ -67,6 +67,7 @@ var ownLayouts = newLayouts([]layout{
 	11: {maker[resumingTimers], Version2},
 	12: {maker[rewindingEntities], Version2},
 	13: {maker[endingUses], Version2},
+	14: {maker[resubmitting], Version2},
 })
 
 func codeTask(c *codec.Coder, t *task) {

@@ -79,6 +79,7 @@ func newRootCommand() *cobra.Command {
 		newSessionsCommand(),
 		newDeadLettersCommand(),
 		newRedriveCommand(),
+		newResubmitCommand(),
 		newPurgeCommand(),
 		newMoveCommand(),
 		newExportCommand(),

@@ -78,15 +78,18 @@ func newMoveCommand() *cobra.Command {
 		move.Target, move.From, move.Wait = v.client, model.ParsePath(v.args[0]), wait.std()
 		move.Progress = func(moved, expected int64) { display.show(moved, expected, fmt.Sprint(moved, " moved")) }
 		report, err := move.Run(v.ctx)
+		if v.ctx.Err() != nil && report.InBoth == 0 {
+			err = fmt.Errorf("%w; the same command moves the rest", client.ErrInterrupted)
+		}
 		if display.clear(); err != nil && report == (source.Report{}) {
 			return err
 		}
-		return errors.Join(err, v.done(report, "%s", moveSentence(report, move.To)))
+		return errors.Join(err, v.done(report, "%s", moveSentence(report, move.To, err == nil)))
 	})
 	return command
 }
 
-func moveSentence(report source.Report, to model.Path) string {
+func moveSentence(report source.Report, to model.Path, finished bool) string {
 	text := fmt.Sprintf("Moved %s to %s", counted(report.Moved, "message"), to)
 	if report.Sessions > 0 {
 		text += fmt.Sprintf(", in %s, with %s", counted(report.Sessions, "session"), counted(report.SessionStates, "session state"))
@@ -98,8 +101,12 @@ func moveSentence(report source.Report, to model.Path) string {
 	if left == nil {
 		return text + ". What is left at the source could not be counted, which needs the Manage right: " + strings.Join(strings.Fields(report.Uncounted), " ")
 	}
-	return text + fmt.Sprintf(". Left at the source: %d deferred, locked or new; %d scheduled; %d dead-lettered; %d in the transfer dead-letter queue.",
-		left.Active, left.Scheduled, left.DeadLettered, left.TransferDeadLettered)
+	active := "active"
+	if finished {
+		active = "deferred, locked or new"
+	}
+	return text + fmt.Sprintf(". Left at the source: %d %s; %d scheduled; %d dead-lettered; %d in the transfer dead-letter queue.",
+		left.Active, active, left.Scheduled, left.DeadLettered, left.TransferDeadLettered)
 }
 
 func newEntitiesCommand() *cobra.Command {

@@ -67,3 +67,31 @@ func (e *Envelope) Explain(properties *message.Properties) {
 		properties.Set(DeadLetterErrorDescription, message.StringValue(text.description))
 	}
 }
+
+// Unexplain takes away the properties that marked a message as a dead letter of this cause.
+func (c Cause) Unexplain(properties *message.Properties) {
+	properties.Remove(DeadLetterReason)
+	properties.Remove(DeadLetterErrorDescription)
+	if c == FilterFailed || c == ActionFailed {
+		properties.Remove("DeadLetterSource")
+	}
+}
+
+// HasReason reports whether explained properties give this reason, which is empty for none. A null reason stands for any.
+func HasReason(properties *message.Properties, wanted message.Value) bool {
+	if wanted.IsNull() {
+		return true
+	}
+	reason, _ := properties.Get(DeadLetterReason)
+	return reason.String() == wanted.Text
+}
+
+// DeadLetterGone refuses an edit whose original is no longer there.
+func DeadLetterGone(path Path, sequence int64) *Error {
+	return Errorf(MessageNotFound, "Message %d is no longer in '%s'. It was resubmitted, redriven, received or purged.", sequence, path)
+}
+
+// DeadLetterChanged refuses an edit that would overwrite another change.
+func DeadLetterChanged(path Path, sequence int64) *Error {
+	return Errorf(Conflict, "Message %d of '%s' has changed since it was read. Read it again, and repeat the edit.", sequence, path)
+}

@@ -70,3 +70,15 @@ func (e *Envelope) Subject(properties *message.Properties) filter.Subject {
 	}
 	return subject
 }
+
+// CompileWhere checks a SQL filter that selects stored messages. It gives nil for an empty one.
+func CompileWhere(expression string) (*filter.Compiled, *Error) {
+	if expression == "" {
+		return nil, nil
+	}
+	where, err := filter.Compile(filter.Rule{Kind: filter.SQL, Expression: expression})
+	if err != nil {
+		return nil, Errorf(InvalidArgument, "%s", err)
+	}
+	return where, nil
+}

@@ -38,16 +38,11 @@ func placeMessages(target broker.Target, ctx context.Context, messages []*messag
 	return model.Undelivered{}, target.Place(ctx, messages)
 }
 
-// withMessages reads a request's Messages and has store take them. Only a caller with the right on the path gets that far.
+// withMessages reads a request's Messages and has store take them.
 func withMessages(right model.Rights, store func(broker.Target, context.Context, []*message.Message) (model.Undelivered, error)) endpoint {
 	return func(caller *broker.Client, r *http.Request) (any, error) {
-		if err := caller.Credentials.CheckWithBarrierIfRefused(r.Context(), pathOf(r), right); err != nil {
-			return nil, err
-		}
-		content, err := readBatch(caller, r, right)
+		content, err := readBatchOrDiscard(caller, r, right)
 		if err != nil {
-			// A client that is still writing would see a broken connection, and not the reason.
-			_, _ = io.CopyN(io.Discard, r.Body, maxSendBytes)
 			return nil, err
 		}
 		messages, err := decodeBatch(content)
@@ -57,6 +52,19 @@ func withMessages(right model.Rights, store func(broker.Target, context.Context,
 		undelivered, err := store(caller.Target(pathOf(r)), r.Context(), messages)
 		return Sent{len(messages), undelivered}, err
 	}
+}
+
+// readBatchOrDiscard reads only for a caller with the right on the path.
+func readBatchOrDiscard(caller *broker.Client, r *http.Request, right model.Rights) ([]byte, error) {
+	if err := caller.Credentials.CheckWithBarrierIfRefused(r.Context(), pathOf(r), right); err != nil {
+		return nil, err
+	}
+	content, err := readBatch(caller, r, right)
+	if err != nil {
+		// A client that is still writing would see a broken connection, and not the reason.
+		_, _ = io.CopyN(io.Discard, r.Body, maxSendBytes)
+	}
+	return content, err
 }
 
 // readBatch holds a large request in memory only for an entity that takes large messages.
@@ -75,46 +83,76 @@ func readBatch(caller *broker.Client, r *http.Request, right model.Rights) ([]by
 	return content, err
 }
 
-// decodeBatch counts as it goes, since three bytes of JSON make a message that takes hundreds in memory.
 func decodeBatch(content []byte) (messages []*message.Message, err error) {
+	err = eachOfBatch(content, broker.MaxBatchMessages, nil, func(given *jsonl.Message) error {
+		m, err := admitted(given)
+		messages = append(messages, m)
+		return err
+	})
+	return messages, err
+}
+
+// eachOfBatch visits up to most of an object's messages, and decodes its other members into the options of their names.
+func eachOfBatch(content []byte, most int, options map[json.Token]any, visit func(*jsonl.Message) error) error {
 	if !utf8.Valid(content) {
-		return nil, invalidJSON(errors.New("the text is not UTF-8"))
+		return invalidJSON(errors.New("the text is not UTF-8"))
 	}
 	decoder := json.NewDecoder(bytes.NewReader(content))
 	decoder.DisallowUnknownFields()
-	follow := func(tokens ...json.Token) bool {
-		for _, wanted := range tokens {
-			if token, _ := decoder.Token(); token != wanted {
-				return false
+	next := func() json.Token {
+		token, _ := decoder.Token()
+		return token
+	}
+	if next() != json.Delim('{') {
+		return invalidJSON(errNotABatch)
+	}
+	seen := map[json.Token]bool{}
+	for decoder.More() {
+		name := next()
+		switch {
+		case seen[name]:
+			return invalidJSON(errNotABatch)
+		case options[name] != nil:
+			if err := decoder.Decode(options[name]); err != nil {
+				return invalidJSON(err)
 			}
+		case name != "messages" || next() != json.Delim('['):
+			return invalidJSON(errNotABatch)
+		default:
+			if err := eachMessage(decoder, most, visit); err != nil {
+				return err
+			}
+			next()
 		}
-		return true
+		seen[name] = true
 	}
-	if !follow(json.Delim('{'), "messages", json.Delim('[')) {
-		return nil, invalidJSON(errNotABatch)
+	if !seen["messages"] || next() != json.Delim('}') || len(bytes.TrimSpace(content[decoder.InputOffset():])) > 0 {
+		return invalidJSON(errNotABatch)
 	}
-	for properties := 0; decoder.More(); {
-		// Every property takes at least a byte of the batch.
-		if len(messages) == broker.MaxBatchMessages || properties > model.Premium.MaxBatchBytes() {
-			return nil, model.Errorf(broker.MessageTooLarge, "The batch exceeds the limit of %d messages, or that on its size.", broker.MaxBatchMessages)
-		}
-		m, err := decodeMessage(decoder)
-		if err != nil {
-			return nil, invalid("Message %d is not valid: %.300s.", len(messages)+1, err.Error())
-		}
-		messages, properties = append(messages, m), properties+len(m.User)
-	}
-	if !follow(json.Delim(']'), json.Delim('}')) || len(bytes.TrimSpace(content[decoder.InputOffset():])) > 0 {
-		return nil, invalidJSON(errNotABatch)
-	}
-	return messages, nil
+	return nil
 }
 
-func decodeMessage(decoder *json.Decoder) (*message.Message, error) {
-	var given jsonl.Message
-	if err := decoder.Decode(&given); err != nil {
-		return nil, err
+// eachMessage counts as it goes, since three bytes of JSON make a message that takes hundreds in memory.
+func eachMessage(decoder *json.Decoder, most int, visit func(*jsonl.Message) error) error {
+	for count, properties := 0, 0; decoder.More(); count++ {
+		// Every property takes at least a byte of the batch.
+		if count == most || properties > model.Premium.MaxBatchBytes() {
+			return model.Errorf(broker.MessageTooLarge, "The batch exceeds the limit of %d messages, or that on its size.", most)
+		}
+		given := new(jsonl.Message)
+		err := decoder.Decode(given)
+		if err == nil {
+			err = visit(given)
+		}
+		if err != nil {
+			return invalid("Message %d is not valid: %.300s.", count+1, err.Error())
+		}
+		properties += len(given.Properties)
 	}
+	return nil
+}
+
+func admitted(given *jsonl.Message) (*message.Message, error) {
 	m, err := given.Sendable()
 	if err != nil {
 		return nil, err

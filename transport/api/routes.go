@@ -50,6 +50,7 @@ func (s *server) handleNamespace() {
 	s.handle(get, "session-state", downloadSessionState)                        // session -> the bytes
 	s.handle(get, "sessions", listing(s.listSessions))                          // after, an id, in place of skip -> SessionPage
 	s.handle(get, "reasons", listing(groupReasons))                             // from -> Reasons
+	s.handle(post, "repair", strictly(repair))                                  // Repair -> Repaired
 	s.handle(post, "sweep", strictly(withBody(manage, sweep)))                  // Sweep -> SweepStep
 
 	s.Cluster.Answer(askConnections, s.localConnections)

@@ -1,6 +1,8 @@
 package client
 
 import (
+	"time"
+
 	"raftbus/transport/jsonl"
 )
 
@@ -25,3 +27,6 @@ func (b *Batch) Add(m *jsonl.Message) bool {
 	b.Messages, b.bytes = append(b.Messages, *m), b.bytes+size
 	return true
 }
+
+// TimeToUpload is what a slow link may need for the batch, at a megabyte a second.
+func TimeToUpload(b *Batch) time.Duration { return time.Duration(b.bytes) * time.Microsecond }

@@ -225,7 +225,13 @@ func (c *Client) Open(ctx context.Context, method, endpoint string, in any) (*ht
 }
 
 // Call invokes an endpoint of the JSON API, such as "status". in and out may be nil. A []byte is sent as it is.
-func (c *Client) Call(ctx context.Context, method, endpoint string, in, out any) error {
+func (c *Client) Call(ctx context.Context, method, endpoint string, in, out any) (err error) {
+	defer func() {
+		// The user has ended the call, so the node must not get the blame.
+		if err != nil && errors.Is(ctx.Err(), context.Canceled) {
+			err = errInterruptedWaiting
+		}
+	}()
 	response, err := c.Open(ctx, method, endpoint, in)
 	if err != nil {
 		return err

@@ -18,10 +18,28 @@ const (
 	retryPause  = 200 * time.Millisecond
 )
 
+// ErrInterrupted ends work between two steps, so that its count is exact.
+var ErrInterrupted = errors.New("interrupted")
+
+// errInterruptedWaiting ends a call whose outcome is not known.
+var errInterruptedWaiting = errors.New("interrupted while waiting for an answer")
+
+// Lasting gives a step that is under way when ctx ends time to finish, since only its answer tells what it did.
+func Lasting(ctx context.Context) (context.Context, context.CancelFunc) {
+	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(attemptTimeout, cancel) })
+	return lasting, func() {
+		stop()
+		cancel()
+	}
+}
+
 // Failover makes calls that are safe to repeat, and carries on at another node when one fails.
 type Failover struct {
 	// Repeated is set once an attempt has failed, which may have taken effect all the same.
 	Repeated bool
+	// ExtraTime is added to what each attempt may take.
+	ExtraTime time.Duration
 
 	path      model.Path
 	clusterID string
@@ -56,7 +74,7 @@ func (c *Client) endpoints(ctx context.Context, path model.Path) (endpoints api.
 // Call is Client.Call, repeated until a node gives an answer or a refusal.
 func (f *Failover) Call(ctx context.Context, method, endpoint string, in, out any) error {
 	for deadline := time.Now().Add(outageLimit); ; f.Repeated = true {
-		attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
+		attempt, cancel := context.WithTimeout(ctx, attemptTimeout+f.ExtraTime)
 		err := f.nodes[f.current].Call(attempt, method, endpoint, in, out)
 		cancel()
 		if refusal, answered := errors.AsType[*Error](err); err == nil || answered && refusal.StatusCode < http.StatusInternalServerError {
@@ -64,7 +82,7 @@ func (f *Failover) Call(ctx context.Context, method, endpoint string, in, out an
 		}
 		for found := false; !found; found = f.next(ctx) {
 			if ctx.Err() != nil || time.Now().After(deadline) {
-				return errors.Join(ctx.Err(), err)
+				return err
 			}
 			time.Sleep(retryPause)
 		}

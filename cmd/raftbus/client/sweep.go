@@ -68,9 +68,6 @@ func (s *Sweep) Count(ctx context.Context, progress func(Tally)) (Tally, error) 
 	}
 }
 
-// ErrInterrupted ends an Act between two steps, so its tally is exact.
-var ErrInterrupted = errors.New("interrupted")
-
 // Act sweeps what Count found, at most rate messages a second unless that is zero. After an
 // error other than ErrInterrupted, the step that failed may have taken messages that the tally lacks.
 func (s *Sweep) Act(ctx context.Context, rate int, progress func(Tally)) (Tally, error) {
@@ -82,10 +79,8 @@ func (s *Sweep) Act(ctx context.Context, rate int, progress func(Tally)) (Tally,
 	if err != nil {
 		return tally, err
 	}
-	// A step that is under way when ctx ends gets time to finish, since only its answer tells what it did.
-	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	lasting, cancel := Lasting(ctx)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(attemptTimeout, cancel) })()
 	// Each step pays for itself, so an outage is not followed by a burst.
 	var due time.Time
 	for _, selection := range s.selections {
