@@ -83,8 +83,12 @@ var catalogue = []fault{
 
 // deal draws count faults from shuffled rounds of the catalogue. With names, it draws only the faults of those names or kinds.
 func deal(seed uint64, count int, names ...string) []fault {
+	return dealFrom(catalogue, seed, count, names...)
+}
+
+func dealFrom(faults []fault, seed uint64, count int, names ...string) []fault {
 	var round, schedule []fault
-	for _, f := range catalogue {
+	for _, f := range faults {
 		if len(names) == 0 || slices.Contains(names, f.kind) {
 			round = append(round, slices.Repeat([]fault{f}, f.weight)...)
 		} else if slices.Contains(names, f.name) {

@@ -19,7 +19,7 @@ func damage(harm func(r *run, path string)) func(*run) {
 		n.kill()
 		// Whatever only this node and one other had stored is now on both others.
 		r.awaitService(r.except(n)...)
-		path := r.chooseFile(n)
+		path := r.chooseFile(n.data())
 		r.log.Info("damaging", "file", path)
 		harm(r, path)
 		r.must(n.disk.WriteBack())
@@ -39,13 +39,13 @@ func (r *run) favour(n *node) {
 }
 
 // chooseFile gives each kind of file the same chance: the log with the votes, the identity, and a snapshot's parts and bodies.
-func (r *run) chooseFile(n *node) string {
-	sizes := files(n.data())
+func (r *run) chooseFile(folder string) string {
+	sizes := files(folder)
 	for {
 		pattern := pick(r, "log/*", "log/*", "*.json", "snapshots/*/manifest.json", "snapshots/*/state", "snapshots/*/recent",
 			"snapshots/*/bodies/*.sst", "snapshots/*/bodies/*", "bodies/*")
 		matching := slices.DeleteFunc(slices.Sorted(maps.Keys(sizes)), func(path string) bool {
-			matches, _ := filepath.Match(filepath.Join(n.data(), pattern), path)
+			matches, _ := filepath.Match(filepath.Join(folder, pattern), path)
 			return !matches || sizes[path] == 0
 		})
 		if len(matching) > 0 {

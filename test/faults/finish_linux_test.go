@@ -31,16 +31,13 @@ var anonymousMemory = regexp.MustCompile(`RssAnon:\s+(\d+) kB`)
 // finish drains every entity, so that the checker can tell what is lost, and compares the nodes.
 func (r *run) finish() {
 	r.random = rand.New(rand.NewPCG(r.seed, math.MaxUint64))
-	r.awaitMore("a round trip of the SDK's client", &r.load.SDKCompleted)
-	r.await("I11", "a renewal, a deferred message and a takeover", func() error {
-		if renewed, fetched, inherited := r.load.Renewed.Load(), r.load.Fetched.Load(), r.load.Inherited.Load(); min(renewed, fetched, inherited) == 0 {
-			return fmt.Errorf("%d locks were renewed, %d deferred messages received, and %d locks taken over", renewed, fetched, inherited)
-		}
-		return nil
-	})
+	r.awaitEveryFeature()
 	for r.load.Sent.Load() < int64(r.messages) {
 		r.load.Rate.Store(fastestRate)
 		r.awaitMore("more sends", &r.load.Sent)
+	}
+	for _, tenant := range r.tenants {
+		tenant.finish()
 	}
 	r.log.Info("draining")
 	r.load.StopSending()
@@ -58,14 +55,29 @@ func (r *run) finish() {
 	r.awaitDrained(first, workload.Pinned)
 	r.collectArchives()
 	r.checkFootprints()
-	r.load.ReleasePinned()
-	r.awaitDrained(first, "")
-	r.load.Stop()
-	r.compareReplicas()
+	r.drainPinned()
 	for _, n := range r.nodes() {
 		n.examineLog()
 	}
-	r.history.Drained = true
+}
+
+func (s *namespace) awaitEveryFeature() {
+	s.run.awaitMore("a round trip of the SDK's client in "+s.name, &s.load.SDKCompleted)
+	s.await("I11", "a renewal, a deferred message and a takeover", func() error {
+		if renewed, fetched, inherited := s.load.Renewed.Load(), s.load.Fetched.Load(), s.load.Inherited.Load(); min(renewed, fetched, inherited) == 0 {
+			return fmt.Errorf("%d locks were renewed, %d deferred messages received, and %d locks taken over", renewed, fetched, inherited)
+		}
+		return nil
+	})
+}
+
+// drainPinned takes the last message, and ends the namespace's history.
+func (s *namespace) drainPinned() {
+	s.load.ReleasePinned()
+	s.awaitDrained(s.run.nodes()[0], "")
+	s.load.Stop()
+	s.compareReplicas()
+	s.history.Drained = true
 }
 
 func (r *run) awaitMore(what string, counter *atomic.Int64) {
@@ -78,8 +90,8 @@ func (r *run) awaitMore(what string, counter *atomic.Int64) {
 	})
 }
 
-func (n *node) entity(path string) (entity api.Entity, err error) {
-	err = n.call(http.MethodGet, client.Endpoint("entity", model.ParsePath(path)), nil, &entity)
+func (s *namespace) entity(n *node, path string) (entity api.Entity, err error) {
+	err = s.call(n, http.MethodGet, client.Endpoint("entity", model.ParsePath(path)), nil, &entity)
 	return entity, err
 }
 
@@ -87,20 +99,20 @@ func held(c api.Counts) int64 {
 	return c.Active + c.Scheduled + c.DeadLettered + c.TransferDeadLettered
 }
 
-func (r *run) paths() []string {
+func (s *namespace) paths() []string {
 	paths := []string{workload.Relay}
-	for _, entity := range r.history.Entities {
+	for _, entity := range s.history.Entities {
 		paths = append(paths, entity.Path)
 	}
 	return paths
 }
 
 // awaitDrained gives the receivers as long as they need, while they make progress.
-func (r *run) awaitDrained(n *node, except string) {
-	for _, path := range r.paths() {
+func (s *namespace) awaitDrained(n *node, except string) {
+	for _, path := range s.paths() {
 		for left := int64(math.MaxInt64); left > 0 && path != except; {
-			r.await("I11", path+" to drain", func() error {
-				entity, err := n.entity(path)
+			s.await("I11", path+" to drain", func() error {
+				entity, err := s.entity(n, path)
 				if err != nil || held(entity.Counts) >= left {
 					return fmt.Errorf("it holds %+v (error: %v)", entity.Counts, err)
 				}
@@ -112,14 +124,14 @@ func (r *run) awaitDrained(n *node, except string) {
 }
 
 // compareScans reads every node's own copy of the backlog.
-func (r *run) compareScans() {
-	for _, n := range r.serving() {
-		r.await("I9", n.name+"'s count of the backlog to equal a scan", func() error {
-			scanned, err := r.load.Scan(n.address)
+func (s *namespace) compareScans() {
+	for _, n := range s.run.serving() {
+		s.await("I9", n.name+"'s count of the backlog to equal a scan", func() error {
+			scanned, err := s.load.Scan(n.address)
 			if err != nil {
 				return err
 			}
-			entity, err := n.entity(workload.Backlog)
+			entity, err := s.entity(n, workload.Backlog)
 			if err == nil && entity.Counts.Active != scanned {
 				err = fmt.Errorf("it counts %d and holds %d", entity.Counts.Active, scanned)
 			}
@@ -129,12 +141,12 @@ func (r *run) compareScans() {
 }
 
 // compareReplicas holds the nodes' totals against each other's. By now each has its own mix of snapshots and replays behind it.
-func (r *run) compareReplicas() {
-	r.await("I9", "the nodes to agree that every entity is empty, and on its totals", func() error {
-		for _, path := range r.paths() {
+func (s *namespace) compareReplicas() {
+	s.await("I9", "the nodes to agree that every entity is empty, and on its totals", func() error {
+		for _, path := range s.paths() {
 			var first api.Totals
-			for i, n := range r.serving() {
-				entity, err := n.entity(path)
+			for i, n := range s.run.serving() {
+				entity, err := s.entity(n, path)
 				if i == 0 {
 					first = entity.Totals
 				}

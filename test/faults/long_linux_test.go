@@ -73,7 +73,9 @@ func TestLongRun(t *testing.T) {
 	if *faultsFlag == 0 && *onlyFlag == "" {
 		for piece := range uint64(2) {
 			launch(fmt.Sprint("regions-", seed+piece), regionPlan(t, seed+piece, 4*len(regionFaults)))
+			launch(fmt.Sprint("namespaces-", seed+piece), tenantPlan(t, seed+piece, 28))
 		}
+		launch(fmt.Sprint("promoted-namespaces-", seed), promotedTenantsPlan(t, seed, 9))
 		launch(fmt.Sprint("greedy-", seed), greedyPlan(t, seed, len(greedy.Shapes)))
 	}
 	// Some faults miss. A large run plans for that, and further rounds make up for the rest.

@@ -3,7 +3,6 @@ package faults
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/binary"
 	"fmt"
 	"net/http"
@@ -20,11 +19,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"raftbus/cmd/raftbus/client"
 	"raftbus/fsm"
 	"raftbus/test/faults/disk"
 	"raftbus/test/faults/intercept"
-	"raftbus/test/faults/lean"
 	"raftbus/test/harness"
 	"raftbus/transport/api"
 )
@@ -77,9 +74,7 @@ func (n *node) data() string      { return filepath.Join(n.disk.Root, "data") }
 func (n *node) clockLink() string { return filepath.Join(n.run.folder, n.name, "clock") }
 func (n *node) logFile() string   { return filepath.Join(n.run.folder, n.name+".log") }
 
-func (n *node) connectionString() string {
-	return fmt.Sprintf("Endpoint=sb://%s;SharedAccessKeyName=%s;SharedAccessKey=%s;UseDevelopmentEmulator=true", n.address, harness.KeyName, n.run.key)
-}
+func (n *node) connectionString() string { return n.run.connectionString(n) }
 
 func (n *node) running() bool { return n.process.Load() != nil && n.process.Load().Running() }
 
@@ -143,7 +138,13 @@ func (n *node) examineExit() {
 
 // clearSetAside does as an operator would after a repair, since a node repairs itself only a few times a day.
 func (n *node) clearSetAside() {
-	folder := filepath.Join(n.data(), "set-aside")
+	inCopies, _ := filepath.Glob(filepath.Join(n.data(), "namespaces", "*", "set-aside"))
+	for _, folder := range append(inCopies, filepath.Join(n.data(), "set-aside")) {
+		n.clearOneSetAside(folder)
+	}
+}
+
+func (n *node) clearOneSetAside(folder string) {
 	if _, err := os.Stat(folder); err != nil {
 		return
 	}
@@ -186,16 +187,9 @@ func (n *node) setClock(offset time.Duration) {
 	n.run.must(os.Rename(n.clockLink()+".next", n.clockLink()))
 }
 
-// call invokes an endpoint of the JSON API. in and out may be nil.
+// call invokes an endpoint of the JSON API in default. in and out may be nil.
 func (n *node) call(method, endpoint string, in, out any) error {
-	ctx, cancel := context.WithTimeout(context.Background(), lean.Patience)
-	defer cancel()
-	c, err := client.New(client.Config{ConnectionString: n.connectionString()})
-	if err != nil {
-		return err
-	}
-	defer c.HTTP.CloseIdleConnections()
-	return c.Call(ctx, method, endpoint, in, out)
+	return n.run.namespace.call(n, method, endpoint, in, out)
 }
 
 func (n *node) status() (status api.Status, err error) {

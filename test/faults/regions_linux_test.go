@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"path/filepath"
 	"slices"
@@ -34,17 +33,7 @@ var regionFaults = []fault{
 
 // regionPlan deals shuffled rounds of the faults of those names, or of all.
 func regionPlan(t *testing.T, seed uint64, count int, names ...string) plan {
-	round := slices.DeleteFunc(slices.Clone(regionFaults), func(f fault) bool {
-		return len(names) > 0 && !slices.Contains(names, f.name) && !slices.Contains(names, f.kind)
-	})
-	if len(round) == 0 {
-		t.Fatalf("no fault of regions is called %s", strings.Join(names, " or "))
-	}
-	var schedule []fault
-	for random := rand.New(rand.NewPCG(seed, seed)); len(schedule) < count; schedule = append(schedule, round...) {
-		random.Shuffle(len(round), func(i, j int) { round[i], round[j] = round[j], round[i] })
-	}
-	return plan{program: program(t), logStore: logStores[seed%2], seed: seed, schedule: schedule[:count], messages: 1000, regions: true}
+	return plan{program: program(t), logStore: logStores[seed%2], seed: seed, schedule: dealFrom(regionFaults, seed, count, names...), messages: 1000, regions: true}
 }
 
 func TestRegions(t *testing.T) {

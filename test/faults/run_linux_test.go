@@ -45,6 +45,8 @@ type plan struct {
 	endsCut bool
 	// regions adds a secondary region.
 	regions bool
+	// voters is 3 unless it is given, and namespaces is how many there are beside default at the start.
+	voters, namespaces int
 	// capped gives each node only so much memory and disk.
 	capped bool
 }
@@ -60,13 +62,15 @@ type result struct {
 // run is a plan being carried out. Faults use it from the test's goroutine.
 type run struct {
 	plan
+	// namespace is default. tenants are the others that exist, and deleted those that did.
+	*namespace
+	tenants, deleted []*namespace
+
 	t              *testing.T
-	folder, key    string
+	folder         string
 	flags          []string
 	log            *slog.Logger
 	network        *network.Network
-	history        *history.History
-	load           *workload.Workload
 	archives       *workload.Archives
 	members        atomic.Pointer[[]*node]
 	named, repairs int
@@ -85,7 +89,8 @@ type aborted struct{}
 func execute(t *testing.T, p plan) result {
 	folder, err := os.MkdirTemp("", "raftbus-faults-")
 	harness.Must(t, err)
-	r := &run{plan: p, t: t, folder: folder, key: cryptorand.Text(), network: network.New(), history: workload.NewHistory()}
+	r := &run{plan: p, t: t, folder: folder, network: network.New()}
+	r.namespace = &namespace{run: r, name: "default", host: "localhost", key: cryptorand.Text(), history: workload.NewHistory()}
 	t.Cleanup(r.keepOrRemove)
 	t.Cleanup(r.network.Close)
 	events, err := os.Create(filepath.Join(folder, "run.log"))
@@ -96,8 +101,12 @@ func execute(t *testing.T, p plan) result {
 	r.members.Store(new([]*node))
 	outcome := result{injected: map[string]int{}}
 	r.perform(outcome.injected)
-	outcome.violations, outcome.repairs = r.history.Check(), r.repairs
-	outcome.messages, outcome.deliveries = r.history.Size()
+	outcome.repairs = r.repairs
+	for _, s := range r.everyNamespace() {
+		messages, deliveries := s.history.Size()
+		outcome.violations = append(outcome.violations, s.check()...)
+		outcome.messages, outcome.deliveries = outcome.messages+messages, outcome.deliveries+deliveries
+	}
 	return outcome
 }
 
@@ -109,14 +118,19 @@ func (r *run) perform(injected map[string]int) {
 	}()
 	r.form()
 	defer func() {
-		r.load.Stop()
+		for _, s := range r.everyNamespace() {
+			s.load.Stop()
+		}
 		for _, n := range r.nodes() {
 			n.kill()
 		}
 	}()
 	r.mend()
 	r.startArchives()
-	r.await("I11", "the pinned message to be sent", func() error { return r.load.Pin(r.nodes()[0].address) })
+	r.pin()
+	for range r.plan.namespaces {
+		r.createNamespace(func(create func()) { create() })
+	}
 	for i, next := range r.schedule {
 		r.pace(i)
 		r.random, r.missed = rand.New(rand.NewPCG(r.seed, uint64(i))), false
@@ -141,7 +155,7 @@ func (r *run) pace(injected int) {
 
 func (r *run) form() {
 	var peers []string
-	for range 3 {
+	for range cmp.Or(r.voters, 3) {
 		peers = append(peers, r.addNode().clusterAddress)
 	}
 	if r.regions {
@@ -151,10 +165,10 @@ func (r *run) form() {
 		"--join", strings.Join(peers, ","), "--entities", harness.WriteFile(r.t, "Config.json", workload.EntitiesFile),
 		"--log-store", r.logStore, "--snapshot-log-bytes", strconv.Itoa(snapshotBytes),
 	}
-	r.load = workload.Start(workload.Config{
-		History: r.history, Key: r.key, Addresses: r.addresses, SDKConnectionString: r.nodes()[0].connectionString(),
-		BodyBytes: cmp.Or(r.bodyBytes, 128), Logger: r.log,
-	})
+	if r.plan.namespaces > 0 {
+		r.flags = append(r.flags, "--expect", strconv.Itoa(len(peers)), "--rebuild-after", rebuildAfter.String())
+	}
+	r.startLoad()
 }
 
 func (r *run) keepOrRemove() {
@@ -163,10 +177,12 @@ func (r *run) keepOrRemove() {
 		return
 	}
 	r.t.Logf("seed %d on %s: the history, the logs and the data are in %s", r.seed, r.logStore, r.folder)
-	file, err := os.Create(filepath.Join(r.folder, "history.jsonl"))
-	r.must(err)
-	buffered := bufio.NewWriter(file)
-	r.must(errors.Join(r.history.Write(buffered), buffered.Flush(), file.Close()))
+	for _, s := range r.everyNamespace() {
+		file, err := os.Create(filepath.Join(r.folder, "history-"+s.name+".jsonl"))
+		r.must(err)
+		buffered := bufio.NewWriter(file)
+		r.must(errors.Join(s.history.Write(buffered), buffered.Flush(), file.Close()))
+	}
 }
 
 // must is for failures of the harness itself.
@@ -279,6 +295,10 @@ func (r *run) mend() {
 		}
 		return nil
 	})
+	for _, tenant := range r.tenants {
+		tenant.awaitWhole()
+	}
+	r.tryKeysElsewhere()
 	for _, n := range r.nodes() {
 		n.examineLog()
 		n.clearSetAside()

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"raftbus/test/faults/disk"
+	"raftbus/test/faults/history"
 	"raftbus/test/harness"
 	"raftbus/transport/api"
 )
@@ -152,11 +153,16 @@ func rebuiltRegion(r *run) {
 }
 
 func (r *run) force(region string) {
-	voiding := r.history.Begin()
+	voiding := map[*history.History]history.Request{}
+	for _, s := range r.everyNamespace() {
+		voiding[s.history] = s.history.Begin()
+	}
 	r.await("I11", "a forced promotion", func() error {
 		return pick(r, r.region(region)...).call(http.MethodPost, "geo/promote", api.Promotion{Region: region, Force: true}, nil)
 	})
-	r.history.VoidLocks(voiding)
+	for h, request := range voiding {
+		h.VoidLocks(request)
+	}
 	r.notePrimary(region)
 }
 

@@ -77,9 +77,11 @@ const (
 
 // Delivery is one arrival of a message at a client.
 type Delivery struct {
-	Message, Entity         int
-	Dead                    bool `json:",omitzero"`
-	Changed                 bool `json:",omitzero"`
+	Message, Entity int
+	Dead            bool `json:",omitzero"`
+	Changed         bool `json:",omitzero"`
+	// Foreign marks a message that was sent to another namespace.
+	Foreign                 bool `json:",omitzero"`
 	Sequence                int64
 	EnqueuedAt, LockedUntil Stamp
 	Count                   uint32

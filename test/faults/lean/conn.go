@@ -81,6 +81,11 @@ type Conn struct {
 
 // Dial connects and signs in with SASL PLAIN. The connection ends with the context.
 func Dial(ctx context.Context, address, user, password string) (*Conn, error) {
+	return DialHost(ctx, address, "localhost", user, password)
+}
+
+// DialHost is Dial for the namespace that a host name picks.
+func DialHost(ctx context.Context, address, host, user, password string) (*Conn, error) {
 	socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
@@ -91,13 +96,13 @@ func Dial(ctx context.Context, address, user, password string) (*Conn, error) {
 		release: context.AfterFunc(ctx, func() { _ = socket.Close() }),
 	}
 	c.out.Buffer = append(c.out.Buffer, amqptest.HeaderSASL...)
-	c.write(wire.SASLInit, amqptest.Symbol("PLAIN"), []byte("\x00"+user+"\x00"+password))
+	c.write(wire.SASLInit, amqptest.Symbol("PLAIN"), []byte("\x00"+user+"\x00"+password), host)
 	if err := c.Await(func() bool { return c.signedIn }); err != nil {
 		c.Close()
 		return nil, err
 	}
 	c.out.Buffer = append(c.out.Buffer, amqptest.HeaderAMQP...)
-	c.write(wire.Open, "lean", nil, frameBytes)
+	c.write(wire.Open, "lean", host, frameBytes)
 	c.write(wire.Begin, nil, 0, window, window)
 	return c, nil
 }

@@ -3,6 +3,7 @@ package workload
 import (
 	"bytes"
 	"encoding/binary"
+	"hash/crc32"
 	"math/rand/v2"
 	"strconv"
 
@@ -22,20 +23,34 @@ var noise = func() []byte {
 	return data
 }()
 
-// body follows from a message's id and size, and begins with both.
-func body(id, size int) []byte {
-	data := binary.BigEndian.AppendUint32(make([]byte, 0, 8+size), uint32(id))
-	data = binary.BigEndian.AppendUint32(data, uint32(size))
+// headBytes is the start of a body: the mark of its namespace, its message's id and its size.
+const headBytes = 12
+
+func (w *Workload) mark() uint32 { return crc32.ChecksumIEEE([]byte(w.Host)) }
+
+func (w *Workload) body(id, size int) []byte { return markedBody(w.mark(), id, size) }
+
+func markedBody(mark uint32, id, size int) []byte {
+	data := make([]byte, 0, headBytes+size)
+	for _, field := range []uint32{mark, uint32(id), uint32(size)} {
+		data = binary.BigEndian.AppendUint32(data, field)
+	}
 	return append(data, noise[id%largeBytes:][:size]...)
 }
 
-func isBodyOf(id int, data []byte) bool {
-	size := len(data) - 8
-	return id > 0 && size >= 0 && size <= largeBytes && bytes.Equal(data, body(id, size))
+// judge tells a body that has changed from one that is whole, and was sent to another namespace.
+func (w *Workload) judge(id int, data []byte) (changed, foreign bool) {
+	size := len(data) - headBytes
+	if id <= 0 || size < 0 || size > largeBytes {
+		return true, false
+	}
+	mark := binary.BigEndian.Uint32(data)
+	changed = !bytes.Equal(data, markedBody(mark, id, size))
+	return changed, !changed && mark != w.mark()
 }
 
 // encode gives the message the application property n, for filters.
-func encode(m *history.Message, size, n int) []byte {
+func (w *Workload) encode(m *history.Message, size, n int) []byte {
 	e := wire.Encoder{Buffer: make([]byte, 0, size+128)}
 	if m.Due != 0 {
 		e.Describe(wire.MessageAnnotations)
@@ -59,12 +74,12 @@ func encode(m *history.Message, size, n int) []byte {
 		e.End(properties)
 	}
 	e.Describe(wire.Data)
-	e.Binary(body(m.ID, size))
+	e.Binary(w.body(m.ID, size))
 	return e.Buffer
 }
 
 // decode reads what the broker says of a delivered message.
-func decode(payload []byte) (d history.Delivery) {
+func (w *Workload) decode(payload []byte) (d history.Delivery) {
 	d.Changed = true
 	for len(payload) > 0 {
 		section, rest, err := wire.Cut(payload)
@@ -84,7 +99,7 @@ func decode(payload []byte) (d history.Delivery) {
 		case wire.Properties:
 			d.Message, _ = strconv.Atoi(items.Next().Text())
 		case wire.Data:
-			d.Changed = !isBodyOf(d.Message, content.Bytes())
+			d.Changed, d.Foreign = w.judge(d.Message, content.Bytes())
 		}
 	}
 	return d

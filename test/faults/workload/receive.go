@@ -37,7 +37,7 @@ func (w *Workload) startReceivers() {
 }
 
 func (w *Workload) record(entity int, payload []byte) *history.Delivery {
-	d := decode(payload)
+	d := w.decode(payload)
 	d.Entity, d.Received = entity, w.History.Now()
 	return w.History.AddDelivery(d)
 }
@@ -141,7 +141,7 @@ func (w *Workload) commit(conn *lean.Conn, coordinator *lean.Link, targets map[i
 	for entity, link := range targets {
 		m := w.History.AddMessage(history.Message{Group: group, Entities: 1 << entity, Send: unsent})
 		group, outputs = m.Group, append(outputs, m)
-		link.Send(encode(m, w.size(), 0), 0, amqptest.Encode(amqptest.Composite(wire.TransactionalState, id)), check)
+		link.Send(w.encode(m, w.size(), 0), 0, amqptest.Encode(amqptest.Composite(wire.TransactionalState, id)), check)
 	}
 	for deliveryID, d := range inputs {
 		d.Action, d.Settle, d.Transaction = history.Complete, unsent, group
@@ -188,7 +188,7 @@ func (w *Workload) Scan(address string) (count int64, err error) {
 				return err
 			}
 			for ; page.More(); count++ {
-				d := decode(page.Next().Get("message").Bytes())
+				d := w.decode(page.Next().Get("message").Bytes())
 				if from = d.Sequence + 1; d.Changed {
 					w.History.Report("I2", "message %d has changed bytes on the node at %s", d.Message, address)
 				}

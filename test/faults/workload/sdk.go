@@ -16,7 +16,7 @@ import (
 // startSDK runs one client of the official SDK, with one sender and one receiver that are never replaced.
 func (w *Workload) startSDK() {
 	retries := azservicebus.RetryOptions{RetryDelay: beat, MaxRetryDelay: time.Second}
-	client, err := azservicebus.NewClientFromConnectionString(w.SDKConnectionString, &azservicebus.ClientOptions{RetryOptions: retries})
+	client, err := azservicebus.NewClientFromConnectionString(w.SDKConnectionString, &azservicebus.ClientOptions{RetryOptions: retries, CustomEndpoint: w.SDKAddress})
 	if err != nil {
 		panic(err)
 	}
@@ -44,7 +44,7 @@ func (w *Workload) roundTrip(ctx context.Context, sender *azservicebus.Sender, r
 	if w.senders.running.Err() == nil {
 		m := w.newMessage(sdk)
 		m.Send = w.History.Begin()
-		if err := sender.SendMessage(ctx, &azservicebus.Message{MessageID: new(strconv.Itoa(m.ID)), Body: body(m.ID, w.size())}, nil); err != nil {
+		if err := sender.SendMessage(ctx, &azservicebus.Message{MessageID: new(strconv.Itoa(m.ID)), Body: w.body(m.ID, w.size())}, nil); err != nil {
 			return err
 		}
 		w.finishSends(history.Acknowledged, m)
@@ -52,8 +52,9 @@ func (w *Workload) roundTrip(ctx context.Context, sender *azservicebus.Sender, r
 	messages, err := receiver.ReceiveMessages(ctx, 4, nil)
 	for _, received := range messages {
 		id, _ := strconv.Atoi(received.MessageID)
+		changed, foreign := w.judge(id, received.Body)
 		d := w.History.AddDelivery(history.Delivery{
-			Message: id, Entity: sdk, Changed: !isBodyOf(id, received.Body), Sequence: *received.SequenceNumber, Count: received.DeliveryCount - 1,
+			Message: id, Entity: sdk, Changed: changed, Foreign: foreign, Sequence: *received.SequenceNumber, Count: received.DeliveryCount - 1,
 			EnqueuedAt: received.EnqueuedTime.UnixMilli(), LockedUntil: received.LockedUntil.UnixMilli(),
 			Received: w.History.Now(), Action: history.Complete, Settle: w.History.Begin(),
 		})

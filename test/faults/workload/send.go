@@ -78,7 +78,7 @@ func (w *Workload) finishSends(outcome history.Outcome, messages ...*history.Mes
 
 func (w *Workload) send(link *lean.Link, m *history.Message, size, n int) {
 	m.Send = w.History.Begin()
-	link.Send(encode(m, size, n), 0, nil, func(answer lean.Answer) { w.finishSends(outcomeOf(answer.Condition()), m) })
+	link.Send(w.encode(m, size, n), 0, nil, func(answer lean.Answer) { w.finishSends(outcomeOf(answer.Condition()), m) })
 }
 
 func (w *Workload) sendBatch(link *lean.Link) {
@@ -89,7 +89,7 @@ func (w *Workload) sendBatch(link *lean.Link) {
 		m := w.History.AddMessage(history.Message{Group: group, Entities: 1 << work, Send: w.History.Begin()})
 		group, batch = m.Group, append(batch, m)
 		e.Describe(wire.Data)
-		e.Binary(encode(m, w.size(), 0))
+		e.Binary(w.encode(m, w.size(), 0))
 	}
 	link.Send(e.Buffer, lean.BatchFormat, nil, func(answer lean.Answer) { w.finishSends(outcomeOf(answer.Condition()), batch...) })
 }
@@ -130,7 +130,7 @@ func (w *Workload) uniqueSender() func(*lean.Link) {
 			m = w.newMessage(unique)
 			m.Send, sent = w.History.Begin(), append(sent, m)
 		}
-		link.Send(encode(m, w.BodyBytes, 0), 0, nil, func(answer lean.Answer) {
+		link.Send(w.encode(m, w.BodyBytes, 0), 0, nil, func(answer lean.Answer) {
 			if answer.Outcome == wire.Accepted && m.Send.Outcome != history.Acknowledged {
 				w.finishSends(history.Acknowledged, m)
 			}
@@ -147,7 +147,7 @@ func (w *Workload) schedule(conn *lean.Conn) error {
 		m.Due = w.History.Latest(w.History.Now()) + 100 + rand.Int64N(2000)
 		var reply wire.Value
 		err = w.call(&m.Send, func() (err error) {
-			reply, err = management.Call("schedule-message", amqptest.Map{"messages", []any{amqptest.Map{"message", encode(m, w.size(), 0)}}})
+			reply, err = management.Call("schedule-message", amqptest.Map{"messages", []any{amqptest.Map{"message", w.encode(m, w.size(), 0)}}})
 			return err
 		})
 		if err == nil && rand.N(2) == 0 {

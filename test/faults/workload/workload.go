@@ -25,11 +25,12 @@ const (
 // Config describes the clients.
 type Config struct {
 	History *history.History
-	Key     string
+	// Host picks the namespace, and Key is its root key.
+	Host, Key string
 	// Addresses lists the nodes that clients may use now.
 	Addresses func() []string
-	// SDKConnectionString is for the official SDK's client, which keeps it throughout.
-	SDKConnectionString string
+	// SDKConnectionString and SDKAddress are for the official SDK's client, which keeps them throughout.
+	SDKConnectionString, SDKAddress string
 	// BodyBytes is the mean size of a body.
 	BodyBytes int
 	Logger    *slog.Logger
@@ -121,7 +122,7 @@ func (w *Workload) anyAddress() string {
 }
 
 func (w *Workload) connected(ctx context.Context, address string, client func(*lean.Conn) error) error {
-	conn, err := lean.Dial(ctx, address, keyName, w.Key)
+	conn, err := lean.DialHost(ctx, address, w.Host, keyName, w.Key)
 	if err != nil {
 		return err
 	}
