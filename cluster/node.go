@@ -77,7 +77,7 @@ func (n *Node) Start() {
 		for wait.Beat(ctx, wait.Tick) {
 			n.followDirectory()
 		}
-	}, n.passOnMaxLag, n.relistDropped)
+	}, n.passOnMaxLag)
 }
 
 // mustStop reports whether a failure of default is the whole node's: it is about the node itself, or no other namespace works here.

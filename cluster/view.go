@@ -28,8 +28,6 @@ type knownCluster struct {
 	Self           member.Member       `json:"self"`
 	Peers          member.List         `json:"peers"`
 	Directory      directory.Directory `json:"directory"`
-	// Dropped are namespaces that have served clients, and then left the directory without being deleted.
-	Dropped []directory.Record `json:"dropped,omitempty"`
 
 	// promoting means that a region is being given the votes of default.
 	promoting bool
@@ -101,14 +99,10 @@ func (v *clusterView) learn(from *Namespace) (err error) {
 			return err
 		}
 	}
-	if changed || next.current && len(last.Dropped) > 0 {
-		next.Dropped = droppedSince(last, &next, from)
-		changed = changed || len(next.Dropped) != len(last.Dropped)
-	}
 	v.known.Store(&next)
 	v.unsaved = v.unsaved || changed || next.Self != last.Self || !slices.Equal(next.Peers, last.Peers) || next.MachineVersion != last.MachineVersion
 	// A cluster that has never had a second namespace keeps the folder that the first release reads.
-	if !v.unsaved || next.Directory.Revision == 0 && last.Directory.Revision == 0 && len(last.Dropped) == 0 {
+	if !v.unsaved || next.Directory.Revision == 0 && last.Directory.Revision == 0 {
 		return nil
 	}
 	if err = datadir.MakeNamespaces(v.dataDir); err == nil {

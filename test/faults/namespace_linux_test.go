@@ -145,11 +145,11 @@ func (r *run) tryKeysElsewhere() {
 		}
 		intruder := &namespace{run: r, host: other.host, key: owner.key}
 		if _, err := intruder.entity(n, workload.Backlog); err == nil {
-			r.abort("I13", "the key of %s reads a queue of %s through %s", owner.name, other.name, n.name)
+			r.abort("I14", "the key of %s reads a queue of %s through %s", owner.name, other.name, n.name)
 		}
 		if conn, err := lean.DialHost(r.t.Context(), n.address, other.host, harness.KeyName, owner.key); err == nil {
 			conn.Close()
-			r.abort("I13", "the key of %s signs in to %s through %s", owner.name, other.name, n.name)
+			r.abort("I14", "the key of %s signs in to %s through %s", owner.name, other.name, n.name)
 		}
 	}
 }

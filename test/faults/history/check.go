@@ -67,7 +67,7 @@ func (c *checker) name(d *Delivery) string {
 // checkArrival judges one delivery by itself, and files it.
 func (c *checker) checkArrival(d *Delivery) {
 	if d.Foreign {
-		c.fail("I13", "%s was sent to another namespace", c.name(d))
+		c.fail("I14", "%s was sent to another namespace", c.name(d))
 		return
 	}
 	if d.Message < 1 || d.Message > len(c.messages) || c.message(d).Entities&(1<<d.Entity) == 0 {

@@ -166,7 +166,7 @@ func TestCheck(t *testing.T) {
 		{"never sent", "I2", func(s *story) { s.consume(&Message{ID: 9}, plain) }},
 		{"past a filter", "I2", func(s *story) { s.consume(s.send(Unknown, plain), other) }},
 		{"refused", "I2", func(s *story) { s.consume(s.send(Refused, plain), plain) }},
-		{"from another namespace", "I13", func(s *story) { s.consume(s.send(Acknowledged, plain), plain).Foreign = true }},
+		{"from another namespace", "I14", func(s *story) { s.consume(s.send(Acknowledged, plain), plain).Foreign = true }},
 		{"changed", "I2", func(s *story) { s.consume(s.send(Acknowledged, plain), plain).Changed = true }},
 		{"doubled", "I2", func(s *story) { m := s.send(Acknowledged, plain); s.consume(m, plain); s.consume(m, plain).Sequence++ }},
 		{"locked after its complete", "I3", func(s *story) {
