@@ -58,8 +58,6 @@ func Open(config Config) (*Node, error) {
 	n.copies = &copies{env: n.env, config: config, view: n.view, sockets: n.sockets, kept: map[string]*keptCopy{}}
 	n.mesh = newMesh(n.env, n.sockets, n.view)
 	callReport.Handle(n, n.report)
-	callRegionOrder.Handle(n, n.obey)
-	callRegionStatus.Handle(n, n.regionStatus)
 	return n, nil
 }
 

@@ -19,10 +19,14 @@ const chosenLeaderKey = "chosen-leader"
 func (n *Node) Env() host.Env { return n.env }
 
 // OwnReport is this node's part of Reports.
-func (n *Node) OwnReport(ctx context.Context) (Report, error) { return n.report(ctx, control.Nothing{}) }
+func (n *Node) OwnReport(ctx context.Context) (Report, error) {
+	return n.report(ctx, control.Nothing{})
+}
 
 // HasTombstone reports whether the namespace with this id was deleted. It is to be asked of default.
-func (n *Namespace) HasTombstone(id string) bool { return n.group.Value(directory.Tombstone(id)) != nil }
+func (n *Namespace) HasTombstone(id string) bool {
+	return n.group.Value(directory.Tombstone(id)) != nil
+}
 
 // DiskLow reports whether this node's disk is nearly full.
 func (n *Namespace) DiskLow() bool { return n.disk.low.Load() }

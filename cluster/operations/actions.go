@@ -9,14 +9,14 @@ import (
 )
 
 var (
-	status = action[cluster.Status]{"operator-status", func(ctx context.Context, namespace *cluster.Namespace, _ string) (cluster.Status, error) {
+	status = action[string, cluster.Status]{call: "operator-status", run: func(ctx context.Context, namespace *cluster.Namespace, _ string) (cluster.Status, error) {
 		return namespace.Status(ctx), nil
 	}}
-	transfer = action[string]{"operator-transfer", transferLeadership}
-	resume   = action[bool]{"operator-resume", func(ctx context.Context, namespace *cluster.Namespace, _ string) (bool, error) {
+	transfer = action[string, string]{call: "operator-transfer", run: transferLeadership}
+	resume   = action[string, bool]{call: "operator-resume", run: func(ctx context.Context, namespace *cluster.Namespace, _ string) (bool, error) {
 		return namespace.ResumeTimers(ctx)
 	}}
-	finalize = action[cluster.Upgrade]{"operator-finalize", func(ctx context.Context, namespace *cluster.Namespace, _ string) (cluster.Upgrade, error) {
+	finalize = action[string, cluster.Upgrade]{call: "operator-finalize", run: func(ctx context.Context, namespace *cluster.Namespace, _ string) (cluster.Upgrade, error) {
 		return namespace.FinalizeUpgrade(ctx)
 	}}
 )

@@ -130,6 +130,12 @@ func (o *Operator) openLocal(ctx context.Context, namespace *cluster.Namespace, 
 	return part{backup.Size, backup, backup}, nil
 }
 
+// order asks a node for the backup of its copy of a namespace.
+type order struct {
+	Name string `json:"name"`
+	ID   string `json:"id"`
+}
+
 // offer is a node's answer to an order for a backup. Unless it has an Error, Size bytes follow.
 type offer struct {
 	Size  int64  `json:"size"`
@@ -137,7 +143,7 @@ type offer struct {
 }
 
 func (o *Operator) openOwn(ctx context.Context, wanted order) (part, error) {
-	namespace, err := wanted.copyOn(o.node)
+	namespace, err := o.node.OpenCopy(wanted.Name, wanted.ID)
 	if err != nil {
 		return part{}, err
 	}

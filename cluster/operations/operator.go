@@ -35,6 +35,8 @@ func New(node *cluster.Node, log *slog.Logger, draining func() bool) *Operator {
 	transfer.handle(node)
 	resume.handle(node)
 	finalize.handle(node)
+	orderRegions.handle(node)
+	regionStatus.handle(node)
 	node.HandleConn(backupPurpose, o.serveBackup)
 	return o
 }
@@ -119,49 +121,28 @@ func (s site) check() error {
 	return nil
 }
 
-// order is the argument of an action on another node.
-type order struct {
-	Name string `json:"name"`
-	ID   string `json:"id"`
-	// Node is the one that the action is about, if any.
-	Node string `json:"node,omitempty"`
-}
-
-func (o order) copyOn(node *cluster.Node) (*cluster.Namespace, error) {
-	if open := node.Namespace(o.Name); open != nil && open.Record().ID == o.ID {
-		return open, nil
-	}
-	return nil, cmp.Or(node.Problem(o.Name), fmt.Errorf("%s has no open copy of it", node.Name()))
-}
-
 // action is something that any copy of a namespace can do for it.
-type action[Result any] struct {
-	call cluster.NodeCall[order, Result]
-	run  func(ctx context.Context, namespace *cluster.Namespace, node string) (Result, error)
+type action[Argument, Result any] struct {
+	call cluster.CopyCall[Argument, Result]
+	run  func(context.Context, *cluster.Namespace, Argument) (Result, error)
+	// withoutQuorum means that a copy need not be healthy for it.
+	withoutQuorum bool
 }
 
-func (a action[Result]) handle(node *cluster.Node) {
-	a.call.Handle(node, func(ctx context.Context, given order) (none Result, err error) {
-		namespace, err := given.copyOn(node)
-		if err != nil {
-			return none, err
-		}
-		return a.run(ctx, namespace, given.Node)
-	})
-}
+func (a action[Argument, Result]) handle(node *cluster.Node) { a.call.Handle(node, a.run) }
 
-func (a action[Result]) at(ctx context.Context, o *Operator, target site, node string) (none Result, err error) {
+func (a action[Argument, Result]) at(ctx context.Context, o *Operator, target site, argument Argument) (none Result, err error) {
 	if target.own != nil {
-		return a.run(ctx, target.own, node)
+		return a.run(ctx, target.own, argument)
 	}
 	if len(target.copies) == 0 {
 		return none, target.check()
 	}
-	return a.call.Ask(ctx, o.node, target.copies[0].node, order{Name: target.Name, ID: target.ID, Node: node})
+	return a.call.Ask(ctx, o.node, target.copies[0].node, target.Record, argument)
 }
 
 // atEach goes on after a failure, so that one namespace that is down holds up no other. Its error names each that failed.
-func (a action[Result]) atEach(ctx context.Context, o *Operator, targets []site, node string) ([]Result, error) {
+func (a action[Argument, Result]) atEach(ctx context.Context, o *Operator, targets []site, argument Argument) ([]Result, error) {
 	results, failures := make([]Result, len(targets)), make([]error, len(targets))
 	slots := make(chan struct{}, atOnce)
 	var working sync.WaitGroup
@@ -169,8 +150,8 @@ func (a action[Result]) atEach(ctx context.Context, o *Operator, targets []site,
 		slots <- struct{}{}
 		working.Go(func() {
 			defer func() { <-slots }()
-			if failures[i] = target.check(); failures[i] == nil {
-				results[i], failures[i] = a.at(ctx, o, target, node)
+			if failures[i] = target.check(); failures[i] == nil || a.withoutQuorum {
+				results[i], failures[i] = a.at(ctx, o, target, argument)
 			}
 		})
 	}

@@ -17,35 +17,13 @@ import (
 // CopyCall is a request to a namespace, which any node that has a working copy of it carries out. It may be carried out twice.
 type CopyCall[Argument, Result any] string
 
-type copyRequest[Argument any] struct {
-	Name     string   `json:"name"`
-	ID       string   `json:"id"`
-	Argument Argument `json:"argument"`
-}
-
-type copyReply[Result any] struct {
-	Result  Result       `json:"result"`
-	Refusal *model.Error `json:"refusal,omitempty"`
-}
-
-func (c CopyCall[Argument, Result]) call() cluster.NodeCall[copyRequest[Argument], copyReply[Result]] {
-	return cluster.NodeCall[copyRequest[Argument], copyReply[Result]](c)
-}
-
 // Handle sets the function that answers the call on this node. After an error other than a *model.Error the caller tries the next copy.
 func (c CopyCall[Argument, Result]) Handle(m *Manager, answer func(context.Context, *cluster.Namespace, Argument) (Result, error)) {
-	c.call().Handle(m.node, func(ctx context.Context, request copyRequest[Argument]) (reply copyReply[Result], err error) {
-		open := m.node.Namespace(request.Name)
-		if open == nil || open.Record().ID != request.ID {
-			return reply, errors.New("it has no copy that is open")
-		}
+	cluster.CopyCall[Argument, Result](c).Handle(m.node, func(ctx context.Context, open *cluster.Namespace, argument Argument) (none Result, err error) {
 		if err := open.Ready(); err != nil && !errors.Is(err, cluster.ErrBusy) {
-			return reply, err
+			return none, err
 		}
-		if reply.Result, err = answer(ctx, open, request.Argument); errors.As(err, &reply.Refusal) {
-			return reply, nil
-		}
-		return reply, err
+		return answer(ctx, open, argument)
 	})
 }
 
@@ -57,15 +35,11 @@ func (c CopyCall[Argument, Result]) Ask(ctx context.Context, m *Manager, record 
 	}
 	var obstacles string
 	for _, name := range nodes {
-		reply, err := c.call().Ask(ctx, m.node, name, copyRequest[Argument]{record.Name, record.ID, argument})
-		switch {
-		case err != nil:
-			obstacles += fmt.Sprintf(" %s: %v.", name, err)
-		case reply.Refusal != nil:
-			return none, reply.Refusal
-		default:
-			return reply.Result, nil
+		result, err := cluster.CopyCall[Argument, Result](c).Ask(ctx, m.node, name, record, argument)
+		if _, refused := errors.AsType[*model.Error](err); refused || err == nil {
+			return result, err
 		}
+		obstacles += fmt.Sprintf(" %s: %v.", name, err)
 	}
 	return none, model.Errorf(unavailable, "No copy of the namespace %s can answer.%s", record.Name, obstacles)
 }

@@ -5,24 +5,30 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"raftbus/cluster/geo"
+	"raftbus/cmd/raftbus/client"
+	"raftbus/fsm/model"
 	"raftbus/transport/api"
 )
 
-// promotionTimeout outlasts the node's own wait, so that its explanation arrives.
-const promotionTimeout = 2 * time.Minute
+// promotionTimeout outlasts the node's own wait for each of many namespaces, so that its explanation arrives.
+const promotionTimeout = 20 * time.Minute
+
+const onlyThisNamespace = "act only on the namespace with this `NAME` (default all, with the key of the namespace default)"
 
 func newGeoCommand() *cobra.Command {
 	command := &cobra.Command{Use: "geo", Short: "Watch, promote and fence regions"}
 	flags := addClientFlags(command)
 	status := &cobra.Command{Use: "status", Short: "Show each region's role, health and lag", Args: cobra.NoArgs}
+	reach := addReachFlag(status, "show the namespace with this `NAME` in full")
 	status.RunE = flags.run(func(v *invocation) error {
-		status, err := v.geoStatus()
+		status, err := v.geoStatus(reach)
 		if err != nil {
 			return err
 		}
@@ -35,8 +41,12 @@ func newGeoCommand() *cobra.Command {
 	return command
 }
 
-func (v *invocation) geoStatus() (status api.GeoStatus, err error) {
-	err = v.call(http.MethodGet, "geo", nil, &status)
+func geoEndpoint(name string, reach *reachFlag) string {
+	return client.Endpoint(name, model.Path{}, reach.parameters()...)
+}
+
+func (v *invocation) geoStatus(reach *reachFlag) (status api.GeoStatus, err error) {
+	err = v.call(http.MethodGet, geoEndpoint("geo", reach), nil, &status)
 	return status, err
 }
 
@@ -58,6 +68,9 @@ func printGeoStatus(status api.GeoStatus) error {
 	if status.Promoting != "" {
 		summary = append(summary, []string{"Promoting", status.Promoting})
 	}
+	if status.HalfPromoted != "" {
+		summary = append(summary, halfPromotedRow(status.HalfPromoted))
+	}
 	if status.Fenced != "" {
 		summary = append(summary, []string{"Problem", status.Fenced})
 	}
@@ -75,7 +88,38 @@ func printGeoStatus(status api.GeoStatus) error {
 		}
 		rows = append(rows, append(cells(showRegion(region.Name), region.Role, region.Nodes, region.Reachable, region.Healthy, region.Fenced), lag...))
 	}
-	return printTable(rows)
+	if err := printTable(rows); err != nil || len(status.Namespaces) == 0 {
+		return err
+	}
+	fmt.Println()
+	return printTable(namespaceRegionRows(status))
+}
+
+func halfPromotedRow(description string) []string {
+	return []string{"HALF PROMOTED", description + ". Run `raftbus geo promote REGION` to bring them together"}
+}
+
+func namespaceRegionRows(status api.GeoStatus) [][]string {
+	rows := [][]string{{"NAMESPACE", "VOTES IN", "LEADER", "GENERATION", "MAXIMUM LAG", "LAG", "STATE"}}
+	for _, namespace := range status.Namespaces {
+		lag, state := "unknown", "-"
+		if namespace.Lag != nil {
+			lag = showSeconds(namespace.Lag.Seconds).String()
+		}
+		switch {
+		case namespace.Generation == 0:
+			state = "no copy answers"
+		case namespace.Fenced:
+			state = "fenced"
+		case namespace.Promoting != "":
+			state = "promoting " + namespace.Promoting
+		case !namespace.HasSecondary:
+			lag, state = "-", "no secondary"
+		}
+		voting := showRegion(strings.Join(namespace.Voting, ","))
+		rows = append(rows, cells(namespace.Name, voting, cmp.Or(namespace.Leader, "none"), namespace.Generation, namespace.MaxLag, lag, state))
+	}
+	return rows
 }
 
 func newGeoSetCommand(flags *clientFlags) *cobra.Command {
@@ -90,6 +134,7 @@ func newGeoSetCommand(flags *clientFlags) *cobra.Command {
 		Args: cobra.NoArgs,
 	}
 	command.Flags().StringVar(&body.MaxLag, "max-lag", "", "none, 0, or a `DURATION` of 1s or more")
+	reach := addReachFlag(command, onlyThisNamespace)
 	command.RunE = flags.run(func(v *invocation) error {
 		if !v.given("max-lag") {
 			return wrongCallf("give --max-lag none, 0, or a duration such as 30s")
@@ -97,7 +142,7 @@ func newGeoSetCommand(flags *clientFlags) *cobra.Command {
 		if _, err := api.ParseMaxLag(body.MaxLag); err != nil {
 			return wrongCall{err}
 		}
-		if err := v.call(http.MethodPut, "geo/max-lag", body, nil); err != nil {
+		if err := v.callWithin(promotionTimeout, http.MethodPut, geoEndpoint("geo/max-lag", reach), body, nil); err != nil {
 			return err
 		}
 		return v.done(body, "The maximum lag is now %s.", body.MaxLag)
@@ -116,15 +161,16 @@ func newGeoPromoteCommand(flags *clientFlags) *cobra.Command {
 		Args: cobra.ExactArgs(1),
 	}
 	command.Flags().BoolVar(&body.Force, "force", false, "do not wait for the primary")
+	reach := addReachFlag(command, onlyThisNamespace)
 	consent := addConsent(command)
 	command.RunE = flags.run(func(v *invocation) error {
 		if body.Region = v.args[0]; body.Force {
-			if err := confirmForce(v, consent, body.Region); err != nil {
+			if err := confirmForce(v, consent, reach, body.Region); err != nil {
 				return err
 			}
 		}
 		started := time.Now()
-		if err := v.callWithin(promotionTimeout, http.MethodPost, "geo/promote", body, nil); err != nil {
+		if err := v.callWithin(promotionTimeout, http.MethodPost, geoEndpoint("geo/promote", reach), body, nil); err != nil {
 			return err
 		}
 		took := time.Since(started).Round(time.Millisecond)
@@ -135,21 +181,21 @@ func newGeoPromoteCommand(flags *clientFlags) *cobra.Command {
 		if body.Force && !v.json {
 			defer fmt.Println("The maximum lag is now none. If clients can still reach the old primary, stop it with `raftbus geo fence --node ADDRESS`.")
 		}
-		return v.done(answer, "%s is the primary (after %s).", body.Region, took)
+		return v.done(answer, "%s is the primary%s (after %s).", body.Region, ofNamespace(reach.name), took)
 	})
 	return command
 }
 
 // confirmForce says what is at stake even with --yes, for the record.
-func confirmForce(v *invocation, consent *consent, name string) error {
-	status, err := v.geoStatus()
+func confirmForce(v *invocation, consent *consent, reach *reachFlag, name string) error {
+	status, err := v.geoStatus(reach)
 	if err != nil {
 		return err
 	}
 	if status.Region != name {
 		return fmt.Errorf("%s answered from region %s: send a forced promotion to a node of %s, with --node", status.Node, showRegion(status.Region), name)
 	}
-	if status.Primary == name {
+	if status.Primary == name && status.HalfPromoted == "" {
 		return consent.ask(v.ctx, "%s leads already. Finish its promotion, if that is still under way?", name)
 	}
 	lines := []string{"The last known lag is unknown: no node of " + name + " has heard it since it started."}
@@ -158,11 +204,24 @@ func confirmForce(v *invocation, consent *consent, name string) error {
 			lines[0] = fmt.Sprintf("The last known lag of %s is %d entries (%s), measured %s ago.", name, lag.Entries, showSeconds(lag.Seconds), showSeconds(lag.MeasuredSecondsAgo))
 		}
 	}
-	if status.Leader != "" {
+	if status.Leader != "" && status.Primary != name {
 		lines = append(lines, "The primary still answers. Without --force, the promotion loses nothing.")
 	}
 	if !status.NewestEntry.IsZero() {
 		lines = append(lines, "The region has everything up to "+showTime(status.NewestEntry)+". Later sends may be lost, and messages completed later may come again.")
+	}
+	if len(status.Namespaces) > 0 {
+		lines = append(lines, "That is the namespace default. Each namespace has a lag of its own:")
+	}
+	for _, namespace := range status.Namespaces {
+		switch lag := namespace.Lag; {
+		case slices.Equal(namespace.Voting, []string{name}):
+			lines = append(lines, fmt.Sprintf("  %s: in %s already", namespace.Name, name))
+		case lag == nil:
+			lines = append(lines, fmt.Sprintf("  %s: unknown", namespace.Name))
+		default:
+			lines = append(lines, fmt.Sprintf("  %s: %d entries (%s)", namespace.Name, lag.Entries, showSeconds(lag.Seconds)))
+		}
 	}
 	fmt.Fprintln(os.Stderr, printableLines(strings.Join(lines, "\n")))
 	return consent.ask(v.ctx, "Promote %s by force, and void every lock?", name)
@@ -178,9 +237,10 @@ func newGeoFenceCommand(flags *clientFlags) *cobra.Command {
 		Args: cobra.NoArgs,
 	}
 	command.Flags().BoolVar(&lift, "lift", false, "undo a fence, if no other region was promoted")
+	reach := addReachFlag(command, onlyThisNamespace)
 	consent := addConsent(command)
 	command.RunE = flags.run(func(v *invocation) error {
-		status, err := v.geoStatus()
+		status, err := v.geoStatus(reach)
 		if err != nil {
 			return err
 		}
@@ -188,11 +248,12 @@ func newGeoFenceCommand(flags *clientFlags) *cobra.Command {
 		if lift {
 			question, outcome = "Lift the fence of region %s in generation %d, through %s? If another region was promoted, both will serve.", "Not fenced now: %s."
 		}
-		if err := consent.ask(v.ctx, question, showRegion(status.Region), status.Generation, status.Node); err != nil {
+		if err := consent.ask(v.ctx, question, showRegion(status.Region)+ofNamespace(reach.name), status.Generation, status.Node); err != nil {
 			return err
 		}
 		var result api.FenceResult
-		if err := v.call(http.MethodPost, "geo/fence", api.Fence{Region: status.Region, Generation: status.Generation, Lift: lift}, &result); err != nil {
+		body := api.Fence{Region: status.Region, Generation: status.Generation, Lift: lift}
+		if err := v.callWithin(promotionTimeout, http.MethodPost, geoEndpoint("geo/fence", reach), body, &result); err != nil {
 			return err
 		}
 		for _, missed := range result.Missed {

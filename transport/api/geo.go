@@ -1,7 +1,6 @@
 package api
 
 import (
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -10,10 +9,8 @@ import (
 
 	"raftbus/broker"
 	"raftbus/broker/duration"
-	"raftbus/cluster"
-	"raftbus/cluster/directory"
 	"raftbus/cluster/geo"
-	"raftbus/cluster/member"
+	"raftbus/cluster/operations"
 	"raftbus/fsm/model"
 )
 
@@ -21,7 +18,7 @@ import (
 type GeoStatus struct {
 	geo.Status
 	// Namespaces has all of them, if the request was for all and there is more than default.
-	Namespaces []cluster.NamespaceRegions `json:"namespaces,omitempty"`
+	Namespaces []operations.NamespaceRegions `json:"namespaces,omitempty"`
 	// HalfPromoted says which region is the primary of which namespaces, if they differ.
 	HalfPromoted string `json:"halfPromoted,omitempty"`
 }
@@ -94,73 +91,32 @@ func (s *server) geoStatus(caller *broker.Client, r *http.Request) (any, error) 
 	if err := caller.Credentials.CheckLocally(model.Path{}, model.AnyRight); err != nil {
 		return nil, err
 	}
-	namespaces, err := s.otherNamespacesMeant(r)
+	reach, err := s.reach(r)
 	if err != nil {
 		return nil, err
 	}
-	if len(namespaces) == 1 {
-		status, err := s.Host.RegionStatusOf(r.Context(), namespaces[0])
-		return GeoStatus{Status: status}, err
+	// As in status, only a manager of default learns of other namespaces.
+	notManager := caller.Credentials.CheckLocally(model.Path{}, model.ManageRight)
+	if notManager != nil && reach.Name != "" && reach.Name != s.Cluster.Record().Name {
+		return nil, notManager
 	}
 	var status GeoStatus
 	var asking sync.WaitGroup
-	if len(namespaces) > 1 {
-		asking.Go(func() { status.Namespaces = s.Host.RegionsOf(s.Host.Reports(r.Context())) })
+	if reach.Name == "" && notManager == nil {
+		asking.Go(func() { status.Namespaces = s.Operator.Regions(r.Context()) })
 	}
-	status.Status = s.Cluster.Regions().Reporter.Status(r.Context())
+	status.Status, err = s.Operator.RegionStatus(r.Context(), reach)
 	asking.Wait()
-	status.HalfPromoted = cluster.HalfPromoted(status.Namespaces)
-	return status, nil
+	status.HalfPromoted = operations.HalfPromoted(status.Namespaces)
+	return status, asRefusal(err)
 }
 
-// otherNamespacesMeant lists the namespaces that a request is for, or none if it is for the caller's own alone.
-func (s *server) otherNamespacesMeant(r *http.Request) ([]directory.Record, error) {
-	own, name := s.Cluster.Record().Name, r.URL.Query().Get("namespace")
-	named, all := r.URL.Query().Has("namespace"), s.Host.Served()
-	switch at := slices.IndexFunc(all, func(record directory.Record) bool { return record.Name == name }); {
-	case name == own || !named && (len(all) == 1 || !s.Cluster.IsDefault()):
-		return nil, nil
-	case !s.Cluster.IsDefault():
-		return nil, model.Errorf(broker.Unauthorized, "Only a key of the namespace default can name another namespace.")
-	case !named:
-		return all, nil
-	case at < 0:
-		return nil, model.Errorf(model.NotFound, "There is no namespace %.100q.", name)
-	default:
-		return all[at : at+1], nil
-	}
-}
-
-// order has the namespaces that the request is for carry the order out, and fails unless all of them have.
-func (s *server) order(r *http.Request, order cluster.RegionOrder) (FenceResult, error) {
-	namespaces, err := s.otherNamespacesMeant(r)
+func (s *server) order(r *http.Request, order operations.RegionOrder) (FenceResult, error) {
+	reach, err := s.reach(r)
 	if err != nil {
 		return FenceResult{}, err
 	}
-	if len(namespaces) == 0 {
-		return s.Cluster.Obey(r.Context(), order)
-	}
-	result := FenceResult{Done: []string{}, Missed: []string{}}
-	var failures []string
-	for _, outcome := range s.Host.OrderRegions(r.Context(), order, namespaces) {
-		result.Done = append(result.Done, outcome.Fence.Done...)
-		for _, missed := range outcome.Fence.Missed {
-			result.Missed = append(result.Missed, "namespace "+outcome.Namespace+", "+missed)
-		}
-		if outcome.Err != nil {
-			failures = append(failures, fmt.Sprintf("%s: %v", outcome.Namespace, outcome.Err))
-		}
-	}
-	result.Done = member.Distinct(result.Done)
-	switch failed := len(failures); {
-	case failed > 0:
-		const named = 5
-		return result, fmt.Errorf("%d of %d namespaces did this and %d did not, so see `raftbus geo status` and repeat the command. %s",
-			len(namespaces)-failed, len(namespaces), failed, strings.Join(failures[:min(failed, named)], ". "))
-	case order.Action == cluster.Fence && len(result.Done) == 0:
-		return result, fmt.Errorf("%s is the primary of no namespace: name a node of the primary that is to stop, with --node", order.Region)
-	}
-	return result, nil
+	return s.Operator.OrderRegions(r.Context(), reach, order)
 }
 
 func (s *server) setMaxLag(caller *broker.Client, r *http.Request, body *MaxLag) (any, error) {
@@ -168,14 +124,14 @@ func (s *server) setMaxLag(caller *broker.Client, r *http.Request, body *MaxLag)
 	if err != nil {
 		return nil, err
 	}
-	_, err = s.order(r, cluster.RegionOrder{Action: cluster.SetMaxLag, MaxLag: limit})
+	_, err = s.order(r, operations.RegionOrder{Action: operations.SetMaxLag, MaxLag: limit})
 	return auditOutcome(caller, "set the maximum lag", auditTarget(r, body.MaxLag), body, err)
 }
 
 func (s *server) promote(caller *broker.Client, r *http.Request, body *Promotion) (any, error) {
-	action, order := "promote a region", cluster.RegionOrder{Action: cluster.Promote, Region: body.Region}
+	action, order := "promote a region", operations.RegionOrder{Action: operations.Promote, Region: body.Region}
 	if body.Force {
-		action, order.Action = "promote a region by force", cluster.Force
+		action, order.Action = "promote a region by force", operations.Force
 	}
 	_, err := s.order(r, order)
 	return auditOutcome(caller, action, auditTarget(r, body.Region), body, err)
@@ -183,20 +139,20 @@ func (s *server) promote(caller *broker.Client, r *http.Request, body *Promotion
 
 func (s *server) fence(caller *broker.Client, r *http.Request, body *Fence) (any, error) {
 	seen := geo.Status{Node: s.Cluster.Name(), Region: s.Cluster.Regions().Name(), Generation: s.Cluster.Generation()}
-	namespaces, err := s.otherNamespacesMeant(r)
-	if len(namespaces) == 1 {
-		seen, err = s.Host.RegionStatusOf(r.Context(), namespaces[0])
+	reach, err := s.reach(r)
+	if err == nil && reach.Name != "" && reach.Name != s.Cluster.Record().Name {
+		seen, err = s.Operator.RegionStatus(r.Context(), reach)
 	}
 	if err != nil {
-		return nil, err
+		return nil, asRefusal(err)
 	}
 	if body.Region != seen.Region || body.Generation != seen.Generation {
 		return nil, model.Errorf(model.Conflict, "The request reached %s, which is in region %q and generation %d. Nothing was changed. Name a node with --node.",
 			seen.Node, seen.Region, seen.Generation)
 	}
-	action, order := "fence a region", cluster.RegionOrder{Action: cluster.Fence, Region: body.Region}
+	action, order := "fence a region", operations.RegionOrder{Action: operations.Fence, Region: body.Region}
 	if body.Lift {
-		action, order.Action = "lift a region's fence", cluster.LiftFence
+		action, order.Action = "lift a region's fence", operations.LiftFence
 	}
 	result, err := s.order(r, order)
 	return auditOutcome(caller, action, auditTarget(r, body.Region), result, err)
