@@ -39,6 +39,7 @@ func (r *run) finish() {
 	for _, tenant := range r.tenants {
 		tenant.finish()
 	}
+	r.tenants, r.finished = nil, append(r.finished, r.tenants...)
 	r.log.Info("draining")
 	r.load.StopSending()
 	r.mend()

@@ -30,7 +30,7 @@ type namespace struct {
 
 // everyNamespace includes those that have been deleted.
 func (r *run) everyNamespace() []*namespace {
-	return slices.Concat([]*namespace{r.namespace}, r.tenants, r.deleted)
+	return slices.Concat([]*namespace{r.namespace}, r.tenants, r.finished)
 }
 
 func (s *namespace) connectionString(n *node) string {

@@ -62,9 +62,9 @@ type result struct {
 // run is a plan being carried out. Faults use it from the test's goroutine.
 type run struct {
 	plan
-	// namespace is default. tenants are the others that exist, and deleted those that did.
+	// namespace is default. tenants are the others that have clients, and finished those that have been drained.
 	*namespace
-	tenants, deleted []*namespace
+	tenants, finished []*namespace
 
 	t              *testing.T
 	folder         string

@@ -57,7 +57,7 @@ func (s *namespace) leader() (leader *node) {
 
 // createNamespace hands its one request to during. If that took effect, the namespace must become ready with no other.
 func (r *run) createNamespace(during func(create func())) {
-	name := fmt.Sprint("team", len(r.tenants)+len(r.deleted)+1)
+	name := fmt.Sprint("team", len(r.tenants)+len(r.finished)+1)
 	s := &namespace{run: r, name: name, host: name + ".localhost", history: workload.NewHistory()}
 	asked := pick(r, r.serving()...)
 	var created api.NewNamespace
@@ -100,7 +100,7 @@ func createDuringFault(r *run) {
 // deleteDuringFault drains the namespace first, so that its history can be checked.
 func (r *run) deleteDuringFault(s *namespace) {
 	s.finish()
-	r.tenants, r.deleted = slices.DeleteFunc(r.tenants, func(other *namespace) bool { return other == s }), append(r.deleted, s)
+	r.tenants, r.finished = slices.DeleteFunc(r.tenants, func(other *namespace) bool { return other == s }), append(r.finished, s)
 	asked := pick(r, r.nodes()...)
 	remove := func() error { return asked.call(http.MethodDelete, "namespace?name="+s.name, nil, nil) }
 	r.strikeDuring(append(r.nodes(), r.leader()), func() { _ = remove() })

@@ -149,9 +149,10 @@ func (a *Archives) list(address string, path model.Path) (list []history.Archive
 		for i := range page.Messages {
 			m := &page.Messages[i]
 			id, _ := strconv.Atoi(message.Value(m.MessageID).Text)
+			changed, foreign := a.w.judge(id, append([]byte(m.Body), m.BodyBase64...))
 			list = append(list, history.Archived{
 				Message: id, Sequence: m.SequenceNumber, Outcome: m.Outcome, By: m.SettledBy, Count: m.DeliveryCount, Dead: m.WasDeadLetter,
-				Changed: !isBodyOf(id, append([]byte(m.Body), m.BodyBase64...)),
+				Changed: changed || foreign,
 			})
 			from = m.SequenceNumber + 1
 		}
