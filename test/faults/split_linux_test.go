@@ -63,7 +63,7 @@ func twoAtOnce(r *run) {
 	}
 	flip := func(n *node) {
 		n.kill()
-		flipBits(r, r.chooseFile(n))
+		flipBits(r, r.chooseFile(n.data()))
 		r.must(n.disk.WriteBack())
 		n.damaged = true
 		n.start()
