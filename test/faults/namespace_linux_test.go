@@ -136,9 +136,7 @@ func (r *run) tryKeysElsewhere() {
 	if len(all) == 1 {
 		return
 	}
-	// The first mending comes before any fault has its random choices.
-	turn := int(r.history.Now().Milliseconds())
-	owner, n := all[turn%len(all)], r.serving()[turn%len(r.serving())]
+	owner, n := pick(r, all...), pick(r, r.serving()...)
 	for _, other := range slices.Concat([]*namespace{r.namespace}, r.tenants) {
 		if other == owner {
 			continue

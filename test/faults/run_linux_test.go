@@ -99,6 +99,7 @@ func execute(t *testing.T, p plan) result {
 	r.log = slog.New(slog.NewTextHandler(events, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	r.log.Info("planned", "seed", p.seed, "logStore", p.logStore)
 	r.members.Store(new([]*node))
+	r.random = rand.New(rand.NewPCG(p.seed, 0))
 	outcome := result{injected: map[string]int{}}
 	r.perform(outcome.injected)
 	outcome.repairs = r.repairs
