@@ -87,7 +87,7 @@ linters:
         cluster-leaves:
           files: ["${base-path}/cluster/datadir/**", "${base-path}/cluster/host/**", "${base-path}/cluster/member/**", "${base-path}/cluster/wait/**"]
           list-mode: lax
-          allow: [raftbus/cluster/logstore, raftbus/cluster/member]
+          allow: [raftbus/cluster/logstore, raftbus/cluster/member, raftbus/cluster/wait]
           deny:
             - { pkg: raftbus/cluster, desc: a leaf knows no part of a node }
         cluster-calls:

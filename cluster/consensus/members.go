@@ -3,6 +3,7 @@ package consensus
 import (
 	"context"
 	"net/url"
+	"slices"
 	"strconv"
 
 	"github.com/hashicorp/raft"
@@ -55,7 +56,20 @@ func (r *Raft) configuration() raft.Configuration {
 }
 
 // Members is the latest membership that this node has, which may not be committed yet.
-func (r *Raft) Members() member.List { return MembersOf(r.configuration()) }
+func (r *Raft) Members() member.List {
+	configuration, last := r.configuration(), r.members.Load()
+	if last == nil || !slices.Equal(last.servers, configuration.Servers) {
+		last = &parsedMembers{configuration.Servers, MembersOf(configuration)}
+		r.members.Store(last)
+	}
+	return slices.Clone(last.members)
+}
+
+// parsedMembers saves reading the records again, which many loops would do at every tick.
+type parsedMembers struct {
+	servers []raft.Server
+	members member.List
+}
 
 // AddVoter stores a member's record and gives it a vote at once, so it must have caught up.
 func (r *Raft) AddVoter(ctx context.Context, m member.Member) error {

@@ -34,6 +34,7 @@ type Raft struct {
 	transport *raftnet.Transport
 	// library is nil until Start.
 	library       atomic.Pointer[raft.Raft]
+	members       atomic.Pointer[parsedMembers]
 	leaderChanged wait.Signal
 	stall         *stallWatch
 }

@@ -65,8 +65,7 @@ func (f *forwarder) forward(ctx context.Context, conn *peer.Conn) error {
 	conn.SetPatience(f.env.LeaseLimit())
 	broken := make(chan error, 1)
 	go func() { broken <- f.receivePongs(conn) }()
-	ticks := time.NewTicker(wait.Tick)
-	defer ticks.Stop()
+	beat := wait.NextBeat(wait.Tick)
 	position := cursor{streams: f.streams}
 	for pingDue := true; ; {
 		if pingDue {
@@ -89,8 +88,8 @@ func (f *forwarder) forward(ctx context.Context, conn *peer.Conn) error {
 		select {
 		case <-f.streams.unsent:
 			pingDue = false
-		case <-ticks.C:
-			pingDue = true
+		case <-beat:
+			pingDue, beat = true, wait.NextBeat(wait.Tick)
 		case err := <-broken:
 			return err
 		}

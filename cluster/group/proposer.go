@@ -134,7 +134,7 @@ func (p *proposer) tickDue(timer *time.Timer) bool {
 	var waits bool
 	p.state.View(func(machine *fsm.Machine) { next, waits = machine.NextDeadline() })
 	// The clock may jump, and entries from before this term may still be being applied.
-	pause := wait.Tick
+	pause := wait.ToBeat(wait.Tick)
 	if waits {
 		pause = min(pause, next.Sub(p.time.stamp()).Std())
 	}

@@ -7,7 +7,6 @@ import (
 
 	"raftbus/cluster/consensus"
 	"raftbus/cluster/host"
-	"raftbus/cluster/wait"
 	"raftbus/fsm"
 	"raftbus/snapshots/bodies"
 )
@@ -29,7 +28,7 @@ type reclaimer struct {
 }
 
 func (r *reclaimer) run(ctx context.Context) {
-	for wait.Beat(ctx, time.Second) {
+	for r.env.Rest.Beat(ctx, time.Second) {
 		if r.readiness.Ready() != nil || time.Now().Before(r.notBefore) {
 			continue
 		}

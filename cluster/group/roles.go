@@ -2,7 +2,6 @@ package group
 
 import (
 	"context"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -22,8 +21,6 @@ type roles struct {
 }
 
 func (r *roles) run(ctx context.Context) {
-	ticks := time.NewTicker(wait.Tick)
-	defer ticks.Stop()
 	for ctx.Err() == nil {
 		current := r.raft.Leader()
 		term, end := context.WithCancel(ctx)
@@ -35,7 +32,7 @@ func (r *roles) run(ctx context.Context) {
 		for r.raft.Leader() == current && ctx.Err() == nil {
 			select {
 			case <-r.raft.LeaderChanged():
-			case <-ticks.C:
+			case <-r.env.Rest.Next(wait.Tick):
 			case <-ctx.Done():
 			}
 		}

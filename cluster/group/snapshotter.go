@@ -29,7 +29,10 @@ type Snapshotter struct {
 }
 
 // Soon asks for a snapshot although the log is short.
-func (s *Snapshotter) Soon() { s.wanted.Store(true) }
+func (s *Snapshotter) Soon() {
+	s.wanted.Store(true)
+	s.env.Rest.Stir()
+}
 
 // Cover returns once the newest snapshot has the entry at an index, which must have been applied.
 func (s *Snapshotter) Cover(ctx context.Context, index uint64) error {
@@ -56,7 +59,7 @@ func (s *Snapshotter) Cost() int64 {
 
 func (s *Snapshotter) run(ctx context.Context) {
 	var shrunkFrom uint64
-	for wait.Beat(ctx, wait.Tick) {
+	for s.env.Rest.Beat(ctx, wait.Tick) {
 		if !s.raft.Started() {
 			continue
 		}

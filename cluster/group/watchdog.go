@@ -12,6 +12,7 @@ import (
 )
 
 // watchdog ends the waits that are getting nowhere: a stream's for a quorum, and the log's for its disk.
+// It also tells when the group may rest.
 type watchdog struct {
 	env            host.Env
 	raft           *consensus.Raft
@@ -23,13 +24,34 @@ type watchdog struct {
 	// write is the log's write that was in progress at the last tick, and hung how long it has been.
 	write uint64
 	hung  time.Duration
+	// seen is the group as of the last tick.
+	seen position
+}
+
+// position changes whenever anything happens in a group.
+type position struct {
+	leader          consensus.Leadership
+	stored, applied uint64
 }
 
 func (w *watchdog) run(ctx context.Context) {
 	for wait.Beat(ctx, wait.Tick) {
 		w.checkDisk()
 		w.checkStream()
+		w.checkRest()
 	}
+}
+
+// checkRest lets the housekeeping pause while the copy is in order and nothing changes.
+func (w *watchdog) checkRest() {
+	_, stored := w.raft.Log.Bounds()
+	now := position{leader: w.raft.Leader(), stored: stored, applied: w.readiness.state.Applied()}
+	if now == w.seen && now.leader.ID != "" && w.readiness.Ready() == nil {
+		w.env.Rest.NoteQuiet()
+	} else {
+		w.env.Rest.Stir()
+	}
+	w.seen = now
 }
 
 // checkDisk stops a node whose disk has hung, so that its clients move to another.

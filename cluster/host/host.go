@@ -7,6 +7,8 @@ package host
 import (
 	"log/slog"
 	"time"
+
+	"raftbus/cluster/wait"
 )
 
 // Env is given to each part when it is made.
@@ -15,6 +17,8 @@ type Env struct {
 	Log  *Logger
 	// ElectionTimeout is how long a silent leader is trusted.
 	ElectionTimeout time.Duration
+	// Rest paces housekeeping. It is nil where that never pauses: for the node itself, and for the namespace default.
+	Rest *wait.Rest
 }
 
 // New starts a lifetime.

@@ -80,11 +80,16 @@ func (e *Exchange) hear(ctx context.Context, theirs report) error {
 
 // run exchanges reports often while the node starts, each second while it is busy, and rarely on an idle cluster.
 func (e *Exchange) run(ctx context.Context) {
-	const shortest, busy, idle = 20 * time.Millisecond, time.Second, 30 * time.Second
+	const shortest, busy = 20 * time.Millisecond, time.Second
+	idle := 30 * time.Second
+	if e.env.Rest != nil {
+		// Each report takes a connection, and a node may have hundreds of idle namespaces.
+		idle = 5 * time.Minute
+	}
 	type news struct{ applied, hashed uint64 }
 	var told news
 	var toldAt time.Time
-	for pause, started := shortest, time.Now(); wait.For(ctx, pause); {
+	for pause, started := shortest, time.Now(); e.env.Rest.Beat(ctx, pause); {
 		if !e.group.Raft.Started() {
 			pause, started = 50*time.Millisecond, time.Now()
 			continue

@@ -90,8 +90,6 @@ func (f *freezer) Applied(machine *fsm.Machine) {
 
 // run hashes what has been frozen and, on the leader, asks for the next check.
 func (h *Hashes) run(ctx context.Context) {
-	ticks := time.NewTicker(time.Second)
-	defer ticks.Stop()
 	var cost time.Duration
 	for last := time.Now(); ; {
 		select {
@@ -102,7 +100,7 @@ func (h *Hashes) run(ctx context.Context) {
 			h.add(state)
 			last = time.Now()
 			cost = last.Sub(started)
-		case <-ticks.C:
+		case <-h.env.Rest.Next(time.Second):
 			interval := max(checkEvery, checkShare*cost)
 			if h.group.Applied() == h.latest().Index {
 				interval = max(interval, idleCheckEvery)

@@ -46,7 +46,7 @@ func (s *scrubber) keepScrubbing(ctx context.Context, what string, scrub func(co
 // watchFiles notices a file that is removed or cut short under the running node, which would
 // otherwise go on acknowledging writes that no restart could find.
 func (s *scrubber) watchFiles(ctx context.Context) {
-	for !s.env.Life.FailOnDamage(s.checkFiles()) && wait.For(ctx, 4*wait.Tick) {
+	for !s.env.Life.FailOnDamage(s.checkFiles()) && s.env.Rest.Beat(ctx, time.Second) {
 	}
 }
 

@@ -24,7 +24,7 @@ func (c caller) run(ctx context.Context) {
 	var calling sync.Map
 	var calls sync.WaitGroup
 	defer calls.Wait()
-	for leaderless := 0; wait.For(ctx, wait.Tick); {
+	for leaderless := 0; c.env.Rest.Beat(ctx, wait.Tick); {
 		leaderless++
 		if c.raft.Leader().ID != "" {
 			leaderless = 0

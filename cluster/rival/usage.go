@@ -30,8 +30,8 @@ type usage struct {
 func NewUsage(g *group.Group) *Usage { return &Usage{group: g} }
 
 // run ends once there is nothing more to learn.
-func (u *Usage) run(ctx context.Context) {
-	for wait.Beat(ctx, wait.Tick) {
+func (u *Usage) run(ctx context.Context, rest *wait.Rest) {
+	for rest.Beat(ctx, wait.Tick) {
 		if u.refresh(); u.Known() && !u.Unused() {
 			return
 		}

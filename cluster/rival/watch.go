@@ -59,7 +59,7 @@ func New(o Options) *Watch {
 
 // Run starts the background work.
 func (w *Watch) Run() {
-	w.Env.Life.Go(w.giveWay, caller{w.Env, w.Raft, w.Calls.Dialer}.run, w.Usage.run)
+	w.Env.Life.Go(w.giveWay, caller{w.Env, w.Raft, w.Calls.Dialer}.run, func(ctx context.Context) { w.Usage.run(ctx, w.Env.Rest) })
 }
 
 // Met hears of a peer that has proved the secret. It never blocks.

@@ -26,9 +26,11 @@ func (s Signal) Raise() {
 }
 
 // For waits for a span, and reports false if the context ended first.
-func For(ctx context.Context, span time.Duration) bool {
+func For(ctx context.Context, span time.Duration) bool { return until(ctx, time.After(span)) }
+
+func until(ctx context.Context, moment <-chan time.Time) bool {
 	select {
-	case <-time.After(span):
+	case <-moment:
 		return ctx.Err() == nil
 	case <-ctx.Done():
 		return false
@@ -39,8 +41,15 @@ var beatOrigin = time.Now()
 
 // Beat is For for periodic work. It ends on a multiple of the period, so that an idle node's
 // many loops share a few wake-ups, which are most of the CPU that it uses.
-func Beat(ctx context.Context, period time.Duration) bool {
-	return For(ctx, period-time.Since(beatOrigin)%period)
+func Beat(ctx context.Context, period time.Duration) bool { return until(ctx, NextBeat(period)) }
+
+// NextBeat is Beat for a select.
+func NextBeat(period time.Duration) <-chan time.Time { return time.After(ToBeat(period)) }
+
+// ToBeat is how long Beat would wait.
+func ToBeat(period time.Duration) time.Duration {
+	// The clock of testing/synctest starts long before the origin, which makes the remainder negative.
+	return period - (time.Since(beatOrigin)%period+period)%period
 }
 
 // Until polls a condition of this node, and reports false if the context ends first.
