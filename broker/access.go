@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"raftbus/broker/auth/issuers"
+	"raftbus/cluster/wait"
 	"raftbus/fsm"
 	"raftbus/fsm/model"
 )
@@ -94,12 +95,8 @@ func (b *Broker) IssuerStatus(ctx context.Context, issuer *model.Issuer) (keys i
 
 // KeepIssuerKeys fetches the keys of every issuer, and again when they are old, until ctx ends.
 func (b *Broker) KeepIssuerKeys(ctx context.Context) {
-	for tick := time.Tick(time.Second); ctx.Err() == nil; {
+	for running := true; running; running = wait.Beat(ctx, time.Second) {
 		b.verifier.Keyring.Refresh(b.state.namespace().Access.Issuers)
-		select {
-		case <-tick:
-		case <-ctx.Done():
-		}
 	}
 }
 

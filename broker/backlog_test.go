@@ -84,7 +84,7 @@ func TestABodyThatIsReadWholeLeavesRoomForOtherAnswers(t *testing.T) {
 	n := startNode(t, "large", "small")
 	n.send("large", strings.Repeat("x", 500_000))
 	n.send("small", "a")
-	n.broker.answers, n.broker.wholeBodies = newReaderAllowance(100_000, time.Hour), newReaderAllowance(100_000, time.Hour)
+	n.broker.answers, n.broker.wholeBodies = newReaderAllowance(alone(100_000), time.Hour), newReaderAllowance(alone(100_000), time.Hour)
 	readWhole := func(ctx context.Context) (*Answer, error) {
 		page, err := n.connect().Source(model.Path{Name: "large"}).Peek(n.ctx, PeekQuery{Most: 1})
 		n.must(err)

@@ -24,6 +24,7 @@ import (
 	"raftbus/broker/auth"
 	"raftbus/broker/auth/issuers"
 	"raftbus/cluster/memory"
+	"raftbus/cluster/memory/fairshare"
 	"raftbus/fsm/message"
 	"raftbus/fsm/model"
 )
@@ -35,6 +36,8 @@ type Options struct {
 	ClusterSecrets []string
 	// MemoryLimit is the whole node's, and is detected if it is zero.
 	MemoryLimit memory.Limit
+	// Ledger is what the brokers of a node's namespaces divide that memory by. It may be nil.
+	Ledger *fairshare.Ledger
 	// IssuerKeyFolder, unless empty, is where the issuers' public keys outlast a restart.
 	IssuerKeyFolder string
 	// LeadsHere, unless nil, reports whether a host picks this namespace. Signatures for any other host are refused.
@@ -68,7 +71,7 @@ type Broker struct {
 func New(group Group, options Options) *Broker {
 	shares, registry := options.MemoryLimit.Shares(), newRegistry()
 	b := &Broker{
-		budgets: newBudgets(shares), group: group, log: cmp.Or(options.Logger, slog.Default()),
+		budgets: newBudgets(shares, options.Ledger), group: group, log: cmp.Or(options.Logger, slog.Default()),
 
 		state:      state{group},
 		wholeViews: wholeViews{replica: group, waiting: map[*wholeView]struct{}{}},
@@ -83,7 +86,8 @@ func New(group Group, options Options) *Broker {
 		bodies:     group.Bodies(),
 	}
 	keyring := issuers.NewKeyring(options.IssuerKeyFolder, b.log)
-	b.verifier = auth.NewVerifier(accessState{b.state, &rechecks{replica: group}}, keyring, options.ClusterSecrets, shares.Connections/8, b.log)
+	claims := options.Ledger.NewPool("claims", shares.Connections/8)
+	b.verifier = auth.NewVerifier(accessState{b.state, &rechecks{replica: group}}, keyring, options.ClusterSecrets, claims, b.log)
 	b.verifier.LeadsHere = options.LeadsHere
 	b.reviewer.verifier = b.verifier
 	b.founder = founder{state: b.state, submitter: &b.submitter, log: b.log}

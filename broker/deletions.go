@@ -2,7 +2,8 @@ package broker
 
 import (
 	"slices"
-	"sync/atomic"
+
+	"raftbus/cluster/memory/fairshare"
 )
 
 // Receive-and-delete removes messages ahead of those that it hands over, so that it need not wait for a
@@ -23,18 +24,17 @@ func (d *deletion) cost() int64 {
 type deletions struct {
 	list  []*deletion
 	bytes int64
-	// nodeBytes is the sum of bytes over all receivers.
-	nodeBytes *atomic.Int64
-	nodeLimit int64
+	// all is the sum of bytes over all receivers.
+	all *fairshare.Part
 }
 
 func (ds *deletions) hasRoom() bool {
-	return ds.bytes < leastAheadBytes || ds.bytes < mostAheadBytes && ds.nodeBytes.Load() < ds.nodeLimit
+	return ds.bytes < leastAheadBytes || ds.bytes < mostAheadBytes && ds.all.Used() < ds.all.Limit()
 }
 
 func (ds *deletions) count(bytes int64) {
 	ds.bytes += bytes
-	ds.nodeBytes.Add(bytes)
+	ds.all.Add(bytes)
 }
 
 func (ds *deletions) add(d *deletion) {

@@ -50,7 +50,7 @@ func newFlow(r *Receiver) *flow {
 		broker: b, stream: r.stream, id: r.id, queue: r.queue, options: &r.options,
 		patience:  patience{limit: r.options.DrainPatience, wake: r.options.OnReady},
 		grants:    grantQueue{stream: r.stream, receiver: r.id},
-		deletions: deletions{nodeBytes: &b.aheadBytes, nodeLimit: b.memory.Outgoing / 4},
+		deletions: deletions{all: b.aheadBytes},
 	}
 	f.reader = grantReader{client: r.client, mu: &f.mu, onReady: r.options.OnReady, onFailure: r.terminate}
 	return f

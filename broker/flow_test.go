@@ -145,7 +145,7 @@ func TestReceiveAndDeleteHandsOverOnlyWhatIsRemovedForGood(t *testing.T) {
 		t.Error("a removed message came with a lock")
 	}
 	n.expectMessages("q", "c")
-	if ahead := n.broker.aheadBytes.Load(); ahead != 0 {
+	if ahead := n.broker.aheadBytes.Used(); ahead != 0 {
 		t.Errorf("%d bytes still count as waiting to go out", ahead)
 	}
 }

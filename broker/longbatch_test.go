@@ -28,7 +28,7 @@ func TestALongBatchBehindALargeMessageKeepsItsPlaceAndIsNotStaged(t *testing.T) 
 	n.must(<-answers)
 	n.open("q", ReceiverOptions{}, 2).expect(large, "y")
 	info, _ := n.broker.state.lookup(model.Path{Name: "q"})
-	if uploads := n.broker.submitter.lastUpload.Load(); info.Messages() != count+1 || uploads != 1 || n.broker.largeSends.used != 0 {
-		t.Errorf("the queue has %d messages after %d uploads, and %d bytes of the budget are in use", info.Messages(), uploads, n.broker.largeSends.used)
+	if uploads := n.broker.submitter.lastUpload.Load(); info.Messages() != count+1 || uploads != 1 || n.broker.largeSends.part.Used() != 0 {
+		t.Errorf("the queue has %d messages after %d uploads, and %d bytes of the budget are in use", info.Messages(), uploads, n.broker.largeSends.part.Used())
 	}
 }

@@ -63,14 +63,14 @@ func TestAColdReadHoldsUpNeitherItsCallerNorTheLog(t *testing.T) {
 func (a *readerAllowance) inUse() int64 {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.used
+	return a.part.Used()
 }
 
 func TestStalledReadersLoseTheirRoomToOthers(t *testing.T) {
 	n := startNode(t, "q")
 	body, path := bytes.Repeat([]byte("x"), 10_000), model.Path{Name: "q"}
 	n.send("q", string(body))
-	n.broker.answers = newReaderAllowance(100_000, 20*time.Millisecond)
+	n.broker.answers = newReaderAllowance(alone(100_000), 20*time.Millisecond)
 	var aborted atomic.Int32
 	for range 20 {
 		page, err := n.connect().Source(path).Peek(n.ctx, PeekQuery{Most: 1})
@@ -87,7 +87,7 @@ func TestStalledReadersLoseTheirRoomToOthers(t *testing.T) {
 		t.Errorf("%d of 20 answers were aborted, and there is room for 4", aborted.Load())
 	}
 
-	n.broker.answers = newReaderAllowance(100_000, time.Hour)
+	n.broker.answers = newReaderAllowance(alone(100_000), time.Hour)
 	for range 4 {
 		_, err := n.connect().Source(path).Peek(n.ctx, PeekQuery{Most: 1})
 		n.must(err)
@@ -104,7 +104,7 @@ func TestStalledReadersLoseTheirRoomToOthers(t *testing.T) {
 func TestOneClientCannotTakeAllTheRoomForAnswers(t *testing.T) {
 	n := startNode(t, "q")
 	n.send("q", string(bytes.Repeat([]byte("x"), 4000)))
-	n.broker.answers = newReaderAllowance(100_000, time.Hour)
+	n.broker.answers = newReaderAllowance(alone(100_000), time.Hour)
 	var err error
 	for unread := 0; err == nil && unread < 100; unread++ {
 		_, err = n.Source(model.Path{Name: "q"}).Peek(n.ctx, PeekQuery{Most: 1})
@@ -118,7 +118,7 @@ func TestOneClientCannotTakeAllTheRoomForAnswers(t *testing.T) {
 
 func TestPinsAreBoundedAndEndWithTheirReceiver(t *testing.T) {
 	n := startNode(t, "q")
-	pins := newReaderAllowance(700_000, time.Hour)
+	pins := newReaderAllowance(alone(700_000), time.Hour)
 	n.broker.pins = pins
 	bodies := [][]byte{bytes.Repeat([]byte("a"), 300_000), bytes.Repeat([]byte("b"), 300_000), bytes.Repeat([]byte("c"), 300_000)}
 	for _, body := range bodies {

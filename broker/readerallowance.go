@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"raftbus/cluster/memory/fairshare"
 	"raftbus/fsm/model"
 )
 
@@ -40,14 +41,14 @@ func (p *pace) behind() time.Duration { return time.Since(time.Unix(0, p.keptUpU
 // readerAllowance bounds what a node keeps for clients that have yet to read it. Only the client decides when
 // such bytes come back, so whenever someone finds no room, the reservations of stalled clients are revoked.
 type readerAllowance struct {
-	limit int64
+	// part changes only under mu.
+	part *fairshare.Part
 	// patience is how far a client may fall behind before it counts as stalled.
 	patience time.Duration
 	// line lets one waiting request at a time look for room, in the order of arrival.
 	line chan struct{}
 
 	mu           sync.Mutex
-	used         int64
 	reservations map[*reservation]struct{}
 	// sharers counts the reservations on each blob, which take its room only once.
 	sharers map[model.BlobID]int
@@ -56,9 +57,9 @@ type readerAllowance struct {
 	reviewed time.Time
 }
 
-func newReaderAllowance(limit int64, patience time.Duration) *readerAllowance {
+func newReaderAllowance(part *fairshare.Part, patience time.Duration) *readerAllowance {
 	return &readerAllowance{
-		limit: limit, patience: patience, line: make(chan struct{}, 1), reservations: map[*reservation]struct{}{},
+		part: part, patience: patience, line: make(chan struct{}, 1), reservations: map[*reservation]struct{}{},
 		sharers: map[model.BlobID]int{}, byClient: map[*Client]int64{},
 	}
 }
@@ -80,7 +81,7 @@ type reservation struct {
 func (a *readerAllowance) roomy() bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.used < a.limit/2 {
+	if a.part.Used() < a.part.Limit()/2 {
 		return true
 	}
 	a.revokeStalled()
@@ -88,7 +89,7 @@ func (a *readerAllowance) roomy() bool {
 }
 
 // clientLimit is where one client stops, so that it takes more than one to make the others wait.
-func (a *readerAllowance) clientLimit() int64 { return a.limit * 3 / 4 }
+func (a *readerAllowance) clientLimit() int64 { return a.part.Total() * 3 / 4 }
 
 func (a *readerAllowance) isAtLimit(client *Client) bool {
 	a.mu.Lock()
@@ -114,15 +115,15 @@ func (r *reservation) tryTake(bytes int64) bool {
 	a := r.allowance
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	added := bytes
+	added, used, limit := bytes, a.part.Used(), a.part.Limit()
 	if a.sharers[r.blob] > 0 {
 		added = 0
 	}
-	if a.byClient[r.client] >= a.clientLimit() || added > 0 && a.used+added > a.limit && a.used >= a.limit/2 {
+	if a.byClient[r.client] >= a.clientLimit() || added > 0 && used+added > limit && used >= limit/2 {
 		a.revokeStalled()
 		return false
 	}
-	a.used += added
+	a.part.Add(added)
 	a.byClient[r.client] += bytes
 	if r.blob != 0 {
 		a.sharers[r.blob]++
@@ -170,7 +171,7 @@ func (r *reservation) release() bool {
 		a.sharers[r.blob]--
 	} else {
 		delete(a.sharers, r.blob)
-		a.used -= r.bytes
+		a.part.Add(-r.bytes)
 	}
 	a.byClient[r.client] -= r.bytes
 	if a.byClient[r.client] == 0 {

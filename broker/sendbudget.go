@@ -3,6 +3,7 @@ package broker
 import (
 	"sync"
 
+	"raftbus/cluster/memory/fairshare"
 	"raftbus/fsm/model"
 )
 
@@ -12,14 +13,14 @@ const messageOverhead = 256
 // sendBudget bounds the bytes of unfinished sends. An entity may use no more than is still free, so the
 // senders to a slow topic wait and the others do not. It admits one request beyond that, so that any size gets through.
 type sendBudget struct {
-	mu          sync.Mutex
-	room        sync.Cond
-	used, limit int
-	usedBy      map[model.EntityID]int
+	mu     sync.Mutex
+	room   sync.Cond
+	part   *fairshare.Part
+	usedBy map[model.EntityID]int
 }
 
-func newSendBudget(limit int) *sendBudget {
-	b := &sendBudget{limit: limit, usedBy: map[model.EntityID]int{}}
+func newSendBudget(part *fairshare.Part) *sendBudget {
+	b := &sendBudget{part: part, usedBy: map[model.EntityID]int{}}
 	b.room.L = &b.mu
 	return b
 }
@@ -32,19 +33,21 @@ func (b *sendBudget) take(entity model.EntityID, bytes int) {
 	for !b.admits(entity, bytes) {
 		b.room.Wait()
 	}
-	b.used += bytes
+	b.part.Add(int64(bytes))
 	b.usedBy[entity] += bytes
 }
 
 func (b *sendBudget) admits(entity model.EntityID, bytes int) bool {
-	own, free := b.usedBy[entity], b.limit-b.used
-	return own < free || own == 0 && bytes <= free+b.limit/4
+	// The limit is never zero, so whoever waits has sends of its own namespace ahead, whose end wakes it.
+	limit := int(b.part.Limit())
+	own, free := b.usedBy[entity], limit-int(b.part.Used())
+	return own < free || own == 0 && bytes <= free+limit/4
 }
 
 func (b *sendBudget) give(entity model.EntityID, bytes int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.used -= bytes
+	b.part.Add(-int64(bytes))
 	b.usedBy[entity] -= bytes
 	if b.usedBy[entity] == 0 {
 		delete(b.usedBy, entity)

@@ -47,7 +47,7 @@ func TestAStagedMessageThatFailsLeavesNothingBehind(t *testing.T) {
 	n.group.resume()
 	n.expectCode(<-answers, Timeout)
 	n.expectMessages("q")
-	if blobs, budget := n.group.bodies.count(), n.broker.largeSends.used; blobs != 0 || budget != 0 {
+	if blobs, budget := n.group.bodies.count(), n.broker.largeSends.part.Used(); blobs != 0 || budget != 0 {
 		t.Errorf("%d blobs and %d bytes of the budget are left", blobs, budget)
 	}
 }

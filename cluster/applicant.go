@@ -52,7 +52,7 @@ func (a *applicant) run(ctx context.Context) {
 		} else if err != nil && unsettled > complainAfter && ctx.Err() == nil {
 			a.env.Log.WarnRarely("this node is not a full member", "reason", err)
 		}
-		if !wait.For(ctx, pause) {
+		if !a.env.Rest.Beat(ctx, pause) {
 			return
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"raftbus/cluster/group"
+	"raftbus/cluster/host"
 	"raftbus/cluster/member"
 	"raftbus/cluster/wait"
 	"raftbus/fsm"
@@ -24,16 +25,18 @@ const (
 
 // budgetKeeper tells the cluster how much state this node can hold, and finds the member that can hold least.
 type budgetKeeper struct {
+	env   host.Env
 	group *group.Group
 	// name is this node's.
-	name string
-	// own is this node's budget.
-	own      int64
+	name     string
+	holdings *holdings
 	smallest atomic.Pointer[fsm.MemoryBudget]
 	// submitting is set while a change is under way.
 	submitting atomic.Bool
 	// absentSince has the members with no lease, by id. Only run uses it.
 	absentSince map[string]time.Time
+	// used is what the state took at the last review. Only run uses it.
+	used int64
 }
 
 // current is what the state may take on the member that has least memory for it, replicas included.
@@ -41,7 +44,30 @@ func (k *budgetKeeper) current() fsm.MemoryBudget {
 	if smallest := k.smallest.Load(); smallest != nil {
 		return *smallest
 	}
-	return fsm.MemoryBudget{Bytes: k.own, Node: k.name}
+	return fsm.MemoryBudget{Bytes: k.own(), Node: k.name}
+}
+
+// own is this node's budget for the namespace.
+func (k *budgetKeeper) own() int64 {
+	state := k.holdings.state
+	if k.holdings.alone() {
+		return state.Total()
+	}
+	return stateBudget(state.Total(), state.Others())
+}
+
+// toList tells the node's other namespaces what this one uses, and returns the budget that should be listed for this node.
+func (k *budgetKeeper) toList(listed string, used int64) int64 {
+	growing := used > k.used && k.used > 0
+	k.used = used
+	// The budget leaves room for the state two and a half times over, which the rest of a copy does not need.
+	k.holdings.state.Set(used + (copyOverhead+k.group.Bodies.MemtableBytes())*2/5)
+	budget := k.own()
+	last, err := strconv.ParseInt(listed, 10, 64)
+	if err != nil || k.holdings.alone() || last > k.holdings.state.Total() || isWorthListing(last, budget, used, growing) {
+		return budget
+	}
+	return last
 }
 
 func (k *budgetKeeper) run(ctx context.Context) {
@@ -51,7 +77,7 @@ func (k *budgetKeeper) run(ctx context.Context) {
 			// Clients may already be sending to a machine that has no budget.
 			interval = wait.Tick / 10
 		}
-		if !wait.Beat(ctx, interval) {
+		if !k.env.Rest.Beat(ctx, interval) {
 			return
 		}
 	}
@@ -63,12 +89,13 @@ func (k *budgetKeeper) review() (settled bool) {
 	var stored []byte
 	var leases []fsm.Lease
 	var inForce fsm.MemoryBudget
+	var used int64
 	k.group.View(func(machine *fsm.Machine) {
-		stored, leases, inForce = machine.ClusterValue(budgetsKey), machine.Leases(), machine.MemoryBudget()
+		stored, leases, inForce, used = machine.ClusterValue(budgetsKey), machine.Leases(), machine.MemoryBudget(), machine.MemoryBytes()
 	})
 	members := raft.Members()
 	listed, _ := url.ParseQuery(string(stored)) // An entry that cannot be read is written anew by its node.
-	ownText := strconv.FormatInt(k.own, 10)
+	ownText := strconv.FormatInt(k.toList(listed.Get(raft.ID), used), 10)
 	reported := listed.Get(raft.ID) == ownText
 	listed.Set(raft.ID, ownText)
 	smallest, found := k.leastOf(listed, members, leases, time.Now())

@@ -77,6 +77,8 @@ type Config struct {
 
 	// tenant is nil for the namespace default.
 	tenant *tenant
+	// commons is set by Open.
+	commons commons
 	// diskUsage stands in for the system's figures in tests.
 	diskUsage func(path string) (vfs.DiskUsage, error)
 	// adjustStorage lets tests give the bodies a small cache and a slow disk.

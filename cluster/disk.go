@@ -9,13 +9,15 @@ import (
 
 	"raftbus/cluster/group"
 	"raftbus/cluster/host"
+	"raftbus/fsm"
 )
 
 // diskGauge knows whether this node's disk has the room that draining the backlog would take.
 type diskGauge struct {
-	env    host.Env
-	config Config
-	group  *group.Group
+	env      host.Env
+	config   Config
+	group    *group.Group
+	holdings *holdings
 
 	// reserve is the free space below which the disk is low.
 	low     atomic.Bool
@@ -42,15 +44,29 @@ func mebibytes(size int64) string { return fmt.Sprintf("%d MiB", size>>20) }
 // workingRoom is what any node needs: the log between two snapshots with its tail, and the bodies that are still in memory.
 func (c Config) workingRoom() int64 { return 2*c.SnapshotLogBytes + 64<<20 }
 
-// neededReserve is the room that draining the backlog takes before it gives any back.
+// neededReserve is the room that draining the backlogs of all the node's namespaces takes before it gives any back.
 func (d *diskGauge) neededReserve(diskBytes int64) int64 {
+	drain, underWay := d.roomToDrain(), min(diskBytes/20, 1<<30)
+	reserve := d.config.workingRoom() + underWay + d.config.KeepFreeBytes
+	// The working room is for one busy copy. How much more each of several needs shows in the length of its log.
+	own := drain + min(d.group.Raft.Log.BytesAfter(0), d.config.workingRoom())
+	d.holdings.reserve.Set(own)
+	if d.holdings.alone() {
+		return reserve + drain
+	}
+	// The more a namespace holds, the sooner it stops, so the one that fills the disk leaves room for the others.
+	var held int64
+	d.group.View(func(machine *fsm.Machine) { held = machine.LiveBytes() })
+	return reserve + own + d.holdings.reserve.Others() + min(held, underWay+d.config.workingRoom())
+}
+
+func (d *diskGauge) roomToDrain() int64 {
 	snapshotBytes := d.group.Raft.LatestSnapshot().AllBytes
 	// The log may grow by a snapshot's cost, and the next snapshot is written beside the last.
 	snapshot := 3 * d.group.Snapshots.Cost()
 	// Bodies are compacted once half have gone, while the last snapshot pins the old files.
 	compaction := max(snapshotBytes, d.group.Bodies.DiskBytes()) / 2
-	underWay := min(diskBytes/20, 1<<30)
-	return d.config.workingRoom() + snapshot + compaction + underWay + d.config.KeepFreeBytes
+	return snapshot + compaction
 }
 
 func (d *diskGauge) read() {

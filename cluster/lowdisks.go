@@ -8,6 +8,7 @@ import (
 
 	"raftbus/cluster/geo"
 	"raftbus/cluster/group"
+	"raftbus/cluster/host"
 	"raftbus/cluster/wait"
 	"raftbus/fsm"
 	"raftbus/fsm/model"
@@ -18,6 +19,7 @@ const lowDisksKey = "low-disks"
 
 // lowDisks keeps the cluster's list of low disks true for this node, and refuses sends while a voter is on it.
 type lowDisks struct {
+	env    host.Env
 	group  *group.Group
 	own    *diskGauge
 	maxLag *geo.MaxLag
@@ -33,7 +35,11 @@ func (d *lowDisks) run(ctx context.Context) {
 	for {
 		d.own.read()
 		d.update()
-		if !wait.Beat(ctx, wait.Tick) {
+		if d.own.low.Load() || d.refusal.Load() != nil {
+			// A refused send writes no entry, so nothing else would have a resting copy notice that there is room again.
+			d.env.Rest.Stir()
+		}
+		if !d.env.Rest.Beat(ctx, wait.Tick) {
 			return
 		}
 	}

@@ -16,8 +16,8 @@ import (
 	"raftbus/cluster/peer"
 	"raftbus/cluster/repair"
 	"raftbus/cluster/rival"
+	"raftbus/cluster/wait"
 	"raftbus/snapshots"
-	"raftbus/snapshots/bodies"
 )
 
 // Namespace is this node's copy of one namespace, from one opening of its folder to the closing. It is safe for concurrent use.
@@ -43,6 +43,7 @@ type Namespace struct {
 	applicant *applicant
 	removal   *removal
 	upgrader  *upgrader
+	holdings  *holdings
 	disk      *diskGauge
 	lowDisks  *lowDisks
 	budgets   *budgetKeeper
@@ -60,6 +61,10 @@ func openNamespace(config Config, shared *sockets) (*Namespace, error) {
 		return nil, err
 	}
 	n := &Namespace{config: config, sockets: shared, env: host.New(config.Logger, config.ElectionTimeout), metrics: newMetrics()}
+	n.holdings = config.commons.join(config.MemoryLimit)
+	if config.tenant != nil {
+		n.env.Rest = new(wait.Rest)
+	}
 	for _, step := range []func() error{n.openGroup, n.wire, n.start} {
 		if err := step(); err != nil {
 			_ = n.Close()
@@ -82,10 +87,7 @@ func (n *Namespace) openGroup() (err error) {
 	if n.folder, err = datadir.Open(config.folder(), config.Logger); err != nil {
 		return err
 	}
-	storage := bodies.Options{Logger: config.Logger, OnFailure: n.env.Life.Fail, MemoryBytes: int(config.MemoryLimit.Shares().Bodies)}
-	if config.adjustStorage != nil {
-		config.adjustStorage(&storage)
-	}
+	storage := n.holdings.storage(config, n.env)
 	if n.raft, err = consensus.Open(n.env, n.folder, storage, n.metrics.observeSync); err != nil {
 		return err
 	}
@@ -96,7 +98,7 @@ func (n *Namespace) openGroup() (err error) {
 		Dialer:   n.port, Self: n.raft.ID, Leader: func() string { return n.raft.Leader().ID },
 	}
 	n.group, err = group.Open(group.Options{
-		Env: n.env, Folder: n.folder, Raft: n.raft, Calls: n.calls, AddressesOf: n.book.addressesOf, Storage: storage,
+		Env: n.env, Folder: n.folder, Raft: n.raft, Calls: n.calls, AddressesOf: n.book.addressesOf, Storage: storage.Bodies,
 		SnapshotLogBytes: config.SnapshotLogBytes, PendingTimeout: config.PendingTimeout, Metrics: n.metrics.group,
 	})
 	return err
@@ -141,9 +143,9 @@ func (n *Namespace) wire() (err error) {
 	}.admit)
 	n.removal = newRemoval(env, n.group, n.calls, n.regions.MaxLag)
 	n.upgrader = newUpgrader(env, n.folder, n.group, n.calls)
-	n.disk = &diskGauge{env: env, config: config, group: n.group}
-	n.lowDisks = &lowDisks{group: n.group, own: n.disk, maxLag: n.regions.MaxLag}
-	n.budgets = &budgetKeeper{group: n.group, name: n.Name(), own: config.MemoryLimit.Shares().State}
+	n.disk = &diskGauge{env: env, config: config, group: n.group, holdings: n.holdings}
+	n.lowDisks = &lowDisks{env: env, group: n.group, own: n.disk, maxLag: n.regions.MaxLag}
+	n.budgets = &budgetKeeper{env: env, group: n.group, name: n.Name(), holdings: n.holdings}
 	n.reporter = &reporter{
 		env: env, folder: n.folder, group: n.group, calls: n.calls, book: n.book, version: config.Version, self: self,
 		health: n.health, formation: n.formation, hashes: n.monitor.Hashes, disk: n.disk, budgets: n.budgets, upgrader: n.upgrader,
@@ -186,7 +188,7 @@ func (n *Namespace) start() error {
 	n.monitor.Run()
 	n.regions.Run()
 	n.rivals.Run()
-	n.env.Life.Go(n.applicant.run, n.lowDisks.run, n.budgets.run)
+	n.env.Life.Go(n.applicant.run, n.lowDisks.run, n.budgets.run, func(ctx context.Context) { n.holdings.shedWhenIdle(ctx, n.env, n.group) })
 	return nil
 }
 
@@ -212,6 +214,7 @@ func (n *Namespace) Close() error {
 
 // release undoes as much as openNamespace has done.
 func (n *Namespace) release() error {
+	defer n.holdings.leave()
 	var problems []error
 	if n.group != nil {
 		problems = append(problems, n.port.close(), n.raft.Disconnect())

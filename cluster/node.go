@@ -38,6 +38,7 @@ func Open(config Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	config.commons = newCommons(config.MemoryLimit)
 	n := &Node{config: config, env: host.New(config.Logger, config.ElectionTimeout), sockets: new(sockets)}
 	n.home = &keeper{config: func() Config { return config }, sockets: n.sockets, isFinal: n.mustStop}
 	failure := n.home.openCopy()
@@ -47,6 +48,7 @@ func Open(config Config) (*Node, error) {
 	}
 	if failure != nil {
 		n.sockets.close()
+		config.commons.caches.Close()
 		return nil, failure
 	}
 	if n.view, err = loadView(config.DataDir); err != nil {
@@ -103,6 +105,7 @@ func (n *Node) Close() error {
 	n.mesh.close()
 	n.env.Life.Wait()
 	n.sockets.close()
+	n.config.commons.caches.Close()
 	return n.closeErr
 }
 

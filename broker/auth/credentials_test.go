@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"raftbus/broker/sas"
+	"raftbus/cluster/memory/fairshare"
 	"raftbus/fsm/model"
 )
 
@@ -40,7 +41,7 @@ func (s *lateState) Recheck(context.Context) error {
 }
 
 func newCredentials(t *testing.T, state State, onExpired func()) *Credentials {
-	verifier := NewVerifier(state, nil, nil, 1<<20, slog.New(slog.DiscardHandler))
+	verifier := NewVerifier(state, nil, nil, fairshare.NewPool(1<<20), slog.New(slog.DiscardHandler))
 	credentials := verifier.NewCredentials("127.0.0.1:1", onExpired)
 	t.Cleanup(verifier.FlushLog)
 	t.Cleanup(credentials.Close)

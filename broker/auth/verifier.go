@@ -50,10 +50,10 @@ type Verifier struct {
 }
 
 // NewVerifier lets whoever has one of the clusterSecrets sign as sas.OperatorKeyName, with every right.
-// The claims of all clients together may take memoryBytes.
-func NewVerifier(state State, keyring *issuers.Keyring, clusterSecrets []string, memoryBytes int64, log *slog.Logger) *Verifier {
+// The claims of all clients together take their memory from the pool.
+func NewVerifier(state State, keyring *issuers.Keyring, clusterSecrets []string, memory *fairshare.Pool, log *slog.Logger) *Verifier {
 	v := &Verifier{
-		Keyring: keyring, state: state, memory: fairshare.NewPool(memoryBytes), failures: signInLog{log: log},
+		Keyring: keyring, state: state, memory: memory, failures: signInLog{log: log},
 		usage: usage{connections: map[model.Principal]int64{}, meters: map[model.Principal]*meter{}},
 	}
 	for _, secret := range clusterSecrets {

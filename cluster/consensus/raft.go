@@ -39,16 +39,24 @@ type Raft struct {
 	stall         *stallWatch
 }
 
+// Storage says how a group keeps its bodies and its log.
+type Storage struct {
+	Bodies bodies.Options
+	// LogCache and SparseLog are Cache and Sparse of logstore.Options.
+	LogCache  logstore.Allowance
+	SparseLog bool
+}
+
 // Open opens the snapshots and verifies the log in a folder. synced hears how long each append took.
-func Open(env host.Env, folder *datadir.Folder, storage bodies.Options, synced func(time.Duration)) (*Raft, error) {
+func Open(env host.Env, folder *datadir.Folder, storage Storage, synced func(time.Duration)) (*Raft, error) {
 	own := folder.Identity()
-	store, err := snapshots.OpenStore(folder.File(datadir.SnapshotsName), storage)
+	store, err := snapshots.OpenStore(folder.File(datadir.SnapshotsName), storage.Bodies)
 	if err != nil {
 		return nil, err
 	}
 	log, err := logstore.Open(folder.File(datadir.LogName), logstore.Options{
 		Kind: own.LogStore, Owner: own.Node, Create: own.Cluster == "",
-		Logger: newLibraryLogger(env.Log, "raft-wal"), Synced: synced,
+		Logger: newLibraryLogger(env.Log, "raft-wal"), Synced: synced, Cache: storage.LogCache, Sparse: storage.SparseLog,
 		Finalized: func() bool { return folder.Identity().Version() > 1 },
 	})
 	if err != nil {

@@ -47,6 +47,7 @@ func (f *Fence) change(edit func(next *datadir.Identity) error) error {
 		return err
 	}
 	f.gate.changed.Raise()
+	f.env.Rest.Stir()
 	return nil
 }
 

@@ -151,7 +151,7 @@ func (g *Gate) run(ctx context.Context) {
 		g.single.Store(len(members) > 0 && !isRegional(members))
 		g.readLimit()
 		g.lag.update(members)
-		if !wait.Beat(ctx, wait.Tick) {
+		if !g.env.Rest.Beat(ctx, wait.Tick) {
 			return
 		}
 	}

@@ -97,7 +97,7 @@ func (p *Promotion) await(ctx context.Context, region string) error {
 }
 
 func (p *Promotion) run(ctx context.Context) {
-	for wait.Beat(ctx, wait.Tick/2) {
+	for p.env.Rest.Beat(ctx, wait.Tick/2) {
 		if !p.group.Leader.Active() || p.promoting() == "" || p.fenced() != nil {
 			continue
 		}

@@ -84,7 +84,7 @@ func confirmedEnd(end consensus.LogEnd, takeover datadir.Takeover) consensus.Log
 
 // run returns a node to its cluster once a takeover that it had part in can no longer be confirmed.
 func (c *Confirmation) run(ctx context.Context) {
-	for wait.Beat(ctx, 2*wait.Tick) {
+	for c.env.Rest.Beat(ctx, 2*wait.Tick) {
 		own := c.identity()
 		if own.Takeover == (datadir.Takeover{}) && (own.Promised == 0 || own.Superseded != own.Promised) {
 			continue

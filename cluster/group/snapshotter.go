@@ -26,6 +26,8 @@ type Snapshotter struct {
 	logBytes  int64
 	durations prometheus.Observer
 	wanted    atomic.Bool
+	// shortened is set from shortenLog until the log has been cut.
+	shortened atomic.Bool
 }
 
 // Soon asks for a snapshot although the log is short.
@@ -67,7 +69,7 @@ func (s *Snapshotter) run(ctx context.Context) {
 			s.env.Log.WarnRarely("cannot take a snapshot, so the log keeps growing", "error", err)
 			wait.For(ctx, time.Second)
 		}
-		err := s.raft.Compact(ctx, s.logBytes/4, 16*s.logBytes)
+		err := s.raft.Compact(ctx, s.tailBytes(), 16*s.logBytes)
 		// The log is shortest just after a snapshot, and an attempt that finds no room must not be repeated at every tick.
 		if first, _ := s.raft.Log.Bounds(); err == nil && first != shrunkFrom {
 			shrunkFrom = first

@@ -13,7 +13,8 @@ import (
 const (
 	// entryOverhead makes many small entries count for what they cost to keep and replay.
 	entryOverhead = 256
-	cacheBytes    = 8 << 20
+	// CacheBytes is the most that the newest entries take in memory.
+	CacheBytes = 8 << 20
 	// stepBytes and stepEntries bound one deletion, during which appends wait.
 	stepBytes   = 16 << 20
 	stepEntries = 4096
@@ -24,6 +25,8 @@ type entryLog struct {
 	*openFiles
 	watch  *fileWatch
 	synced func(time.Duration)
+	// allowance may be nil.
+	allowance Allowance
 
 	mutex sync.RWMutex
 	first uint64
@@ -166,11 +169,30 @@ func (l *entryLog) StoreLogs(entries []*raft.Log) error {
 		l.count(entry)
 		l.cache = append(l.cache, *entry)
 	}
-	for len(l.cache) > 1 && l.bytesFrom(l.cache[0].Index) > cacheBytes {
+	l.trimCache(CacheBytes)
+	return nil
+}
+
+// trimCache keeps the last entry, whatever its size. It needs the mutex.
+func (l *entryLog) trimCache(limit int64) {
+	if l.allowance != nil {
+		limit = min(limit, l.allowance.Limit())
+	}
+	for len(l.cache) > 1 && l.bytesFrom(l.cache[0].Index) > limit {
 		l.cache[0] = raft.Log{}
 		l.cache = l.cache[1:]
 	}
-	return nil
+	if l.allowance != nil && len(l.cache) > 0 {
+		l.allowance.Set(l.bytesFrom(l.cache[0].Index))
+	}
+}
+
+// ShedCache leaves the memory of the cached entries to the stores of other namespaces.
+func (l *entryLog) ShedCache() {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.trimCache(0)
+	l.cache = slices.Clone(l.cache)
 }
 
 // DeleteRange implements raft.LogStore, for a range that includes either end of the log.

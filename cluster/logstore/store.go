@@ -34,6 +34,17 @@ type Options struct {
 	Logger    hclog.Logger
 	// Synced hears how long each append took.
 	Synced func(time.Duration)
+	// Cache, if set, can lower CacheBytes.
+	Cache Allowance
+	// Sparse makes raft-wal's segments take disk space only as they fill.
+	Sparse bool
+}
+
+// Allowance is memory that the stores of a node divide among them.
+type Allowance interface {
+	// Limit is how much this store may use now, and Set tells the others how much it does.
+	Limit() int64
+	Set(bytes int64)
 }
 
 func (o Options) finalized() bool { return o.Finalized != nil && o.Finalized() }
@@ -53,7 +64,7 @@ type Store struct {
 func newStore(folder string, options Options) *Store {
 	files := &openFiles{folder: folder, path: locate(folder, options.Kind)}
 	watch := &fileWatch{openFiles: files}
-	log := &entryLog{openFiles: files, watch: watch, synced: options.Synced, offsets: []int64{0}}
+	log := &entryLog{openFiles: files, watch: watch, synced: options.Synced, allowance: options.Cache, offsets: []int64{0}}
 	votes := &voteStore{openFiles: files, mayMoveVotes: func() bool { return options.Kind == WAL && options.finalized() }}
 	return &Store{files, log, votes, watch, shrinker{files, log, watch}}
 }

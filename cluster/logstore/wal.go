@@ -38,7 +38,9 @@ func openWAL(folder string, options Options) (backend, error) {
 	if err := prepare(folder); err != nil {
 		return nil, err
 	}
-	meta, filer := new(metadb.BoltMetaDB), &encodingFiler{SegmentFiler: newFiler(folder)}
+	files := newFiles()
+	files.sparse = options.Sparse
+	meta, filer := new(metadb.BoltMetaDB), &encodingFiler{SegmentFiler: segment.NewFiler(folder, files)}
 	log, err := wal.Open(folder, wal.WithLogger(options.Logger), wal.WithSegmentSize(segmentBytes),
 		wal.WithMetaStore(meta), wal.WithSegmentFiler(filer))
 	if err != nil {
@@ -95,19 +97,25 @@ func createSegmentList(folder string) error {
 type portableFiles struct {
 	*fs.FS
 	cached *cachedSegments
+	// sparse is Options.Sparse.
+	sparse bool
 }
 
-func newFiler(folder string) *segment.Filer {
-	return segment.NewFiler(folder, portableFiles{fs.New(), new(cachedSegments)})
-}
+func newFiles() portableFiles { return portableFiles{FS: fs.New(), cached: new(cachedSegments)} }
+
+func newFiler(folder string) *segment.Filer { return segment.NewFiler(folder, newFiles()) }
 
 // Create opens the new file a second time, since the library's own handle would sync the folder with its first write.
 func (p portableFiles) Create(folder, name string, size uint64) (types.WritableFile, error) {
-	created, err := p.FS.Create(folder, name, size)
+	allocated := size
+	if p.sparse {
+		allocated = 0
+	}
+	created, err := p.FS.Create(folder, name, allocated)
 	if err != nil {
 		return nil, err
 	}
-	if err := created.Close(); err != nil {
+	if err := errors.Join(created.Close(), os.Truncate(filepath.Join(folder, name), int64(size))); err != nil {
 		return nil, err
 	}
 	file, err := p.OpenWriter(folder, name)

@@ -77,7 +77,8 @@ type writing struct {
 // the cache takes what arrives while Pebble is slow, or is being checkpointed.
 func (b *Store) writeBack() error {
 	for {
-		full := b.cachedBytes > b.options.CacheBytes
+		limit := b.cacheLimit()
+		full := b.cachedBytes > limit
 		if b.writing.job != nil {
 			if !full && !b.writing.hasEnded() {
 				return nil
@@ -87,7 +88,7 @@ func (b *Store) writeBack() error {
 			}
 			continue
 		}
-		excess := b.cachedBytes - b.options.CacheBytes/3
+		excess := b.cachedBytes - limit/3
 		if excess <= 0 {
 			return nil
 		}

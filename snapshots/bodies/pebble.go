@@ -48,6 +48,7 @@ type database interface {
 	loadRecent(r io.Reader) error
 	tableBytes() int64
 	fileBytes() int64
+	memtableBytes() int64
 	hasAtMost(ctx context.Context, bytes int64) (bool, error)
 	compact(ctx context.Context) error
 	checkpoint(folder string) error
@@ -57,6 +58,7 @@ type database interface {
 // pebbleDatabase is an open Pebble and those who are using it.
 type pebbleDatabase struct {
 	*pebble.DB
+	batchBytes int
 	cursor     cursor
 	users      sync.WaitGroup
 	closing    context.Context
@@ -86,13 +88,15 @@ func pebbleOptions() *pebble.Options {
 }
 
 func openDatabase(folder string, files vfs.FS, mustExist bool, options Options) (database, error) {
-	db := &pebbleDatabase{}
+	// Pebble would give a batch of half a memtable a table of its own.
+	db := &pebbleDatabase{batchBytes: min(batchBytes, options.MemtableBytes/8)}
 	db.closing, db.startClose = context.WithCancel(context.Background())
 	settings := pebbleOptions()
 	settings.FS, settings.ErrorIfNotExists = files, mustExist
-	// Pebble takes its memtables out of the block cache's allowance.
-	settings.CacheSize = int64(options.MemoryBytes / 2)
-	settings.MemTableSize = uint64(settings.CacheSize / memtables)
+	settings.CacheSize, settings.MemTableSize = int64(options.MemoryBytes/2), uint64(options.MemtableBytes)
+	if options.Caches != nil {
+		settings.Cache, settings.FileCache = options.Caches.blocks, options.Caches.files
+	}
 	settings.Logger = pebbleLogger{options}
 	settings.EventListener = &pebble.EventListener{
 		DataCorruption: func(info pebble.DataCorruptionInfo) {
@@ -151,7 +155,7 @@ func (db *pebbleDatabase) writeUntilEOF(change func(batch *pebble.Batch) error) 
 		} else if err != nil {
 			return err
 		}
-		if batch.Len() >= batchBytes {
+		if batch.Len() >= db.batchBytes {
 			if err := batch.Commit(pebble.NoSync); err != nil {
 				return err
 			}
@@ -200,6 +204,11 @@ func (db *pebbleDatabase) cut(spans []span) error {
 func (db *pebbleDatabase) tableBytes() int64 { return db.Metrics().Total().TablesSize }
 
 func (db *pebbleDatabase) fileBytes() int64 { return int64(db.Metrics().Table.Local.LiveSize) }
+
+func (db *pebbleDatabase) memtableBytes() int64 {
+	memtables := db.Metrics().MemTable
+	return int64(memtables.Size + memtables.ZombieSize)
+}
 
 func (db *pebbleDatabase) hasAtMost(ctx context.Context, bytes int64) (bool, error) {
 	parts, err := db.NewIter(nil)

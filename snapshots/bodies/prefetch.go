@@ -41,9 +41,13 @@ func (b *Store) MarkCold(through model.BlobID) {
 // coolOldest raises ColdThrough before writeBack, which begins at a third of the cache, takes those parts out.
 // It moves in large steps, since each costs a command in the log.
 func (b *Store) coolOldest() {
-	if b.warmBytes <= b.options.CacheBytes/4 {
-		return
+	if limit := b.cacheLimit(); b.warmBytes > limit/4 {
+		b.coolBeyond(limit / 8)
 	}
+}
+
+// coolBeyond marks all but the newest so many bytes as cold.
+func (b *Store) coolBeyond(warmBytes int) {
 	seen := 0
 	for place := b.arrivals.Back(); place != nil; place = place.Prev() {
 		group := place.Value.(*arrival)
@@ -51,7 +55,7 @@ func (b *Store) coolOldest() {
 			return
 		}
 		seen += group.bytes
-		if seen > b.options.CacheBytes/8 {
+		if seen > warmBytes {
 			group.cold = true
 			b.warmBytes -= group.bytes
 			b.MarkCold(slices.Max(group.keys).blob())

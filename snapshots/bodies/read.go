@@ -82,10 +82,11 @@ func (b *Store) fetch(db database, key partKey) ([]byte, error) {
 
 // fetchedParts keeps the parts that were last read from the disk, and drops the oldest first.
 type fetchedParts struct {
-	mutex        sync.Mutex
-	parts        map[partKey][]byte
-	order        []partKey
-	bytes, limit int
+	mutex     sync.Mutex
+	parts     map[partKey][]byte
+	order     []partKey
+	bytes     int
+	allowance Allowance
 }
 
 func (f *fetchedParts) get(key partKey) ([]byte, bool) {
@@ -103,16 +104,19 @@ func (f *fetchedParts) put(key partKey, data []byte) {
 	}
 	f.parts[key], f.order = data, append(f.order, key)
 	f.bytes += len(data) + partOverhead
-	for f.bytes > f.limit {
+	// The newest part stays in any case, since its reader is about to ask for it.
+	for limit := int(f.allowance.Limit()); f.bytes > limit && len(f.order) > 1; {
 		oldest := f.order[0]
 		f.order = f.order[1:]
 		f.bytes -= len(f.parts[oldest]) + partOverhead
 		delete(f.parts, oldest)
 	}
+	f.allowance.Set(int64(f.bytes))
 }
 
 func (f *fetchedParts) clear() {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	f.parts, f.order, f.bytes = map[partKey][]byte{}, nil, 0
+	f.allowance.Set(0)
 }

@@ -109,7 +109,7 @@ func TestAPinnedBodyOutlivesItsMessageAndIsInNoSnapshot(t *testing.T) {
 
 func TestFetchedPartsAreBounded(t *testing.T) {
 	d := newDisk(t)
-	d.fetched.limit = 16 << 10
+	d.fetched.allowance = unshared(16 << 10)
 	for range 200 {
 		d.Add(1, 1024)
 	}

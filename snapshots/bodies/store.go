@@ -44,11 +44,20 @@ type Options struct {
 	FS vfs.FS
 	// CacheBytes, if set, replaces the share of new bodies. A third of it is in use while Pebble keeps up.
 	CacheBytes int
+	// MemtableBytes, if set, lowers the size of Pebble's memtables. It keeps two for good, once it has needed them.
+	MemtableBytes int
+	// Caches, Recent and Fetched, if set, make MemoryBytes a bound on several stores together.
+	Caches          *Caches
+	Recent, Fetched Allowance
 }
 
 func (o Options) withDefaults() Options {
 	o.MemoryBytes = cmp.Or(o.MemoryBytes, defaultMemoryBytes)
-	o.CacheBytes = cmp.Or(o.CacheBytes, o.MemoryBytes*3/8)
+	o.CacheBytes = cmp.Or(o.CacheBytes, int(RecentBytes(int64(o.MemoryBytes))))
+	// Pebble takes its memtables out of the block cache's allowance.
+	o.MemtableBytes = min(cmp.Or(o.MemtableBytes, o.MemoryBytes), o.MemoryBytes/2/memtables)
+	o.Recent = cmp.Or[Allowance](o.Recent, unshared(o.CacheBytes))
+	o.Fetched = cmp.Or[Allowance](o.Fetched, unshared(FetchedBytes(int64(o.MemoryBytes))))
 	if o.FS == nil {
 		o.FS = vfs.Default
 	}
@@ -92,7 +101,7 @@ type cachedPart struct {
 
 // Store holds message bodies. A body freed soon after it arrived never reaches Pebble.
 //
-// One goroutine, the one that applies the log, calls Put, Free, Checkpoint and Replace.
+// One goroutine, the one that applies the log, calls Put, Free, Shed, Checkpoint and Replace.
 // The other methods are safe from any goroutine.
 type Store struct {
 	folder  string
@@ -141,7 +150,7 @@ func New(folder string, options Options) *Store {
 	options = options.withDefaults()
 	return &Store{
 		folder: folder, files: &tableFS{FS: options.FS, folder: filepath.Clean(folder)}, options: options,
-		fetched: fetchedParts{limit: options.MemoryBytes / 8}, fetches: make(chan struct{}, maxFetches), pins: map[model.BlobID]pin{},
+		fetched: fetchedParts{allowance: options.Fetched}, fetches: make(chan struct{}, maxFetches), pins: map[model.BlobID]pin{},
 		prefetched: map[model.BlobID]*prefetchedPart{}, prefetches: make(chan struct{}, maxPrefetches),
 	}
 }
@@ -182,6 +191,7 @@ func (b *Store) Free(blobs []fsm.FreedBlob) error {
 		}
 	}
 	b.coolOldest()
+	defer b.reportCache()
 	return b.writeBack()
 }
 
@@ -238,6 +248,9 @@ func (b *Store) DiskBytes() int64 { return b.measure(database.tableBytes) }
 
 // FileBytes is the size of the files that hold those tables. A file stays whole while any piece of it is a table.
 func (b *Store) FileBytes() int64 { return b.measure(database.fileBytes) }
+
+// MemtableBytes is the memory that Pebble has taken for its writes.
+func (b *Store) MemtableBytes() int64 { return b.measure(database.memtableBytes) }
 
 func (b *Store) measure(size func(database) int64) int64 {
 	db, err := b.borrow()

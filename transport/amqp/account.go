@@ -29,10 +29,11 @@ type pools struct {
 }
 
 func newPools(limits *Limits) pools {
+	ledger := limits.Ledger
 	p := pools{
-		guests: fairshare.NewPool(limits.GuestBytes), incoming: limits.Incoming,
-		kept: fairshare.NewPool(limits.KeptBytes), replies: fairshare.NewPool(limits.ReplyBytes),
-		frames: fairshare.NewPool(limits.FrameBytes), guestFrames: fairshare.NewPool(limits.FrameBytes / 8),
+		guests: ledger.NewPool("guests", limits.GuestBytes), incoming: limits.Incoming,
+		kept: ledger.NewPool("kept", limits.KeptBytes), replies: ledger.NewPool("replies", limits.ReplyBytes),
+		frames: ledger.NewPool("frames", limits.FrameBytes), guestFrames: ledger.NewPool("guests' frames", limits.FrameBytes/8),
 	}
 	if p.incoming == nil {
 		p.incoming = fairshare.NewPool(defaultIncomingBytes)
@@ -201,9 +202,9 @@ func (a *Account) mustPause(unwritten int) bool {
 	if a.leavesUnread(unwritten) || unsettled > a.limits.UnsettledBytes {
 		return true
 	}
-	all := server.limits.UnsettledBytes
+	all := server.unsettledBytes
 	// With few connections an even part would be most of the whole, on top of what the greedy ones have.
-	return server.unsettledBytes.Load() > all && unsettled > min(server.evenPart(max(all, leastUnsettledBytes)), fairshare.Floor)
+	return all.Used() > all.Limit() && unsettled > min(server.evenPart(max(all.Total(), leastUnsettledBytes)), fairshare.Floor)
 }
 
 // leavesUnread reports whether the peer has more answers unread than it may. To pause a connection sooner does it no harm.

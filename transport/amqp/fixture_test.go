@@ -131,7 +131,7 @@ func start(t testing.TB, adjust func(*Limits)) *fixture {
 		_ = listener.Close()
 		running.Wait()
 		eventually(t, "the budgets to come back", func() bool {
-			return server.pooledBytes() == 0 && server.unsettledBytes.Load() == 0 && server.readAhead.lent.Load() == 0
+			return server.pooledBytes() == 0 && server.unsettledBytes.Used() == 0 && server.readAhead.lent.Used() == 0
 		})
 	})
 	return f

@@ -8,6 +8,8 @@ import (
 
 // Limits bounds what peers can make a server hold. Nesting is bounded by wire.MaxNesting.
 type Limits struct {
+	// Ledger, if set, makes the bounds on all connections shrink by what the servers of other namespaces use.
+	Ledger *fairshare.Ledger
 	// Connections is per server.
 	Connections int
 	// Guest applies to a connection until its handler calls Account.Trust, and Trusted from then on.

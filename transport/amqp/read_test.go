@@ -24,7 +24,7 @@ func TestQuietConnectionsLeaveBuffersForBusyOnes(t *testing.T) {
 		peer.Transfer(0, 0, nil, make([]byte, 3*idleReadSize))
 		expectAccepted(peer)
 	}
-	eventually(t, "half of the buffers to be free", func() bool { return f.readAhead.lent.Load() <= 2 })
+	eventually(t, "half of the buffers to be free", func() bool { return f.readAhead.lent.Used() <= 2 })
 }
 
 func TestFramesOfEverySizeArriveWithNoBufferToBorrow(t *testing.T) {
@@ -72,7 +72,7 @@ func TestHalfSentFramesAreBoundedAndCannotStopAnotherClient(t *testing.T) {
 	quiet.Transfer(0, 0, nil, make([]byte, partSize))
 	expectAccepted(quiet)
 	eventually(t, "stalled connections to be dropped", func() bool {
-		return f.connections.Load() <= (frameBytes+1<<20)/partSize+1 && f.pools.frames.Used() <= frameBytes
+		return f.connections.Used() <= (frameBytes+1<<20)/partSize+1 && f.pools.frames.Used() <= frameBytes
 	})
 	first[0].ExpectClose("stalled in a frame")
 }
@@ -91,7 +91,7 @@ func TestUnansweredSendsAreBoundedOverManyConnections(t *testing.T) {
 	// The node is slow for longer than a client may stall, which must cost no one its connection.
 	eventually(t, "the pool to fill", func() bool { return f.pools.frames.Used() > frameBytes-partSize })
 	time.Sleep(fairshare.Grace * 3 / 2)
-	if held := f.unsettledBytes.Load(); held > 2*frameBytes+1<<20 {
+	if held := f.unsettledBytes.Used(); held > 2*frameBytes+1<<20 {
 		t.Errorf("%d bytes of sends wait for an answer", held)
 	}
 	for range connections {
@@ -109,7 +109,7 @@ func TestGuestsThatStallTakeNothingFromTheOthers(t *testing.T) {
 		f.sender("guest").Write(part(0, 0, false, make([]byte, partSize))[:partSize/2])
 	}
 	eventually(t, "the frames to be charged", func() bool { return f.pools.guestFrames.Used() > 0 })
-	if lent := f.readAhead.lent.Load(); lent > 0 {
+	if lent := f.readAhead.lent.Used(); lent > 0 {
 		t.Errorf("guests have %d buffers", lent)
 	}
 }

@@ -2,7 +2,8 @@ package amqp
 
 import (
 	"sync"
-	"sync/atomic"
+
+	"raftbus/cluster/memory/fairshare"
 )
 
 const readAheadSize = 2 * MaxFrameSize
@@ -13,13 +14,12 @@ var readBuffers = sync.Pool{New: func() any { return new(readAheadBuffer) }}
 
 // readAhead lends busy connections the buffers with which they read many frames at once. It is safe for concurrent use.
 type readAhead struct {
-	most int64
-	lent atomic.Int64
+	lent *fairshare.Part
 }
 
 // lend returns nil if all are lent.
 func (a *readAhead) lend() *readAheadBuffer {
-	if a.lent.Add(1) > a.most {
+	if a.lent.Add(1) > a.lent.Limit() {
 		a.lent.Add(-1)
 		return nil
 	}
@@ -36,4 +36,4 @@ func (a *readAhead) takeBack(buffer *readAheadBuffer) {
 
 // isShort reports whether a connection should give its buffer back between frames. To keep it saves
 // a read, but the connection may then fall quiet, and quiet ones must not come to have them all.
-func (a *readAhead) isShort() bool { return a.lent.Load() > a.most/2 }
+func (a *readAhead) isShort() bool { return a.lent.Used() > a.lent.Limit()/2 }

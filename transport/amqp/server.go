@@ -3,7 +3,8 @@ package amqp
 import (
 	"log/slog"
 	"net"
-	"sync/atomic"
+
+	"raftbus/cluster/memory/fairshare"
 )
 
 // Handler gives one connection its meaning.
@@ -26,16 +27,17 @@ type Server struct {
 	pools       pools
 	readAhead   readAhead
 
-	connections    atomic.Int64
-	unsettledBytes atomic.Int64
-	outgoingBytes  atomic.Int64
+	connections, unsettledBytes, outgoingBytes *fairshare.Part
 }
 
 // NewServer makes a server that calls itself containerID.
 func NewServer(containerID string, limits Limits, log *slog.Logger) *Server {
 	return &Server{
 		containerID: containerID, limits: limits, log: log,
-		pools: newPools(&limits), readAhead: readAhead{most: limits.ReadAheadBytes / readAheadSize},
+		pools: newPools(&limits), readAhead: readAhead{limits.Ledger.Part("read-ahead buffers", limits.ReadAheadBytes/readAheadSize)},
+		connections:    limits.Ledger.Part("connections", int64(limits.Connections)),
+		unsettledBytes: limits.Ledger.Part("unsettled", limits.UnsettledBytes),
+		outgoingBytes:  limits.Ledger.Part("outgoing", limits.OutgoingBytes),
 	}
 }
 
@@ -56,14 +58,14 @@ func (s *Server) Serve(socket net.Conn, newHandler func(*Conn) Handler) {
 // batchSize is how many bytes of messages are gathered for one write. A peer that stops reading
 // leaves them here, so once such peers have used up Limits.OutgoingBytes, everyone gets less.
 func (s *Server) batchSize() int {
-	if s.outgoingBytes.Load() > s.limits.OutgoingBytes {
+	if s.outgoingBytes.Used() > s.outgoingBytes.Limit() {
 		return leanBatchSize
 	}
 	return writeBatchSize
 }
 
-// evenPart divides bytes among the connections. Each gets enough for a few small messages or answers.
+// evenPart divides bytes among the connections of all namespaces. Each gets enough for a few small messages or answers.
 func (s *Server) evenPart(bytes int64) int64 {
 	const least = 2 << 10
-	return max(bytes/max(s.connections.Load(), 1), least)
+	return max(bytes/max(s.connections.Used()+s.connections.Others(), 1), least)
 }

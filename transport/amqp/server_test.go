@@ -174,9 +174,9 @@ func TestReadingPausesWhileTooMuchIsUnsettled(t *testing.T) {
 	for id := range count {
 		peer.Transfer(0, id, nil, make([]byte, size))
 	}
-	eventually(t, "the budget to fill", func() bool { return f.unsettledBytes.Load() > 10_000 })
+	eventually(t, "the budget to fill", func() bool { return f.unsettledBytes.Used() > 10_000 })
 	for range count {
-		if unsettled := f.unsettledBytes.Load(); unsettled > 10_000+size+bookkeepingBytes {
+		if unsettled := f.unsettledBytes.Used(); unsettled > 10_000+size+bookkeepingBytes {
 			t.Fatalf("%d bytes are unsettled", unsettled)
 		}
 		(<-f.held).Settle(State{Outcome: Accepted})
@@ -373,7 +373,7 @@ func FuzzConnection(f *testing.F) {
 		}
 		server := NewServer("test", DefaultLimits(), slog.New(slog.NewTextHandler(failOnLog{t}, nil)))
 		server.Serve(scriptedSocket{input: bytes.NewReader(input)}, func(c *Conn) Handler { return &testHandler{conn: c} })
-		if held, unsettled := server.pooledBytes(), server.unsettledBytes.Load(); held != 0 || unsettled != 0 {
+		if held, unsettled := server.pooledBytes(), server.unsettledBytes.Used(); held != 0 || unsettled != 0 {
 			t.Fatalf("%d bytes are still held and %d unsettled", held, unsettled)
 		}
 	})

@@ -43,7 +43,7 @@ type Server struct {
 
 // NewServer makes a server with no connections.
 func NewServer(b *broker.Broker, log *slog.Logger) *Server {
-	limits := limitsFor(b.Memory())
+	limits := limitsFor(b.Memory(), b.Ledger())
 	return &Server{
 		broker: b, amqp: amqp.NewServer("raftbus", limits, log), incoming: limits.Incoming,
 		bulky: newBulkyPlaces(), connections: map[*connection]struct{}{},
@@ -51,9 +51,10 @@ func NewServer(b *broker.Broker, log *slog.Logger) *Server {
 }
 
 // limitsFor fits the bounds on all connections together to the node's memory.
-func limitsFor(shares memory.Shares) amqp.Limits {
+func limitsFor(shares memory.Shares, ledger *fairshare.Ledger) amqp.Limits {
 	limits := amqp.DefaultLimits()
-	limits.Incoming = fairshare.NewPool(shares.Incoming)
+	limits.Ledger = ledger
+	limits.Incoming = ledger.NewPool("incoming", shares.Incoming)
 	limits.KeptBytes = shares.Connections / 2
 	limits.GuestBytes = shares.Connections / 16
 	limits.UnwrittenBytes = shares.Connections / 8

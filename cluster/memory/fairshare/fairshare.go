@@ -8,6 +8,8 @@
 //   - The last eighth of the pool is only for clients that have little.
 //   - When such a client needs that part, the oldest messages that are still arriving are dropped.
 //
+// Each namespace has pools of its own, which shrink by what a Ledger says that the others use.
+//
 // Everything is safe for concurrent use, and nothing waits.
 package fairshare
 
@@ -31,11 +33,13 @@ const (
 	Grace = time.Second
 )
 
-// Pool is a number of bytes for all clients together.
+// Pool is a number of bytes for all clients of a namespace together.
 type Pool struct {
-	limit int64
+	part *Part
 
 	mu sync.Mutex
+	// limit is the part's, as of the last lock.
+	limit int64
 	// aboveFloors is what the shares have beyond their floors, and inFloors what they have between their least and their floors.
 	aboveFloors, inFloors int64
 	// arrivals holds each *Arrival that has neither ended nor been dropped, oldest first.
@@ -44,32 +48,46 @@ type Pool struct {
 	returning int64
 }
 
-// NewPool makes a pool of limit bytes.
-func NewPool(limit int64) *Pool { return &Pool{limit: limit} }
+// NewPool makes a pool of limit bytes that no other namespace affects.
+func NewPool(limit int64) *Pool { return (*Ledger)(nil).NewPool("", limit) }
 
-// Limit is the size of the pool.
-func (p *Pool) Limit() int64 { return p.limit }
+// NewPool makes a namespace's pool for a kind of room, of which it has total bytes while the others use none.
+func (l *Ledger) NewPool(kind string, total int64) *Pool { return &Pool{part: l.Part(kind, total)} }
+
+// Limit is the size of the pool while no other namespace uses its kind.
+func (p *Pool) Limit() int64 { return p.part.Total() }
+
+// lock and unlock go around whatever reads the limit or changes the use, and keep both in step with the ledger.
+func (p *Pool) lock() {
+	p.mu.Lock()
+	p.limit = p.part.Limit()
+}
+
+func (p *Pool) unlock() {
+	p.part.Set(p.used())
+	p.mu.Unlock()
+}
 
 // Used is what the shares have beyond their floors, and those floors that the spare room does not hold.
 func (p *Pool) Used() int64 {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+	p.lock()
+	defer p.unlock()
 	return p.used()
 }
 
 func (p *Pool) used() int64 { return p.aboveFloors + max(p.inFloors-max(p.limit/2, leastSpare), 0) }
 
 // Most is what one share can take from a pool that is otherwise empty.
-func (p *Pool) Most() int64 { return max(p.unreserved(), min(p.limit, modest-Floor)) + Floor }
+func (p *Pool) Most() int64 { return max(unreserved(p.Limit()), min(p.Limit(), modest-Floor)) + Floor }
 
-func (p *Pool) unreserved() int64 { return p.limit - p.limit/8 }
+func unreserved(limit int64) int64 { return limit - limit/8 }
 
 // ceiling is how full a share of that size may make the pool.
 func (p *Pool) ceiling(size int64) int64 {
 	if size <= modest {
 		return p.limit
 	}
-	return p.unreserved()
+	return unreserved(p.limit)
 }
 
 // Share is what one client has of a pool.
@@ -102,8 +120,8 @@ func (s *Share) change(bytes int64, allowed func(p *Pool, used, growth int64) bo
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if p, size := s.pool, s.size+bytes; max(s.size, size) > s.least {
-		p.mu.Lock()
-		defer p.mu.Unlock()
+		p.lock()
+		defer p.unlock()
 		used := p.used()
 		s.count(s.size, size)
 		if growth := p.used() - used; growth > 0 && allowed != nil && !allowed(p, used, growth) {
@@ -118,7 +136,7 @@ func (s *Share) change(bytes int64, allowed func(p *Pool, used, growth int64) bo
 // Take adds to the share, and reports false if there is no room.
 func (s *Share) Take(bytes int64) bool {
 	return s.change(bytes, func(p *Pool, used, growth int64) bool {
-		if used+growth <= p.unreserved() {
+		if used+growth <= unreserved(p.limit) {
 			return true
 		}
 		if s.size+bytes > modest {
@@ -151,7 +169,9 @@ func (s *Share) Size() int64 {
 func (s *Share) Crowded() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.pool.Used() >= s.pool.ceiling(s.size)
+	s.pool.lock()
+	defer s.pool.unlock()
+	return s.pool.used() >= s.pool.ceiling(s.size)
 }
 
 // Pool is the pool that the share belongs to now.
@@ -171,8 +191,8 @@ func (s *Share) MoveTo(pool *Pool) {
 }
 
 func (s *Share) recount(from, to int64) {
-	s.pool.mu.Lock()
-	defer s.pool.mu.Unlock()
+	s.pool.lock()
+	defer s.pool.unlock()
 	s.count(from, to)
 }
 

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"raftbus/cluster/wait"
 	"raftbus/transport/api"
 )
 
@@ -58,12 +57,12 @@ func (s *service) inOffice() (context.Context, error) {
 // watchRole sends the clients away when the node loses its role, so that they find the region that has it.
 // It also does when this copy has lost touch and another serves, since a load balancer keeps a node that serves other namespaces.
 func (s *service) watchRole(ctx context.Context) {
-	for served := time.Now(); wait.Beat(ctx, rolePoll); {
+	for stranded := time.Duration(0); s.cluster.Beat(ctx, rolePoll); stranded += rolePoll {
 		if reason := s.cluster.Standby(); reason != nil {
 			s.sendClientsAway(ctx, reason)
 		} else if !s.node.offers.anyHeard() || s.hasQuorum() || len(s.node.servers(s.name)) == 0 {
-			served = time.Now()
-		} else if time.Since(served) > strandedLimit {
+			stranded = 0
+		} else if stranded > strandedLimit {
 			s.sendClientsAway(ctx, errStranded)
 		}
 	}

@@ -70,8 +70,8 @@ func (n *Node) newService(life context.Context, namespace *cluster.Namespace) *s
 		s.log = n.log.With("namespace", s.name)
 	}
 	s.broker = broker.New(brokerGroup{namespace}, broker.Options{
-		Logger: s.log, ClusterSecrets: n.config.Cluster.Secrets, MemoryLimit: n.config.MemoryLimit, IssuerKeyFolder: namespace.Folder(),
-		LeadsHere: s.leadsHere,
+		Logger: s.log, ClusterSecrets: n.config.Cluster.Secrets, MemoryLimit: n.config.MemoryLimit, Ledger: namespace.Ledger(),
+		IssuerKeyFolder: namespace.Folder(), LeadsHere: s.leadsHere,
 	})
 	s.amqp = servicebus.NewServer(s.broker, s.log)
 	s.handlers = s.newHandlers()

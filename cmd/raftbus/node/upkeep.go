@@ -13,8 +13,6 @@ import (
 // keepKeysOnDisk has a snapshot follow the start and each change to the namespace's keys, issuers and
 // roles. A node that restarts without a quorum replays no log, yet needs those and the CA to answer `status`.
 func (s *service) keepKeysOnDisk(ctx context.Context) {
-	ticks := time.NewTicker(time.Second)
-	defer ticks.Stop()
 	for saved := (model.Namespace{}); ctx.Err() == nil; {
 		s.cluster.View(func(m *fsm.Machine) {
 			if now := m.Namespace(); now.Revision != saved.Revision || now.UpdatedAt != saved.UpdatedAt {
@@ -22,10 +20,7 @@ func (s *service) keepKeysOnDisk(ctx context.Context) {
 				s.cluster.SnapshotSoon()
 			}
 		})
-		select {
-		case <-ticks.C:
-		case <-ctx.Done():
-		}
+		s.cluster.Beat(ctx, time.Second)
 	}
 }
 
