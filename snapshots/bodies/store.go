@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -56,7 +57,7 @@ func (o Options) withDefaults() Options {
 	o.CacheBytes = cmp.Or(o.CacheBytes, int(RecentBytes(int64(o.MemoryBytes))))
 	// Pebble takes its memtables out of the block cache's allowance.
 	o.MemtableBytes = min(cmp.Or(o.MemtableBytes, o.MemoryBytes), o.MemoryBytes/2/memtables)
-	o.Recent = cmp.Or[Allowance](o.Recent, unshared(o.CacheBytes))
+	o.Recent = cmp.Or[Allowance](o.Recent, unshared(math.MaxInt))
 	o.Fetched = cmp.Or[Allowance](o.Fetched, unshared(FetchedBytes(int64(o.MemoryBytes))))
 	if o.FS == nil {
 		o.FS = vfs.Default

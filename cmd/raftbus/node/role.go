@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"raftbus/cluster/wait"
 	"raftbus/transport/api"
 )
 
