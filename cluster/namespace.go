@@ -126,7 +126,9 @@ func (n *Namespace) wire() (err error) {
 		Env: env, Folder: n.folder, Group: n.group, Calls: n.calls, Region: config.Region, Self: self.get, Survey: survey.nodes,
 	})
 	n.group.SetGate(n.regions.Gate)
-	n.raft.Connect(consensus.Wiring{Dial: n.port.DialNode, Applied: n.group.Applied, MayElect: n.monitor.Elections.MayElect, Regions: n.regions.Gate})
+	n.raft.Connect(consensus.Wiring{
+		Dial: n.port.DialNode, Trunked: config.tenant != nil, Applied: n.group.Applied, MayElect: n.monitor.Elections.MayElect, Regions: n.regions.Gate,
+	})
 
 	n.formation = &formation{
 		env: env, folder: n.folder, group: n.group, port: n.port, book: n.book, survey: survey, rivals: n.rivals, expect: config.Expect, replica: config.Replica,

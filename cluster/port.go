@@ -40,7 +40,7 @@ func (p *port) open(identity func() peer.Identity, met func(peer.Identity), hand
 		return err
 	}
 	p.address = p.shared.address
-	p.network = p.shared.peers.Network(peer.Options{Route: p.config.tenant.id(), Identity: identity, Met: met})
+	p.network = p.shared.peers.Network(peer.Options{Route: p.config.tenant.id(), Trunked: p.config.tenant != nil, Identity: identity, Met: met})
 	if p.config.tenant == nil {
 		var err error
 		p.gossip, err = gossip.Start(gossip.Options{

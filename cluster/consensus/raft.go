@@ -70,6 +70,8 @@ func Open(env host.Env, folder *datadir.Folder, storage Storage, synced func(tim
 // Wiring is what the transport needs from the rest of the node.
 type Wiring struct {
 	Dial func(ctx context.Context, id string, purpose peer.Purpose) (*peer.Conn, error)
+	// Trunked says that Dial has a cheaper kind of connection for peer.Heartbeats.
+	Trunked bool
 	// Applied is the last entry that the state machine has applied.
 	Applied func() uint64
 	// MayElect, if set, can keep this node from standing or voting for a candidate whose log ends there.
@@ -84,9 +86,10 @@ func (r *Raft) Connect(wiring Wiring) {
 		// The library would send about seven in each election timeout, which is most of an idle leader's work.
 		AwaitHeartbeat: func(ctx context.Context) { wait.Beat(ctx, r.env.ElectionTimeout/3) },
 		ID:             raft.ServerID(r.ID),
-		Dial: func(ctx context.Context, id raft.ServerID) (*peer.Conn, error) {
-			return wiring.Dial(ctx, string(id), peer.Raft)
+		Dial: func(ctx context.Context, id raft.ServerID, purpose peer.Purpose) (*peer.Conn, error) {
+			return wiring.Dial(ctx, string(id), purpose)
 		},
+		Trunked:  wiring.Trunked,
 		Patience: r.env.LeaseLimit(),
 		Leads: func(term uint64, id raft.ServerID) bool {
 			return r.Members().Has(string(id)) && r.Leader() == Leadership{r.ID, term}

@@ -80,7 +80,7 @@ type Conn struct {
 
 	network     *Network
 	socket      *socket
-	secure      *tls.Conn
+	secure      net.Conn
 	writer      *bufio.Writer
 	readHeader  [frameHeaderBytes]byte
 	writeHeader [frameHeaderBytes]byte
@@ -184,7 +184,7 @@ func (c *Conn) Close() {
 	_ = c.socket.Close()
 }
 
-// Stream gives up frames for a plain net.Conn with its own deadlines.
+// Stream gives up frames for a plain net.Conn with its own deadlines. It is not for a lane of a trunk.
 func (c *Conn) Stream() net.Conn {
 	c.SetPatience(0)
 	c.socket.gathering = false
@@ -197,7 +197,7 @@ type stream struct {
 }
 
 // CloseWrite ends this direction, and leaves the other open.
-func (s stream) CloseWrite() error { return s.owner.secure.CloseWrite() }
+func (s stream) CloseWrite() error { return s.owner.secure.(*tls.Conn).CloseWrite() }
 
 func (s stream) Close() error {
 	s.owner.Close()

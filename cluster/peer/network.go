@@ -30,6 +30,8 @@ const (
 	Forward Purpose = "forward"
 	Control Purpose = "control"
 	Gossip  Purpose = "gossip"
+	// Heartbeats is Raft, for requests that carry no entry. Only the dialling end tells the two apart.
+	Heartbeats Purpose = "heartbeats"
 )
 
 // ErrRefused reports a peer that holds the secret, but is not one to talk to for this purpose.
@@ -89,6 +91,8 @@ type hello struct {
 type Options struct {
 	// Route is the same on all the nodes that the network reaches, and has no slash. That of the namespace default is empty.
 	Route string
+	// Trunked has the connections for Heartbeats and Control go as lanes of a trunk, which the first release does not know.
+	Trunked bool
 	// Identity is asked at each handshake.
 	Identity func() Identity
 	// Met hears of every peer that proved the secret, even one that is then refused.
@@ -165,11 +169,18 @@ func refusal(caller hello, called Identity) string {
 // Dial connects to the node with the given id at address, or with an empty id to whichever is there.
 // The context bounds only the dial and the handshake.
 func (n *Network) Dial(ctx context.Context, address, node string, purpose Purpose) (*Conn, error) {
-	raw, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	connect, secure := dialTCP, n.port.secured(tls.Client)
+	if n.options.Trunked && (purpose == Heartbeats || purpose == Control) {
+		connect, secure = n.port.openLane, withinTrunk
+	}
+	if purpose == Heartbeats {
+		purpose = Raft
+	}
+	raw, err := connect(ctx, address)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := establish(ctx, raw, n.port.tls, tls.Client, func(conn *Conn) error {
+	conn, err := establish(ctx, raw, secure, func(conn *Conn) error {
 		ours := hello{Identity: n.options.Identity(), Purpose: withRoute(n.options.Route, purpose), Target: node}
 		var theirs hello
 		if err := conn.SendJSON(ours); err != nil {
@@ -199,12 +210,27 @@ func (n *Network) Dial(ctx context.Context, address, node string, purpose Purpos
 	return conn, nil
 }
 
-func establish(ctx context.Context, raw net.Conn, config *tls.Config, side func(net.Conn, *tls.Config) *tls.Conn, greet func(*Conn) error) (*Conn, error) {
+func dialTCP(ctx context.Context, address string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "tcp", address)
+}
+
+// securer makes sure that the other end of a new connection has the secret, and returns what to speak over from then on.
+type securer func(context.Context, net.Conn) (net.Conn, error)
+
+func (p *Port) secured(side func(net.Conn, *tls.Config) *tls.Conn) securer {
+	return func(ctx context.Context, raw net.Conn) (net.Conn, error) {
+		secure := side(raw, p.tls)
+		return secure, secure.HandshakeContext(ctx)
+	}
+}
+
+// withinTrunk is the securer of a lane, whose trunk has had the handshake.
+func withinTrunk(_ context.Context, raw net.Conn) (net.Conn, error) { return raw, nil }
+
+func establish(ctx context.Context, raw net.Conn, secure securer, greet func(*Conn) error) (_ *Conn, err error) {
 	conn := &Conn{socket: &socket{Conn: raw}}
-	conn.secure = side(conn.socket, config)
 	stop := context.AfterFunc(ctx, func() { _ = raw.Close() })
-	err := conn.secure.HandshakeContext(ctx)
-	if err == nil {
+	if conn.secure, err = secure(ctx, conn.socket); err == nil {
 		conn.socket.gathering = true
 		conn.writer = bufio.NewWriter(conn.secure)
 		err = greet(conn)

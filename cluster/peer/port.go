@@ -26,6 +26,7 @@ type Port struct {
 	accepting sync.WaitGroup
 	// networks has those that have started, by their route.
 	networks sync.Map
+	trunks   trunks
 }
 
 // NewPort takes over a listener, and accepts on it until Close. With a nil listener it can only dial.
@@ -34,7 +35,7 @@ func NewPort(listener net.Listener, secrets []string) (*Port, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Port{tls: config, listener: listener}
+	p := &Port{tls: config, listener: listener, trunks: trunks{byAddress: map[string]*dialledTrunk{}}}
 	p.open, p.close = context.WithCancel(context.Background())
 	if listener != nil {
 		p.accepting.Go(p.acceptAll)
@@ -42,7 +43,7 @@ func NewPort(listener net.Listener, secrets []string) (*Port, error) {
 	return p, nil
 }
 
-// Close stops listening. The connections that are open belong to their networks.
+// Close stops listening, and ends the trunks. The other connections that are open belong to their networks.
 func (p *Port) Close() {
 	_ = p.listener.Close()
 	p.close()
@@ -62,21 +63,24 @@ func (p *Port) acceptAll() {
 		}
 		handshakes <- struct{}{}
 		p.accepting.Go(func() {
-			p.accept(raw)
+			p.accept(raw, p.secured(tls.Server))
 			<-handshakes
 		})
 	}
 }
 
-func (p *Port) accept(raw net.Conn) {
+func (p *Port) accept(raw net.Conn, secure securer) {
 	ctx, cancel := context.WithTimeout(p.open, handshakeTimeout)
 	defer cancel()
 	var network *Network
 	var handler func(*Conn)
-	conn, err := establish(ctx, raw, p.tls, tls.Server, func(conn *Conn) (err error) {
+	conn, err := establish(ctx, raw, secure, func(conn *Conn) (err error) {
 		var theirs hello
 		if err := conn.ReceiveJSON(&theirs); err != nil {
 			return err
+		}
+		if theirs.Purpose == trunkPurpose {
+			return nil
 		}
 		var route string
 		route, theirs.Purpose = splitRoute(theirs.Purpose)
@@ -88,7 +92,11 @@ func (p *Port) accept(raw net.Conn) {
 		handler, err = network.answer(conn, theirs)
 		return err
 	})
-	if err == nil && !network.adopt(conn, handler) {
+	switch {
+	case err != nil:
+	case network == nil:
+		p.accepting.Go(newTrunk(p.open, conn, func(opened net.Conn) { p.accept(opened, withinTrunk) }).run)
+	case !network.adopt(conn, handler):
 		conn.Close()
 	}
 }

@@ -37,7 +37,9 @@ type position struct{ index, term uint64 }
 // remote is what this node knows of a peer. The sender's mutex guards it.
 type remote struct {
 	id   raft.ServerID
-	idle []*peer.Conn
+	idle map[peer.Purpose][]*peer.Conn
+	// sentEntries is when the last append with entries began.
+	sentEntries time.Time
 	// known ends when the peer is forgotten or the transport closes.
 	known  context.Context
 	forget context.CancelFunc
@@ -81,7 +83,7 @@ func (s *sender) TimeoutNow(id raft.ServerID, _ raft.ServerAddress, request *raf
 // AppendEntries implements raft.Transport.
 func (s *sender) AppendEntries(id raft.ServerID, _ raft.ServerAddress, request *raft.AppendEntriesRequest, reply *raft.AppendEntriesResponse) error {
 	target := s.remote(id)
-	if request.PrevLogEntry == 0 && len(request.Entries) == 0 && request.LeaderCommitIndex == 0 {
+	if isHeartbeat(request) {
 		if s.options.AwaitHeartbeat != nil {
 			s.options.AwaitHeartbeat(s.running)
 		}
@@ -122,7 +124,7 @@ func (s *sender) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, request
 	s.mutex.Lock()
 	target.needs = request.LastLogIndex
 	s.mutex.Unlock()
-	conn, err := s.dial(target)
+	conn, err := s.dial(target, peer.Raft)
 	if err == nil {
 		defer conn.Close()
 		err = s.install(target, conn, request, reply, snapshot)
@@ -188,10 +190,12 @@ func (s *sender) Retain(members func() []raft.Server) {
 }
 
 func (r *remote) closeIdle() {
-	for _, conn := range r.idle {
-		conn.Close()
+	for _, conns := range r.idle {
+		for _, conn := range conns {
+			conn.Close()
+		}
 	}
-	r.idle = nil
+	clear(r.idle)
 }
 
 func (s *sender) remote(id raft.ServerID) *remote {
@@ -199,7 +203,7 @@ func (s *sender) remote(id raft.ServerID) *remote {
 	defer s.mutex.Unlock()
 	target := s.remotes[id]
 	if target == nil {
-		target = &remote{id: id, news: make(chan struct{}, 1)}
+		target = &remote{id: id, idle: map[peer.Purpose][]*peer.Conn{}, news: make(chan struct{}, 1)}
 		target.known, target.forget = context.WithCancel(s.running)
 		s.remotes[id] = target
 		go s.sendNews(target)
@@ -207,8 +211,8 @@ func (s *sender) remote(id raft.ServerID) *remote {
 	return target
 }
 
-func (s *sender) dial(target *remote) (*peer.Conn, error) {
-	conn, err := s.options.Dial(s.running, target.id)
+func (s *sender) dial(target *remote, purpose peer.Purpose) (*peer.Conn, error) {
+	conn, err := s.options.Dial(s.running, target.id, purpose)
 	if err == nil {
 		conn.SetPatience(s.options.Patience)
 	}
@@ -217,35 +221,61 @@ func (s *sender) dial(target *remote) (*peer.Conn, error) {
 
 // call sends a request, and waits for its reply unless that is nil.
 func (s *sender) call(target *remote, frameType byte, request, reply any) error {
-	conn := s.takeIdle(target)
+	purpose := s.purposeOf(target, frameType, request)
+	conn := s.takeIdle(target, purpose)
 	if conn != nil {
-		err := s.exchange(target, conn, frameType, request, reply)
+		err := s.exchange(target, purpose, conn, frameType, request, reply)
 		// An idle connection may be to a process that has since restarted, and requests are safe to
 		// repeat. A peer that is merely slow is not asked twice.
 		if err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
 			return err
 		}
 	}
-	conn, err := s.dial(target)
+	conn, err := s.dial(target, purpose)
 	if err != nil {
 		return err
 	}
-	return s.exchange(target, conn, frameType, request, reply)
+	return s.exchange(target, purpose, conn, frameType, request, reply)
 }
 
-func (s *sender) takeIdle(target *remote) *peer.Conn {
+// purposeOf picks the kind of connection for a request. A trunk holds each back for a moment, so it
+// gets only those that no entry waits behind. The next entry of a busy group may wait behind an empty append.
+func (s *sender) purposeOf(target *remote, frameType byte, request any) peer.Purpose {
+	const busyFor = time.Second
+	if !s.options.Trunked || frameType == frameCommitNews {
+		return peer.Raft
+	}
+	appended, isAppend := request.(*raft.AppendEntriesRequest)
+	if !isAppend || isHeartbeat(appended) {
+		return peer.Heartbeats
+	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	last := len(target.idle) - 1
+	if len(appended.Entries) > 0 {
+		target.sentEntries = time.Now()
+	} else if time.Since(target.sentEntries) > busyFor {
+		return peer.Heartbeats
+	}
+	return peer.Raft
+}
+
+func isHeartbeat(request *raft.AppendEntriesRequest) bool {
+	return request.PrevLogEntry == 0 && len(request.Entries) == 0 && request.LeaderCommitIndex == 0
+}
+
+func (s *sender) takeIdle(target *remote, purpose peer.Purpose) *peer.Conn {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	last := len(target.idle[purpose]) - 1
 	if last < 0 {
 		return nil
 	}
-	conn := target.idle[last]
-	target.idle = target.idle[:last]
+	conn := target.idle[purpose][last]
+	target.idle[purpose] = target.idle[purpose][:last]
 	return conn
 }
 
-func (s *sender) exchange(target *remote, conn *peer.Conn, frameType byte, request, reply any) error {
+func (s *sender) exchange(target *remote, purpose peer.Purpose, conn *peer.Conn, frameType byte, request, reply any) error {
 	err := s.request(conn, frameType, request)
 	if err == nil && reply != nil {
 		_, err = receiveReply(conn, reply)
@@ -261,8 +291,8 @@ func (s *sender) exchange(target *remote, conn *peer.Conn, frameType byte, reque
 	if reply != nil {
 		target.answered = time.Now()
 	}
-	if len(target.idle) < maxIdleConns && target.known.Err() == nil {
-		target.idle = append(target.idle, conn)
+	if len(target.idle[purpose]) < maxIdleConns && target.known.Err() == nil {
+		target.idle[purpose] = append(target.idle[purpose], conn)
 	} else {
 		conn.Close()
 	}

@@ -24,8 +24,10 @@ type Options struct {
 	// AwaitHeartbeat, if set, returns when the next heartbeat should go, or the context ends.
 	AwaitHeartbeat func(context.Context)
 	ID             raft.ServerID
-	// Dial connects to a member for Raft, within a time of its own choosing.
-	Dial func(context.Context, raft.ServerID) (*peer.Conn, error)
+	// Dial connects to a member, within a time of its own choosing.
+	Dial func(context.Context, raft.ServerID, peer.Purpose) (*peer.Conn, error)
+	// Trunked has the requests that carry no entry use connections for peer.Heartbeats.
+	Trunked bool
 	// Patience is how long a request may make no progress.
 	Patience time.Duration
 	// Leads reports whether this node is still the leader of term, with that member.

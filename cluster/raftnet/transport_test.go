@@ -31,8 +31,8 @@ func pair(t *testing.T, followerSnapshot uint64) (leader *Transport, appends <-c
 		transport := New(Options{
 			ID: id, Patience: time.Minute, SnapshotIndex: reached, AppliedIndex: reached,
 			Leads: func(uint64, raft.ServerID) bool { return false },
-			Dial: func(ctx context.Context, id raft.ServerID) (*peer.Conn, error) {
-				return network.Dial(ctx, addresses[id], string(id), peer.Raft)
+			Dial: func(ctx context.Context, id raft.ServerID, purpose peer.Purpose) (*peer.Conn, error) {
+				return network.Dial(ctx, addresses[id], string(id), purpose)
 			},
 		})
 		addresses[id], transports[id] = listener.Addr().String(), transport
