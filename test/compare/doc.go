@@ -9,6 +9,9 @@
 //   - Soak holds full load, and reports the longest pause and any election.
 //   - Backlog fills a queue far beyond memory, restarts, adds a node, and drains it.
 //   - Idle reports start-up time, and the memory and CPU of a cluster with nothing to do.
+//   - IdleNamespaces reports what 100 idle namespaces add to a node, and each one's pause when a node is killed.
+//   - MoreNodes puts the same load on 18 namespaces over 3, 6 and 9 nodes, and reports each node's CPU and writes.
+//   - PassingOn compares clients of a node that has a copy of their namespace with those of a node that has none.
 //
 // # Features
 //

@@ -19,10 +19,21 @@ import (
 var idleNamespaces = flag.Int("namespaces", 100, "IdleNamespaces: how many")
 
 // createNamespaces makes so many, each with a queue named bench, and waits until all their copies are healthy.
-func createNamespaces(c *harness.Cluster, count int) []*harness.Namespace {
-	spaces := make([]*harness.Namespace, count)
-	for i := range spaces {
-		spaces[i] = c.CreateNamespace("team" + strconv.Itoa(i))
+func createNamespaces(b *testing.B, c *harness.Cluster, count int) (spaces []*harness.Namespace) {
+	const atOnce = 10
+	for len(spaces) < count {
+		var names []string
+		var creations []*harness.Process
+		for i := len(spaces); i < min(len(spaces)+atOnce, count); i++ {
+			name := "team" + strconv.Itoa(i)
+			names, creations = append(names, name), append(creations, c.Nodes[0].Spawn("namespace", "create", name))
+		}
+		for i, creation := range creations {
+			if result := creation.Result(); result.Code != 0 {
+				b.Fatal(result.Stderr)
+			}
+			spaces = append(spaces, c.Namespace(names[i]))
+		}
 	}
 	for _, space := range spaces {
 		space.CreateQueue(c.Node(space.WaitWhole().Leader), "bench")
@@ -66,7 +77,7 @@ func countProcEntries(b *testing.B, n *harness.Node, folder string) float64 {
 func BenchmarkIdleNamespaces(b *testing.B) {
 	c := startCluster(b, "")
 	without := idleFootprint(b, c, 2*time.Second)
-	spaces := createNamespaces(c, *idleNamespaces)
+	spaces := createNamespaces(b, c, *idleNamespaces)
 	with := idleFootprint(b, c, 25*time.Second)
 	row := func(what string, without, with float64) []string {
 		return []string{what, figure(without), figure(with), figure(with - without)}

@@ -79,7 +79,7 @@ func BenchmarkMoreNodes(b *testing.B) {
 func spreadLoadOver(b *testing.B, nodes int) []string {
 	c := harness.Start(b, harness.Options{Nodes: nodes})
 	var loads []*harness.Process
-	for _, space := range createNamespaces(c, spreadNamespaces) {
+	for _, space := range createNamespaces(b, c, spreadNamespaces) {
 		var holders []*harness.Node
 		for _, name := range space.WaitWhole().Nodes {
 			holders = append(holders, c.Node(name))
