@@ -133,6 +133,11 @@ func start(t *testing.T, dir string) *suite {
 		front.Restart()
 		return ""
 	}))
+	control.Handle("POST /namespace", s.errand(func() string {
+		billing := cluster.CreateNamespace("billing", "--nodes", "n3")
+		billing.CreateQueue(front, "invoices")
+		return billing.Key
+	}))
 	control.Handle("POST /slow-cluster", s.errand(func() string {
 		return harness.StartApart(t, 80*time.Millisecond, harness.Queues("orders")).Followers()[0].ConnectionString()
 	}))
