@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -48,22 +49,48 @@ func newPassingTransport(p *passing) *http.Transport {
 // passRequest streams a request to another node, and its answer back.
 func (s *Server) passRequest(w http.ResponseWriter, r *http.Request, route Route, v visitor) {
 	introduction, _ := json.Marshal(v.introduce(route.Namespace)) // It holds nothing that cannot be encoded.
+	body := &watchedBody{ReadCloser: r.Body}
+	// In full duplex, net/http cannot use a connection again if an answer has come before the end of its request.
+	closeIfEarly := func(*http.Response) error {
+		if r.ContentLength != 0 && !body.ended.Load() {
+			w.Header().Set("Connection", "close")
+		}
+		return nil
+	}
+	r = r.WithContext(r.Context())
+	r.Body = body
 	proxy := httputil.ReverseProxy{
 		Rewrite: func(request *httputil.ProxyRequest) {
 			// The proxy has dropped the parameters that it cannot parse, which the other node must refuse.
 			request.Out.URL.RawQuery = r.URL.RawQuery
 			request.Out.Header.Set(introductionHeader, string(introduction))
 		},
-		Transport:     routeTripper{s, route},
-		FlushInterval: -1,
-		ErrorLog:      slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelDebug),
-		ErrorHandler:  func(w http.ResponseWriter, _ *http.Request, err error) { refuseRequest(w, err) },
+		Transport:      routeTripper{s, route},
+		FlushInterval:  -1,
+		ErrorLog:       slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelDebug),
+		ModifyResponse: closeIfEarly,
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			_ = closeIfEarly(nil)
+			refuseRequest(w, err)
+		},
 	}
 	// The other node sets it too.
 	w.Header().Del("X-Content-Type-Options")
 	// Otherwise the first bytes of an early answer would wait for the whole body.
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	proxy.ServeHTTP(w, r)
+}
+
+// watchedBody notes when it has been read to its end.
+type watchedBody struct {
+	io.ReadCloser
+	ended atomic.Bool
+}
+
+func (b *watchedBody) Read(p []byte) (int, error) {
+	count, err := b.ReadCloser.Read(p)
+	b.ended.Store(b.ended.Load() || err == io.EOF)
+	return count, err
 }
 
 // routeTripper offers a request to each node of a route in turn, for as long as it is certain that none has acted on it.

@@ -49,6 +49,14 @@ func witnessHandlers(name string) *Handlers {
 			server.Serve(socket, func(conn *amqp.Conn) amqp.Handler { return &witness{name: name, conn: conn} })
 		},
 		ServiceBus: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/echo" {
+				control := http.NewResponseController(w)
+				_ = control.EnableFullDuplex()
+				for lines := bufio.NewScanner(r.Body); lines.Scan(); _ = control.Flush() {
+					_, _ = fmt.Fprintln(w, lines.Text())
+				}
+				return
+			}
 			body, _ := io.ReadAll(r.Body)
 			secure := "plain"
 			if r.TLS != nil {
@@ -207,6 +215,27 @@ func TestEachRequestOfAConnectionPicksItsNamespace(t *testing.T) {
 				t.Errorf("%s: got %q", c[0], got)
 			}
 		}
+	}
+}
+
+func TestAPassedRequestIsStreamedBothWays(t *testing.T) {
+	t.Parallel()
+	p := openPair(t, 0)
+	conn := p.dial()
+	const body = "one\ntwo\n"
+	_, _ = fmt.Fprintf(conn, "POST /echo HTTP/1.1\r\nHost: far.localhost\r\nTransfer-Encoding: chunked\r\n\r\n4\r\n%s\r\n", body[:4])
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	must(t, err)
+	defer response.Body.Close()
+	if !response.Close {
+		t.Error("an answer that came before the end of its request leaves the connection open")
+	}
+	first := make([]byte, 4)
+	_, err = io.ReadFull(response.Body, first)
+	must(t, err)
+	_, _ = fmt.Fprintf(conn, "4\r\n%s\r\n0\r\n\r\n", body[4:])
+	if rest, err := io.ReadAll(response.Body); err != nil || string(first)+string(rest) != body {
+		t.Errorf("got %q and %q: %v", first, rest, err)
 	}
 }
 
