@@ -239,7 +239,7 @@ func TestACertificateThatLeavesANamespaceOutIsReported(t *testing.T) {
 
 func TestDevServesANamespaceOnItsOnePort(t *testing.T) {
 	t.Parallel()
-	dev := harness.Spawn(t, nil, "dev", "--nodes", "2", "--port", "0", "--data", t.TempDir())
+	dev := harness.Spawn(t, nil, "dev", "--nodes", "2", "--port", "0", "--http-port", "0", "--jms=false", "--data", t.TempDir())
 	printed := dev.WaitOutput(`(Endpoint=sb://localhost\S+)`)[1]
 	dev.WaitOutput("Ctrl-C")
 	created := mustSucceed(t, harness.Run(t, []string{"RAFTBUS_CONNECTION_STRING=" + printed}, "namespace", "create", "billing", "--replicas", "1"))
