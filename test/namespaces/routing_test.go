@@ -160,6 +160,12 @@ func TestPassedClientsOutlastTheNodesOnTheirWay(t *testing.T) {
 	harness.Must(t, direct.SendMessage(ctx, &azservicebus.Message{Body: []byte("after the move")}, nil))
 	send("last")
 
+	// A rolling restart must not go on before the node's copy is back.
+	edge.Kill()
+	edge.Start()
+	edge.WaitReady()
+	expectText(t, "the copy of a node that is ready", caller{via: edge, host: billing.Host()}.ask(http.MethodGet, "/health/ready", ""), "200 ")
+
 	peeked, err := receiver.PeekMessages(ctx, 20, nil)
 	harness.Must(t, err)
 	var bodies []string
