@@ -36,7 +36,7 @@ func (r router) Serving(namespace string) error {
 		return fmt.Errorf("%w, and %w", errCutOff, home)
 	}
 	// While other nodes serve default, a node that has just started joins them once it has caught up, as it does without namespaces.
-	if r.startup.awaitsDefault.Load() && len(r.servers(directory.Default)) > 0 {
+	if r.awaitedCopies() != nil && r.startup.awaitsDefault.Load() && len(r.servers(directory.Default)) > 0 {
 		return home
 	}
 	if r.serves(directory.Default) == nil || slices.ContainsFunc(r.cluster.Directory().Namespaces, func(record directory.Record) bool { return r.serves(record.Name) == nil }) {

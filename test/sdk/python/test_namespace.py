@@ -3,7 +3,7 @@
 import socket
 
 from azure.servicebus import TransportType
-from support import KEY_NAME, connect, control, receive, send, texts
+from support import CA_FILE, KEY_NAME, connect, control, receive, send, texts
 
 
 def test_the_host_picks_the_namespace(monkeypatch):
@@ -13,7 +13,7 @@ def test_the_host_picks_the_namespace(monkeypatch):
     secure = f"Endpoint=sb://billing.localhost;{key}"
     with connect(f"Endpoint=sb://billing.localhost:5671;{key};UseDevelopmentEmulator=true") as client:
         send(client, "invoices", "plain")
-    with connect(secure, custom_endpoint_address="sb://localhost:443", transport_type=TransportType.AmqpOverWebsocket) as client:
+    with connect(secure, connection_verify=CA_FILE, custom_endpoint_address="sb://localhost:443", transport_type=TransportType.AmqpOverWebsocket) as client:
         send(client, "invoices", "through a proxy")
-    with connect(secure) as client, client.get_queue_receiver("invoices") as receiver:
+    with connect(secure, connection_verify=CA_FILE) as client, client.get_queue_receiver("invoices") as receiver:
         assert texts(receive(receiver, 2)) == ["plain", "through a proxy"]
