@@ -13,8 +13,9 @@ func (d *diskGauge) trimArchives() *fsm.TrimArchives {
 	if archived == 0 {
 		return nil
 	}
-	stored := d.group.Bodies.DiskBytes()
-	most := d.room()/4 + (stored+stored/2)/4
+	// The log and the snapshots swell and shrink by about the working room, and may be at their smallest now.
+	spare, stored := d.room()-d.config.workingRoom(), d.group.Bodies.DiskBytes()
+	most := spare/4 + (stored+stored/2)/4
 	if live <= most {
 		return nil
 	}
