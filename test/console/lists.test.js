@@ -8,12 +8,15 @@ test("the largest backlog comes first, and a subscription is found as it is show
   await Promise.all([create("deep"), create("shown", "topic"), ...times(3, (i) => create(`dented-${i}`))]);
   await create("shown/Subscriptions/eu", "subscription");
   await Promise.all(times(3, (i) => cluster.placeDead(`dented-${i}`, [{}])));
-  // No other test leaves this many.
-  await cluster.send("deep", times(4000, () => ({})));
-  t.after(() => cluster.api("DELETE", "entity", { path: "deep" }));
+  await cluster.send("deep", times(1000, () => ({})));
   const page = await signedIn(t);
   const listed = page.locator("tbody a");
-  assert.equal(await listed.first().textContent(), "deep");
+  await listed.first().waitFor();
+  // Other tests leave backlogs too.
+  const sizes = await page.locator("tbody tr").evaluateAll((rows) =>
+    rows.map((row) => [...row.querySelectorAll(".number")].reduce((sum, cell) => sum + Number(cell.textContent.replaceAll(",", "")), 0)));
+  assert.ok(sizes[0] >= 1000);
+  assert.deepEqual(sizes, sizes.toSorted((a, b) => b - a));
   for (const search of ["shown / eu", "shown/eu ", "shown/Subscriptions/EU"]) {
     await visit(page, "filter");
     await visit(page, "entities", { search });

@@ -42,9 +42,9 @@ export function rebalance(done) {
       fill(status, phase === "moving" ? "All moves have finished." : "There is nothing to move.");
       [phase, confirm.element.hidden, close.textContent] = ["finished", true, "Close"];
     } else if (phase === "moving") {
-      patch(status, `${plural(left, "move")} to go. Keep this open. If you stop, those that have begun still finish.`);
+      patch(status, `${plural(left, "move")} to go. Keep this page in view. If you stop, those that have begun still finish.`);
     } else {
-      patch(status, `${plural(left, "move")} will even out the nodes. Clients stay served meanwhile.`);
+      patch(status, `${plural(left, "move")} will even out the nodes.`);
       if (phase === "planning") confirm.offer();
       phase = "offered";
     }

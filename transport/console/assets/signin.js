@@ -29,7 +29,7 @@ export function signInPage(notice, done) {
 
   return h("main", { class: "signin" }, div("card",
     h("h1", { class: "brand" }, h("img", { src: "logo.svg", alt: "" }), "raftbus"),
-    h("p", { class: "muted" }, "Sign in with a shared access key, which never leaves this browser, or with a token. Its rights apply here."),
+    h("p", { class: "muted" }, "Sign in to the namespace at ", h("strong", {}, location.hostname), " with a shared access key, which never leaves this browser, or with a token."),
     form(submit,
       notice && div("notice", notice),
       field("Key name", name, "For a key of one queue or topic, write orders/name."),
