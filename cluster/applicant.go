@@ -39,6 +39,11 @@ func (a *applicant) run(ctx context.Context) {
 	settled := time.Now()
 	for {
 		fatal, err := a.step(ctx)
+		if a.formation.tenant != nil && errors.Is(err, ErrRemoved) {
+			// That is how every move of a copy ends, and no fault.
+			a.env.Life.End(err)
+			return
+		}
 		if fatal {
 			a.env.Life.Fail(err)
 			return

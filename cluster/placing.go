@@ -40,9 +40,12 @@ func (n *Namespace) SetSizeLimit(ctx context.Context, bytes int64) error {
 	return err
 }
 
-// SpreadLeadership is TransferLeadership when no operator has asked for it.
+// SpreadLeadership is TransferLeadership when no operator has asked for it. It does nothing if the leader has changed or been chosen since that was decided.
 func (n *Namespace) SpreadLeadership(ctx context.Context, name string) error {
-	return n.group.Handover.Transfer(ctx, name)
+	if !n.Leads() || n.LeaderChosen() {
+		return nil
+	}
+	return n.group.Handover.HandOver(ctx, name)
 }
 
 // LeaderChosen reports whether the leader is the one that an operator chose. That ends with the next election.

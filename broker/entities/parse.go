@@ -71,15 +71,20 @@ type parser struct {
 	paths map[string]bool
 }
 
-func (p *parser) root(root node) {
+func namespacesOf(root node) []node {
 	config := root.object("UserConfig")["UserConfig"]
 	if !config.present() {
 		root.fault(`there is no "UserConfig": a file looks like {"UserConfig": {"Namespaces": [{"Queues": [{"Name": "orders"}]}]}}`)
 	}
-	// The namespace's name and the emulator's Logging mean nothing here.
-	namespaces := config.object("Namespaces", "Logging")["Namespaces"].list()
+	// The emulator's Logging means nothing here.
+	return config.object("Namespaces", "Logging")["Namespaces"].list()
+}
+
+// root ignores the namespace's name, since a file with one is for the namespace that it is given to.
+func (p *parser) root(root node) {
+	namespaces := namespacesOf(root)
 	if len(namespaces) > 1 {
-		namespaces[1].fault("a cluster is one namespace, so a file can have only one")
+		namespaces[1].fault("only one namespace can be given here")
 		return
 	}
 	for _, namespace := range namespaces {

@@ -26,10 +26,15 @@ const (
 	Delete Action = "delete"
 )
 
+// NamespaceKind is the Kind of a Change that creates a whole namespace.
+const NamespaceKind = "namespace"
+
 // Change is one way in which a namespace differs from a file. It holds no keys.
 type Change struct {
-	Action Action `json:"action"`
-	// Kind is "queue", "topic", "subscription" or "rule".
+	// Namespace is set only for a file that has several.
+	Namespace string `json:"namespace,omitempty"`
+	Action    Action `json:"action"`
+	// Kind is "queue", "topic", "subscription", "rule" or NamespaceKind.
 	Kind        string       `json:"kind"`
 	Path        string       `json:"path"`
 	Differences []Difference `json:"differences,omitempty"`
@@ -57,6 +62,9 @@ type Difference struct {
 
 func (c Change) String() string {
 	text, separator := fmt.Sprintf("%s %s %s", c.Action, c.Kind, c.Path), ": "
+	if c.Namespace != "" && c.Kind != NamespaceKind {
+		text = c.Namespace + ": " + text
+	}
 	for _, d := range c.Differences {
 		text += fmt.Sprintf("%s%s %s -> %s", separator, d.Setting, d.From, d.To)
 		separator = ", "

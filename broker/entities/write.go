@@ -1,11 +1,13 @@
 package entities
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
 
+	"raftbus/cluster/directory"
 	"raftbus/fsm/filter"
 	"raftbus/fsm/message"
 	"raftbus/fsm/model"
@@ -20,6 +22,27 @@ type object = map[string]any
 // so takes no messages. Settings at their default are left out. Access rules are
 // written with whatever keys they hold: clear those to keep secrets out of the file.
 func Write(w io.Writer, definitions []model.Definition) error {
+	section, err := Section(directory.EmulatorName, definitions)
+	if err != nil {
+		return err
+	}
+	return encode(w, FileOf(section), "  ")
+}
+
+func encode(w io.Writer, value any, indent string) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", indent)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+// FileOf is a file with these sections, to be encoded as JSON.
+func FileOf(sections ...json.RawMessage) any {
+	return object{"UserConfig": object{"Namespaces": sections, "Logging": object{"Type": "Console"}}}
+}
+
+// Section is one namespace of a file, as Write describes it.
+func Section(name string, definitions []model.Definition) (json.RawMessage, error) {
 	queues, topics, topicsByName := []object{}, []object{}, map[string]object{}
 	for i := range definitions {
 		d := &definitions[i]
@@ -31,17 +54,15 @@ func Write(w io.Writer, definitions []model.Definition) error {
 			item["Subscriptions"] = []object{}
 			topics, topicsByName[strings.ToLower(d.Path.Name)] = append(topics, item), item
 		case topic == nil:
-			return fmt.Errorf("the subscription %s comes before its topic", d.Path)
+			return nil, fmt.Errorf("the subscription %s comes before its topic", d.Path)
 		default:
 			item["Name"], item["Rules"] = d.Path.Subscription, writeRules(d.Rules)
 			topic["Subscriptions"] = append(topic["Subscriptions"].([]object), item)
 		}
 	}
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	namespace := object{"Name": "sbemulatorns", "Queues": queues, "Topics": topics}
-	return encoder.Encode(object{"UserConfig": object{"Namespaces": []object{namespace}, "Logging": object{"Type": "Console"}}})
+	var section bytes.Buffer
+	err := encode(&section, object{"Name": name, "Queues": queues, "Topics": topics}, "")
+	return section.Bytes(), err
 }
 
 // writeProperties leaves out whatever ties the file to its source: the tier's message size and the host of a forwarding target.

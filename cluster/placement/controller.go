@@ -73,14 +73,10 @@ func (c *controller) run(ctx context.Context) {
 func (c *controller) round(ctx context.Context) (pause time.Duration, err error) {
 	s := c.survey(ctx)
 	c.clocks.tick()
-	d, err := directory.Decode(c.node.Directory().Encode())
-	if err != nil {
-		return idlePause, err
-	}
-	if planned := c.clocks.annotate(s.cluster(&d), s, &d); slices.ContainsFunc(d.Namespaces, isUnfinished) {
-		err = c.finishLifecycles(ctx, s, planned, d)
-		d, _ = directory.Decode(c.node.Directory().Encode()) // What was just encoded decodes.
-	}
+	err = c.finishLifecycles(ctx, s)
+	// A plan replaces the lists of a record, and never changes them in place.
+	d := c.node.Directory()
+	d.Namespaces = slices.Clone(d.Namespaces)
 	// Each look at the latest directory is an entry in the log, so this node's own shows first whether there is anything to do.
 	before := d.Encode()
 	planned, _ := c.revise(s, &d)
@@ -103,7 +99,8 @@ func (c *controller) round(ctx context.Context) (pause time.Duration, err error)
 	switch {
 	case len(d.Namespaces) == 0:
 		return emptyPause, err
-	case slices.ContainsFunc(d.Namespaces, isUnderWay) || planned.HasArrivals():
+	// A step that has lasted long is a large copy, or is stuck. Neither gains from being looked at often.
+	case c.clocks.lasted("revision", d.Revision) < awayAfter && (slices.ContainsFunc(d.Namespaces, isUnderWay) || planned.HasArrivals()):
 		return busyPause, err
 	case transferring:
 		return transferPause, err
@@ -170,9 +167,8 @@ func (c *controller) startTask(ctx context.Context, record directory.Record, lea
 	c.busy.Store(record.ID, true)
 	record.Nodes, record.Leaving = []string{leader}, nil
 	c.tasks.Go(func() {
-		// A leader that removes itself may close before it answers, and the next survey shows what has happened anyway.
 		if _, err := call.Ask(ctx, c.Manager, record, argument); err != nil && wait.For(ctx, wait.Tick) {
-			c.env.Log.Debug("a step of placement gave no answer", "namespace", record.Name, "step", string(call), "error", err)
+			c.env.Log.WarnRarely("a step of placement has failed, and is repeated if it is still needed", "namespace", record.Name, "step", string(call), "error", err)
 		}
 		c.busy.Delete(record.ID)
 		<-c.slots

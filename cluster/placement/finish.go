@@ -9,17 +9,17 @@ import (
 
 	"raftbus/cluster/directory"
 	"raftbus/cluster/member"
-	"raftbus/cluster/placement/plan"
 )
 
 // creationLimit is how long a creation may take on nodes that are all up, before it is started over.
 const creationLimit = 2 * time.Minute
 
 // finishLifecycles takes the namespaces that are being created, restored or deleted one step on.
-func (c *controller) finishLifecycles(ctx context.Context, s survey, planned *plan.Cluster, d directory.Directory) error {
+func (c *controller) finishLifecycles(ctx context.Context, s survey) error {
 	var problems []error
-	for i, record := range d.Namespaces {
-		g, namespace := s.group(record.ID), &planned.Namespaces[i]
+	for _, record := range slices.DeleteFunc(slices.Clone(c.node.Directory().Namespaces), func(r directory.Record) bool { return !isUnfinished(r) }) {
+		g := s.group(record.ID)
+		namespace := s.namespace(record, g, false)
 		// A recovery or a forced promotion can take the directory back to before the namespace was
 		// ready. It may have had clients since, so only a record of this generation is ever given up.
 		unused := record.Generation == c.home.Generation()

@@ -189,6 +189,26 @@ func (m *Manager) Find(ctx context.Context, name string) (directory.Record, erro
 	return record, nil
 }
 
+// Ready returns the latest records of the namespaces that serve, default first and the others by name.
+func (m *Manager) Ready(ctx context.Context) ([]directory.Record, error) {
+	d, err := m.node.CurrentDirectory(ctx)
+	others := slices.DeleteFunc(slices.Clone(d.Namespaces), isUnfinished)
+	slices.SortFunc(others, func(a, b directory.Record) int { return strings.Compare(a.Name, b.Name) })
+	return slices.Insert(others, 0, directory.Record{Name: directory.Default, State: directory.Ready}), err
+}
+
+// CheckNames refuses what Create would refuse in the names of new namespaces.
+func (m *Manager) CheckNames(ctx context.Context, names []string, via string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	problems, taken := []error{m.checkVersion()}, m.survey(ctx).namesOfDefault(via)
+	for _, name := range names {
+		problems = append(problems, checkName(name, taken))
+	}
+	return cmp.Or(problems...)
+}
+
 // Update changes a namespace. The moves that this takes go on after it has returned.
 func (m *Manager) Update(ctx context.Context, name string, change Change) (Namespace, error) {
 	record, err := m.Find(ctx, name)

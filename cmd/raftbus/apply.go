@@ -25,7 +25,9 @@ func newApplyCommand() *cobra.Command {
 		Short: "Make queues, topics and rules match an entities file",
 		Long: "Make queues, topics and rules match an entities file, the emulator's Config.json, and show\n" +
 			"the differences. It never deletes a queue, a topic or a subscription, and asks before\n" +
-			"a change that can lose messages.",
+			"a change that can lose messages.\n\n" +
+			"A file with one namespace is for that of the connection string. One with several names them,\n" +
+			"and those that are missing are created.",
 		Args: cobra.ExactArgs(1),
 	}
 	command.Flags().BoolVar(&a.dryRun, "dry-run", false, "only show the differences")

@@ -110,7 +110,7 @@ func moveSentence(report source.Report, to model.Path, finished bool) string {
 }
 
 func newEntitiesCommand() *cobra.Command {
-	var withKeys bool
+	var withKeys, all bool
 	export := &cobra.Command{
 		Use:   "export",
 		Short: "Print all queues, topics and rules as an entities file",
@@ -120,10 +120,14 @@ func newEntitiesCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 	}
 	export.Flags().BoolVar(&withKeys, "with-keys", false, "include the keys of the entities' own access rules")
+	export.Flags().BoolVar(&all, "all-namespaces", false, "export every namespace of this cluster, which needs the Manage right on default")
 	export.RunE = addClientFlags(export).run(func(v *invocation) error {
 		from, err := connectToSource()
 		if err != nil {
 			return err
+		}
+		if all {
+			return exportAllNamespaces(v, from, withKeys)
 		}
 		namespace, err := source.Open(cmp.Or(from, v.client))
 		if err != nil {
@@ -137,12 +141,8 @@ func newEntitiesCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		for _, definition := range definitions {
-			for i := range definition.Settings.AccessRules {
-				if rule := &definition.Settings.AccessRules[i]; !withKeys {
-					rule.PrimaryKey, rule.SecondaryKey = "", ""
-				}
-			}
+		if !withKeys {
+			entities.ClearKeys(definitions)
 		}
 		var file bytes.Buffer
 		if err := entities.Write(&file, definitions); err != nil {

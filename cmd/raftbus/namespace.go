@@ -322,3 +322,15 @@ func confirmNamespaceDeletion(v *invocation, yes *consent) ([]any, error) {
 	err = yes.ask(v.ctx, question, namespace.Name, v.client.Node, entities+" and "+counted(contents.Messages, "message"))
 	return []any{"id", contents.ID, "entities", contents.Entities, "messages", contents.Messages}, err
 }
+
+// exportAllNamespaces refuses a source, which would be some other Service Bus.
+func exportAllNamespaces(v *invocation, source *client.Client, withKeys bool) error {
+	if source != nil {
+		return wrongCallf("--all-namespaces reads this cluster, so unset %s", sourceVariable)
+	}
+	var file any
+	if err := v.callWithin(transferTimeout, http.MethodGet, client.Endpoint("entities-file", model.Path{}, "withKeys", withKeys), nil, &file); err != nil {
+		return err
+	}
+	return printJSON(file)
+}

@@ -344,10 +344,10 @@ func (s *server) apply(caller *broker.Client, r *http.Request) (any, error) {
 	if err := cmp.Or(err, q.err); err != nil {
 		return nil, err
 	}
-	report, err := entities.Apply(r.Context(), s.Broker.Unchecked(), content, options)
+	report, err := s.applyFile(r, content, options)
 	if !options.DryRun {
 		for _, change := range report.Changes {
-			caller.Audit("apply: "+string(change.Action), change.Path, "finished", err == nil)
+			caller.Audit("apply: "+string(change.Action), auditedPath(change), "finished", err == nil)
 		}
 	}
 	report.Changes, report.Warnings = listed(report.Changes), listed(report.Warnings)

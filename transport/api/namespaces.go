@@ -17,8 +17,6 @@ import (
 // creationWait is how long a request waits for a new namespace to be ready.
 const creationWait = 15 * time.Second
 
-var errOnlyDefault = invalid("Namespaces and nodes are managed only through the namespace default. Use its connection string.")
-
 // The bodies of the endpoints for namespaces.
 type (
 	Namespace         = placement.Namespace
@@ -49,6 +47,7 @@ func (s *server) handleNamespaces() {
 	s.manage(http.MethodDelete, "namespace", s.deleteNamespace, "name", "id", "entities", "messages")
 	s.manage(get, "namespace-contents", s.namespaceContents, "name") // -> NamespaceContents
 	s.manage(get, "namespace-key", s.namespaceKeys, "name")          // -> NamespaceKeys
+	s.manage(get, "entities-file", s.exportNamespaces, "withKeys")   // -> an entities file with every namespace
 	s.manage(post, "rebalance", s.rebalance, "dryRun")               // -> Moves
 	s.manage(post, "vacate-node", s.vacateNode, "name", "dryRun")    // -> Moves
 }
@@ -67,10 +66,7 @@ func (s *server) checkManagesCluster(caller *broker.Client, r *http.Request) err
 	if err := caller.Credentials.CheckWithBarrierIfRefused(r.Context(), model.Path{}, model.ManageRight); err != nil {
 		return err
 	}
-	if !s.Cluster.IsDefault() {
-		return errOnlyDefault
-	}
-	return nil
+	return s.onlyDefault()
 }
 
 // namespaceOf ignores case, as a host name does.
@@ -146,9 +142,6 @@ func (s *server) vacateNode(caller *broker.Client, r *http.Request) (any, error)
 }
 
 func (s *server) removeNode(ctx context.Context, name string) error {
-	if !s.Cluster.IsDefault() {
-		return errOnlyDefault
-	}
 	if err := s.Namespaces.CheckVacant(ctx, name); err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"net/http"
 
 	"raftbus/broker"
+	"raftbus/broker/entities/several"
 	"raftbus/cluster"
 	"raftbus/cluster/operations"
 	"raftbus/cluster/placement"
@@ -24,6 +25,8 @@ type Node struct {
 	Host    *cluster.Node
 	// Namespaces creates, changes and places them.
 	Namespaces *placement.Manager
+	// Files applies and exports entities files that have several.
+	Files *several.Files
 	// CertificatePEM returns the certificate of the cluster's CA, or nil before it has one.
 	CertificatePEM func() []byte
 	// ClientAddresses are those that this node listens on.

@@ -6,7 +6,7 @@ import (
 
 	"raftbus/broker"
 	"raftbus/broker/entities"
-	"raftbus/fsm/model"
+	"raftbus/cluster"
 )
 
 // readEntities returns the content of the entities file, or nil if there is none. The tier in
@@ -19,16 +19,47 @@ func (n *Node) readEntities() ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--entities: %w", err)
 	}
-	for _, tier := range []model.Tier{model.Standard, model.Premium} {
-		if _, err = entities.Parse(content, tier); err == nil {
-			return content, nil
+	if err := checkEntities(content); err != nil {
+		return nil, fmt.Errorf("%s: %w", n.config.EntitiesFile, err)
+	}
+	return content, nil
+}
+
+func checkEntities(content []byte) error {
+	file, err := entities.Split(content)
+	if err != nil {
+		return err
+	}
+	if file == nil {
+		_, err = entities.ParseForAnyTier(content)
+		return err
+	}
+	for _, part := range file.Parts {
+		if _, err := entities.ParseForAnyTier(part.Content); err != nil {
+			return fmt.Errorf("namespace %s: %w", part.Name, err)
 		}
 	}
-	return nil, fmt.Errorf("%s: %w", n.config.EntitiesFile, err)
+	return nil
+}
+
+// stateOf is how an entities file reaches this node's copy of a namespace.
+func (n *Node) stateOf(namespace *cluster.Namespace) (entities.Namespace, error) {
+	if s := n.service(namespace.Record().Name); s != nil && s.cluster == namespace {
+		return s.broker.Unchecked(), nil
+	}
+	return nil, errStarting
+}
+
+func (s *service) seed(ctx context.Context, content []byte) (entities.Report, error) {
+	// Start has checked the file.
+	if file, _ := entities.Split(content); file != nil {
+		return s.node.files.Seed(ctx, file, s.broker.Unchecked())
+	}
+	return entities.Seed(ctx, s.broker.Unchecked(), content)
 }
 
 func (s *service) applyEntities(ctx context.Context, content []byte) error {
-	report, err := entities.Seed(ctx, s.broker.Unchecked(), content)
+	report, err := s.seed(ctx, content)
 	if err != nil && broker.AsError(err).LacksMemory() {
 		// The node must start, or nobody could empty it.
 		s.log.Error("the entities file is not applied in full: make room, and then run `raftbus apply`", "file", s.node.config.EntitiesFile, "error", err)

@@ -47,7 +47,7 @@ func (s *service) newHandlers() *transport.Handlers {
 		ServiceBus: s.whileInOffice(s.forClients(exchange.New(s.broker, rest.New(s.broker, atom.New(s.broker))))),
 		API: s.byRole(api.NewHandler(api.Node{
 			Broker: s.broker, Cluster: s.cluster, Host: n.cluster, CertificatePEM: n.authorityPEM, ClientAddresses: n.Addrs(),
-			UnsafeSettings: s.unsafeSettings, Operator: n.operator, Namespaces: n.namespaces,
+			UnsafeSettings: s.unsafeSettings, Operator: n.operator, Namespaces: n.namespaces, Files: n.files,
 		})),
 		Console:  console.Handler(),
 		Incoming: s.amqp.Incoming(),

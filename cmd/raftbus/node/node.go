@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"raftbus/broker/entities/several"
 	"raftbus/cluster"
 	"raftbus/cluster/directory"
 	"raftbus/cluster/operations"
@@ -37,6 +38,7 @@ type Node struct {
 	door         *transport.Server
 	cluster      *cluster.Node
 	namespaces   *placement.Manager
+	files        *several.Files
 	operator     *operations.Operator
 	// entitiesFile is the content of Config.EntitiesFile, or nil.
 	entitiesFile []byte
@@ -101,6 +103,7 @@ func Start(config Config) (*Node, error) {
 	n.loadSavedAuthority()
 	n.publishContact()
 	n.namespaces = placement.New(placement.Options{Settings: config.Placement, Node: n.cluster, HostNames: config.certificateNames(), Draining: n.door.Draining})
+	n.files = several.New(n.namespaces, n.stateOf)
 	n.cluster.Start()
 	// The first clients should find the service of default, unless its copy is damaged.
 	wait.Until(n.life, func() bool { return n.service(directory.Default) != nil || n.cluster.Default() == nil })

@@ -1,0 +1,40 @@
+package api
+
+import (
+	"net/http"
+	"strings"
+
+	"raftbus/broker"
+	"raftbus/broker/entities"
+)
+
+// applyFile applies a file with one namespace to that of the connection, and one with several to those that it names.
+func (s *server) applyFile(r *http.Request, content []byte, options entities.Options) (entities.Report, error) {
+	file, err := entities.Split(content)
+	switch {
+	case err != nil:
+		return entities.Report{}, invalid("%s", err)
+	case file == nil:
+		return entities.Apply(r.Context(), s.Broker.Unchecked(), content, options)
+	case !s.Cluster.IsDefault() || options.CheckRight != nil:
+		return entities.Report{}, invalid("A file with several namespaces needs the Manage right on all of the namespace default.")
+	}
+	return s.Files.Apply(r.Context(), file, options, s.Broker.Tier(), hostOf(r))
+}
+
+// auditedPath has the namespace in front, if a change names one.
+func auditedPath(change entities.Change) string {
+	return strings.TrimPrefix(change.Namespace+":"+change.Path, ":")
+}
+
+func (s *server) exportNamespaces(caller *broker.Client, r *http.Request) (any, error) {
+	q := queryOf(r)
+	withKeys := q.flag("withKeys")
+	if q.err != nil {
+		return nil, q.err
+	}
+	if withKeys {
+		caller.Audit("export entities with keys", "cluster")
+	}
+	return s.Files.Export(r.Context(), withKeys)
+}
