@@ -21,6 +21,9 @@ for (const [count, DeadLetterReason, DeadLetterErrorDescription] of [
   [9, "TTLExpiredException", "The message expired and was dead lettered."],
 ]) await cluster.placeDead("orders", times(count, (i) => order(i, { DeadLetterReason, DeadLetterErrorDescription })));
 await cluster.send("orders", times(1260, order));
+await cluster.api("PATCH", "entity", { path: "orders" }, { settings: { Archive: "24h" } });
+const { lockTokens } = await cluster.api("POST", "receive", { path: "orders" }, { most: 40, waitMilliseconds: 20_000 });
+await cluster.api("POST", "settle", { path: "orders" }, { lockTokens });
 await cluster.send("events", times(340, order));
 await cluster.send("emails", times(57, order));
 await cluster.send("shipments", times(40, (i) => ({ ...order(i), sessionId: `warehouse-${i % 7}` })));
@@ -76,7 +79,11 @@ try {
   ]) await visit(page, "entity", { path, tab }).then(() => shoot(tab, tab === "activity" ? 8000 : 1500));
   await shootDialog("redrive", "Redrive all…");
   await shootDialog("purge", "Purge all…");
+  await shootDialog("repair", "Repair…");
   await shootDialog("send", "Send a message");
+  await visit(page, "entity", { path: "orders", tab: "archive" }).then(() => shoot("archive"));
+  await shootDialog("replay", "Replay…");
+  await visit(page, "find", { messageId: "order-48212" }).then(() => shoot("find"));
 } finally {
   load.kill("SIGKILL");
   await Promise.all([browser.close(), cluster.stop()]);

@@ -7,6 +7,7 @@ import { connectionsPage } from "./connections.js";
 import { div, fill, h, route, span } from "./dom.js";
 import { entitiesPage } from "./entities.js";
 import { entityPage } from "./entity.js";
+import { findPage } from "./find.js";
 import { namespacesPage } from "./namespaces.js";
 import { overviewPage } from "./overview.js";
 import { poll } from "./poll.js";
@@ -20,6 +21,7 @@ import { button, toast } from "./widgets.js";
 const pages = [
   { name: "", title: "Overview", draw: overviewPage, offered: seesCluster },
   { name: "entities", title: "Entities", draw: entitiesPage, offered: () => true },
+  { name: "find", title: "Find", draw: findPage, offered: () => user().scopes.Listen.length > 0 },
   { name: "connections", title: "Connections", draw: connectionsPage, offered: managesNamespace },
   { name: "access", title: "Access", draw: accessPage, offered: managesNamespace },
   { name: "namespaces", title: "Namespaces", draw: namespacesPage, offered: () => managesNamespace() && user().namespace === "default" },

@@ -1,62 +1,103 @@
+// An entity's dead letters, grouped by their reasons.
+import { pageState } from "./address.js";
 import { get, may } from "./api.js";
-import { div, fill, h, patch, route, span } from "./dom.js";
+import { div, h, patch, route, span } from "./dom.js";
 import { count, plural, time } from "./format.js";
 import { messageBrowser } from "./messages.js";
+import { pathIn } from "./paths.js";
+import { poll } from "./poll.js";
+import { pacer } from "./search.js";
 import { sweep } from "./sweep.js";
-import { button, card, problem, table } from "./widgets.js";
+import { button, card, table } from "./widgets.js";
+
+/**
+ * @import { Reason } from "./types.js"
+ * @typedef {{reasons: Map<string, Reason>, total: number, next: number, done: boolean}} Groups
+ */
 
 /** A receiver may put an id into every reason. */
 const mostReasons = 20;
 const mostCounted = 200;
+/** A long reason is shown as its start and one stretch of this length. */
+const stretch = 60;
 
-/**
- * @param {string} entity @param {URLSearchParams} query @param {AbortSignal} open
- * @param {boolean} [transfer] Shows the transfer dead-letter queue, which cannot be redriven.
- */
-export function deadLettersTab(entity, query, open, transfer = false) {
-  const path = `${entity}${transfer ? "/$Transfer" : ""}/$DeadLetterQueue`;
-  const groups = div("");
-  const all = div("actions");
-  const browser = div("slot");
+/** @param {string} a @param {string} b */
+function sharedLength(a, b) {
+  let length = 0;
+  while (length < a.length && a[length] === b[length]) length++;
+  return length;
+}
+
+/** Cuts a long reason down to its start and the place where it parts from the most similar one. @param {string} reason @param {Reason[]} all */
+function shorten(reason, all) {
+  if (reason.length <= 2 * stretch) return reason;
+  const parting = Math.max(0, ...all.map((other) => (other.reason === reason ? 0 : sharedLength(reason, other.reason))));
+  const from = Math.min(Math.max(stretch, parting - stretch / 2), reason.length - stretch);
+  return `${reason.slice(0, stretch)}${from > stretch ? " … " : ""}${reason.slice(from, from + stretch)}${from + stretch < reason.length ? "…" : ""}`;
+}
+
+/** Counts the next stretch of the queue in. @param {string} path @param {Groups} groups @param {AbortSignal} wanted */
+async function countOn(path, groups, wanted) {
+  const { reasons, others, next, done } = await get("reasons", { path, from: groups.next }, wanted);
+  Object.assign(groups, { next, done, total: reasons.reduce((sum, found) => sum + found.count, groups.total + others) });
+  for (const found of reasons) {
+    const known = groups.reasons.get(found.reason);
+    if (known) known.count += found.count;
+    else if (groups.reasons.size < mostCounted) groups.reasons.set(found.reason, found);
+  }
+}
+
+/** @param {string} entity @param {AbortSignal} open @param {"dead-letters" | "transfer"} tab The transfer dead-letter queue cannot be redriven. */
+export function deadLettersTab(entity, open, tab) {
+  const path = pathIn(entity, tab);
+  const state = pageState(open, ["reason"], () => shown && draw(shown));
+  const list = div("reasons listing");
+  const pace = pacer();
+  /** @type {Groups | undefined} */
+  let shown;
+  let countedAt = "";
 
   /** @param {string} suffix @param {string} [reason] */
   const actions = (suffix, reason) => may("Manage", path) && [
-    !transfer && button(`Redrive${suffix}…`, () => sweep({ action: "redrive", path, reason })),
-    button(`Purge${suffix}…`, () => sweep({ action: "purge", path, reason }), "danger"),
+    tab === "dead-letters" && button(`Redrive${suffix}…`, () => sweep({ action: "redrive", path, criteria: { reason } })),
+    button(`Purge${suffix}…`, () => sweep({ action: "purge", path, criteria: { reason } }), "danger"),
   ];
+  const all = h("div", { class: "actions", hidden: true }, actions(" all"));
 
-  async function group() {
-    /** @type {Map<string, import("./types.js").Reason>} */
-    const reasons = new Map();
-    let total = 0;
-    for (let from = 0, done = false; !done && !open.aborted;) {
-      const step = await get("reasons", { path, from });
-      ({ next: from, done } = step);
-      total += step.others;
-      for (const found of step.reasons) {
-        const known = reasons.get(found.reason);
-        total += found.count;
-        if (known) known.count += found.count;
-        else if (reasons.size < mostCounted) reasons.set(found.reason, found);
-      }
-      const largest = [...reasons.values()].sort((a, b) => b.count - a.count).slice(0, mostReasons);
-      const others = total - largest.reduce((sum, row) => sum + row.count, 0);
-      patch(groups, table([
-        ["Reason", "half", (row) => h("a", { class: "name", title: row.reason, href: route("entity", { path: entity, tab: query.get("tab") ?? "", from: row.sequenceNumber }) },
-          row.reason || span("muted", "No reason given"))],
-        ["First description", "wide muted", (row) => h("span", { title: row.description }, row.description)],
-        ["First enqueued", "muted", (row) => time(row.enqueuedTime)],
-        ["Messages", "number", (row) => [h("meter", { max: total, value: row.count, "aria-hidden": "true" }), span("amount", count(row.count))]],
-        ["", "number", (row) => div("actions small", actions("", row.reason))],
-      ], largest, (row) => row.reason, "There are no dead letters."),
-      (!done || others > 0) && h("footer", { class: "muted" }, done ? `${plural(others, "message")} with other reasons` : `Counting: ${count(total)} so far`));
-      if (total > 0 && !browser.hasChildNodes()) {
-        fill(all, actions(" all"));
-        fill(browser, messageBrowser(path, query, open));
-      }
-    }
+  /** @param {Groups} groups */
+  function draw({ reasons, total, done }) {
+    const largest = [...reasons.values()].sort((a, b) => b.count - a.count).slice(0, mostReasons);
+    const others = total - largest.reduce((sum, row) => sum + row.count, 0);
+    const notes = done ? [others > 0 && `${plural(others, "message")} with other reasons.`, countedAt && `Counted at ${time(countedAt)}.`] : [`Counting: ${count(total)} so far`];
+    all.hidden = total === 0;
+    patch(list, table([
+      ["Reason", "long", ({ reason }) => h("a", {
+        class: "name", title: reason, href: route("entity", { path: entity, tab, reason }), "aria-current": reason === state.get("reason") && "true",
+      }, shorten(reason, largest) || span("muted", "No reason given"))],
+      ["First description", "wide muted optional", (row) => h("span", { title: row.description }, row.description)],
+      ["First enqueued", "muted optional", (row) => time(row.enqueuedTime)],
+      ["Messages", "number", (row) => [h("meter", { class: "optional", max: total, value: row.count, "aria-hidden": "true" }), span("amount", count(row.count))]],
+      ["", "number", (row) => div("actions small", actions("", row.reason))],
+    ], largest, (row) => row.reason, "There are no dead letters."),
+    notes.some(Boolean) && h("footer", { class: "muted" }, notes.filter(Boolean).join(" ")));
   }
 
-  group().catch((error) => fill(groups, problem(error)));
-  return [card("By reason", groups, all), browser];
+  const notice = poll(open, async (wanted, progressed) => {
+    if (!pace.start()) return;
+    // The first count is shown as it grows. A later one takes its place only when it is complete.
+    const first = !shown?.done;
+    /** @type {Groups} */
+    const groups = { reasons: new Map(), total: 0, next: 0, done: false };
+    for (let requests = 1; !groups.done; requests++) {
+      await countOn(path, groups, wanted);
+      progressed();
+      if (groups.done) {
+        pace.finish(requests);
+        countedAt = requests > 1 ? new Date().toISOString() : "";
+      }
+      if (first || groups.done) draw((shown = groups));
+    }
+  }, 2000);
+
+  return [card("By reason", div("results", notice, list), all), ...messageBrowser(path, open, { title: "Dead letters", none: "There are no dead letters" })];
 }

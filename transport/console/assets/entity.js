@@ -1,18 +1,18 @@
 // One entity's page: its figures, and a tab for each thing to do with it.
 import { get, may, user } from "./api.js";
+import { archiveTab, hasArchive } from "./archive.js";
 import { charts } from "./chart.js";
 import { createEntity } from "./createentity.js";
 import { deadLettersTab } from "./deadletters.js";
 import { div, fill, h, patch, reload, route, span } from "./dom.js";
 import { entityList, listAddress, splitPath } from "./entities.js";
 import { age, bytes, capital, count, duration, plural } from "./format.js";
-import { messageBrowser } from "./messages.js";
+import { messagesTab } from "./messages.js";
 import { poll } from "./poll.js";
 import { rulesTab } from "./rules.js";
 import { sendMessage } from "./send.js";
 import { sessionsTab } from "./sessions.js";
 import { settingsTab } from "./settings.js";
-import { sweep } from "./sweep.js";
 import { badge, button, card, empty, figure, heading, problem, stat } from "./widgets.js";
 
 /**
@@ -82,14 +82,14 @@ export function entityPage(query, open) {
   function draw(entity) {
     const isTopic = entity?.kind === "topic";
     const listens = may("Listen", path);
-    const purge = may("Manage", path) && button("Purge…", () => sweep({ action: "purge", path }), "danger");
     /** @type {[id: string, label: string, offered: unknown, content: () => Child][]} */
     const tabs = [
       ["activity", "Activity", entity, () => [graphs.element, card("Since it was created", totals)]],
       ["subscriptions", "Subscriptions", isTopic, () => entityList(open, path)],
-      ["messages", isTopic ? "Scheduled" : "Messages", listens, () => messageBrowser(path, query, open, purge)],
-      ["dead-letters", "Dead letters", listens, () => deadLettersTab(path, query, open)],
-      ["transfer", "Transfer dead letters", entity?.counts.transferDeadLettered, () => deadLettersTab(path, query, open, true)],
+      ["messages", isTopic ? "Scheduled" : "Messages", listens, () => messagesTab(path, open)],
+      ["dead-letters", "Dead letters", listens, () => deadLettersTab(path, open, "dead-letters")],
+      ["transfer", "Transfer dead letters", entity?.counts.transferDeadLettered, () => deadLettersTab(path, open, "transfer")],
+      ["archive", "Archive", entity && hasArchive(entity) && may("Manage", path), () => archiveTab(path, open)],
       ["sessions", "Sessions", entity ? entity.settings.RequiresSession : listens, () => sessionsTab(path, open)],
       ["rules", "Rules", entity?.kind === "subscription", () => rulesTab(path, open)],
       ["settings", "Settings", entity, () => entity && settingsTab(entity, open)],

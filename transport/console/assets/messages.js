@@ -1,91 +1,132 @@
-// Browses messages by peeking, which locks nothing and counts no delivery.
-import { get, may } from "./api.js";
-import { showBody } from "./body.js";
-import { div, fill, h, span } from "./dom.js";
-import { bytes, capital, count, text, time, words } from "./format.js";
+// Browses and searches the messages of one queue, subscription or sub-queue. That locks nothing and counts no delivery.
+import { pageState } from "./address.js";
+import { may } from "./api.js";
+import { criteriaOf, criterionNames, isSearch, searchForm } from "./criteria.js";
+import { div, fill, h, patch } from "./dom.js";
+import { bytes, count, time } from "./format.js";
+import { placeOf } from "./paths.js";
+import { messageReader } from "./reader.js";
+import { runSearch } from "./search.js";
+import { summary } from "./summary.js";
 import { sweep } from "./sweep.js";
-import { facts, showField } from "./values.js";
-import { badge, button, card, input, pager, problem, table } from "./widgets.js";
+import { button, card, field, input, pageTurner, table } from "./widgets.js";
 
-/** @import { Field, Message, Value } from "./types.js" */
+/**
+ * @import { Message } from "./types.js"
+ * @typedef {[title: string, style: string, cell: (message: Message) => import("./dom.js").Child]} Column
+ * @typedef {object} Kind What differs between an entity's own messages, its dead letters and its archive.
+ * @property {string} title
+ * @property {string} none Says that there are no messages.
+ * @property {Column[]} [columns] Follow the number and the summary.
+ * @property {import("./criteria.js").Name[]} [without] Conditions that make no sense here.
+ * @property {(criteria: () => import("./criteria.js").Criteria) => import("./dom.js").Child} [actions]
+ */
 
 const pageSize = 25;
-const bodyBytes = 128 << 10;
+/** The address remembers where so many earlier pages began. Before those, Previous leads to the first. */
+const rememberedPages = 40;
 
-/** @type {Field[]} */
-const fields = [
-  "messageId", "subject", "sessionId", "correlationId", "contentType", "to", "replyTo", "replyToSessionId", "partitionKey",
-  "deadLetterSource", "timeToLive", "scheduledEnqueueTime", "expiresAt",
+/** @type {Column[]} */
+const usualColumns = [
+  ["Enqueued", "muted optional", (message) => time(message.enqueuedTime)],
+  ["Size", "number muted optional", (message) => bytes(message.bodySize ?? 0)],
 ];
 
-/** @param {string} path @param {Message} message */
-function detail(path, message) {
-  const sequence = message.sequenceNumber;
-  const properties = Object.entries(message.properties ?? {});
-  /** @param {Field} name */
-  const valueOf = (name) => (message[name] && (name === "expiresAt" || name === "scheduledEnqueueTime") ? time(text(message[name])) : message[name]);
-  return card(`Message ${sequence}`, div("padded",
-    h("h3", {}, "Body", span("muted", ` · ${bytes(message.bodySize ?? 0)}${message.bodyCut ? `, of which the first ${bytes(bodyBytes)} are shown` : ""}`)),
-    showBody(message),
-    properties.length > 0 && [h("h3", {}, "Application properties"), facts(properties)],
-    h("h3", {}, "System properties"),
-    facts([["State", capital(message.state)], ["Enqueued", time(message.enqueuedTime)], ["Deliveries", message.deliveryCount ?? 0],
-      ...fields.map((name) => /** @type {[string, Value]} */ ([words(name), valueOf(name)]))], showField)),
-  may("Manage", path) && [
-    /(?<!\$Transfer)\/\$DeadLetterQueue$/i.test(path) && button("Redrive…", () => sweep({ action: "redrive", path, sequence })),
-    button("Delete…", () => sweep({ action: "purge", path, sequence }), "danger"),
-  ]);
-}
+/** @param {string} path @param {AbortSignal} open @param {Kind} kind */
+export function messageBrowser(path, open, { title, none, columns = usualColumns, without, actions }) {
+  const place = pageState(open, [...criterionNames, "from", "before"], load);
+  const choice = pageState(open, ["message"], read);
+  const [results, list, reader, turner] = [div("results"), div(""), div("slot reader"), pageTurner()];
+  const start = input({ type: "number", min: 1 });
+  const conditions = searchForm({
+    first: ["contains", "where", "messageId"], without, timed: placeOf(path).tab === "archive" ? "Archived" : "Enqueued", extra: field("From number", start),
+  }, (criteria) => go({ ...criteria, from: start.value || undefined, before: undefined }));
+  let [searching, reading] = [new AbortController(), new AbortController()];
+  /** @type {Message[]} */
+  let listed = [];
+  /** The message in the reader. Until the user chooses one it is the first that was listed. */
+  let chosen = 0;
+  /** Whether the address that led here named a message, which is then brought into view. */
+  let linked = choice.number("message") > 0;
 
-/** @param {string} path @param {URLSearchParams} query @param {AbortSignal} open @param {import("./dom.js").Child} [action] */
-export function messageBrowser(path, query, open, action) {
-  const session = query.get("session") ?? undefined;
-  const list = div("");
-  const reader = div("slot reader");
-  const start = input({ type: "number", min: 1, placeholder: "From number", "aria-label": "From sequence number", value: query.get("from") ?? "", onchange: () => load([Number(start.value)]) });
-  let asked = 0;
-  /** Where each page so far began. */
-  let trail = [Number(start.value)];
+  /** @param {import("./dom.js").Query} changes */
+  function go(changes) {
+    /** @type {typeof changes} */
+    const step = { ...changes, message: undefined };
+    if (place.link(step) === place.link({})) load();
+    else place.set(step);
+  }
 
-  /** @param {Message} message */
-  function read(message) {
-    // Only the chosen row is a tab stop, so that Tab reaches its buttons without choosing another.
-    for (const row of list.querySelectorAll("tbody tr")) {
-      const chosen = row.classList.toggle("chosen", row.getAttribute("data-key") === String(message.sequenceNumber));
-      row.querySelector("button")?.setAttribute("tabindex", chosen ? "0" : "-1");
+  /** Only the chosen row is a tab stop, so that Tab reaches its buttons without choosing another. @param {Element} rows */
+  function mark(rows) {
+    const stop = listed.some(({ sequenceNumber }) => sequenceNumber === chosen) ? chosen : listed[0]?.sequenceNumber;
+    for (const row of rows.querySelectorAll("tbody tr")) {
+      const sequence = Number(row.getAttribute("data-key"));
+      row.className = sequence === chosen ? "chosen" : "";
+      row.querySelector("a")?.setAttribute("tabindex", sequence === stop ? "0" : "-1");
     }
-    fill(reader, detail(path, message));
+    return rows;
+  }
+
+  function read() {
+    const sequence = choice.number("message") || (listed[0]?.sequenceNumber ?? 0);
+    if (sequence === chosen) return;
+    chosen = sequence;
+    reading.abort();
+    reading = new AbortController();
+    mark(list);
+    fill(reader, chosen > 0 && messageReader(path, chosen, AbortSignal.any([open, reading.signal]), listed.find(({ sequenceNumber }) => sequenceNumber === chosen)));
+  }
+
+  /** On a narrow screen the reader is below the list. */
+  function reveal() {
+    if (reader.offsetTop > list.offsetTop + list.offsetHeight) reader.scrollIntoView();
   }
 
   /** @param {Message} message */
-  const gist = (message) => text(message.properties?.DeadLetterReason ?? message.subject) || (message.body ?? "").slice(0, 200);
+  const opener = ({ sequenceNumber: message }) =>
+    h("a", { class: "row", href: choice.link({ message }), onfocus: () => choice.replace({ message }), onclick: reveal }, message);
 
-  /** @param {number[]} starts */
-  async function load(starts) {
-    const turn = ++asked;
-    trail = starts;
-    try {
-      const { messages, endedEarly } = await get("messages", { path, session, from: trail.at(-1), top: pageSize, bodyBytes });
-      if (turn !== asked || open.aborted) return;
-      const last = messages.at(-1)?.sequenceNumber;
-      const mayGoOn = messages.length === pageSize || endedEarly === true;
-      fill(list, table([
-        ["No.", "", (message) => h("button", { class: "row", onclick: () => read(message), onfocus: () => read(message) }, message.sequenceNumber)],
-        ["Enqueued", "muted", (message) => time(message.enqueuedTime)],
-        ["Summary", "wide", (message) => [message.state !== "active" && badge(capital(message.state)), gist(message), span("muted aside", text(message.messageId))]],
-        ["Size", "number muted", (message) => bytes(message.bodySize ?? 0)],
-      ], messages, (message) => String(message.sequenceNumber), trail[0] || trail.length > 1 ? "There are no messages from here on." : "There are no messages."),
-      (mayGoOn || trail.length > 1) && pager(`Page ${count(trail.length)}`, trail.length > 1 && (() => load(trail.slice(0, -1))),
-        mayGoOn && last !== undefined && (() => load([...trail, last + 1]))));
-      if (messages.length > 0) read(messages[0]);
-      else fill(reader);
-    } catch (error) {
-      fill(list, problem(error));
-      fill(reader);
-    }
+  /** @param {boolean} more */
+  function showPages(more) {
+    const from = place.number("from");
+    const before = place.get("before")?.split(".") ?? [];
+    const [first, last] = [listed[0]?.sequenceNumber, listed.at(-1)?.sequenceNumber ?? 0];
+    turner.show((from > 0 || more) && first ? `Numbers ${count(first)}–${count(last)}` : "",
+      from > 0 && (() => go({ from: before.at(-1), before: before.slice(0, -1).join(".") || undefined })),
+      more && (() => go({ from: last + 1, before: [...before, from].filter(Boolean).slice(-rememberedPages).join(".") || undefined })));
   }
 
-  void load(trail);
-  const title = session === undefined ? "Messages" : `Session ${session}`;
-  return div("browser", card(title, list, start, button("Refresh", () => load(trail)), session === undefined && action), reader);
+  function load() {
+    searching.abort();
+    searching = new AbortController();
+    const criteria = criteriaOf(place);
+    const from = place.number("from");
+    const whenEmpty = `${isSearch(criteria) ? "No message matches" : from ? "There are no messages" : none}${from ? ` from number ${count(from)} on` : ""}.`;
+    let fresh = true;
+    conditions.show(criteria);
+    // Once it is in the address, the number is that of a page, and the next search starts from the first again.
+    start.value = "";
+    // One more than a page tells whether there is a next.
+    fill(results, runSearch(AbortSignal.any([open, searching.signal]), "search", { path, ...criteria, from }, pageSize + 1, (found) => {
+      listed = found?.messages.slice(0, pageSize) ?? [];
+      patch(list, found && mark(table([["No.", "", opener], ["Message", "wide", summary], ...columns],
+        listed, ({ sequenceNumber }) => String(sequenceNumber), found.finished ? whenEmpty : "Nothing was found so far.")));
+      showPages(listed.length < (found?.messages.length ?? 0));
+      // The reader stays with its message while the list changes under it.
+      if (fresh || !chosen) read();
+      if (linked) reveal();
+      fresh = linked = false;
+    }), list);
+  }
+
+  load();
+  read();
+  return [conditions.element, div("browser", card(title, [results, turner.element], actions?.(() => criteriaOf(place))), reader)];
 }
+
+/** @param {string} path @param {AbortSignal} open */
+export const messagesTab = (path, open) => messageBrowser(path, open, {
+  title: "Messages", none: "There are no messages", without: ["reason"],
+  actions: (criteria) => may("Manage", path) && button("Purge…", () => sweep({ action: "purge", path, criteria: criteria() }), "danger"),
+});

@@ -1,157 +1,122 @@
-// Redrive and purge: count in a dry run, confirm, then go step by step through exactly what was counted.
-import { call, Refusal } from "./api.js";
-import { div, fill, h, reload } from "./dom.js";
+// The dialog of a purge, a redrive or a replay: count, confirm, then act with progress and Stop.
+import { confirmButton, modal } from "./dialog.js";
+import { div, fill, h, patch, reload } from "./dom.js";
 import { count, plural } from "./format.js";
-import { button, confirmButton, field, form, input, modal, problem, sleep } from "./widgets.js";
+import { placeOf } from "./paths.js";
+import { sweepOptions } from "./sweepoptions.js";
+import { sweeper } from "./sweepsteps.js";
+import { form, problem, toast } from "./widgets.js";
 
-/**
- * @import { SweepStep } from "./types.js"
- * @typedef {"redrive" | "purge"} Action
- * @typedef {{action: Action, dryRun?: boolean, from?: number, through?: number, most?: number, where?: string, reason?: string, selection?: string}} Request
- * @typedef {{selected: number, skipped: number, selections: string[]}} Counted
- * @typedef {{selected: number, skipped: number, gone: number, approximate: boolean}} Tally
- */
+/** @import { Counted, Job, Tally } from "./sweepsteps.js" */
 
-const mostRetries = 30;
-const stepsPerSecond = 5;
-
-/** A step is safe to repeat, so it outlasts a failover. @param {string} path @param {Request} request @param {AbortSignal} wanted */
-async function step(path, request, wanted) {
-  for (let retries = 0; ; retries++) {
-    try {
-      return { .../** @type {SweepStep} */ (await call("POST", "sweep", { path }, request)), repeated: retries > 0 };
-    } catch (error) {
-      if (!(error instanceof Refusal && error.passing) || retries === mostRetries || wanted.aborted) throw error;
-      await sleep(1000);
-    }
-  }
-}
-
-/** @param {string} path @param {Request} request @param {AbortSignal} wanted @param {(selected: number) => unknown} report */
-async function countMatches(path, request, wanted, report) {
-  /** @type {Counted} */
-  const counted = { selected: 0, skipped: 0, selections: [] };
-  for (let next = { ...request, dryRun: true }; !wanted.aborted;) {
-    const answer = await step(path, next, wanted);
-    if (answer.selection) counted.selections.push(answer.selection);
-    else if (answer.selected) throw new Error("The node that answered runs an older release, which cannot name the messages that it counts.");
-    counted.selected += answer.selected;
-    counted.skipped += answer.skipped;
-    report(counted.selected);
-    if (answer.done) break;
-    next = { ...next, from: answer.next, through: answer.through };
-  }
-  return counted;
-}
-
-/**
- * Keeps tally up to date, so that it tells how far the work came if that fails.
- * @param {string} path @param {Action} action @param {string[]} selections @param {number} rate A second, or 0.
- * @param {AbortSignal} wanted @param {Tally} tally @param {() => unknown} report
- */
-async function actOn(path, action, selections, rate, wanted, tally, report) {
-  // The entity's total is read afresh, since the user may have taken long to confirm.
-  let { total } = await step(path, { action, dryRun: true, through: 1 }, wanted);
-  let due = 0;
-  for (const selection of selections) {
-    for (let from = 0, done = false; !done;) {
-      if (rate) await sleep(due - performance.now());
-      if (wanted.aborted) return;
-      const began = performance.now();
-      const answer = await step(path, { action, selection, from, most: Math.ceil(rate / stepsPerSecond) }, wanted);
-      // What an attempt without an answer took is gone now, and shows in the total. Messages that were received or have expired do not.
-      const unexplained = Math.max(answer.total - total - answer.selected, 0);
-      const earlier = Math.min(unexplained, answer.gone);
-      tally.selected += answer.selected + earlier;
-      tally.skipped += answer.skipped;
-      tally.gone += answer.gone - earlier;
-      // Without a repeat of ours, either the browser resent the request by itself or someone else is sweeping too.
-      tally.approximate ||= earlier > 0 && (unexplained > answer.gone || !answer.repeated);
-      report();
-      ({ total, done, next: from } = answer);
-      if (rate) due = began + (1000 * answer.selected) / rate;
-    }
-  }
-}
+const wordings = {
+  Purge: { past: "Deleted", fate: "will be deleted for good" },
+  Delete: { past: "Deleted", fate: "will be deleted for good" },
+  Redrive: { past: "Redrove", fate: "will go back to be delivered again" },
+  Replay: { past: "Replayed", fate: "will be copied from the archive" },
+};
 
 /** @param {number} skipped */
 const leftAlone = (skipped) => skipped > 0 && ` ${count(skipped)} more ${skipped === 1 ? "is" : "are"} locked or cannot be placed, and will stay.`;
 
-/** @param {{action: Action, path: string, reason?: string, sequence?: number}} target */
-export function sweep({ action, path, reason, sequence }) {
-  const [verb, past] = action === "redrive" ? ["Redrive", "Redrove"] : [sequence ? "Delete" : "Purge", "Deleted"];
-  const where = input({ class: "code", placeholder: "region = 'eu'", oninput: forget });
-  const rate = input({ type: "number", min: 1, placeholder: "No limit" });
-  const options = h("fieldset", { class: "grid", hidden: Boolean(sequence) },
-    field("Only messages that match", where, "An SQL filter. Optional."), action === "redrive" && field("Messages a second", rate));
+/** @param {import("./sweepoptions.js").Target} target */
+export function sweep(target) {
+  const { action, path, sequence } = target;
+  const { entity, tab } = placeOf(path);
+  const verb = action === "purge" ? (sequence ? "Delete" : "Purge") : tab === "archive" ? "Replay" : "Redrive";
+  const { past, fate } = wordings[verb];
+  const options = sweepOptions(target, forget);
   const status = h("p", { class: "tally", role: "status" });
   const progress = h("progress", { hidden: true, "aria-label": "Progress" });
-  const failure = div("slot");
+  const trouble = div("slot");
   // Enter in a field presses this button, which only ever counts.
   const recount = h("button", { class: "apart" }, "Count");
   const confirm = confirmButton(verb, action === "redrive" ? "primary" : "destroy", act);
-  const close = button("Cancel", () => (running ? work.abort() : dialog.close()));
+  const close = h("button", { type: "button", onclick: stopOrClose }, "Cancel");
   let work = new AbortController();
-  /** What the user is asked to confirm. @type {Counted | undefined} */
+  /** What the user is asked to confirm. @type {Counted & {job: Job} | undefined} */
   let counted;
-  let started = false;
-  let running = false;
+  /** @type {"counting" | "running" | "ended"} */
+  let phase = "counting";
+
+  /** @param {string} words */
+  const warn = (words) => patch(trouble, words && h("div", { class: "notice warn", role: "alert" }, words));
+
+  /** A double click on Stop must not close the dialog before its tally is read. @param {MouseEvent} event */
+  function stopOrClose(event) {
+    if (phase === "running") work.abort();
+    else if (event.detail <= 1) dialog.close();
+  }
 
   function forget() {
     work.abort();
+    work = new AbortController();
     counted = undefined;
     confirm.withdraw(verb);
+    warn("");
     fill(status, "Count the matching messages first.");
   }
 
   async function dryRun() {
     forget();
-    work = new AbortController();
     const { signal } = work;
-    const found = await countMatches(path, { action, from: sequence, through: sequence, where: where.value.trim(), reason }, signal,
-      (selected) => signal.aborted || fill(status, `Counting: ${count(selected)} so far`));
-    if (signal.aborted) return;
-    counted = found;
-    const fate = action === "redrive" ? "will go back to be delivered again" : "will be deleted for good";
-    fill(status, found.selected ? [h("strong", {}, plural(found.selected, "message")), ` ${fate}.`] : "No message is selected.", leftAlone(found.skipped));
-    if (found.selected) confirm.offer(`${verb} ${plural(found.selected, "message")}`);
+    /** @type {Job} */
+    const job = verb === "Replay" ? { action, to: options.to(), replayId: crypto.randomUUID() } : { action };
+    try {
+      counted = { job, ...(await sweeper(path, signal, warn).count(job, options.choice(), (selected) => fill(status, `Counting: ${count(selected)} so far`))) };
+    } catch (error) {
+      if (signal.aborted) return;
+      warn("");
+      throw error;
+    }
+    const { selected, skipped } = counted;
+    const archived = tab === "archive" ? 0 : counted.archived;
+    if (archived) options.offerToKeepArchive();
+    fill(status, selected ? [h("strong", {}, plural(selected, "message")), ` ${fate}${job.replayId ? ` to ${job.to ?? entity}` : ""}.`] : "No message is selected.",
+      archived > 0 && ` Of those, ${count(archived)} ${archived === 1 ? "is" : "are"} in the archive.`, leftAlone(skipped));
+    if (selected) confirm.offer(`${verb} ${plural(selected, "message")}`);
   }
 
   async function act() {
     if (!counted || !content.reportValidity()) return;
-    const { selected: total, skipped, selections } = counted;
-    const tally = { selected: 0, skipped, gone: 0, approximate: false };
-    started = running = options.disabled = recount.disabled = true;
+    const { job, selected: total, skipped, selections } = counted;
+    /** @type {Tally} */
+    const tally = { selected: 0, skipped, gone: 0, certainty: "exact" };
+    phase = "running";
+    options.element.disabled = recount.hidden = confirm.element.hidden = true;
     confirm.withdraw();
-    Object.assign(progress, { hidden: false, max: total, value: 0 });
+    Object.assign(progress, { hidden: false, max: total });
     close.textContent = "Stop";
-    let qualifier = "";
-    try {
-      await actOn(path, action, selections, Number(rate.value), work.signal, tally, () => {
-        progress.value = tally.selected + tally.gone + tally.skipped - skipped;
-        fill(status, `${count(tally.selected)} of ${count(total)}. Keep this page open.`);
-      });
-      if (tally.approximate) qualifier = "about ";
-    } catch (error) {
-      // The step that failed may have taken effect, unless it was refused for being meant for another entity.
-      if (!(error instanceof Refusal && error.status === 409)) qualifier = "at least ";
-      fill(failure, problem(error));
-    }
-    fill(status, h("strong", {}, `${past} ${qualifier}${plural(tally.selected, "message")}.`), leftAlone(tally.skipped),
-      tally.gone > 0 && ` Another ${count(tally.gone)} had gone since the count.`);
-    running = false;
-    close.textContent = "Close";
     close.focus();
+    function report() {
+      progress.value = tally.selected + tally.gone + tally.skipped - skipped;
+      fill(status, `${count(tally.selected)} of ${count(total)}. Keep this page open.`);
+    }
+    report();
+    const failure = await sweeper(path, work.signal, warn).act(job, selections, options.rate(), tally, report).catch((error) => error);
+    end(tally, total, failure);
   }
 
-  const content = form(dryRun,
-    reason !== undefined && h("p", { class: "muted" }, reason ? ["With the reason ", h("code", {}, reason)] : "Those without a reason"),
-    options, status, progress, failure, div("buttons", recount, close, confirm.element));
+  /** @param {Tally} tally @param {number} total @param {unknown} failure */
+  function end({ selected, skipped, gone, certainty }, total, failure) {
+    const stopped = Boolean(failure) && work.signal.aborted;
+    const result = `${stopped ? "Stopped. " : ""}${past} ${certainty === "exact" ? "" : `${certainty} `}${failure ? `${count(selected)} of ${plural(total, "message")}` : plural(selected, "message")}.`;
+    fill(status, h("strong", {}, result), certainty === "at least" && " The last step got no answer, and may have taken effect.",
+      leftAlone(skipped), gone > 0 && ` Another ${count(gone)} had gone since the count.`);
+    fill(trouble, Boolean(failure) && !stopped && problem(failure));
+    phase = "ended";
+    close.textContent = "Close";
+    // Leaving the page closes the dialog, and stops the work.
+    if (!dialog.open) toast(result);
+  }
+
+  const content = form(dryRun, options.element, status, progress, trouble, div("buttons", recount, close, confirm.element));
   const dialog = modal(`${verb} ${sequence ? `message ${sequence} of ` : ""}${path}`, content);
   const opened = location.hash;
+  dialog.addEventListener("keydown", (event) => event.key === "Escape" && phase === "running" && event.preventDefault());
   dialog.addEventListener("close", () => {
     work.abort();
-    if (started && location.hash === opened) reload();
+    if (phase !== "counting" && location.hash === opened) reload();
   });
   // A stray Enter must not confirm.
   close.focus();

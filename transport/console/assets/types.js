@@ -17,17 +17,21 @@
  *
  * @typedef {string | number | boolean | null | {type: string, value?: string, base64?: string}} Value
  * @typedef {"messageId" | "subject" | "sessionId" | "correlationId" | "contentType" | "to" | "replyTo" | "replyToSessionId" |
- *   "partitionKey" | "deadLetterSource" | "timeToLive" | "scheduledEnqueueTime" | "expiresAt"} Field
- * @typedef {Partial<Record<Field, Value>> & {sequenceNumber: number, state: string, enqueuedTime?: string,
+ *   "partitionKey" | "deadLetterSource" | "timeToLive"} Field
+ * @typedef {Partial<Record<Field, Value>> & {entity: string, sequenceNumber: number, state: string, enqueuedTime?: string,
+ *   scheduledEnqueueTime?: string, expiresAt?: string, lockedUntil?: string,
+ *   outcome?: string, archivedTime?: string, settledBy?: string, wasDeadLetter?: boolean,
  *   deliveryCount?: number, properties?: Record<string, Value>, body?: string, bodyBase64?: string, bodyAmqp?: string,
  *   bodySize?: number, bodyCut?: boolean}} Message
  * @typedef {{sent: number, duplicates: number, unmatched: number, deadLettered?: number}} Sent
+ * @typedef {{messages: Message[], read: number, left: number, done: boolean, cursor: string, failed?: number, failure?: string}} SearchStep
+ * @typedef {{outcome: string, newSequenceNumber?: number, changes?: string[], error?: string}} Repaired
  *
  * @typedef {{name?: string, etag?: string, sql?: string, parameters?: Record<string, Value>, action?: string, actionParameters?: Record<string, Value>,
  *   correlation?: {fields?: Record<string, string>, properties?: Record<string, Value>}}} Rule
  * @typedef {{reason: string, count: number, description: string, sequenceNumber: number, enqueuedTime: string}} Reason
  * @typedef {{examined: number, selected: number, skipped: number, next: number, through: number, done: boolean,
- *   selection?: string, gone: number, total: number}} SweepStep
+ *   selection?: string, gone: number, archived?: number, total: number}} SweepStep
  * @typedef {{id: string, messages: number, holderNode?: string, lockedUntil?: string, stateBytes: number}} Session
  * @typedef {{path: string, receiving: boolean, sessionId?: string, locks: number}} Link
  * @typedef {{id: string, node: string, address: string, since: string, keys: string, principals: string, links: Link[]}} Connection
@@ -60,6 +64,8 @@
  * @property {Rule} rule
  * @property {{rules: Rule[]}} rules
  * @property {{messages: Message[], endedEarly?: boolean}} messages
+ * @property {SearchStep} search
+ * @property {SearchStep} find
  * @property {{sessions: Session[]}} sessions
  * @property {{reasons: Reason[], others: number, next: number, done: boolean}} reasons
  * @property {{connections: Connection[], omitted: number, silent: string[]}} connections

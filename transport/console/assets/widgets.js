@@ -2,9 +2,6 @@
 import { div, fill, h, span } from "./dom.js";
 import { count, explain } from "./format.js";
 
-export { ask, confirmButton, modal } from "./dialog.js";
-export { poll } from "./poll.js";
-
 /** @import { Attributes, Child } from "./dom.js" */
 
 /** @param {number} milliseconds */
@@ -95,13 +92,6 @@ export function pageTurner() {
   const showSkipping = (words, state, skip, size, more) =>
     show(words, skip > 0 && (() => state.set({ skip: Math.max(0, skip - size) || undefined })), more && (() => state.set({ skip: skip + size })));
   return { element, show, showSkipping };
-}
-
-/** @param {string} summary @param {false | (() => unknown)} back @param {false | (() => unknown)} on */
-export function pager(summary, back, on) {
-  /** @param {string} label @param {false | (() => unknown)} onclick */
-  const step = (label, onclick) => h("button", { type: "button", disabled: !onclick, onclick }, label);
-  return h("footer", {}, span("muted", summary), div("actions", step("Previous", back), step("Next", on)));
 }
 
 /** A form that shows why its action failed, and cannot run twice at once. @param {() => Promise<unknown>} action @param {Child[]} children */
