@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"errors"
 	"io"
 	"net"
 	"sync"
@@ -38,7 +39,7 @@ func relay(client net.Conn, node *passedConn) {
 		time.AfterFunc(relayLinger, closeBoth)
 	}()
 	// Closing a socket with unread bytes resets it, which can take the node's last words from the client.
-	if copyBytes(client, node) == io.EOF && closeWrite(client) == nil {
+	if errors.Is(copyBytes(client, node), io.EOF) && closeWrite(client) == nil {
 		select {
 		case <-clientEnded:
 		case <-time.After(relayLinger):

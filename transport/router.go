@@ -44,7 +44,7 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case v.refusal != nil:
 		refuseRequest(w, v.refusal)
-	case v.scraper && !(isOwn(r) && r.URL.Path == "/metrics"):
+	case v.scraper && (!isOwn(r) || r.URL.Path != "/metrics"):
 		http.NotFound(w, r)
 	case from.Foreign && !v.scraper && !isWebSocket(r):
 		refuseRequest(w, errForeignOrigin)
