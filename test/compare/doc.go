@@ -6,6 +6,7 @@
 //   - CutOff unplugs the leader from a network of namespaces, and reports the pause.
 //   - Shapes tries the official SDK, body sizes, and many subscriptions, sessions, queues and connections.
 //   - Features times each feature through each interface, small and at ten times the size.
+//   - Search reads a backlog of small messages from the disk.
 //   - Soak holds full load, and reports the longest pause and any election.
 //   - Backlog fills a queue far beyond memory, restarts, adds a node, and drains it.
 //   - Idle reports start-up time, and the memory and CPU of a cluster with nothing to do.

@@ -55,6 +55,7 @@ func (r *run) finish() {
 	}
 	r.awaitDrained(first, workload.Pinned)
 	r.collectArchives()
+	r.checkRepairs()
 	r.checkFootprints()
 	r.drainPinned()
 	for _, n := range r.nodes() {

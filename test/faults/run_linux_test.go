@@ -72,6 +72,7 @@ type run struct {
 	log            *slog.Logger
 	network        *network.Network
 	archives       *workload.Archives
+	edits          *workload.Repairs
 	members        atomic.Pointer[[]*node]
 	named, repairs int
 
@@ -128,6 +129,7 @@ func (r *run) perform(injected map[string]int) {
 	}()
 	r.mend()
 	r.startArchives()
+	r.startRepairs()
 	r.pin()
 	for range r.plan.namespaces {
 		r.createNamespace(func(create func()) { create() })

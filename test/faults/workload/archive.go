@@ -3,8 +3,6 @@ package workload
 import (
 	"context"
 	"crypto/rand"
-	"errors"
-	"fmt"
 	mathrand "math/rand/v2"
 	"net/http"
 	"strconv"
@@ -14,7 +12,6 @@ import (
 	"raftbus/fsm/message"
 	"raftbus/fsm/model"
 	"raftbus/test/faults/history"
-	"raftbus/test/faults/lean"
 	"raftbus/transport/api"
 )
 
@@ -34,19 +31,6 @@ type Archives struct {
 // Archives turns nothing on yet.
 func (w *Workload) Archives() *Archives { return &Archives{w: w} }
 
-func (a *Archives) call(ctx context.Context, address, method, endpoint string, in, out any) error {
-	ctx, cancel := context.WithTimeout(ctx, lean.Patience)
-	defer cancel()
-	c, err := client.New(client.Config{
-		ConnectionString: fmt.Sprintf("Endpoint=sb://%s;SharedAccessKeyName=%s;SharedAccessKey=%s;UseDevelopmentEmulator=true", address, keyName, a.w.Key),
-	})
-	if err != nil {
-		return err
-	}
-	defer c.HTTP.CloseIdleConnections()
-	return c.Call(ctx, method, endpoint, in, out)
-}
-
 func (a *Archives) pathOf(entity int, sub model.SubQueue) model.Path {
 	path := model.ParsePath(a.w.History.Entities[entity].Path)
 	path.Sub = sub
@@ -56,13 +40,12 @@ func (a *Archives) pathOf(entity int, sub model.SubQueue) model.Path {
 // Start must come while the Rate is still zero. After an error it can be called again.
 func (a *Archives) Start(address string) error {
 	ctx := context.Background()
-	err := a.call(ctx, address, http.MethodPost, client.Endpoint("entity", model.Path{Name: replayed}), api.EntityChange{Kind: "queue"}, nil)
-	if refusal, refused := errors.AsType[*client.Error](err); err != nil && (!refused || refusal.Code != model.AlreadyExists) {
+	if err := a.w.createQueue(address, replayed); err != nil {
 		return err
 	}
 	for _, entity := range archived {
 		change := api.EntityChange{Settings: api.Settings{"Archive": "forever"}}
-		if err := a.call(ctx, address, http.MethodPatch, client.Endpoint("entity", a.pathOf(entity, model.Main)), change, nil); err != nil {
+		if err := a.w.callAPI(ctx, address, http.MethodPatch, client.Endpoint("entity", a.pathOf(entity, model.Main)), change, nil); err != nil {
 			return err
 		}
 	}
@@ -100,7 +83,7 @@ func (a *Archives) keepReplaying() {
 // sweep repeats a step until it is answered, or the senders stop.
 func (a *Archives) sweep(ask api.Sweep) (step api.SweepStep, answered bool) {
 	for running := a.w.senders.running; running.Err() == nil; wait.For(running, beat) {
-		err := a.call(running, a.w.anyAddress(), http.MethodPost, client.Endpoint("sweep", a.pathOf(evenEvents, model.Archive)), ask, &step)
+		err := a.w.callAPI(running, a.w.anyAddress(), http.MethodPost, client.Endpoint("sweep", a.pathOf(evenEvents, model.Archive)), ask, &step)
 		if err == nil {
 			return step, true
 		}
@@ -130,7 +113,7 @@ func (a *Archives) Read(address string) (archives []history.Archive, err error) 
 			return nil, err
 		}
 		var described api.Entity
-		if err := a.call(context.Background(), address, http.MethodGet, client.Endpoint("entity", a.pathOf(entity, model.Main)), nil, &described); err != nil {
+		if err := a.w.callAPI(context.Background(), address, http.MethodGet, client.Endpoint("entity", a.pathOf(entity, model.Main)), nil, &described); err != nil {
 			return nil, err
 		}
 		archive.Entity, archive.Settler, archive.Evicted = entity, keyName, int(described.Totals.ArchiveEvicted)
@@ -143,7 +126,7 @@ func (a *Archives) list(address string, path model.Path) (list []history.Archive
 	for from := int64(1); ; {
 		var page api.Messages
 		endpoint := client.Endpoint("messages", path, "from", from, "top", model.MaxPeekMessages, "bodyBytes", 2*largeBytes)
-		if err := a.call(context.Background(), address, http.MethodGet, endpoint, nil, &page); err != nil || len(page.Messages) == 0 {
+		if err := a.w.callAPI(context.Background(), address, http.MethodGet, endpoint, nil, &page); err != nil || len(page.Messages) == 0 {
 			return list, err
 		}
 		for i := range page.Messages {
@@ -167,7 +150,7 @@ func (a *Archives) Purge(address string) error {
 	}
 	for _, path := range paths {
 		for step := (api.SweepStep{}); !step.Done; {
-			if err := a.call(context.Background(), address, http.MethodPost, client.Endpoint("sweep", path), api.Sweep{Action: "purge"}, &step); err != nil {
+			if err := a.w.callAPI(context.Background(), address, http.MethodPost, client.Endpoint("sweep", path), api.Sweep{Action: "purge"}, &step); err != nil {
 				return err
 			}
 		}

@@ -1,0 +1,36 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"raftbus/cmd/raftbus/client"
+	"raftbus/fsm/model"
+	"raftbus/test/faults/lean"
+	"raftbus/transport/api"
+)
+
+// callAPI makes one attempt at a request of the JSON API.
+func (w *Workload) callAPI(ctx context.Context, address, method, endpoint string, in, out any) error {
+	ctx, cancel := context.WithTimeout(ctx, lean.Patience)
+	defer cancel()
+	c, err := client.New(client.Config{
+		ConnectionString: fmt.Sprintf("Endpoint=sb://%s;SharedAccessKeyName=%s;SharedAccessKey=%s;UseDevelopmentEmulator=true", address, keyName, w.Key),
+	})
+	if err != nil {
+		return err
+	}
+	defer c.HTTP.CloseIdleConnections()
+	return c.Call(ctx, method, endpoint, in, out)
+}
+
+// createQueue can be called again after an error.
+func (w *Workload) createQueue(address, name string) error {
+	err := w.callAPI(context.Background(), address, http.MethodPost, client.Endpoint("entity", model.Path{Name: name}), api.EntityChange{Kind: "queue"}, nil)
+	if refusal, refused := errors.AsType[*client.Error](err); refused && refusal.Code == model.AlreadyExists {
+		return nil
+	}
+	return err
+}
