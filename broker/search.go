@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -66,7 +67,7 @@ func (s Source) Search(ctx context.Context, query SearchQuery) (*SearchPage, err
 	if query.Cursor != "" && run.at.queue != place.queue {
 		return nil, model.Errorf(model.Conflict, "The cursor is not for '%s', or the entity was deleted and made again. Search from the start.", s.path)
 	}
-	return run.page(ctx, []searchPlace{place})
+	return run.page(ctx, func() ([]searchPlace, error) { return []searchPlace{place}, nil })
 }
 
 // Find is Search through every sub-queue that the client may peek, of all entities or of one and its subscriptions.
@@ -83,18 +84,25 @@ func (c *Client) Find(ctx context.Context, within model.Path, query SearchQuery)
 	if err != nil {
 		return nil, err
 	}
-	var places []searchPlace
-	c.broker.LocalEntities(func(info *model.EntityInfo) {
+	return run.page(ctx, func() ([]searchPlace, error) { return run.placesWithin(ctx, within) })
+}
+
+// placesWithin lists what is left to search. It takes turns too, since a namespace can have many thousands of entities.
+func (s *search) placesWithin(ctx context.Context, within model.Path) (places []searchPlace, err error) {
+	s.client.broker.LocalEntities(func(info *model.EntityInfo) {
+		if err != nil || !holdsAny(info) {
+			return
+		}
 		for _, sub := range searchedSubQueues {
 			place := placeOf(info, sub)
-			if compareQueues(place.queue, run.at.queue) >= 0 && liesWithin(place.path, within) && holdsAny(info) &&
-				c.Credentials.CheckLocally(place.path, model.ListenRight) == nil {
+			if compareQueues(place.queue, s.at.queue) >= 0 && liesWithin(place.path, within) && s.client.Credentials.CheckLocally(place.path, model.ListenRight) == nil {
 				places = append(places, place)
 			}
 		}
+		err = s.share.yieldIfDue(ctx)
 	})
 	slices.SortFunc(places, func(a, b searchPlace) int { return compareQueues(a.queue, b.queue) })
-	return run.page(ctx, places)
+	return places, err
 }
 
 var searchedSubQueues = []model.SubQueue{model.Main, model.DeadLetterQueue, model.TransferDeadLetterQueue, model.Archive}
@@ -136,11 +144,15 @@ func (c *Client) newSearch(query SearchQuery) (s *search, err error) {
 	return s, err
 }
 
-func (s *search) page(ctx context.Context, places []searchPlace) (_ *SearchPage, err error) {
+func (s *search) page(ctx context.Context, listPlaces func() ([]searchPlace, error)) (_ *SearchPage, err error) {
 	if s.share, err = s.client.broker.searching.admit(ctx); err != nil {
 		return nil, err
 	}
 	defer s.share.close()
+	places, err := listPlaces()
+	if err != nil {
+		return nil, err
+	}
 	s.result.Answer, s.deadline, s.list = newAnswer(s.client), time.Now().Add(searchPageTime), make([]model.Envelope, 0, sliceMessages)
 	for len(places) > 0 {
 		if s.at.queue != places[0].queue {
@@ -220,9 +232,8 @@ func (s *search) examine(ctx context.Context, place *searchPlace, envelope *mode
 	}
 	matched, err := s.examiner.matches(ctx, envelope, s.share)
 	if failure, failed := errors.AsType[filterFailure](err); failed {
-		if s.result.Failed++; s.result.Failure == "" {
-			s.result.Failure = failure.Error()
-		}
+		s.result.Failed++
+		s.result.Failure = cmp.Or(s.result.Failure, failure.Error())
 		return nil
 	}
 	if !matched {

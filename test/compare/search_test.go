@@ -2,6 +2,7 @@ package compare
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -11,14 +12,16 @@ import (
 
 // BenchmarkSearch times `raftbus peek` for the last of many small messages. They are several times what the node's cache holds.
 func BenchmarkSearch(b *testing.B) {
-	const count = 400_000
+	const count, batch = 400_000, 2_000
 	c := harness.Start(b, harness.Options{Nodes: 1, Entities: benchQueue, Flags: []string{"--memory-limit", fmt.Sprint(1 << 30)}})
 	node, padding := c.Nodes[0], strings.Repeat("x", 200)
-	var lines strings.Builder
-	for i := range count {
-		fmt.Fprintf(&lines, `{"messageId": "%d", "properties": {"shop": %d, "region": "eu"}, "body": "%s order %d."}`+"\n", i, i, padding, i)
+	for first := 0; first < count; first += batch {
+		messages := make([]string, batch)
+		for i := range messages {
+			messages[i] = fmt.Sprintf(`{"messageId": "%d", "properties": {"shop": %[1]d, "region": "eu"}, "body": "%s order %[1]d."}`, first+i, padding)
+		}
+		harness.Must(b, node.Call(harness.Context(b), http.MethodPost, "messages?path=bench", []byte(`{"messages": [`+strings.Join(messages, ",")+"]}"), nil))
 	}
-	succeed(b, node.Spawn("send", "bench", "--jsonl", harness.WriteFile(b, "orders.jsonl", lines.String())))
 	node.Restart()
 	node.WaitReady()
 
