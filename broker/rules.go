@@ -18,7 +18,10 @@ type Rules struct {
 // Rules checks nothing yet.
 func (c *Client) Rules(subscription model.Path) Rules { return Rules{client: c, path: subscription} }
 
-// IfUnchanged makes Put and Delete refuse a rule that no longer has this fsm.RuleETag. An empty one accepts any.
+// RuleETag stands for a rule's filter and action.
+func RuleETag(rule filter.Rule) string { return fsm.RuleETag(rule) }
+
+// IfUnchanged makes Put and Delete refuse a rule that no longer has this RuleETag. An empty one accepts any.
 func (r Rules) IfUnchanged(etag string) Rules {
 	r.etag = etag
 	return r

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"raftbus/broker"
-	"raftbus/fsm"
 	"raftbus/fsm/filter"
 	"raftbus/fsm/message"
 	"raftbus/fsm/model"
@@ -44,7 +43,7 @@ const (
 )
 
 func ruleOf(stored *filter.Rule) Rule {
-	rule := Rule{Name: stored.Name, Action: stored.Action, ActionParameters: stored.ActionParameters, ETag: fsm.RuleETag(*stored)}
+	rule := Rule{Name: stored.Name, Action: stored.Action, ActionParameters: stored.ActionParameters, ETag: broker.RuleETag(*stored)}
 	switch stored.Kind {
 	case filter.True:
 		rule.SQL = trueSQL
