@@ -53,6 +53,9 @@ func (n *Namespace) IsDefault() bool { return n.config.tenant == nil }
 // Folder is the path of this copy's data folder.
 func (n *Namespace) Folder() string { return n.config.DataDir }
 
+// LogStore is the kind of log that this copy has.
+func (n *Namespace) LogStore() string { return n.folder.Identity().LogStore }
+
 // Collectors are the metrics of this copy.
 func (n *Namespace) Collectors() []prometheus.Collector { return n.metrics.all }
 

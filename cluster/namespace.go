@@ -124,6 +124,7 @@ func (n *Namespace) wire() (err error) {
 	}
 	n.regions = geo.New(geo.Options{
 		Env: env, Folder: n.folder, Group: n.group, Calls: n.calls, Region: config.Region, Self: self.get, Survey: survey.nodes,
+		SharesNode: func() bool { return config.tenant != nil || datadir.HasNamespaces(config.DataDir) },
 	})
 	n.group.SetGate(n.regions.Gate)
 	n.raft.Connect(consensus.Wiring{

@@ -42,6 +42,9 @@ type CopyReport struct {
 	// Initialized means that the namespace has its tier and its root key.
 	Initialized bool        `json:"initialized,omitempty"`
 	Regions     geo.Summary `json:"regions"`
+	// Held and StateMismatch are as in Status.
+	Held          bool   `json:"held,omitempty"`
+	StateMismatch string `json:"stateMismatch,omitempty"`
 	// Bytes is the size of its messages.
 	Bytes int64 `json:"bytes,omitempty"`
 }
@@ -80,7 +83,9 @@ func (k *keeper) report(name string) CopyReport {
 		report.Problem = err.Error()
 	}
 	report.Serving = report.Problem == ""
+	report.StateMismatch = n.monitor.Hashes.Result().StateMismatch
 	n.View(func(machine *fsm.Machine) {
+		report.Held = machine.TimersPaused()
 		report.Initialized, report.Bytes = len(machine.Namespace().AccessRules) > 0, machine.LiveBytes()
 	})
 	return report

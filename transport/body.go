@@ -65,6 +65,9 @@ func (b *chargedBody) Read(p []byte) (int, error) {
 	return count, err
 }
 
+// Uncharged is the body for a handler that has signed its caller in, and keeps none of it in memory.
+func (b *chargedBody) Uncharged() io.Reader { return b.ReadCloser }
+
 func (b *chargedBody) charge(bytes int64) error {
 	if b.share.Size()+bytes > b.pool.Most() {
 		return model.Errorf(broker.MessageTooLarge, "The request exceeds the %d bytes that this node's memory limit allows over HTTP.", b.pool.Most()/bodyWeight)

@@ -15,10 +15,13 @@ import (
 
 // Options are what Regions is made from. All but Region are required.
 type Options struct {
-	Env    host.Env
-	Folder *datadir.Folder
-	Group  *group.Group
-	Calls  *control.Client
+	// SharesNode reports whether the node has other namespaces. An operator then cannot just move its data folder away
+	// after a recovery, so a superseded copy rejoins by itself even without regions.
+	SharesNode func() bool
+	Env        host.Env
+	Folder     *datadir.Folder
+	Group      *group.Group
+	Calls      *control.Client
 	// Region is where this node runs.
 	Region string
 	// Self gives this node's record, also before it is a member.
@@ -55,7 +58,7 @@ func New(o Options) *Regions {
 	r.Confirmation = &Confirmation{site: s, fence: r.Fence, survey: o.Survey}
 	r.Promotion = newPromotion(s, r.Confirmation)
 	r.Takeover = newTakeover(s, r.Fence, r.Promotion)
-	r.rejoiner = newRejoiner(s, r.Fence, r.Orders, o.Survey)
+	r.rejoiner = newRejoiner(s, r.Fence, r.Orders, o.Survey, o.SharesNode)
 	return r
 }
 

@@ -44,10 +44,12 @@ type rejoiner struct {
 	fence  *Fence
 	orders *FenceOrders
 	survey func(context.Context) []control.Description
+	// sharesNode is Options.SharesNode.
+	sharesNode func() bool
 }
 
-func newRejoiner(s site, fence *Fence, orders *FenceOrders, survey func(context.Context) []control.Description) *rejoiner {
-	r := &rejoiner{site: s, fence: fence, orders: orders, survey: survey}
+func newRejoiner(s site, fence *Fence, orders *FenceOrders, survey func(context.Context) []control.Description, sharesNode func() bool) *rejoiner {
+	r := &rejoiner{site: s, fence: fence, orders: orders, survey: survey, sharesNode: sharesNode}
 	callLineage.Handle(s.calls.Registry, r.traceLineage)
 	return r
 }
@@ -79,7 +81,7 @@ func (r *rejoiner) run(ctx context.Context) {
 		if met := r.fence.successor.Load(); met != nil {
 			address = *met
 		}
-		if len(members) > 0 && !isRegional(members) {
+		if len(members) > 0 && !isRegional(members) && !r.sharesNode() {
 			r.env.Life.Fail(fmt.Errorf("%w: this node is in generation %d, and has met generation %d", ErrSuperseded, own.Generation, own.Superseded))
 			return
 		}

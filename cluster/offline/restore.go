@@ -32,19 +32,15 @@ func NamespaceOf(backup snapshots.BackupInfo) string {
 	return cmp.Or(backup.Namespace, directory.Default)
 }
 
-// OpenBackup returns a reader at the named namespace, or with "" at the file's first.
-func OpenBackup(backup io.Reader, namespace string) (*snapshots.BackupReader, error) {
-	reader, err := snapshots.ReadBackup(backup)
-	if err != nil || namespace == "" {
-		return reader, err
-	}
+// MoveTo takes a reader from the start of its file to the named namespace.
+func MoveTo(reader *snapshots.BackupReader, namespace string) (err error) {
 	if held := append([]string{NamespaceOf(reader.Info)}, reader.Info.FollowedBy...); !slices.Contains(held, namespace) {
-		return nil, fmt.Errorf("the backup has no namespace %.100q, only %s", namespace, strings.Join(held, ", "))
+		return fmt.Errorf("the backup has no namespace %.100q, only %s", namespace, strings.Join(held, ", "))
 	}
 	for err == nil && NamespaceOf(reader.Info) != namespace {
 		err = reader.Next()
 	}
-	return reader, err
+	return err
 }
 
 // Restore makes an empty folder the only voter of a new cluster, which has what the backup does, with its timers paused.
@@ -52,7 +48,10 @@ func OpenBackup(backup io.Reader, namespace string) (*snapshots.BackupReader, er
 // After an error the folder is as it was.
 func Restore(backup io.Reader, dataDir, logStore, namespace string) (Restored, error) {
 	return fillEmptyFolder(dataDir, logStore, func(s *Stopped) (restored Restored, err error) {
-		reader, err := OpenBackup(backup, namespace)
+		reader, err := snapshots.ReadBackup(backup)
+		if err == nil && namespace != "" {
+			err = MoveTo(reader, namespace)
+		}
 		if err != nil {
 			return restored, err
 		}
@@ -82,7 +81,7 @@ func (s *Stopped) restoreNext(reader *snapshots.BackupReader) (restored Restored
 		return restored, record, err
 	}
 	label := reader.Info.Label
-	if !member.IsLabel(label.Namespace) || strings.Contains(label.Namespace, ".") {
+	if directory.CheckName(label.Namespace) != nil {
 		return restored, record, fmt.Errorf("the backup is damaged: %.100q cannot be the name of a namespace", label.Namespace)
 	}
 	record = directory.Record{

@@ -25,12 +25,16 @@ const atOnce = 16
 type Operator struct {
 	node *cluster.Node
 	log  *slog.Logger
+	// newKey makes a key for an access rule.
+	newKey func() string
+	// unpacking has the ids of the namespaces whose backups this node is taking in.
+	unpacking sync.Map
 	*stopper
 }
 
-// New comes before the node starts. draining reports whether the node has begun to shut down.
-func New(node *cluster.Node, log *slog.Logger, draining func() bool) *Operator {
-	o := &Operator{node: node, log: log, stopper: newStopper(node, draining)}
+// New comes before the node starts, and Run after. draining reports whether the node has begun to shut down.
+func New(node *cluster.Node, log *slog.Logger, draining func() bool, newKey func() string) *Operator {
+	o := &Operator{node: node, log: log, newKey: newKey, stopper: newStopper(node, draining)}
 	status.handle(node)
 	transfer.handle(node)
 	resume.handle(node)
@@ -38,6 +42,7 @@ func New(node *cluster.Node, log *slog.Logger, draining func() bool) *Operator {
 	orderRegions.handle(node)
 	regionStatus.handle(node)
 	node.HandleConn(backupPurpose, o.serveBackup)
+	node.HandleConn(restorePurpose, o.serveRestore)
 	return o
 }
 
@@ -63,7 +68,7 @@ type nodeCopy struct {
 	cluster.CopyReport
 }
 
-// find lists the namespaces within a reach, default first. Of those that are being made or deleted, all takes only the restored ones that run.
+// find lists the namespaces within a reach, default first. Of those that are being made or deleted, all takes only those that may hold messages.
 func (o *Operator) find(ctx context.Context, reach Reach) ([]site, error) {
 	own := site{Record: reach.Own.Record(), own: reach.Own}
 	records := o.node.Directory().Namespaces
@@ -81,7 +86,9 @@ func (o *Operator) find(ctx context.Context, reach Reach) ([]site, error) {
 	sites := []site{own}
 	for _, record := range records {
 		found := o.locate(record, reports)
-		if record.State == directory.Ready || record.State == directory.Restoring && found.check() == nil {
+		// A record of an earlier generation may have had clients, whatever it says: a recovery can take the directory back.
+		used := record.State == directory.Ready || record.State != directory.Deleting && record.Generation != reach.Own.Generation()
+		if used || record.State == directory.Restoring && found.check() == nil {
 			sites = append(sites, found)
 		}
 	}

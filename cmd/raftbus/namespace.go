@@ -26,13 +26,13 @@ type namespaceCommands struct{ flags *clientFlags }
 func newNamespaceCommand() *cobra.Command {
 	parent := &cobra.Command{
 		Use:   "namespace",
-		Short: "Create, list, show, update, delete or rebalance namespaces",
+		Short: "Create, list, show, update, delete, restore or rebalance namespaces",
 		Long: "Manage the cluster's namespaces. Each has its own entities and keys, and its own Raft group on some of\n" +
 			"the nodes. A host name whose first label is NAME reaches it: sb://NAME.bus.example.com.\n\n" +
 			"These commands need the Manage right on the namespace default.",
 	}
 	n := namespaceCommands{addClientFlags(parent)}
-	parent.AddCommand(n.create(), n.list(), n.show(), n.key(), n.update(), n.delete(), n.rebalance())
+	parent.AddCommand(n.create(), n.list(), n.show(), n.key(), n.update(), n.delete(), n.restore(), n.rebalance())
 	return parent
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"raftbus/cluster/datadir"
 	"raftbus/cluster/offline"
 )
 
@@ -18,7 +19,7 @@ type recoverer struct {
 	consent *consent
 	secrets list
 	json    bool
-	// hasNamespaces means that the node has more than default.
+	// hasNamespaces means that the cluster has more than default.
 	hasNamespaces bool
 }
 
@@ -39,12 +40,11 @@ func newRecoverCommand() *cobra.Command {
 		if err := errors.Join(err, r.secrets.Set(secrets)); err != nil {
 			return err
 		}
-		all, _ := offline.Copies(*dataDir, "") // The next call reports the same error.
 		copies, err := offline.Copies(*dataDir, namespace.name)
 		if err != nil {
 			return err
 		}
-		r.hasNamespaces = len(all) > 1
+		r.hasNamespaces = datadir.HasNamespaces(*dataDir)
 		// Even a recovery that is declined has made working files.
 		handOver := keepOwner(*dataDir)
 		return errors.Join(r.recoverEach(command.Context(), copies), handOver())

@@ -7,13 +7,17 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"raftbus/cluster"
+	"raftbus/cluster/directory"
+	"raftbus/cluster/member"
 	"raftbus/cmd/raftbus/client"
+	"raftbus/fsm/model"
 	"raftbus/transport"
 	"raftbus/transport/api"
 )
@@ -22,20 +26,86 @@ func newStatusCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "status",
 		Short: "Show the leader and the state of each node",
-		Args:  cobra.NoArgs,
+		Long: "Show the leader and the state of each node, for the namespace of the connection string.\n" +
+			"With the Manage right on default it also lists every other namespace. It needs no quorum.",
+		Args: cobra.NoArgs,
 	}
-	flags := addClientFlags(command)
+	flags, namespace := addClientFlags(command), addReachFlag(command, "show the nodes of the namespace `NAME`")
+	check := command.Flags().Bool("check", false, "exit with 1 if a namespace that is shown has no leader, or a copy that is not healthy")
 	command.RunE = flags.quickCall(func(ctx context.Context, c *client.Client) error {
-		status, err := c.Status(ctx)
+		var status api.Status
+		err := c.Call(ctx, http.MethodGet, client.Endpoint("status", model.Path{}, append(namespace.parameters(), "all", true)...), nil, &status)
+		if err == nil && namespace.name != "" && namespace.name != cmp.Or(status.Namespace, directory.Default) {
+			err = fmt.Errorf("%s runs a release that has no namespace but default", status.Node)
+		}
 		if err != nil {
 			return err
 		}
 		if flags.json {
-			return printJSON(status)
+			err = printJSON(status)
+		} else {
+			err = printStatus(status)
 		}
-		return printStatus(status)
+		if unwell := unwellNamespaces(status); err == nil && *check && len(unwell) > 0 {
+			return fmt.Errorf("not healthy: %s", strings.Join(unwell, ", "))
+		}
+		return err
 	})
 	return command
+}
+
+func unwellNamespaces(status api.Status) (names []string) {
+	if status.Leader == "" || slices.ContainsFunc(status.Nodes, func(node cluster.NodeStatus) bool { return !node.Healthy }) {
+		names = append(names, cmp.Or(status.Namespace, directory.Default))
+	}
+	for _, namespace := range status.Namespaces {
+		if namespace.State == directory.Ready && (namespace.Leader == "" || healthyCopies(namespace) < len(namespace.Copies)) {
+			names = append(names, namespace.Name)
+		}
+	}
+	return member.Distinct(names)
+}
+
+func healthyCopies(namespace api.Namespace) (count int) {
+	for _, one := range namespace.Copies {
+		if one.Healthy {
+			count++
+		}
+	}
+	return count
+}
+
+func noticeRows(status api.Status) (rows [][]string) {
+	if len(status.HeldNamespaces) > 0 {
+		rows = append(rows, []string{"Held", strings.Join(status.HeldNamespaces, ", ") + ": restored, and waiting for `raftbus resume --namespace NAME`"})
+	}
+	for _, found := range status.Mismatches {
+		rows = append(rows, []string{"STATE MISMATCH", found.Node + ", namespace " + found.Namespace + ": " + found.Problem})
+	}
+	for _, folder := range status.UnlistedFolders {
+		rows = append(rows, []string{"Unlisted folder", folder.Node + ": " + folder.Path + " belongs to no namespace: export what you need of it, and delete it"})
+	}
+	return rows
+}
+
+func printNamespaces(namespaces []api.Namespace) error {
+	rows := [][]string{{"NAMESPACE", "STATE", "LEADER", "NODES", "HEALTHY", "CAN LOSE", "PROBLEM"}}
+	var details [][]string
+	for _, namespace := range namespaces {
+		rows = append(rows, cells(namespace.Name, namespace.State, cmp.Or(namespace.Leader, "none"), joined(slices.Concat(namespace.Nodes, namespace.Leaving)),
+			fmt.Sprintf("%d of %d", healthyCopies(namespace), len(namespace.Copies)), namespace.FailureTolerance, cmp.Or(namespace.Problem, "-")))
+		for _, one := range namespace.Copies {
+			if one.Problem != "" {
+				details = append(details, []string{namespace.Name + " on " + one.Node, one.Problem})
+			}
+		}
+	}
+	fmt.Println()
+	if err := printTable(rows); err != nil || len(details) == 0 {
+		return err
+	}
+	fmt.Println()
+	return printTable(details)
 }
 
 func printStatus(status api.Status) error {
@@ -46,7 +116,10 @@ func printStatus(status api.Status) error {
 		{"Memory", memoryLine(status.Memory)},
 		{"As seen by", status.Node},
 	}
-	summary = append(summary, advice(status)...)
+	if status.Namespace != "" {
+		summary[0] = []string{"Namespace", status.Namespace}
+	}
+	summary = slices.Concat(summary, advice(status), noticeRows(status))
 	if status.Problem != "" {
 		summary = append(summary, []string{"Problem", status.Problem})
 	}
@@ -81,7 +154,10 @@ func printStatus(status api.Status) error {
 		}
 		rows = append(rows, []string{node.Name, node.Role, state, cmp.Or(node.Region, "-"), node.Address, applied, lag, cmp.Or(node.Version, "-")})
 	}
-	return printTable(rows)
+	if err := printTable(rows); err != nil || len(status.Namespaces) == 0 {
+		return err
+	}
+	return printNamespaces(status.Namespaces)
 }
 
 func memoryLine(memory cluster.MemoryStatus) string {

@@ -2,114 +2,126 @@
 #
 # Every node reports every entity, with the same values. The median over the nodes counts each
 # message once, and ignores one node that is behind or is catching up.
+#
+# The series of a namespace have its name in bus_namespace. Those of default, and of the node itself, lack that label.
 groups:
   - name: raftbus-messages
     rules:
       - alert: RaftbusDeadLettersGrowing
         expr: >
-          sum by (job, entity) (quantile by (job, entity, cause) (0.5, increase(raftbus_entity_dead_letters_total[10m]))) >= 10
+          sum by (job, bus_namespace, entity) (quantile by (job, bus_namespace, entity, cause) (0.5, increase(raftbus_entity_dead_letters_total[10m]))) >= 10
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: '{{ $labels.entity }} dead-lettered {{ $value | printf "%.0f" }} messages in 10 minutes'
+          summary: '{{ with $labels.bus_namespace }}Namespace {{ . }}: {{ end }}{{ $labels.entity }} dead-lettered {{ $value | printf "%.0f" }} messages in 10 minutes'
           description: The console groups them by reason. Fix the consumer, then run raftbus redrive.
 
       - alert: RaftbusDeadLettersWaiting
         expr: >
-          sum by (job, entity) (quantile by (job, entity, state) (0.5, raftbus_entity_messages{state=~".*dead_letter"})) > 0
+          sum by (job, bus_namespace, entity) (quantile by (job, bus_namespace, entity, state) (0.5, raftbus_entity_messages{state=~".*dead_letter"})) > 0
         for: 1h
         labels: {severity: warning}
         annotations:
-          summary: '{{ $labels.entity }} has held dead letters for an hour'
+          summary: '{{ with $labels.bus_namespace }}Namespace {{ . }}: {{ end }}{{ $labels.entity }} has held dead letters for an hour'
           description: They count against its quota until they are received, redriven or purged.
 
       - alert: RaftbusLocksExpiring
         expr: >
-          quantile by (job, entity) (0.5, increase(raftbus_entity_expired_locks_total[15m]))
-            > clamp(0.05 * quantile by (job, entity) (0.5, increase(raftbus_entity_deliveries_total[15m])), 2, 100)
+          quantile by (job, bus_namespace, entity) (0.5, increase(raftbus_entity_expired_locks_total[15m]))
+            > clamp(0.05 * quantile by (job, bus_namespace, entity) (0.5, increase(raftbus_entity_deliveries_total[15m])), 2, 100)
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: 'Receivers of {{ $labels.entity }} let {{ $value | printf "%.0f" }} locks expire in 15 minutes'
+          summary: '{{ with $labels.bus_namespace }}Namespace {{ . }}: {{ end }}Receivers of {{ $labels.entity }} let {{ $value | printf "%.0f" }} locks expire in 15 minutes'
           description: Each such message is handled again. Settle every message, prefetch fewer, or raise the lock duration.
 
       - alert: RaftbusUnmatchedMessages
         expr: >
-          quantile by (job, entity) (0.5, increase(raftbus_entity_unmatched_total[10m])) > 0
+          quantile by (job, bus_namespace, entity) (0.5, increase(raftbus_entity_unmatched_total[10m])) > 0
         labels: {severity: warning}
         annotations:
-          summary: 'Messages sent to {{ $labels.entity }} match no subscription'
+          summary: '{{ with $labels.bus_namespace }}Namespace {{ . }}: {{ end }}Messages sent to {{ $labels.entity }} match no subscription'
           description: Check the filters. To keep such messages, run raftbus topic update with --unmatched dead-letter.
 
       - alert: RaftbusOldestMessage
         expr: >
-          quantile by (job, entity) (0.5, raftbus_entity_oldest_message_age_seconds) > 30 * 60
+          quantile by (job, bus_namespace, entity) (0.5, raftbus_entity_oldest_message_age_seconds) > 30 * 60
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: 'The oldest message in {{ $labels.entity }} has waited {{ $value | humanizeDuration }}'
+          summary: '{{ with $labels.bus_namespace }}Namespace {{ . }}: {{ end }}The oldest message in {{ $labels.entity }} has waited {{ $value | humanizeDuration }}'
           description: Its consumers are gone or too slow, or a deferred message was forgotten.
 
       - alert: RaftbusEntityNearQuota
         expr: >
-          quantile by (job, entity) (0.5, raftbus_entity_bytes / raftbus_entity_quota_bytes) > 0.8
+          quantile by (job, bus_namespace, entity) (0.5, raftbus_entity_bytes / raftbus_entity_quota_bytes) > 0.8
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: '{{ $labels.entity }} is {{ $value | humanizePercentage }} full'
+          summary: '{{ with $labels.bus_namespace }}Namespace {{ . }}: {{ end }}{{ $labels.entity }} is {{ $value | humanizePercentage }} full'
           description: A full entity refuses sends. Drain it and its dead letters, or raise MaxSizeInMegabytes.
 
       - alert: RaftbusEntityNearMemoryShare
         # An entity is refused once it uses as much as is still free, less a reserve.
         expr: >
-          quantile by (job, entity) (0.5, raftbus_entity_memory_bytes{entity!~".+/Subscriptions/[^/]+"})
-            > on (job) group_left 0.6 * quantile by (job) (0.5, raftbus_memory_budget_bytes - raftbus_memory_state_bytes)
+          quantile by (job, bus_namespace, entity) (0.5, raftbus_entity_memory_bytes{entity!~".+/Subscriptions/[^/]+"})
+            > on (job, bus_namespace) group_left 0.6 * quantile by (job, bus_namespace) (0.5, raftbus_memory_budget_bytes - raftbus_memory_state_bytes)
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: '{{ $labels.entity }} takes {{ $value | humanize1024 }}B of memory, which is near its share'
+          summary: '{{ with $labels.bus_namespace }}Namespace {{ . }}: {{ end }}{{ $labels.entity }} takes {{ $value | humanize1024 }}B of memory, which is near its share'
           description: Its sends will be refused. Drain or purge the largest entities, or give the nodes more memory.
 
   - name: raftbus-cluster
     rules:
       - alert: RaftbusNoQuorum
         # A job that has lately had nodes, and now has no leader, even if no node answers at all.
+        # The other namespaces count for as long as the nodes list them, so a deleted one raises no alarm.
         expr: >
-          max by (job) (max_over_time(raftbus_voters[6h])) unless max by (job) (raftbus_node_role{role="leader"}) == 1
+          max by (job, bus_namespace) (max_over_time(raftbus_voters{bus_namespace=""}[6h]) or raftbus_namespace_replicas)
+            unless max by (job, bus_namespace) (raftbus_node_role{role="leader"}) == 1
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: '{{ $labels.job }} has no leader'
+          summary: '{{ with $labels.bus_namespace }}Namespace {{ . }}: {{ end }}{{ $labels.job }} has no leader'
           description: Nothing is sent or received until a majority of the voters is back. See raftbus status.
 
       - alert: RaftbusTwoClusters
-        expr: count by (job) (count by (job, cluster_id) (raftbus_cluster_info)) > 1
+        expr: count by (job, bus_namespace) (count by (job, bus_namespace, cluster_id) (raftbus_cluster_info)) > 1
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: 'The nodes of {{ $labels.job }} belong to {{ $value }} clusters'
+          summary: '{{ with $labels.bus_namespace }}Namespace {{ . }}: {{ end }}The nodes of {{ $labels.job }} belong to {{ $value }} clusters'
           description: Clients may reach different data under one name. Find the sides with raftbus_cluster_info, stop one, and keep its folders.
 
       - alert: RaftbusVoterDown
         expr: >
-          max by (job) (raftbus_voters)
-            - sum by (job) (raftbus_node_ready unless ignoring (role) raftbus_node_role{role="replica"} == 1) > 0
+          max by (job, bus_namespace) (raftbus_voters)
+            - sum by (job, bus_namespace) (raftbus_node_ready unless ignoring (role) raftbus_node_role{role="replica"} == 1) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: '{{ $labels.job }} lacks {{ $value }} of its voters'
+          summary: '{{ with $labels.bus_namespace }}Namespace {{ . }}: {{ end }}{{ $labels.job }} lacks {{ $value }} of its voters'
           description: The cluster tolerates fewer failures than it was built for. See raftbus status.
+
+      - alert: RaftbusCopyDown
+        expr: raftbus_namespace_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ with $labels.bus_namespace }}Namespace {{ . }}: {{ end }}The copy on {{ $labels.instance }} has stopped'
+          description: The node runs on, and could not repair this copy. raftbus status and the node's log say why.
 
       - alert: RaftbusNodeLagging
         expr: raftbus_lag_entries > 1000 or raftbus_node_ready == 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: '{{ $labels.instance }} is not keeping up with its leader'
+          summary: '{{ with $labels.bus_namespace }}Namespace {{ . }}: {{ end }}{{ $labels.instance }} is not keeping up with its leader'
           description: Check its disk (raftbus_log_sync_seconds), its network and its log.
 
       - alert: RaftbusClockOffset
-        expr: abs(raftbus_clock_offset_seconds) > 2
+        expr: max without (bus_namespace) (abs(raftbus_clock_offset_seconds)) > 2
         for: 2m
         labels: {severity: warning}
         annotations:
@@ -119,12 +131,12 @@ groups:
       - alert: RaftbusRegionLagging
         # Sends are refused from the maximum lag on, so a shorter one is the threshold.
         expr: >
-          max by (job, region) (raftbus_geo_lag_seconds)
-            >= on (job) group_left clamp(min by (job) (raftbus_geo_max_lag_seconds), 1, 60)
+          max by (job, bus_namespace, region) (raftbus_geo_lag_seconds)
+            >= on (job, bus_namespace) group_left clamp(min by (job, bus_namespace) (raftbus_geo_max_lag_seconds), 1, 60)
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: 'Region {{ $labels.region }} of {{ $labels.job }} is {{ $value | humanizeDuration }} behind'
+          summary: '{{ with $labels.bus_namespace }}Namespace {{ . }}: {{ end }}Region {{ $labels.region }} of {{ $labels.job }} is {{ $value | humanizeDuration }} behind'
           description: A forced promotion would lose what it lacks. Check its nodes and the link with raftbus geo status.
 
       - alert: RaftbusDiskFilling
@@ -139,10 +151,10 @@ groups:
           description: Drain or purge the largest entities, or grow the disk.
 
       - alert: RaftbusSendsRefused
-        expr: max by (job) (raftbus_sends_refused) == 1
+        expr: max by (job, bus_namespace) (raftbus_sends_refused) == 1
         labels: {severity: critical}
         annotations:
-          summary: '{{ $labels.job }} refuses sends, since a disk is nearly full'
+          summary: '{{ with $labels.bus_namespace }}Namespace {{ . }}: {{ end }}{{ $labels.job }} refuses sends, since a disk is nearly full'
           description: Receiving and purging still work, and free space.
 
       - alert: RaftbusUpgradeNotFinalized
@@ -155,10 +167,10 @@ groups:
           description: The new release's features and safeguards are off. Upgrade every node and run raftbus upgrade finalize, or roll back.
 
       - alert: RaftbusMemoryRefusals
-        expr: sum by (job) (increase(raftbus_memory_refusals_total[10m])) > 0
+        expr: sum by (job, bus_namespace) (increase(raftbus_memory_refusals_total[10m])) > 0
         labels: {severity: critical}
         annotations:
-          summary: '{{ $labels.job }} refuses requests for lack of memory'
+          summary: '{{ with $labels.bus_namespace }}Namespace {{ . }}: {{ end }}{{ $labels.job }} refuses requests for lack of memory'
           description: Receiving, purging and deleting still work. raftbus_entity_memory_bytes shows what takes the memory.
 
       - alert: RaftbusUnsafeSetting
@@ -176,8 +188,8 @@ groups:
           description: Replace the files of --tls-cert and --tls-key. The node loads them without a restart.
 
       - alert: RaftbusReplicasDisagree
-        expr: max by (job) (raftbus_state_mismatch) == 1
+        expr: max by (job, bus_namespace) (raftbus_state_mismatch) == 1
         labels: {severity: critical}
         annotations:
-          summary: 'The replicas of {{ $labels.job }} hold different states'
+          summary: '{{ with $labels.bus_namespace }}Namespace {{ . }}: {{ end }}The replicas of {{ $labels.job }} hold different states'
           description: This is a damaged machine or a fault in raftbus. The nodes' logs name the one that differs.

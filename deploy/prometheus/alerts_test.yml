@@ -369,3 +369,63 @@ tests:
             exp_annotations:
               summary: 'The replicas of bus hold different states'
               description: This is a damaged machine or a fault in raftbus. The nodes' logs name the one that differs.
+
+  - name: entities of one name in two namespaces are told apart
+    interval: 1m
+    input_series:
+      - {series: 'raftbus_entity_bytes{job="bus", instance="n1", entity="orders"}', values: 10x20}
+      - {series: 'raftbus_entity_quota_bytes{job="bus", instance="n1", entity="orders"}', values: 100x20}
+      - {series: 'raftbus_entity_bytes{job="bus", instance="n2", entity="orders"}', values: 10x20}
+      - {series: 'raftbus_entity_quota_bytes{job="bus", instance="n2", entity="orders"}', values: 100x20}
+      - {series: 'raftbus_entity_bytes{job="bus", instance="n1", bus_namespace="billing", entity="orders"}', values: 90x20}
+      - {series: 'raftbus_entity_quota_bytes{job="bus", instance="n1", bus_namespace="billing", entity="orders"}', values: 100x20}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: RaftbusEntityNearQuota
+        exp_alerts:
+          - exp_labels: {job: bus, bus_namespace: billing, entity: orders, severity: warning}
+            exp_annotations:
+              summary: 'Namespace billing: orders is 90% full'
+              description: A full entity refuses sends. Drain it and its dead letters, or raise MaxSizeInMegabytes.
+
+  - name: one namespace loses a copy and its leader, and another is deleted
+    interval: 1m
+    input_series:
+      - {series: 'raftbus_voters{job="bus", instance="n1"}', values: 1x20}
+      - {series: 'raftbus_node_ready{job="bus", instance="n1"}', values: 1x20}
+      - {series: 'raftbus_node_role{job="bus", instance="n1", role="leader"}', values: 1x20}
+      - {series: 'raftbus_cluster_info{job="bus", instance="n1", cluster_id="a"}', values: 1x20}
+      - {series: 'raftbus_namespace_up{job="bus", instance="n1"}', values: 1x20}
+      - {series: 'raftbus_namespace_replicas{job="bus", instance="n1", bus_namespace="billing"}', values: 2x20}
+      - {series: 'raftbus_namespace_up{job="bus", instance="n1", bus_namespace="billing"}', values: 1x5 0x15}
+      - {series: 'raftbus_node_role{job="bus", instance="n1", bus_namespace="billing", role="leader"}', values: 1x5 stale}
+      - {series: 'raftbus_voters{job="bus", instance="n2", bus_namespace="billing"}', values: 2x20}
+      - {series: 'raftbus_node_ready{job="bus", instance="n2", bus_namespace="billing"}', values: 1x5 0x15}
+      - {series: 'raftbus_cluster_info{job="bus", instance="n2", bus_namespace="billing", cluster_id="b"}', values: 1x20}
+      - {series: 'raftbus_namespace_replicas{job="bus", instance="n1", bus_namespace="trial"}', values: 1x5 stale}
+      - {series: 'raftbus_voters{job="bus", instance="n1", bus_namespace="trial"}', values: 1x5 stale}
+      - {series: 'raftbus_node_role{job="bus", instance="n1", bus_namespace="trial", role="leader"}', values: 1x5 stale}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: RaftbusNoQuorum, exp_alerts: []}
+      - {eval_time: 15m, alertname: RaftbusTwoClusters, exp_alerts: []}
+      - eval_time: 15m
+        alertname: RaftbusNoQuorum
+        exp_alerts:
+          - exp_labels: {job: bus, bus_namespace: billing, severity: critical}
+            exp_annotations:
+              summary: 'Namespace billing: bus has no leader'
+              description: Nothing is sent or received until a majority of the voters is back. See raftbus status.
+      - eval_time: 15m
+        alertname: RaftbusVoterDown
+        exp_alerts:
+          - exp_labels: {job: bus, bus_namespace: billing, severity: warning}
+            exp_annotations:
+              summary: 'Namespace billing: bus lacks 2 of its voters'
+              description: The cluster tolerates fewer failures than it was built for. See raftbus status.
+      - eval_time: 15m
+        alertname: RaftbusCopyDown
+        exp_alerts:
+          - exp_labels: {job: bus, instance: n1, bus_namespace: billing, severity: warning}
+            exp_annotations:
+              summary: 'Namespace billing: The copy on n1 has stopped'
+              description: The node runs on, and could not repair this copy. raftbus status and the node's log say why.

@@ -32,7 +32,7 @@ func read(t *testing.T, path string) string {
 }
 
 // dashboardQueries returns each panel's queries by its title, with the variables filled in as Grafana would.
-func dashboardQueries(t *testing.T) map[string][]string {
+func dashboardQueries(t *testing.T, namespace string) map[string][]string {
 	var dashboard struct {
 		Panels []struct {
 			Title   string
@@ -40,7 +40,7 @@ func dashboardQueries(t *testing.T) map[string][]string {
 		}
 	}
 	harness.Must(t, json.Unmarshal([]byte(read(t, "deploy/grafana/raftbus.json")), &dashboard))
-	variables := strings.NewReplacer("$job", "bus", "$entity", ".+", "$__rate_interval", "5m")
+	variables := strings.NewReplacer("$job", "bus", "$namespace", namespace, "$entity", ".+", "$__rate_interval", "5m")
 	queries := map[string][]string{}
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
@@ -57,6 +57,12 @@ func TestShippedQueries(t *testing.T) {
 	lint.Stdin = strings.NewReader(c.Nodes[0].Metrics())
 	if output, err := lint.CombinedOutput(); err != nil {
 		t.Errorf("promtool check metrics: %v\n%s", err, output)
+	}
+	// Its queue has the name of one in default, and must count in none of that one's figures.
+	billing := c.CreateNamespace("billing")
+	billing.CreateQueue(c.Nodes[0], "orders")
+	if sent := billing.Run(c.Nodes[0], "send", "orders", "--body", "x"); sent.Code != 0 {
+		t.Fatal(sent.Stderr)
 	}
 	p := startPrometheus(t, c)
 	p.wait(`count(raftbus_entity_unmatched_total{entity="unread"})`, equals(3))
@@ -78,17 +84,23 @@ func TestShippedQueries(t *testing.T) {
 		harness.Must(t, receiver.RejectMessage(ctx, order, &amqp.Error{Condition: "com.microsoft:dead-letter"}))
 	}
 
-	panels := dashboardQueries(t)
+	panels := dashboardQueries(t, "default|")
 	for _, queries := range panels {
 		for _, query := range queries {
 			p.wait(query, isNumber)
 		}
 	}
 	// Three nodes report each message, and the dashboard counts it once.
-	p.wait(`sum(raftbus_entity_messages{state="ready"})`, equals(3*8))
+	p.wait(`sum(raftbus_entity_messages{state="ready", bus_namespace=""})`, equals(3*8))
 	p.wait(panels["Ready messages"][0], equals(8))
 	p.wait(panels["Dead letters"][0], equals(2))
 	p.wait(panels["Nodes ready"][0], equals(3))
+	ofBilling := dashboardQueries(t, "billing")
+	p.wait(ofBilling["Ready messages"][0], equals(1))
+	p.wait(ofBilling["Dead letters"][0], equals(0))
+	p.wait(ofBilling["Nodes ready"][0], equals(3))
+	choices := regexp.MustCompile(`"query_result\((.*)\)", "regex"`).FindStringSubmatch(read(t, "deploy/grafana/raftbus.json"))[1]
+	p.wait("count(count by (choice) ("+strings.NewReplacer(`\"`, `"`, "$job", "bus").Replace(choices)+"))", equals(2))
 
 	p.wait(`count(ALERTS{alertname="RaftbusUnmatchedMessages", alertstate="firing", entity="unread"})`, equals(1))
 	p.wait(`ALERTS{alertname="RaftbusDeadLettersWaiting", entity="orders"}`, equals(1))
@@ -105,6 +117,7 @@ func TestAlertsInAClusterWithRegions(t *testing.T) {
 		Flags: []string{"--region", "east"}})
 	primary, replica := c.Nodes[0], c.AddNode("--region", "west", "--replica")
 	c.StartAll()
+	c.CreateNamespace("billing")
 	p := startPrometheus(t, c)
 
 	// The unit tests invent their series, so they cannot tell whether a node has them.

@@ -45,11 +45,12 @@ func (s *server) handleNamespaces() {
 	s.manage(post, "namespace", withBody(model.ManageRight, s.createNamespace), "name")             // NamespaceChange -> NewNamespace
 	s.manage(http.MethodPatch, "namespace", withBody(model.ManageRight, s.updateNamespace), "name") // NamespaceChange -> Namespace
 	s.manage(http.MethodDelete, "namespace", s.deleteNamespace, "name", "id", "entities", "messages")
-	s.manage(get, "namespace-contents", s.namespaceContents, "name") // -> NamespaceContents
-	s.manage(get, "namespace-key", s.namespaceKeys, "name")          // -> NamespaceKeys
-	s.manage(get, "entities-file", s.exportNamespaces, "withKeys")   // -> an entities file with every namespace
-	s.manage(post, "rebalance", s.rebalance, "dryRun")               // -> Moves
-	s.manage(post, "vacate-node", s.vacateNode, "name", "dryRun")    // -> Moves
+	s.manage(get, "namespace-contents", s.namespaceContents, "name")            // -> NamespaceContents
+	s.manage(get, "namespace-key", s.namespaceKeys, "name")                     // -> NamespaceKeys
+	s.manage(get, "entities-file", s.exportNamespaces, "withKeys")              // -> an entities file with every namespace
+	s.manage(post, "namespace-restore", s.restoreNamespace, "name", "settings") // a backup -> RestoredNamespace
+	s.manage(post, "rebalance", s.rebalance, "dryRun")                          // -> Moves
+	s.manage(post, "vacate-node", s.vacateNode, "name", "dryRun")               // -> Moves
 }
 
 // manage serves an endpoint to those who have the Manage right on all of default.

@@ -10,6 +10,7 @@ import (
 	"raftbus/broker"
 	"raftbus/cluster"
 	"raftbus/cluster/directory"
+	"raftbus/cluster/operations"
 	"raftbus/fsm/model"
 )
 
@@ -43,6 +44,12 @@ func (s *server) status(caller *broker.Client, r *http.Request) (any, error) {
 	var asking sync.WaitGroup
 	if notManager == nil {
 		asking.Go(func() { status.UnsafeSettings = s.gatherUnsafeSettings(r.Context()) })
+	}
+	if notManager == nil && reach.Name == "" && r.URL.Query().Get("all") == "true" {
+		asking.Go(func() { status.Notices = operations.NoticesIn(s.Host.Reports(r.Context())) })
+		if len(s.Host.Directory().Namespaces) > 0 {
+			asking.Go(func() { status.Namespaces = s.Namespaces.List(r.Context()) })
+		}
 	}
 	status.Status = s.Cluster.Status(r.Context())
 	asking.Wait()

@@ -7,6 +7,7 @@ package api
 
 import (
 	"raftbus/cluster"
+	"raftbus/cluster/operations"
 	"raftbus/fsm/model"
 )
 
@@ -26,6 +27,9 @@ type Status struct {
 	cluster.Status
 	// UnsafeSettings are those of every node that answered.
 	UnsafeSettings []UnsafeSetting `json:"unsafeSettings,omitempty"`
+	// Namespaces and the Notices come with the parameter all, for a caller who manages default. A cluster that has only default lists none.
+	Namespaces []Namespace `json:"namespaces,omitempty"`
+	operations.Notices
 }
 
 // UnsafeSetting is something that an operator should correct, and the nodes that report it.

@@ -93,9 +93,10 @@ func (c *Client) At(node string) *Client {
 	other := *c
 	other.Node = node
 	other.HTTP = &http.Client{Transport: &http.Transport{
-		TLSClientConfig:     c.TLS,
-		TLSHandshakeTimeout: dialTimeout,
-		IdleConnTimeout:     30 * time.Second,
+		TLSClientConfig:       c.TLS,
+		TLSHandshakeTimeout:   dialTimeout,
+		ExpectContinueTimeout: continueTimeout,
+		IdleConnTimeout:       30 * time.Second,
 		// The default of two would make a move of many sessions dial again for most requests.
 		MaxIdleConnsPerHost: 16,
 		DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {

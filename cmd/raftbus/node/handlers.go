@@ -4,14 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"log/slog"
 	"net"
 	"net/http"
 	"slices"
 	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"raftbus/broker"
 	"raftbus/cluster/directory"
@@ -30,7 +26,6 @@ import (
 const (
 	// startupWait is how long a client that comes early waits for the node to start.
 	startupWait = 20 * time.Second
-	maxScrapes  = 8
 )
 
 var errStarting = errors.New("this node is setting up its namespace and entities")
@@ -56,20 +51,6 @@ func (s *service) newHandlers() *transport.Handlers {
 		CheckKey:     s.checkKey,
 		WellKnownKey: s.hasWellKnownKey,
 	}
-}
-
-func (s *service) metricsHandler() http.Handler {
-	if s.cluster.IsDefault() {
-		return s.node.scraped.Metrics
-	}
-	return s.node.metricsHandler(s)
-}
-
-func (n *Node) metricsHandler(metrics prometheus.Gatherer) http.Handler {
-	return promhttp.HandlerFor(metrics, promhttp.HandlerOpts{
-		MaxRequestsInFlight: maxScrapes,
-		ErrorLog:            slog.NewLogLogger(n.log.Handler(), slog.LevelWarn),
-	})
 }
 
 // onceStarted passes a problem on, and without one says whether the service has yet to start.

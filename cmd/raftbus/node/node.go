@@ -14,6 +14,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
+	"raftbus/broker"
 	"raftbus/broker/entities/several"
 	"raftbus/cluster"
 	"raftbus/cluster/directory"
@@ -44,6 +47,8 @@ type Node struct {
 	entitiesFile []byte
 	// services has a *service for each copy that is open, by the name of its namespace.
 	services sync.Map
+	// process has the series that are of no namespace.
+	process prometheus.Gatherer
 	// scraped is what the metrics address serves.
 	scraped *transport.Handlers
 	offers  *offers
@@ -94,11 +99,11 @@ func Start(config Config) (*Node, error) {
 		n.door.Shutdown(context.Background())
 		return nil, err
 	}
-	n.operator = operations.New(n.cluster, n.log, n.door.Draining)
+	n.operator = operations.New(n.cluster, n.log, n.door.Draining, broker.NewKey)
 	registry := newRegistry(config.Cluster.Version)
 	registry.MustRegister(n.door.Collector(), n.unsafeSettingsGauge())
 	n.life, n.end = context.WithCancelCause(context.Background())
-	n.scraped = &transport.Handlers{Metrics: n.metricsHandler(n.withDefault(registry))}
+	n.process, n.scraped = registry, &transport.Handlers{Metrics: n.metricsHandler(prometheus.GathererFunc(n.gatherAll))}
 	n.offers, n.startup.at = newOffers(n), time.Now()
 	n.loadSavedAuthority()
 	n.publishContact()
@@ -115,6 +120,7 @@ func Start(config Config) (*Node, error) {
 	n.background.Go(func() { n.awaitCopies(n.life) })
 	n.background.Go(func() { n.keepAuthorityOnDisk(n.life) })
 	n.background.Go(func() { n.namespaces.Run(n.life) })
+	n.background.Go(func() { n.operator.Run(n.life) })
 	n.background.Go(func() { n.reportUnsafeSettings(n.life) })
 	n.background.Go(func() {
 		select {

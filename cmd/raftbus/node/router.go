@@ -138,11 +138,11 @@ func (r router) find(name string, visit transport.Visit) (*service, []string, er
 
 // answeredByAnyCopy reports whether a request needs neither a quorum nor a role that serves clients.
 func answeredByAnyCopy(path string) bool {
-	return strings.HasPrefix(path, api.Prefix) && api.OpenOnStandby(path) || path == "/metrics" || path == "/" || strings.HasPrefix(path, "/$console")
+	return strings.HasPrefix(path, api.Prefix) && api.OpenOnStandby(path) || path == "/" || strings.HasPrefix(path, "/$console")
 }
 
 func isAboutNode(path string) bool {
-	return path == api.Prefix+"prepare-stop" || strings.HasPrefix(path, api.Prefix+"pprof/")
+	return path == "/metrics" || path == api.Prefix+"prepare-stop" || strings.HasPrefix(path, api.Prefix+"pprof/")
 }
 
 func (n *Node) readyRecord(name string) (directory.Record, error) {
