@@ -93,7 +93,7 @@ func (s *namespace) awaitWhole() (described api.Namespace) {
 		for _, n := range r.nodes() {
 			n.start()
 		}
-		if described, err = s.describe(r.nodes()[0]); err != nil {
+		if described, err = s.describe(r.serving()[0]); err != nil {
 			return err
 		}
 		whole := len(described.Leaving) == 0 && len(described.Copies) == len(described.Nodes) && len(described.Nodes) >= described.Replicas
