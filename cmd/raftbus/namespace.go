@@ -116,7 +116,7 @@ func (n namespaceCommands) create() *cobra.Command {
 			api.NewNamespace
 			ConnectionString string `json:"connectionString"`
 		}
-		if err := v.call(http.MethodPost, aboutNamespace(v, "namespace"), change, &created.NewNamespace); err != nil {
+		if err := v.callWithin(time.Minute, http.MethodPost, aboutNamespace(v, "namespace"), change, &created.NewNamespace); err != nil {
 			return err
 		}
 		if err := awaitNamespace(v, &created.Namespace); err != nil {
@@ -135,7 +135,12 @@ func awaitNamespace(v *invocation, namespace *api.Namespace) error {
 		if time.Now().After(deadline) || !wait.For(v.ctx, time.Second) {
 			return errors.New("the namespace is not ready yet")
 		}
-		if err := v.call(http.MethodGet, aboutNamespace(v, "namespace"), nil, namespace); err != nil {
+		latest, err := showNamespace(v)
+		if err == nil {
+			*namespace = latest
+		}
+		// An election in default only delays the creation.
+		if refusal, answered := errors.AsType[*client.Error](err); err != nil && (!answered || refusal.StatusCode != http.StatusServiceUnavailable) {
 			return err
 		}
 	}
