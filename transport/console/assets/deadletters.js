@@ -33,7 +33,7 @@ function shorten(reason, all) {
   if (reason.length <= 2 * stretch) return reason;
   const parting = Math.max(0, ...all.map((other) => (other.reason === reason ? 0 : sharedLength(reason, other.reason))));
   const from = Math.min(Math.max(stretch, parting - stretch / 2), reason.length - stretch);
-  return `${reason.slice(0, stretch)}${from > stretch ? " … " : ""}${reason.slice(from, from + stretch)}${from + stretch < reason.length ? "…" : ""}`;
+  return `${reason.slice(0, stretch)}${from > stretch ? " … " : ""}${reason.slice(from, from + stretch).trimEnd()}${from + stretch < reason.length ? "…" : ""}`;
 }
 
 /** Counts the next stretch of the queue in. @param {string} path @param {Groups} groups @param {AbortSignal} wanted */
@@ -71,7 +71,7 @@ export function deadLettersTab(entity, open, tab) {
     const notes = done ? [others > 0 && `${plural(others, "message")} with other reasons.`, countedAt && `Counted at ${time(countedAt)}.`] : [`Counting: ${count(total)} so far`];
     all.hidden = total === 0;
     patch(list, table([
-      ["Reason", "long", ({ reason }) => h("a", {
+      ["Reason", "long title", ({ reason }) => h("a", {
         class: "name", title: reason, href: route("entity", { path: entity, tab, reason }), "aria-current": reason === state.get("reason") && "true",
       }, shorten(reason, largest) || span("muted", "No reason given"))],
       ["First description", "wide muted optional", (row) => h("span", { title: row.description }, row.description)],

@@ -27,7 +27,7 @@ function whereabouts({ entity: path, sequenceNumber }) {
 /** @param {import("./search.js").Found} found */
 const resultList = ({ messages, finished }) => [
   table([
-    ["Where", "long", whereabouts],
+    ["Where", "long title", whereabouts],
     ["Message", "wide plain", (message) => summary(message, placeOf(message.entity).tab === "messages")],
     ["Enqueued", "muted optional", (message) => time(message.enqueuedTime)],
     ["Deliveries", "number muted optional", ({ deliveryCount = 0 }) => count(deliveryCount)],

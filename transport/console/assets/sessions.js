@@ -41,7 +41,7 @@ export function sessionsTab(path, open) {
     const addresses = managesNamespace() && sessions.some((session) => session.holderNode) ? await holders(path, wanted) : undefined;
     const rows = sessions.slice(0, pageSize);
     patch(list, table([
-      ["Session", "long", ({ id }) => h("a", { class: "name", href: route("entity", { path, tab: "messages", session: id }) }, id || span("muted", "Empty id"))],
+      ["Session", "long title", ({ id }) => h("a", { class: "name", href: route("entity", { path, tab: "messages", session: id }) }, id || span("muted", "Empty id"))],
       ["Messages", "number", (session) => figure(session.messages)],
       ["Holder", "", ({ id, holderNode }) => (holderNode ? [badge(`On ${holderNode}`, "accent"), span("optional", addresses?.get(id))] : span("faint", "Free"))],
       ["Locked until", "muted optional", (session) => time(session.lockedUntil)],
