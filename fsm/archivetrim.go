@@ -51,9 +51,11 @@ func (m *Machine) expireArchived(e *entity) (steps int) {
 }
 
 // archivesMustShrink reports whether the archives have room that live messages may need. Sends are admitted as if there
-// were no archive, and dropping one takes several entries. So the archives get only half of the memory that is free.
+// were no archive, and dropping one takes several entries. So the archives get only half of the memory that is free,
+// and none of the last quarter of the size limit.
 func (m *Machine) archivesMustShrink() bool {
 	return m.archived.Len() > 0 && (m.diskFull != "" ||
+		m.sizeLimit > 0 && m.liveBytes > m.sizeLimit-m.sizeLimit/4 ||
 		m.liveBytesGoal > 0 && m.liveBytes > m.liveBytesGoal ||
 		m.budget.Bytes > 0 && 2*m.archiveMemory > m.budget.Bytes-m.MemoryBytes())
 }
