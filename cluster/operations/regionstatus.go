@@ -32,14 +32,10 @@ type NamespaceRegions struct {
 	geo.Summary
 }
 
-// Regions lists default, and then the other namespaces that are ready. It is empty if there are none of those.
-func (o *Operator) Regions(ctx context.Context) (namespaces []NamespaceRegions) {
+// Regions lists default, and then the other namespaces that are ready, from the nodes' reports.
+func (o *Operator) Regions(reports []cluster.NodeAnswer[cluster.Report]) (namespaces []NamespaceRegions) {
 	records := slices.DeleteFunc(slices.Clone(o.node.Directory().Namespaces), func(r directory.Record) bool { return r.State != directory.Ready })
-	if len(records) == 0 {
-		return nil
-	}
 	slices.SortFunc(records, func(a, b directory.Record) int { return strings.Compare(a.Name, b.Name) })
-	reports := o.node.Reports(ctx)
 	for _, record := range slices.Insert(records, 0, directory.Record{Name: directory.Default}) {
 		namespaces = append(namespaces, o.locate(record, reports).regions())
 	}

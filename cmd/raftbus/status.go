@@ -123,6 +123,9 @@ func printStatus(status api.Status) error {
 	if status.Problem != "" {
 		summary = append(summary, []string{"Problem", status.Problem})
 	}
+	if status.HalfPromoted != "" {
+		summary = append(summary, halfPromotedRow(status.HalfPromoted))
+	}
 	for _, warning := range status.UnsafeSettings {
 		summary = append(summary, []string{"UNSAFE SETTING", strings.Join(warning.Nodes, ", ") + ": " + warning.Problem})
 	}

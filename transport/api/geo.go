@@ -102,8 +102,8 @@ func (s *server) geoStatus(caller *broker.Client, r *http.Request) (any, error) 
 	}
 	var status GeoStatus
 	var asking sync.WaitGroup
-	if reach.Name == "" && notManager == nil {
-		asking.Go(func() { status.Namespaces = s.Operator.Regions(r.Context()) })
+	if reach.Name == "" && notManager == nil && len(s.Host.Directory().Namespaces) > 0 {
+		asking.Go(func() { status.Namespaces = s.Operator.Regions(s.Host.Reports(r.Context())) })
 	}
 	status.Status, err = s.Operator.RegionStatus(r.Context(), reach)
 	asking.Wait()

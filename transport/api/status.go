@@ -46,7 +46,10 @@ func (s *server) status(caller *broker.Client, r *http.Request) (any, error) {
 		asking.Go(func() { status.UnsafeSettings = s.gatherUnsafeSettings(r.Context()) })
 	}
 	if notManager == nil && reach.Name == "" && r.URL.Query().Get("all") == "true" {
-		asking.Go(func() { status.Notices = operations.NoticesIn(s.Host.Reports(r.Context())) })
+		asking.Go(func() {
+			reports := s.Host.Reports(r.Context())
+			status.Notices, status.HalfPromoted = operations.NoticesIn(reports), operations.HalfPromoted(s.Operator.Regions(reports))
+		})
 		if len(s.Host.Directory().Namespaces) > 0 {
 			asking.Go(func() { status.Namespaces = s.Namespaces.List(r.Context()) })
 		}

@@ -30,6 +30,8 @@ type Status struct {
 	// Namespaces and the Notices come with the parameter all, for a caller who manages default. A cluster that has only default lists none.
 	Namespaces []Namespace `json:"namespaces,omitempty"`
 	operations.Notices
+	// HalfPromoted is as in GeoStatus, and comes with Namespaces.
+	HalfPromoted string `json:"halfPromoted,omitempty"`
 }
 
 // UnsafeSetting is something that an operator should correct, and the nodes that report it.
