@@ -11,6 +11,7 @@ import (
 	"raftbus/cluster/directory"
 	"raftbus/cluster/member"
 	"raftbus/cluster/placement/plan"
+	"raftbus/cluster/wait"
 	"raftbus/fsm/model"
 )
 
@@ -31,7 +32,7 @@ func (m *Manager) isVacating() bool {
 
 // Rebalance begins the next few moves that even the nodes out. The caller asks again until none is moving or planned.
 func (m *Manager) Rebalance(ctx context.Context, dryRun bool) (plan.Progress, error) {
-	return m.beginMoves(ctx, m.survey(ctx), func(planned *plan.Cluster) (plan.Progress, error) { return planned.Rebalance(dryRun), nil })
+	return m.beginMoves(ctx, m.surveyAfterElections(ctx), func(planned *plan.Cluster) (plan.Progress, error) { return planned.Rebalance(dryRun), nil })
 }
 
 // Vacate is Rebalance for moving every copy off the node with that name or id.
@@ -40,7 +41,7 @@ func (m *Manager) Vacate(ctx context.Context, nameOrID string, dryRun bool) (pla
 	if !last {
 		return plan.Progress{}, nil
 	}
-	s := m.survey(ctx)
+	s := m.surveyAfterElections(ctx)
 	vacate := func(dryRun bool) (plan.Progress, error) {
 		return m.beginMoves(ctx, s, func(planned *plan.Cluster) (plan.Progress, error) {
 			progress, err := planned.Vacate(name, dryRun)
@@ -59,6 +60,17 @@ func (m *Manager) Vacate(ctx context.Context, nameOrID string, dryRun bool) (pla
 		}
 	}
 	return vacate(false)
+}
+
+// surveyAfterElections waits a moment for namespaces without a leader, so that a transfer is not taken for a lost quorum.
+func (m *Manager) surveyAfterElections(ctx context.Context) survey {
+	for deadline := time.Now().Add(m.env.AnswerLimit()); ; {
+		s := m.survey(ctx)
+		electing := slices.ContainsFunc(m.node.Directory().Namespaces, func(r directory.Record) bool { return !isUnfinished(r) && !s.group(r.ID).led })
+		if !electing || time.Now().After(deadline) || !wait.For(ctx, wait.Tick) {
+			return s
+		}
+	}
 }
 
 // lastOfName gives a member's name, and whether the cluster would be left with no node of that name without it.

@@ -122,7 +122,8 @@ func TestTheCopiesOfADeadNodeAreRebuiltButNeverFoundedAnew(t *testing.T) {
 
 func TestLeadersSpreadAgainButAnOperatorsChoiceStays(t *testing.T) {
 	t.Parallel()
-	c := harness.Start(t, harness.Options{})
+	// An election that nobody asked for would end the operator's choice.
+	c := harness.Start(t, harness.Options{Flags: []string{"--election-timeout", "1s"}})
 	n := c.Nodes[0]
 	mustSucceed(t, n.Run("node", "transfer-leadership", "n1"))
 	chosen := []*harness.Namespace{c.CreateNamespace("a"), c.CreateNamespace("b")}
