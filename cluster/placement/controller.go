@@ -158,16 +158,15 @@ func (c *controller) spreadLeaders(ctx context.Context, planned *plan.Cluster, d
 	return found
 }
 
-// startTask makes a call that may take seconds, unless the namespace has one under way or there are too many. A later round asks again.
+// startTask makes a call to the namespace's leader, which may take seconds, unless the namespace has one under way or there are too many. A later round asks again.
 func (c *controller) startTask(ctx context.Context, record directory.Record, leader string, call CopyCall[string, control.Nothing], argument string) {
 	if _, busy := c.busy.Load(record.ID); busy || len(c.slots) == cap(c.slots) {
 		return
 	}
 	c.slots <- struct{}{}
 	c.busy.Store(record.ID, true)
-	record.Nodes, record.Leaving = []string{leader}, nil
 	c.tasks.Go(func() {
-		if _, err := call.Ask(ctx, c.Manager, record, argument); err != nil && wait.For(ctx, wait.Tick) {
+		if _, err := cluster.CopyCall[string, control.Nothing](call).Ask(ctx, c.node, leader, record, argument); err != nil && wait.For(ctx, wait.Tick) {
 			c.env.Log.WarnRarely("a step of placement has failed, and is repeated if it is still needed", "namespace", record.Name, "step", string(call), "error", err)
 		}
 		c.busy.Delete(record.ID)
