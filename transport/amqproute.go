@@ -68,7 +68,7 @@ func (s *Server) serveAMQP(conn *amqpConn) {
 	}
 	var passed *passedConn
 	if err == nil && route.Local == nil {
-		passed, err = s.passing.passAMQP(s.requests, route, conn)
+		passed, err = s.passing.passAMQP(s.requests, route, hosts, conn)
 	}
 	memory.Release()
 	switch {

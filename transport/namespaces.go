@@ -44,6 +44,8 @@ type Visit struct {
 	Hosts []string
 	// Path is that of a request, and empty for AMQP.
 	Path string
+	// Metrics tells a request for the metrics from one for an entity of that name.
+	Metrics bool
 	// Passed is the namespace for which another node has passed the client on. It is not passed again.
 	Passed string
 	// Scraper marks a request to the metrics address, which is not passed on either.

@@ -47,15 +47,14 @@ func newPassingTransport(p *passing) *http.Transport {
 }
 
 // passRequest streams a request to another node, and its answer back.
-func (s *Server) passRequest(w http.ResponseWriter, r *http.Request, route Route, v visitor) {
-	introduction, _ := json.Marshal(v.introduce(route.Namespace)) // It holds nothing that cannot be encoded.
+func (s *Server) passRequest(w http.ResponseWriter, r *http.Request, route Route, hosts []string, v visitor) {
+	introduction, _ := json.Marshal(v.introduce(route.Namespace, hosts)) // It holds nothing that cannot be encoded.
 	body := &watchedBody{ReadCloser: r.Body}
 	// In full duplex, net/http cannot use a connection again if an answer has come before the end of its request.
-	closeIfEarly := func(*http.Response) error {
+	closeIfEarly := func() {
 		if r.ContentLength != 0 && !body.ended.Load() {
 			w.Header().Set("Connection", "close")
 		}
-		return nil
 	}
 	r = r.WithContext(r.Context())
 	r.Body = body
@@ -65,12 +64,15 @@ func (s *Server) passRequest(w http.ResponseWriter, r *http.Request, route Route
 			request.Out.URL.RawQuery = r.URL.RawQuery
 			request.Out.Header.Set(introductionHeader, string(introduction))
 		},
-		Transport:      routeTripper{s, route},
-		FlushInterval:  -1,
-		ErrorLog:       slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelDebug),
-		ModifyResponse: closeIfEarly,
+		Transport:     routeTripper{s, route},
+		FlushInterval: -1,
+		ErrorLog:      slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelDebug),
+		ModifyResponse: func(response *http.Response) error {
+			closeIfEarly()
+			return unpackHeaders(response.Header, w.Header())
+		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
-			_ = closeIfEarly(nil)
+			closeIfEarly()
 			refuseRequest(w, err)
 		},
 	}
@@ -132,12 +134,15 @@ func (t routeTripper) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 // asPassed returns a request from another node as that node's client has made it.
-func asPassed(r *http.Request, v *visitor) (_ *http.Request, namespace string, err error) {
+func asPassed(r *http.Request, v *visitor, visit *Visit) (*http.Request, error) {
 	var introduction introduction
 	if err := json.Unmarshal([]byte(r.Header.Get(introductionHeader)), &introduction); err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	r = r.WithContext(r.Context())
+	// A REST send would store it in the message, like any header that it does not know.
+	r.Header.Del(introductionHeader)
 	r.RemoteAddr = net.TCPAddrFromAddrPort(introduction.Client).String()
-	return r, introduction.Namespace, introduction.describe(v)
+	visit.Passed, visit.Hosts = introduction.Namespace, introduction.Hosts
+	return r, introduction.describe(v)
 }

@@ -28,6 +28,8 @@ const (
 	maxOpeningBytes = 1 << 20
 )
 
+var errOtherNamespace = errors.New("the two nodes do not yet agree on the namespace that the client's host picks")
+
 type opening struct {
 	// AMQP is nil for HTTP.
 	AMQP *introduction `json:"amqp,omitempty"`
@@ -145,8 +147,8 @@ func (p *passing) open(ctx context.Context, node string, first opening) (*passed
 }
 
 // passAMQP offers a client to each node of the route in turn.
-func (p *passing) passAMQP(ctx context.Context, route Route, client *amqpConn) (*passedConn, error) {
-	introduction := client.visitor.introduce(route.Namespace)
+func (p *passing) passAMQP(ctx context.Context, route Route, hosts []string, client *amqpConn) (*passedConn, error) {
+	introduction := client.visitor.introduce(route.Namespace, hosts)
 	introduction.Greeting = amqp.Greeting{Input: client.unread, Answers: client.answers}
 	var failures []error
 	for _, node := range route.Nodes {
@@ -206,7 +208,7 @@ func (s *Server) acceptPassed(conn *passedConn, first opening) (serve func(), de
 	}
 	var route Route
 	if declined = first.AMQP.describe(&v); declined == nil {
-		route, declined = s.routeFor(s.requests, Visit{Passed: first.AMQP.Namespace}, v)
+		route, declined = s.routeFor(s.requests, Visit{Hosts: first.AMQP.Hosts, Passed: first.AMQP.Namespace}, v)
 	}
 	if declined != nil {
 		slot.release()

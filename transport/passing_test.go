@@ -9,8 +9,10 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -41,6 +43,9 @@ func (w *witness) Open(func(amqp.Offer)) {
 func (*witness) Attach(*amqp.Link) {}
 func (*witness) Closed()           {}
 
+// oddProperties are headers as a REST receive makes them of a message's properties.
+var oddProperties = http.Header{"orderID": {`"a"`}, "orderId": {"2"}, declinedHeader: {"true"}, packedHeader: {"3"}}
+
 func witnessHandlers(name string) *Handlers {
 	server := amqp.NewServer(name, amqp.DefaultLimits(), slog.New(slog.DiscardHandler))
 	return &Handlers{
@@ -54,6 +59,14 @@ func witnessHandlers(name string) *Handlers {
 				_ = control.EnableFullDuplex()
 				for lines := bufio.NewScanner(r.Body); lines.Scan(); _ = control.Flush() {
 					_, _ = fmt.Fprintln(w, lines.Text())
+				}
+				return
+			}
+			if r.URL.Path == "/properties" {
+				maps.Copy(w.Header(), oddProperties)
+				if r.Method == http.MethodDelete {
+					r.Header.Del("Connection")
+					_, _ = fmt.Fprint(w, slices.Sorted(maps.Keys(r.Header)))
 				}
 				return
 			}
@@ -78,7 +91,7 @@ type pair struct {
 func openPair(t *testing.T, maxConnections int) *pair {
 	p := &pair{raw: make(chan net.Conn)}
 	p.second = openDoorTo(t, 0, &stub{local: map[string]*Handlers{
-		"far": witnessHandlers("far"), "open": witnessHandlers("open"),
+		"far": witnessHandlers("far"), "open": witnessHandlers("open"), "new": witnessHandlers("new"),
 		"raw": {AMQP: func(conn net.Conn) {
 			p.raw <- conn
 			<-t.Context().Done()
@@ -216,6 +229,41 @@ func TestEachRequestOfAConnectionPicksItsNamespace(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestPassingChangesNoHeaderThatMayBeAProperty(t *testing.T) {
+	t.Parallel()
+	p := openPair(t, 0)
+	for _, host := range []string{"near", "far"} {
+		for method, ending := range map[string]string{"DELETE": "[Colour] (<nil>)", "POST": " (<nil>)"} {
+			conn := p.dial()
+			_, _ = fmt.Fprintf(conn, "%s /properties HTTP/1.1\r\nHost: %s\r\nColour: red\r\nConnection: close\r\n\r\n", method, host)
+			got := answer(conn)
+			if !strings.HasPrefix(got, "HTTP/1.1 200") || !strings.HasSuffix(got, "\r\n\r\n"+ending) || strings.Count(got, packedHeader) != 1 {
+				t.Errorf("%s to %s got %q", method, host, got)
+			}
+			for name, values := range oddProperties {
+				if !strings.Contains(got, "\r\n"+name+": "+values[0]+"\r\n") {
+					t.Errorf("%s to %s lost %s: %q", method, host, name, got)
+				}
+			}
+		}
+	}
+}
+
+// The first node has yet to hear of "new", so it goes by the next host that the client names.
+func TestANodeThatIsBehindPassesNobodyIntoAnotherNamespace(t *testing.T) {
+	t.Parallel()
+	p := openPair(t, 0)
+	conn := p.connect("far.localhost")
+	_, _ = fmt.Fprint(conn, "GET /q HTTP/1.1\r\nHost: new.localhost\r\nConnection: close\r\n\r\n")
+	if got := answer(conn); !strings.HasPrefix(got, "HTTP/1.1 503") || !strings.Contains(got, errOtherNamespace.Error()) {
+		t.Errorf("got %q", got)
+	}
+	peer := &amqptest.Peer{T: t, Conn: p.connect("far.localhost")}
+	peer.SASL("PLAIN", []byte("\x00rule\x00new"))
+	peer.Open("new.localhost")
+	peer.ExpectClose("server-busy", errOtherNamespace.Error())
 }
 
 func TestAPassedRequestIsStreamedBothWays(t *testing.T) {

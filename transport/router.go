@@ -18,10 +18,10 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	conn.pastHeaders.Store(true)
 	v := conn.visitor
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	visit := Visit{Hosts: []string{r.Host, v.serverName()}, Path: r.URL.Path, Scraper: v.scraper}
+	visit := Visit{Hosts: []string{r.Host, v.serverName()}, Path: r.URL.Path, Metrics: isForMetrics(r), Scraper: v.scraper}
 	if v.passedBy != nil {
 		var err error
-		if r, visit.Passed, err = asPassed(r, &v); err != nil {
+		if r, err = asPassed(r, &v, &visit); err != nil {
 			http.Error(w, "a passed request needs an introduction: "+err.Error(), http.StatusBadRequest)
 			return
 		}
@@ -44,7 +44,7 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case v.refusal != nil:
 		refuseRequest(w, v.refusal)
-	case v.scraper && (!isOwn(r) || r.URL.Path != "/metrics"):
+	case v.scraper && !visit.Metrics:
 		http.NotFound(w, r)
 	case from.Foreign && !v.scraper && !isWebSocket(r):
 		refuseRequest(w, errForeignOrigin)
@@ -61,6 +61,8 @@ func isOwn(r *http.Request) bool {
 	return (r.Method == http.MethodGet || r.Method == http.MethodHead) && !r.URL.Query().Has("api-version")
 }
 
+func isForMetrics(r *http.Request) bool { return r.URL.Path == "/metrics" && isOwn(r) }
+
 func (s *Server) serveRouted(w http.ResponseWriter, r *http.Request, visit Visit, v visitor, from *page) {
 	route, err := s.routeFor(r.Context(), visit, v)
 	if err == nil && route.Local != nil && !v.scraper {
@@ -75,7 +77,7 @@ func (s *Server) serveRouted(w http.ResponseWriter, r *http.Request, visit Visit
 		w.Header().Set("Connection", "close")
 		refuseRequest(w, err)
 	case route.Local == nil:
-		s.passRequest(w, r, route, v)
+		s.passRequest(w, r, route, visit.Hosts, v)
 	default:
 		s.serveLocally(w, r, route.Local, v)
 	}
@@ -85,7 +87,7 @@ func (s *Server) serveLocally(w http.ResponseWriter, r *http.Request, handlers *
 	r, release := chargeBody(handlers.Incoming, w, r)
 	defer release()
 	switch path := r.URL.Path; {
-	case path == "/metrics" && isOwn(r):
+	case isForMetrics(r):
 		serveMetrics(w, r, handlers, v)
 	case isWebSocket(r):
 		s.serveWebSocket(w, r, v)
@@ -95,6 +97,10 @@ func (s *Server) serveLocally(w http.ResponseWriter, r *http.Request, handlers *
 		serveWith(handlers.Console, w, r)
 	case (path+"/" == consolePrefix || path == "/" && strings.Contains(r.Header.Get("Accept"), "text/html")) && isOwn(r):
 		http.Redirect(w, r, consolePrefix, http.StatusFound)
+	case v.passedBy != nil:
+		packing := &packingWriter{ResponseWriter: w}
+		serveWith(handlers.ServiceBus, packing, r)
+		packing.pack()
 	default:
 		serveWith(handlers.ServiceBus, w, r)
 	}

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -100,6 +101,10 @@ func (c *slotConn) release() {
 // routeFor counts a connection for its namespace before it waits for a route, so that
 // the clients of a namespace that is down cannot fill the node.
 func (s *Server) routeFor(ctx context.Context, visit Visit, v visitor) (Route, error) {
+	// A node that has yet to hear of a namespace takes its clients for those of default.
+	if visit.Passed != "" && cmp.Or(Pick(s.namespaces, visit.Hosts...), visit.Passed) != visit.Passed {
+		return Route{}, errOtherNamespace
+	}
 	if !v.scraper {
 		namespace := s.namespaceOf(visit)
 		if err := v.slot.countFor(namespace, s.namespaces.Several()); err != nil {

@@ -42,6 +42,7 @@ func (v visitor) certificates() []*x509.Certificate {
 // introduction is what one node tells another of a client that it passes on.
 type introduction struct {
 	Namespace    string         `json:"namespace"`
+	Hosts        []string       `json:"hosts,omitempty"`
 	Client       netip.AddrPort `json:"client"`
 	TLS          bool           `json:"tls,omitempty"`
 	Certificates [][]byte       `json:"certificates,omitempty"`
@@ -49,8 +50,8 @@ type introduction struct {
 	Greeting     amqp.Greeting  `json:"greeting,omitzero"`
 }
 
-func (v visitor) introduce(namespace string) introduction {
-	i := introduction{Namespace: namespace, Client: v.slot.client.(*net.TCPAddr).AddrPort(), TLS: v.tls != nil, Page: v.page}
+func (v visitor) introduce(namespace string, hosts []string) introduction {
+	i := introduction{Namespace: namespace, Hosts: hosts, Client: v.slot.client.(*net.TCPAddr).AddrPort(), TLS: v.tls != nil, Page: v.page}
 	for _, certificate := range v.certificates() {
 		i.Certificates = append(i.Certificates, certificate.Raw)
 	}

@@ -70,6 +70,9 @@ func TestEveryProtocolReachesANamespaceThroughAnyNode(t *testing.T) {
 	}
 
 	edge := c.Nodes[1]
+	billing.CreateQueue(edge, "metrics")
+	expectText(t, "a queue that is named like the node's own path", caller{via: edge, host: billing.Host()}.ask(http.MethodGet,
+		"/metrics?api-version=2021-05", tokenFor(billing.Host(), harness.KeyName, billing.Key)), "200 ", "QueueDescription")
 	if passed := edge.Metric(`raftbus_passed_total{outcome="taken"}`); passed < 33 || c.Nodes[0].Metric(`raftbus_passed_total{outcome="refused"}`) > 0 {
 		t.Errorf("n2 has passed %v clients on", passed)
 	}

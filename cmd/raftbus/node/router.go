@@ -110,7 +110,7 @@ func (r router) find(name string, visit transport.Visit) (*service, []string, er
 	}
 	anyCopyAnswers := answeredByAnyCopy(visit.Path)
 	// Whoever asks a node about itself must not get another's answer.
-	aboutNode := isAboutNode(visit.Path) || isDefault && anyCopyAnswers
+	aboutNode := visit.Metrics || isAboutNode(visit.Path) || isDefault && anyCopyAnswers
 	switch {
 	case s != nil && (aboutNode || s.takesClients() || anyCopyAnswers && (visit.Passed != "" || s.hasStarted() && !s.leaving.Load())):
 		return s, nil, nil
@@ -142,7 +142,7 @@ func answeredByAnyCopy(path string) bool {
 }
 
 func isAboutNode(path string) bool {
-	return path == "/metrics" || path == api.Prefix+"prepare-stop" || strings.HasPrefix(path, api.Prefix+"pprof/")
+	return path == api.Prefix+"prepare-stop" || strings.HasPrefix(path, api.Prefix+"pprof/")
 }
 
 func (n *Node) readyRecord(name string) (directory.Record, error) {
