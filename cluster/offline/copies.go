@@ -8,10 +8,15 @@ import (
 
 	"raftbus/cluster/datadir"
 	"raftbus/cluster/directory"
+	"raftbus/cluster/member"
 )
 
 // Copy is a stopped node's copy of one namespace. Name and ID are empty for default.
-type Copy struct{ Name, ID, Path string }
+type Copy struct {
+	Name, ID, Path string
+	// nodes are the cluster's, as far as the stopped one knows. The namespace may have moved to any of them since it stopped.
+	nodes member.List
+}
 
 // Subject names the copy's group in a sentence.
 func (c Copy) Subject() string {
@@ -28,8 +33,9 @@ func Copies(dataDir, namespace string) ([]Copy, error) {
 		return nil, err
 	}
 	copies, names := []Copy{{Path: dataDir}}, []string{directory.Default}
+	nodes := datadir.At(dataDir).ReadPeers().Members
 	for _, folder := range folders {
-		copies, names = append(copies, Copy{folder.Name, folder.ID, folder.Path(dataDir)}), append(names, folder.Name)
+		copies, names = append(copies, Copy{folder.Name, folder.ID, folder.Path(dataDir), nodes}), append(names, folder.Name)
 	}
 	if namespace == "" {
 		return copies, nil

@@ -14,7 +14,7 @@ import (
 
 const probeLimit = 3 * time.Second
 
-// sighting is what runs at a member's address.
+// sighting is what runs at a node's address.
 type sighting int
 
 const (
@@ -22,13 +22,16 @@ const (
 	maybeMember sighting = iota
 	// notMember is a node that lacks the member's data, or cannot open it.
 	notMember
+	// newcomer has a copy that joined the group after the survivor last heard of it. A ledNewcomer also follows a leader.
+	newcomer
+	ledNewcomer
 	// superseding is a node that a recovery or a forced promotion has taken further.
 	superseding
 )
 
-// newProbe returns a function that looks at a member's address, and fails if nothing takes connections there.
+// newProbe returns a function that looks at a node's address, and fails if nothing takes connections there.
 // A node outlives the loss of one copy, so an open port alone says little.
-func newProbe(own datadir.Identity, route string, secrets []string) (func(context.Context, member.Member) (sighting, error), error) {
+func newProbe(own datadir.Identity, members member.List, route string, secrets []string) (func(context.Context, member.Member) (sighting, error), error) {
 	var network *peer.Network
 	if len(secrets) > 0 {
 		port, err := peer.NewPort(nil, secrets)
@@ -61,9 +64,14 @@ func newProbe(own datadir.Identity, route string, secrets []string) (func(contex
 		switch found := conn.Remote; {
 		case found.Cluster == own.Cluster && found.Generation > own.Generation && !found.Tentative:
 			return superseding, nil
-		case found.Node != node.ID:
+		case found.Node == node.ID:
+			return maybeMember, nil
+		case found.Cluster != own.Cluster || found.Generation != own.Generation || members.Has(found.Node):
 			return notMember, nil
+		case found.Leaderless:
+			return newcomer, nil
+		default:
+			return ledNewcomer, nil
 		}
-		return maybeMember, nil
 	}, nil
 }

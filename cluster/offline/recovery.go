@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -42,7 +43,7 @@ type Survivor struct {
 	Messages  int64     `json:"messages"`
 	// Superseded means that the node has met a later generation, which may still be serving.
 	Superseded bool `json:"superseded,omitempty"`
-	// Dropped names the other members, and Listening those of them whose address takes connections.
+	// Dropped names the other members, and Listening those of them whose address takes connections, with any other node that may have a copy.
 	Dropped   []string `json:"dropped"`
 	Listening []string `json:"listening,omitempty"`
 }
@@ -80,26 +81,12 @@ func (r *Recovery) plan(ctx context.Context, of Copy, secrets []string) error {
 	}
 	others := members.Without(r.own.Node)
 	r.dropped = others
-	var left []string
-	if r.self.Voter && r.Damage == nil && !r.own.Fenced {
-		left = append(left, r.self.Name)
+	for _, other := range others {
+		r.Survivor.Dropped = append(r.Survivor.Dropped, other.Name)
 	}
-	probe, err := newProbe(r.own, of.ID, secrets)
+	left, err := r.lookAround(ctx, of, members, secrets)
 	if err != nil {
 		return err
-	}
-	for i, answer := range wait.All(ctx, probeLimit, others, probe) {
-		r.Survivor.Dropped = append(r.Survivor.Dropped, others[i].Name)
-		if answer.Err != nil {
-			continue
-		}
-		if answer.Result == superseding {
-			return NeedlessError{fmt.Errorf("%s needs no recovery, since %s runs a later generation of it: start this node as usual", of.Subject(), others[i].Name)}
-		}
-		r.Survivor.Listening = append(r.Survivor.Listening, others[i].Name)
-		if others[i].Voter && answer.Result == maybeMember {
-			left = append(left, others[i].Name)
-		}
 	}
 	if voters := len(members.Voters()); len(left) >= member.Majority(voters) {
 		return NeedlessError{fmt.Errorf("%s needs no recovery, since a majority of its %d voters is left (%s): start this node as usual. "+
@@ -107,6 +94,38 @@ func (r *Recovery) plan(ctx context.Context, of Copy, secrets []string) error {
 			"set RAFTBUS_CLUSTER_SECRET, so that they can be asked", of.Subject(), voters, strings.Join(left, ", "))}
 	}
 	return ctx.Err()
+}
+
+// lookAround names the voters that seem to be left. It also asks the nodes that are no members, since
+// the survivor may be a copy that its group has long replaced. A recovery of that would supersede the group.
+func (r *Recovery) lookAround(ctx context.Context, of Copy, members member.List, secrets []string) (left []string, err error) {
+	probe, err := newProbe(r.own, members, of.ID, secrets)
+	if err != nil {
+		return nil, err
+	}
+	if r.self.Voter && r.Damage == nil && !r.own.Fenced {
+		left = append(left, r.self.Name)
+	}
+	nodes := slices.Concat(r.dropped, of.nodes.Where(func(node member.Member) bool {
+		return node.Name != r.own.Name && !slices.Contains(r.dropped.Addresses(), node.Address)
+	}))
+	for i, answer := range wait.All(ctx, probeLimit, nodes, probe) {
+		node, isMember := nodes[i], i < len(r.dropped)
+		switch {
+		case answer.Err != nil, !isMember && answer.Result == notMember:
+			continue
+		case answer.Result == superseding:
+			return nil, NeedlessError{fmt.Errorf("%s needs no recovery, since %s runs a later generation of it: start this node as usual", of.Subject(), node.Name)}
+		case answer.Result == ledNewcomer:
+			return nil, NeedlessError{fmt.Errorf("%s needs no recovery, since %s has a newer copy that follows a leader: start this node as usual", of.Subject(), node.Name)}
+		case !isMember && len(secrets) == 0:
+			return nil, fmt.Errorf("%s is running, and may have a newer copy: set RAFTBUS_CLUSTER_SECRET, so that it can be asked", node.Name)
+		case isMember && node.Voter && answer.Result == maybeMember:
+			left = append(left, node.Name)
+		}
+		r.Survivor.Listening = append(r.Survivor.Listening, node.Name)
+	}
+	return left, nil
 }
 
 // Commit makes the survivor the only voter, in a new generation. If it is interrupted, run it again.

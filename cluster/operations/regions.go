@@ -55,6 +55,10 @@ func (o *Operator) OrderRegions(ctx context.Context, reach Reach, order RegionOr
 	if err != nil {
 		return geo.FenceResult{}, err
 	}
+	if order.Action == Force && targets[0].own != nil && targets[0].own.Regions().Name() != order.Region {
+		// That namespace refuses the order. The others must not be forced by a request that fails.
+		targets = targets[:1]
+	}
 	if order.Action == Force || order.Action == Fence || order.Action == LiftFence {
 		for i := range targets {
 			targets[i] = targets[i].within(order.Region)
