@@ -15,6 +15,9 @@ import (
 // ErrDeleted ends the copy of a namespace that an operator has deleted.
 var ErrDeleted = errors.New("the namespace has been deleted")
 
+// errNameTaken closes a copy whose namespace is not listed, while another of its name is. Its folder stays.
+var errNameTaken = errors.New("another namespace has this one's name")
+
 func folderOf(record directory.Record) datadir.Copy {
 	return datadir.Copy{Name: record.Name, ID: record.ID}
 }
@@ -74,11 +77,17 @@ func (c *copies) follow(hasTombstone func(id string) bool) error {
 	}
 	isDeleted := func(id string) bool {
 		record, listed := known.Directory.FindID(id)
-		return record.State == directory.Deleting || !listed && hasTombstone(id)
+		// A namespace in use may have a tombstone, which a failed attempt to start its creation over has left.
+		return record.State == directory.Deleting || known.current && !listed && hasTombstone(id)
 	}
+	// Clients and metrics find a copy by its name, so only one of each name is open at a time.
+	inUse := map[string]bool{}
 	for id, running := range kept {
+		inUse[running.name] = true
 		if isDeleted(id) {
 			running.stop(ErrDeleted)
+		} else if namesake, listed := known.Directory.Find(running.name); listed && namesake.ID != id {
+			running.stop(errNameTaken)
 		}
 	}
 	var unlisted []datadir.Copy
@@ -93,7 +102,7 @@ func (c *copies) follow(hasTombstone func(id string) bool) error {
 	c.unlisted = unlisted
 	c.mutex.Unlock()
 	for _, record := range known.Directory.Namespaces {
-		if kept[record.ID] != nil || record.State == directory.Deleting {
+		if inUse[record.Name] || record.State == directory.Deleting {
 			continue
 		}
 		if slices.Contains(folders, folderOf(record)) || needsEmptyCopy(known, record) {

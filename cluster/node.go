@@ -92,6 +92,8 @@ func (n *Node) followDirectory() {
 	home := n.Default()
 	if home != nil {
 		problems = append(problems, n.view.learn(home))
+	} else {
+		n.view.markOutdated()
 	}
 	problems = append(problems, n.copies.follow(func(id string) bool { return home != nil && home.group.Value(directory.Tombstone(id)) != nil }))
 	if err := errors.Join(problems...); err != nil {

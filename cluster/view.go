@@ -31,10 +31,11 @@ type knownCluster struct {
 
 	// promoting means that a region is being given the votes of default.
 	promoting bool
-	// current means that it comes from a copy of default that has caught up, and not from the disk.
+	// current means that it comes from a copy of default that is open and keeps up with its leader.
 	current bool
-	// stored is Directory as the cluster value.
-	stored []byte
+	// stored is Directory as the cluster value, if decoded is set. Otherwise Directory comes from the disk.
+	stored  []byte
+	decoded bool
 }
 
 // clusterView keeps the directory and the list of nodes, in memory and on the disk, so that the
@@ -77,14 +78,13 @@ func (v *clusterView) learn(from *Namespace) (err error) {
 	own := from.folder.Identity()
 	next := *last
 	next.Self = from.reporter.self.get()
-	if from.group.Readiness.HasRegistered() {
-		next.Cluster, next.MachineVersion, next.Peers, next.current = own.Cluster, own.Version(), from.raft.Members(), true
+	next.current = from.Ready() == nil
+	registered := from.group.Readiness.HasRegistered()
+	if registered {
+		next.Cluster, next.MachineVersion, next.Peers, next.decoded = own.Cluster, own.Version(), from.raft.Members(), true
 		next.stored, next.promoting = from.group.Value(directory.Key), from.regions.Promoting() != ""
-	} else {
-		next.current = false
-		if len(next.Peers) == 0 {
-			next.Peers = from.raft.Members()
-		}
+	} else if len(next.Peers) == 0 {
+		next.Peers = from.raft.Members()
 	}
 	next.Peers = slices.Clone(next.Peers)
 	for i, node := range next.Peers {
@@ -93,7 +93,7 @@ func (v *clusterView) learn(from *Namespace) (err error) {
 			next.Peers[i].Address = addresses[0]
 		}
 	}
-	changed := next.current && (!last.current || !bytes.Equal(next.stored, last.stored))
+	changed := registered && (!last.decoded || !bytes.Equal(next.stored, last.stored))
 	if changed {
 		if next.Directory, err = directory.Decode(next.stored); err != nil {
 			return err
@@ -110,6 +110,15 @@ func (v *clusterView) learn(from *Namespace) (err error) {
 	}
 	v.unsaved = err != nil
 	return err
+}
+
+// markOutdated is for while default is closed, and the directory may change without this node.
+func (v *clusterView) markOutdated() {
+	v.learning.Lock()
+	defer v.learning.Unlock()
+	next := *v.latest()
+	next.current = false
+	v.known.Store(&next)
 }
 
 // changeDirectory calls change again if another change came first.
