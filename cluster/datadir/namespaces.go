@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 
@@ -25,15 +26,18 @@ func (c Copy) Path(dataDir string) string {
 	return filepath.Join(dataDir, NamespacesName, c.Name+"-"+c.ID)
 }
 
-// Copies lists those in a node's data folder. No name or id has a dot, so every other file there does.
+// copyPattern is a name, and an id as NewID makes it.
+var copyPattern = regexp.MustCompile(`^([a-z0-9-]+)-([a-z2-7]{16})$`)
+
+// Copies lists those in a node's data folder. One that an operator has copied or put aside, as NAME-ID-old, is not among them.
 func Copies(dataDir string) (copies []Copy, err error) {
 	entries, err := os.ReadDir(filepath.Join(dataDir, NamespacesName))
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, nil
 	}
 	for _, entry := range entries {
-		if cut := strings.LastIndexByte(entry.Name(), '-'); cut > 0 && !strings.Contains(entry.Name(), ".") {
-			copies = append(copies, Copy{Name: entry.Name()[:cut], ID: entry.Name()[cut+1:]})
+		if parts := copyPattern.FindStringSubmatch(entry.Name()); parts != nil {
+			copies = append(copies, Copy{Name: parts[1], ID: parts[2]})
 		}
 	}
 	return copies, err
