@@ -5,10 +5,12 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"raftbus/cluster/directory"
 	"raftbus/cluster/member"
+	"raftbus/fsm/model"
 )
 
 // creationLimit is how long a creation may take on nodes that are all up, before it is started over.
@@ -29,9 +31,9 @@ func (c *controller) finishLifecycles(ctx context.Context, s survey) error {
 			problems = append(problems, c.bury(ctx, record))
 		case directory.Restoring:
 			founder := founderOf(s.peers, record)
-			if works {
+			if works && s.hasSpread(record, g) {
 				problems = append(problems, c.makeReady(ctx, record, g))
-			} else if unused && (founder == "" || c.options.RebuildAfter > 0 && c.clocks.silence(s, founder) >= c.options.RebuildAfter) {
+			} else if !works && unused && (founder == "" || c.options.RebuildAfter > 0 && c.clocks.silence(s, founder) >= c.options.RebuildAfter) {
 				c.env.Log.Error("giving up a restore, since the node that had the backup is gone", "namespace", record.Name)
 				problems = append(problems, c.advance(ctx, record, func(_ *directory.Directory, latest *directory.Record) error {
 					latest.State = directory.Deleting
@@ -47,6 +49,16 @@ func (c *controller) finishLifecycles(ctx context.Context, s survey) error {
 		}
 	}
 	return errors.Join(problems...)
+}
+
+// hasSpread reports whether a restored namespace stores a message as safely as it will later, or as it can while nodes are down.
+// Its clients may be waiting with their old keys, and the founder alone would acknowledge what only one disk has.
+func (s survey) hasSpread(record directory.Record, g group) bool {
+	namespace := s.namespace(record, g, false)
+	return len(g.Members.Voters()) >= member.Majority(record.Replicas) || !slices.ContainsFunc(record.Nodes, func(name string) bool {
+		answer, up := s.answers[name]
+		return up && answer.Unfit == "" && !namespace.CountsOn(name)
+	})
 }
 
 // advance changes a record, unless its state has changed since the controller looked.
@@ -99,6 +111,15 @@ func (c *controller) startOver(ctx context.Context, s survey, record directory.R
 		latest.Nodes = kept
 		return s.place(planned, latest)
 	})
+}
+
+// checkNotLost refuses the name of a namespace that adopt is about to list again. A new one would keep its messages out of reach.
+func (s survey) checkNotLost(d *directory.Directory, name string, hasTombstone func(id string) bool) error {
+	lost := s.adopt(&directory.Directory{Namespaces: slices.Clone(d.Namespaces)}, hasTombstone)
+	if record, found := (directory.Directory{Namespaces: lost}).Find(name); found {
+		return model.Errorf(model.AlreadyExists, "A namespace %s exists on %s, and is about to be listed again.", name, strings.Join(record.Nodes, ", "))
+	}
+	return nil
 }
 
 // adopt lists the namespaces whose folders the nodes have, and that are neither in the directory nor deleted.

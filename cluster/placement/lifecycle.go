@@ -105,6 +105,13 @@ func (m *Manager) add(ctx context.Context, wanted directory.Record, change Chang
 		wanted.SizeLimit = *change.MaxSizeInMegabytes << 20
 	}
 	err = m.node.ChangeDirectory(ctx, func(d *directory.Directory) (err error) {
+		open := m.node.Default()
+		if open == nil {
+			return cluster.ErrUnavailable
+		}
+		if err := s.checkNotLost(d, wanted.Name, open.HasTombstone); err != nil {
+			return err
+		}
 		added, err = s.add(d, wanted, change)
 		return err
 	})
