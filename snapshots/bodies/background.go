@@ -12,7 +12,7 @@ import (
 // the order in which they were started. It waits for one only when memory has reached its bound.
 
 // writeBytes is how much one job writes, so that the cache gets its room back in steps.
-const writeBytes = 4 << 20
+const writeBytes = 8 << 20
 
 // job is one change to Pebble. err is set before ended closes.
 type job struct {
@@ -89,7 +89,8 @@ func (b *Store) writeBack() error {
 			continue
 		}
 		excess := b.cachedBytes - limit/3
-		if excess <= 0 {
+		// A cache that has the room lets enough gather to make a table of its own.
+		if excess <= 0 || limit/3 >= writeBytes && excess < writeBytes {
 			return nil
 		}
 		if err := b.startWrite(min(excess, writeBytes)); err != nil {

@@ -58,6 +58,8 @@ type database interface {
 // pebbleDatabase is an open Pebble and those who are using it.
 type pebbleDatabase struct {
 	*pebble.DB
+	folder     string
+	settings   *pebble.Options
 	batchBytes int
 	cursor     cursor
 	users      sync.WaitGroup
@@ -81,6 +83,8 @@ func pebbleOptions() *pebble.Options {
 	}
 	// Each body is read about once, so reads are no reason to rewrite a table.
 	options.Experimental.ReadSamplingMultiplier = -1
+	// That shortcut relies on the write-ahead log.
+	options.Experimental.DisableIngestAsFlushable = func() bool { return true }
 	options.TargetFileSizes[0] = tableBytes
 	options.Levels[0].BlockSize = 16 << 10
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
@@ -89,7 +93,7 @@ func pebbleOptions() *pebble.Options {
 
 func openDatabase(folder string, files vfs.FS, mustExist bool, options Options) (database, error) {
 	// Pebble would give a batch of half a memtable a table of its own.
-	db := &pebbleDatabase{batchBytes: min(batchBytes, options.MemtableBytes/8)}
+	db := &pebbleDatabase{folder: folder, batchBytes: min(batchBytes, options.MemtableBytes/8)}
 	db.closing, db.startClose = context.WithCancel(context.Background())
 	settings := pebbleOptions()
 	settings.FS, settings.ErrorIfNotExists = files, mustExist
@@ -108,6 +112,8 @@ func openDatabase(folder string, files vfs.FS, mustExist bool, options Options) 
 			}
 		},
 	}
+	settings.EnsureDefaults()
+	db.settings = settings
 	return db, pebbleError(folder, syncErrors(func() (err error) {
 		db.DB, err = pebble.Open(folder, settings)
 		return err
@@ -177,6 +183,13 @@ func (db *pebbleDatabase) write(count int, change func(batch *pebble.Batch, i in
 }
 
 func (db *pebbleDatabase) store(parts []fsm.StoredPart) error {
+	size := 0
+	for _, part := range parts {
+		size += len(part.Data)
+	}
+	if size >= leastIngestBytes {
+		return db.ingest(parts)
+	}
 	var encoded [keyBytes]byte
 	return db.write(len(parts), func(batch *pebble.Batch, i int) error {
 		return batch.Set(keyOf(parts[i].Blob, parts[i].Part).encode(&encoded), parts[i].Data, nil)

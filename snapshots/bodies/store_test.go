@@ -29,9 +29,11 @@ type disk struct {
 	reads bodiestest.Gate
 }
 
-func newDisk(t *testing.T) *disk {
+func newDisk(t *testing.T) *disk { return newDiskWithCache(t, 32<<10) }
+
+func newDiskWithCache(t *testing.T, cacheBytes int) *disk {
 	d := &disk{Model: bodiestest.NewModel(t, ErrNoBlob), t: t}
-	options := Options{Logger: slog.New(slog.DiscardHandler), OnFailure: func(err error) { t.Error(err) }, FS: d.reads.Reads(), CacheBytes: 32 << 10}
+	options := Options{Logger: slog.New(slog.DiscardHandler), OnFailure: func(err error) { t.Error(err) }, FS: d.reads.Reads(), CacheBytes: cacheBytes}
 	d.Store = New(filepath.Join(t.TempDir(), "bodies"), options)
 	d.Target = d.Store
 	t.Cleanup(func() { must(t, d.Close()) })
@@ -121,6 +123,25 @@ func TestABacklogThatDrainsInOrderLeavesTheDiskWithoutACompaction(t *testing.T) 
 		t.Fatalf("%d bytes, then %d, with %d deletes waiting", full, left, len(capture.deleted))
 	}
 	d.Check()
+	must(t, d.restore())
+	d.Check()
+}
+
+func TestALargeCacheWritesWholeTablesThatSurviveACheckpoint(t *testing.T) {
+	d := newDiskWithCache(t, 3*writeBytes)
+	for range 3 * writeBytes / (16 << 10) {
+		d.Add(1+int(d.LastBlob%2), 16<<10)
+	}
+	d.Drop(2)
+	d.snapshot()
+	d.Check()
+	db, err := d.borrow()
+	must(t, err)
+	ingested := db.(*pebbleDatabase).Metrics().Ingest.Count
+	db.done()
+	if ingested == 0 {
+		t.Fatal("every body went through a memtable")
+	}
 	must(t, d.restore())
 	d.Check()
 }

@@ -45,6 +45,15 @@ func (fs *tableFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File
 	return table, nil
 }
 
+// Link passes the checksum on to the name that Pebble gives a table which it ingests.
+func (fs *tableFS) Link(from, to string) error {
+	err := fs.FS.Link(from, to)
+	if noted, found := fs.written.Load(filepath.Base(from)); found && err == nil && filepath.Dir(to) == fs.folder {
+		fs.written.Store(filepath.Base(to), noted)
+	}
+	return err
+}
+
 func (fs *tableFS) Remove(name string) error {
 	fs.written.Delete(filepath.Base(name))
 	return fs.FS.Remove(name)

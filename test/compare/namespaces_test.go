@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"net/http"
 	"os"
 	"slices"
 	"strconv"
@@ -14,6 +15,7 @@ import (
 	"github.com/Azure/go-amqp"
 
 	"raftbus/test/harness"
+	"raftbus/transport/api"
 )
 
 var idleNamespaces = flag.Int("namespaces", 100, "IdleNamespaces: how many")
@@ -88,6 +90,7 @@ func BenchmarkIdleNamespaces(b *testing.B) {
 
 	rows := [][]string{{"Node killed", "Namespaces that it led", "Their median pause, ms", "Their longest, ms", "Longest of the others, ms"}}
 	for i, victim := range c.Nodes {
+		awaitSpreadLeaders(b, c)
 		led, others := pausesAfterKilling(b, victim, c.Nodes[(i+1)%len(c.Nodes)], spaces)
 		if len(led) > 0 {
 			rows = append(rows, []string{victim.Name, strconv.Itoa(len(led)), figure(median(led)), figure(slices.Max(led)), figure(slices.Max(append(others, 0)))})
@@ -96,9 +99,26 @@ func BenchmarkIdleNamespaces(b *testing.B) {
 		for _, space := range spaces {
 			space.WaitWhole()
 		}
-		time.Sleep(5 * time.Second)
 	}
 	printTable(rows...)
+}
+
+// awaitSpreadLeaders waits until every node leads about as many namespaces, which is how a cluster normally runs.
+func awaitSpreadLeaders(b *testing.B, c *harness.Cluster) {
+	for spread, started := false, time.Now(); !spread; time.Sleep(time.Second) {
+		if time.Since(started) > 5*time.Minute {
+			b.Fatal("the leaders have not spread")
+		}
+		var list api.NamespaceList
+		harness.Must(b, c.Nodes[0].Call(harness.Context(b), http.MethodGet, "namespaces", nil, &list))
+		led := make([]int, len(c.Nodes))
+		for _, listed := range list.Namespaces {
+			if at := slices.IndexFunc(c.Nodes, func(n *harness.Node) bool { return n.Name == listed.Leader }); at >= 0 {
+				led[at]++
+			}
+		}
+		spread = slices.Max(led)-slices.Min(led) <= 2
+	}
 }
 
 // pausesAfterKilling sends a message to every namespace through another node as soon as the victim is gone.

@@ -23,12 +23,13 @@ const (
 	loadWatched      = 10 * time.Second
 )
 
-// writtenBytes is what a node has sent to the disk so far.
-func writtenBytes(b *testing.B, n *harness.Node) float64 {
-	counters, err := os.ReadFile(fmt.Sprintf("/proc/%d/io", n.Process().Pid()))
+// writtenBytes is what the machine has sent to its disks so far. A process's own count is far too
+// high, since Linux charges it for a whole large page each time that it changes a few bytes.
+func writtenBytes(b *testing.B) float64 {
+	counters, err := os.ReadFile("/proc/vmstat")
 	harness.Must(b, err)
-	written, _ := strconv.ParseFloat(regexp.MustCompile(`(?m)^write_bytes: (\d+)`).FindStringSubmatch(string(counters))[1], 64)
-	return written
+	kibibytes, _ := strconv.ParseFloat(regexp.MustCompile(`(?m)^pgpgout (\d+)`).FindStringSubmatch(string(counters))[1], 64)
+	return kibibytes * 1024
 }
 
 // startLoadOn runs for a little longer than watchNodes, with a sender and a receiver on each of the nodes.
@@ -44,21 +45,17 @@ func startLoadOn(b *testing.B, space *harness.Namespace, nodes []*harness.Node, 
 	}, flags...)...)
 }
 
-// watchNodes returns each node's percent of a core, and the MiB a second that it writes, once the loads are under way.
-func watchNodes(b *testing.B, c *harness.Cluster, loads ...*harness.Process) (cpu, disk []float64) {
+// watchNodes returns each node's percent of a core, and the MiB a second that a node writes on average, once the loads are under way.
+func watchNodes(b *testing.B, c *harness.Cluster, loads ...*harness.Process) (cpu []float64, disk float64) {
 	for _, load := range loads {
 		load.WaitOutput(`(?m)^ +1s `)
 	}
-	before := cpuOfEach(b, c)
-	for _, n := range c.Nodes {
-		disk = append(disk, writtenBytes(b, n))
-	}
+	before, written := cpuOfEach(b, c), writtenBytes(b)
 	time.Sleep(loadWatched)
 	for i, used := range cpuOfEach(b, c) {
 		cpu = append(cpu, 100*float64(used-before[i])/float64(loadWatched))
-		disk[i] = (writtenBytes(b, c.Nodes[i]) - disk[i]) / (1 << 20) / loadWatched.Seconds()
 	}
-	return cpu, disk
+	return cpu, (writtenBytes(b) - written) / (1 << 20) / loadWatched.Seconds() / float64(len(c.Nodes))
 }
 
 func mean(values []float64) (sum float64) {
@@ -69,7 +66,7 @@ func mean(values []float64) (sum float64) {
 }
 
 func BenchmarkMoreNodes(b *testing.B) {
-	rows := [][]string{{"Nodes", "Messages a second", "A node's CPU, % of a core: mean (most)", "A node's writes, MiB/s: mean (most)", "Send to delivery, median, ms"}}
+	rows := [][]string{{"Nodes", "Messages a second", "A node's CPU, % of a core: mean (most)", "A node's writes, MiB/s: mean", "Send to delivery, median, ms"}}
 	for _, nodes := range []int{3, 6, 9} {
 		b.Run(strconv.Itoa(nodes), func(b *testing.B) { rows = append(rows, spreadLoadOver(b, nodes)) })
 	}
@@ -96,7 +93,7 @@ func spreadLoadOver(b *testing.B, nodes int) []string {
 	meanAndMost := func(values []float64) string {
 		return fmt.Sprintf("%s (%s)", figure(mean(values)), figure(slices.Max(values)))
 	}
-	return []string{strconv.Itoa(nodes), figure(rate), meanAndMost(cpu), meanAndMost(disk), figure(median(latencies))}
+	return []string{strconv.Itoa(nodes), figure(rate), meanAndMost(cpu), figure(disk), figure(median(latencies))}
 }
 
 // BenchmarkPassingOn has clients reach a namespace on its own three nodes, and through a fourth node that has no copy.
