@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { press, signIn, visit } from "./fixture.js";
-import { cluster, open, see, signedIn } from "./suite.js";
+import { press, signIn, times, visit } from "./fixture.js";
+import { cluster, create, open, see, signedIn } from "./suite.js";
 
-const stored = () => cluster.api("GET", "namespace", { name: "billing" });
+const stored = (name) => cluster.api("GET", "namespace", { name });
 
 test("creates a namespace, signs in to it, changes it and deletes it", async (t) => {
   const page = await signedIn(t);
@@ -55,7 +55,7 @@ test("creates a namespace, signs in to it, changes it and deletes it", async (t)
   await dialog.getByLabel("Save mine").check();
   await press(dialog, "Save");
   await see(row, "of 2 GiB");
-  assert.deepEqual((await stored()).hosts, ["mine.localhost"]);
+  assert.deepEqual((await stored("billing")).hosts, ["mine.localhost"]);
 
   await press(row, "Delete…");
   await see(dialog, "its 1 entity and 0 messages");
@@ -65,7 +65,32 @@ test("creates a namespace, signs in to it, changes it and deletes it", async (t)
   await dialog.getByLabel("to confirm").fill("billing");
   await press(dialog, "Delete namespace");
   await see(page, "Deleted billing.");
-  await assert.rejects(stored());
+  await assert.rejects(stored("billing"));
+});
+
+test("asks before a namespace is left with one copy, or with a size limit that it has reached", async (t) => {
+  const name = "shrinking";
+  await Promise.all([cluster.api("POST", "namespace", { name }, { replicas: 2 }), create("heavy")]);
+  t.after(() => cluster.api("DELETE", "namespace", { name }));
+  await cluster.send("heavy", times(4, () => ({ body: "x".repeat(200_000) })));
+  const page = await signedIn(t);
+  const dialog = page.getByRole("dialog");
+  await visit(page, "namespaces");
+  async function lower(which, label, risk) {
+    await press(page.getByRole("row", { name: which }), "Change");
+    await dialog.getByLabel(label).fill("1");
+    await dialog.getByRole("button", { name: "Save" }).dblclick();
+    await see(dialog, risk);
+    await see(dialog, "Nothing was saved");
+  }
+  await lower("default", "Size limit", "Archived messages will be deleted");
+  await press(dialog, "Cancel");
+  await lower(name, "Replicas", "Only one copy will be kept");
+  assert.deepEqual([(await stored("default")).maxSizeInMegabytes, (await stored(name)).replicas], [0, 2]);
+  await dialog.getByLabel("Save it anyway").check();
+  await press(dialog, "Save");
+  await see(page, `Changed ${name}.`);
+  assert.equal((await stored(name)).replicas, 1);
 });
 
 test("rebalances only once confirmed", async (t) => {

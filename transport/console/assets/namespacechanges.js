@@ -1,10 +1,10 @@
 // The dialogs that create, change and delete a namespace. Each calls done once the change is stored.
 import { call, get, Refusal } from "./api.js";
-import { conflictGuard } from "./conflict.js";
+import { conflictGuard, consentGuard } from "./consent.js";
 import { askToDelete } from "./deletion.js";
 import { ask, modal } from "./dialog.js";
 import { div, h } from "./dom.js";
-import { explain, plural } from "./format.js";
+import { bytes, explain, plural } from "./format.js";
 import { connectionStringOf, originOf } from "./namespaceaddress.js";
 import { button, field, input, select, toast } from "./widgets.js";
 
@@ -12,6 +12,9 @@ import { button, field, input, select, toast } from "./widgets.js";
  * @import { Namespace } from "./types.js"
  * @typedef {Partial<Pick<Namespace, "replicas" | "hosts" | "maxSizeInMegabytes">>} Limits
  */
+
+/** Archives give way once a namespace has filled this much of its size limit. */
+const archiveShare = 3 / 4;
 
 const labels = { replicas: "Replicas", hosts: "Hosts", maxSizeInMegabytes: "Size limit in megabytes" };
 
@@ -27,7 +30,7 @@ function namespaceForm(namespace) {
   const isPlaced = namespace?.name !== "default";
   return {
     fields: [
-      div("grid", isPlaced && field(labels.replicas, replicas, "Copies in each region."), field(labels.maxSizeInMegabytes, size, "Beyond it, sends are refused.")),
+      div("grid", isPlaced && field(labels.replicas, replicas, "Copies in each region."), field(labels.maxSizeInMegabytes, size, "Near it archives give way, and beyond it sends are refused.")),
       isPlaced && field(labels.hosts, hosts, "Optional, with commas between. Any host that starts with its name reaches it too."),
     ],
     /** @returns {Limits} */
@@ -71,13 +74,24 @@ export function createNamespace(done) {
 const differing = (one, other) =>
   /** @type {(keyof Limits)[]} */ (Object.keys(labels)).filter((name) => String(one[name]) !== String(other[name]));
 
+/** What a change can lose. The words leave out the present size, which would keep changing under a consent. @param {Limits} change @param {Namespace} current */
+function risksOf({ replicas, maxSizeInMegabytes: megabytes }, current) {
+  const limit = (megabytes ?? 0) * 2 ** 20;
+  const isLower = limit > 0 && limit < (current.maxSizeInMegabytes * 2 ** 20 || Infinity);
+  return [
+    replicas === 1 && current.replicas > 1 && "Only one copy will be kept, so the namespace is lost with that node's disk.",
+    isLower && current.bytes > limit * archiveShare && `The namespace is already near or over ${bytes(limit)}. Archived messages will be deleted to make room, and sends may be refused.`,
+  ].flatMap((risk) => risk || []);
+}
+
 /** Sends only what the user changed. @param {Namespace} seen @param {() => unknown} done */
 export function changeNamespace(seen, done) {
   const { name, id } = seen;
   const editor = namespaceForm(seen);
   const initial = editor.read();
   const conflict = conflictGuard();
-  ask(`Change ${name}`, [editor.fields, conflict.element], "Save", async () => {
+  const loss = consentGuard("Save it anyway", "Nothing was saved, since this change can lose messages.");
+  ask(`Change ${name}`, [editor.fields, conflict.element, loss.element], "Save", async () => {
     const mine = editor.read();
     const edited = differing(initial, mine);
     if (edited.length === 0) return;
@@ -86,6 +100,8 @@ export function changeNamespace(seen, done) {
     if (theirs.length > 0) conflict.requireConsent(theirs.join(), theirs.map((line) => h("p", {}, line)));
     /** @param {Limits} values */
     const editedOf = (values) => Object.fromEntries(edited.map((each) => [each, values[each]]));
+    const risks = risksOf(editedOf(mine), current);
+    if (risks.length > 0) loss.requireConsent(risks.join(), risks.map((risk) => h("p", {}, risk)));
     // The size limit is kept in the namespace itself, apart from what the node can compare in the same step.
     const expected = { id, ...editedOf({ ...current, maxSizeInMegabytes: undefined }) };
     await call("PATCH", "namespace", { name }, { ...editedOf(mine), expected });
@@ -98,7 +114,7 @@ export function changeNamespace(seen, done) {
 export const deleteNamespace = ({ name, id }, done) => askToDelete({
   name, kind: "namespace",
   async count() {
-    const rest = "Its keys and roles go too, on every node, and its clients are cut off. It cannot be undone.";
+    const rest = "Its archives, keys and roles go too, on every node, and its clients are cut off. It cannot be undone.";
     try {
       const { id: counted, entities, messages } = await get("namespace-contents", { name });
       const loss = h("p", {}, `This deletes the namespace with its ${plural(entities, "entity", "entities")} and ${plural(messages, "message")}. ${rest}`);

@@ -1,6 +1,6 @@
 // The dialogs that add, edit and delete a rule. Each calls done once the change is stored.
 import { call, get, Refusal } from "./api.js";
-import { conflictGuard } from "./conflict.js";
+import { conflictGuard } from "./consent.js";
 import { ask, askToDestroy } from "./dialog.js";
 import { div, h } from "./dom.js";
 import { describe, differingParts, parts, ruleForm } from "./ruleform.js";
