@@ -81,7 +81,7 @@ together("the archive", () => {
 
 test("a replay at a rate copies each message once, through a lost answer and the loss of the leader", async (t) => {
   await archived("steady", 100);
-  const page = await openTab(t, "steady", "archive", { node: await cluster.follower() });
+  const page = await openTab(t, "steady", "archive", { node: await cluster.follower(), scheme: "https" });
   const dialog = page.getByRole("dialog");
   await lists(page, times(25, (i) => i + 1));
   await page.getByRole("button", { name: "Replay…" }).first().click();

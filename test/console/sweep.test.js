@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { eventually, press, times, visit } from "./fixture.js";
-import { lock, openTab, secondClick, together } from "./messages.js";
+import { lists, lock, openAt, openTab, peek, secondClick, together } from "./messages.js";
 import { cluster, counts, create, killLeader, see, signedIn } from "./suite.js";
 
 together("purge and redrive", () => {
@@ -39,6 +39,23 @@ together("purge and redrive", () => {
     await see(dialog, "Deleted 1 message.");
     const { messages } = await cluster.api("GET", "messages", { path: "failing/$DeadLetterQueue" });
     assert.deepEqual(messages.map((message) => message.properties.n), [5, 6, 7, 8, 9, 0]);
+  });
+
+  test("takes what a search found, and offers nothing wider by itself", async (t) => {
+    await create("sought");
+    await cluster.placeDead("sought", ["o'clock", "o'clock", "other"].map((messageId, n) => ({ messageId, body: `body ${n}`, properties: { n } })));
+    const page = await openAt(t, "entity", { path: "sought", tab: "dead-letters", contains: "body 2" });
+    const dialog = page.getByRole("dialog");
+    await press(page, "Purge these…");
+    await see(dialog, "This can take more than your search found");
+    await see(dialog, "Count the matching messages first.");
+    assert.equal(await dialog.locator("form").getAttribute("aria-busy"), null);
+    await visit(page, "entity", { path: "sought", tab: "dead-letters", messageId: "o'clock", where: "n = 1 OR n = 2" });
+    await lists(page, [2]);
+    await press(page, "Redrive these…");
+    await press(dialog, "Redrive 1 message");
+    await see(dialog, "Redrove 1 message.");
+    assert.deepEqual((await peek("sought")).map(({ body }) => body), ["body 1"]);
   });
 
   test("purges only what it counted, and counts truly when an answer is lost", async (t) => {
@@ -115,6 +132,7 @@ together("purge and redrive", () => {
       await see(dialog, /^[1-9]\d* of \d+\./);
     }
     await start();
+    await secondClick(dialog, "Stop");
     await page.context().setOffline(true);
     await see(dialog, "The node does not answer. Retrying…");
     await press(dialog, "Stop");

@@ -1,6 +1,7 @@
 // An entity's dead letters, grouped by their reasons.
 import { pageState } from "./address.js";
 import { get, may } from "./api.js";
+import { criteriaOf, criterionNames, isSearch } from "./criteria.js";
 import { div, h, patch, route, span } from "./dom.js";
 import { count, plural, time } from "./format.js";
 import { messageBrowser } from "./messages.js";
@@ -50,19 +51,25 @@ async function countOn(path, groups, wanted) {
 /** @param {string} entity @param {AbortSignal} open @param {"dead-letters" | "transfer"} tab The transfer dead-letter queue cannot be redriven. */
 export function deadLettersTab(entity, open, tab) {
   const path = pathIn(entity, tab);
-  const state = pageState(open, ["reason"], () => shown && draw(shown));
+  const state = pageState(open, [...criterionNames], followSearch);
   const list = div("reasons listing");
   const pace = pacer();
   /** @type {Groups | undefined} */
   let shown;
   let countedAt = "";
 
-  /** @param {string} suffix @param {string} [reason] */
-  const actions = (suffix, reason) => may("Manage", path) && [
-    tab === "dead-letters" && button(`Redrive${suffix}…`, () => sweep({ action: "redrive", path, criteria: { reason } })),
-    button(`Purge${suffix}…`, () => sweep({ action: "purge", path, criteria: { reason } }), "danger"),
+  /** @param {string} suffix @param {() => import("./criteria.js").Criteria} criteria */
+  const actions = (suffix, criteria) => may("Manage", path) && [
+    tab === "dead-letters" && button(`Redrive${suffix}…`, () => sweep({ action: "redrive", path, criteria: criteria() })),
+    button(`Purge${suffix}…`, () => sweep({ action: "purge", path, criteria: criteria() }), "danger"),
   ];
-  const all = h("div", { class: "actions", hidden: true }, actions(" all"));
+  const all = h("div", { class: "actions", hidden: true }, actions(" all", () => ({})));
+  const these = div("actions", actions(" these", () => criteriaOf(state)));
+
+  function followSearch() {
+    these.hidden = !isSearch(criteriaOf(state));
+    if (shown) draw(shown);
+  }
 
   /** @param {Groups} groups */
   function draw({ reasons, total, done }) {
@@ -77,7 +84,7 @@ export function deadLettersTab(entity, open, tab) {
       ["First description", "wide muted optional", (row) => h("span", { title: row.description }, row.description)],
       ["First enqueued", "muted optional", (row) => time(row.enqueuedTime)],
       ["Messages", "number", (row) => [h("meter", { class: "optional", max: total, value: row.count, "aria-hidden": "true" }), span("amount", count(row.count))]],
-      ["", "number", (row) => div("actions small", actions("", row.reason))],
+      ["", "number", (row) => div("actions small", actions("", () => ({ reason: row.reason })))],
     ], largest, (row) => row.reason, "There are no dead letters."),
     notes.some(Boolean) && h("footer", { class: "muted" }, notes.filter(Boolean).join(" ")));
   }
@@ -99,5 +106,6 @@ export function deadLettersTab(entity, open, tab) {
     }
   }, 2000);
 
-  return [card("By reason", div("results", notice, list), all), ...messageBrowser(path, open, { title: "Dead letters", none: "There are no dead letters" })];
+  followSearch();
+  return [card("By reason", div("results", notice, list), all), ...messageBrowser(path, open, { title: "Dead letters", none: "There are no dead letters", actions: () => these })];
 }

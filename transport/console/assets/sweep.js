@@ -42,10 +42,11 @@ export function sweep(target) {
   /** @param {string} words */
   const warn = (words) => patch(trouble, words && h("div", { class: "notice warn", role: "alert" }, words));
 
-  /** A double click on Stop must not close the dialog before its tally is read. @param {MouseEvent} event */
+  /** This button takes the place of the one that confirms, and then of Stop, so the end of a double click on those lands on it. @param {MouseEvent} event */
   function stopOrClose(event) {
+    if (event.detail > 1) return;
     if (phase === "running") work.abort();
-    else if (event.detail <= 1) dialog.close();
+    else dialog.close();
   }
 
   function forget() {
@@ -120,5 +121,7 @@ export function sweep(target) {
   });
   // A stray Enter must not confirm.
   close.focus();
-  content.requestSubmit();
+  // Nothing that is wider than the user's search is offered until they ask for it.
+  if (options.isWider) forget();
+  else content.requestSubmit();
 }

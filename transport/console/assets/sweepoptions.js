@@ -6,28 +6,36 @@ import { field, input } from "./widgets.js";
 
 /** @typedef {{action: "redrive" | "purge", path: string, criteria?: import("./criteria.js").Criteria, sequence?: number}} Target */
 
+/** A sweep has no conditions on ids, so they become part of its filter. @param {import("./criteria.js").Criteria} criteria */
+function filterOf({ where = "", messageId, correlationId }) {
+  const ids = Object.entries({ MessageId: messageId, CorrelationId: correlationId }).flatMap(([name, id]) => (id ? `sys.${name} = '${id.replaceAll("'", "''")}'` : []));
+  return ids.length === 0 ? where : ids.concat(where ? `(${where})` : []).join(" AND ");
+}
+
 /** @param {Target} target @param {() => unknown} changed Is called when what was counted no longer holds. */
 export function sweepOptions({ action, path, criteria = {}, sequence }, changed) {
   const { entity, tab } = placeOf(path);
   const isArchive = tab === "archive";
   const isReplay = isArchive && action === "redrive";
-  const { where: filter = "", reason, session, ...others } = criteria;
-  const where = input({ class: "code", placeholder: "region = 'eu'", value: filter, oninput: changed });
+  const { reason, session } = criteria;
+  const where = input({ class: "code", placeholder: "region = 'eu'", value: filterOf(criteria), oninput: changed });
   const [since, until] = [momentEditor("Archived since"), momentEditor("Archived before")];
   const to = input({ placeholder: entity, oninput: changed });
   const rate = input({ type: "number", min: 1, placeholder: "No limit" });
   const keep = input({ type: "checkbox", oninput: changed });
   const keeping = h("label", { class: "check", hidden: true }, keep, "Keep those that are in the archive");
-  const ignored = Object.keys(others).some((name) => !isArchive || (name !== "since" && name !== "until"));
-  for (const [editor, moment] of /** @type {const} */ ([[since, others.since], [until, others.until]])) {
+  const taken = ["where", "messageId", "correlationId", "reason", "session", ...(isArchive ? ["since", "until"] : [])];
+  const isWider = Object.keys(criteria).some((name) => !taken.includes(name));
+  for (const [editor, moment] of /** @type {const} */ ([[since, criteria.since], [until, criteria.until]])) {
     editor.set(isArchive ? moment : undefined);
     editor.control.addEventListener("input", changed);
   }
   return {
+    isWider,
     element: h("fieldset", { class: "stack", hidden: Boolean(sequence) && !isReplay },
       reason !== undefined && h("p", { class: "muted cause" }, reason ? ["With the reason ", h("code", {}, reason)] : "Those without a reason"),
       session !== undefined && h("p", { class: "muted cause" }, "In the session ", h("code", {}, session)),
-      ignored && div("notice warn", "This can take more than your search found. Only the conditions that are shown here apply."),
+      isWider && div("notice warn", "This can take more than your search found. Only the conditions that are shown here apply."),
       !sequence && field("Only messages that match", where, "An SQL filter. Optional."),
       div("grid",
         !sequence && isArchive && [since.element, until.element],
