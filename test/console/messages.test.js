@@ -198,6 +198,9 @@ together("messages", () => {
       await see(page.getByRole("dialog"), `The message was dropped: ${why}`);
       assert.equal(await page.getByText("Sent to").count(), 0);
     }
+    await page.route("**/messages?*", (route) => press(page, "Cancel").then(() => route.continue()));
+    await press(page, "Send");
+    await see(page.locator(".toasts"), "The message was dropped");
   });
 
   test("shows a session's state, and keeps the page of sessions", async (t) => {

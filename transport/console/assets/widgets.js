@@ -104,6 +104,8 @@ export function form(action, ...children) {
     element.ariaBusy = "true";
     fill(failure);
     await action().catch((error) => {
+      // A dialog can be closed while its request is on the way.
+      if (element.closest("dialog:not([open])")) toast(explain(error));
       fill(failure, problem(error));
       failure.scrollIntoView({ block: "nearest" });
     });
