@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { press, signIn, times, visit } from "./fixture.js";
+import { eventually, press, signIn, times, visit } from "./fixture.js";
 import { fact, lists, lock, openAt, openTab, reader, together } from "./messages.js";
 import { cluster, counts, create, open, see } from "./suite.js";
 
@@ -64,6 +64,17 @@ together("search", () => {
     await lists(page, [1, 2, 3, 4, 5, 6]);
   });
 
+  test("the rows of the search before are dimmed until the next one answers", async (t) => {
+    await create("sluggish");
+    await cluster.send("sluggish", [{ body: "hay" }]);
+    const page = await openTab(t, "sluggish", "messages");
+    await lists(page, [1]);
+    await page.route(/\/search\?.*contains/, () => {});
+    await page.getByLabel("Text in the body").fill("needle");
+    await press(page, "Search");
+    await eventually(async () => assert.ok(await page.locator(".results > :has(table)").evaluate((list) => getComputedStyle(list).opacity < 0.5)));
+  });
+
   test("Find says where each copy is, and leads to it", async (t) => {
     await Promise.all([create("found-topic", "topic"), create("found-queue")]);
     for (const name of ["a", "b"]) await create(`found-topic/Subscriptions/${name}`, "subscription", { LockDuration: "1h" });
@@ -88,5 +99,8 @@ together("search", () => {
     await limited.getByRole("link", { name: "Find" }).waitFor();
     await visit(limited, "find", { messageId: "order-1234" });
     await see(limited, "Found 1 message.");
+    // Such a key cannot read the count that otherwise offers this tab.
+    await visit(limited, "entity", { path: "found-queue", tab: "transfer" });
+    await limited.getByRole("link", { name: "Transfer dead letters" }).waitFor();
   });
 });

@@ -8,8 +8,11 @@ import { button } from "./widgets.js";
 
 /** @import { Entity } from "./types.js" */
 
-/** @param {Entity} entity */
-export const hasArchive = ({ settings, counts }) => (settings.Archive ?? "PT0S") !== "PT0S" || counts.archived > 0;
+/** @param {Entity["settings"]} settings */
+export const keepsArchive = (settings) => (settings.Archive ?? "PT0S") !== "PT0S";
+
+/** @param {Pick<Entity, "settings" | "counts">} entity */
+export const hasArchive = ({ settings, counts }) => keepsArchive(settings) || counts.archived > 0;
 
 /** @param {string} entity @param {AbortSignal} open */
 export function archiveTab(entity, open) {

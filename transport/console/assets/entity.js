@@ -1,6 +1,6 @@
 // One entity's page: its figures, and a tab for each thing to do with it.
 import { get, may, user } from "./api.js";
-import { archiveTab, hasArchive } from "./archive.js";
+import { archiveTab, hasArchive, keepsArchive } from "./archive.js";
 import { charts } from "./chart.js";
 import { createEntity } from "./createentity.js";
 import { deadLettersTab } from "./deadletters.js";
@@ -31,11 +31,10 @@ function figures({ kind, counts, totals, settings, sizeInBytes, quotaMegabytes, 
   }
   const held = /** @type {const} */ (["locked", "deferred", "retrying"]).filter((state) => counts[state]).map((state) => `${count(counts[state])} ${state}`);
   const { archived = 0, archivedBytes = 0 } = counts;
-  const keepsArchive = (settings.Archive ?? "PT0S") !== "PT0S";
   return [
     stat("Active", count(counts.active), held.join(", ")), scheduled, dead, stat("Oldest", oldestMessage ? age(oldestMessage) : "–"),
     stat("Receivers", count(counts.receivers), counts.sessions ? plural(counts.sessions, "session") : ""), size,
-    (keepsArchive || archived > 0) && stat("Archived", count(archived), `${bytes(archivedBytes)}${keepsArchive ? `, kept for ${duration(String(settings.Archive))}` : ""}`),
+    hasArchive({ settings, counts }) && stat("Archived", count(archived), `${bytes(archivedBytes)}${keepsArchive(settings) ? `, kept for ${duration(String(settings.Archive))}` : ""}`),
   ];
 }
 
@@ -88,7 +87,7 @@ export function entityPage(query, open) {
       ["subscriptions", "Subscriptions", isTopic, () => entityList(open, path)],
       ["messages", isTopic ? "Scheduled" : "Messages", listens, () => messagesTab(path, open)],
       ["dead-letters", "Dead letters", listens, () => deadLettersTab(path, open, "dead-letters")],
-      ["transfer", "Transfer dead letters", entity?.counts.transferDeadLettered, () => deadLettersTab(path, open, "transfer")],
+      ["transfer", "Transfer dead letters", listens && (entity?.counts.transferDeadLettered || query.get("tab") === "transfer"), () => deadLettersTab(path, open, "transfer")],
       ["archive", "Archive", entity && hasArchive(entity) && may("Manage", path), () => archiveTab(path, open)],
       ["sessions", "Sessions", entity ? entity.settings.RequiresSession : listens, () => sessionsTab(path, open)],
       ["rules", "Rules", entity?.kind === "subscription", () => rulesTab(path, open)],

@@ -104,11 +104,14 @@ export function messageBrowser(path, open, { title, none, columns = usualColumns
     const from = place.number("from");
     const whenEmpty = `${isSearch(criteria) ? "No message matches" : from ? "There are no messages" : none}${from ? ` from number ${count(from)} on` : ""}.`;
     let fresh = true;
+    // Until the first answer, the rows are those of the search or page before.
+    list.ariaBusy = "true";
     conditions.show(criteria);
     // Once it is in the address, the number is that of a page, and the next search starts from the first again.
     start.value = "";
     // One more than a page tells whether there is a next.
     fill(results, runSearch(AbortSignal.any([open, searching.signal]), "search", { path, ...criteria, from }, pageSize + 1, (found) => {
+      list.ariaBusy = null;
       listed = found?.messages.slice(0, pageSize) ?? [];
       patch(list, found && mark(table([["No.", "", opener], ["Message", "wide", summary], ...columns],
         listed, ({ sequenceNumber }) => String(sequenceNumber), found.finished ? whenEmpty : "Nothing was found so far.")));
