@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { eventually, press, rootRule, times, visit } from "./fixture.js";
-import { complete, fact, lists, openTab, peek, reader, rows, secondClick, together } from "./messages.js";
-import { cluster, counts, create, killLeader, see } from "./suite.js";
+import { complete, fact, lists, openTab, peek, reader, rows, secondClick } from "./messages.js";
+import { cluster, counts, create, killLeader, see, together } from "./suite.js";
 
 async function archived(path, count) {
   await create(path, "queue", { Archive: "1h" });

@@ -1,12 +1,8 @@
 // What the tests of the pages about messages share.
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
-import { describe } from "node:test";
 import { eventually, press, signIn } from "./fixture.js";
 import { cluster, open } from "./suite.js";
-
-/** These tests mostly wait for a page to refresh, so a few run at once. */
-export const together = (name, tests) => describe(name, { concurrency: 3 }, tests);
 
 /** Follows a link to a page, and signs in on the way. */
 export async function openAt(t, name, query, options) {

@@ -4,9 +4,9 @@ import { randomBytes } from "node:crypto";
 import { test } from "node:test";
 import { promisify } from "node:util";
 import { press, rootRule, times, visit } from "./fixture.js";
-import { amqpString, choose, downloaded, fact, lists, lock, openTab, peek, reader, rows, together } from "./messages.js";
+import { amqpString, choose, downloaded, fact, lists, lock, openTab, peek, reader, rows } from "./messages.js";
 import { addProperty } from "./properties.js";
-import { cluster, create, inView, phone, see, signedIn } from "./suite.js";
+import { cluster, create, inView, phone, see, signedIn, together } from "./suite.js";
 
 const range = (first, last) => times(last - first + 1, (i) => first + i);
 

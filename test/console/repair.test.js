@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { press } from "./fixture.js";
-import { amqpString, choose, lists, openTab, peek, reader, secondClick, together } from "./messages.js";
+import { amqpString, choose, lists, openTab, peek, reader, secondClick } from "./messages.js";
 import { addProperty, setProperty } from "./properties.js";
-import { cluster, counts, create, see } from "./suite.js";
+import { cluster, counts, create, see, together } from "./suite.js";
 
 async function resubmit(page, changes) {
   await press(page, "Review");

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { eventually, press, signIn, times, visit } from "./fixture.js";
-import { fact, lists, lock, openAt, openTab, reader, together } from "./messages.js";
-import { cluster, counts, create, open, see } from "./suite.js";
+import { fact, lists, lock, openAt, openTab, reader } from "./messages.js";
+import { cluster, counts, create, open, see, together } from "./suite.js";
 
 together("search", () => {
   test("finds by each condition, keeps it in the address, and locks nothing", async (t) => {

@@ -1,10 +1,13 @@
 // What every test file shares: one cluster and one browser. Each test uses entities of its own.
 import assert from "node:assert/strict";
-import { after } from "node:test";
+import { after, describe } from "node:test";
 import { eventually, newPage, signIn, startBrowser, startCluster } from "./fixture.js";
 
 export const [cluster, browser] = await Promise.all([startCluster(), startBrowser()]);
 after(() => Promise.all([cluster.stop(), browser.close()]));
+
+/** Tests mostly wait for a page to refresh, so a few of those that leave the nodes alone run at once. */
+export const together = (name, tests) => describe(name, { concurrency: 3 }, tests);
 
 export const phone = { width: 375, height: 667 };
 

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { eventually, press, times, visit } from "./fixture.js";
-import { lists, lock, openAt, openTab, peek, secondClick, together } from "./messages.js";
-import { cluster, counts, create, killLeader, see, signedIn } from "./suite.js";
+import { lists, lock, openAt, openTab, peek, secondClick } from "./messages.js";
+import { cluster, counts, create, killLeader, see, signedIn, together } from "./suite.js";
 
 together("purge and redrive", () => {
   test("redrives one reason, purges by filter and deletes one message, each only once confirmed", async (t) => {
