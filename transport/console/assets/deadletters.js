@@ -83,7 +83,7 @@ export function deadLettersTab(entity, open, tab) {
       }, shorten(reason, largest) || span("muted", "No reason given"))],
       ["First description", "wide muted optional", (row) => h("span", { title: row.description }, row.description)],
       ["First enqueued", "muted optional", (row) => time(row.enqueuedTime)],
-      ["Messages", "number", (row) => [h("meter", { class: "optional", max: total, value: row.count, "aria-hidden": "true" }), span("amount", count(row.count))]],
+      ["Messages", "number", (row) => [h("progress", { class: "share optional", max: total, value: row.count, "aria-hidden": "true" }), span("amount", count(row.count))]],
       ["", "number", (row) => div("actions small", actions("", () => ({ reason: row.reason })))],
     ], largest, (row) => row.reason, "There are no dead letters."),
     notes.some(Boolean) && h("footer", { class: "muted" }, notes.filter(Boolean).join(" ")));
