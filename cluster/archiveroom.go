@@ -2,23 +2,49 @@ package cluster
 
 import "raftbus/fsm"
 
-// trimArchives is the command that keeps the archives from ever making this node's disk low, or nil if they have room.
+// trimArchives is the command that keeps the archives within this node's disk and memory, or nil if they have room.
+func (d *diskGauge) trimArchives() *fsm.TrimArchives {
+	var live, memory int64
+	d.group.View(func(machine *fsm.Machine) { live, memory = machine.LiveBytes(), machine.ArchiveMemoryBytes() })
+	d.holdings.archives.Set(memory)
+	if memory == 0 {
+		return nil
+	}
+	trim := fsm.TrimArchives{LiveBytes: trimLevel(live, d.mostLiveBytes(live))}
+	// The machine keeps to its own budget, but cannot know what the archives of other namespaces take.
+	if !d.holdings.alone() {
+		trim.MemoryBytes = trimLevel(memory, d.holdings.mostArchiveMemory())
+	}
+	if trim == (fsm.TrimArchives{}) {
+		return nil
+	}
+	return &trim
+}
+
+// trimLevel is zero if the amount fits. Else it is a little less than fits, so that a full archive does not need a command at every tick.
+func trimLevel(amount, most int64) int64 {
+	if amount <= most {
+		return 0
+	}
+	return max(most-most/16, 1)
+}
+
+// mostLiveBytes keeps the archives from ever making this node's disk low, for any namespace.
 //
 // Dropping a message frees no disk at once. Its body stays until half of the stored bytes are garbage, and the reserve
 // grows by half of what is stored. So a live byte can take three, and archives give way while live bytes take over a quarter.
-func (d *diskGauge) trimArchives() *fsm.TrimArchives {
-	var archived int
-	var live int64
-	d.group.View(func(machine *fsm.Machine) { archived, live = machine.ArchivedMessages(), machine.LiveBytes() })
-	if archived == 0 {
-		return nil
-	}
+func (d *diskGauge) mostLiveBytes(live int64) int64 {
 	// The log and the snapshots swell and shrink by about the working room, and may be at their smallest now.
 	spare, stored := d.room()-d.config.workingRoom(), d.group.Bodies.DiskBytes()
-	most := spare/4 + (stored+stored/2)/4
-	if live <= most {
-		return nil
+	if !d.holdings.alone() {
+		// A namespace that holds more than this one stops sooner.
+		spare -= max(d.mostLeftToOthers.Load()-live, 0)
 	}
-	// A little more than must go, so that a full archive does not need a command at every tick.
-	return &fsm.TrimArchives{LiveBytes: most - most/16}
+	return spare/4 + (stored+stored/2)/4
+}
+
+// mostArchiveMemory divides half of the node's free memory among the namespaces' archives, in the way of fairshare.Part.Limit.
+func (h *holdings) mostArchiveMemory() int64 {
+	free := h.state.Total() - h.state.Used() - h.state.Others()
+	return free/2 - h.archives.Others()*4/5
 }

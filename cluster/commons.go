@@ -29,6 +29,8 @@ type holdings struct {
 	copies *fairshare.Part
 	// state is for the replicated state, and reserve for the disk space that draining the backlog takes.
 	state, reserve *fairshare.Part
+	// archives is for the memory of archived messages, which is no part of the state's.
+	archives *fairshare.Part
 	// recent, fetched and log are for the caches.
 	recent, fetched, log *fairshare.Part
 }
@@ -38,14 +40,14 @@ func (c commons) join(limit memory.Limit) *holdings {
 	h := &holdings{
 		copies: c.ledger.Part("copies", 0), state: c.ledger.Part("state", shares.State), reserve: c.ledger.Part("disk reserve", 0),
 		recent: c.ledger.Part("recent bodies", bodies.RecentBytes(shares.Bodies)), fetched: c.ledger.Part("fetched bodies", bodies.FetchedBytes(shares.Bodies)),
-		log: c.ledger.Part("log cache", 2*logstore.CacheBytes),
+		log: c.ledger.Part("log cache", 2*logstore.CacheBytes), archives: c.ledger.Part("archives", 0),
 	}
 	h.copies.Set(1)
 	return h
 }
 
 func (h *holdings) leave() {
-	for _, part := range []*fairshare.Part{h.copies, h.state, h.reserve, h.recent, h.fetched, h.log} {
+	for _, part := range []*fairshare.Part{h.copies, h.state, h.reserve, h.archives, h.recent, h.fetched, h.log} {
 		part.Set(0)
 	}
 }

@@ -22,6 +22,8 @@ type diskGauge struct {
 	// reserve is the free space below which the disk is low.
 	low     atomic.Bool
 	reserve atomic.Int64
+	// mostLeftToOthers is what the largest of several namespaces leaves free beyond what the smallest does.
+	mostLeftToOthers atomic.Int64
 }
 
 func (d *diskGauge) room() int64 {
@@ -57,7 +59,8 @@ func (d *diskGauge) neededReserve(diskBytes int64) int64 {
 	// The more a namespace holds, the sooner it stops, so the one that fills the disk leaves room for the others.
 	var held int64
 	d.group.View(func(machine *fsm.Machine) { held = machine.LiveBytes() })
-	return reserve + own + d.holdings.reserve.Others() + min(held, underWay+d.config.workingRoom())
+	d.mostLeftToOthers.Store(underWay + d.config.workingRoom())
+	return reserve + own + d.holdings.reserve.Others() + min(held, d.mostLeftToOthers.Load())
 }
 
 func (d *diskGauge) roomToDrain() int64 {

@@ -98,22 +98,39 @@ func (m *Machine) countArchived(e *entity, r *record, change int64) {
 	e.archive.messages += change
 	e.archive.bytes += change * (int64(r.size) + int64(r.patchSize))
 	m.archiveMemory += change * archivedRowBytes
+	m.archiveOnlyBytes += change * int64(r.patchSize)
 	if r.flags&sharesBlob != 0 {
-		m.countArchivedCopy(r.blob, change)
+		m.countArchivedCopy(r, change)
+	} else {
+		m.archiveOnlyBytes += change * int64(r.size)
 	}
 }
 
-func (m *Machine) countArchivedCopy(blob model.BlobID, change int64) {
-	key := archivedCopiesKey(blob)
+func (m *Machine) countArchivedCopy(r *record, change int64) {
+	blob, key := r.blob, archivedCopiesKey(r.blob)
 	before, _ := m.copies.Get(key)
 	switch after := int64(before) + change; {
 	case after < 0:
 		broken("blob %d is shared, and no archive counts a copy of it", blob)
 	case after == 0:
+		m.countIfOnlyArchived(r, -1)
 		m.copies.Delete(key)
 		m.archiveMemory -= copyCountBytes
 	case !m.copies.Set(key, uint32(after)):
+		m.countIfOnlyArchived(r, 1)
 		m.archiveMemory += copyCountBytes
+	}
+}
+
+// countIfOnlyArchived keeps archiveOnlyBytes true for a shared body. Call it with -1 before a change of
+// copies that may end the archives' being its only holder, and with 1 after one that may begin it.
+func (m *Machine) countIfOnlyArchived(r *record, change int64) {
+	// Without any archive this costs no search.
+	if m.archiveMemory == 0 {
+		return
+	}
+	if first, found := m.copies.First(table.Key{Run: uint64(r.blob)}); found && first.Key == archivedCopiesKey(r.blob) {
+		m.archiveOnlyBytes += change * int64(r.size)
 	}
 }
 
@@ -169,6 +186,9 @@ func (m *Machine) describeArchive(e *entity) model.ArchiveInfo {
 
 // ArchivedMessages counts those of all entities.
 func (m *Machine) ArchivedMessages() int { return m.archived.Len() }
+
+// ArchiveMemoryBytes estimates the heap that all archives keep.
+func (m *Machine) ArchiveMemoryBytes() int64 { return m.archiveMemory }
 
 // reapArchive removes one row of a deleted entity's archive, and reports false if there is none.
 func (m *Machine) reapArchive(e *entity) bool {

@@ -12,6 +12,7 @@ import (
 func (a *audit) checkArchives() {
 	facts, settled, oldest := map[model.EntityID]archiveFacts{}, map[settlerID]int64{}, 0
 	memory := int64(a.archived.Len()) * archivedRowBytes
+	var onlyArchived int64
 	for row := range a.archived.From(table.Key{}) {
 		e, r, sequence := a.entities[model.EntityID(row.Key.Run)], row.Value, int64(row.Key.Number)
 		listed, _ := a.archiveOrder.Get(archiveKey(e, r.arrival))
@@ -25,9 +26,15 @@ func (a *audit) checkArchives() {
 		if key := archivedCopiesKey(r.blob); r.flags&sharesBlob != 0 {
 			if a.copyCounts[key] == 0 {
 				memory += copyCountBytes
+				if first, _ := a.copies.First(table.Key{Run: key.Run}); first.Key == key {
+					onlyArchived += int64(r.size)
+				}
 			}
 			a.copyCounts[key]++
+		} else {
+			onlyArchived += int64(r.size)
 		}
+		onlyArchived += int64(r.patchSize)
 		a.refer(r.blob, r.size, r.flags&sharesBlob != 0)
 		if r.patch != 0 {
 			a.refer(r.patch, r.patchSize, false)
@@ -56,6 +63,7 @@ func (a *audit) checkArchives() {
 	}
 	a.require(maps.Equal(stored, settled) && len(a.settlerIDs) == len(stored), "the settlers count %v, not %v", stored, settled)
 	a.require(a.archiveOrder.Len() == a.archived.Len() && a.oldestArchived.Len() == oldest, "an index of the archives has stray rows")
+	a.require(onlyArchived == a.archiveOnlyBytes, "%d bytes are counted as only in archives, not %d", a.archiveOnlyBytes, onlyArchived)
 	a.require(memory == a.archiveMemory, "the archives count %d bytes of memory, not %d", a.archiveMemory, memory)
 	a.require(a.index%8 != 0 || a.restored().archiveMemory == memory, "a restore counts the memory of the archives differently")
 }
@@ -96,7 +104,7 @@ func (g *generator) onArchive() Command {
 		sweep.Replay = Replay{ID: ReplayID(g.IntN(5)), Target: pick(g, 0, 0, g.entity(model.Queue).id, g.entity().id)}
 	}
 	if g.chance(10) {
-		return &TrimArchives{g.r.liveBytes - int64(g.IntN(200))}
+		return pick(g, &TrimArchives{LiveBytes: g.r.liveBytes - int64(g.IntN(200))}, &TrimArchives{MemoryBytes: g.r.archiveMemory - int64(g.IntN(600))})
 	}
 	return sweep
 }
@@ -105,7 +113,7 @@ func (g *generator) onArchive() Command {
 func (s *scenario) archiveCommand(st step) Command {
 	switch st.verb {
 	case "trim-archives":
-		return &TrimArchives{s.liveBytes - number(st.words[0])}
+		return &TrimArchives{LiveBytes: s.liveBytes - number(st.words[0])}
 	case "replay":
 		st.verb = "redrive"
 		sweep := s.command(st).(*Sweep)

@@ -1,6 +1,8 @@
 package fsm
 
 import (
+	"cmp"
+
 	"raftbus/fsm/codec"
 	"raftbus/fsm/message"
 	"raftbus/fsm/model"
@@ -128,7 +130,8 @@ func (m *Machine) checkRoomForCopy(target *entity, r *record) *model.Error {
 	if err := target.checkSendable(); err != nil {
 		return err
 	}
-	if err := m.checkQuota(target.top(), int64(r.size)+int64(r.patchSize)); err != nil {
+	size := int64(r.size) + int64(r.patchSize)
+	if err := cmp.Or(m.checkSizeLimit(size), m.checkQuota(target.top(), size)); err != nil {
 		return err
 	}
 	return m.checkMemory(target, target.growthFor(1)+copyCountBytes)
@@ -140,7 +143,8 @@ func (m *Machine) shareArchived(e *entity, sequence int64) {
 	if r, _ := m.archived.Get(archiveKey(e, sequence)); r.flags&sharesBlob == 0 {
 		r.flags |= sharesBlob
 		m.archived.Set(archiveKey(e, sequence), r)
-		m.countArchivedCopy(r.blob, 1)
+		m.archiveOnlyBytes -= int64(r.size)
+		m.countArchivedCopy(&r.record, 1)
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 	"raftbus/fsm/table"
 )
 
-// Archived messages go oldest first: when their time is up, or earlier if the memory or a disk is needed.
+// Archived messages go oldest first: when their time is up, or earlier if the memory, a disk or the room within the size limit is needed.
 
 // archiveDue is the steady time at which the oldest message of an archive has been kept long enough.
 func (m *Machine) archiveDue(e *entity, oldest *archiveArrival) message.Time {
@@ -56,9 +56,12 @@ func (m *Machine) expireArchived(e *entity) (steps int) {
 func (m *Machine) archivesMustShrink() bool {
 	return m.archived.Len() > 0 && (m.diskFull != "" ||
 		m.sizeLimit > 0 && m.liveBytes > m.sizeLimit-m.sizeLimit/4 ||
-		m.liveBytesGoal > 0 && m.liveBytes > m.liveBytesGoal ||
+		exceeds(m.liveBytes, m.trimGoal.LiveBytes) || exceeds(m.archiveMemory, m.trimGoal.MemoryBytes) ||
 		m.budget.Bytes > 0 && 2*m.archiveMemory > m.budget.Bytes-m.MemoryBytes())
 }
+
+// exceeds takes a limit of zero for none.
+func exceeds(amount, limit int64) bool { return limit > 0 && amount > limit }
 
 // shrinkArchives ends every entry. While it has not done enough, NextDeadline asks for another.
 func (m *Machine) shrinkArchives() {
@@ -69,7 +72,7 @@ func (m *Machine) shrinkArchives() {
 		}
 	}
 	if !m.archivesMustShrink() {
-		m.liveBytesGoal = 0
+		m.trimGoal = TrimArchives{}
 	}
 }
 
@@ -82,15 +85,19 @@ func (m *Machine) evictOldest() {
 	m.dropArchived(e, first.Value.sequence)
 }
 
-// TrimArchives drops archived messages until Machine.LiveBytes is at most LiveBytes, or none is left. A node
-// asks for it when its disk has no room for more. It names a level and not an amount, so a repeat drops nothing further.
-type TrimArchives struct{ LiveBytes int64 }
+// TrimArchives drops archived messages until Machine.LiveBytes and Machine.ArchiveMemoryBytes are at most these, or none is left. Zero asks
+// for nothing. A node sends it when it has no room for more. It names levels and not amounts, so a repeat drops nothing further.
+type TrimArchives struct{ LiveBytes, MemoryBytes int64 }
 
-func (t *TrimArchives) code(c *codec.Coder) { codec.Int(c, &t.LiveBytes) }
+func (t *TrimArchives) code(c *codec.Coder) { codeInts(c, &t.LiveBytes, &t.MemoryBytes) }
 
 func (t *TrimArchives) apply(m *Machine, _ *lease) Result {
-	if goal := max(t.LiveBytes, 1); m.liveBytesGoal == 0 || goal < m.liveBytesGoal {
-		m.liveBytesGoal = goal
+	lower := func(goal *int64, level int64) {
+		if level > 0 && (*goal == 0 || level < *goal) {
+			*goal = level
+		}
 	}
+	lower(&m.trimGoal.LiveBytes, t.LiveBytes)
+	lower(&m.trimGoal.MemoryBytes, t.MemoryBytes)
 	return Result{}
 }

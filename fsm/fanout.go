@@ -234,6 +234,7 @@ func (m *Machine) beginCopies(f *fanOut, ordinal uint32, topic *entity, p *parce
 	if m.enterTopic(topic, p, first.cause == model.NoCause) && hasCopies {
 		f.body = record{blob: m.keep(&p.content), size: p.size, topicSequence: p.topicSequence, hops: p.hops, flags: p.flags}
 		pins, _ := m.copies.Get(pinKey(p.blob))
+		m.countIfOnlyArchived(&f.body, -1)
 		m.copies.Set(pinKey(p.blob), pins+1)
 	}
 	m.finish(p)
@@ -249,6 +250,7 @@ func (m *Machine) placeCopies(f *fanOut, ordinal uint32) (done bool) {
 			m.copies.Set(pinKey(body.blob), pins-1)
 		} else {
 			m.copies.Delete(pinKey(body.blob))
+			m.countIfOnlyArchived(&body, 1)
 		}
 		m.finish(&parcel{content: content{blob: body.blob, size: body.size}})
 	}

@@ -63,8 +63,10 @@ type scalars struct {
 	// grownOnFullDisk is what settlements have added since diskFull was set.
 	grownOnFullDisk int64
 	coldThrough     model.BlobID
-	// liveBytesGoal is that of a TrimArchives that is under way, or zero.
-	liveBytesGoal int64
+	// archiveOnlyBytes is the part of liveBytes that only archives need.
+	archiveOnlyBytes int64
+	// trimGoal has the levels of the TrimArchives that are under way.
+	trimGoal TrimArchives
 
 	lastEntity    model.EntityID
 	lastSession   sessionID

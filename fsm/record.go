@@ -85,6 +85,7 @@ func (m *Machine) adopt(q *queue, r *record) {
 	if r.flags&sharesBlob != 0 {
 		key := copiesKey(r.blob, top)
 		others, _ := m.copies.Get(key)
+		m.countIfOnlyArchived(r, -1)
 		m.copies.Set(key, others+1)
 		if others > 0 {
 			return
@@ -111,6 +112,7 @@ func (m *Machine) disown(q *queue, r *record) {
 		if _, found := m.copies.Delete(key); !found {
 			broken("blob %d is shared, and '%s' counts no copy of it", r.blob, top.name)
 		}
+		m.countIfOnlyArchived(r, 1)
 		m.charge(top, -copyCountBytes)
 	}
 	top.size -= int64(r.size)

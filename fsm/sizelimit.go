@@ -6,7 +6,7 @@ import (
 )
 
 // SetSizeLimit bounds the bytes that the whole namespace stores, as LiveBytes counts them. Zero is no limit.
-// A limit below what is stored removes nothing.
+// A limit below what is stored removes nothing but archived messages, which give way to all others.
 type SetSizeLimit struct{ Bytes int64 }
 
 func (s *SetSizeLimit) code(c *codec.Coder) { codec.Int(c, &s.Bytes) }
@@ -25,11 +25,12 @@ func (m *Machine) SizeLimit() int64 { return m.sizeLimit }
 // checkSizeLimit refuses what clients bring: messages and session states. Forwards, schedules and
 // settlements never ask, since they move what is stored already, and draining a full namespace needs them.
 func (m *Machine) checkSizeLimit(growth int64) *model.Error {
-	if m.sizeLimit == 0 || m.liveBytes+growth <= m.sizeLimit {
+	held := m.liveBytes - m.archiveOnlyBytes + growth
+	if m.sizeLimit == 0 || held <= m.sizeLimit {
 		return nil
 	}
 	return model.Errorf(model.QuotaExceeded, "The namespace has reached its size limit: it would hold %d bytes, and the limit is %d. "+
-		"Receive, purge or delete messages, or raise the limit.", m.liveBytes+growth, m.sizeLimit)
+		"Receive, purge or delete messages, or raise the limit.", held, m.sizeLimit)
 }
 
 // checkSizeLimitFor is checkSizeLimit for a shipment that is to follow the earlier ones.

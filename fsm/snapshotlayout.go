@@ -76,7 +76,9 @@ func codeScalars(c *codec.Coder, s *scalars) {
 	codec.Since(c, Version2, &s.lastFetch, codec.Uint)
 	codec.Since(c, Version2, &s.sizeLimit, codec.Int)
 	codec.Since(c, Version2, &s.lastArchived, codec.Uint)
-	codec.Since(c, Version2, &s.liveBytesGoal, codec.Int)
+	codec.Since(c, Version2, &s.archiveOnlyBytes, codec.Int)
+	codec.Since(c, Version2, &s.trimGoal.LiveBytes, codec.Int)
+	codec.Since(c, Version2, &s.trimGoal.MemoryBytes, codec.Int)
 	c.Require(s.version == c.Version())
 }
 
