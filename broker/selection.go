@@ -13,6 +13,9 @@ import (
 // maxSelected bounds the messages in a Selection that a client hands back. A counting step selects far fewer.
 const maxSelected = 1 << 16
 
+// keepArchiveBit is added to the action in a Selection's text, which otherwise is that of version 1.
+const keepArchiveBit = 1 << 8
+
 // Selection is the very messages that one counting step of a purge or redrive found.
 //
 // A bound on sequence numbers would not do: a dead letter keeps its number, and a lock can end, so
@@ -22,6 +25,8 @@ type Selection struct {
 	queue     fsm.QueueID
 	createdAt message.Time
 	action    model.SweepAction
+	// keepArchive spares a message that is consumed, and so archived, after it was counted.
+	keepArchive bool
 	// sequences ascend.
 	sequences []int64
 }
@@ -49,6 +54,9 @@ func (s *Selection) String() string {
 		return ""
 	}
 	numbers := []int64{int64(s.queue.Entity), int64(s.queue.Sub), int64(s.createdAt), int64(s.action)}
+	if s.keepArchive {
+		numbers[3] |= keepArchiveBit
+	}
 	var previous int64
 	for _, r := range runsOf(s.sequences) {
 		numbers = append(numbers, r.first-previous, r.length())
@@ -83,7 +91,7 @@ func ParseSelection(text string) (Selection, error) {
 	}
 	s := Selection{
 		queue:     fsm.QueueID{Entity: model.EntityID(numbers[0]), Sub: model.SubQueue(numbers[1])},
-		createdAt: message.Time(numbers[2]), action: model.SweepAction(numbers[3]),
+		createdAt: message.Time(numbers[2]), action: model.SweepAction(numbers[3] &^ keepArchiveBit), keepArchive: numbers[3]&keepArchiveBit != 0,
 	}
 	var previous int64
 	for i := header; i < len(numbers); i += 2 {

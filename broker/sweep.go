@@ -42,6 +42,8 @@ type Sweeper struct {
 	replay fsm.Replay
 	// to is where a replay's copies go.
 	to model.Path
+	// keepArchive is that of the Selection that is acted on.
+	keepArchive bool
 }
 
 // Sweeper needs the Manage right.
@@ -118,7 +120,7 @@ func (s *Sweeper) Scan(ctx context.Context, query ScanQuery) (SweepStep, error) 
 	}
 	step := SweepStep{SweepResult: result, Total: s.total()}
 	if query.DryRun {
-		step.Selection = Selection{queue: s.queue(), createdAt: s.entity.CreatedAt, action: s.action, sequences: result.Chosen}
+		step.Selection = Selection{queue: s.queue(), createdAt: s.entity.CreatedAt, action: s.action, keepArchive: command.KeepArchive, sequences: result.Chosen}
 	} else if result.Selected > 0 || query.From == 0 {
 		// The caller chooses the bounds, so no step that changed something can be taken for a part of one already audited.
 		s.audit("where", query.Where, "reason", query.Reason.Text, "from", query.From, "through", result.Through, "messages", result.Selected)
@@ -135,6 +137,7 @@ func (s *Sweeper) Act(ctx context.Context, selection Selection, from int64, most
 	case selection.queue.Sub != s.path.Sub || selection.action != s.action:
 		return SweepStep{}, model.Errorf(model.InvalidArgument, "The selection was made for another action or sub-queue.")
 	}
+	s.keepArchive = selection.keepArchive && s.client.broker.MachineVersion() >= fsm.Version2
 	start, _ := slices.BinarySearch(selection.sequences, from)
 	rest := selection.sequences[start:]
 	covered := rest[:min(len(rest), s.stepSize(), cmp.Or(most, len(rest)))]
@@ -198,7 +201,7 @@ func (s *Sweeper) actOnFirst(ctx context.Context, runs []run, step *SweepStep) (
 	b, answers := s.client.broker, make(chan answer, len(round))
 	stream := b.group.Stream()
 	for _, r := range round {
-		stream.Submit(&fsm.Sweep{Queue: s.queue(), Action: s.action, From: r.first, Through: r.last, Replay: s.replay}, b.submitter.reply(func(value any, err error) {
+		stream.Submit(&fsm.Sweep{Queue: s.queue(), Action: s.action, From: r.first, Through: r.last, KeepArchive: s.keepArchive, Replay: s.replay}, b.submitter.reply(func(value any, err error) {
 			result, err := as[fsm.SweepResult](value, err)
 			answers <- answer{r, result, err}
 		}))

@@ -60,3 +60,21 @@ func TestAPurgeWithoutASelectionLeavesWhatWasSentAfterItsRequest(t *testing.T) {
 		}
 	}
 }
+
+func TestAPurgeFollowsAMessageIntoTheArchiveUnlessToldToKeepThat(t *testing.T) {
+	for keep, want := range map[bool]string{false: "", true: "q/$Archive#1 archived"} {
+		n := startNode(t)
+		n.create(model.Queue, "q", func(s *model.Settings) { s.Archive = 3600 * message.Second })
+		n.send("q", "a")
+		sweeper, err := n.Sweeper(n.ctx, model.Path{Name: "q"}, model.Purge)
+		n.must(err)
+		counted, err := sweeper.Scan(n.ctx, ScanQuery{DryRun: true, KeepArchive: keep})
+		n.must(err)
+		n.settleAs("q", n.open("q", ReceiverOptions{}, 1).expect("a"), model.Complete)
+		selection, err := ParseSelection(counted.Selection.String())
+		n.must(err)
+		_, err = sweeper.Act(n.ctx, selection, 0, 0)
+		n.must(err)
+		n.expectFound("q/$Archive", Criteria{}, want)
+	}
+}
