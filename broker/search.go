@@ -72,7 +72,12 @@ func (s Source) Search(ctx context.Context, query SearchQuery) (*SearchPage, err
 
 // Find is Search through every sub-queue that the client may peek, of all entities or of one and its subscriptions.
 func (c *Client) Find(ctx context.Context, within model.Path, query SearchQuery) (*SearchPage, error) {
-	if _, err := c.Credentials.ScopesAfterBarrier(ctx, within, model.ListenRight); err != nil {
+	right := model.ListenRight
+	if within.Sub == model.Archive {
+		// To find nothing there would be taken for proof that nothing is there.
+		right = model.ManageRight
+	}
+	if _, err := c.Credentials.ScopesAfterBarrier(ctx, within, right); err != nil {
 		return nil, err
 	}
 	if within != (model.Path{}) {

@@ -218,3 +218,26 @@ func TestFindSaysWhereEachCopyIs(t *testing.T) {
 	_, err = n.Find(n.ctx, model.ParsePath("missing"), SearchQuery{Most: 1})
 	n.expectCode(err, model.NotFound)
 }
+
+func TestFindShowsOnlyWhatAPeekWould(t *testing.T) {
+	n := startNode(t)
+	n.addRule("", "listen", model.ListenRight)
+	n.create(model.Queue, "q", func(s *model.Settings) { s.Archive = 3600 * message.Second })
+	n.send("q", "consumed")
+	n.settleAs("q", n.open("q", ReceiverOptions{}, 1).expect("consumed"), model.Complete)
+	owner, other := n.as("listen"), n.as("listen")
+	replies, err := owner.CreateTemporary(n.ctx, model.Queue, UseOptions{})
+	n.must(err)
+	defer replies.End(nil)
+	n.send(replies.Path().String(), "private")
+	for client, want := range map[*Client]string{n.Client: "q/$Archive#1 archived", other.Client: ""} {
+		found, read := n.allPages(SearchQuery{Most: 10}, func(ctx context.Context, query SearchQuery) (*SearchPage, error) {
+			return client.Find(ctx, model.Path{}, query)
+		})
+		if found != want || int(read) != strings.Count(want, "#") {
+			t.Errorf("found %q after reading %d, want %q", found, read, want)
+		}
+	}
+	_, err = other.Find(n.ctx, model.ParsePath("q/$Archive"), SearchQuery{Most: 1})
+	n.expectCode(err, Unauthorized)
+}
