@@ -20,6 +20,7 @@ import (
 type resubmitReport struct {
 	DryRun      bool             `json:"dryRun"`
 	Resubmitted int              `json:"resubmitted"`
+	Unsure      int              `json:"unsure,omitempty"`
 	Results     []resubmitResult `json:"results"`
 }
 
@@ -149,6 +150,8 @@ func (r *resubmitter) flush(v *invocation) (err error) {
 		r.report.Results = append(r.report.Results, resubmitResult{r.lines[i], r.path.String(), result, unsure})
 		if result.Outcome == api.Resubmitted {
 			r.report.Resubmitted++
+		} else if unsure {
+			r.report.Unsure++
 		}
 	}
 	r.batch, r.lines = client.Batch{}, nil
@@ -173,8 +176,13 @@ func (r *resubmitter) finish(v *invocation, failure error) error {
 			fmt.Printf("line %d: message %d, changing %s\n", result.Line, result.SequenceNumber, printable(cmp.Or(strings.Join(result.Changes, ", "), "nothing")))
 		}
 	}
-	if failure == nil && r.report.Resubmitted < r.inFile {
-		failure = fmt.Errorf("%s could not be resubmitted", counted(r.inFile-r.report.Resubmitted, "message"))
+	if refused := r.inFile - r.report.Resubmitted - r.report.Unsure; failure == nil && refused > 0 {
+		failure = fmt.Errorf("%s could not be resubmitted", counted(refused, "message"))
+	}
+	if r.report.Unsure > 0 {
+		verb += " at least"
+		failure = errors.Join(failure, fmt.Errorf("an answer was lost, so the outcome of %s is not certain: do not send a copy before `raftbus find` has shown that one is missing",
+			counted(r.report.Unsure, "message")))
 	}
 	return errors.Join(failure, v.done(r.report, "%s %d of %s.", verb, r.report.Resubmitted, counted(r.inFile, "message")))
 }

@@ -24,7 +24,7 @@ func TestFindingAndRepairing(t *testing.T) {
 	node := harness.Start(t, harness.Options{Nodes: 1}).Nodes[0]
 	for name, test := range map[string]func(shell, *harness.Node){
 		"dropped sends": testDroppedSends, "search": testSearch, "rights to find": testRightsToFind, "downloads": testDownloads,
-		"resubmit": testResubmit, "resubmit many": testResubmitMany, "interrupted move": testInterruptedMove,
+		"resubmit": testResubmit, "resubmit many": testResubmitMany, "resubmit unanswered": testResubmitUnanswered, "interrupted move": testInterruptedMove,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

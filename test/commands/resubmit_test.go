@@ -85,3 +85,11 @@ func testResubmitMany(s shell, node *harness.Node) {
 	equal(s, "the order", s.bodies("peek many-a -n 3")+" "+s.bodies("peek many-b --from 2199"), "10 0 1 1098 1099")
 	equal(s, "the counts", s.counts("queue", "many-a").Active+s.counts("queue", "many-b").Active, 2_200)
 }
+
+func testResubmitUnanswered(s shell, node *harness.Node) {
+	s.ok("queue create unanswered")
+	s.ok("send unanswered/$deadletterqueue broken --direct")
+	file := harness.WriteFile(s.T, "edited.jsonl", strings.Replace(s.ok("peek unanswered/$deadletterqueue --jsonl"), "broken", "whole", 1))
+	s.agree(node, interruption{loseAnswer: true}, 1, "resubmit "+file, "has probably resubmitted it", "Resubmitted at least 0 of 1", "the outcome of 1 message is not certain")
+	equal(s, "the queue", s.bodies("peek unanswered"), "whole")
+}
