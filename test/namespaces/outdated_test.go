@@ -41,7 +41,7 @@ func TestAForcedPromotionThatIsRefusedForcesNoNamespace(t *testing.T) {
 	billing.WaitWhole("n1", "n2")
 
 	err := east.Call(harness.Context(t), http.MethodPost, "geo/promote", api.Promotion{Region: "west", Force: true}, nil)
-	if err == nil || !strings.Contains(err.Error(), "n1 is not in west") {
+	if err == nil || !strings.HasPrefix(err.Error(), "n1 is not in west") {
 		t.Errorf("forcing through the other region: %v", err)
 	}
 	if status := decoded[api.Status](t, east.Run("status", "--json", "--namespace", "billing")); status.Generation != 1 || status.Leader != "n1" {
