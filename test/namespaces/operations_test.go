@@ -180,11 +180,11 @@ func TestOperatorsReachOneNamespaceOrAll(t *testing.T) {
 	// Without a quorum of default, the others are still seen and backed up.
 	n1.Kill()
 	n3.Kill()
-	harness.Must(t, os.Mkdir(filepath.Join(n2.Dir, "namespaces", "solo-leftover"), 0o700))
+	harness.Must(t, os.Mkdir(filepath.Join(n2.Dir, "namespaces", "solo-leftoverleftover"), 0o700))
 	harness.Eventually(t, "the status without a quorum", func() error {
 		result := n2.Run("status")
 		if fields := strings.Join(strings.Fields(result.Stdout), " "); !strings.Contains(fields, "billing ready none") ||
-			!strings.Contains(fields, "solo ready n2") || !strings.Contains(fields, "Unlisted folder n2: namespaces/solo-leftover") {
+			!strings.Contains(fields, "solo ready n2") || !strings.Contains(fields, "Unlisted folder n2: namespaces/solo-leftoverleftover") {
 			return fmt.Errorf("%+v", result)
 		}
 		return nil
