@@ -16,6 +16,8 @@ func TestACopyThatItsGroupHasLeftBehindIsNotRecovered(t *testing.T) {
 	c := harness.Start(t, harness.Options{Nodes: 4})
 	outdated, n := c.Nodes[0], c.Nodes[3]
 	billing := withOrder(t, c, "billing", "--nodes", "n1,n2,n3")
+	billing.WaitWhole("n1", "n2", "n3")
+	awaitOrders(t, commandsOf(billing, outdated), "for billing")
 	outdated.Stop()
 	awaitSuccess(t, n.Run, "namespace", "update", "billing", "--nodes", "n4", "--yes")
 	billing.WaitWhole("n4")
