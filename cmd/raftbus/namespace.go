@@ -278,16 +278,21 @@ func (n namespaceCommands) update() *cobra.Command {
 	return command
 }
 
-// confirmNamespaceUpdate asks before it leaves a single copy, since the loss of one disk then loses the namespace.
+// confirmNamespaceUpdate asks before it leaves a single copy, and before a size limit at which the archives would give way.
 func confirmNamespaceUpdate(v *invocation, change api.NamespaceChange, yes *consent) error {
-	if *cmp.Or(change.Replicas, new(len(change.Nodes))) != 1 {
+	single, limit := *cmp.Or(change.Replicas, new(len(change.Nodes))) == 1, *cmp.Or(change.MaxSizeInMegabytes, new(int64))
+	if !single && limit <= 0 {
 		return nil
 	}
 	namespace, err := showNamespace(v)
-	if err != nil || namespace.Replicas == 1 || namespace.Name == directory.Default {
-		return err
+	if err == nil && single && namespace.Replicas != 1 && namespace.Name != directory.Default {
+		err = yes.ask(v.ctx, "Keep only one copy of the namespace %s, so that it is lost with that node's disk?", namespace.Name)
 	}
-	return yes.ask(v.ctx, "Keep only one copy of the namespace %s, so that it is lost with that node's disk?", namespace.Name)
+	if err == nil && limit > 0 && namespace.Bytes > limit<<20/4*3 {
+		err = yes.ask(v.ctx, "The namespace %s stores %d MiB. With a limit of %d MiB, archived messages are deleted and sends may be refused. Set it?",
+			namespace.Name, namespace.Bytes>>20, limit)
+	}
+	return err
 }
 
 func (n namespaceCommands) delete() *cobra.Command {

@@ -88,7 +88,7 @@ func followMoves(v *invocation, endpoint string) (api.Moves, error) {
 		// A move pauses its namespace for a moment, which must not be taken for the end.
 		passing := len(begun) > 0 && time.Since(unhindered) < movePatience
 		switch refusal, answered := errors.AsType[*client.Error](err); {
-		case err != nil && !(passing && answered && refusal.StatusCode != http.StatusUnauthorized):
+		case err != nil && (!passing || !answered || refusal.StatusCode == http.StatusUnauthorized):
 			return moves, err
 		case err != nil:
 		case left == 0 && (len(moves.Waiting) == 0 || !passing):

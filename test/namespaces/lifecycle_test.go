@@ -120,6 +120,11 @@ func TestANamespaceIsCreatedChangedAndDeleted(t *testing.T) {
 	if key := c.Namespace("billing").Key; key != billing.Key {
 		t.Errorf("the key is now %q", key)
 	}
+	billing.CreateQueue(n, "bulk")
+	mustSucceed(t, billing.Run(n, "send", "bulk", strings.Repeat("x", 100<<10), "--count", "9"))
+	billing.WaitFor("to report its bytes", func(now api.Namespace) bool { return now.Bytes > 900<<10 })
+	mustRefuse(t, n.Run("namespace", "update", "billing", "--max-size", "1MiB"), "archived messages are deleted")
+	mustSucceed(t, billing.Run(n, "queue", "delete", "bulk", "--yes"))
 	updated := decodeOutput[api.Namespace](t, n.Run("namespace", "update", "billing", "--host", "none", "--max-size", "none", "--replicas", "2", "--json"))
 	if len(updated.Hosts) > 0 || updated.MaxSizeInMegabytes != 0 {
 		t.Errorf("it was changed to %+v", updated)
