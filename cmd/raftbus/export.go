@@ -75,7 +75,8 @@ func export(ctx context.Context, node *offline.Stopped, namespace, prefix string
 			continue
 		}
 		line := jsonl.OfStored(path, &delivery.Message, &envelope)
-		line.Entity = prefix + line.Entity
+		// An etag is for a repair, which needs a running cluster.
+		line.Entity, line.ETag = prefix+line.Entity, ""
 		if err := errors.Join(ctx.Err(), jsonl.Write(output, &line)); err != nil {
 			return err
 		}

@@ -121,7 +121,9 @@ func TestANamespaceIsCreatedChangedAndDeleted(t *testing.T) {
 		t.Errorf("the key is now %q", key)
 	}
 	billing.CreateQueue(n, "bulk")
-	mustSucceed(t, billing.Run(n, "send", "bulk", strings.Repeat("x", 100<<10), "--count", "9"))
+	for range 9 {
+		mustSucceed(t, billing.Run(n, "send", "bulk", strings.Repeat("x", 101<<10)))
+	}
 	billing.WaitFor("to report its bytes", func(now api.Namespace) bool { return now.Bytes > 900<<10 })
 	mustRefuse(t, n.Run("namespace", "update", "billing", "--max-size", "1MiB"), "archived messages are deleted")
 	mustSucceed(t, billing.Run(n, "queue", "delete", "bulk", "--yes"))

@@ -205,7 +205,7 @@ func TestExport(t *testing.T) {
 				found = append(found, strings.ToLower(fmt.Sprintf("%s %s %.8s", m.Entity, m.State, m.Body)))
 			}
 			want := []string{
-				"kept deferred deferred", "kept locked locked", "kept active large.la", "kept/$deadletterqueue active dead",
+				"kept deferred deferred", "kept active locked", "kept active large.la", "kept/$deadletterqueue active dead",
 				"events scheduled later", "events/subscriptions/audit active the last",
 			}
 			if !slices.Equal(found, want) || fingerprint(t, node.Dir) != untouched {

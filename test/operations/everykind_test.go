@@ -123,6 +123,10 @@ func (k *everyKind) expectMessages(node *harness.Node, entity, want string) {
 		if message.Body == largeBody {
 			message.Body = "large"
 		}
+		// The first release calls these two active. This build may name the state, but only for the message that is in it.
+		if message.State == message.Body && (message.State == "locked" || message.State == "retrying") {
+			message.State = "active"
+		}
 		words := slices.DeleteFunc([]string{message.Body, message.State, message.Properties.Note}, func(word string) bool { return word == "" || word == "active" })
 		found = append(found, strings.Join(words, ":"))
 	}
