@@ -42,15 +42,18 @@ func Detect(nodes int) Limit {
 	return max(Limit(least), Least)
 }
 
-// LeftForGo returns how much of the data rlimit the Go runtime may use, given what it has mapped so far.
-// Unlike a cgroup, an rlimit counts memory that is never touched, and all that Go has ever used.
-// What the rest of the process will need later must therefore be left free from the start.
-func LeftForGo(mapped int64) int64 {
+// LeftForGo returns how much the Go runtime may use, given what it has mapped so far and how much of that it holds.
+// What is resident beside it comes off its share: the code, and Pebble's memtables, of which many namespaces have many.
+func (l Limit) LeftForGo(mapped, held int64) int64 {
+	data, resident := processBytes()
+	left := l.Shares().Runtime - max(resident-held, 0)
 	limit := dataRlimit()
 	if limit >= uint64(most) {
-		return math.MaxInt64
+		return left
 	}
-	return int64(limit-limit/8) - max(dataBytes()-mapped, min(outsideGo(), int64(limit/2)))
+	// Unlike a cgroup, an rlimit counts memory that is never touched, and all that Go has ever used.
+	// What the rest of the process will need later must therefore be left free from the start.
+	return min(left, int64(limit-limit/8)-max(data-mapped, min(outsideGo(), int64(limit/2))))
 }
 
 // OrDetected returns the limit, or this process's own if none is set.

@@ -15,12 +15,12 @@ func dataRlimit() uint64 {
 	return limit.Cur
 }
 
-// dataBytes is what counts against the data rlimit now, or zero if that cannot be read.
-func dataBytes() int64 {
+// processBytes is what counts against the data rlimit now, and what is resident. Both are zero if they cannot be read.
+func processBytes() (data, resident int64) {
 	process, err := procfs.Self()
 	if err != nil {
-		return 0
+		return 0, 0
 	}
 	status, _ := process.NewStatus()
-	return int64(status.VmData)
+	return int64(status.VmData), int64(status.VmRSS)
 }

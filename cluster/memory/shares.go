@@ -4,7 +4,7 @@ package memory
 type Shares struct {
 	Limit int64
 	// Runtime is where the garbage collector tries to keep the process. The rest of the limit is
-	// for the program's code, and for what is allocated while a collection runs.
+	// for what is allocated while a collection runs.
 	Runtime int64
 	// State is for the replicated state, as Machine.MemoryBytes counts it.
 	State int64

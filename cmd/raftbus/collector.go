@@ -16,20 +16,21 @@ type heapSample struct {
 	allocated, live int64
 	// overhead is memory that no collection frees: stacks and the runtime's own tables.
 	overhead int64
-	// mapped is all that the runtime has from the system, in use or not.
-	mapped int64
+	// mapped is all that the runtime has from the system, and held the part that it has not given back.
+	mapped, held int64
 }
 
 func sampleHeap() heapSample {
 	samples := []metrics.Sample{
-		{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/total:bytes"},
+		{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"},
 		{Name: "/memory/classes/heap/unused:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"},
 		{Name: "/memory/classes/metadata/other:bytes"}, {Name: "/memory/classes/metadata/mspan/inuse:bytes"}, {Name: "/memory/classes/other:bytes"},
 	}
 	metrics.Read(samples)
 	heap := heapSample{allocated: int64(samples[0].Value.Uint64()), live: max(int64(samples[1].Value.Uint64()), 4<<20)}
 	heap.mapped = int64(samples[2].Value.Uint64())
-	for _, sample := range samples[3:] {
+	heap.held = heap.mapped - int64(samples[3].Value.Uint64())
+	for _, sample := range samples[4:] {
 		heap.overhead += int64(sample.Value.Uint64())
 	}
 	return heap
@@ -37,8 +38,10 @@ func sampleHeap() heapSample {
 
 // softLimit is where the collector should keep the process. A node that already holds more than
 // its share would otherwise collect without end, and be too slow for anyone to empty it.
-func (h heapSample) softLimit(share int64) int64 {
-	return max(share, h.overhead+h.live+max(h.live/8, 16<<20))
+func (h heapSample) softLimit(limit memory.Limit) int64 {
+	// Whole steps keep the result from changing with every page.
+	const step = 4 << 20
+	return max(limit.LeftForGo(h.mapped, h.held)/step*step, h.overhead+h.live+max(h.live/8, 16<<20))
 }
 
 // percent is the collector's headroom after so many bytes were allocated in the last interval.
@@ -62,8 +65,7 @@ func paceCollector(ctx context.Context, limit memory.Limit) {
 		quietIntervals = 5
 	)
 	setsLimit, setsPercent := os.Getenv("GOMEMLIMIT") == "", os.Getenv("GOGC") == ""
-	share := limit.Shares().Runtime
-	softLimit := min(share, memory.LeftForGo(sampleHeap().mapped))
+	softLimit := sampleHeap().softLimit(limit)
 	if setsLimit {
 		debug.SetMemoryLimit(softLimit)
 	}
@@ -81,7 +83,7 @@ func paceCollector(ctx context.Context, limit memory.Limit) {
 		allocated := heap.allocated - before
 		before = heap.allocated
 		// Each setter stops the world for a moment, so neither is called without a change.
-		if wanted := heap.softLimit(min(share, memory.LeftForGo(heap.mapped))); setsLimit && wanted != softLimit {
+		if wanted := heap.softLimit(limit); setsLimit && wanted != softLimit {
 			softLimit = wanted
 			debug.SetMemoryLimit(softLimit)
 		}
