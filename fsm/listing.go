@@ -22,6 +22,20 @@ func (m *Machine) listed(at *position) model.Envelope {
 	return envelope
 }
 
+// stored is listed for a machine that does not run, where locks and waits mean nothing.
+func (at *position) stored() model.Envelope {
+	envelope := at.envelope(at.sequence)
+	switch {
+	case at.archived != nil:
+		envelope.Availability = model.InArchive
+	case envelope.State == model.StateDeferred:
+		envelope.Availability = model.Deferred
+	case envelope.State == model.StateScheduled:
+		envelope.Availability = model.Scheduled
+	}
+	return envelope
+}
+
 // appendListed adds messages in any state, from a sequence number on, until the list has most.
 func (m *Machine) appendListed(list []model.Envelope, q *queue, sessionID message.Value, from int64, most int) []model.Envelope {
 	seek := m.seek

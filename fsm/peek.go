@@ -90,7 +90,7 @@ func (m *Machine) AllMessages() iter.Seq2[model.Path, model.Envelope] {
 			e := m.entities[id]
 			for _, q := range [...]*queue{&e.queues[model.Main], &e.queues[model.DeadLetterQueue], &e.queues[model.TransferDeadLetterQueue], &e.archiveQueue} {
 				for at, found := m.seek(q, 1); found; at, found = m.seek(q, at.sequence+1) {
-					if !visit(q.path(), at.envelope(at.sequence)) {
+					if !visit(q.path(), at.stored()) {
 						return
 					}
 				}

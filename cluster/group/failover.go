@@ -58,6 +58,7 @@ func (f *Failover) watchSilence(ctx context.Context, leader consensus.Leadership
 //
 // Standing skips the pre-vote, so one confused follower could depose a healthy leader. A majority
 // must therefore agree first. They stand in turn, the longest log first, so that the vote does not split.
+// A turn is long, since a node that has lost the leaders of many namespaces has that many votes to sync at once.
 func (f *Failover) ElectEarly(ctx context.Context, lost consensus.Leadership) {
 	voters := f.raft.Members().Voters()
 	if !voters.Has(f.raft.ID) {
@@ -82,7 +83,7 @@ func (f *Failover) ElectEarly(ctx context.Context, lost consensus.Leadership) {
 			ahead++
 		}
 	}
-	if agreed < voters.Quorum() || !wait.For(ctx, time.Duration(ahead)*f.env.ElectionTimeout/3) {
+	if agreed < voters.Quorum() || !wait.For(ctx, time.Duration(ahead)*f.env.ElectionTimeout) {
 		return
 	}
 	voted, err := f.raft.Log.LastVoteTerm()

@@ -74,11 +74,12 @@ func (m *Manager) surveyAfterElections(ctx context.Context) survey {
 }
 
 // lastOfName gives a member's name, and whether the cluster would be left with no node of that name without it.
+// That is false for a name that no member has, which the removal itself refuses.
 func lastOfName(peers member.List, nameOrID string) (name string, last bool) {
 	if found, isID := peers.Find(nameOrID); isID {
 		return found.Name, len(peers.Namesakes(found)) == 0
 	}
-	return nameOrID, len(peers.Namesakes(member.Member{Name: nameOrID})) <= 1
+	return nameOrID, len(peers.Namesakes(member.Member{Name: nameOrID})) == 1
 }
 
 func (m *Manager) beginMoves(ctx context.Context, s survey, decide func(*plan.Cluster) (plan.Progress, error)) (progress plan.Progress, err error) {

@@ -68,7 +68,6 @@ func (c *checker) name(d *Delivery) string {
 func (c *checker) checkArrival(d *Delivery) {
 	if d.Foreign {
 		c.fail("I14", "%s was sent to another namespace", c.name(d))
-		return
 	}
 	if d.Message < 1 || d.Message > len(c.messages) || c.message(d).Entities&(1<<d.Entity) == 0 {
 		c.fail("I2", "%s was never sent there", c.name(d))
