@@ -20,6 +20,7 @@ test("creates a namespace, signs in to it, changes it and deletes it", async (t)
   await page.keyboard.press("Escape");
   await press(dialog, "Done");
   await see(row, "Healthy");
+  await page.locator("dialog").waitFor({ state: "detached" });
   assert.ok(!(await page.content()).includes(key));
 
   const tenant = await open(t, { host: "billing.localhost", scheme: "https" });

@@ -21,6 +21,9 @@ const (
 	purposeClient peer.Purpose = "client"
 	// routeWait is how long a client waits for its namespace before it is told why that is not served. It covers an election.
 	routeWait = 5 * time.Second
+	// ownCopyWait is how long a node that has started keeps clients waiting for its own copies. Clients come back at
+	// once after a restart, and one that is passed on stays so, and loses its connection with the other node too.
+	ownCopyWait = 3 * time.Second
 )
 
 // router tells the door who serves each client. It implements transport.Namespaces.
@@ -120,6 +123,8 @@ func (r router) find(name string, visit transport.Visit) (*service, []string, er
 		return nil, nil, lasting{s.cluster.Standby()}
 	case visit.Passed != "":
 		return nil, nil, cmp.Or(r.whyNotHere(name, s), errStarting)
+	case time.Since(r.startup.at) < ownCopyWait && r.shouldHave(name) && r.cluster.Problem(name) == nil && !anyCopyAnswers:
+		return nil, nil, errStarting
 	}
 	nodes := r.servers(name)
 	switch {
