@@ -43,6 +43,17 @@ func (d *diskGauge) mostLiveBytes(live int64) int64 {
 	return spare/4 + (stored+stored/2)/4
 }
 
+// reserveForArchives is the part of the reserve that only compacting the archives, and what they have just dropped,
+// would take. They can be emptied instead, so the lack of it makes them give way, and refuses no send.
+func (d *diskGauge) reserveForArchives() int64 {
+	var live, archived int64
+	d.group.View(func(machine *fsm.Machine) { live, archived = machine.LiveBytes(), machine.ArchiveOnlyBytes() })
+	if archived == 0 {
+		return 0
+	}
+	return max(d.roomToCompact()-(live-archived), 0)
+}
+
 // mostArchiveMemory divides half of the node's free memory among the namespaces' archives, in the way of fairshare.Part.Limit.
 func (h *holdings) mostArchiveMemory() int64 {
 	free := h.state.Total() - h.state.Used() - h.state.Others()

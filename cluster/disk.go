@@ -64,12 +64,14 @@ func (d *diskGauge) neededReserve(diskBytes int64) int64 {
 }
 
 func (d *diskGauge) roomToDrain() int64 {
-	snapshotBytes := d.group.Raft.LatestSnapshot().AllBytes
 	// The log may grow by a snapshot's cost, and the next snapshot is written beside the last.
 	snapshot := 3 * d.group.Snapshots.Cost()
-	// Bodies are compacted once half have gone, while the last snapshot pins the old files.
-	compaction := max(snapshotBytes, d.group.Bodies.DiskBytes()) / 2
-	return snapshot + compaction
+	return snapshot + d.roomToCompact()
+}
+
+// roomToCompact is half of the bodies, since they are compacted once half have gone, while the last snapshot pins the old files.
+func (d *diskGauge) roomToCompact() int64 {
+	return max(d.group.Raft.LatestSnapshot().AllBytes, d.group.Bodies.DiskBytes()) / 2
 }
 
 func (d *diskGauge) read() {
@@ -83,6 +85,7 @@ func (d *diskGauge) read() {
 
 func (d *diskGauge) noteFreeSpace(free, reserve int64) {
 	d.reserve.Store(reserve)
+	reserve -= d.reserveForArchives()
 	// The gap keeps sends from starting and stopping with every file that comes and goes.
 	const gap = 16 << 20
 	if free < reserve && !d.low.Swap(true) {

@@ -190,6 +190,9 @@ func (m *Machine) ArchivedMessages() int { return m.archived.Len() }
 // ArchiveMemoryBytes estimates the heap that all archives keep.
 func (m *Machine) ArchiveMemoryBytes() int64 { return m.archiveMemory }
 
+// ArchiveOnlyBytes is the part of LiveBytes that no message outside an archive needs.
+func (m *Machine) ArchiveOnlyBytes() int64 { return m.archiveOnlyBytes }
+
 // reapArchive removes one row of a deleted entity's archive, and reports false if there is none.
 func (m *Machine) reapArchive(e *entity) bool {
 	if first, found := m.firstArchived(e); found {

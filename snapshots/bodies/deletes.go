@@ -14,7 +14,7 @@ const (
 	// maxDeleteJobs bounds the sets of that size that wait for a slow disk.
 	maxDeleteJobs = 4
 	// leastSpanParts is where a span is worth its write to Pebble's manifest.
-	leastSpanParts = 1024
+	leastSpanParts = 128
 	// maxRaggedParts bounds the deletes beyond the last span that wait for their neighbours.
 	maxRaggedParts = 4096
 )
