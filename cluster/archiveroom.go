@@ -36,11 +36,14 @@ func trimLevel(amount, most int64) int64 {
 func (d *diskGauge) mostLiveBytes(live int64) int64 {
 	// The log and the snapshots swell and shrink by about the working room, and may be at their smallest now.
 	spare, stored := d.room()-d.config.workingRoom(), d.group.Bodies.DiskBytes()
+	// Files that a snapshot keeps for a moment must not empty the archives. What fits the cache is part of the working room.
+	least := int64(d.group.Bodies.CacheBytes() / 3)
 	if !d.holdings.alone() {
+		least = 0
 		// A namespace that holds more than this one stops sooner.
 		spare -= max(d.mostLeftToOthers.Load()-live, 0)
 	}
-	return spare/4 + (stored+stored/2)/4
+	return max(spare/4+(stored+stored/2)/4, least)
 }
 
 // reserveForArchives is the part of the reserve that only compacting the archives, and what they have just dropped,

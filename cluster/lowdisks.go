@@ -9,7 +9,6 @@ import (
 	"raftbus/cluster/geo"
 	"raftbus/cluster/group"
 	"raftbus/cluster/host"
-	"raftbus/cluster/wait"
 	"raftbus/fsm"
 	"raftbus/fsm/model"
 )
@@ -39,7 +38,7 @@ func (d *lowDisks) run(ctx context.Context) {
 			// A refused send writes no entry, so nothing else would have a resting copy notice that there is room again.
 			d.env.Rest.Stir()
 		}
-		if !d.env.Rest.Beat(ctx, wait.Tick) {
+		if !d.env.Rest.Beat(ctx, d.group.DiskTick()) {
 			return
 		}
 	}

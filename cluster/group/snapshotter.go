@@ -61,7 +61,7 @@ func (s *Snapshotter) Cost() int64 {
 
 func (s *Snapshotter) run(ctx context.Context) {
 	var shrunkFrom uint64
-	for s.env.Rest.Beat(ctx, wait.Tick) {
+	for s.env.Rest.Beat(ctx, s.state.DiskTick()) {
 		if !s.raft.Started() {
 			continue
 		}

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"raftbus/cluster/wait"
 	"raftbus/fsm"
 	"raftbus/fsm/message"
 )
@@ -112,4 +113,16 @@ func (s *State) publish(index uint64) {
 	s.clock.set(s.machine.Now())
 	s.version.Store(s.machine.Version())
 	s.applied.Store(index)
+}
+
+// DiskTick paces the loops that give disk space back, and is short while entries arrive beside an archive. With an archive, every body that passes stays on the
+// disk until those loops have dropped it and taken a snapshot, so a fast queue could fill a small disk between two ticks.
+func (s *State) DiskTick() (tick time.Duration) {
+	s.View(func(machine *fsm.Machine) {
+		tick = wait.Tick
+		if machine.ArchivedMessages() > 0 && s.Now().Sub(machine.Now()).Std() < wait.Tick {
+			tick /= 8
+		}
+	})
+	return tick
 }

@@ -124,13 +124,13 @@ func TestFetchedPartsAreBounded(t *testing.T) {
 
 func TestCompactionFreesAFileOfWhichOneBodyIsLeft(t *testing.T) {
 	d := newDisk(t)
-	for range 3 * leastSpanParts {
+	for range 3 * longRun {
 		d.Add(1, 1024)
 	}
 	d.snapshot()
 	must(t, d.Compact(t.Context()))
 	for blob := range d.LastBlob + 1 {
-		if blob != leastSpanParts+100 {
+		if blob != longRun+100 {
 			d.Drop(blob)
 		}
 	}

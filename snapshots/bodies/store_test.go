@@ -20,6 +20,9 @@ func must(t *testing.T, err error) {
 	}
 }
 
+// longRun is so many small bodies that their bytes outweigh what any table has beside them.
+const longRun = 8 * leastSpanParts
+
 // disk is a store, its latest checkpoint, and what it should contain.
 type disk struct {
 	*Store
@@ -102,7 +105,7 @@ func TestCacheIsBoundedAndCompactionFreesTheDisk(t *testing.T) {
 }
 
 func TestABacklogThatDrainsInOrderLeavesTheDiskWithoutACompaction(t *testing.T) {
-	const blobs, kept = 4 * leastSpanParts, leastSpanParts / 2
+	const blobs, kept = 4 * longRun, longRun / 2
 	d := newDisk(t)
 	for range blobs {
 		d.Add(1+int(d.LastBlob%2), 256)
@@ -111,7 +114,7 @@ func TestABacklogThatDrainsInOrderLeavesTheDiskWithoutACompaction(t *testing.T) 
 	full := d.DiskBytes()
 	// One old body stays, and the latest ones to go are ragged.
 	for blob := model.BlobID(1); blob <= blobs-kept; blob++ {
-		if blob != 2*leastSpanParts && (blob < blobs-2*kept || blob%2 == 0) {
+		if blob != 2*longRun && (blob < blobs-2*kept || blob%2 == 0) {
 			d.Drop(blob)
 		}
 	}
